@@ -1,0 +1,49 @@
+//! `/help` and docs/commands.md.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+use super::table::{self, GROUPS, Row, SHORT_FORMS};
+use crate::words;
+
+const KEYS: &str = "\
+Enter sends, or queues during a reply. Esc or Ctrl-C stops the reply. Ctrl-D quits.
+Ctrl-J, Alt-Enter or \"\"\" start a new line; Ctrl-G opens $EDITOR. Tab completes; Ctrl-R recalls.
+/push, /pop and /goto are short for their /session forms. /help COMMAND shows the arguments.";
+
+const RETAIN: &str = "
+  retain=none             nothing (the default)
+  retain=last_full        the last exchange, with its tool calls and results
+  retain=last_outline     the last exchange's question and final reply
+  retain=session          everything said since the push
+  retain=session_outline  the first question since the push, and the last reply
+  retain=summary          the first question, and a summary that the model writes
+  replace=yes             empties the parent's history first";
+
+pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Result<String> {
+    let Some(topic) = topic.map(|topic| topic.trim_start_matches('/').to_lowercase()) else {
+        let group = |(title, rows): &(&str, &[Row])| format!("{title}\n{}\n\n", words::columns(rows.iter().map(|row| [format!("  /{}", row.name), row.help.into()])));
+        let own = macros.keys().map(|name| format!(" /{name}")).collect::<String>();
+        let own = if own.is_empty() { own } else { format!("Macros\n {own}\n\n") };
+        return Ok(GROUPS.iter().map(group).collect::<String>() + &own + KEYS);
+    };
+    if let Some((name, lines)) = macros.iter().find(|(name, _)| name.eq_ignore_ascii_case(&topic)) {
+        return Ok(format!("/{name} runs:\n  {}", lines.join("\n  ")));
+    }
+    let name = table::find(&topic).map_or(topic.as_str(), |row| row.name);
+    let is_meant = |row: &&Row| row.name == name || row.name.split_once(' ').is_some_and(|(family, own)| family == name || own == name && table::find(name).is_none());
+    let explain = |row: &Row| format!("{}\n  {}.{}", row.usage(), row.help, if row.name == "session pop" { RETAIN } else { "" });
+    let found: Vec<_> = table::rows().filter(is_meant).map(explain).collect();
+    ensure!(!found.is_empty(), words::unknown("command", &topic, table::first_words()));
+    Ok(found.join("\n"))
+}
+
+/// The tables of the reference page.
+pub fn reference() -> String {
+    let line = |row: &Row| {
+        let short = SHORT_FORMS.iter().find(|(_, full)| *full == row.name).map(|(short, _)| format!(" Also `/{short}`."));
+        format!("|`{}`|{}.{}|\n", row.usage().replace('|', "\\|"), row.help, short.unwrap_or_default())
+    };
+    GROUPS.iter().map(|(title, rows)| format!("\n## {title}\n\n|Command|Does|\n|-|-|\n{}", rows.iter().map(line).collect::<String>())).collect()
+}

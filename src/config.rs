@@ -1,0 +1,190 @@
+//! The user's config.toml. Nothing in a project is ever read as configuration.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::session::{Api, Think};
+use crate::{files, words};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub model: Option<String>,
+    pub system_prompt: Option<String>,
+    pub toolsets: Vec<String>,
+    pub auto_title: bool,
+    /// Leave out AGENTS.md files and skills.
+    pub no_instructions: bool,
+    pub limits: Limits,
+    pub providers: BTreeMap<String, ProviderConfig>,
+    pub models: BTreeMap<String, ModelConfig>,
+    pub system_prompts: BTreeMap<String, String>,
+    pub prompts: BTreeMap<String, String>,
+    pub macros: BTreeMap<String, Vec<String>>,
+    /// Saved views for the picker: each is a search.
+    pub spaces: BTreeMap<String, String>,
+    pub mcp: BTreeMap<String, McpConfig>,
+    pub permissions: Permissions,
+    pub sandbox: Sandbox,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub connect_seconds: u32,
+    pub silence_seconds: u32,
+    pub retries: u32,
+    pub steps: u32,
+    pub tool_seconds: u32,
+    pub mcp_start_seconds: u32,
+    pub local_cache_mb: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { connect_seconds: 15, silence_seconds: 180, retries: 3, steps: 40, tool_seconds: 120, mcp_start_seconds: 20, local_cache_mb: 2048 }
+    }
+}
+
+pub fn seconds(count: u32) -> std::time::Duration {
+    std::time::Duration::from_secs(count.into())
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderConfig {
+    pub api: Option<Api>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub api_key_command: Option<CommandLine>,
+}
+
+/// A string for the shell, or a program and its arguments.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(untagged, expecting = "a command: a string, or a list of strings")]
+pub enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    /// Absent when the table's own name is the id.
+    pub id: Option<String>,
+    pub context: Option<u64>,
+    pub max_output: Option<u64>,
+    pub reasoning: Option<Reasoning>,
+    pub temperature: Option<f64>,
+    pub vision: Option<bool>,
+    pub price: Option<Price>,
+}
+
+/// A default effort, or only whether the model reasons.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(untagged, expecting = "true, false, or one of off, minimal, low, medium, high, xhigh, max")]
+pub enum Reasoning {
+    Able(bool),
+    Level(Think),
+}
+
+/// US dollars per million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpConfig {
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub url: Option<String>,
+    pub auth_env: Option<String>,
+    /// Give the server's tools and prompts to every new session.
+    pub autoconnect: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Permissions {
+    pub allow: Vec<String>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub enabled: bool,
+    pub network: bool,
+    /// More variables to hand to shell commands.
+    pub pass_env: Vec<String>,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self { enabled: true, network: false, pass_env: Vec::new() }
+    }
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        Self::parse(&files::read_text(path, 4 * files::MIB)?).with_context(|| path.display().to_string())
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        // The parser's own message quotes the line, which might hold a key.
+        let config: Self = toml::from_str(text)
+            .map_err(|error| anyhow!("line {}: {}", files::line_at(text, error.span().map_or(0, |span| span.start)), error.message()))?;
+        config.validate()?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> Result<()> {
+        for name in &self.toolsets {
+            crate::tool::toolset(name).context("toolsets")?;
+        }
+        for name in self.macros.keys() {
+            ensure!(!crate::command::is_built_in(name), "[macros] {name}: /{name} is a built-in command; choose another name");
+        }
+        for (name, provider) in &self.providers {
+            crate::provider::check_provider(name, provider).with_context(|| format!("[providers.{name}]"))?;
+        }
+        for (name, model) in &self.models {
+            ensure!(model.id.as_ref().unwrap_or(name).contains(':') || model.id.as_deref() == Some("local"), "[models.{name}] needs id = \"PROVIDER:NAME\"");
+            ensure!(model.context != Some(0) && model.max_output != Some(0), "[models.{name}]: context and max_output must be above 0");
+            ensure!(model.temperature.is_none_or(|value| (0.0..=2.0).contains(&value)), "[models.{name}]: temperature must be from 0 to 2");
+        }
+        for (name, server) in &self.mcp {
+            ensure!(server.command.is_some() != server.url.is_some(), "[mcp.{name}] needs either command or url");
+        }
+        let Limits { connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds, .. } = self.limits;
+        ensure!(![connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0), "[limits]: times and steps must be above 0");
+        crate::tool::Rules::new(&self.permissions, &[]).map(drop)
+    }
+
+    pub fn system_prompt(&self, name: &str) -> Result<String> {
+        Ok(lookup(&self.system_prompts, "system prompt", name)?.1.clone())
+    }
+}
+
+/// Finds a named entry, preferring the exact spelling.
+pub fn lookup<'a, T>(table: &'a BTreeMap<String, T>, kind: &str, name: &str) -> Result<(&'a String, &'a T)> {
+    match table.get_key_value(name).or_else(|| table.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))) {
+        Some(entry) => Ok(entry),
+        None if table.is_empty() => bail!("unknown {kind} `{name}`: config.toml defines none"),
+        None => bail!(words::unknown(kind, name, table.keys())),
+    }
+}

@@ -1,0 +1,149 @@
+//! Opening, closing and moving between sessions.
+
+use std::rc::Rc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+
+use super::Context;
+use crate::command::Desk;
+use crate::engine::{Answer, Question, Seat};
+use crate::session::plan_text;
+use crate::{tool, words};
+
+impl Context {
+    pub(super) async fn desk(&self, command: Desk) -> Result<()> {
+        let engine = &self.engine;
+        match command {
+            Desk::List => self.list_open(),
+            Desk::Id => self.print(&*self.seat.id),
+            Desk::Info => self.info(),
+            Desk::New { name, model, worktree } => {
+                engine.check_name(&name)?;
+                let mut header = engine.header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
+                if worktree {
+                    ensure!(!engine.options.no_save, "a worktree is written to disk, and --no-save is on");
+                    let (folder, branch) = tool::worktree::create(&engine.paths, &name, &header.id).await?;
+                    self.print(format!("Its worktree is {folder}, on the branch {branch}."));
+                    header.worktree = Some(folder);
+                }
+                let seat = engine.create(header, None);
+                engine.add(&seat);
+                if worktree {
+                    engine.commit(&seat, None, Vec::new())?;
+                }
+                self.arrive(&seat, "New session");
+                engine.forewarn(&seat);
+            }
+            Desk::Goto(name) => match engine.find_seat(&name) {
+                Some(seat) => {
+                    self.arrive(&seat, "Now in");
+                    if !seat.is_busy() {
+                        engine.offer_queue(&seat);
+                    }
+                }
+                None => self.resume(&self.stored_here(&name)?)?,
+            },
+            Desk::Close(name) => {
+                let seat = name.map_or(Ok(self.seat.clone()), |name| engine.seat(&name))?;
+                seat.ensure_idle()?;
+                ensure!(!seat.is_unsaved.get() || seat.flush(true).is_ok(), "{} is not saved, and closing would lose it; /session save it elsewhere first", seat.name());
+                seat.let_go();
+                self.leave(&seat, "Closed");
+            }
+            Desk::Delete { name, force } => self.delete_session(name, force).await?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn arrive(&self, seat: &Rc<Seat>, lead: &str) {
+        self.print(format!("{lead} {}.", self.engine.describe(seat)));
+        self.engine.go_to(seat);
+    }
+
+    pub(super) fn resume(&self, id: &str) -> Result<()> {
+        let seat = self.engine.open_stored(id)?;
+        self.engine.go_to(&seat);
+        self.engine.greet(&seat);
+        Ok(())
+    }
+
+    /// The id of this project's last stored session of that name.
+    pub(super) fn stored_here(&self, name: &str) -> Result<String> {
+        let stored = self.engine.library.list(false)?;
+        stored.iter().find(|entry| entry.name == name).map(|entry| entry.id.clone()).with_context(|| {
+            let open = self.engine.seats().into_iter().map(|seat| seat.name().to_string());
+            let names: std::collections::BTreeSet<_> = open.chain(stored.iter().take(20).map(|entry| entry.name.clone())).collect();
+            format!("{} (/session new starts one)", words::unknown("session", name, names))
+        })
+    }
+
+    fn leave(&self, seat: &Rc<Seat>, verb: &str) {
+        self.engine.close(seat);
+        let worktree = seat.read(|session| session.header.worktree.clone()).map_or(String::new(), |folder| format!(" Its worktree stays in {folder}."));
+        self.print(format!("{verb} {}.{worktree} Now in {}.", seat.name(), self.engine.current().name()));
+    }
+
+    async fn delete_session(&self, name: Option<String>, force: bool) -> Result<()> {
+        let engine = &self.engine;
+        let id = match &name {
+            None => self.seat.id.to_string(),
+            Some(name) => engine.find_seat(name).map_or_else(|| engine.library.find(name, true), |seat| Ok(seat.id.to_string()))?,
+        };
+        engine.find_seat(&id).iter().try_for_each(|seat| seat.ensure_idle())?;
+        let label = format!("{} ({id})", name.unwrap_or_else(|| self.seat.name().to_string()));
+        if !force {
+            match engine.ask(&self.seat, None, Question { text: format!("Erase {label} for good?"), ..Question::default() }).await {
+                None => bail!("deleting {label} needs a confirmation, and there is nobody to ask; add force=yes"),
+                Some(Answer::Deny) => return Ok(self.print("Nothing was deleted.")),
+                Some(_) => {}
+            }
+        }
+        ensure!(!engine.options.no_save, "--no-save is on, so nothing on disk is changed");
+        let Some(seat) = engine.find_seat(&id) else { return engine.library.delete(&id).map(|()| self.print(format!("Deleted {label}."))) };
+        seat.ensure_idle()?;
+        seat.let_go();
+        self.leave(&seat, "Deleted");
+        engine.library.delete(&id)
+    }
+
+    fn list_open(&self) {
+        let current = self.engine.current();
+        let row = |seat: &Rc<Seat>| {
+            let mark = if Rc::ptr_eq(seat, &current) { '*' } else { ' ' };
+            seat.read(|session| {
+                let queued = if session.queue.is_empty() { String::new() } else { format!(", {} queued", session.queue.len()) };
+                let depth = format!("depth {}", session.top().depth);
+                [format!("{mark} {}", seat.name()), session.settings().model.to_string(), depth, words::count(session.exchanges(), "exchange"), seat.state().name().to_owned() + &queued]
+            })
+        };
+        self.print(words::columns(self.engine.seats().iter().map(row)));
+    }
+
+    fn info(&self) {
+        let context = self.engine.status(&self.seat).context;
+        self.print(self.read(|session| {
+            let (header, labels, total) = (&session.header, &session.view.labels, session.total());
+            let counts = format!("{}, {} on this branch; {} in the tree", words::count(session.exchanges(), "exchange"), words::count(session.tree.length(session.head()), "message"), session.tree.nodes().len());
+            let rows = [
+                ("name", session.name().into()),
+                ("title", session.title().into()),
+                ("id", header.id.clone()),
+                ("created", words::timestamp(header.created)),
+                ("updated", words::timestamp(session.updated)),
+                ("folder", header.project.clone()),
+                ("worktree", header.worktree.clone().unwrap_or_default()),
+                ("journal", self.seat.path().map_or("none yet".into(), |path| path.display().to_string())),
+                ("space", labels.space.clone().unwrap_or_default()),
+                ("favorite", if labels.favorite { "yes".into() } else { String::new() }),
+                ("model", session.settings().model.to_string()),
+                ("tools", session.settings().tools.to_string()),
+                ("depth", session.top().depth.to_string()),
+                ("counts", counts),
+                ("tokens", format!("{}; {context}", words::tokens(total.usage))),
+                ("cost", words::cost(&total)),
+                ("plan", plan_text(&session.settings().plan).replace('\n', "  ")),
+            ];
+            words::columns(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]))
+        }));
+    }
+}

@@ -1,0 +1,159 @@
+//! Summaries and titles: requests whose prompt is ours, and whose answer is no part of the chat.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::job::{Control, Interrupted, Job};
+use super::turn::Lane;
+use super::{Finished, Kind};
+use crate::provider::{self, Failure};
+use crate::session::{Change, Compaction, Keep, Labels, Node, Part, Request, Session, Setup, Stop, Text, estimate_bytes, estimate_tokens, one_line};
+use crate::words;
+
+/// Sizes pieces for a model whose window is unknown. An overflow halves them.
+const ASSUMED_WINDOW: u64 = 128_000;
+/// Up to this window, a summary's length is enforced and not just asked for.
+const SMALL_WINDOW: u64 = 8192;
+const SMALLEST_PIECE: usize = 256;
+const TITLE_SOURCE_BYTES: usize = 4000;
+
+pub(super) fn transcript(nodes: &[&Node]) -> String {
+    nodes.iter().map(|node| format!("{}: {}\n\n", node.message.role.name(), node.message.transcript())).collect()
+}
+
+fn size(nodes: &[&Node]) -> u64 {
+    nodes.iter().map(|node| node.message.estimate()).sum()
+}
+
+fn earlier_size(compaction: &Compaction) -> u64 {
+    estimate_tokens(compaction.earlier.iter().map(|text| text.escaped().len()).sum())
+}
+
+impl Job {
+    /// Compacts if the window is nearly full, or if the provider has complained that it is.
+    pub async fn make_room(&self, lane: &mut Lane, setup: &Setup, complaint: Option<&Failure>) -> Result<()> {
+        let (window, overhead, id) = (self.engine.client.window(&lane.model), setup.overhead(), lane.model.name.id.clone());
+        let next = |lane: &Lane| self.seat.read(|session| session.gauge(lane.head, &id, overhead).next);
+        if complaint.is_none() && window.is_none_or(|window| next(lane) <= window / 5 * 4) {
+            return Ok(());
+        }
+        let said = complaint.map_or(String::new(), |failure| format!(" ({failure})"));
+        if let Some(window) = window.filter(|window| overhead >= *window) {
+            bail!("the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of {id} holds {window}{said}. Shorten them, or choose a larger model");
+        }
+        let room = window.unwrap_or(u64::MAX).min(next(lane)).saturating_sub(overhead);
+        let keep = self.seat.read(|session| {
+            let gain = |compaction: &Compaction| size(&compaction.summarised) + earlier_size(compaction).saturating_sub(room / 4);
+            let is_worthwhile = |compaction: &Compaction| gain(compaction) > if complaint.is_some() { 0 } else { room / 10 };
+            let suits = |keep, share: u64| session.compaction(lane.head, keep).filter(|cut| is_worthwhile(cut) && size(&cut.kept) <= share).map(|_| keep);
+            let fits = window.map_or(u64::MAX, |window| window - overhead);
+            let choices = [(Keep::Exchanges(2), room / 3), (Keep::Exchanges(1), room / 2), (Keep::LastStep, fits), (Keep::Exchanges(1), fits)];
+            choices.into_iter().find_map(|(keep, share)| suits(keep, share))
+        });
+        if let Some(keep) = keep {
+            self.notice(format!("The context of {id} is {}; compacting.", if complaint.is_some() { "full" } else { "nearly full" }));
+            let mut changes = self.compact(lane, keep, None).await?;
+            changes.extend(lane.is_main.then_some(Change::Head(lane.head)));
+            self.commit(changes)?;
+        }
+        // Other servers refuse what does not fit; Ollama would drop it without a word.
+        let would_be_dropped = lane.model.endpoint.name == "ollama" && window.is_some_and(|window| next(lane) > window);
+        ensure!(
+            !would_be_dropped && (keep.is_some() || complaint.is_none()),
+            "the latest message, with the system prompt and tools (about {overhead} tokens), does not fit the context window of {id}{said}. \
+             Shorten it (/undo takes it back), or choose a larger model and /retry"
+        );
+        Ok(())
+    }
+
+    /// Writes a summary and moves the lane behind it. The caller commits the changes.
+    pub async fn compact(&self, lane: &mut Lane, keep: Keep, focus: Option<&str>) -> Result<Vec<Change>> {
+        let (head, window) = (lane.head, self.engine.client.window(&lane.model).unwrap_or(ASSUMED_WINDOW));
+        let nothing = || anyhow::anyhow!("there is nothing to compact: the latest exchange always stays as it is");
+        let (mut parts, source, count) = self.seat.read(|session| {
+            let cut = session.compaction(head, keep).ok_or_else(nothing)?;
+            let (earlier, said) = (cut.earlier.iter().map(|text| Part::Text((*text).clone())).collect::<Vec<_>>(), transcript(&cut.summarised));
+            if earlier_size(&cut) < window / 4 && !said.is_empty() {
+                return anyhow::Ok((earlier, said, cut.summarised.len()));
+            }
+            Ok((Vec::new(), cut.earlier.iter().map(|text| format!("summary: {}\n\n", text.get())).collect::<String>() + &said, cut.summarised.len()))
+        })?;
+        let summary = self.summarise(lane, &source, focus).await?;
+        parts.push(Part::text(&summary));
+        let changes;
+        (changes, lane.head) = self.seat.read(|session| session.compaction(head, keep).map(|cut| session.compact(&cut, parts)).ok_or_else(nothing))?;
+        self.notice(format!("Compacted {} into this summary; the journal keeps them all:\n{summary}", words::count(count, "message")));
+        Ok(changes)
+    }
+
+    /// Reads `source` in pieces that fit, carrying the summary from one to the next.
+    pub async fn summarise(&self, lane: &mut Lane, source: &str, focus: Option<&str>) -> Result<String> {
+        let (mut rest, mut summary, mut piece) = (source, String::new(), usize::MAX);
+        let focus = focus.map_or(String::new(), |focus| format!(" Above all, keep: {focus}"));
+        while !rest.is_empty() {
+            let window = self.engine.client.window(&lane.model).unwrap_or(ASSUMED_WINDOW);
+            piece = piece.min(estimate_bytes(window / 2)).max(4);
+            let (text, after) = rest.split_at(rest.floor_char_boundary(piece));
+            self.emit(Kind::Progress(format!("summarising, {}%", 100 - rest.len() * 100 / source.len())));
+            let so_far = if summary.is_empty() { String::new() } else { format!("Summary so far:\n{summary}\n\n") };
+            let prompt = format!(
+                "{so_far}Conversation:\n{text}\n\nWrite a summary of all the above, so that the conversation can go on without it. Keep the \
+                 facts, names, decisions, instructions and open tasks. Use at most {} words.{focus}",
+                (window / 20).min(1000)
+            );
+            match self.complete(lane, &prompt, (window <= SMALL_WINDOW).then_some(window / 8)).await {
+                Err(error) if text.len() > SMALLEST_PIECE && error.downcast_ref::<Failure>().is_some_and(|failure| matches!(failure.kind, provider::Kind::Overflow(_))) => piece = text.len() / 2,
+                Err(error) => return Err(error.context("the summary failed, so nothing changed")),
+                Ok(written) => (summary, rest) = (written, after),
+            }
+        }
+        self.emit(Kind::Progress(String::new()));
+        Ok(summary)
+    }
+
+    async fn complete(&self, lane: &mut Lane, prompt: &str, most: Option<u64>) -> Result<String> {
+        let plain = lane.model.setup(None, "summary");
+        let most = most.filter(|_| !plain.abilities.reasons);
+        let setup = Arc::new(Setup { max_output: most.or(plain.max_output), ..plain });
+        let was_quiet = std::mem::replace(&mut lane.is_quiet, true);
+        let answer = self.request(lane, &setup, Request { prompt: Some(Text::new(prompt)), ..Request::default() }).await;
+        lane.is_quiet = was_quiet;
+        let (reply, failure) = answer?;
+        self.seat.flush(false)?;
+        match (failure, reply.reply.as_ref().map_or(Stop::End, |reply| reply.stop)) {
+            (Some(failure), _) => Err(failure.into()),
+            (_, Stop::Interrupted) => Err(Interrupted.into()),
+            (_, stop) if reply.has_text() && (stop == Stop::End || stop == Stop::Length && most.is_some()) => Ok(reply.text().trim().into()),
+            (_, stop) => bail!("the model's answer was {}", stop.shortfall().unwrap_or("empty")),
+        }
+    }
+
+    pub async fn write_title(&self) -> Result<String> {
+        let said = self.seat.read(|session| transcript(&session.path().into_iter().take(8).collect::<Vec<_>>()));
+        let prompt = format!("{}\n\nWrite a title of at most six words for this conversation. Answer with the title alone.", &said[..said.floor_char_boundary(TITLE_SOURCE_BYTES)]);
+        let mut lane = Lane::new(self.own_model().await?, None);
+        let most = self.engine.client.window(&lane.model).is_some_and(|window| window <= SMALL_WINDOW).then_some(24);
+        let written = self.complete(&mut lane, &prompt, most).await?;
+        Ok(one_line(written.lines().next().unwrap_or_default().trim_matches(['"', '*', '#', ' ', '.']), 80))
+    }
+
+    /// With `auto_title`, has a first exchange titled, without keeping its session busy.
+    pub fn name_if_asked(&self, finished: &Finished) {
+        let is_untitled = |session: &Session| session.view.labels.title.is_none();
+        if !self.engine.config.auto_title || self.is_delegated() || finished.stop != Stop::End || !self.seat.read(|session| is_untitled(session) && session.exchanges() == 1) {
+            return;
+        }
+        let errand = Job { control: Control::new(self.control.turn, Default::default()), ..self.clone() };
+        self.engine.errands.update(|count| count + 1);
+        tokio::task::spawn_local(async move {
+            let titled = errand.write_title().await.and_then(|title| {
+                let labels = errand.seat.read(|session| is_untitled(session).then(|| Labels { title: Some(title), ..(*session.view.labels).clone() }));
+                errand.commit(labels.map(Change::Labels).into_iter().collect())
+            });
+            titled.unwrap_or_else(|error| errand.notice(format!("No title was written: {error:#}")));
+            errand.engine.errands.update(|count| count - 1);
+            errand.engine.settled.notify_waiters();
+        });
+    }
+}

@@ -1,0 +1,180 @@
+//! Runs commands and turns, on one thread. It alone writes journals, and it tells views what
+//! happened through [`Event`]s. It needs a runtime that can spawn local tasks: see [`runtime`].
+
+mod ask;
+mod calls;
+mod commands;
+mod compact;
+mod desk;
+mod event;
+mod job;
+mod models;
+mod seat;
+mod status;
+mod turn;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::Notify;
+
+pub use ask::{Answer, Question};
+pub use commands::{Done, permissions};
+pub use desk::Opening;
+pub use event::{Event, Kind, Screen};
+pub use job::{Failed, Finished, Ticket};
+pub use seat::{Seat, State};
+pub use status::Status;
+pub use turn::said;
+
+use crate::config::Config;
+use crate::paths::Paths;
+use crate::provider::{self, Client};
+use crate::session::ModelName;
+use crate::store::Library;
+use crate::tool::instructions::Instructions;
+use crate::tool::{Rules, mcp};
+
+/// Who is on the other side.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Front {
+    Terminal,
+    Script,
+    /// One turn, which leaves the project's desk alone.
+    #[default]
+    Run,
+    Rpc,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub front: Front,
+    pub model: Option<String>,
+    pub no_save: bool,
+    pub allow: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Engine(Rc<Shared>);
+
+pub struct Shared {
+    pub paths: Paths,
+    pub config: Rc<Config>,
+    pub options: Options,
+    pub library: Library,
+    pub default_model: ModelName,
+    /// The variable whose key chose the default model, if the user named none.
+    chosen_by: Option<String>,
+    client: Client,
+    servers: mcp::Servers,
+    rules: Arc<Rules>,
+    instructions: OnceCell<Instructions>,
+    desk: RefCell<desk::Open>,
+    questions: RefCell<Vec<ask::Pending>>,
+    /// What a bare `local` turned out to be.
+    local_choice: tokio::sync::OnceCell<&'static str>,
+    last_number: Cell<u64>,
+    /// Titles that are being written, which keep no session busy.
+    errands: Cell<usize>,
+    is_unattended: Cell<bool>,
+    is_quitting: Cell<bool>,
+    /// Woken whenever a job or an errand ends.
+    settled: Notify,
+    sink: Box<dyn Fn(Event)>,
+}
+
+impl std::ops::Deref for Engine {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())
+}
+
+impl Engine {
+    /// `sink` is called for every event, in order, and must not call back into the engine.
+    pub fn start(paths: Paths, options: Options, opening: Opening, sink: impl Fn(Event) + 'static) -> Result<Self> {
+        let config = Rc::new(Config::load(&paths.config_file())?);
+        let (default_model, chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
+        let engine = Self(Rc::new(Shared {
+            library: Library::new(&paths, !options.no_save),
+            client: Client::new(config.clone(), &paths, !options.no_save),
+            servers: mcp::Servers::new(config.clone()),
+            rules: Arc::new(Rules::new(&config.permissions, &options.allow)?),
+            is_unattended: Cell::new(matches!(options.front, Front::Script | Front::Run)),
+            instructions: OnceCell::new(),
+            desk: RefCell::default(),
+            questions: RefCell::default(),
+            local_choice: tokio::sync::OnceCell::new(),
+            last_number: Cell::new(0),
+            errands: Cell::new(0),
+            is_quitting: Cell::new(false),
+            settled: Notify::new(),
+            sink: Box::new(sink),
+            paths,
+            config,
+            options,
+            default_model,
+            chosen_by,
+        }));
+        engine.open(opening)?;
+        engine.introduce();
+        Ok(engine)
+    }
+
+    fn instructions(&self) -> &Instructions {
+        self.instructions.get_or_init(|| if self.config.no_instructions { Instructions::default() } else { Instructions::gather(&self.paths) })
+    }
+
+    /// Says what the user did not choose but will be affected by.
+    fn introduce(&self) {
+        let (seat, found) = (self.current(), self.instructions());
+        let model = seat.read(|session| session.settings().model.clone());
+        if let Some(variable) = self.chosen_by.as_ref().filter(|_| model == self.default_model) {
+            self.notice(&seat, format!("Using {model}, because {variable} is set. /model or -m chooses another."));
+        }
+        if !found.files.is_empty() {
+            let names: Vec<_> = found.files.iter().map(|path| path.display().to_string()).collect();
+            self.notice(&seat, format!("Instructions: {}", names.join(", ")));
+        }
+        if !found.skills.is_empty() {
+            self.notice(&seat, format!("{} found; /skill lists them.", crate::words::count(found.skills.len(), "skill")));
+        }
+        found.problems.iter().for_each(|problem| self.notice(&seat, problem.clone()));
+    }
+
+    /// Numbers turns and questions.
+    fn next_number(&self) -> u64 {
+        self.last_number.replace(self.last_number.get() + 1) + 1
+    }
+
+    fn emit(&self, seat: &Seat, turn: Option<u64>, kind: Kind) {
+        (self.sink)(Event { session: seat.id.clone(), name: seat.name(), turn, kind });
+    }
+
+    fn notice(&self, seat: &Seat, text: impl Into<String>) {
+        self.emit(seat, None, Kind::Notice(text.into()));
+    }
+
+    pub fn is_quitting(&self) -> bool {
+        self.is_quitting.get()
+    }
+
+    /// Stops all work, keeping what has arrived, and ends the MCP servers.
+    pub async fn shut_down(&self) {
+        let busy: Vec<_> = self.seats().into_iter().filter(|seat| seat.is_busy()).collect();
+        if !busy.is_empty() {
+            let names: Vec<_> = busy.iter().map(|seat| seat.name()).collect();
+            self.notice(&self.current(), format!("Interrupted the work under way in {}. The partial replies are kept.", names.join(", ")));
+        }
+        busy.iter().for_each(|seat| drop(self.interrupt(seat)));
+        self.until(|| busy.iter().all(|seat| !seat.is_busy())).await;
+        self.servers.keep(|_| false);
+    }
+}

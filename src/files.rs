@@ -1,0 +1,91 @@
+//! Reading users' files and writing ours.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+pub const MIB: u64 = 1 << 20;
+
+/// Reads a source to its end, unless it holds more than `limit` bytes.
+pub fn read_limited(source: impl Read, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit / MIB);
+    Ok(bytes)
+}
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let read = || {
+        let metadata = path.metadata()?;
+        // A pipe or a device might never end.
+        ensure!(metadata.is_file(), "it is {}", if metadata.is_dir() { "a folder" } else { "not a regular file" });
+        ensure!(metadata.len() <= limit, "it is over the limit of {} MiB", limit / MIB);
+        Ok(std::fs::read(path)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed {
+        bail!("line {} is not UTF-8 text; save it as UTF-8", line_at(&text, text.find('\u{fffd}').unwrap_or(0)));
+    }
+    Ok(text)
+}
+
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    Ok(decode(&read(path, limit)?).with_context(|| path.display().to_string())?.into_owned())
+}
+
+/// The line, from 1, that holds the byte at `offset`.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() + 1
+}
+
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options that create a file which only its owner can read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes a new or renamed file's name durable.
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    File::open(folder_of(path))?.sync_all()
+}
+
+/// Writes a private file whole or not at all. A link is written through, not replaced.
+pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let attempt = || {
+        ensure!(target.metadata().map_or(true, |metadata| metadata.is_file()), "it is not a regular file");
+        ensure!(folder_of(&target).is_dir(), "the folder {} does not exist", folder_of(&target).display());
+        let mut file = BufWriter::with_capacity(1 << 16, tempfile::NamedTempFile::new_in(folder_of(&target))?);
+        write(&mut file)?;
+        let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+        file.as_file().sync_data()?;
+        file.persist(&target).map_err(|failure| failure.error)?;
+        Ok(sync_folder_of(&target)?)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn digest(bytes: &[u8]) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
+}
+
+/// Milliseconds since 1970.
+pub fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}

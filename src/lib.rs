@@ -1,0 +1,15 @@
+//! digress: a REPL for language models, with named sessions and a stack for side questions.
+//!
+//! To use it as a library, start an [`engine::Engine`]; examples/embed.rs shows how.
+
+pub mod command;
+pub mod config;
+pub mod engine;
+pub mod files;
+pub mod paths;
+pub mod provider;
+pub mod render;
+pub mod session;
+pub mod store;
+pub mod tool;
+pub mod words;

@@ -1,0 +1,71 @@
+//! Where digress keeps things, and which project it is in.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use directories::{BaseDirs, ProjectDirs};
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub config: PathBuf,
+    pub data: PathBuf,
+    pub cache: PathBuf,
+    pub cwd: PathBuf,
+    /// The git root, else the current folder.
+    pub project: PathBuf,
+}
+
+impl Paths {
+    pub fn discover() -> Result<Self> {
+        let cwd = std::env::current_dir().context("the current folder cannot be read")?;
+        if let Some(home) = variable("DIGRESS_HOME") {
+            return Ok(Self::under(&cwd.join(home), cwd));
+        }
+        let dirs = ProjectDirs::from("", "", "digress").context("there is no home folder; set DIGRESS_HOME")?;
+        let shared = Self::under(dirs.data_dir(), cwd);
+        Ok(Self { config: dirs.config_dir().into(), cache: dirs.cache_dir().into(), ..shared })
+    }
+
+    /// Everything under `home`, as with `DIGRESS_HOME`.
+    pub fn under(home: &Path, cwd: PathBuf) -> Self {
+        let project = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        Self { config: home.into(), data: home.into(), cache: home.into(), cwd, project }
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.data.join("sessions")
+    }
+
+    pub fn journal(&self, id: &str) -> PathBuf {
+        self.sessions().join(format!("{id}.jsonl"))
+    }
+
+    pub fn project_name(&self) -> String {
+        self.project.to_string_lossy().into_owned()
+    }
+
+    pub fn resolve(&self, typed: &str) -> PathBuf {
+        resolve(&self.cwd, typed)
+    }
+}
+
+/// A path as the user typed it: `~` is the home folder, and the rest starts at `folder`.
+pub fn resolve(folder: &Path, typed: &str) -> PathBuf {
+    match (Path::new(typed).strip_prefix("~"), home()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.join(typed),
+    }
+}
+
+pub fn home() -> Option<PathBuf> {
+    BaseDirs::new().map(|dirs| dirs.home_dir().to_owned())
+}
+
+/// An environment variable, where an empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}

@@ -1,0 +1,146 @@
+//! Anthropic Messages.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::{Decoder, append, arguments, number, parse, text};
+use crate::provider::draft::Block;
+use crate::provider::json::{Json, object};
+use crate::provider::repair::Turn;
+use crate::provider::{Draft, Failure, Kind};
+use crate::session::{Outcome, Part, Setup, Stop, Think, Usage};
+
+const SMALLEST_BUDGET: u64 = 1024;
+
+pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+    let message = |(index, turn): (usize, &'a Turn)| {
+        object! {"role": if turn.is_user { "user" } else { "assistant" }, "content": content(turn, index + 1 == turns.len())}
+    };
+    let tools = setup.tools.iter().map(|tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()});
+    let max_tokens = setup.max_output.unwrap_or(8192);
+    let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
+    request = match setup.think {
+        // The newest models cannot stop thinking; the least effort is the nearest that they take.
+        Some(think) if setup.abilities.adaptive => {
+            let effort = if matches!(think, Think::Off | Think::Minimal) { "low" } else { think.name() };
+            let thinking = (think != Think::Off).then(|| object! {"type": "adaptive", "display": "summarized"});
+            request.with("thinking", thinking).with("output_config", object! {"effort": effort})
+        }
+        Some(think) if think != Think::Off && max_tokens > SMALLEST_BUDGET && !lacks_thinking(turns) => {
+            let budget = think.budget().min(max_tokens * 3 / 4).max(SMALLEST_BUDGET);
+            request.with("thinking", object! {"type": "enabled", "budget_tokens": budget})
+        }
+        _ => request.with("temperature", setup.temperature),
+    };
+    let messages: Vec<_> = turns.iter().enumerate().map(message).collect();
+    request.with("tools", Json::some(tools)).with("system", setup.system.as_ref()).with("messages", messages)
+}
+
+/// A tool loop that did not open with thinking cannot go on with a thinking budget.
+fn lacks_thinking(turns: &[Turn]) -> bool {
+    let is_in_loop = |turn: &&Turn| !turn.is_user || matches!(turn.parts().next(), Some(Part::Result(_)));
+    turns.iter().rev().take_while(is_in_loop).last().is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
+}
+
+fn content<'a>(turn: &'a Turn, is_last: bool) -> Vec<Json<'a>> {
+    let mut blocks = Vec::with_capacity(turn.parts.len());
+    for (index, part) in turn.parts().enumerate() {
+        let block = match part {
+            Part::Text(text) => object! {"type": "text", "text": text},
+            Part::Image(image) => {
+                object! {"type": "image", "source": object! {"type": "base64", "media_type": &image.media_type, "data": &image.base64}}
+            }
+            Part::Call(call) => object! {"type": "tool_use", "id": &call.id, "name": &call.name, "input": arguments(call)},
+            Part::Result(result) => object! {
+                "type": "tool_result", "tool_use_id": &result.call, "content": &result.text,
+                "is_error": (result.outcome != Outcome::Ok).then_some(true),
+            },
+            Part::State(state) => {
+                blocks.extend(thinking(state, turn.parts.get(index + 1).map(|next| &**next)));
+                continue;
+            }
+            Part::Reasoning(_) | Part::File(_) => continue,
+        };
+        let is_marked = turn.marks.contains(&index) || is_last && index + 1 == turn.parts.len();
+        blocks.push(if is_marked { block.with("cache_control", object! {"type": "ephemeral"}) } else { block });
+    }
+    blocks
+}
+
+fn thinking<'a>(state: &'a Value, next: Option<&'a Part>) -> Option<Json<'a>> {
+    if let Some(data) = state["redacted"].as_str() {
+        return Some(object! {"type": "redacted_thinking", "data": data});
+    }
+    let thought = if let Some(Part::Reasoning(text)) = next { Json::from(text) } else { "".into() };
+    Some(object! {"type": "thinking", "thinking": thought, "signature": state["signature"].as_str().filter(|text| !text.is_empty())?})
+}
+
+#[derive(Default)]
+pub struct Stream {
+    places: HashMap<u64, usize>,
+    /// Fresh input, cache reads, cache writes and output. Each report replaces those that it names.
+    counts: [u64; 4],
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+        let event: Value = parse(data)?;
+        let (index, delta) = (number(&event["index"]), &event["delta"]);
+        match text(&event["type"]) {
+            "content_block_start" => self.open(index, &event["content_block"], draft),
+            "content_block_delta" => match (text(&delta["type"]), self.places.get(&index)) {
+                ("text_delta", _) => draft.text(text(&delta["text"])),
+                ("thinking_delta", _) => draft.reasoning(text(&delta["thinking"])),
+                ("input_json_delta", Some(&place)) => draft.arguments(place, text(&delta["partial_json"])),
+                ("signature_delta", Some(&place)) => {
+                    draft.size += text(&delta["signature"]).len();
+                    draft.state_at(place).into_iter().for_each(|state| append(state, "signature", text(&delta["signature"])));
+                }
+                _ => {}
+            },
+            "message_start" => self.count(&event["message"]["usage"], draft),
+            "message_delta" => {
+                self.count(&event["usage"], draft);
+                match text(&delta["stop_reason"]) {
+                    "" => {}
+                    "model_context_window_exceeded" if !draft.is_shown() => {
+                        return Err(Failure { kind: Kind::Overflow(None), message: "the model's context window is full".into() });
+                    }
+                    word @ ("max_tokens" | "model_context_window_exceeded") => draft.end(word, Stop::Length),
+                    word @ "refusal" => draft.end(word, Stop::Filtered),
+                    word => draft.end(word, Stop::End),
+                }
+            }
+            "message_stop" => draft.is_closed = true,
+            "error" => return Err(Failure::reported(&event, None)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn open(&mut self, index: u64, block: &Value, draft: &mut Draft) {
+        let place = match text(&block["type"]) {
+            "tool_use" => draft.call(text(&block["id"]), text(&block["name"])),
+            "thinking" => draft.open(Block::State(json!({"signature": text(&block["signature"])}))),
+            "redacted_thinking" => draft.open(Block::State(json!({"redacted": block["data"]}))),
+            _ => return draft.text(text(&block["text"])),
+        };
+        draft.size += text(&block["data"]).len();
+        draft.reasoning(text(&block["thinking"]));
+        self.places.insert(index, place);
+    }
+
+    fn count(&mut self, usage: &Value, draft: &mut Draft) {
+        let keys = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+        for (count, key) in self.counts.iter_mut().zip(keys) {
+            *count = usage[key].as_u64().unwrap_or(*count);
+        }
+        let [fresh, cached, written, output] = self.counts;
+        if usage.is_object() {
+            draft.usage = Some(Usage { input: fresh.saturating_add(cached).saturating_add(written), cached, written, output });
+        }
+    }
+}

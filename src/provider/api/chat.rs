@@ -1,0 +1,226 @@
+//! OpenAI Chat Completions, and the many servers that imitate it.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Decoder, append, list, number, parse, text};
+use crate::provider::draft::Block;
+use crate::provider::json::{Json, object};
+use crate::provider::repair::Turn;
+use crate::provider::{Draft, Failure};
+use crate::session::{Part, Setup, Stop, Text, Think, Usage};
+
+pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+    let mut messages = Vec::with_capacity(turns.len() + 1);
+    messages.extend(setup.system.as_ref().map(|system| object! {"role": "system", "content": system}));
+    for turn in turns {
+        if turn.is_user { user(turn, &mut messages) } else { messages.push(assistant(setup, turn)) }
+    }
+    let tools = setup.tools.iter().map(|tool| {
+        let function = object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
+        object! {"type": "function", "function": function}
+    });
+    let is_openai = matches!(setup.provider(), "openai" | "azure");
+    let request = object! {
+        "model": setup.name(),
+        "stream": true,
+        "stream_options": object! {"include_usage": true},
+        "temperature": setup.temperature,
+        "prompt_cache_key": setup.cache_key.as_ref(),
+        "tools": Json::some(tools),
+    };
+    // From GPT-5.4 on, this API takes tools only without reasoning.
+    let think = setup.think.or((is_openai && !setup.tools.is_empty() && is_gpt_from(setup.name(), 5.4)).then_some(Think::Off));
+    let effort = think.map(|think| if think == Think::Off { "none" } else { think.name() });
+    let request = match (setup.provider(), think) {
+        (_, None) => request,
+        ("openrouter", _) => request.with("reasoning", object! {"effort": effort}),
+        ("deepseek", Some(Think::Off)) => request.with("thinking", object! {"type": "disabled"}),
+        _ => request.with("reasoning_effort", effort),
+    };
+    request.with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output).with("messages", messages)
+}
+
+fn is_gpt_from(name: &str, version: f32) -> bool {
+    name.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse::<f32>().ok()).is_some_and(|found| found >= version)
+}
+
+/// One string, which every server accepts.
+fn joined<'a>(turn: &'a Turn) -> Option<Json<'a>> {
+    let mut texts = turn.parts().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None }).peekable();
+    let first = texts.next()?;
+    Some(match texts.peek() {
+        None => first.into(),
+        Some(_) => [first].into_iter().chain(texts).map(Text::get).collect::<Vec<_>>().join("\n\n").into(),
+    })
+}
+
+fn user<'a>(turn: &'a Turn, messages: &mut Vec<Json<'a>>) {
+    for part in turn.parts() {
+        if let Part::Result(result) = part {
+            messages.push(object! {"role": "tool", "tool_call_id": &result.call, "content": &result.text});
+        }
+    }
+    let block = |part: &'a Part| match part {
+        Part::Text(text) => Some(object! {"type": "text", "text": text}),
+        Part::Image(image) => Some(object! {"type": "image_url", "image_url": object! {"url": image.data_url()}}),
+        _ => None,
+    };
+    let has_image = turn.parts().any(|part| matches!(part, Part::Image(_)));
+    let content = if has_image { Some(Json::some(turn.parts().filter_map(block))) } else { joined(turn) };
+    messages.extend(content.map(|content| object! {"role": "user", "content": content}));
+}
+
+fn assistant<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
+    let mut message = object! {"role": "assistant", "content": joined(turn).unwrap_or_else(|| Value::Null.into())};
+    let (mut calls, mut reasoning, mut wants_reasoning) = (Vec::new(), String::new(), false);
+    for part in turn.parts() {
+        match part {
+            Part::Call(call) => {
+                let function = object! {"name": &call.name, "arguments": &call.arguments};
+                calls.push(object! {"id": &call.id, "type": "function", "function": function});
+            }
+            Part::Reasoning(text) => reasoning.push_str(&text.get()),
+            Part::State(state) if state["reasoning_details"].is_array() => {
+                message = message.with("reasoning_details", state["reasoning_details"].clone());
+            }
+            Part::State(state) => wants_reasoning |= state["reasoning_content"] == true,
+            _ => {}
+        }
+    }
+    if calls.is_empty() {
+        return message;
+    }
+    // DeepSeek refuses a turn with calls that lacks the field, even when another model made it.
+    message.with("reasoning_content", (wants_reasoning || setup.provider() == "deepseek").then_some(reasoning)).with("tool_calls", calls)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Value,
+    x_groq: Value,
+    timings: Value,
+    error: Value,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Fragment>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fragment {
+    content: Value,
+    refusal: Value,
+    reasoning_content: Value,
+    reasoning: Value,
+    reasoning_text: Value,
+    reasoning_details: Value,
+    tool_calls: Value,
+}
+
+#[derive(Default)]
+pub struct Stream {
+    by_index: HashMap<u64, usize>,
+    by_id: HashMap<String, usize>,
+    last_call: Option<usize>,
+    details: Option<usize>,
+    has_reasoning_content: bool,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+        if data.trim() == "[DONE]" {
+            draft.is_closed = true;
+            return Ok(());
+        }
+        let chunk: Chunk = parse(data)?;
+        if let Some(usage) = [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
+            let details = &usage["prompt_tokens_details"];
+            let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &chunk.timings["cache_n"]];
+            draft.usage = Some(Usage {
+                input: number(&usage["prompt_tokens"]),
+                cached: cached.into_iter().find_map(Value::as_u64).unwrap_or(0),
+                written: number(&details["cache_write_tokens"]),
+                output: number(&usage["completion_tokens"]),
+            });
+        }
+        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
+            choice.delta.iter().for_each(|fragment| self.fragment(fragment, draft));
+            match choice.finish_reason.as_deref() {
+                None | Some("") => {}
+                Some(word @ "length") => draft.end(word, Stop::Length),
+                Some(word @ "content_filter") => draft.end(word, Stop::Filtered),
+                Some(word @ ("error" | "insufficient_system_resource")) if chunk.error.is_null() => {
+                    return Err(Failure::transient(format!("the server gave up on the reply ({word})")));
+                }
+                Some(word) => draft.end(word, Stop::End),
+            }
+        }
+        if chunk.error.is_null() { Ok(()) } else { Err(Failure::reported(&chunk.error, None)) }
+    }
+}
+
+impl Stream {
+    fn fragment(&mut self, fragment: &Fragment, draft: &mut Draft) {
+        list(&fragment.reasoning_details).iter().for_each(|detail| self.detail(detail, draft));
+        if !text(&fragment.reasoning_content).is_empty() && !std::mem::replace(&mut self.has_reasoning_content, true) {
+            draft.open(Block::State(json!({"reasoning_content": true})));
+        }
+        let reasoning = [&fragment.reasoning_content, &fragment.reasoning, &fragment.reasoning_text].map(text);
+        draft.reasoning(reasoning.into_iter().find(|text| !text.is_empty()).unwrap_or_default());
+        for block in list(&fragment.content) {
+            list(&block["thinking"]).iter().for_each(|thought| draft.reasoning(text(&thought["text"])));
+            draft.text(text(&block["text"]));
+        }
+        draft.text(text(&fragment.content));
+        draft.text(text(&fragment.refusal));
+        list(&fragment.tool_calls).iter().for_each(|call| self.call(call, draft));
+    }
+
+    fn call(&mut self, call: &Value, draft: &mut Draft) {
+        let (id, name, index) = (text(&call["id"]), text(&call["function"]["name"]), call["index"].as_u64());
+        let known = match index {
+            // Some servers give every call one id, and tell them apart by index.
+            Some(index) if !self.by_index.contains_key(&index) && !name.is_empty() => None,
+            Some(index) if id.is_empty() => self.by_index.get(&index).copied().or(self.last_call),
+            None if id.is_empty() => self.last_call,
+            _ => self.by_id.get(id).copied(),
+        };
+        // Without ids, a name after whole arguments is all that marks another call.
+        let mut is_whole = |place: &usize| {
+            let arguments = draft.call_at(*place).map_or("", |call| &call.arguments);
+            serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok()
+        };
+        let is_another = id.is_empty() && !name.is_empty() && !text(&call["function"]["arguments"]).is_empty();
+        let place = known.filter(|place| !(is_another && is_whole(place))).unwrap_or_else(|| draft.call(id, name));
+        self.by_id.insert(id.into(), place);
+        self.by_index.extend(index.map(|index| (index, place)));
+        self.last_call = Some(place);
+        if let Some(open) = draft.call_at(place).filter(|open| open.name.is_empty()) {
+            open.name = name.into();
+        }
+        match &call["function"]["arguments"] {
+            whole @ Value::Object(_) => draft.arguments(place, &whole.to_string()),
+            fragment => draft.arguments(place, text(fragment)),
+        }
+    }
+
+    /// OpenRouter's signed reasoning comes in fragments that share a type and an index.
+    fn detail(&mut self, detail: &Value, draft: &mut Draft) {
+        let place = *self.details.get_or_insert_with(|| draft.open(Block::State(json!({"reasoning_details": []}))));
+        draft.size += ["text", "summary", "data"].iter().map(|key| text(&detail[key]).len() + 8).sum::<usize>();
+        let Some(details) = draft.state_at(place).and_then(|state| state["reasoning_details"].as_array_mut()) else { return };
+        let continues = |last: &&mut Value| detail["data"].is_null() && ["type", "index"].iter().all(|key| last[key] == detail[key]);
+        let Some(last) = details.last_mut().filter(continues) else { return details.push(detail.clone()) };
+        for key in ["text", "summary", "signature"].into_iter().filter(|key| !text(&detail[key]).is_empty()) {
+            append(last, key, text(&detail[key]));
+        }
+    }
+}

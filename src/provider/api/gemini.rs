@@ -1,0 +1,118 @@
+//! Gemini's streamGenerateContent.
+
+use serde_json::{Value, json};
+
+use super::{Decoder, arguments, list, number, parse, text};
+use crate::provider::draft::Block;
+use crate::provider::json::{Json, object};
+use crate::provider::repair::Turn;
+use crate::provider::{Draft, Failure};
+use crate::session::{Outcome, Part, Setup, Stop, Think, Usage};
+
+/// Google's stand-in for the signature of a call that another model made.
+const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+    let declarations = setup.tools.iter().map(|tool| {
+        object! {"name": &tool.name, "description": &tool.description, "parametersJsonSchema": tool.parameters.clone()}
+    });
+    let thinking = match setup.think {
+        None => setup.abilities.reasons.then(|| object! {"includeThoughts": true}),
+        Some(think) if setup.abilities.adaptive => {
+            let level = match think {
+                Think::Off | Think::Minimal | Think::Low => "low",
+                Think::Medium => "medium",
+                Think::High | Think::Xhigh | Think::Max => "high",
+            };
+            Some(object! {"includeThoughts": think != Think::Off, "thinkingLevel": level})
+        }
+        Some(think) => Some(object! {"includeThoughts": think != Think::Off, "thinkingBudget": think.budget()}),
+    };
+    object! {
+        "generationConfig": object! {"maxOutputTokens": setup.max_output, "temperature": setup.temperature, "thinkingConfig": thinking},
+        "tools": (!setup.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::some(declarations)}]),
+        "systemInstruction": setup.system.as_ref().map(|system| object! {"parts": vec![object! {"text": system}]}),
+        "contents": Json::some(turns.iter().map(|turn| content(setup, turn))),
+    }
+}
+
+fn content<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
+    // Ids and required signatures came with Gemini 3, as effort levels did.
+    let is_recent = setup.abilities.adaptive;
+    let mut is_first_call = true;
+    let part = |(part, state): (&'a Part, &'a Value)| {
+        let signature = state["thoughtSignature"].as_str();
+        Some(match part {
+            Part::Text(text) => object! {"text": text, "thoughtSignature": signature},
+            Part::Image(image) => object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}},
+            Part::Call(call) => object! {
+                "functionCall": object! {"id": is_recent.then_some(&call.id), "name": &call.name, "args": arguments(call)},
+                "thoughtSignature": signature.or((std::mem::take(&mut is_first_call) && is_recent).then_some(FOREIGN_SIGNATURE)),
+            },
+            Part::Result(result) => {
+                let response = object! {}.with(if result.outcome == Outcome::Ok { "output" } else { "error" }, &result.text);
+                object! {"functionResponse": object! {"id": is_recent.then_some(&result.call), "name": &result.name, "response": response}}
+            }
+            _ => return None,
+        })
+    };
+    object! {"role": if turn.is_user { "user" } else { "model" }, "parts": Json::some(turn.described().filter_map(part))}
+}
+
+#[derive(Default)]
+pub struct Stream {
+    /// Where the state of the open text is. Its signature comes last, often on an empty part.
+    text_state: Option<usize>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+        let event: Value = parse(data)?;
+        if !event["error"].is_null() {
+            return Err(Failure::reported(&event, None));
+        }
+        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
+        if let Some(input) = usage["promptTokenCount"].as_u64() {
+            let output = number(&usage["candidatesTokenCount"]).saturating_add(number(&usage["thoughtsTokenCount"]));
+            draft.usage = Some(Usage { input, cached: number(&usage["cachedContentTokenCount"]), written: 0, output });
+        }
+        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            return Err(Failure::fatal(format!("the provider blocked the prompt ({reason})")));
+        }
+        list(&candidate["content"]["parts"]).iter().for_each(|part| self.part(part, draft));
+        match text(&candidate["finishReason"]) {
+            "" => {}
+            word @ "STOP" => draft.end(word, Stop::End),
+            word @ "MAX_TOKENS" => draft.end(word, Stop::Length),
+            word if word.contains("CALL") || word.contains("SIGNATURE") || word == "OTHER" => {
+                return Err(Failure::transient(format!("the model gave up on the reply ({word})")));
+            }
+            word => draft.end(word, Stop::Filtered),
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn part(&mut self, part: &Value, draft: &mut Draft) {
+        let signature = part["thoughtSignature"].as_str().map(|signature| json!({"thoughtSignature": signature}));
+        draft.size += text(&part["thoughtSignature"]).len();
+        if let Some(call) = part.get("functionCall") {
+            self.text_state = None;
+            draft.open(Block::State(signature.unwrap_or_default()));
+            let place = draft.call(text(&call["id"]), text(&call["name"]));
+            draft.arguments(place, &call.get("args").filter(|args| !args.is_null()).map(Value::to_string).unwrap_or_default());
+        } else if part["thought"] == true {
+            self.text_state = None;
+            draft.reasoning(text(&part["text"]));
+        } else {
+            if !text(&part["text"]).is_empty() {
+                self.text_state.get_or_insert_with(|| draft.open(Block::State(Value::Null)));
+                draft.text(text(&part["text"]));
+            }
+            if let (Some(signature), Some(state)) = (signature, self.text_state.and_then(|place| draft.state_at(place))) {
+                *state = signature;
+            }
+        }
+    }
+}

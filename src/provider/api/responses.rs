@@ -1,0 +1,161 @@
+//! OpenAI Responses, without server-side state.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+
+use super::{Decoder, list, number, parse, text};
+use crate::provider::draft::Block;
+use crate::provider::json::{Json, object};
+use crate::provider::repair::Turn;
+use crate::provider::{Draft, Failure};
+use crate::session::{Part, Setup, Stop, Think, Usage};
+
+pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+    let mut input = Vec::with_capacity(turns.len());
+    for turn in turns {
+        if turn.is_user { user(turn, &mut input) } else { assistant(turn, &mut input) }
+    }
+    let tools = setup.tools.iter().map(|tool| {
+        object! {
+            "type": "function", "name": &tool.name, "description": &tool.description,
+            "parameters": tool.parameters.clone(), "strict": false,
+        }
+    });
+    let reasoning = setup.think.map(|think| match think {
+        Think::Off => object! {"effort": "none"},
+        _ => object! {"effort": think.name(), "summary": "auto"},
+    });
+    object! {
+        "model": setup.name(),
+        "stream": true,
+        "store": false,
+        "include": setup.abilities.reasons.then(|| json!(["reasoning.encrypted_content"])),
+        "reasoning": reasoning,
+        "max_output_tokens": setup.max_output,
+        "temperature": setup.temperature,
+        "prompt_cache_key": setup.cache_key.as_ref(),
+        "tools": Json::some(tools),
+        "instructions": setup.system.as_ref(),
+        "input": input,
+    }
+}
+
+fn user<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
+    let mut content = Vec::new();
+    for part in turn.parts() {
+        match part {
+            Part::Result(result) => input.push(object! {"type": "function_call_output", "call_id": &result.call, "output": &result.text}),
+            Part::Text(text) => content.push(object! {"type": "input_text", "text": text}),
+            Part::Image(image) => content.push(object! {"type": "input_image", "image_url": image.data_url()}),
+            _ => {}
+        }
+    }
+    if !content.is_empty() {
+        input.push(object! {"role": "user", "content": content});
+    }
+}
+
+fn assistant<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
+    // A reasoning item is refused without the item that followed it, so it waits for one.
+    let (mut waiting, mut state) = (Vec::new(), &Value::Null);
+    for part in turn.parts() {
+        let item = match part {
+            Part::State(item) if item["type"] == "reasoning" => {
+                waiting.extend(item["encrypted_content"].is_string().then(|| Json::from((**item).clone())));
+                continue;
+            }
+            Part::State(next) => {
+                state = next;
+                continue;
+            }
+            Part::Text(text) => object! {
+                "type": "message", "role": "assistant", "phase": state["phase"].as_str(),
+                "status": state["id"].as_str().map(|_| "completed"),
+                "content": vec![object! {"type": "output_text", "text": text, "annotations": Vec::new()}],
+            },
+            Part::Call(call) => object! {"type": "function_call", "call_id": &call.id, "name": &call.name, "arguments": &call.arguments},
+            _ => continue,
+        };
+        input.append(&mut waiting);
+        input.push(item.with("id", std::mem::replace(&mut state, &Value::Null)["id"].as_str()));
+    }
+}
+
+#[derive(Default)]
+pub struct Stream {
+    /// For each output item, where its state is. Its content comes next.
+    items: HashMap<u64, usize>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
+        if data.trim() == "[DONE]" {
+            return Ok(());
+        }
+        let event: Value = parse(data)?;
+        let (index, delta) = (number(&event["output_index"]), text(&event["delta"]));
+        match text(&event["type"]).trim_start_matches("response.") {
+            "output_text.delta" | "refusal.delta" => draft.text(delta),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
+            "reasoning_summary_part.added" if number(&event["summary_index"]) > 0 => draft.reasoning("\n\n"),
+            "function_call_arguments.delta" => self.items.get(&index).iter().for_each(|place| draft.arguments(**place + 1, delta)),
+            "output_item.added" => drop(self.open(index, &event["item"], draft)),
+            "output_item.done" => self.close(index, &event["item"], draft),
+            "completed" | "incomplete" | "failed" | "done" => return end(&event["response"], draft),
+            "error" => return Err(Failure::reported(&event, None)),
+            "" if !event["error"].is_null() => return Err(Failure::reported(&event, None)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn open(&mut self, index: u64, item: &Value, draft: &mut Draft) -> usize {
+        let place = draft.open(Block::State(Value::Null));
+        self.items.insert(index, place);
+        if item["type"] == "function_call" {
+            draft.call(text(&item["call_id"]), text(&item["name"]));
+        }
+        place
+    }
+
+    fn close(&mut self, index: u64, item: &Value, draft: &mut Draft) {
+        let place = self.items.remove(&index).unwrap_or_else(|| self.open(index, item, draft));
+        self.items.remove(&index);
+        if let (Some(call), Some(arguments)) = (draft.call_at(place + 1), item["arguments"].as_str()) {
+            call.arguments = arguments.into();
+        }
+        if !draft.blocks.iter().rev().take(1).any(|block| matches!(block, Block::Text(_))) && item["type"] == "message" {
+            list(&item["content"]).iter().for_each(|content| draft.text(text(&content["text"])));
+        }
+        let kept = match text(&item["type"]) {
+            "reasoning" => json!({"type": "reasoning", "id": item["id"], "summary": list(&item["summary"]), "encrypted_content": item["encrypted_content"]}),
+            "message" | "function_call" => json!({"id": item["id"], "phase": item["phase"]}),
+            _ => Value::Null,
+        };
+        draft.size += text(&item["encrypted_content"]).len() + text(&item["arguments"]).len();
+        if let Some(state) = draft.state_at(place) {
+            *state = kept;
+        }
+    }
+}
+
+fn end(response: &Value, draft: &mut Draft) -> Result<(), Failure> {
+    let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+    draft.usage = usage["input_tokens"].as_u64().map(|input| Usage {
+        input,
+        cached: number(&details["cached_tokens"]),
+        written: number(&details["cache_write_tokens"]),
+        output: number(&usage["output_tokens"]),
+    });
+    draft.is_closed = true;
+    match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
+        ("failed", _) => return Err(Failure::reported(&response["error"], None)),
+        ("incomplete", word @ "content_filter") => draft.end(word, Stop::Filtered),
+        ("incomplete", word) => draft.end(word, Stop::Length),
+        (word, _) => draft.end(word, Stop::End),
+    }
+    Ok(())
+}

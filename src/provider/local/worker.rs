@@ -1,0 +1,185 @@
+//! The thread that runs the model, and keeps a KV cache for each session and frame.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::BufReader;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Sender, channel};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use candle_core::quantized::gguf_file::Content;
+use candle_core::{Device, Tensor};
+use candle_transformers::generation::{LogitsProcessor, Sampling};
+use candle_transformers::models::quantized_llama::ModelWeights;
+use candle_transformers::utils::apply_repeat_penalty;
+use serde::Deserialize;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::template::{Line, Template};
+use crate::provider::model::LOCAL_CONTEXT;
+use crate::provider::{Failure, Kind};
+use crate::session::{Stop, Usage};
+
+/// Prompt tokens per pass: few enough that an interruption is noticed soon.
+const BATCH: usize = 64;
+const LEAST_ROOM: usize = 64;
+const LONGEST_REPLY: usize = 768;
+/// Small models loop without a penalty on their recent words.
+const REPEAT_PENALTY: f32 = 1.1;
+const REPEAT_SPAN: usize = 64;
+
+pub struct Job {
+    pub file: PathBuf,
+    /// A Chat Completions request.
+    pub body: bytes::Bytes,
+    pub slot: String,
+    /// Dropping the receiver cancels the job.
+    pub sender: UnboundedSender<Output>,
+}
+
+pub enum Output {
+    Progress(String),
+    Usage(Usage),
+    Text(String),
+    End(Result<Stop, Failure>),
+}
+
+impl Job {
+    fn tell(&self, output: Output) -> Result<()> {
+        self.sender.send(output).ok().context("cancelled")
+    }
+}
+
+#[derive(Deserialize)]
+struct Request {
+    messages: Vec<Line>,
+    temperature: Option<f64>,
+    max_tokens: Option<usize>,
+}
+
+/// The model after reading `text`. Clones share the weights and the cache.
+#[derive(Clone)]
+struct Reading {
+    slot: String,
+    text: String,
+    tokens: usize,
+    weights: ModelWeights,
+}
+
+impl Reading {
+    fn feed(&mut self, tokens: &[u32]) -> Result<Tensor> {
+        let logits = self.weights.forward(&Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?, self.tokens)?;
+        self.tokens += tokens.len();
+        Ok(logits.squeeze(0)?)
+    }
+}
+
+struct Loaded {
+    file: PathBuf,
+    template: Template,
+    blank: Reading,
+    bytes_per_token: u64,
+    /// Least recently used first.
+    kept: VecDeque<Reading>,
+}
+
+pub fn spawn(cache_bytes: u64) -> Sender<Job> {
+    let (sender, jobs) = channel::<Job>();
+    std::thread::spawn(move || {
+        let mut loaded: Option<Loaded> = None;
+        for job in jobs {
+            let run = || {
+                let model = match loaded.take().filter(|model| model.file == job.file) {
+                    Some(model) => model,
+                    None => {
+                        job.tell(Output::Progress("loading the model".into()))?;
+                        Loaded::new(&job.file).with_context(|| format!("cannot load {}", job.file.display()))?
+                    }
+                };
+                loaded.insert(model).answer(&job, cache_bytes)
+            };
+            let result = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(anyhow!("{} is damaged", job.file.display())));
+            job.tell(Output::End(result.map_err(Failure::from))).ok();
+        }
+    });
+    sender
+}
+
+impl Loaded {
+    fn new(file: &Path) -> Result<Self> {
+        let mut reader = BufReader::new(File::open(file)?);
+        let content = Content::read(&mut reader).context("it is not a GGUF file")?;
+        let architecture = content.metadata.get("general.architecture").and_then(|value| value.to_string().ok()).map_or("unknown", String::as_str);
+        ensure!(architecture == "llama", "its architecture is {architecture}, and only llama runs in process; serve it with Ollama or llama.cpp");
+        let size = |key: &str| content.metadata.get(&format!("llama.{key}")).and_then(|value| value.to_u32().ok()).map_or(1, |size| u64::from(size).max(1));
+        let per_layer = size("embedding_length") / size("attention.head_count") * size("attention.head_count_kv");
+        let bytes_per_token = 2 * size_of::<f32>() as u64 * size("block_count") * per_layer;
+        let template = Template::new(&content, file)?;
+        let weights = ModelWeights::from_gguf(content, &mut reader, &Device::Cpu)?;
+        let blank = Reading { slot: String::new(), text: String::new(), tokens: 0, weights };
+        Ok(Self { file: file.into(), template, blank, bytes_per_token, kept: VecDeque::new() })
+    }
+
+    /// Keeps a reading in place of the slot's earlier one, and drops the oldest past the bound.
+    fn keep(&mut self, reading: Reading, cache_bytes: u64) {
+        self.kept.retain(|kept| kept.slot != reading.slot);
+        self.kept.push_back(reading);
+        while self.kept.iter().map(|kept| kept.tokens as u64 * self.bytes_per_token).sum::<u64>() > cache_bytes {
+            self.kept.pop_front();
+        }
+    }
+
+    fn answer(&mut self, job: &Job, cache_bytes: u64) -> Result<Stop> {
+        let request: Request = serde_json::from_slice(&job.body)?;
+        let prompt = self.template.render(request.messages)?;
+        // Matched as text, because a reply's text need not encode to the tokens that made it.
+        let usable = self.kept.iter().filter(|kept| kept.text.len() < prompt.len() && prompt.starts_with(&kept.text));
+        let mut reading = usable.max_by_key(|kept| kept.tokens).unwrap_or(&self.blank).clone();
+        let (cached, fresh) = (reading.tokens, self.template.encode(&prompt[reading.text.len()..])?);
+        let input = cached + fresh.len();
+        let Some(room) = (LOCAL_CONTEXT as usize).checked_sub(input).filter(|room| *room >= LEAST_ROOM) else {
+            let message = format!("the prompt has {input} tokens, and the window holds {LOCAL_CONTEXT}");
+            return Err(Failure { kind: Kind::Overflow(Some(LOCAL_CONTEXT)), message }.into());
+        };
+        let (last, bulk) = fresh.split_last().context("the prompt is empty")?;
+        for batch in bulk.chunks(BATCH) {
+            job.tell(Output::Progress(format!("reading {}/{input} tokens", reading.tokens)))?;
+            reading.feed(batch)?;
+        }
+        // A second reading, from before the reply, serves /retry and an interrupted turn.
+        let unread = self.template.tokenizer.decode(&[*last], false).map_err(|error| anyhow!(error))?;
+        if let Some(text) = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()) {
+            self.keep(Reading { slot: format!("{} before", job.slot), text: text.into(), ..reading.clone() }, cache_bytes);
+        }
+        (reading.slot, reading.text) = (job.slot.clone(), prompt);
+        job.tell(Output::Progress(String::new()))?;
+        let usage = Usage { input: input as u64, cached: cached as u64, ..Usage::default() };
+        let most = request.max_tokens.unwrap_or(LONGEST_REPLY).min(room);
+        let stop = self.generate(job, &mut reading, *last, most, request.temperature.unwrap_or(0.3), usage)?;
+        self.keep(reading, cache_bytes);
+        Ok(stop)
+    }
+
+    fn generate(&self, job: &Job, reading: &mut Reading, first: u32, most: usize, temperature: f64, mut usage: Usage) -> Result<Stop> {
+        let sampling = if temperature > 0.0 { Sampling::TopKThenTopP { k: 40, p: 0.9, temperature } } else { Sampling::ArgMax };
+        let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), sampling);
+        let (mut decoder, mut said) = (self.template.tokenizer.decode_stream(true), Vec::new());
+        let mut logits = reading.feed(&[first])?;
+        while said.len() < most {
+            let token = sampler.sample(&apply_repeat_penalty(&logits, REPEAT_PENALTY, &said[said.len().saturating_sub(REPEAT_SPAN)..])?)?;
+            usage.output += 1;
+            job.tell(Output::Usage(usage))?;
+            if self.template.ends.contains(&token) {
+                return Ok(Stop::End);
+            }
+            said.push(token);
+            if let Some(text) = decoder.step(token).map_err(|error| anyhow!(error))? {
+                reading.text.push_str(&text);
+                job.tell(Output::Text(text))?;
+            }
+            logits = reading.feed(&[token])?;
+        }
+        Ok(Stop::Length)
+    }
+}

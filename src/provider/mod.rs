@@ -1,0 +1,22 @@
+//! Talking to models: which they are, what they are sent, and how their answers arrive.
+
+pub mod api;
+pub mod catalogue;
+mod client;
+mod draft;
+mod endpoint;
+mod failure;
+mod json;
+#[cfg(feature = "local")]
+pub mod local;
+mod model;
+mod repair;
+mod retry;
+pub mod stream;
+
+pub use client::{Client, Exchange, http_client};
+pub use draft::{Delta, Draft};
+pub use endpoint::{Endpoint, check_provider, provider_names};
+pub use failure::{Failure, Kind};
+pub use model::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, Model, default_model, model_name, usable_models};
+pub use repair::Said;

@@ -1,0 +1,77 @@
+//! What an export holds, in order. Nesting is by markers, so that no depth needs recursion.
+
+use std::collections::HashMap;
+
+use crate::session::{Digression, Message, Node, Session};
+
+pub enum Item<'a> {
+    Message(&'a Message),
+    /// With its label.
+    Open(String),
+    Close,
+}
+
+enum Task<'a> {
+    Put(Item<'a>),
+    Enter(&'a Digression),
+}
+
+pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
+    let taken = session.frames().filter(|_| with_digressions).flat_map(|frame| session.digressions(frame));
+    let (mut items, mut tasks) = (Vec::new(), interleave(session, session.path(), taken.collect()));
+    while let Some(task) = tasks.pop() {
+        match task {
+            Task::Put(item) => items.push(item),
+            Task::Enter(digression) => {
+                let frame = &digression.frame;
+                let nodes = if digression.is_aside { session.tree.tail(frame.head, 1) } else { session.tree.own(frame).collect::<Vec<_>>().into_iter().rev().collect() };
+                let title = nodes.iter().find_map(|node| node.message.as_title()).map_or(String::new(), |title| format!(": {title}"));
+                let inside = interleave(session, nodes, session.digressions(frame).collect());
+                if !inside.is_empty() {
+                    items.push(Item::Open(format!("{}{title}", if digression.is_aside { "Aside" } else { "Digression" })));
+                    tasks.push(Task::Put(Item::Close));
+                    tasks.extend(inside);
+                }
+            }
+        }
+    }
+    items
+}
+
+/// Last first. A digression follows the nearest message before it that is still on the branch.
+fn interleave<'a>(session: &'a Session, nodes: Vec<&'a Node>, newest_first: Vec<&'a Digression>) -> Vec<Task<'a>> {
+    let places: HashMap<_, _> = (1..).zip(&nodes).map(|(place, node)| (node.origin, place)).collect();
+    let oldest = nodes.iter().map(|node| node.origin).min().unwrap_or(u32::MAX);
+    let mut after = vec![Vec::new(); nodes.len() + 1];
+    for digression in newest_first {
+        let mut earlier = session.tree.ancestry(digression.from).take_while(|node| node.id >= oldest);
+        after[earlier.find_map(|node| places.get(&node.origin).copied()).unwrap_or(0)].push(digression);
+    }
+    let at = |(place, digressions): (usize, Vec<&'a Digression>)| {
+        let message = place.checked_sub(1).map(|index| Task::Put(Item::Message(&nodes[index].message)));
+        digressions.into_iter().map(Task::Enter).chain(message)
+    };
+    after.into_iter().enumerate().rev().flat_map(at).collect()
+}
+
+/// Who speaks, for a heading.
+pub fn speaker(message: &Message) -> String {
+    let name = match message.role {
+        crate::session::Role::User => "User",
+        crate::session::Role::Assistant => "Assistant",
+        crate::session::Role::Tool => "Tool",
+        crate::session::Role::Summary => "Summary of the conversation so far",
+    };
+    let notes = message.reply.iter().map(|reply| reply.model.as_str()).chain(message.shortfall());
+    notes.fold(name.into(), |heading, note| format!("{heading} · {note}"))
+}
+
+/// A call's arguments in the form that reads best, and their language.
+pub fn arguments(call: &crate::session::Call) -> (String, &'static str) {
+    let Ok(value) = serde_json::from_str::<serde_json::Value>(&call.arguments) else { return (call.arguments.clone(), "") };
+    match (call.name.as_str(), value["patch"].as_str().or(value["input"].as_str()), value["command"].as_str()) {
+        ("apply_patch", Some(patch), _) => (patch.into(), "diff"),
+        ("shell", _, Some(command)) => (command.into(), "sh"),
+        _ => (format!("{value:#}"), "json"),
+    }
+}

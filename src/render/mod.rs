@@ -1,0 +1,80 @@
+//! Text for people: Markdown in a terminal, lists, and exported pages.
+
+pub mod export;
+mod highlight;
+mod inline;
+pub mod listing;
+mod markdown;
+pub mod outline;
+mod table;
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthChar;
+
+pub use markdown::Markdown;
+
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default();
+pub const ERROR: Style = AnsiColor::Red.on_default();
+
+/// Whether and how text is dressed for a terminal.
+#[derive(Clone, Copy, Debug)]
+pub struct Look {
+    pub width: usize,
+    pub has_colour: bool,
+}
+
+impl Look {
+    /// Adds text, which must be inert already, in a style.
+    pub fn put(self, out: &mut String, style: Style, text: &str) {
+        if self.has_colour && style != Style::new() && !text.is_empty() {
+            write!(out, "{style}{text}{style:#}").ok();
+        } else {
+            out.push_str(text);
+        }
+    }
+
+    pub fn paint(self, style: Style, text: &str) -> String {
+        let mut out = String::new();
+        self.put(&mut out, style, &inert(text));
+        out
+    }
+}
+
+/// Makes text safe for a terminal: a control character becomes its picture, one character at a
+/// time, so that no way of cutting a stream can smuggle an escape through.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let picture = |c: char| match c {
+        _ if !is_active(c) => Some(c),
+        '\r' => None,
+        ..' ' => char::from_u32(0x2400 + c as u32),
+        _ => Some('\u{fffd}'),
+    };
+    text.chars().filter_map(picture).collect::<String>().into()
+}
+
+/// Cuts one styled line into rows of at most `width` columns.
+pub fn rows(line: &str, width: usize) -> Vec<String> {
+    let (mut rows, mut row, mut used, mut is_escape) = (Vec::new(), String::new(), 0, false);
+    for c in line.chars().map(|c| if c == '\t' { ' ' } else { c }) {
+        let columns = if is_escape || c == '\x1b' { 0 } else { c.width().unwrap_or(0) };
+        is_escape = c == '\x1b' || is_escape && c != 'm';
+        if used + columns > width && used > 0 {
+            rows.push(std::mem::take(&mut row));
+            used = 0;
+        }
+        row.push(c);
+        used += columns;
+    }
+    rows.push(row);
+    rows
+}

@@ -1,0 +1,51 @@
+//! Where a history is cut for a summary. The summary becomes a node in place, so the branch stays whole.
+
+use super::{Change, Message, Node, NodeId, Part, Role, Session, Text};
+
+/// How much of the end of a history stays word for word.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    Exchanges(usize),
+    /// The latest prompt, and the latest tool calls with their results.
+    LastStep,
+}
+
+pub struct Compaction<'a> {
+    /// The parts of the previous summary.
+    pub earlier: Vec<&'a Text>,
+    pub summarised: Vec<&'a Node>,
+    pub kept: Vec<&'a Node>,
+}
+
+impl Session {
+    /// `None` if nothing lies before what is kept.
+    pub fn compaction(&self, head: Option<NodeId>, keep: Keep) -> Option<Compaction<'_>> {
+        let mut nodes = self.tree.context(head);
+        let earlier = match nodes.first() {
+            Some(first) if first.message.role == Role::Summary => nodes.remove(0).message.texts().collect(),
+            _ => Vec::new(),
+        };
+        // Neither cut can fall between a call and its result.
+        let (role, count) = match keep {
+            Keep::Exchanges(count) => (Role::User, count),
+            Keep::LastStep if nodes.last()?.message.role == Role::Tool => (Role::Assistant, 1),
+            Keep::LastStep => return None,
+        };
+        let cut = (0..nodes.len()).rev().filter(|&index| nodes[index].message.role == role).nth(count - 1)?;
+        let kept = nodes.split_off(cut);
+        (cut > 0 || !earlier.is_empty()).then_some(Compaction { earlier, summarised: nodes, kept })
+    }
+
+    /// Puts a summary made of `parts` before what `compaction` keeps. Returns the new branch.
+    pub fn compact(&self, compaction: &Compaction, mut parts: Vec<Part>) -> (Vec<Change>, Option<NodeId>) {
+        if compaction.kept[0].message.role != Role::User
+            && let Some(prompt) = self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
+        {
+            parts.push(Part::text(&format!("The request being worked on, word for word:\n{}", prompt.message.text())));
+        }
+        let mut chain = self.tree.chain(compaction.kept[0].parent);
+        chain.say(self.top().id, Message::new(Role::Summary, parts));
+        chain.relink(&compaction.kept);
+        (chain.changes, chain.head)
+    }
+}

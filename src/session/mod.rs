@@ -1,0 +1,34 @@
+//! What a conversation is and how it may change. No I/O, clock or runtime.
+//!
+//! The methods that *decide* borrow a [`Session`] and return [`Change`]s. The engine appends those
+//! to the journal, then folds them in with [`Session::apply`].
+
+mod apply;
+mod compaction;
+mod history;
+mod message;
+mod record;
+mod settings;
+mod setup;
+mod snapshot;
+mod stack;
+mod state;
+mod text;
+mod tree;
+mod usage;
+
+pub use compaction::{Compaction, Keep};
+pub use message::*;
+pub use record::*;
+pub use settings::*;
+pub use setup::*;
+pub use snapshot::Snapshot;
+pub use stack::{Push, Retain, Returned};
+pub use state::*;
+pub use text::Text;
+pub use tree::{Chain, Node, NodeId, Tree};
+pub use usage::*;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

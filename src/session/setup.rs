@@ -1,0 +1,83 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{NodeId, Text, Think, estimate_tokens, is_default};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    #[default]
+    OpenaiChat,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+    Local,
+}
+
+/// Everything besides the history that decides a request's bytes. It is journalled when it
+/// changes, so that any past request can be rebuilt without the config of its day.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    pub api: Api,
+    /// `PROVIDER:NAME`.
+    pub model: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub system: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Vec<ToolSpec>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_output: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub think: Option<Think>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_key: Option<String>,
+    pub abilities: Abilities,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Abilities {
+    pub vision: bool,
+    pub reasons: bool,
+    /// Thinking is steered by an effort level, not by a budget of tokens.
+    pub adaptive: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+impl Setup {
+    pub fn provider(&self) -> &str {
+        self.model.split_once(':').map_or(&self.model, |(provider, _)| provider)
+    }
+
+    pub fn name(&self) -> &str {
+        self.model.split_once(':').map_or(&self.model, |(_, name)| name)
+    }
+
+    /// Estimated tokens of the system prompt and the tools.
+    pub fn overhead(&self) -> u64 {
+        let tool = |tool: &ToolSpec| tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
+        estimate_tokens(self.system.as_ref().map_or(0, String::len) + self.tools.iter().map(tool).sum::<usize>())
+    }
+}
+
+/// One request to a model, made under the latest [`Setup`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub head: Option<NodeId>,
+    /// The prompt of a summary or title, which is not in the tree.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prompt: Option<Text>,
+    /// The push points that carried a cache mark.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub marks: Vec<NodeId>,
+    pub digest: String,
+}

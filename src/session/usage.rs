@@ -1,0 +1,81 @@
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// Token counts as a provider reported them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The whole prompt, cached tokens included.
+    pub input: u64,
+    pub cached: u64,
+    /// The part of `input` that was written to the cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub written: u64,
+    /// Reasoning included.
+    pub output: u64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input = self.input.saturating_add(other.input);
+        self.cached = self.cached.saturating_add(other.cached);
+        self.written = self.written.saturating_add(other.written);
+        self.output = self.output.saturating_add(other.output);
+    }
+}
+
+/// Billionths of a US dollar: whole numbers add up the same way in a replay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub paid: i64,
+    /// Negative while cache writes have cost more than reads have saved.
+    pub saved: i64,
+}
+
+/// What one request cost. `usage` is absent if the server gave none, `cost` if the price is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spend {
+    pub model: String,
+    pub usage: Option<Usage>,
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub usage: Usage,
+    pub cost: Cost,
+    pub requests: u64,
+    pub unreported: u64,
+    pub unpriced: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, spend: &Spend) {
+        self.merge(&Totals {
+            usage: spend.usage.unwrap_or_default(),
+            cost: spend.cost.unwrap_or_default(),
+            requests: 1,
+            unreported: spend.usage.is_none().into(),
+            unpriced: spend.cost.is_none().into(),
+        });
+    }
+
+    pub fn merge(&mut self, other: &Totals) {
+        self.usage += other.usage;
+        self.cost.paid = self.cost.paid.saturating_add(other.cost.paid);
+        self.cost.saved = self.cost.saved.saturating_add(other.cost.saved);
+        self.requests += other.requests;
+        self.unreported += other.unreported;
+        self.unpriced += other.unpriced;
+    }
+}
+
+/// Tokens in `bytes` of text, at 3.5 bytes each: between English prose and code.
+pub fn estimate_tokens(bytes: usize) -> u64 {
+    (bytes as u64 * 2).div_ceil(7)
+}
+
+/// The inverse of [`estimate_tokens`].
+pub fn estimate_bytes(tokens: u64) -> usize {
+    (tokens.saturating_mul(7) / 2) as usize
+}

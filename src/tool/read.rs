@@ -1,0 +1,104 @@
+//! read_file, list_files and grep.
+
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use ignore::WalkBuilder;
+use ignore::overrides::OverrideBuilder;
+use regex::Regex;
+
+use super::workspace::{Place, is_secret};
+use super::{LARGEST_OUTPUT, Rules, Subject, Verdict, Workspace};
+use crate::files::{self, MIB};
+
+const LARGEST_FILE: u64 = 64 * MIB;
+const LONGEST_MATCH: usize = 300;
+
+pub struct Read {
+    pub place: Place,
+    kind: Kind,
+}
+
+enum Kind {
+    File { skip: usize, limit: usize },
+    Walk { glob: Option<String>, pattern: Option<Regex> },
+}
+
+impl Read {
+    pub fn file(place: Place, offset: Option<usize>, limit: Option<usize>) -> Self {
+        Self { place, kind: Kind::File { skip: offset.unwrap_or(1).saturating_sub(1), limit: limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX) } }
+    }
+
+    pub fn walk(place: Place, glob: Option<String>, pattern: Option<Regex>) -> Self {
+        Self { place, kind: Kind::Walk { glob, pattern } }
+    }
+
+    pub fn run(&self, workspace: &Workspace, rules: &Rules) -> Result<String> {
+        match &self.kind {
+            Kind::File { skip, limit } => {
+                let bytes = workspace.read(&self.place, LARGEST_FILE)?;
+                let text = files::decode(&bytes)?;
+                let mut wanted: String = text.split_inclusive('\n').skip(*skip).take(*limit).collect();
+                if wanted.len() > LARGEST_OUTPUT {
+                    wanted.truncate(wanted.floor_char_boundary(LARGEST_OUTPUT));
+                    let line = skip + wanted.matches('\n').count() + 1;
+                    write!(wanted, "\n[output clipped in line {line} of {}; read on with offset]", text.lines().count())?;
+                }
+                Ok(wanted)
+            }
+            Kind::Walk { glob, pattern } => self.search(workspace, rules, glob.as_deref(), pattern.as_ref()),
+        }
+    }
+
+    fn search(&self, workspace: &Workspace, rules: &Rules, glob: Option<&str>, pattern: Option<&Regex>) -> Result<String> {
+        let start = &self.place.absolute;
+        ensure!(start.exists(), "{} does not exist", start.display());
+        let mut wanted = OverrideBuilder::new(start);
+        glob.iter().filter(|glob| !glob.is_empty()).try_for_each(|glob| wanted.add(glob).map(drop))?;
+        let (wanted, bounds) = (wanted.build()?, workspace.clone());
+        let mut walk = WalkBuilder::new(start);
+        walk.hidden(false).sort_by_file_name(Ord::cmp).filter_entry(move |entry| entry.file_name() != ".git" && !bounds.is_private(entry.path()));
+        let (mut found, mut withheld) = (String::new(), 0);
+        for entry in walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
+            if wanted.matched(entry.path(), false).is_ignore() {
+                continue;
+            }
+            let name = entry.path().strip_prefix(&workspace.cwd).unwrap_or(entry.path()).display();
+            let place = workspace.place(entry.path().into());
+            match pattern {
+                None => writeln!(found, "{name}")?,
+                Some(_) if !may_search(&place, entry.depth() == 0, workspace, rules) => withheld += 1,
+                Some(pattern) => {
+                    let bytes = workspace.read(&place, LARGEST_FILE).unwrap_or_default();
+                    let text = if bytes.contains(&0) { "".into() } else { String::from_utf8_lossy(&bytes) };
+                    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(LARGEST_OUTPUT) {
+                        let shown = &line[..line.floor_char_boundary(LONGEST_MATCH)];
+                        writeln!(found, "{name}:{number}:{shown}{}", if shown.len() < line.len() { "…" } else { "" })?;
+                    }
+                }
+            }
+            if found.len() > LARGEST_OUTPUT {
+                found.truncate(found.floor_char_boundary(LARGEST_OUTPUT));
+                return Ok(found + "\n[output clipped: there is more; narrow the search]");
+            }
+        }
+        if found.is_empty() {
+            found.push_str("Nothing found.\n");
+        }
+        if withheld > 0 {
+            write!(found, "[not searched: {} that may not be read unasked]", crate::words::count(withheld, "file"))?;
+        }
+        Ok(found)
+    }
+}
+
+/// Searching a folder must not read what reading a file would have to ask for.
+fn may_search(place: &Place, was_named: bool, workspace: &Workspace, rules: &Rules) -> bool {
+    let is_secret = is_secret(place.inside.as_ref().unwrap_or(&place.absolute));
+    let subject = [Subject { default: if is_secret { Verdict::Ask } else { Verdict::Allow }, ..workspace.subject(place) }];
+    match rules.judge("read_file", &subject) {
+        Verdict::Allow => rules.judge("grep", &subject) != Verdict::Deny,
+        Verdict::Ask => was_named,
+        Verdict::Deny => false,
+    }
+}
