@@ -2,6 +2,7 @@
 //!
 //! To use it as a library, start an [`engine::Engine`]; examples/embed.rs shows how.
 
+pub mod cli;
 pub mod command;
 pub mod config;
 pub mod engine;
@@ -12,4 +13,5 @@ pub mod render;
 pub mod session;
 pub mod store;
 pub mod tool;
+pub mod view;
 pub mod words;

@@ -9,7 +9,7 @@ use crate::words;
 
 const KEYS: &str = "\
 Enter sends, or queues during a reply. Esc or Ctrl-C stops the reply. Ctrl-D quits.
-Ctrl-J, Alt-Enter or \"\"\" start a new line; Ctrl-G opens $EDITOR. Tab completes; Ctrl-R recalls.
+Ctrl-J, Alt-Enter or \"\"\" start a new line; Ctrl-O opens $EDITOR. Tab completes; Ctrl-R recalls.
 /push, /pop and /goto are short for their /session forms. /help COMMAND shows the arguments.";
 
 const RETAIN: &str = "

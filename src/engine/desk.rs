@@ -131,7 +131,7 @@ impl Engine {
     }
 
     /// `wanted`, or else the first of `wanted-2`, `wanted-3`… that no session but `except` has.
-    pub(super) fn free_name(&self, wanted: &str, except: Option<&Rc<Seat>>) -> String {
+    pub fn free_name(&self, wanted: &str, except: Option<&Rc<Seat>>) -> String {
         let is_free = |name: &String| self.find_seat(name).is_none_or(|holder| except.is_some_and(|seat| Rc::ptr_eq(seat, &holder)));
         [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}-{number}"))).find(is_free).unwrap_or_default()
     }
@@ -184,7 +184,11 @@ impl Engine {
     fn close_open_calls(&self, seat: &Rc<Seat>) -> Result<()> {
         let text = "outcome unknown: digress stopped during this call. It may have run, and is not run again.";
         let mut chain = seat.read(|session| session.tree.chain(session.head()));
-        seat.read(|session| session.open_calls().iter().for_each(|call| drop(chain.say(session.top().id, crate::session::Message::from(call.answer(Outcome::Unknown, text))))));
+        seat.read(|session| {
+            for call in session.open_calls() {
+                chain.say(session.top().id, crate::session::Message::from(call.answer(Outcome::Unknown, text)));
+            }
+        });
         if chain.changes.is_empty() {
             return Ok(());
         }

@@ -11,6 +11,7 @@ pub struct Event {
     /// The session's id.
     pub session: Rc<str>,
     pub name: Rc<str>,
+    pub depth: u32,
     /// Absent for the result of a command.
     pub turn: Option<u64>,
     pub kind: Kind,
@@ -20,6 +21,8 @@ pub struct Event {
 pub enum Kind {
     /// This session is now the current one.
     Switched,
+    /// A message is in the journal, and waits for the job under way.
+    Queued(String),
     /// A message is in the journal, and about to be sent.
     Prompt(String),
     Text(String),

@@ -159,7 +159,7 @@ impl Engine {
             return self.begin_turn(seat, text, Vec::new());
         }
         let ticket = self.enqueue(seat, text)?.1;
-        self.notice(seat, format!("Queued for {} ({}): {}", seat.name(), seat.read(|session| session.queue.len()), one_line(text, 50)));
+        self.emit(seat, None, Kind::Queued(text.into()));
         Ok(ticket)
     }
 

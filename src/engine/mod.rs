@@ -9,6 +9,7 @@ mod desk;
 mod event;
 mod job;
 mod models;
+mod names;
 mod seat;
 mod status;
 mod turn;
@@ -78,6 +79,7 @@ pub struct Shared {
     last_number: Cell<u64>,
     /// Titles that are being written, which keep no session busy.
     errands: Cell<usize>,
+    deletions: Cell<u64>,
     is_unattended: Cell<bool>,
     is_quitting: Cell<bool>,
     /// Woken whenever a job or an errand ends.
@@ -114,6 +116,7 @@ impl Engine {
             local_choice: tokio::sync::OnceCell::new(),
             last_number: Cell::new(0),
             errands: Cell::new(0),
+deletions: Cell::new(0),
             is_quitting: Cell::new(false),
             settled: Notify::new(),
             sink: Box::new(sink),
@@ -155,11 +158,16 @@ impl Engine {
     }
 
     fn emit(&self, seat: &Seat, turn: Option<u64>, kind: Kind) {
-        (self.sink)(Event { session: seat.id.clone(), name: seat.name(), turn, kind });
+        (self.sink)(Event { session: seat.id.clone(), name: seat.name(), depth: seat.read(|session| session.top().depth), turn, kind });
     }
 
     fn notice(&self, seat: &Seat, text: impl Into<String>) {
         self.emit(seat, None, Kind::Notice(text.into()));
+    }
+
+    /// How often a session was erased, so that a view can drop its own copies of the text.
+    pub fn deletions(&self) -> u64 {
+        self.deletions.get()
     }
 
     pub fn is_quitting(&self) -> bool {
@@ -173,7 +181,9 @@ impl Engine {
             let names: Vec<_> = busy.iter().map(|seat| seat.name()).collect();
             self.notice(&self.current(), format!("Interrupted the work under way in {}. The partial replies are kept.", names.join(", ")));
         }
-        busy.iter().for_each(|seat| drop(self.interrupt(seat)));
+        for seat in &busy {
+ self.interrupt(seat);
+}
         self.until(|| busy.iter().all(|seat| !seat.is_busy())).await;
         self.servers.keep(|_| false);
     }

@@ -81,6 +81,10 @@ impl Seat {
         look(&self.session.borrow())
     }
 
+    pub fn is_used(&self) -> bool {
+        self.is_used.get()
+    }
+
     pub fn is_busy(&self) -> bool {
         self.job.borrow().is_some()
     }

@@ -47,7 +47,6 @@ pub struct Client {
 
 /// A client that follows redirects only within one origin, so that a key cannot be led elsewhere.
 pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
-    rustls::crypto::ring::default_provider().install_default().ok();
     let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
         [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
         _ => attempt.stop(),
@@ -229,7 +228,7 @@ impl Client {
         let body = self.redact(String::from_utf8_lossy(&start_of(response).await).into_owned());
         let failure = Failure::reported(&serde_json::from_str(&body).unwrap_or(Value::String(body)), Some(status.as_u16()));
         let advice = match status.as_u16() {
-            300..400 => " (a redirect to another host is not followed; correct the provider's address)".into(),
+            300..=399 => " (a redirect to another host is not followed; correct the provider's address)".into(),
             401 | 403 if self.fetched_keys.borrow_mut().remove(&endpoint.name).is_some() => " (check api_key_command)".into(),
             401 | 403 if endpoint.key_variables.is_empty() => format!(" (set api_key_env under [providers.{}])", endpoint.name),
             401 | 403 => format!(" (check the key in {})", endpoint.key_variable().map_or(endpoint.key_variables[0].as_str(), |(name, _)| name)),

@@ -67,6 +67,11 @@ fn address(text: &str) -> Result<Url> {
     url.context("it must be an address that starts with http:// or https://")
 }
 
+/// An address without the parts that can hold a key.
+pub fn public_address(text: &str) -> String {
+    address(text).map_or("no address".into(), |url| url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
+}
+
 /// `OLLAMA_HOST` may lack its scheme or its port.
 fn ollama_base(host: &str) -> String {
     let host = host.trim().trim_end_matches('/').trim_end_matches("/v1");
@@ -118,6 +123,16 @@ impl Endpoint {
 
     pub fn has_key(&self) -> bool {
         self.key_command.is_some() || self.key_variable().is_some()
+    }
+
+    pub fn describe(&self) -> String {
+        let key = match self.key_variable() {
+            _ if self.key_command.is_some() => "key from api_key_command".into(),
+            Some((name, _)) => format!("key from {name}"),
+            None if self.needs_key => format!("{} is not set", self.key_variables.join(" or ")),
+            None => "no key".into(),
+        };
+        if self.api == Api::Local { "in process".into() } else { format!("{}; {key}", public_address(&self.base)) }
     }
 
     /// Says what is missing before this provider can be used.

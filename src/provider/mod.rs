@@ -16,7 +16,7 @@ pub mod stream;
 
 pub use client::{Client, Exchange, http_client};
 pub use draft::{Delta, Draft};
-pub use endpoint::{Endpoint, check_provider, provider_names};
+pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use failure::{Failure, Kind};
 pub use model::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, Model, default_model, model_name, usable_models};
 pub use repair::Said;

@@ -2,10 +2,13 @@
 
 use std::sync::LazyLock;
 
+use anstyle::{Ansi256Color, Style};
 use syntect::easy::HighlightLines;
 use syntect::highlighting::Theme;
 use syntect::parsing::SyntaxSet;
 use two_face::theme::EmbeddedThemeName;
+
+use super::Look;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 static THEME: LazyLock<Theme> = LazyLock::new(|| two_face::theme::extra().get(EmbeddedThemeName::Ansi).clone());
@@ -26,6 +29,11 @@ impl Highlighter {
             other => other,
         };
         Self(SYNTAXES.find_syntax_by_token(language).map(|syntax| HighlightLines::new(syntax, &THEME)))
+    }
+
+    pub fn paint(&mut self, line: &str, look: Look, out: &mut String) {
+        let style = |colour: Option<u8>| Style::new().fg_color(colour.and_then(|index| Ansi256Color(index).into_ansi()).map(Into::into));
+        self.line(line, |colour, run| look.put(out, style(colour), run));
     }
 
     /// Calls `put` with each run of `line` and its colour.

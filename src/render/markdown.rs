@@ -1,7 +1,7 @@
 //! Markdown as it streams. A line is rendered once, when it ends, so the result cannot depend on
 //! how the text was cut into pieces.
 
-use anstyle::{Ansi256Color, Style};
+use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::highlight::Highlighter;
@@ -70,8 +70,7 @@ impl Markdown {
                 look.put(out, DIM, text);
                 self.fence = None;
             } else {
-                let style = |colour: Option<u8>| Style::new().fg_color(colour.and_then(|index| Ansi256Color(index).into_ansi()).map(Into::into));
-                fence.highlighter.line(&line[indent.min(fence.indent)..], |colour, run| look.put(out, style(colour), run));
+                fence.highlighter.paint(&line[indent.min(fence.indent)..], look, out);
             }
             return out.push('\n');
         }

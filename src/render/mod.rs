@@ -46,10 +46,37 @@ impl Look {
     }
 }
 
+fn is_active(c: char) -> bool {
+    c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// JSON that is safe for a terminal, and means the same.
+pub fn json(value: &impl serde::Serialize) -> String {
+    escape_active(&serde_json::to_string(value).expect("it has a JSON form")).into_owned()
+}
+
+/// JSON escapes only some of the characters that a terminal obeys.
+pub fn escape_active(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\x7f') || !json.contains(is_active) {
+        return json.into();
+    }
+    let mut escaped = String::new();
+    json.chars().for_each(|c| if is_active(c) { escaped += &format!("\\u{:04x}", c as u32) } else { escaped.push(c) });
+    escaped.into()
+}
+
+/// Source code, in colour.
+pub fn code(language: &str, text: &str, look: Look, out: &mut String) {
+    let mut highlighter = highlight::Highlighter::new(if look.has_colour { language } else { "" });
+    for line in inert(text).lines() {
+        highlighter.paint(line, look, out);
+        out.push('\n');
+    }
+}
+
 /// Makes text safe for a terminal: a control character becomes its picture, one character at a
 /// time, so that no way of cutting a stream can smuggle an escape through.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    let is_active = |c: char| c.is_control() && c != '\n' && c != '\t' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_active) {
         return text.into();
     }

@@ -11,7 +11,7 @@ use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::journal;
 use super::search::separate_ideographs;
-use crate::session::{Change, Record, Role, one_line};
+use crate::session::{Change, Labels, Listing, Record, Role, Session, one_line};
 
 const VERSION: i64 = 1;
 const SCHEMA: &str = "
@@ -61,6 +61,13 @@ impl From<Metadata> for Stamp {
 impl Entry {
     pub fn title(&self) -> &str {
         self.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
+    }
+
+    /// For a session that has no journal to list.
+    pub fn of(session: &Session) -> Self {
+        let Listing { labels: Labels { name, favorite, space, .. }, model } = session.listing();
+        let (id, project, messages) = (session.header.id.clone(), session.header.project.clone(), session.tree.nodes().len() as u32);
+        Self { id, name, model, project, updated: session.updated, favorite, space, messages, title: Some(session.title().into()), ..Self::default() }
     }
 
     fn from_row(row: &Row) -> rusqlite::Result<Self> {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::Context;
 use crate::command::Desk;
 use crate::engine::{Answer, Question, Seat};
-use crate::session::plan_text;
+use crate::render::listing;
 use crate::{tool, words};
 
 impl Context {
@@ -16,7 +16,10 @@ impl Context {
         match command {
             Desk::List => self.list_open(),
             Desk::Id => self.print(&*self.seat.id),
-            Desk::Info => self.info(),
+            Desk::Info => {
+let context = engine.status(&self.seat).context;
+self.print(self.read(|session| listing::details(session, self.seat.path(), Some(context))));
+}
             Desk::New { name, model, worktree } => {
                 engine.check_name(&name)?;
                 let mut header = engine.header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
@@ -99,6 +102,7 @@ impl Context {
             }
         }
         ensure!(!engine.options.no_save, "--no-save is on, so nothing on disk is changed");
+        engine.deletions.update(|count| count + 1);
         let Some(seat) = engine.find_seat(&id) else { return engine.library.delete(&id).map(|()| self.print(format!("Deleted {label}."))) };
         seat.ensure_idle()?;
         seat.let_go();
@@ -117,33 +121,5 @@ impl Context {
             })
         };
         self.print(words::columns(self.engine.seats().iter().map(row)));
-    }
-
-    fn info(&self) {
-        let context = self.engine.status(&self.seat).context;
-        self.print(self.read(|session| {
-            let (header, labels, total) = (&session.header, &session.view.labels, session.total());
-            let counts = format!("{}, {} on this branch; {} in the tree", words::count(session.exchanges(), "exchange"), words::count(session.tree.length(session.head()), "message"), session.tree.nodes().len());
-            let rows = [
-                ("name", session.name().into()),
-                ("title", session.title().into()),
-                ("id", header.id.clone()),
-                ("created", words::timestamp(header.created)),
-                ("updated", words::timestamp(session.updated)),
-                ("folder", header.project.clone()),
-                ("worktree", header.worktree.clone().unwrap_or_default()),
-                ("journal", self.seat.path().map_or("none yet".into(), |path| path.display().to_string())),
-                ("space", labels.space.clone().unwrap_or_default()),
-                ("favorite", if labels.favorite { "yes".into() } else { String::new() }),
-                ("model", session.settings().model.to_string()),
-                ("tools", session.settings().tools.to_string()),
-                ("depth", session.top().depth.to_string()),
-                ("counts", counts),
-                ("tokens", format!("{}; {context}", words::tokens(total.usage))),
-                ("cost", words::cost(&total)),
-                ("plan", plan_text(&session.settings().plan).replace('\n', "  ")),
-            ];
-            words::columns(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]))
-        }));
     }
 }

@@ -38,9 +38,7 @@ impl Context {
             Juggle::Tell { name, text } => {
                 let other = self.other(&name)?;
                 let (was_busy, ticket) = (other.is_busy(), engine.send(&other, &text)?);
-                if !was_busy {
-                    self.notice(format!("Sent to {}.", other.name()));
-                }
+                self.notice(format!("{} {}.", if was_busy { "Queued for" } else { "Sent to" }, other.name()));
                 let mut done = self.done.borrow_mut();
                 (done.ticket, done.is_elsewhere) = (Some(ticket), true);
             }
@@ -54,7 +52,7 @@ impl Context {
             Juggle::Compare { models, text } => {
                 let models = models.iter().map(|typed| self.model_name(typed)).collect::<Result<Vec<_>>>()?;
                 self.change("/compare", [self.read(|session| session.prompt(&text)), vec![Change::Choices(Vec::new())]].concat())?;
-                self.start(async move |job| job.compare(&models, text).await)?;
+                self.start(async move |job| job.compare(&models).await)?;
             }
             Juggle::Pick(number) => {
                 let choices = self.read(|session| session.view.choices.clone());
@@ -107,7 +105,9 @@ impl Context {
         let messages = other.read(Session::last_outline);
         ensure!(messages.last().is_some_and(|last| last.is_answer()), "{name} has no answered exchange to pull");
         let (mut chain, frame) = self.read(|session| (session.tree.chain(session.head()), session.top().id));
-        messages.into_iter().for_each(|message| drop(chain.say(frame, message.without_usage())));
+        for message in messages {
+chain.say(frame, message.without_usage());
+}
         self.change("/pull", chain.finish())?;
         self.print(format!("Pulled the last exchange of {name}."));
         self.engine.show_tail(&self.seat, 1);
@@ -129,8 +129,7 @@ impl Context {
 }
 
 impl Job {
-    async fn compare(&self, models: &[ModelName], text: String) -> Result<Finished> {
-        self.emit(Kind::Prompt(text));
+    async fn compare(&self, models: &[ModelName]) -> Result<Finished> {
         let (prompt, answered) = (self.seat.read(Session::head), Cell::new(0));
         let progress = || self.emit(Kind::Progress(format!("{} of {} answered", answered.get(), models.len())));
         let ask = async |name| -> Result<(Finished, Option<NodeId>, String)> {

@@ -40,13 +40,17 @@ pub fn write(session: &Session, typed: Option<&str>, format: Option<Format>, dig
     let path = paths.resolve(&typed.map_or_else(own_name, Into::into));
     saved::refuse_journal(&path, paths)?;
     ensure!(force || path.symlink_metadata().is_err(), "{} exists; add force=yes to overwrite it", path.display());
+    let content = content(session, format, digressions)?;
+    files::write_atomically(&path, |out| out.write_all(content.as_bytes()))?;
+    Ok(path)
+}
+
+pub fn content(session: &Session, format: Format, digressions: bool) -> Result<String> {
     let items = items::gather(session, digressions);
-    let content = match format {
+    Ok(match format {
         Format::Html => html::page(session, &items),
         Format::Md => text::markdown(session, &items),
         Format::Json => text::json(session, &items),
         Format::Messages => text::messages(session)?,
-    };
-    files::write_atomically(&path, |out| out.write_all(content.as_bytes()))?;
-    Ok(path)
+    })
 }

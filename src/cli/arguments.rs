@@ -1,0 +1,145 @@
+//! What the command line accepts. `--help`, shell completion and the man page come from here.
+
+use clap::{Args, Parser};
+
+use crate::render::export::Format;
+
+/// A terminal REPL for language models, with named sessions and a stack for side questions.
+///
+/// In a terminal, digress starts the REPL, where /help lists the commands. Given a script on
+/// standard input, it runs each line as if typed.
+#[derive(Parser)]
+#[command(name = "digress", version)]
+pub struct Cli {
+    /// The model: PROVIDER:NAME, an alias from config.toml, or `local`
+    #[arg(short, long, global = true)]
+    pub(super) model: Option<String>,
+    #[command(flatten)]
+    pub(super) reopen: Reopen,
+    /// Choose a stored session in the picker
+    #[arg(short, long, conflicts_with_all = ["continues", "session"])]
+    pub(super) resume: bool,
+    /// Go on with a script after an error; the exit code is still 1
+    #[arg(long)]
+    pub(super) keep_going: bool,
+    /// Write nothing to disk
+    #[arg(long, global = true)]
+    pub(super) no_save: bool,
+    /// Allow a tool for this run, as in `shell(cargo test*)`; may be repeated
+    #[arg(long, global = true, value_name = "RULE")]
+    pub(super) allow: Vec<String>,
+    #[command(subcommand)]
+    pub(super) command: Option<Subcommand>,
+}
+
+#[derive(Args, Default)]
+pub struct Reopen {
+    /// Go on where you left off in this project
+    #[arg(short, long = "continue", conflicts_with = "session")]
+    pub continues: bool,
+    /// Open a stored session
+    #[arg(long, value_name = "ID_OR_NAME")]
+    pub session: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Send one message and print the reply; piped input is attached as text
+    Run {
+        #[command(flatten)]
+        reopen: Reopen,
+        /// Print one object: {session, text, stop, usage}
+        #[arg(long)]
+        json: bool,
+        prompt: Vec<String>,
+    },
+    /// List, search, export or delete stored sessions
+    #[command(subcommand)]
+    Session(Sessions),
+    /// Speak JSON-RPC 2.0 on standard input and output
+    Rpc {
+        #[command(flatten)]
+        reopen: Reopen,
+    },
+    /// List the usable models, with their limits and prices
+    Models {
+        /// Also those of providers that have no key here
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show what a model was sent, or which settings are in force
+    #[command(subcommand)]
+    Debug(Debug),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Listing {
+    /// Of every project, not only this one
+    #[arg(long)]
+    pub all: bool,
+    /// Also the sessions that `delegate` started
+    #[arg(long)]
+    pub no_roots: bool,
+    /// Print one array of {id, name, title, model, updated, path}
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Sessions {
+    /// List stored sessions, last used first
+    #[command(alias = "ls")]
+    List(Listing),
+    /// Find sessions by name, title or message text
+    Search {
+        #[arg(required = true)]
+        text: Vec<String>,
+        #[command(flatten)]
+        listing: Listing,
+    },
+    /// Write a session's branch as a page, Markdown or JSON
+    Export {
+        #[arg(value_name = "ID_OR_NAME")]
+        session: String,
+        /// The file, whose ending names the format; `-` is standard output
+        path: Option<String>,
+        #[arg(long)]
+        format: Option<Format>,
+        /// Include popped digressions
+        #[arg(long)]
+        digressions: bool,
+        /// Overwrite the file
+        #[arg(long)]
+        force: bool,
+    },
+    /// Erase a session for good
+    Delete {
+        #[arg(value_name = "ID_OR_NAME")]
+        session: String,
+        /// Do not ask
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Debug {
+    /// Print the body of a past request, checked against its digest
+    Prompt {
+        /// By default, this project's last used session
+        #[arg(long, value_name = "ID_OR_NAME")]
+        session: Option<String>,
+        /// Which request, from 1; by default the last
+        #[arg(long, value_name = "N")]
+        step: Option<usize>,
+        /// Include the system prompt and instruction files
+        #[arg(long)]
+        show_sensitive: bool,
+    },
+    /// Show the permission rules and the sandbox
+    Permissions,
+    /// Show each setting and where it came from
+    Config,
+}

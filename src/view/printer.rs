@@ -1,0 +1,102 @@
+//! Writes events to standard output and error, for a script or a single turn.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use anyhow::Result;
+use tokio::sync::Notify;
+
+use super::Launch;
+use super::live::{self, Live};
+use super::presenter::{Page, Stream};
+use super::signals::Signals;
+use super::stage::Stage;
+use crate::engine::{Engine, Event, Failed, Front, Kind};
+
+pub struct Printer {
+    stage: RefCell<Stage>,
+    live: RefCell<Live>,
+    changed: Notify,
+    has_failed: Cell<bool>,
+    is_closed: Cell<bool>,
+}
+
+impl Printer {
+    /// Runs `work` while printing the events that are `wanted`, and returns the exit code.
+    pub async fn drive(launch: Launch, front: Front, wanted: fn(&Kind) -> bool, work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>) -> Result<u8> {
+        let page = Page { out: live::look(io::stdout()), err: live::look(io::stderr()), ..Page::default() };
+        let printer = Rc::new(Self { stage: Stage::new(page).into(), live: RefCell::default(), changed: Notify::new(), has_failed: false.into(), is_closed: false.into() });
+        let (mut signals, listener) = (Signals::listen()?, printer.clone());
+        let engine = launch.start(front, move |event| listener.take(event, wanted))?;
+        let mut code = 0;
+        tokio::select! {
+            biased;
+            signalled = signals.next(true) => code = signalled,
+            () = printer.print_until_closed() => {}
+            result = work(&engine, &printer) => result.err().iter().for_each(|error| printer.fail(error)),
+        }
+        engine.shut_down().await;
+        printer.flush();
+        Ok(code.max(printer.has_failed.get().into()))
+    }
+
+    fn take(&self, event: Event, wanted: fn(&Kind) -> bool) {
+        self.has_failed.update(|has_failed| has_failed || matches!(event.kind, Kind::Ended(Err(_))));
+        if wanted(&event.kind) && self.stage.borrow_mut().take(event) {
+            self.changed.notify_one();
+        }
+    }
+
+    /// Deltas that arrive together are written together.
+    async fn print_until_closed(&self) {
+        while !self.is_closed.get() {
+            self.changed.notified().await;
+            self.flush();
+        }
+    }
+
+    pub fn fail(&self, error: &anyhow::Error) {
+        self.has_failed.set(true);
+        if !error.is::<Failed>() {
+            self.stage.borrow_mut().page.error(&format!("{error:#}"));
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.get()
+    }
+
+    pub fn flush(&self) {
+        let mut stage = self.stage.borrow_mut();
+        let mut pieces = std::mem::take(&mut stage.page.pieces);
+        let terminal = stage.page.out.map(|look| (Stream::Out, look, live::size(io::stdout())));
+        if let Some((stream, look, (width, height))) = terminal.or(stage.page.err.map(|look| (Stream::Err, look, live::size(io::stderr())))) {
+            let (mut erased, mut drawn, mut live) = (String::new(), String::new(), self.live.borrow_mut());
+            live.erase(width, 0, &mut erased);
+            live.draw(&stage.preview(look, height), width, &mut drawn);
+            pieces.insert(0, (stream, erased));
+            pieces.push((stream, drawn));
+        }
+        for run in pieces.chunk_by(|one, next| one.0 == next.0) {
+            self.write(run[0].0, &run.iter().map(|(_, text)| text.as_str()).collect::<String>());
+        }
+    }
+
+    pub fn write(&self, stream: Stream, text: &str) {
+        if stream == Stream::Err {
+            // There is nowhere left to report this stream's failure.
+            io::stderr().write_all(text.as_bytes()).ok();
+        } else if !self.is_closed.get()
+            && let Err(error) = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+        {
+            self.is_closed.set(true);
+            self.has_failed.set(true);
+            self.changed.notify_one();
+            if error.kind() != io::ErrorKind::BrokenPipe {
+                self.write(Stream::Err, &format!("error: cannot write to standard output: {error}\n"));
+            }
+        }
+    }
+}

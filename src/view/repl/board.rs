@@ -1,0 +1,80 @@
+//! What the engine's thread and the line editor's thread share.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use crate::command::Completion;
+
+/// From the editor to the engine.
+pub enum Request {
+    /// `question` was on screen before the line was begun.
+    Line { text: String, question: Option<u64> },
+    Complete(String, std::sync::mpsc::Sender<Completion>),
+    Interrupt,
+    /// The editor has left the terminal, as it was told to.
+    Parked,
+    Quit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Order {
+    /// The last line is being carried out, and may change the prompt.
+    #[default]
+    Wait,
+    Read,
+    /// Something else needs the terminal.
+    Park,
+}
+
+/// A key that the editor's loop carries out, between two lines.
+#[derive(Clone, Copy)]
+pub enum Errand {
+    Suspend,
+    Compose,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub order: Order,
+    pub prompt: String,
+    /// Lines that wait to be painted, once.
+    pub finished: String,
+    pub live: Vec<String>,
+    /// Completions or a tip, until the next key.
+    pub menu: Vec<String>,
+    pub question: Option<u64>,
+    pub macros: Vec<String>,
+    pub is_busy: bool,
+    pub is_dirty: bool,
+    pub is_recall_stale: bool,
+    /// The prompt of the line being read, if one is.
+    pub reading: Option<String>,
+    /// The input fills the screen, so painting has to wait.
+    pub is_tall: bool,
+    /// Reading was broken off by us, not by the user.
+    pub is_breaking: bool,
+    pub errand: Option<Errand>,
+    pub was_cleared: bool,
+    pub began_with_paste: bool,
+}
+
+#[derive(Default)]
+pub struct Board {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Board {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    pub fn wait_until(&self, is_ready: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+        self.changed.wait_while(self.lock(), |state| !is_ready(state)).unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,92 @@
+//! Paints replies and the status row as part of the prompt. rustyline asks for the prompt at each
+//! repaint, so one thread writes everything, and nothing can land in the middle of the input.
+
+use std::io;
+
+use unicode_width::UnicodeWidthChar;
+
+use super::board::State;
+use crate::view::live::{self, Live};
+
+pub const TAB_STOP: usize = 8;
+
+#[derive(Default)]
+pub struct Painter {
+    live: Live,
+    /// Rows of a finished input that lie between the live rows and the cursor.
+    gap: usize,
+    width: usize,
+    pub line: String,
+    pub cursor: usize,
+    pub hint: String,
+    question_shown: Option<u64>,
+    /// The question that was on screen when the line was begun.
+    pub question_seen: Option<u64>,
+}
+
+/// The row, from 0, on which rustyline takes these texts to end.
+fn last_row(texts: &[&str], width: usize) -> usize {
+    let (mut row, mut column) = (0, 0);
+    for c in texts.iter().flat_map(|text| text.chars()) {
+        let columns = if c == '\t' { TAB_STOP - column % TAB_STOP } else { c.width().unwrap_or(0) };
+        (row, column) = match c {
+            '\n' => (row + 1, 0),
+            _ if column + columns > width => (row + 1, columns),
+            _ => (row, column + columns),
+        };
+    }
+    row + usize::from(column == width)
+}
+
+impl Painter {
+    pub fn follow(&mut self, line: &str, cursor: usize) {
+        if self.line.is_empty() {
+            self.question_seen = self.question_shown;
+        }
+        line.clone_into(&mut self.line);
+        self.cursor = cursor;
+    }
+
+    /// All that goes before `prompt`.
+    pub fn frame(&mut self, prompt: &str, state: &mut State) -> String {
+        let (width, height) = live::size(io::stdout());
+        let mut gap = std::mem::take(&mut self.gap) as isize;
+        if state.reading.is_some() && width != self.width {
+            // rustyline has gone up by the rows that the input had before the terminal folded it anew.
+            let before_cursor = [prompt, &self.line[..self.cursor]];
+            gap += last_row(&before_cursor, width) as isize - last_row(&before_cursor, self.width) as isize;
+        }
+        let room = height.saturating_sub(last_row(&[prompt, &self.line, &self.hint], width) + 1);
+        let mut out = self.flush(width, gap, state);
+        let rows = [&state.live[..], &state.menu].concat();
+        self.live.draw(&rows[rows.len().saturating_sub(room)..], width, &mut out);
+        (self.width, self.question_shown, state.is_tall) = (width, state.question, room == 0);
+        out
+    }
+
+    fn flush(&mut self, width: usize, gap: isize, state: &mut State) -> String {
+        let mut out = String::new();
+        if std::mem::take(&mut state.was_cleared) {
+            self.live = Live::default();
+        }
+        self.live.erase(width, gap, &mut out);
+        state.is_dirty = false;
+        out + &std::mem::take(&mut state.finished)
+    }
+
+    /// Notes that reading has ended. The input is erased with the next frame, and shown again when it is really sent.
+    pub fn leave(&mut self, prompt: &str, line: &str) {
+        let (width, height) = live::size(io::stdout());
+        self.gap = last_row(&[prompt, line, &self.hint], width) + 1;
+        if self.gap >= height {
+            // Its top is in the scrollback, out of reach.
+            (self.live, self.gap) = (Live::default(), 0);
+        }
+    }
+
+    /// Leaves only finished lines on the screen.
+    pub fn clear(&mut self, state: &mut State) -> String {
+        let gap = std::mem::take(&mut self.gap) as isize;
+        self.flush(live::size(io::stdout()).0, gap, state)
+    }
+}
