@@ -45,7 +45,15 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { connect_seconds: 15, silence_seconds: 180, retries: 3, steps: 40, tool_seconds: 120, mcp_start_seconds: 20, local_cache_mb: 2048 }
+        Self {
+            connect_seconds: 15,
+            silence_seconds: 180,
+            retries: 3,
+            steps: 40,
+            tool_seconds: 120,
+            mcp_start_seconds: 20,
+            local_cache_mb: 2048,
+        }
     }
 }
 
@@ -146,8 +154,9 @@ impl Config {
 
     pub fn parse(text: &str) -> Result<Self> {
         // The parser's own message quotes the line, which might hold a key.
-        let config: Self = toml::from_str(text)
-            .map_err(|error| anyhow!("line {}: {}", files::line_at(text, error.span().map_or(0, |span| span.start)), error.message()))?;
+        let config: Self = toml::from_str(text).map_err(|error| {
+            anyhow!("line {}: {}", files::line_at(text, error.span().map_or(0, |span| span.start)), error.message())
+        })?;
         config.validate()?;
         Ok(config)
     }
@@ -157,21 +166,36 @@ impl Config {
             crate::tool::toolset(name).context("toolsets")?;
         }
         for name in self.macros.keys() {
-            ensure!(!crate::command::is_built_in(name), "[macros] {name}: /{name} is a built-in command; choose another name");
+            ensure!(
+                !crate::command::is_built_in(name),
+                "[macros] {name}: /{name} is a built-in command; choose another name"
+            );
         }
         for (name, provider) in &self.providers {
             crate::provider::check_provider(name, provider).with_context(|| format!("[providers.{name}]"))?;
         }
         for (name, model) in &self.models {
-            ensure!(model.id.as_ref().unwrap_or(name).contains(':') || model.id.as_deref() == Some("local"), "[models.{name}] needs id = \"PROVIDER:NAME\"");
-            ensure!(model.context != Some(0) && model.max_output != Some(0), "[models.{name}]: context and max_output must be above 0");
-            ensure!(model.temperature.is_none_or(|value| (0.0..=2.0).contains(&value)), "[models.{name}]: temperature must be from 0 to 2");
+            ensure!(
+                model.id.as_ref().unwrap_or(name).contains(':') || model.id.as_deref() == Some("local"),
+                "[models.{name}] needs id = \"PROVIDER:NAME\""
+            );
+            ensure!(
+                model.context != Some(0) && model.max_output != Some(0),
+                "[models.{name}]: context and max_output must be above 0"
+            );
+            ensure!(
+                model.temperature.is_none_or(|value| (0.0..=2.0).contains(&value)),
+                "[models.{name}]: temperature must be from 0 to 2"
+            );
         }
         for (name, server) in &self.mcp {
             ensure!(server.command.is_some() != server.url.is_some(), "[mcp.{name}] needs either command or url");
         }
         let Limits { connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds, .. } = self.limits;
-        ensure!(![connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0), "[limits]: times and steps must be above 0");
+        ensure!(
+            ![connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0),
+            "[limits]: times and steps must be above 0"
+        );
         crate::tool::Rules::new(&self.permissions, &[]).map(drop)
     }
 

@@ -43,7 +43,9 @@ pub fn context(gauge: Gauge, limit: Option<u64>) -> String {
     let about = if gauge.is_estimate && gauge.shown > 0 { "~" } else { "" };
     let used = compact(gauge.shown);
     match limit {
-        Some(limit) => format!("context {about}{used}/{} ({:.0}%)", compact(limit), gauge.shown as f64 * 100.0 / limit as f64),
+        Some(limit) => {
+            format!("context {about}{used}/{} ({:.0}%)", compact(limit), gauge.shown as f64 * 100.0 / limit as f64)
+        }
         None => format!("context {about}{used}"),
     }
 }
@@ -68,7 +70,8 @@ pub fn unknown(kind: &str, typed: &str, choices: impl IntoIterator<Item = impl A
     if choices.is_empty() {
         return format!("unknown {kind} `{typed}`: there are none here");
     }
-    let likeness = |choice: &&String| (strsim::jaro_winkler(&typed.to_lowercase(), &choice.to_lowercase()) * 1000.0) as u32;
+    let likeness =
+        |choice: &&String| (strsim::jaro_winkler(&typed.to_lowercase(), &choice.to_lowercase()) * 1000.0) as u32;
     let nearest = choices.iter().rev().max_by_key(likeness).filter(|choice| likeness(choice) > 700);
     let guess = nearest.map_or(".".into(), |choice| format!("; did you mean `{choice}`?"));
     format!("unknown {kind} `{typed}`{guess} Choices: {}", choices.join(", "))
@@ -77,7 +80,8 @@ pub fn unknown(kind: &str, typed: &str, choices: impl IntoIterator<Item = impl A
 /// Lines up cells in columns, two spaces apart.
 pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let mut text = String::new();
     for row in &rows {
         let start = text.len();

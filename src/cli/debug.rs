@@ -21,12 +21,19 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
     match command {
         Debug::Prompt { session, step, show_sensitive } => {
             let library = Library::new(paths, !options.no_save);
-            let id = session.or(named).map_or_else(|| library.last_used().context("this project has no stored session"), |wanted| library.find(&wanted, false))?;
+            let id = session.or(named).map_or_else(
+                || library.last_used().context("this project has no stored session"),
+                |wanted| library.find(&wanted, false),
+            )?;
             prompt(paths, &id, step, show_sensitive)
         }
         Debug::Permissions => {
             let config = config()?;
-            print(&engine::permissions(&Rules::new(&config.permissions, &options.allow)?, &config, &Workspace::new(paths, None)))
+            print(&engine::permissions(
+                &Rules::new(&config.permissions, &options.allow)?,
+                &config,
+                &Workspace::new(paths, None),
+            ))
         }
         Debug::Config => print(&settings(&config()?, paths, options)?),
     }
@@ -36,13 +43,22 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
     let session = journal::read(&paths.journal(id))?;
     let steps = session.requests.len();
     let step = step.unwrap_or(steps);
-    let (setup, request) = session.requests.get(step.wrapping_sub(1)).with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
+    let (setup, request) = session
+        .requests
+        .get(step.wrapping_sub(1))
+        .with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
     let build = |setup: &Setup| engine::said(&session, request, |history| api::body(setup, history).bytes);
-    let mut body = build(setup);
-    ensure!(files::digest(&body) == request.digest, "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time");
-    let mut text = String::from_utf8(std::mem::take(&mut body))?;
+    let body = build(setup);
+    ensure!(
+        files::digest(&body) == request.digest,
+        "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time"
+    );
+    let mut text = String::from_utf8(body.into())?;
     if let Some(system) = setup.system.as_ref().filter(|_| !show_sensitive) {
-        let hidden = format!("[{} of instructions hidden; --show-sensitive shows them]", words::count(system.chars().count(), "character"));
+        let hidden = format!(
+            "[{} of instructions hidden; --show-sensitive shows them]",
+            words::count(system.chars().count(), "character")
+        );
         let mut value = serde_json::from_str(&text)?;
         hide(&mut value, system, &hidden);
         text = value.to_string();
@@ -62,13 +78,35 @@ fn hide(value: &mut Value, secret: &str, stand_in: &str) {
 
 fn settings(config: &Config, paths: &Paths, options: &Options) -> Result<String> {
     let (model, key) = provider::default_model(options.model.as_deref(), config)?;
-    let choosers = [(options.model.is_some(), "-m"), (variable("DIGRESS_MODEL").is_some(), "DIGRESS_MODEL"), (config.model.is_some(), "config.toml")];
-    let chooser = choosers.iter().find(|(is_set, _)| *is_set).map(|(_, name)| (*name).into()).or(key).unwrap_or_else(|| "default".into());
+    let choosers = [
+        (options.model.is_some(), "-m"),
+        (variable("DIGRESS_MODEL").is_some(), "DIGRESS_MODEL"),
+        (config.model.is_some(), "config.toml"),
+    ];
+    let chooser = choosers
+        .iter()
+        .find(|(is_set, _)| *is_set)
+        .map(|(_, name)| (*name).into())
+        .or(key)
+        .unwrap_or_else(|| "default".into());
     let home = if variable("DIGRESS_HOME").is_some() { "DIGRESS_HOME" } else { "default" };
-    let places = [("config", paths.config_file(), home), ("sessions", paths.sessions(), home), ("cache", paths.cache.clone(), home), ("project", paths.project.clone(), "the current folder")];
-    let mut rows: Vec<_> = places.into_iter().map(|(name, path, source)| [name.into(), source.into(), path.display().to_string()]).collect();
+    let places = [
+        ("config", paths.config_file(), home),
+        ("sessions", paths.sessions(), home),
+        ("cache", paths.cache.clone(), home),
+        ("project", paths.project.clone(), "the current folder"),
+    ];
+    let mut rows: Vec<_> = places
+        .into_iter()
+        .map(|(name, path, source)| [name.into(), source.into(), path.display().to_string()])
+        .collect();
     rows.push(["model".into(), chooser, model.to_string()]);
-    flatten("", &serde_json::to_value(Config { model: None, ..config.clone() })?, &serde_json::to_value(Config::default())?, &mut rows);
+    flatten(
+        "",
+        &serde_json::to_value(Config { model: None, ..config.clone() })?,
+        &serde_json::to_value(Config::default())?,
+        &mut rows,
+    );
     for name in provider::provider_names(config) {
         let endpoint = Endpoint::new(name, config)?;
         let source = if config.providers.contains_key(name) { "config.toml" } else { "built in" };
@@ -80,10 +118,18 @@ fn settings(config: &Config, paths: &Paths, options: &Options) -> Result<String>
 /// One row for each value. Whatever could hold a key is hidden.
 fn flatten(name: &str, value: &Value, default: &Value, rows: &mut Vec<[String; 3]>) {
     let shown = match value {
-        Value::Object(fields) => return fields.iter().for_each(|(key, field)| flatten(format!("{name}.{key}").trim_start_matches('.'), field, &default[key], rows)),
+        Value::Object(fields) => {
+            return fields.iter().for_each(|(key, field)| {
+                flatten(format!("{name}.{key}").trim_start_matches('.'), field, &default[key], rows)
+            });
+        }
         Value::Null => return,
         Value::Array(items) if items.is_empty() => return,
-        _ if name.ends_with(".api_key_command") || name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args")) => "(hidden)".into(),
+        _ if name.ends_with(".api_key_command")
+            || name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args")) =>
+        {
+            "(hidden)".into()
+        }
         Value::String(address) if name.ends_with("url") => provider::public_address(address),
         _ => one_line(&value.to_string(), 100),
     };

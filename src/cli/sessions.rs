@@ -24,7 +24,11 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
         Sessions::Search { text, listing: wanted } => {
             let mut hits = library.search(&text.join(" "), wanted.all)?;
             hits.retain(|hit| wanted.no_roots || !hit.entry.is_child);
-            let rows = || render::json(&hits.iter().map(|hit| Row::new(&hit.entry, Some(&hit.snippet), paths)).collect::<Vec<_>>());
+            let rows = || {
+                render::json(
+                    &hits.iter().map(|hit| Row::new(&hit.entry, Some(&hit.snippet), paths)).collect::<Vec<_>>(),
+                )
+            };
             print(&if wanted.json { rows() } else { listing::hits(&hits, wanted.all) })
         }
         Sessions::Export { session, path, format, digressions, force } => {
@@ -32,7 +36,10 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             if path.as_deref() == Some("-") {
                 return print(export::content(&session, format.unwrap_or(Format::Md), digressions)?.trim_end());
             }
-            print(&format!("Exported to {}.", export::write(&session, path.as_deref(), format, digressions, force, paths)?.display()))
+            print(&format!(
+                "Exported to {}.",
+                export::write(&session, path.as_deref(), format, digressions, force, paths)?.display()
+            ))
         }
         Sessions::Delete { session, yes } => {
             let id = library.find(&session, true)?;

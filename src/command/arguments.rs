@@ -87,7 +87,9 @@ impl Argument {
             (Kind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
             (Kind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
             (Kind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
-            (Kind::Number, _) if value.parse::<usize>().is_err() => Err(format!("{} must be a whole number, not `{value}`", self.name)),
+            (Kind::Number, _) if value.parse::<usize>().is_err() => {
+                Err(format!("{} must be a whole number, not `{value}`", self.name))
+            }
             (kind, "") if kind != Kind::Word || !self.is_keyed() => Err(format!("{} is empty", self.name)),
             _ => Ok(value),
         }

@@ -23,7 +23,12 @@ const RETAIN: &str = "
 
 pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Result<String> {
     let Some(topic) = topic.map(|topic| topic.trim_start_matches('/').to_lowercase()) else {
-        let group = |(title, rows): &(&str, &[Row])| format!("{title}\n{}\n\n", words::columns(rows.iter().map(|row| [format!("  /{}", row.name), row.help.into()])));
+        let group = |(title, rows): &(&str, &[Row])| {
+            format!(
+                "{title}\n{}\n\n",
+                words::columns(rows.iter().map(|row| [format!("  /{}", row.name), row.help.into()]))
+            )
+        };
         let own = macros.keys().map(|name| format!(" /{name}")).collect::<String>();
         let own = if own.is_empty() { own } else { format!("Macros\n {own}\n\n") };
         return Ok(GROUPS.iter().map(group).collect::<String>() + &own + KEYS);
@@ -32,8 +37,15 @@ pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Resu
         return Ok(format!("/{name} runs:\n  {}", lines.join("\n  ")));
     }
     let name = table::find(&topic).map_or(topic.as_str(), |row| row.name);
-    let is_meant = |row: &&Row| row.name == name || row.name.split_once(' ').is_some_and(|(family, own)| family == name || own == name && table::find(name).is_none());
-    let explain = |row: &Row| format!("{}\n  {}.{}", row.usage(), row.help, if row.name == "session pop" { RETAIN } else { "" });
+    let is_meant = |row: &&Row| {
+        row.name == name
+            || row
+                .name
+                .split_once(' ')
+                .is_some_and(|(family, own)| family == name || own == name && table::find(name).is_none())
+    };
+    let explain =
+        |row: &Row| format!("{}\n  {}.{}", row.usage(), row.help, if row.name == "session pop" { RETAIN } else { "" });
     let found: Vec<_> = table::rows().filter(is_meant).map(explain).collect();
     ensure!(!found.is_empty(), words::unknown("command", &topic, table::first_words()));
     Ok(found.join("\n"))
@@ -42,8 +54,14 @@ pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Resu
 /// The tables of the reference page.
 pub fn reference() -> String {
     let line = |row: &Row| {
-        let short = SHORT_FORMS.iter().find(|(_, full)| *full == row.name).map(|(short, _)| format!(" Also `/{short}`."));
+        let short =
+            SHORT_FORMS.iter().find(|(_, full)| *full == row.name).map(|(short, _)| format!(" Also `/{short}`."));
         format!("|`{}`|{}.{}|\n", row.usage().replace('|', "\\|"), row.help, short.unwrap_or_default())
     };
-    GROUPS.iter().map(|(title, rows)| format!("\n## {title}\n\n|Command|Does|\n|-|-|\n{}", rows.iter().map(line).collect::<String>())).collect()
+    GROUPS
+        .iter()
+        .map(|(title, rows)| {
+            format!("\n## {title}\n\n|Command|Does|\n|-|-|\n{}", rows.iter().map(line).collect::<String>())
+        })
+        .collect()
 }

@@ -22,7 +22,8 @@ fn single_quoted(input: &str) -> IResult<&str, &str> {
 }
 
 fn double_quoted(input: &str) -> IResult<&str, String> {
-    let piece = alt((escape.map(|escape| if escape == "\\n" { "\n" } else { escape }), take_till1(|c| c == '"' || c == '\\')));
+    let piece =
+        alt((escape.map(|escape| if escape == "\\n" { "\n" } else { escape }), take_till1(|c| c == '"' || c == '\\')));
     delimited(char('"'), many0(piece), char('"')).map(|pieces| format!("\"{}\"", pieces.concat())).parse(input)
 }
 

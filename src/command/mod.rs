@@ -53,12 +53,35 @@ pub enum Desk {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stack {
     Show,
-    Push { keep_tools: bool, keep_prompts: bool, keep_history: bool, system_prompt: Option<String>, model: Option<String> },
-    Pop { retain: Retain, replace: bool },
-    Transform { prefix: String, response: String, replace: bool },
-    Reset { system_prompt: Option<String> },
-    Save { path: String, stack: bool, force: bool },
-    Load { path: String, tail: usize, options: import::Options },
+    Push {
+        keep_tools: bool,
+        keep_prompts: bool,
+        keep_history: bool,
+        system_prompt: Option<String>,
+        model: Option<String>,
+    },
+    Pop {
+        retain: Retain,
+        replace: bool,
+    },
+    Transform {
+        prefix: String,
+        response: String,
+        replace: bool,
+    },
+    Reset {
+        system_prompt: Option<String>,
+    },
+    Save {
+        path: String,
+        stack: bool,
+        force: bool,
+    },
+    Load {
+        path: String,
+        tail: usize,
+        options: import::Options,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

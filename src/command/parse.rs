@@ -47,20 +47,40 @@ pub(super) fn row<'a>(text: &'a str, macros: &[&str]) -> Result<(&'static Row, &
     match (table::find(&format!("{first} {}", if second.is_empty() { "ls" } else { second })), table::find(first)) {
         (Some(row), _) => Ok((row, after)),
         (_, Some(row)) if choices.is_empty() || rest.is_empty() => Ok((row, rest)),
-        _ if !choices.is_empty() => Err((rest, words::unknown(&format!("/{} command", first.to_lowercase()), second, choices))),
-        _ if table::find(&format!("session {first}")).is_some() => {
-            Err((text, format!("unknown command `/{first}`; did you mean `/session {}`? /help lists the choices", first.to_lowercase())))
+        _ if !choices.is_empty() => {
+            Err((rest, words::unknown(&format!("/{} command", first.to_lowercase()), second, choices)))
         }
-        _ => Err((text, words::unknown("command", &format!("/{first}"), table::first_words().iter().chain(macros).map(|name| format!("/{name}"))))),
+        _ if table::find(&format!("session {first}")).is_some() => Err((
+            text,
+            format!(
+                "unknown command `/{first}`; did you mean `/session {}`? /help lists the choices",
+                first.to_lowercase()
+            ),
+        )),
+        _ => Err((
+            text,
+            words::unknown(
+                "command",
+                &format!("/{first}"),
+                table::first_words().iter().chain(macros).map(|name| format!("/{name}")),
+            ),
+        )),
     }
 }
 
 fn arguments<'a>(row: &Row, mut rest: &'a str) -> Result<Command, Fault<'a>> {
     let mut values = Values::default();
     while !rest.is_empty() {
-        let next = row.arguments.iter().find(|argument| !argument.is_keyed() && (argument.form == Form::Words || !values.has(argument.name)));
-        let lacks_key = row.arguments.iter().any(|argument| argument.is_keyed() && argument.is_required && !values.has(argument.name));
-        let keys: Vec<_> = row.arguments.iter().filter(|argument| argument.is_keyed()).map(|argument| argument.name).collect();
+        let next = row
+            .arguments
+            .iter()
+            .find(|argument| !argument.is_keyed() && (argument.form == Form::Words || !values.has(argument.name)));
+        let lacks_key = row
+            .arguments
+            .iter()
+            .any(|argument| argument.is_keyed() && argument.is_required && !values.has(argument.name));
+        let keys: Vec<_> =
+            row.arguments.iter().filter(|argument| argument.is_keyed()).map(|argument| argument.name).collect();
         let after = match (lex::key(rest).ok(), next) {
             (_, Some(text)) if text.form == Form::Text && !lacks_key => {
                 values.given.push((text.name, vec![rest.into()]));
@@ -78,9 +98,20 @@ fn arguments<'a>(row: &Row, mut rest: &'a str) -> Result<Command, Fault<'a>> {
                 }
                 take(argument, after, &mut values)?
             }
-            (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => take(argument, rest, &mut values)?,
+            (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => {
+                take(argument, rest, &mut values)?
+            }
             (_, Some(text)) if text.form == Form::Text => break,
-            _ => return Err((rest, format!("`{}` is not expected here. Usage: {}", crate::session::one_line(first_word(rest).0, 40), row.usage()))),
+            _ => {
+                return Err((
+                    rest,
+                    format!(
+                        "`{}` is not expected here. Usage: {}",
+                        crate::session::one_line(first_word(rest).0, 40),
+                        row.usage()
+                    ),
+                ));
+            }
         };
         rest = after.trim_start();
     }
@@ -97,7 +128,11 @@ fn take<'a>(argument: &Argument, input: &'a str, values: &mut Values) -> Result<
     } else {
         word(input).map(|(after, word)| (after, vec![word]))?
     };
-    let checked = words.into_iter().map(|word| argument.check(word)).collect::<Result<Vec<_>, _>>().map_err(|cause| (input, cause))?;
+    let checked = words
+        .into_iter()
+        .map(|word| argument.check(word))
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|cause| (input, cause))?;
     if checked.is_empty() {
         return Err((input, format!("{} is empty", argument.name)));
     }

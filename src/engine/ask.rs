@@ -59,13 +59,19 @@ impl Engine {
 
     /// The latest question that a session waits on.
     pub fn open_question(&self, seat: &Seat) -> Option<u64> {
-        self.questions.borrow().iter().rfind(|pending| pending.session == seat.id && !pending.reply.is_closed()).map(|pending| pending.id)
+        self.questions
+            .borrow()
+            .iter()
+            .rfind(|pending| pending.session == seat.id && !pending.reply.is_closed())
+            .map(|pending| pending.id)
     }
 
     pub fn answer(&self, id: u64, answer: Answer) -> Result<()> {
         let mut questions = self.questions.borrow_mut();
         let pending = questions.iter().position(|pending| pending.id == id).map(|index| questions.remove(index));
-        pending.and_then(|pending| pending.reply.send(answer).ok()).with_context(|| format!("question {id} is not open"))
+        pending
+            .and_then(|pending| pending.reply.send(answer).ok())
+            .with_context(|| format!("question {id} is not open"))
     }
 
     /// From now on, and for every open question, there is nobody to ask.

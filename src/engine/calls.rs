@@ -18,16 +18,26 @@ fn is_read_only(call: &Call) -> bool {
 }
 
 impl Job {
-    pub async fn run_calls(&self, lane: &mut Lane, reply: &Message, setup: &Setup, servers: &[Rc<Server>]) -> Result<()> {
+    pub async fn run_calls(
+        &self,
+        lane: &mut Lane,
+        reply: &Message,
+        setup: &Setup,
+        servers: &[Rc<Server>],
+    ) -> Result<()> {
         let (workspace, calls) = (self.engine.workspace(&self.seat), reply.calls().collect::<Vec<_>>());
         for batch in calls.chunk_by(|one, next| is_read_only(one) && is_read_only(next)) {
             let mut admitted = Vec::new();
             for call in batch {
                 self.emit(Kind::Call((*call).clone()));
                 let stopped = |_| Err(Refusal::new(Outcome::Cancelled, "the user interrupted before this call"));
-                admitted.push(self.unless_woken(self.admit(call, setup, servers, &workspace)).await.unwrap_or_else(stopped));
+                admitted.push(
+                    self.unless_woken(self.admit(call, setup, servers, &workspace)).await.unwrap_or_else(stopped),
+                );
             }
-            for result in join_all(batch.iter().zip(admitted).map(|(call, action)| self.settle(call, action, &workspace))).await {
+            for result in
+                join_all(batch.iter().zip(admitted).map(|(call, action)| self.settle(call, action, &workspace))).await
+            {
                 self.append(lane, Arc::new(result.clone().into()))?;
                 self.emit(Kind::Result(result));
             }
@@ -35,10 +45,19 @@ impl Job {
         Ok(())
     }
 
-    async fn admit(&self, call: &Call, setup: &Setup, servers: &[Rc<Server>], workspace: &Workspace) -> Result<Action, Refusal> {
+    async fn admit(
+        &self,
+        call: &Call,
+        setup: &Setup,
+        servers: &[Rc<Server>],
+        workspace: &Workspace,
+    ) -> Result<Action, Refusal> {
         let spec = setup.tools.iter().find(|spec| spec.name == call.name);
-        let spec = spec.ok_or_else(|| Refusal::new(Outcome::Unavailable, format!("no tool called {} is loaded", call.name)))?;
-        let served = servers.iter().find_map(|server| Some((server, &server.tools.iter().find(|(spec, _)| spec.name == call.name)?.1)));
+        let spec =
+            spec.ok_or_else(|| Refusal::new(Outcome::Unavailable, format!("no tool called {} is loaded", call.name)))?;
+        let served = servers
+            .iter()
+            .find_map(|server| Some((server, &server.tools.iter().find(|(spec, _)| spec.name == call.name)?.1)));
         let action = match served {
             Some((server, tool)) => Action::mcp(call, &server.name, tool, &spec.parameters)?,
             None => Action::built_in(call, workspace)?,
@@ -51,10 +70,17 @@ impl Job {
             Verdict::Ask => {}
         }
         let (exhibit, language) = action.exhibit();
-        let for_session = Some(if grant.1.is_some() { "this very call".into() } else { format!("every {} call", call.name) });
-        let question = Question { text: format!("Allow {}?", call.name), exhibit, language, for_session, ..Question::default() };
+        let for_session =
+            Some(if grant.1.is_some() { "this very call".into() } else { format!("every {} call", call.name) });
+        let question =
+            Question { text: format!("Allow {}?", call.name), exhibit, language, for_session, ..Question::default() };
         match self.engine.ask(&self.audience, Some(self.control.turn), question).await {
-            None => return Err(Refusal::new(Outcome::Denied, format!("it needs approval, and there is nobody to ask (--allow {} permits it)", call.name))),
+            None => {
+                return Err(Refusal::new(
+                    Outcome::Denied,
+                    format!("it needs approval, and there is nobody to ask (--allow {} permits it)", call.name),
+                ));
+            }
             Some(Answer::Deny) => return Err(Refusal::new(Outcome::Denied, "the user declined")),
             Some(Answer::Session) => drop(self.audience.grants.borrow_mut().insert(grant)),
             Some(Answer::Once) => {}
@@ -64,10 +90,14 @@ impl Job {
 
     async fn settle(&self, call: &Call, action: Result<Action, Refusal>, workspace: &Workspace) -> ToolResult {
         let (outcome, text) = match action {
-            Err(refusal) => return call.refuse(refusal.outcome, &tool::clip(self.engine.client.redact(refusal.reason))),
+            Err(refusal) => {
+                return call.refuse(refusal.outcome, &tool::clip(self.engine.client.redact(refusal.reason)));
+            }
             Ok(action) => match self.perform(action, workspace).await.map_err(Refusal::from) {
                 Ok(ended) => ended,
-                Err(Refusal { outcome: outcome @ (Outcome::Error | Outcome::Cancelled), reason }) => (outcome, format!("{}: {reason}", outcome.name())),
+                Err(Refusal { outcome: outcome @ (Outcome::Error | Outcome::Cancelled), reason }) => {
+                    (outcome, format!("{}: {reason}", outcome.name()))
+                }
                 Err(refusal) => return call.refuse(refusal.outcome, &refusal.reason),
             },
         };
@@ -84,20 +114,39 @@ impl Job {
         let text = match action {
             Action::Read(read) => {
                 let (workspace, rules) = (workspace.clone(), engine.rules.clone());
-                self.unless_cancelled(async { tokio::task::spawn_blocking(move || read.run(&workspace, &rules)).await? }).await?
+                self.unless_cancelled(async {
+                    tokio::task::spawn_blocking(move || read.run(&workspace, &rules)).await?
+                })
+                .await?
             }
             Action::Write(writes) => {
                 workspace.check(&writes)?;
                 // The earlier text is journalled for /undo, and a key must not go with it.
                 let holds_key = |text: &String| engine.client.redact(text.clone()) != *text;
-                let (kept, secret): (Vec<_>, Vec<_>) = writes.iter().cloned().partition(|write| !write.before.iter().chain(&write.after).any(holds_key));
-                secret.iter().for_each(|write| self.notice(format!("{} holds a provider's key, so /undo keeps no copy of it.", write.path)));
+                let (kept, secret): (Vec<_>, Vec<_>) =
+                    writes.iter().cloned().partition(|write| !write.before.iter().chain(&write.after).any(holds_key));
+                secret.iter().for_each(|write| {
+                    self.notice(format!("{} holds a provider's key, so /undo keeps no copy of it.", write.path))
+                });
                 engine.commit(&self.audience, None, kept.into_iter().map(Change::Wrote).collect())?;
                 workspace.write(&writes)?;
                 let verb = |after: &Option<String>| if after.is_some() { "Wrote" } else { "Deleted" };
-                writes.iter().map(|write| format!("{} {}", verb(&write.after), write.path)).collect::<Vec<_>>().join("\n")
+                writes
+                    .iter()
+                    .map(|write| format!("{} {}", verb(&write.after), write.path))
+                    .collect::<Vec<_>>()
+                    .join("\n")
             }
-            Action::Shell(line) => return self.unless_cancelled(tool::shell::run(&line, workspace, &engine.paths.project.join(".git"), &engine.config)).await,
+            Action::Shell(line) => {
+                return self
+                    .unless_cancelled(tool::shell::run(
+                        &line,
+                        workspace,
+                        &engine.paths.project.join(".git"),
+                        &engine.config,
+                    ))
+                    .await;
+            }
             Action::Plan(plan) => {
                 self.notice(plan_text(&plan));
                 self.seat.note(None, vec![Change::Plan(plan)]);
@@ -105,7 +154,9 @@ impl Job {
             }
             Action::Delegate(task) => return Box::pin(self.delegate(&task)).await,
             Action::Mcp { server, tool, arguments } => {
-                return self.unless_cancelled(async { engine.servers.connect(&server).await?.call(&tool, arguments).await }).await;
+                return self
+                    .unless_cancelled(async { engine.servers.connect(&server).await?.call(&tool, arguments).await })
+                    .await;
             }
         };
         Ok((Outcome::Ok, text))
@@ -113,12 +164,15 @@ impl Job {
 
     /// The child has its parent's settings and approvals, but cannot delegate in turn.
     async fn delegate(&self, task: &str) -> Result<(Outcome, String)> {
-        let (mut settings, worktree) = self.seat.read(|session| (session.settings().clone(), session.header.worktree.clone()));
+        let (mut settings, worktree) =
+            self.seat.read(|session| (session.settings().clone(), session.header.worktree.clone()));
         settings.tools.toolsets.remove("delegate");
         settings.plan.clear();
         let header = self.engine.header(&format!("{}-task", self.seat.name()), settings.model.clone());
-        let seat = self.engine.create(Header { parent: Some(self.seat.id.to_string()), worktree, ..header }, Some(settings));
-        let child = Job { seat, control: Control::new(self.control.turn, self.control.cancel.child_token()), ..self.clone() };
+        let seat =
+            self.engine.create(Header { parent: Some(self.seat.id.to_string()), worktree, ..header }, Some(settings));
+        let child =
+            Job { seat, control: Control::new(self.control.turn, self.control.cancel.child_token()), ..self.clone() };
         child.commit(child.seat.read(|session| session.prompt(task)))?;
         let finished = child.converse().await;
         let mut usage = self.control.usage.get();

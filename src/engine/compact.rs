@@ -8,7 +8,10 @@ use super::job::{Control, Interrupted, Job};
 use super::turn::Lane;
 use super::{Finished, Kind};
 use crate::provider::{self, Failure};
-use crate::session::{Change, Compaction, Keep, Labels, Node, Part, Request, Session, Setup, Stop, Text, estimate_bytes, estimate_tokens, one_line};
+use crate::session::{
+    Change, Compaction, Keep, Labels, Node, Part, Request, Session, Setup, Stop, Text, estimate_bytes, estimate_tokens,
+    one_line,
+};
 use crate::words;
 
 /// Sizes pieces for a model whose window is unknown. An overflow halves them.
@@ -33,26 +36,45 @@ fn earlier_size(compaction: &Compaction) -> u64 {
 impl Job {
     /// Compacts if the window is nearly full, or if the provider has complained that it is.
     pub async fn make_room(&self, lane: &mut Lane, setup: &Setup, complaint: Option<&Failure>) -> Result<()> {
-        let (window, overhead, id) = (self.engine.client.window(&lane.model), setup.overhead(), lane.model.name.id.clone());
+        let (window, overhead, id) =
+            (self.engine.client.window(&lane.model), setup.overhead(), lane.model.name.id.clone());
         let next = |lane: &Lane| self.seat.read(|session| session.gauge(lane.head, &id, overhead).next);
         if complaint.is_none() && window.is_none_or(|window| next(lane) <= window / 5 * 4) {
             return Ok(());
         }
         let said = complaint.map_or(String::new(), |failure| format!(" ({failure})"));
         if let Some(window) = window.filter(|window| overhead >= *window) {
-            bail!("the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of {id} holds {window}{said}. Shorten them, or choose a larger model");
+            bail!(
+                "the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of {id} holds {window}{said}. Shorten them, or choose a larger model"
+            );
         }
         let room = window.unwrap_or(u64::MAX).min(next(lane)).saturating_sub(overhead);
         let keep = self.seat.read(|session| {
-            let gain = |compaction: &Compaction| size(&compaction.summarised) + earlier_size(compaction).saturating_sub(room / 4);
-            let is_worthwhile = |compaction: &Compaction| gain(compaction) > if complaint.is_some() { 0 } else { room / 10 };
-            let suits = |keep, share: u64| session.compaction(lane.head, keep).filter(|cut| is_worthwhile(cut) && size(&cut.kept) <= share).map(|_| keep);
+            let gain = |compaction: &Compaction| {
+                size(&compaction.summarised) + earlier_size(compaction).saturating_sub(room / 4)
+            };
+            let is_worthwhile =
+                |compaction: &Compaction| gain(compaction) > if complaint.is_some() { 0 } else { room / 10 };
+            let suits = |keep, share: u64| {
+                session
+                    .compaction(lane.head, keep)
+                    .filter(|cut| is_worthwhile(cut) && size(&cut.kept) <= share)
+                    .map(|_| keep)
+            };
             let fits = window.map_or(u64::MAX, |window| window - overhead);
-            let choices = [(Keep::Exchanges(2), room / 3), (Keep::Exchanges(1), room / 2), (Keep::LastStep, fits), (Keep::Exchanges(1), fits)];
+            let choices = [
+                (Keep::Exchanges(2), room / 3),
+                (Keep::Exchanges(1), room / 2),
+                (Keep::LastStep, fits),
+                (Keep::Exchanges(1), fits),
+            ];
             choices.into_iter().find_map(|(keep, share)| suits(keep, share))
         });
         if let Some(keep) = keep {
-            self.notice(format!("The context of {id} is {}; compacting.", if complaint.is_some() { "full" } else { "nearly full" }));
+            self.notice(format!(
+                "The context of {id} is {}; compacting.",
+                if complaint.is_some() { "full" } else { "nearly full" }
+            ));
             let mut changes = self.compact(lane, keep, None).await?;
             changes.extend(lane.is_main.then_some(Change::Head(lane.head)));
             self.commit(changes)?;
@@ -73,17 +95,29 @@ impl Job {
         let nothing = || anyhow::anyhow!("there is nothing to compact: the latest exchange always stays as it is");
         let (mut parts, source, count) = self.seat.read(|session| {
             let cut = session.compaction(head, keep).ok_or_else(nothing)?;
-            let (earlier, said) = (cut.earlier.iter().map(|text| Part::Text((*text).clone())).collect::<Vec<_>>(), transcript(&cut.summarised));
+            let (earlier, said) = (
+                cut.earlier.iter().map(|text| Part::Text((*text).clone())).collect::<Vec<_>>(),
+                transcript(&cut.summarised),
+            );
             if earlier_size(&cut) < window / 4 && !said.is_empty() {
                 return anyhow::Ok((earlier, said, cut.summarised.len()));
             }
-            Ok((Vec::new(), cut.earlier.iter().map(|text| format!("summary: {}\n\n", text.get())).collect::<String>() + &said, cut.summarised.len()))
+            Ok((
+                Vec::new(),
+                cut.earlier.iter().map(|text| format!("summary: {}\n\n", text.get())).collect::<String>() + &said,
+                cut.summarised.len(),
+            ))
         })?;
         let summary = self.summarise(lane, &source, focus).await?;
         parts.push(Part::text(&summary));
         let changes;
-        (changes, lane.head) = self.seat.read(|session| session.compaction(head, keep).map(|cut| session.compact(&cut, parts)).ok_or_else(nothing))?;
-        self.notice(format!("Compacted {} into this summary; the journal keeps them all:\n{summary}", words::count(count, "message")));
+        (changes, lane.head) = self.seat.read(|session| {
+            session.compaction(head, keep).map(|cut| session.compact(&cut, parts)).ok_or_else(nothing)
+        })?;
+        self.notice(format!(
+            "Compacted {} into this summary; the journal keeps them all:\n{summary}",
+            words::count(count, "message")
+        ));
         Ok(changes)
     }
 
@@ -103,7 +137,14 @@ impl Job {
                 (window / 20).min(1000)
             );
             match self.complete(lane, &prompt, (window <= SMALL_WINDOW).then_some(window / 8)).await {
-                Err(error) if text.len() > SMALLEST_PIECE && error.downcast_ref::<Failure>().is_some_and(|failure| matches!(failure.kind, provider::Kind::Overflow(_))) => piece = text.len() / 2,
+                Err(error)
+                    if text.len() > SMALLEST_PIECE
+                        && error
+                            .downcast_ref::<Failure>()
+                            .is_some_and(|failure| matches!(failure.kind, provider::Kind::Overflow(_))) =>
+                {
+                    piece = text.len() / 2
+                }
                 Err(error) => return Err(error.context("the summary failed, so nothing changed")),
                 Ok(written) => (summary, rest) = (written, after),
             }
@@ -117,21 +158,27 @@ impl Job {
         let most = most.filter(|_| !plain.abilities.reasons);
         let setup = Arc::new(Setup { max_output: most.or(plain.max_output), ..plain });
         let was_quiet = std::mem::replace(&mut lane.is_quiet, true);
-        let answer = self.request(lane, &setup, Request { prompt: Some(Text::new(prompt)), ..Request::default() }).await;
+        let answer =
+            self.request(lane, &setup, Request { prompt: Some(Text::new(prompt)), ..Request::default() }).await;
         lane.is_quiet = was_quiet;
         let (reply, failure) = answer?;
         self.seat.flush(false)?;
         match (failure, reply.reply.as_ref().map_or(Stop::End, |reply| reply.stop)) {
             (Some(failure), _) => Err(failure.into()),
             (_, Stop::Interrupted) => Err(Interrupted.into()),
-            (_, stop) if reply.has_text() && (stop == Stop::End || stop == Stop::Length && most.is_some()) => Ok(reply.text().trim().into()),
+            (_, stop) if reply.has_text() && (stop == Stop::End || stop == Stop::Length && most.is_some()) => {
+                Ok(reply.text().trim().into())
+            }
             (_, stop) => bail!("the model's answer was {}", stop.shortfall().unwrap_or("empty")),
         }
     }
 
     pub async fn write_title(&self) -> Result<String> {
         let said = self.seat.read(|session| transcript(&session.path().into_iter().take(8).collect::<Vec<_>>()));
-        let prompt = format!("{}\n\nWrite a title of at most six words for this conversation. Answer with the title alone.", &said[..said.floor_char_boundary(TITLE_SOURCE_BYTES)]);
+        let prompt = format!(
+            "{}\n\nWrite a title of at most six words for this conversation. Answer with the title alone.",
+            &said[..said.floor_char_boundary(TITLE_SOURCE_BYTES)]
+        );
         let mut lane = Lane::new(self.own_model().await?, None);
         let most = self.engine.client.window(&lane.model).is_some_and(|window| window <= SMALL_WINDOW).then_some(24);
         let written = self.complete(&mut lane, &prompt, most).await?;
@@ -141,14 +188,20 @@ impl Job {
     /// With `auto_title`, has a first exchange titled, without keeping its session busy.
     pub fn name_if_asked(&self, finished: &Finished) {
         let is_untitled = |session: &Session| session.view.labels.title.is_none();
-        if !self.engine.config.auto_title || self.is_delegated() || finished.stop != Stop::End || !self.seat.read(|session| is_untitled(session) && session.exchanges() == 1) {
+        if !self.engine.config.auto_title
+            || self.is_delegated()
+            || finished.stop != Stop::End
+            || !self.seat.read(|session| is_untitled(session) && session.exchanges() == 1)
+        {
             return;
         }
         let errand = Job { control: Control::new(self.control.turn, Default::default()), ..self.clone() };
         self.engine.errands.update(|count| count + 1);
         tokio::task::spawn_local(async move {
             let titled = errand.write_title().await.and_then(|title| {
-                let labels = errand.seat.read(|session| is_untitled(session).then(|| Labels { title: Some(title), ..(*session.view.labels).clone() }));
+                let labels = errand.seat.read(|session| {
+                    is_untitled(session).then(|| Labels { title: Some(title), ..(*session.view.labels).clone() })
+                });
                 errand.commit(labels.map(Change::Labels).into_iter().collect())
             });
             titled.unwrap_or_else(|error| errand.notice(format!("No title was written: {error:#}")));

@@ -46,12 +46,17 @@ impl Engine {
     }
 
     pub fn seat(&self, wanted: &str) -> Result<Rc<Seat>> {
-        self.find_seat(wanted).with_context(|| words::unknown("open session", wanted, self.seats().iter().map(|seat| seat.name())))
+        self.find_seat(wanted)
+            .with_context(|| words::unknown("open session", wanted, self.seats().iter().map(|seat| seat.name())))
     }
 
     pub(super) fn open(&self, opening: Opening) -> Result<()> {
         self.desk.borrow_mut().is_opening = true;
-        let desk = if matches!(opening, Opening::Continue) && self.options.front != Front::Run { Desk::read(&self.paths)? } else { None };
+        let desk = if matches!(opening, Opening::Continue) && self.options.front != Front::Run {
+            Desk::read(&self.paths)?
+        } else {
+            None
+        };
         let seat = match (&opening, desk.map(|desk| self.reopen(desk)).transpose()?.flatten()) {
             (_, Some(seat)) => Some(seat),
             (Opening::Fresh, _) => None,
@@ -89,20 +94,35 @@ impl Engine {
             }
         }
         let current = self.find_seat(&desk.current).or_else(|| self.seats().pop());
-        current.iter().for_each(|seat| problems.iter().for_each(|problem| self.notice(seat, format!("Left closed: {problem:#}"))));
+        current.iter().for_each(|seat| {
+            problems.iter().for_each(|problem| self.notice(seat, format!("Left closed: {problem:#}")))
+        });
         Ok(current)
     }
 
     pub(super) fn header(&self, name: &str, model: ModelName) -> Header {
         let id = format!("{:012x}", fastrand::u64(..1 << 48));
-        Header { digress: FORMAT, id, name: name.into(), project: self.paths.project_name(), created: files::now(), model, parent: None, worktree: None }
+        Header {
+            digress: FORMAT,
+            id,
+            name: name.into(),
+            project: self.paths.project_name(),
+            created: files::now(),
+            model,
+            parent: None,
+            worktree: None,
+        }
     }
 
     /// What a frame starts with.
     pub(super) fn configured(&self, model: ModelName) -> Settings {
-        let mut settings = Settings { model, system: self.config.system_prompt.as_deref().map(Into::into), ..Settings::default() };
+        let mut settings =
+            Settings { model, system: self.config.system_prompt.as_deref().map(Into::into), ..Settings::default() };
         settings.tools.toolsets.extend(self.config.toolsets.iter().map(|name| (name.to_lowercase(), None)));
-        settings.tools.servers.extend(self.config.mcp.iter().filter(|(_, server)| server.autoconnect).map(|(name, _)| name.clone()));
+        settings
+            .tools
+            .servers
+            .extend(self.config.mcp.iter().filter(|(_, server)| server.autoconnect).map(|(name, _)| name.clone()));
         settings.prompts.servers = settings.tools.servers.clone();
         settings
     }
@@ -132,8 +152,14 @@ impl Engine {
 
     /// `wanted`, or else the first of `wanted-2`, `wanted-3`… that no session but `except` has.
     pub fn free_name(&self, wanted: &str, except: Option<&Rc<Seat>>) -> String {
-        let is_free = |name: &String| self.find_seat(name).is_none_or(|holder| except.is_some_and(|seat| Rc::ptr_eq(seat, &holder)));
-        [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}-{number}"))).find(is_free).unwrap_or_default()
+        let is_free = |name: &String| {
+            self.find_seat(name).is_none_or(|holder| except.is_some_and(|seat| Rc::ptr_eq(seat, &holder)))
+        };
+        [wanted.to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{wanted}-{number}")))
+            .find(is_free)
+            .unwrap_or_default()
     }
 
     pub(super) fn rename(&self, seat: &Rc<Seat>) {
@@ -142,7 +168,10 @@ impl Engine {
     }
 
     pub(super) fn check_name(&self, name: &str) -> Result<()> {
-        ensure!(!name.trim().is_empty() && !name.contains(char::is_control), "a session's name needs visible characters, on one line");
+        ensure!(
+            !name.trim().is_empty() && !name.contains(char::is_control),
+            "a session's name needs visible characters, on one line"
+        );
         ensure!(name.chars().count() <= LONGEST_NAME, "a session's name can have at most {LONGEST_NAME} characters");
         ensure!(self.find_seat(name).is_none(), "a session called {name} is already open; /goto goes there");
         Ok(())
@@ -174,7 +203,10 @@ impl Engine {
             Seat::new(opened.session, opened.journal)
         };
         if let Some(aside) = torn {
-            self.notice(&seat, format!("The last record of {} was torn; it is set aside in {}.", seat.name(), aside.display()));
+            self.notice(
+                &seat,
+                format!("The last record of {} was torn; it is set aside in {}.", seat.name(), aside.display()),
+            );
         }
         self.close_open_calls(&seat)?;
         Ok(seat)
@@ -192,7 +224,13 @@ impl Engine {
         if chain.changes.is_empty() {
             return Ok(());
         }
-        self.notice(seat, format!("{} did not finish: outcome unknown, and not run again.", words::count(chain.changes.len(), "tool call")));
+        self.notice(
+            seat,
+            format!(
+                "{} did not finish: outcome unknown, and not run again.",
+                words::count(chain.changes.len(), "tool call")
+            ),
+        );
         self.commit(seat, None, chain.finish())
     }
 
@@ -228,8 +266,10 @@ impl Engine {
     /// A desk that nobody has used must not replace the one that `-c` would bring back.
     pub(super) fn store_desk(&self) {
         let open = self.desk.borrow();
-        let is_worth_keeping = open.seats.len() > 1 || !open.stored.is_empty() || open.seats.iter().any(|seat| seat.is_used.get());
-        let is_kept_here = matches!(self.options.front, Front::Terminal | Front::Script) && !self.options.no_save && !open.is_opening;
+        let is_worth_keeping =
+            open.seats.len() > 1 || !open.stored.is_empty() || open.seats.iter().any(|seat| seat.is_used.get());
+        let is_kept_here =
+            matches!(self.options.front, Front::Terminal | Front::Script) && !self.options.no_save && !open.is_opening;
         let Some(current) = open.current.clone().filter(|_| is_worth_keeping && is_kept_here) else { return };
         let used = || open.seats.iter().filter(|seat| seat.is_used.get());
         let ids: Vec<_> = open.seats.iter().chain(used()).chain([&current]).map(|seat| seat.id.clone()).collect();
@@ -237,7 +277,9 @@ impl Engine {
             return;
         }
         let sessions = open.seats.iter().map(|seat| seat.read(|session| session.header.clone())).collect();
-        let written = Desk { current: current.id.to_string(), sessions, used: used().map(|seat| seat.id.to_string()).collect() }.write(&self.paths);
+        let written =
+            Desk { current: current.id.to_string(), sessions, used: used().map(|seat| seat.id.to_string()).collect() }
+                .write(&self.paths);
         drop(open);
         match written {
             Ok(()) => self.desk.borrow_mut().stored = ids,

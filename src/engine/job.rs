@@ -59,7 +59,10 @@ impl Ticket {
     }
 
     pub async fn finished(self) -> Result<Finished> {
-        Ok(self.result.await.map_err(|_| anyhow::anyhow!("the queued message was not sent; /queue shows what is left"))??)
+        Ok(self
+            .result
+            .await
+            .map_err(|_| anyhow::anyhow!("the queued message was not sent; /queue shows what is left"))??)
     }
 }
 
@@ -116,7 +119,11 @@ impl Job {
 }
 
 impl Engine {
-    pub(super) fn start_job(&self, seat: &Rc<Seat>, work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static) -> Ticket {
+    pub(super) fn start_job(
+        &self,
+        seat: &Rc<Seat>,
+        work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static,
+    ) -> Ticket {
         let (listener, ticket) = Ticket::new(seat);
         let control = Control::new(self.next_number(), CancellationToken::new());
         control.listeners.borrow_mut().push(listener);
@@ -125,10 +132,15 @@ impl Engine {
         let job = Job { engine: self.clone(), seat: seat.clone(), audience: seat.clone(), control };
         tokio::task::spawn_local(async move {
             let result = match work(job.clone()).await {
-                Err(error) if error.is::<Interrupted>() => Ok(Finished { stop: Stop::Interrupted, ..Finished::default() }),
+                Err(error) if error.is::<Interrupted>() => {
+                    Ok(Finished { stop: Stop::Interrupted, ..Finished::default() })
+                }
                 result => result.map_err(|error| Failed(job.engine.client.redact(format!("{error:#}")))),
             };
-            job.engine.end_job(&job, result.map(|finished| Finished { turn: job.control.turn, usage: job.control.usage.get(), ..finished }));
+            job.engine.end_job(
+                &job,
+                result.map(|finished| Finished { turn: job.control.turn, usage: job.control.usage.get(), ..finished }),
+            );
         });
         ticket
     }
@@ -164,7 +176,8 @@ impl Engine {
     }
 
     pub(super) fn enqueue(&self, seat: &Rc<Seat>, text: &str) -> Result<(u32, Ticket)> {
-        let item = seat.read(|session| Queued { id: session.next_queue_id(), frame: session.top().id, text: Text::new(text) });
+        let item =
+            seat.read(|session| Queued { id: session.next_queue_id(), frame: session.top().id, text: Text::new(text) });
         let (id, (listener, ticket)) = (item.id, Ticket::new(seat));
         self.commit(seat, None, vec![Change::Enqueue(item)])?;
         seat.due.borrow_mut().insert(id, listener);
@@ -196,7 +209,9 @@ impl Engine {
     }
 
     fn send_next(&self, seat: &Rc<Seat>) {
-        let Some(item) = seat.read(|session| session.queued_here().find(|item| seat.due.borrow().contains_key(&item.id)).cloned()) else {
+        let Some(item) =
+            seat.read(|session| session.queued_here().find(|item| seat.due.borrow().contains_key(&item.id)).cloned())
+        else {
             // What is left was typed in another frame.
             return drop(seat.due.take());
         };
@@ -209,7 +224,14 @@ impl Engine {
 
     pub(super) fn offer_queue(&self, seat: &Seat) {
         if let held @ 1.. = seat.read(|session| session.queued_here().count()) {
-            self.notice(seat, format!("{} holds {}: /queue shows, /queue send sends.", seat.name(), words::count(held, "queued message")));
+            self.notice(
+                seat,
+                format!(
+                    "{} holds {}: /queue shows, /queue send sends.",
+                    seat.name(),
+                    words::count(held, "queued message")
+                ),
+            );
         }
     }
 

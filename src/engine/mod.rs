@@ -116,7 +116,7 @@ impl Engine {
             local_choice: tokio::sync::OnceCell::new(),
             last_number: Cell::new(0),
             errands: Cell::new(0),
-deletions: Cell::new(0),
+            deletions: Cell::new(0),
             is_quitting: Cell::new(false),
             settled: Notify::new(),
             sink: Box::new(sink),
@@ -132,7 +132,9 @@ deletions: Cell::new(0),
     }
 
     fn instructions(&self) -> &Instructions {
-        self.instructions.get_or_init(|| if self.config.no_instructions { Instructions::default() } else { Instructions::gather(&self.paths) })
+        self.instructions.get_or_init(|| {
+            if self.config.no_instructions { Instructions::default() } else { Instructions::gather(&self.paths) }
+        })
     }
 
     /// Says what the user did not choose but will be affected by.
@@ -147,7 +149,10 @@ deletions: Cell::new(0),
             self.notice(&seat, format!("Instructions: {}", names.join(", ")));
         }
         if !found.skills.is_empty() {
-            self.notice(&seat, format!("{} found; /skill lists them.", crate::words::count(found.skills.len(), "skill")));
+            self.notice(
+                &seat,
+                format!("{} found; /skill lists them.", crate::words::count(found.skills.len(), "skill")),
+            );
         }
         found.problems.iter().for_each(|problem| self.notice(&seat, problem.clone()));
     }
@@ -158,7 +163,13 @@ deletions: Cell::new(0),
     }
 
     fn emit(&self, seat: &Seat, turn: Option<u64>, kind: Kind) {
-        (self.sink)(Event { session: seat.id.clone(), name: seat.name(), depth: seat.read(|session| session.top().depth), turn, kind });
+        (self.sink)(Event {
+            session: seat.id.clone(),
+            name: seat.name(),
+            depth: seat.read(|session| session.top().depth),
+            turn,
+            kind,
+        });
     }
 
     fn notice(&self, seat: &Seat, text: impl Into<String>) {
@@ -179,11 +190,14 @@ deletions: Cell::new(0),
         let busy: Vec<_> = self.seats().into_iter().filter(|seat| seat.is_busy()).collect();
         if !busy.is_empty() {
             let names: Vec<_> = busy.iter().map(|seat| seat.name()).collect();
-            self.notice(&self.current(), format!("Interrupted the work under way in {}. The partial replies are kept.", names.join(", ")));
+            self.notice(
+                &self.current(),
+                format!("Interrupted the work under way in {}. The partial replies are kept.", names.join(", ")),
+            );
         }
         for seat in &busy {
- self.interrupt(seat);
-}
+            self.interrupt(seat);
+        }
         self.until(|| busy.iter().all(|seat| !seat.is_busy())).await;
         self.servers.keep(|_| false);
     }

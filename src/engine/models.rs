@@ -27,7 +27,9 @@ impl Engine {
             let opening = session.tree.nodes().first().and_then(|node| node.message.texts().next());
             let mut setup = model.setup(*think, &files::digest(opening.map_or("", |text| text.escaped()).as_bytes()));
             let texts = [system.as_deref().unwrap_or_default(), &self.instructions().text];
-            setup.system = Some(texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty());
+            setup.system =
+                Some(texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n"))
+                    .filter(|text| !text.is_empty());
             if model.endpoint.name != LOCAL {
                 setup.tools = tool::specs(tools);
                 setup.tools.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
@@ -75,9 +77,16 @@ impl Job {
 
         let local = &self.engine.client.local;
         let mut chosen = [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| local.is_downloaded(id));
-        let text = "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into();
+        let text =
+            "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into();
         let question = Question { text, ..Question::default() };
-        if chosen.is_none() && self.engine.ask(&self.audience, Some(self.control.turn), question).await.is_some_and(|answer| answer != Answer::Deny) {
+        if chosen.is_none()
+            && self
+                .engine
+                .ask(&self.audience, Some(self.control.turn), question)
+                .await
+                .is_some_and(|answer| answer != Answer::Deny)
+        {
             match local.download(LOCAL_LARGE, &mut |delta| self.show(delta, false)).await {
                 Err(error) if error.is::<Refused>() => self.notice(format!("{error:#}. Using the 135M model instead.")),
                 downloaded => chosen = Some(downloaded.map(|()| LOCAL_LARGE)?),

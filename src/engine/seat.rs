@@ -102,7 +102,10 @@ impl Seat {
 
     pub(super) fn ensure_idle(&self) -> Result<()> {
         let name = self.name();
-        ensure!(!self.is_busy(), "{name} is busy with a reply, so nothing changed. /wait for it, stop it with Esc, or /fork to go on beside it");
+        ensure!(
+            !self.is_busy(),
+            "{name} is busy with a reply, so nothing changed. /wait for it, stop it with Esc, or /fork to go on beside it"
+        );
         Ok(())
     }
 
@@ -153,7 +156,9 @@ impl Engine {
     }
 
     pub(super) fn show_tail(&self, seat: &Seat, exchanges: usize) {
-        let messages: Vec<_> = seat.read(|session| session.tree.tail(session.head(), exchanges).iter().map(|node| node.message.clone()).collect());
+        let messages: Vec<_> = seat.read(|session| {
+            session.tree.tail(session.head(), exchanges).iter().map(|node| node.message.clone()).collect()
+        });
         messages.into_iter().for_each(|message| self.emit(seat, None, Kind::Shown(message)));
     }
 }

@@ -26,7 +26,8 @@ impl Engine {
                 name: seat.name(),
                 depth: session.top().depth,
                 model: name.alias.as_ref().unwrap_or(&name.id).clone(),
-                context: Model::new(name, &self.config).map_or("unknown provider".into(), |model| self.context_use(seat, session.head(), &model)),
+                context: Model::new(name, &self.config)
+                    .map_or("unknown provider".into(), |model| self.context_use(seat, session.head(), &model)),
                 state: seat.state(),
                 queued: session.queue.len(),
                 attached: session.view.attached.len(),
@@ -36,7 +37,9 @@ impl Engine {
     }
 
     pub(super) fn gauge(&self, seat: &Seat, head: Option<NodeId>, model: &Model) -> crate::session::Gauge {
-        let servers: Vec<_> = seat.read(|session| session.settings().tools.servers.iter().filter_map(|name| self.servers.running(name)).collect());
+        let servers: Vec<_> = seat.read(|session| {
+            session.settings().tools.servers.iter().filter_map(|name| self.servers.running(name)).collect()
+        });
         seat.read(|session| session.gauge(head, &model.name.id, self.setup(seat, model, &servers).overhead()))
     }
 
@@ -45,7 +48,15 @@ impl Engine {
     }
 
     pub(super) fn describe(&self, seat: &Seat) -> String {
-        seat.read(|session| format!("{}: depth {}, {}, model {}", seat.name(), session.top().depth, words::count(session.exchanges(), "exchange"), session.settings().model))
+        seat.read(|session| {
+            format!(
+                "{}: depth {}, {}, model {}",
+                seat.name(),
+                session.top().depth,
+                words::count(session.exchanges(), "exchange"),
+                session.settings().model
+            )
+        })
     }
 
     /// Says what will stand in the way of the frame's next turn.
@@ -58,7 +69,9 @@ impl Engine {
         if let Some(window) = self.client.window(&model).filter(|window| next > *window) {
             self.notice(seat, format!("The history (about {next} tokens) is over this model's context window of {window}; the next turn will compact it."));
         }
-        if model.endpoint.name == crate::provider::LOCAL && seat.read(|session| session.settings().tools != Default::default()) {
+        if model.endpoint.name == crate::provider::LOCAL
+            && seat.read(|session| session.settings().tools != Default::default())
+        {
             self.notice(seat, "The in-process model cannot call tools; /model chooses one that can.");
         }
     }

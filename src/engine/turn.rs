@@ -36,7 +36,12 @@ pub fn said<T>(session: &Session, request: &Request, build: impl FnOnce(&[Said])
         return build(&[Said { message: &Message::user(&prompt.get()), is_marked: false }]);
     }
     let nodes = session.tree.context(request.head);
-    build(&nodes.iter().map(|node| Said { message: &node.message, is_marked: request.marks.contains(&node.id) }).collect::<Vec<_>>())
+    build(
+        &nodes
+            .iter()
+            .map(|node| Said { message: &node.message, is_marked: request.marks.contains(&node.id) })
+            .collect::<Vec<_>>(),
+    )
 }
 
 impl Job {
@@ -72,8 +77,12 @@ impl Job {
             return Ok(false);
         }
         self.control.wake.replace(self.control.cancel.child_token());
-        for item in self.seat.read(|session| session.queue.iter().filter(|item| ids.contains(&item.id)).cloned().collect::<Vec<_>>()) {
-            let changes = [vec![Change::Dequeue(item.id)], self.seat.read(|session| session.prompt(&item.text.get()))].concat();
+        for item in self
+            .seat
+            .read(|session| session.queue.iter().filter(|item| ids.contains(&item.id)).cloned().collect::<Vec<_>>())
+        {
+            let changes =
+                [vec![Change::Dequeue(item.id)], self.seat.read(|session| session.prompt(&item.text.get()))].concat();
             self.engine.commit(&self.seat, Some("/steer"), changes)?;
             self.control.listeners.borrow_mut().extend(self.seat.due.borrow_mut().remove(&item.id));
             self.emit(Kind::Prompt(item.text.get().into()));
@@ -106,7 +115,9 @@ impl Job {
                 self.run_calls(lane, &reply, &setup, &servers).await?;
             } else {
                 let refusal = "tools do not run in a side question or a comparison; answer without them";
-                reply.calls().try_for_each(|call| self.append(lane, Arc::new(call.refuse(Outcome::Unavailable, refusal).into())))?;
+                reply.calls().try_for_each(|call| {
+                    self.append(lane, Arc::new(call.refuse(Outcome::Unavailable, refusal).into()))
+                })?;
             }
         }
         bail!("stopped at the step limit of {limit} (steps under [limits] sets it); /retry goes on from here")
@@ -138,7 +149,11 @@ impl Job {
         self.make_room(lane, setup, None).await?;
         let mut overflows = 0;
         loop {
-            let marks = if setup.api == crate::session::Api::Anthropic { self.seat.read(Session::cache_marks) } else { Vec::new() };
+            let marks = if setup.api == crate::session::Api::Anthropic {
+                self.seat.read(Session::cache_marks)
+            } else {
+                Vec::new()
+            };
             let request = Request { head: lane.head, marks, ..Request::default() };
             let (reply, failure) = self.request(lane, setup, request).await?;
             let reply = Arc::new(reply);
@@ -149,24 +164,44 @@ impl Job {
             }
             match failure {
                 None => return Ok(reply),
-                Some(failure) if matches!(failure.kind, provider::Kind::Overflow(_)) && reply.parts.is_empty() && overflows < MOST_OVERFLOWS => {
+                Some(failure)
+                    if matches!(failure.kind, provider::Kind::Overflow(_))
+                        && reply.parts.is_empty()
+                        && overflows < MOST_OVERFLOWS =>
+                {
                     overflows += 1;
                     self.make_room(lane, setup, Some(&failure)).await?;
                 }
-                Some(failure) if reply.has_text() => bail!("{failure}. The partial reply is kept, marked as cut off; /retry asks again"),
-                Some(failure) => bail!("{}. Your prompt is kept; /retry sends it again", failure.message.trim_end_matches('.')),
+                Some(failure) if reply.has_text() => {
+                    bail!("{failure}. The partial reply is kept, marked as cut off; /retry asks again")
+                }
+                Some(failure) => {
+                    bail!("{}. Your prompt is kept; /retry sends it again", failure.message.trim_end_matches('.'))
+                }
             }
         }
     }
 
     /// Journals a request, sends it, and notes what it cost. The reply holds whatever arrived.
-    pub async fn request(&self, lane: &mut Lane, setup: &Arc<Setup>, mut request: Request) -> Result<(Message, Option<Failure>)> {
+    pub async fn request(
+        &self,
+        lane: &mut Lane,
+        setup: &Arc<Setup>,
+        mut request: Request,
+    ) -> Result<(Message, Option<Failure>)> {
         self.unless_woken(async {}).await?;
         let body = self.seat.read(|session| said(session, &request, |history| api::body(setup, history)));
         request.digest = files::digest(&body.bytes);
-        let slot = if request.prompt.is_some() { "summary".into() } else { self.seat.read(|session| format!("{} {} {}", self.seat.id, session.top().id, lane.is_main)) };
+        let slot = if request.prompt.is_some() {
+            "summary".into()
+        } else {
+            self.seat.read(|session| format!("{} {} {}", self.seat.id, session.top().id, lane.is_main))
+        };
         let is_new = self.seat.read(|session| session.setup.as_ref() != Some(setup));
-        self.seat.note(None, is_new.then(|| Change::Setup(setup.clone())).into_iter().chain([Change::Request(request)]).collect());
+        self.seat.note(
+            None,
+            is_new.then(|| Change::Setup(setup.clone())).into_iter().chain([Change::Request(request)]).collect(),
+        );
         self.seat.flush(false)?;
 
         let is_quiet = lane.is_quiet;

@@ -27,7 +27,14 @@ pub fn find(id: &str) -> Option<Listed> {
     let cells: Vec<&str> = TABLE[start + 1..].lines().next()?.split('\t').collect();
     let count = |column: usize| cells.get(column)?.parse::<u64>().ok();
     let dollars = |column: usize| cells.get(column)?.parse::<f64>().ok();
-    let price = |first| Some(Price { input: dollars(first)?, output: dollars(first + 1)?, cache_read: dollars(first + 2), cache_write: dollars(first + 3) });
+    let price = |first| {
+        Some(Price {
+            input: dollars(first)?,
+            output: dollars(first + 1)?,
+            cache_read: dollars(first + 2),
+            cache_write: dollars(first + 3),
+        })
+    };
     let flags = cells.get(3)?;
     Some(Listed {
         context: count(1),

@@ -56,7 +56,8 @@ pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
         .connect_timeout(seconds(config.limits.connect_seconds))
         .redirect(same_origin);
     let is_secure = |name: &&str| variable(name).is_some_and(|proxy| proxy.starts_with("https"));
-    let needs_roots = url.scheme() == "https" || ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].iter().any(is_secure);
+    let needs_roots =
+        url.scheme() == "https" || ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"].iter().any(is_secure);
     if needs_roots { builder } else { builder.tls_certs_only([]) }
 }
 
@@ -75,7 +76,8 @@ impl Client {
 
     /// Every variable that holds a key for a provider or an MCP server.
     pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        endpoint::key_variables(&self.config).chain(self.config.mcp.values().filter_map(|server| server.auth_env.as_deref()))
+        endpoint::key_variables(&self.config)
+            .chain(self.config.mcp.values().filter_map(|server| server.auth_env.as_deref()))
     }
 
     pub fn redact(&self, mut text: String) -> String {
@@ -100,13 +102,21 @@ impl Client {
     /// The model's context window, as far as it is known without asking.
     pub fn window(&self, model: &Model) -> Option<u64> {
         let named = self.windows.borrow().get(&model.name.id).copied();
-        let ollama = || variable("OLLAMA_CONTEXT_LENGTH").and_then(|size| size.parse().ok()).filter(|size| *size > 0).unwrap_or(OLLAMA_CONTEXT);
+        let ollama = || {
+            variable("OLLAMA_CONTEXT_LENGTH")
+                .and_then(|size| size.parse().ok())
+                .filter(|size| *size > 0)
+                .unwrap_or(OLLAMA_CONTEXT)
+        };
         [named, model.context].into_iter().flatten().min().or_else(|| (model.endpoint.name == "ollama").then(ollama))
     }
 
     /// Ollama drops what does not fit and says nothing, so it is asked what window the model runs with.
     pub async fn learn_window(&self, model: &Model) {
-        if model.endpoint.name != "ollama" || model.context.is_some() || self.windows.borrow().contains_key(&model.name.id) {
+        if model.endpoint.name != "ollama"
+            || model.context.is_some()
+            || self.windows.borrow().contains_key(&model.name.id)
+        {
             return;
         }
         let ask = async || {
@@ -147,10 +157,14 @@ impl Client {
             let wait = self.waits.remaining(&wait_key).max(pause);
             let rounded = wait.as_millis().div_ceil(1000);
             if wait > LONGEST_WAIT {
-                return Err(Failure::fatal(format!("{cause}; the server asked for a wait, of which {rounded} s are left. /retry then, or choose another model")));
+                return Err(Failure::fatal(format!(
+                    "{cause}; the server asked for a wait, of which {rounded} s are left. /retry then, or choose another model"
+                )));
             }
             if !wait.is_zero() {
-                (draft.show)(Delta::Notice(&self.redact(format!("{}: {cause}; retrying in {rounded} s", exchange.setup.model))));
+                (draft.show)(Delta::Notice(
+                    &self.redact(format!("{}: {cause}; retrying in {rounded} s", exchange.setup.model)),
+                ));
                 retry::count_down(wait, draft).await;
             }
             let Err(failure) = self.send_once(&url, exchange, draft).await else { return Ok(()) };
@@ -167,10 +181,15 @@ impl Client {
 
     async fn send_once(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let endpoint = &exchange.model.endpoint;
-        let mut request = self.pool(url)?.post(url.clone()).header("content-type", "application/json").header("accept", "text/event-stream");
+        let mut request = self
+            .pool(url)?
+            .post(url.clone())
+            .header("content-type", "application/json")
+            .header("accept", "text/event-stream");
         if let Some(key) = self.key(endpoint).await? {
             let (name, value) = endpoint.key_header(key.trim());
-            let mut value = HeaderValue::from_str(&value).ok().context("the key holds a character that cannot go into a header")?;
+            let mut value =
+                HeaderValue::from_str(&value).ok().context("the key holds a character that cannot go into a header")?;
             value.set_sensitive(true);
             request = request.header(name, value);
         }
@@ -184,7 +203,9 @@ impl Client {
         let mut bytes = response.bytes_stream().map_err(|error| self.broken(&error, url)).fuse();
         stream::decode(endpoint.api, &mut bytes, draft).await?;
         // A connection returns to the pool only once its body has been read to the end.
-        tokio::time::timeout(Duration::from_millis(50), async { while let Some(Ok(_)) = bytes.next().await {} }).await.ok();
+        tokio::time::timeout(Duration::from_millis(50), async { while let Some(Ok(_)) = bytes.next().await {} })
+            .await
+            .ok();
         Ok(())
     }
 
@@ -193,7 +214,8 @@ impl Client {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        let client = http_client(url, &self.config).read_timeout(seconds(self.config.limits.silence_seconds)).build()?;
+        let client =
+            http_client(url, &self.config).read_timeout(seconds(self.config.limits.silence_seconds)).build()?;
         Ok(cell.get_or_init(|| client))
     }
 
@@ -209,13 +231,18 @@ impl Client {
 
     fn broken(&self, error: &reqwest::Error, url: &Url) -> Failure {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        let (cause, origin) = (causes.last().map(ToString::to_string).unwrap_or_default(), url.origin().ascii_serialization());
+        let (cause, origin) =
+            (causes.last().map(ToString::to_string).unwrap_or_default(), url.origin().ascii_serialization());
         if error.is_connect() {
-            let message = format!("cannot connect to {origin} ({cause}); check that the server is running and that its address is right");
+            let message = format!(
+                "cannot connect to {origin} ({cause}); check that the server is running and that its address is right"
+            );
             if cause.contains("certificate") { Failure::fatal(message) } else { Failure::transient(message) }
         } else if error.is_timeout() {
             let limit = self.config.limits.silence_seconds;
-            Failure::fatal(format!("{origin} stalled: it sent nothing for {limit} s (silence_seconds under [limits] sets this time limit)"))
+            Failure::fatal(format!(
+                "{origin} stalled: it sent nothing for {limit} s (silence_seconds under [limits] sets this time limit)"
+            ))
         } else {
             Failure::transient(format!("the reply was cut off: the connection to {origin} broke ({cause})"))
         }
@@ -226,12 +253,20 @@ impl Client {
         let should_retry = response.headers().get("x-should-retry").map(|value| value == "true");
         // Before the text is clipped, which could cut a key in half.
         let body = self.redact(String::from_utf8_lossy(&start_of(response).await).into_owned());
-        let failure = Failure::reported(&serde_json::from_str(&body).unwrap_or(Value::String(body)), Some(status.as_u16()));
+        let failure =
+            Failure::reported(&serde_json::from_str(&body).unwrap_or(Value::String(body)), Some(status.as_u16()));
         let advice = match status.as_u16() {
             300..=399 => " (a redirect to another host is not followed; correct the provider's address)".into(),
-            401 | 403 if self.fetched_keys.borrow_mut().remove(&endpoint.name).is_some() => " (check api_key_command)".into(),
-            401 | 403 if endpoint.key_variables.is_empty() => format!(" (set api_key_env under [providers.{}])", endpoint.name),
-            401 | 403 => format!(" (check the key in {})", endpoint.key_variable().map_or(endpoint.key_variables[0].as_str(), |(name, _)| name)),
+            401 | 403 if self.fetched_keys.borrow_mut().remove(&endpoint.name).is_some() => {
+                " (check api_key_command)".into()
+            }
+            401 | 403 if endpoint.key_variables.is_empty() => {
+                format!(" (set api_key_env under [providers.{}])", endpoint.name)
+            }
+            401 | 403 => format!(
+                " (check the key in {})",
+                endpoint.key_variable().map_or(endpoint.key_variables[0].as_str(), |(name, _)| name)
+            ),
             404 => " (check the model's name and the provider's address; /model chooses another)".into(),
             _ => String::new(),
         };
@@ -261,7 +296,17 @@ async fn fetch_key(command: &CommandLine) -> Result<String> {
         CommandLine::Words(words) => words,
     };
     let (program, arguments) = words.split_first().context("it is empty")?;
-    let output = tokio::process::Command::new(program).args(arguments).stdin(std::process::Stdio::null()).kill_on_drop(true).output().await?;
+    let output = tokio::process::Command::new(program)
+        .args(arguments)
+        .stdin(std::process::Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await?;
     ensure!(output.status.success(), "it failed with {}", output.status);
-    Ok(files::decode(&output.stdout)?.lines().map(str::trim).find(|line| !line.is_empty()).context("it printed no key")?.into())
+    Ok(files::decode(&output.stdout)?
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty())
+        .context("it printed no key")?
+        .into())
 }

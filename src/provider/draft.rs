@@ -42,7 +42,16 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(show: impl FnMut(Delta) + 'a) -> Self {
         let show = Box::new(show);
-        Self { blocks: Vec::new(), usage: None, stop: None, stop_word: None, is_closed: false, size: 0, open_from: 0, show }
+        Self {
+            blocks: Vec::new(),
+            usage: None,
+            stop: None,
+            stop_word: None,
+            is_closed: false,
+            size: 0,
+            open_from: 0,
+            show,
+        }
     }
 
     pub(super) fn text(&mut self, text: &str) {
@@ -126,7 +135,8 @@ impl<'a> Draft<'a> {
             Block::State(state) => (!state.is_null()).then(|| Part::State(Box::new(state))),
             Block::Call(mut call) => {
                 while call.id.is_empty() || !ids.insert(call.id.clone()) {
-                    call.id = format!("call_{}", std::iter::repeat_with(fastrand::alphanumeric).take(12).collect::<String>());
+                    call.id =
+                        format!("call_{}", std::iter::repeat_with(fastrand::alphanumeric).take(12).collect::<String>());
                 }
                 if call.arguments.trim().is_empty() && stop.shortfall().is_none() {
                     call.arguments = "{}".into();

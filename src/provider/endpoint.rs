@@ -18,20 +18,41 @@ struct BuiltIn {
     needs_key: bool,
 }
 
-const fn hosted(name: &'static str, api: Api, base: &'static str, base_variable: &'static str, keys: &'static [&'static str]) -> BuiltIn {
+const fn hosted(
+    name: &'static str,
+    api: Api,
+    base: &'static str,
+    base_variable: &'static str,
+    keys: &'static [&'static str],
+) -> BuiltIn {
     BuiltIn { name, api, base, base_variable, keys, needs_key: true }
 }
 
 const BUILT_IN: [BuiltIn; 10] = [
-    hosted("anthropic", Api::Anthropic, "https://api.anthropic.com", "ANTHROPIC_BASE_URL", &["ANTHROPIC_API_KEY", BEARER_TOKEN]),
+    hosted(
+        "anthropic",
+        Api::Anthropic,
+        "https://api.anthropic.com",
+        "ANTHROPIC_BASE_URL",
+        &["ANTHROPIC_API_KEY", BEARER_TOKEN],
+    ),
     hosted("openai", Api::OpenaiResponses, "https://api.openai.com/v1", "OPENAI_BASE_URL", &["OPENAI_API_KEY"]),
-    hosted("gemini", Api::Gemini, "https://generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", &["GOOGLE_API_KEY", "GEMINI_API_KEY"]),
+    hosted(
+        "gemini",
+        Api::Gemini,
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
+    ),
     hosted("openrouter", Api::OpenaiChat, "https://openrouter.ai/api/v1", "", &["OPENROUTER_API_KEY"]),
     hosted("groq", Api::OpenaiChat, "https://api.groq.com/openai/v1", "", &["GROQ_API_KEY"]),
     hosted("deepseek", Api::OpenaiChat, "https://api.deepseek.com", "", &["DEEPSEEK_API_KEY"]),
     hosted("azure", Api::OpenaiChat, "", "AZURE_OPENAI_ENDPOINT", &["AZURE_OPENAI_API_KEY"]),
     BuiltIn { needs_key: false, ..hosted("ollama", Api::OpenaiChat, "http://127.0.0.1:11434/v1", "OLLAMA_HOST", &[]) },
-    BuiltIn { needs_key: false, ..hosted("llamacpp", Api::OpenaiChat, "http://127.0.0.1:9931/v1", "", &["LLAMA_API_KEY"]) },
+    BuiltIn {
+        needs_key: false,
+        ..hosted("llamacpp", Api::OpenaiChat, "http://127.0.0.1:9931/v1", "", &["LLAMA_API_KEY"])
+    },
     BuiltIn { needs_key: false, ..hosted("local", Api::Local, "", "", &[]) },
 ];
 const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
@@ -53,12 +74,23 @@ pub(super) fn key_variables(config: &Config) -> impl Iterator<Item = &str> {
 }
 
 pub fn check_provider(name: &str, provider: &ProviderConfig) -> Result<()> {
-    ensure!(name != "local" && provider.api != Some(Api::Local), "`local` is the in-process model, and cannot be configured as a provider");
+    ensure!(
+        name != "local" && provider.api != Some(Api::Local),
+        "`local` is the in-process model, and cannot be configured as a provider"
+    );
     ensure!(!name.is_empty() && !name.contains([':', ' ']), "a provider's name cannot hold a colon or a space");
     ensure!(provider.base_url.is_some() || built_in(name).is_some(), "base_url is missing");
-    ensure!(provider.api_key_env.is_none() || provider.api_key_command.is_none(), "give api_key_env or api_key_command, not both");
-    let is_variable = |name: &String| !name.is_empty() && name.len() < 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    ensure!(provider.api_key_env.as_ref().is_none_or(is_variable), "api_key_env is the name of a variable, not the key itself");
+    ensure!(
+        provider.api_key_env.is_none() || provider.api_key_command.is_none(),
+        "give api_key_env or api_key_command, not both"
+    );
+    let is_variable = |name: &String| {
+        !name.is_empty() && name.len() < 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    ensure!(
+        provider.api_key_env.as_ref().is_none_or(is_variable),
+        "api_key_env is the name of a variable, not the key itself"
+    );
     provider.base_url.iter().try_for_each(|base| address(base).map(drop).context("base_url"))
 }
 
@@ -69,7 +101,8 @@ fn address(text: &str) -> Result<Url> {
 
 /// An address without the parts that can hold a key.
 pub fn public_address(text: &str) -> String {
-    address(text).map_or("no address".into(), |url| url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
+    address(text)
+        .map_or("no address".into(), |url| url.origin().ascii_serialization() + url.path().trim_end_matches('/'))
 }
 
 /// `OLLAMA_HOST` may lack its scheme or its port.
@@ -78,7 +111,11 @@ fn ollama_base(host: &str) -> String {
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     match host.contains("://") {
         true => format!("{host}/v1"),
-        false => format!("http://{}{host}{}/v1", if host.starts_with(':') { "127.0.0.1" } else { "" }, if has_port { "" } else { ":11434" }),
+        false => format!(
+            "http://{}{host}{}/v1",
+            if host.starts_with(':') { "127.0.0.1" } else { "" },
+            if has_port { "" } else { ":11434" }
+        ),
     }
 }
 
@@ -99,9 +136,12 @@ impl Endpoint {
             bail!(words::unknown("provider", name, provider_names(config)));
         }
         let own = own.cloned().unwrap_or_default();
-        let from_variable = known.filter(|known| !known.base_variable.is_empty()).and_then(|known| variable(known.base_variable));
+        let from_variable =
+            known.filter(|known| !known.base_variable.is_empty()).and_then(|known| variable(known.base_variable));
         let moved = own.base_url.or(from_variable.map(|base| if name == "ollama" { ollama_base(&base) } else { base }));
-        let is_gateway = moved.as_ref().is_some_and(|base| name != "azure" && known.is_none_or(|known| base.trim_end_matches('/') != known.base));
+        let is_gateway = moved
+            .as_ref()
+            .is_some_and(|base| name != "azure" && known.is_none_or(|known| base.trim_end_matches('/') != known.base));
         let usual_api = known.map(|known| known.api).filter(|api| !(is_gateway && *api == Api::OpenaiResponses));
         Ok(Self {
             name: name.into(),
@@ -138,10 +178,18 @@ impl Endpoint {
     /// Says what is missing before this provider can be used.
     pub fn check(&self) -> Result<()> {
         if self.api == Api::Local {
-            ensure!(cfg!(feature = "local"), "this build has no in-process model; set a provider's key, or choose a model with -m");
+            ensure!(
+                cfg!(feature = "local"),
+                "this build has no in-process model; set a provider's key, or choose a model with -m"
+            );
             return Ok(());
         }
-        ensure!(!self.needs_key || self.has_key(), "{} needs a key: set {}, or choose another model with /model", self.name, self.key_variables.join(" or "));
+        ensure!(
+            !self.needs_key || self.has_key(),
+            "{} needs a key: set {}, or choose another model with /model",
+            self.name,
+            self.key_variables.join(" or ")
+        );
         self.base().map(drop)
     }
 
@@ -168,7 +216,8 @@ impl Endpoint {
             segments.pop_if_empty().extend(path);
         }
         if is_deployment {
-            url.query_pairs_mut().append_pair("api-version", &variable("OPENAI_API_VERSION").unwrap_or(AZURE_VERSION.into()));
+            url.query_pairs_mut()
+                .append_pair("api-version", &variable("OPENAI_API_VERSION").unwrap_or(AZURE_VERSION.into()));
         } else if self.api == Api::Gemini {
             url.query_pairs_mut().append_pair("alt", "sse");
         }
@@ -178,7 +227,9 @@ impl Endpoint {
     pub(super) fn key_header(&self, key: &str) -> (&'static str, String) {
         match self.api {
             _ if self.name == "azure" => ("api-key", key.into()),
-            Api::Anthropic if self.key_variable().is_none_or(|(name, _)| name != BEARER_TOKEN) => ("x-api-key", key.into()),
+            Api::Anthropic if self.key_variable().is_none_or(|(name, _)| name != BEARER_TOKEN) => {
+                ("x-api-key", key.into())
+            }
             Api::Gemini => ("x-goog-api-key", key.into()),
             _ => ("authorization", format!("Bearer {key}")),
         }

@@ -47,8 +47,9 @@ impl Serialize for Json<'_> {
             Json::Text(text) => text.serialize(serializer),
             Json::Value(value) => value.serialize(serializer),
             Json::List(items) => items.serialize(serializer),
-            Json::Object(fields) => serializer
-                .collect_map(fields.iter().filter(|(_, value)| !matches!(value, Json::Absent)).map(|(key, value)| (key, value))),
+            Json::Object(fields) => serializer.collect_map(
+                fields.iter().filter(|(_, value)| !matches!(value, Json::Absent)).map(|(key, value)| (key, value)),
+            ),
         }
     }
 }

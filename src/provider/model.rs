@@ -14,7 +14,8 @@ pub const LOCAL_LARGE: &str = "local:smollm2-1.7b";
 pub const LOCAL_SMALL: &str = "local:smollm2-135m";
 /// candle's quantised llama fails past this.
 pub const LOCAL_CONTEXT: u64 = 4096;
-const DEFAULTS: [(&str, &str); 3] = [("anthropic", "claude-sonnet-5-5"), ("openai", "gpt-6.2-sol"), ("gemini", "gemini-3.8-flash")];
+const DEFAULTS: [(&str, &str); 3] =
+    [("anthropic", "claude-sonnet-5-5"), ("openai", "gpt-6.2-sol"), ("gemini", "gemini-3.8-flash")];
 /// Anthropic needs a cap, and counts a high one against the window.
 const ANTHROPIC_OUTPUT: u64 = 32_000;
 
@@ -34,25 +35,36 @@ pub struct Model {
 
 /// Resolves an alias or checks a `PROVIDER:NAME`.
 pub fn model_name(typed: &str, config: &Config) -> Result<ModelName> {
-    let alias = crate::config::lookup(&config.models, "model", typed).ok().and_then(|(alias, model)| Some((alias, model.id.as_deref()?)));
+    let alias = crate::config::lookup(&config.models, "model", typed)
+        .ok()
+        .and_then(|(alias, model)| Some((alias, model.id.as_deref()?)));
     let id = alias.map_or(typed, |(_, id)| id);
     let id = match id.split_once(':') {
         None if id.eq_ignore_ascii_case(LOCAL) => LOCAL.into(),
         None => {
-            if let Some(listed) = catalogue::ids().find(|listed| listed.split_once(':').is_some_and(|(_, name)| name == id)) {
+            if let Some(listed) =
+                catalogue::ids().find(|listed| listed.split_once(':').is_some_and(|(_, name)| name == id))
+            {
                 bail!("`{id}` needs its provider: did you mean `{listed}`?");
             }
             let unknown = words::unknown("model", id, config.models.keys().map(String::as_str).chain([LOCAL]));
             bail!("{unknown}, or PROVIDER:NAME with one of {}", provider_names(config).join(", "));
         }
         Some((provider, name)) => {
-            let provider = provider_names(config).into_iter().find(|known| known.eq_ignore_ascii_case(provider)).unwrap_or(provider);
+            let provider = provider_names(config)
+                .into_iter()
+                .find(|known| known.eq_ignore_ascii_case(provider))
+                .unwrap_or(provider);
             Endpoint::new(provider, config)?;
             ensure!(!name.trim().is_empty(), "`{id}` lacks a model's name after the colon");
             let id = format!("{provider}:{name}");
             match provider {
-                LOCAL if name.ends_with(".gguf") => format!("{LOCAL}:{}", crate::paths::resolve(&std::env::current_dir()?, name).display()),
-                LOCAL if ![LOCAL_LARGE, LOCAL_SMALL].contains(&id.as_str()) => bail!(words::unknown("model", &id, [LOCAL_LARGE, LOCAL_SMALL, "local:PATH.gguf"])),
+                LOCAL if name.ends_with(".gguf") => {
+                    format!("{LOCAL}:{}", crate::paths::resolve(&std::env::current_dir()?, name).display())
+                }
+                LOCAL if ![LOCAL_LARGE, LOCAL_SMALL].contains(&id.as_str()) => {
+                    bail!(words::unknown("model", &id, [LOCAL_LARGE, LOCAL_SMALL, "local:PATH.gguf"]))
+                }
                 _ => id,
             }
         }
@@ -62,7 +74,9 @@ pub fn model_name(typed: &str, config: &Config) -> Result<ModelName> {
 
 /// The model for new sessions, and the variable that chose it if the user did not.
 pub fn default_model(chosen: Option<&str>, config: &Config) -> Result<(ModelName, Option<String>)> {
-    if let Some(typed) = chosen.map(str::to_owned).or_else(|| variable("DIGRESS_MODEL")).or_else(|| config.model.clone()) {
+    if let Some(typed) =
+        chosen.map(str::to_owned).or_else(|| variable("DIGRESS_MODEL")).or_else(|| config.model.clone())
+    {
         return Ok((model_name(&typed, config)?, None));
     }
     for (provider, name) in DEFAULTS {
@@ -77,10 +91,13 @@ pub fn default_model(chosen: Option<&str>, config: &Config) -> Result<(ModelName
 
 /// Aliases, the in-process models, and the catalogue's models of each provider that is ready.
 pub fn usable_models(config: &Config, everything: bool) -> Vec<String> {
-    let is_ready = |name: &&str| everything || Endpoint::new(name, config).is_ok_and(|endpoint| endpoint.check().is_ok());
+    let is_ready =
+        |name: &&str| everything || Endpoint::new(name, config).is_ok_and(|endpoint| endpoint.check().is_ok());
     let ready: Vec<&str> = provider_names(config).into_iter().filter(is_ready).collect();
     let listed = [LOCAL_LARGE, LOCAL_SMALL].into_iter().chain(catalogue::ids());
-    let listed = listed.filter(|id| id.split_once(':').is_some_and(|(provider, _)| ready.contains(&provider)) && !config.models.contains_key(*id));
+    let listed = listed.filter(|id| {
+        id.split_once(':').is_some_and(|(provider, _)| ready.contains(&provider)) && !config.models.contains_key(*id)
+    });
     config.models.keys().cloned().chain(listed.map(Into::into)).collect()
 }
 
@@ -93,7 +110,13 @@ impl Model {
         let by_id = || config.models.get_key_value(&name.id).filter(is_this);
         let own = by_alias.or_else(by_id).map(|(_, model)| model.clone());
         // Another alias of this model knows its limits and price, but its tuning is its own.
-        let own = own.or_else(|| config.models.iter().find(is_this).map(|(_, model)| ModelConfig { reasoning: None, temperature: None, ..model.clone() }));
+        let own = own.or_else(|| {
+            config.models.iter().find(is_this).map(|(_, model)| ModelConfig {
+                reasoning: None,
+                temperature: None,
+                ..model.clone()
+            })
+        });
         let own = own.unwrap_or_default();
 
         let is_local = endpoint.api == Api::Local;
@@ -160,12 +183,17 @@ impl Model {
                 + usage.cached as f64 * price.cache_read.unwrap_or(price.input)
                 + usage.written as f64 * price.cache_write.unwrap_or(price.input * write_premium);
             let billionths = |millionths: f64| (millionths * 1000.0).round() as i64;
-            Cost { paid: billionths(input + usage.output as f64 * price.output), saved: billionths(usage.input as f64 * price.input - input) }
+            Cost {
+                paid: billionths(input + usage.output as f64 * price.output),
+                saved: billionths(usage.input as f64 * price.input - input),
+            }
         });
         Spend { model: self.name.id.clone(), usage, cost }
     }
 }
 
 fn is_before_effort_levels(name: &str) -> bool {
-    ["claude-3", "-4-0", "-4-1", "-4-2025", "-4-5", "gemini-1", "gemini-2", "gemma"].iter().any(|mark| name.contains(mark))
+    ["claude-3", "-4-0", "-4-1", "-4-2025", "-4-5", "gemini-1", "gemini-2", "gemma"]
+        .iter()
+        .any(|mark| name.contains(mark))
 }

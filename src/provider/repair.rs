@@ -112,7 +112,9 @@ impl<'a> Repair<'a, '_> {
             match part {
                 Part::Text(text) if !text.is_blank() => self.add(true, Cow::Borrowed(part)),
                 Part::Image(_) if self.setup.abilities.vision => self.add(true, Cow::Borrowed(part)),
-                Part::Image(image) => self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name)),
+                Part::Image(image) => {
+                    self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name))
+                }
                 Part::File(file) => self.add_text(true, &file.framed()),
                 _ => {}
             }
@@ -143,7 +145,8 @@ impl<'a> Repair<'a, '_> {
                 Part::State(_) | Part::Reasoning(_) if keeps_thinking => self.add(false, Cow::Borrowed(part)),
                 Part::Call(call) if is_whole => {
                     let sent = self.call(call);
-                    let recorded = unused.iter().position(|result| result.call == call.id).map(|index| unused.remove(index));
+                    let recorded =
+                        unused.iter().position(|result| result.call == call.id).map(|index| unused.remove(index));
                     results.push(match recorded {
                         Some(result) if result.text.is_blank() => sent.answer(result.outcome, "(no output)"),
                         Some(result) => ToolResult { text: result.text.clone(), ..sent.answer(result.outcome, "") },
@@ -159,7 +162,8 @@ impl<'a> Repair<'a, '_> {
 
     fn call(&mut self, call: &Call) -> Call {
         let model = self.setup.model.to_lowercase();
-        let is_mistral = ["mistral", "mixtral", "codestral", "devstral", "magistral"].iter().any(|name| model.contains(name));
+        let is_mistral =
+            ["mistral", "mixtral", "codestral", "devstral", "magistral"].iter().any(|name| model.contains(name));
         let longest = if self.setup.api == Api::OpenaiChat { 40 } else { 64 };
         let fits = |id: &str| match is_mistral {
             true => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),

@@ -16,7 +16,11 @@ pub const LARGEST_REPLY: usize = 16 << 20;
 const OPENING_BYTES: usize = 2048;
 
 /// Reads up to the stream's end marker.
-pub async fn decode(api: Api, bytes: impl Stream<Item = Result<Bytes, Failure>>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub async fn decode(
+    api: Api,
+    bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    draft: &mut Draft<'_>,
+) -> Result<(), Failure> {
     let too_large = || Failure::fatal(format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20));
     let (since_event, opening) = (Cell::new(0), RefCell::new(Vec::new()));
     let counted = bytes.and_then(|chunk| {
@@ -39,7 +43,9 @@ pub async fn decode(api: Api, bytes: impl Stream<Item = Result<Bytes, Failure>>,
             Ok(event) => event,
             // The reply is whole; only its usage report can be missing.
             Err(_) if draft.stop.is_some() => return Ok(()),
-            Err(sse_stream::Error::Body(error)) => return Err(error.downcast().map_or_else(|error| Failure::fatal(error.to_string()), |failure| *failure)),
+            Err(sse_stream::Error::Body(error)) => {
+                return Err(error.downcast().map_or_else(|error| Failure::fatal(error.to_string()), |failure| *failure));
+            }
             Err(_) if is_at_end.get() => break,
             Err(error) => return Err(Failure::fatal(format!("the server's stream cannot be read: {error}"))),
         };
@@ -63,8 +69,13 @@ pub async fn decode(api: Api, bytes: impl Stream<Item = Result<Bytes, Failure>>,
     let opening = String::from_utf8_lossy(&opening.borrow()).trim().to_owned();
     match serde_json::from_str::<Value>(&opening) {
         _ if draft.stop.is_some() => Ok(()),
-        _ if has_events || opening.is_empty() || opening.starts_with([':', 'd', 'e']) => Err(Failure::transient("the reply was cut off: the stream ended with no end marker")),
+        _ if has_events || opening.is_empty() || opening.starts_with([':', 'd', 'e']) => {
+            Err(Failure::transient("the reply was cut off: the stream ended with no end marker"))
+        }
         Ok(body) if !body["error"].is_null() => Err(Failure::reported(&body, None)),
-        _ => Err(Failure::fatal(format!("the answer is not an event stream; check the provider's base_url and api. It starts: {}", one_line(&opening, 120)))),
+        _ => Err(Failure::fatal(format!(
+            "the answer is not an event stream; check the provider's base_url and api. It starts: {}",
+            one_line(&opening, 120)
+        ))),
     }
 }

@@ -32,7 +32,9 @@ impl Highlighter {
     }
 
     pub fn paint(&mut self, line: &str, look: Look, out: &mut String) {
-        let style = |colour: Option<u8>| Style::new().fg_color(colour.and_then(|index| Ansi256Color(index).into_ansi()).map(Into::into));
+        let style = |colour: Option<u8>| {
+            Style::new().fg_color(colour.and_then(|index| Ansi256Color(index).into_ansi()).map(Into::into))
+        };
         self.line(line, |colour, run| look.put(out, style(colour), run));
     }
 
@@ -40,7 +42,9 @@ impl Highlighter {
     pub fn line(&mut self, line: &str, mut put: impl FnMut(Option<u8>, &str)) {
         let ended = format!("{line}\n");
         let lines = self.0.as_mut().filter(|_| line.len() <= LONGEST_LINE);
-        let Some(Ok(spans)) = lines.map(|lines| lines.highlight_line(&ended, &SYNTAXES)) else { return put(None, line) };
+        let Some(Ok(spans)) = lines.map(|lines| lines.highlight_line(&ended, &SYNTAXES)) else {
+            return put(None, line);
+        };
         // This theme keeps a palette index in red, and marks it with an alpha of 0.
         let colour = |style: &syntect::highlighting::Style| (style.foreground.a == 0).then_some(style.foreground.r);
         let mut start = 0;

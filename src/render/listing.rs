@@ -23,33 +23,44 @@ pub fn entries(entries: &[&Entry], with_project: bool) -> String {
 
 pub fn hits(hits: &[Hit], with_project: bool) -> String {
     let table = entries(&hits.iter().map(|hit| &hit.entry).collect::<Vec<_>>(), with_project);
-    let snippets = hits.iter().map(|hit| if hit.snippet.is_empty() { String::new() } else { format!("\n    {}", hit.snippet) });
-    table.lines().zip(snippets.chain([String::new()])).map(|(row, snippet)| row.to_owned() + &snippet).collect::<Vec<_>>().join("\n")
+    let snippets =
+        hits.iter().map(|hit| if hit.snippet.is_empty() { String::new() } else { format!("\n    {}", hit.snippet) });
+    table
+        .lines()
+        .zip(snippets.chain([String::new()]))
+        .map(|(row, snippet)| row.to_owned() + &snippet)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 pub fn details(session: &Session, journal: Option<PathBuf>, context: Option<String>) -> String {
-            let (header, labels, total) = (&session.header, &session.view.labels, session.total());
-            let counts = format!("{}, {} on this branch; {} in the tree", words::count(session.exchanges(), "exchange"), words::count(session.tree.length(session.head()), "message"), session.tree.nodes().len());
-            let rows = [
-                ("name", session.name().into()),
-                ("title", session.title().into()),
-                ("id", header.id.clone()),
-                ("created", words::timestamp(header.created)),
-                ("updated", words::timestamp(session.updated)),
-                ("folder", header.project.clone()),
-                ("worktree", header.worktree.clone().unwrap_or_default()),
-                ("journal", journal.map_or("none yet".into(), |path| path.display().to_string())),
-                ("space", labels.space.clone().unwrap_or_default()),
-                ("favorite", if labels.favorite { "yes".into() } else { String::new() }),
-                ("model", session.settings().model.to_string()),
-                ("tools", session.settings().tools.to_string()),
-                ("depth", session.top().depth.to_string()),
-                ("counts", counts),
-                ("tokens", [words::tokens(total.usage)].into_iter().chain(context).collect::<Vec<_>>().join("; ")),
-                ("cost", words::cost(&total)),
-                ("plan", plan_text(&session.settings().plan).replace('\n', "  ")),
-            ];
-            words::columns(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]))
+    let (header, labels, total) = (&session.header, &session.view.labels, session.total());
+    let counts = format!(
+        "{}, {} on this branch; {} in the tree",
+        words::count(session.exchanges(), "exchange"),
+        words::count(session.tree.length(session.head()), "message"),
+        session.tree.nodes().len()
+    );
+    let rows = [
+        ("name", session.name().into()),
+        ("title", session.title().into()),
+        ("id", header.id.clone()),
+        ("created", words::timestamp(header.created)),
+        ("updated", words::timestamp(session.updated)),
+        ("folder", header.project.clone()),
+        ("worktree", header.worktree.clone().unwrap_or_default()),
+        ("journal", journal.map_or("none yet".into(), |path| path.display().to_string())),
+        ("space", labels.space.clone().unwrap_or_default()),
+        ("favorite", if labels.favorite { "yes".into() } else { String::new() }),
+        ("model", session.settings().model.to_string()),
+        ("tools", session.settings().tools.to_string()),
+        ("depth", session.top().depth.to_string()),
+        ("counts", counts),
+        ("tokens", [words::tokens(total.usage)].into_iter().chain(context).collect::<Vec<_>>().join("; ")),
+        ("cost", words::cost(&total)),
+        ("plan", plan_text(&session.settings().plan).replace('\n', "  ")),
+    ];
+    words::columns(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]))
 }
 
 /// A session as `--json` and RPC give it.
@@ -68,6 +79,14 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     pub fn new(entry: &'a Entry, snippet: Option<&'a str>, paths: &Paths) -> Self {
         let path = paths.journal(&entry.id).to_string_lossy().into_owned();
-        Self { id: &entry.id, name: &entry.name, title: entry.title(), model: &entry.model, updated: words::timestamp(entry.updated), path, snippet }
+        Self {
+            id: &entry.id,
+            name: &entry.name,
+            title: entry.title(),
+            model: &entry.model,
+            updated: words::timestamp(entry.updated),
+            path,
+            snippet,
+        }
     }
 }

@@ -65,7 +65,8 @@ impl Markdown {
         let text = line.trim_start_matches(' ');
         let indent = line.len() - text.len();
         if let Some(fence) = &mut self.fence {
-            let is_marker = text.starts_with(&fence.marker) && text.trim_end().trim_start_matches(&fence.marker[..1]).is_empty();
+            let is_marker =
+                text.starts_with(&fence.marker) && text.trim_end().trim_start_matches(&fence.marker[..1]).is_empty();
             if is_marker && indent < fence.indent + 4 {
                 look.put(out, DIM, text);
                 self.fence = None;
@@ -86,7 +87,11 @@ impl Markdown {
         } else if opens_fence {
             look.put(out, DIM, text);
             out.push('\n');
-            self.fence = Some(Fence { marker: marker.into(), indent, highlighter: Highlighter::new(if look.has_colour { info } else { "" }) });
+            self.fence = Some(Fence {
+                marker: marker.into(),
+                indent,
+                highlighter: Highlighter::new(if look.has_colour { info } else { "" }),
+            });
         } else {
             self.is_in_list = prose(line, self.is_in_list, look, out);
         }
@@ -132,7 +137,9 @@ fn prose(line: &str, is_in_list: bool, look: Look, out: &mut String) -> bool {
     }
     let item = list_item(text);
     let (marker, text) = item.clone().unwrap_or((String::new(), text));
-    let heading = text.split_once(' ').filter(|(marks, _)| (1..=6).contains(&marks.len()) && marks.bytes().all(|byte| byte == b'#'));
+    let heading = text
+        .split_once(' ')
+        .filter(|(marks, _)| (1..=6).contains(&marks.len()) && marks.bytes().all(|byte| byte == b'#'));
     let spans = match heading {
         Some((marks, title)) => inline::parse(title.trim(), if marks.len() <= 2 { ACCENT.bold() } else { BOLD }),
         None => inline::parse(text.trim_start(), Style::new()),

@@ -22,15 +22,23 @@ pub fn is_rule(line: &str) -> bool {
 /// `lines` are the heading, the rule and the rows.
 pub fn render(lines: &[String], look: Look, out: &mut String) {
     let rule = cells(&lines[1]);
-    let row = |(index, line): (usize, &String)| cells(line).iter().map(|cell| inline::parse(cell, if index == 0 { BOLD } else { Style::new() })).collect();
+    let row = |(index, line): (usize, &String)| {
+        cells(line).iter().map(|cell| inline::parse(cell, if index == 0 { BOLD } else { Style::new() })).collect()
+    };
     let rows: Vec<Vec<Spans>> = lines.iter().enumerate().filter(|(index, _)| *index != 1).map(row).collect();
     let mut widths = vec![1; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    rows.iter().flat_map(|row| row.iter().enumerate()).for_each(|(column, cell)| widths[column] = widths[column].max(inline::width(cell)));
+    rows.iter()
+        .flat_map(|row| row.iter().enumerate())
+        .for_each(|(column, cell)| widths[column] = widths[column].max(inline::width(cell)));
     let room = look.width.saturating_sub(3 * widths.len().saturating_sub(1));
-    let widest = (NARROWEST..=room).rev().find(|most| widths.iter().map(|width| width.min(most)).sum::<usize>() <= room).unwrap_or(NARROWEST);
+    let widest = (NARROWEST..=room)
+        .rev()
+        .find(|most| widths.iter().map(|width| width.min(most)).sum::<usize>() <= room)
+        .unwrap_or(NARROWEST);
     widths.iter_mut().for_each(|width| *width = widest.min(*width));
     for (index, row) in rows.iter().enumerate() {
-        let wrapped: Vec<_> = row.iter().zip(&widths).map(|(cell, &width)| inline::wrap(cell, Look { width, ..look }, true)).collect();
+        let wrapped: Vec<_> =
+            row.iter().zip(&widths).map(|(cell, &width)| inline::wrap(cell, Look { width, ..look }, true)).collect();
         for level in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
             for (column, cell) in wrapped.iter().enumerate() {
                 let (text, used) = cell.get(level).map_or(("", 0), |(text, used)| (text, *used));

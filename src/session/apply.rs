@@ -62,7 +62,9 @@ impl Session {
         };
         match change {
             Change::Say { id, parent, .. } => next(id).and_then(|()| parent.iter().try_for_each(known))?,
-            Change::Link { id, parent, of, .. } => next(id).and_then(|()| parent.iter().chain([of]).try_for_each(known))?,
+            Change::Link { id, parent, of, .. } => {
+                next(id).and_then(|()| parent.iter().chain([of]).try_for_each(known))?
+            }
             Change::Head(head) => head.iter().try_for_each(known)?,
             Change::Aside(head) => known(head)?,
             Change::Choices(heads) => heads.iter().flatten().try_for_each(known)?,
@@ -98,7 +100,8 @@ impl Session {
             Change::Head(head) => self.view.top.head = head,
             Change::Push(id) => {
                 let top = &self.view.top;
-                let child = Frame { id, depth: top.depth + 1, below: Some(self.parked.len()), digression: None, ..top.clone() };
+                let child =
+                    Frame { id, depth: top.depth + 1, below: Some(self.parked.len()), digression: None, ..top.clone() };
                 self.parked.push(std::mem::replace(&mut self.view.top, child));
                 self.last_frame = id;
             }
@@ -108,7 +111,9 @@ impl Session {
                     self.digress(child, false);
                 }
             }
-            Change::Aside(head) => self.digress(Frame { head: Some(head), digression: None, ..self.top().clone() }, true),
+            Change::Aside(head) => {
+                self.digress(Frame { head: Some(head), digression: None, ..self.top().clone() }, true)
+            }
             Change::Model(model) => self.settings_mut().model = model,
             Change::System(system) => self.settings_mut().system = system,
             Change::Think(think) => self.settings_mut().think = think,

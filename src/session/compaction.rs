@@ -39,7 +39,8 @@ impl Session {
     /// Puts a summary made of `parts` before what `compaction` keeps. Returns the new branch.
     pub fn compact(&self, compaction: &Compaction, mut parts: Vec<Part>) -> (Vec<Change>, Option<NodeId>) {
         if compaction.kept[0].message.role != Role::User
-            && let Some(prompt) = self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
+            && let Some(prompt) =
+                self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
         {
             parts.push(Part::text(&format!("The request being worked on, word for word:\n{}", prompt.message.text())));
         }

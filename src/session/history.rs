@@ -24,7 +24,8 @@ impl Session {
     fn locate(&self, id: NodeId) -> Result<(Vec<&Node>, usize)> {
         let path = self.path();
         let origin = self.tree.node(id).origin;
-        let index = path.iter().position(|node| node.id == id).or_else(|| path.iter().rposition(|node| node.origin == origin));
+        let index =
+            path.iter().position(|node| node.id == id).or_else(|| path.iter().rposition(|node| node.origin == origin));
         let index = index.with_context(|| format!("m{id} is on another branch; /tree m{id} goes there first"))?;
         Ok((path, index))
     }
@@ -84,8 +85,11 @@ impl Session {
     /// Where `/retry` asks again from: after the last tool result if the turn broke off there, so
     /// that no tool runs twice, and otherwise the last prompt.
     pub fn retry_point(&self) -> Result<NodeId> {
-        let mut nodes = self.tree.ancestry(self.head()).skip_while(|node| node.message.shortfall().is_some()).peekable();
-        let node = nodes.next_if(|node| node.message.role == Role::Tool).or_else(|| nodes.find(|node| node.message.role == Role::User));
+        let mut nodes =
+            self.tree.ancestry(self.head()).skip_while(|node| node.message.shortfall().is_some()).peekable();
+        let node = nodes
+            .next_if(|node| node.message.role == Role::Tool)
+            .or_else(|| nodes.find(|node| node.message.role == Role::User));
         Ok(node.context("there is no prompt to retry")?.id)
     }
 

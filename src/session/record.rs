@@ -51,7 +51,12 @@ pub enum Change {
         message: Arc<Message>,
     },
     /// A new node that shares the content of node `of`.
-    Link { id: NodeId, parent: Option<NodeId>, frame: FrameId, of: NodeId },
+    Link {
+        id: NodeId,
+        parent: Option<NodeId>,
+        frame: FrameId,
+        of: NodeId,
+    },
     Head(Option<NodeId>),
     Push(FrameId),
     Pop,

@@ -29,7 +29,11 @@ struct SavedMessage {
 
 impl Snapshot {
     pub fn linear(settings: Settings, messages: Vec<Message>) -> Self {
-        let saved = |(index, message): (usize, Message)| SavedMessage { parent: index.checked_sub(1), owner: 0, message: message.into() };
+        let saved = |(index, message): (usize, Message)| SavedMessage {
+            parent: index.checked_sub(1),
+            owner: 0,
+            message: message.into(),
+        };
         let frame = SavedFrame { settings, head: messages.len().checked_sub(1), end: messages.len() };
         Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect() }
     }
@@ -61,7 +65,8 @@ impl Session {
         let mut snapshot = Snapshot::default();
         let mut places: HashMap<NodeId, Option<usize>> = HashMap::new();
         for (level, frame) in frames.iter().enumerate() {
-            let unseen: Vec<_> = self.tree.ancestry(frame.head).take_while(|node| !places.contains_key(&node.id)).collect();
+            let unseen: Vec<_> =
+                self.tree.ancestry(frame.head).take_while(|node| !places.contains_key(&node.id)).collect();
             for node in unseen.into_iter().rev() {
                 let parent = node.parent.and_then(|id| places[&id]);
                 // An empty message only marks where a damaged file lost one.
@@ -78,7 +83,11 @@ impl Session {
                 snapshot.messages.push(SavedMessage { parent, owner, message });
             }
             let head = frame.head.and_then(|id| places[&id]);
-            snapshot.frames.push(SavedFrame { settings: (*frame.settings).clone(), head, end: snapshot.messages.len() });
+            snapshot.frames.push(SavedFrame {
+                settings: (*frame.settings).clone(),
+                head,
+                end: snapshot.messages.len(),
+            });
         }
         snapshot
     }
@@ -96,7 +105,13 @@ impl Session {
             changes.extend(settings.changes_to(&frame.settings));
             changes.extend((start..frame.end).map(|index| {
                 let SavedMessage { parent, owner, message } = snapshot.messages[index].clone();
-                Change::Say { id: node_id(index), parent: parent.map(node_id), frame: frame_id(owner), attach: false, message }
+                Change::Say {
+                    id: node_id(index),
+                    parent: parent.map(node_id),
+                    frame: frame_id(owner),
+                    attach: false,
+                    message,
+                }
             }));
             changes.push(Change::Head(frame.head.map(node_id)));
             (settings, start) = (&frame.settings, frame.end);

@@ -66,7 +66,9 @@ impl Tree {
     /// pushed, so whatever it inherited has a lower number.
     pub fn own<'a>(&'a self, frame: &Frame) -> impl Iterator<Item = &'a Node> + use<'a> {
         let id = frame.id;
-        self.ancestry(frame.head).filter(|node| node.message.role != Role::Summary).take_while(move |node| node.frame >= id)
+        self.ancestry(frame.head)
+            .filter(|node| node.message.role != Role::Summary)
+            .take_while(move |node| node.frame >= id)
     }
 }
 

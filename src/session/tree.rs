@@ -107,7 +107,10 @@ impl Tree {
 }
 
 /// Takes newest-first nodes up to and including the first that `is_start`, and returns them oldest first.
-pub(super) fn back_to<'a>(nodes: impl Iterator<Item = &'a Node>, mut is_start: impl FnMut(&Node) -> bool) -> Vec<&'a Node> {
+pub(super) fn back_to<'a>(
+    nodes: impl Iterator<Item = &'a Node>,
+    mut is_start: impl FnMut(&Node) -> bool,
+) -> Vec<&'a Node> {
     let mut taken = Vec::new();
     for node in nodes {
         taken.push(node);

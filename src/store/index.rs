@@ -66,8 +66,20 @@ impl Entry {
     /// For a session that has no journal to list.
     pub fn of(session: &Session) -> Self {
         let Listing { labels: Labels { name, favorite, space, .. }, model } = session.listing();
-        let (id, project, messages) = (session.header.id.clone(), session.header.project.clone(), session.tree.nodes().len() as u32);
-        Self { id, name, model, project, updated: session.updated, favorite, space, messages, title: Some(session.title().into()), ..Self::default() }
+        let (id, project, messages) =
+            (session.header.id.clone(), session.header.project.clone(), session.tree.nodes().len() as u32);
+        Self {
+            id,
+            name,
+            model,
+            project,
+            updated: session.updated,
+            favorite,
+            space,
+            messages,
+            title: Some(session.title().into()),
+            ..Self::default()
+        }
     }
 
     fn from_row(row: &Row) -> rusqlite::Result<Self> {
@@ -93,11 +105,28 @@ impl Entry {
 
     fn store(&self, db: &Connection) -> Result<()> {
         let Stamp { inode, size, modified } = self.stamp;
-        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(params![
-            self.key, self.id, inode, size, modified, self.listed_to, self.searchable_to, self.name, self.title,
-            self.first_prompt, self.model, self.project, self.updated as i64, self.favorite, self.space, self.is_child,
-            self.messages, self.preview
-        ])?;
+        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
+            params![
+                self.key,
+                self.id,
+                inode,
+                size,
+                modified,
+                self.listed_to,
+                self.searchable_to,
+                self.name,
+                self.title,
+                self.first_prompt,
+                self.model,
+                self.project,
+                self.updated as i64,
+                self.favorite,
+                self.space,
+                self.is_child,
+                self.messages,
+                self.preview
+            ],
+        )?;
         Ok(())
     }
 
@@ -112,11 +141,16 @@ impl Entry {
         let mut offset = if with_text { self.searchable_to } else { self.listed_to };
         file.seek(SeekFrom::Start(offset as u64))?;
         let mut reader = BufReader::with_capacity(1 << 16, file);
-        let mut insert = with_text.then(|| db.prepare_cached("INSERT OR REPLACE INTO prose(rowid, text) VALUES (?, ?)")).transpose()?;
+        let mut insert = with_text
+            .then(|| db.prepare_cached("INSERT OR REPLACE INTO prose(rowid, text) VALUES (?, ?)"))
+            .transpose()?;
         let (mut line, mut latest) = (Vec::new(), None);
         while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
             let is_new = offset >= self.listed_to;
-            if offset == 0 && is_new && let Ok(header) = journal::parse_header(&line) {
+            if offset == 0
+                && is_new
+                && let Ok(header) = journal::parse_header(&line)
+            {
                 (self.name, self.model, self.project) = (header.name, header.model.id, header.project);
                 (self.updated, self.is_child) = (header.created, header.parent.is_some());
             }
@@ -124,9 +158,14 @@ impl Entry {
             self.updated = self.updated.max(record.as_ref().map_or(0, |record| record.at));
             for change in record.into_iter().flat_map(|record| record.changes) {
                 match change {
-                    Change::Say { id, message, .. } if matches!(message.role, Role::User | Role::Assistant) && message.has_text() => {
+                    Change::Say { id, message, .. }
+                        if matches!(message.role, Role::User | Role::Assistant) && message.has_text() =>
+                    {
                         if let Some(insert) = &mut insert {
-                            insert.execute(params![self.key << 32 | i64::from(id), separate_ideographs(&message.text())])?;
+                            insert.execute(params![
+                                self.key << 32 | i64::from(id),
+                                separate_ideographs(&message.text())
+                            ])?;
                         }
                         if is_new {
                             self.messages += 1;
@@ -136,7 +175,8 @@ impl Entry {
                     }
                     Change::Listing(listing) if is_new => {
                         let labels = listing.labels;
-                        (self.name, self.title, self.favorite, self.space) = (labels.name, labels.title, labels.favorite, labels.space);
+                        (self.name, self.title, self.favorite, self.space) =
+                            (labels.name, labels.title, labels.favorite, labels.space);
                         self.model = listing.model;
                     }
                     _ => {}
@@ -185,7 +225,8 @@ impl Index {
     pub fn refresh(&mut self, with_text: bool) -> Result<Vec<Entry>> {
         let (mut stamps, known) = std::thread::scope(|scope| {
             let folder = &self.folder;
-            let scan = scope.spawn(|| journals(folder).map(|(id, file)| (id, Stamp::from(file))).collect::<HashMap<_, _>>());
+            let scan =
+                scope.spawn(|| journals(folder).map(|(id, file)| (id, Stamp::from(file))).collect::<HashMap<_, _>>());
             let known = self.entries();
             (scan.join().expect("listing a folder does not panic"), known)
         });
@@ -216,7 +257,8 @@ impl Index {
 /// Brings one row up to date. It is read again here, under the write lock, in case another process got there first.
 fn catch_up(db: &Connection, path: &Path, id: String, with_text: bool) -> Result<Option<Entry>> {
     let stamp = path.metadata().ok().map(Stamp::from);
-    let mut known = db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([&id], Entry::from_row).optional()?;
+    let mut known =
+        db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([&id], Entry::from_row).optional()?;
     let only_grew = |old: Stamp| stamp.is_some_and(|new| new == old || new.inode == old.inode && new.size > old.size);
     if let Some(Entry { key, .. }) = known.take_if(|entry| !only_grew(entry.stamp)) {
         db.execute("DELETE FROM sessions WHERE key = ?", [key])?;
@@ -225,7 +267,13 @@ fn catch_up(db: &Connection, path: &Path, id: String, with_text: bool) -> Result
     let Some(stamp) = stamp else { return Ok(None) };
     let mut entry = match known {
         Some(entry) => entry,
-        None => Entry { key: db.prepare_cached("SELECT coalesce(max(key), 0) + 1 FROM sessions")?.query_row([], |row| row.get(0))?, id, ..Entry::default() },
+        None => Entry {
+            key: db
+                .prepare_cached("SELECT coalesce(max(key), 0) + 1 FROM sessions")?
+                .query_row([], |row| row.get(0))?,
+            id,
+            ..Entry::default()
+        },
     };
     entry.stamp = stamp;
     entry.take_in(path, db, with_text)?;

@@ -52,7 +52,11 @@ impl Journal {
 
     /// Locks a journal and replays it. `fallback` stands in if even the header was torn.
     pub fn open(path: &Path, fallback: Header) -> Result<Opened> {
-        let file = File::options().read(true).write(true).open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .with_context(|| format!("cannot open {}", path.display()))?;
         lock(&file)?;
         let Replayed { session, length, torn, lacks_newline } = replay(&file, path)?;
         let aside = (!torn.is_empty()).then(|| path.with_extension("torn"));
@@ -153,7 +157,10 @@ pub fn parse_header(line: &[u8]) -> Result<Header> {
     }
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let Version { digress } = parse(line)?;
-    ensure!(digress <= FORMAT, "it is in format {digress}, and this digress reads up to format {FORMAT}; upgrade digress to open it");
+    ensure!(
+        digress <= FORMAT,
+        "it is in format {digress}, and this digress reads up to format {FORMAT}; upgrade digress to open it"
+    );
     parse(line)
 }
 
@@ -200,7 +207,10 @@ fn replay(file: &File, path: &Path) -> Result<Replayed> {
             None => state.session = Some(Session::new(parse_header(&line).with_context(place)?)),
             Some(session) => parse(&line).and_then(|record| session.replay(record)).map_err(|error| {
                 let file = shlex::try_quote(path.to_str().unwrap_or("FILE")).unwrap_or_default();
-                anyhow!("{}: {error}. The file is untouched; `/session load {file} salvage=yes` recovers the rest", place())
+                anyhow!(
+                    "{}: {error}. The file is untouched; `/session load {file} salvage=yes` recovers the rest",
+                    place()
+                )
             })?,
         }
     }

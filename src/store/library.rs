@@ -81,7 +81,10 @@ impl Library {
         let mut files: Vec<_> = journals(&self.paths.sessions()).map(|(id, file)| (file.modified().ok(), id)).collect();
         files.sort_unstable();
         let project = self.paths.project_name();
-        let is_here = |id: &String| journal::read_header(&self.paths.journal(id)).is_ok_and(|header| header.project == project && header.parent.is_none());
+        let is_here = |id: &String| {
+            journal::read_header(&self.paths.journal(id))
+                .is_ok_and(|header| header.project == project && header.parent.is_none())
+        };
         files.into_iter().rev().map(|(_, id)| id).find(is_here)
     }
 
@@ -102,7 +105,9 @@ impl Library {
             [only] => Ok(only.id.clone()),
             [last_used, ..] if is_by_name && !must_be_unique => Ok(last_used.id.clone()),
             _ => {
-                let rows = found.iter().map(|entry| [format!("  {}", entry.id), words::age(entry.updated), entry.title().into()]);
+                let rows = found
+                    .iter()
+                    .map(|entry| [format!("  {}", entry.id), words::age(entry.updated), entry.title().into()]);
                 bail!("`{wanted}` is ambiguous; use one of these ids:\n{}", words::columns(rows))
             }
         }
@@ -121,7 +126,11 @@ impl Library {
             std::fs::remove_file(path.with_extension("torn"))?;
         }
         recall::forget(&self.paths, id).context("cannot clear the recall history")?;
-        let is_its_child = |entry: &Entry| entry.is_child && journal::read_header(&self.paths.journal(&entry.id)).is_ok_and(|header| header.parent.as_deref() == Some(id));
+        let is_its_child = |entry: &Entry| {
+            entry.is_child
+                && journal::read_header(&self.paths.journal(&entry.id))
+                    .is_ok_and(|header| header.parent.as_deref() == Some(id))
+        };
         // Listing also drops the rows of the journal that has gone.
         self.list(true)?.into_iter().filter(is_its_child).try_for_each(|child| self.delete(&child.id))
     }

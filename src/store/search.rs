@@ -42,7 +42,9 @@ pub struct Hit {
 
 impl Query {
     pub fn new(text: &str) -> Self {
-        let word = |word: &str| Some((word.to_owned(), RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().ok()?));
+        let word = |word: &str| {
+            Some((word.to_owned(), RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().ok()?))
+        };
         Self { words: text.split_whitespace().filter_map(word).collect() }
     }
 
@@ -110,7 +112,9 @@ impl Index {
         let _reading = self.db.unchecked_transaction()?;
         let mut text_of = self.db.prepare_cached("SELECT c0 FROM prose_content WHERE id = ?")?;
         let hit = |(entry, row): (&Entry, Option<i64>)| {
-            let snippet = row.map(|row| text_of.query_row([row], |row| Ok(query.snippet(row.get_ref(0)?.as_str()?)))).transpose()?;
+            let snippet = row
+                .map(|row| text_of.query_row([row], |row| Ok(query.snippet(row.get_ref(0)?.as_str()?))))
+                .transpose()?;
             Ok(Hit { entry: entry.clone(), snippet: snippet.unwrap_or_default() })
         };
         self.matching(query, entries)?.into_iter().map(hit).collect()

@@ -39,24 +39,47 @@ impl std::error::Error for Refusal {}
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(error.downcast_ref::<Refusal>().map_or(Outcome::Error, |refusal| refusal.outcome), format!("{error:#}"))
+        Self::new(
+            error.downcast_ref::<Refusal>().map_or(Outcome::Error, |refusal| refusal.outcome),
+            format!("{error:#}"),
+        )
     }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Asked {
-    ReadFile { path: String, offset: Option<usize>, limit: Option<usize> },
-    ListFiles { path: Option<String>, glob: Option<String> },
-    Grep { pattern: String, path: Option<String>, glob: Option<String> },
-    WriteFile { path: String, content: String },
+    ReadFile {
+        path: String,
+        offset: Option<usize>,
+        limit: Option<usize>,
+    },
+    ListFiles {
+        path: Option<String>,
+        glob: Option<String>,
+    },
+    Grep {
+        pattern: String,
+        path: Option<String>,
+        glob: Option<String>,
+    },
+    WriteFile {
+        path: String,
+        content: String,
+    },
     ApplyPatch {
         #[serde(alias = "input")]
         patch: String,
     },
-    Shell { command: String },
-    UpdatePlan { plan: Vec<PlanStep> },
-    Delegate { task: String },
+    Shell {
+        command: String,
+    },
+    UpdatePlan {
+        plan: Vec<PlanStep>,
+    },
+    Delegate {
+        task: String,
+    },
 }
 
 fn invalid(error: impl std::fmt::Display) -> Refusal {
@@ -68,15 +91,23 @@ impl Action {
         let arguments: Map<String, Value> = serde_json::from_str(&call.arguments).map_err(invalid)?;
         let place = |path: Option<String>| workspace.locate(path.as_deref().unwrap_or("."));
         Ok(match serde_json::from_value(serde_json::json!({&call.name: arguments})).map_err(invalid)? {
-            Asked::ReadFile { path, offset, limit } => Action::Read(Read::file(workspace.locate(&path)?, offset, limit)),
+            Asked::ReadFile { path, offset, limit } => {
+                Action::Read(Read::file(workspace.locate(&path)?, offset, limit))
+            }
             Asked::ListFiles { path, glob } => Action::Read(Read::walk(place(path)?, glob, None)),
-            Asked::Grep { pattern, path, glob } => Action::Read(Read::walk(place(path)?, glob, Some(regex::Regex::new(&pattern).map_err(invalid)?))),
-            Asked::WriteFile { path, content } => Action::Write(vec![FileWrite { after: Some(content), ..workspace.unchanged(&path)? }]),
+            Asked::Grep { pattern, path, glob } => {
+                Action::Read(Read::walk(place(path)?, glob, Some(regex::Regex::new(&pattern).map_err(invalid)?)))
+            }
+            Asked::WriteFile { path, content } => {
+                Action::Write(vec![FileWrite { after: Some(content), ..workspace.unchanged(&path)? }])
+            }
             Asked::ApplyPatch { patch } => {
                 let sections = patch::parse(&patch).map_err(invalid)?;
                 Action::Write(patch::plan(sections, workspace).context("the patch does not apply")?)
             }
-            Asked::Shell { command } if command.trim().is_empty() || command.contains('\0') => return Err(invalid("the command is empty or holds a NUL")),
+            Asked::Shell { command } if command.trim().is_empty() || command.contains('\0') => {
+                return Err(invalid("the command is empty or holds a NUL"));
+            }
             Asked::Shell { command } => Action::Shell(command),
             Asked::UpdatePlan { plan } => Action::Plan(plan),
             Asked::Delegate { task } if task.trim().is_empty() => return Err(invalid("the task is empty")),
@@ -101,7 +132,9 @@ impl Action {
             Action::Shell(command) => super::chain::subjects(command),
             Action::Plan(_) => vec![Subject::new("", Verdict::Allow)],
             Action::Delegate(task) => vec![Subject::new(task, Verdict::Allow)],
-            Action::Mcp { arguments, .. } => vec![Subject::new(&Value::from(arguments.clone()).to_string(), Verdict::Ask)],
+            Action::Mcp { arguments, .. } => {
+                vec![Subject::new(&Value::from(arguments.clone()).to_string(), Verdict::Ask)]
+            }
         }
     }
 
@@ -124,17 +157,22 @@ impl Action {
 }
 
 pub fn diff(write: &FileWrite) -> String {
-    let name = |side: &str, text: &Option<String>| if text.is_some() { format!("{side}/{}", write.path) } else { "/dev/null".into() };
+    let name = |side: &str, text: &Option<String>| {
+        if text.is_some() { format!("{side}/{}", write.path) } else { "/dev/null".into() }
+    };
     let mut options = diffy::DiffOptions::new();
     options.set_original_filename(name("a", &write.before)).set_modified_filename(name("b", &write.after));
-    options.create_patch(write.before.as_deref().unwrap_or_default(), write.after.as_deref().unwrap_or_default()).to_string()
+    options
+        .create_patch(write.before.as_deref().unwrap_or_default(), write.after.as_deref().unwrap_or_default())
+        .to_string()
 }
 
 /// A call on one line.
 pub fn summary(call: &Call) -> String {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let patched = arguments["patch"].as_str().and_then(|text| patch::parse(text).ok());
-    let patched = patched.map(|sections| sections.into_iter().map(|section| section.path).collect::<Vec<_>>().join(" "));
+    let patched =
+        patched.map(|sections| sections.into_iter().map(|section| section.path).collect::<Vec<_>>().join(" "));
     let main = ["command", "pattern", "path", "task"].iter().find_map(|key| arguments[key].as_str());
     one_line(&format!("{} {}", call.name, main.or(patched.as_deref()).unwrap_or(&call.arguments)), 100)
 }

@@ -35,7 +35,11 @@ pub struct Instructions {
 impl Instructions {
     pub fn gather(paths: &Paths) -> Self {
         let mut found = Self::default();
-        let mut folders: Vec<&Path> = paths.cwd.ancestors().take_while(|folder| folder.starts_with(&paths.project) && *folder != paths.config).collect();
+        let mut folders: Vec<&Path> = paths
+            .cwd
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&paths.project) && *folder != paths.config)
+            .collect();
         folders.push(&paths.config);
         for path in folders.iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.exists()) {
             if let Some(text) = found.read(&path, paths).filter(|text| !text.trim().is_empty()) {
@@ -44,7 +48,12 @@ impl Instructions {
             }
         }
         for folder in SKILL_FOLDERS.iter().map(|name| paths.project.join(name)).chain([paths.config.join("skills")]) {
-            let mut files: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path().join("SKILL.md")).collect();
+            let mut files: Vec<_> = std::fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path().join("SKILL.md"))
+                .collect();
             files.sort();
             for path in files.into_iter().filter(|path| path.exists()) {
                 let skill = found.read(&path, paths).map(|text| Skill::new(path, text));
@@ -64,7 +73,10 @@ impl Instructions {
             // A cloned project must not be able to send one of the user's files to a provider.
             let workspace = Workspace::new(paths, None);
             let place = workspace.locate(&path.to_string_lossy())?;
-            ensure!(place.inside.as_ref().is_none_or(|path| !is_secret(path) && !path.starts_with(".git")), "it is a link to a secret");
+            ensure!(
+                place.inside.as_ref().is_none_or(|path| !is_secret(path) && !path.starts_with(".git")),
+                "it is a link to a secret"
+            );
             Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())
         };
         let text = read().with_context(|| format!("{} is not used", path.display()));
@@ -75,28 +87,40 @@ impl Instructions {
         if self.skills.is_empty() {
             return;
         }
-        self.text += "Skills. When one fits the task, read its file first; without read_file, ask the user for /skill NAME.\n";
+        self.text +=
+            "Skills. When one fits the task, read its file first; without read_file, ask the user for /skill NAME.\n";
         for skill in self.skills.iter().take(MOST_SKILLS) {
             let path = skill.path.strip_prefix(&paths.cwd).unwrap_or(&skill.path);
             writeln!(self.text, "- {} ({}): {}", skill.name, path.display(), skill.description).ok();
         }
         if self.skills.len() > MOST_SKILLS {
-            self.problems.push(format!("the model is told of the first {MOST_SKILLS} of {} skills; /skill lists them all", self.skills.len()));
+            self.problems.push(format!(
+                "the model is told of the first {MOST_SKILLS} of {} skills; /skill lists them all",
+                self.skills.len()
+            ));
         }
     }
 }
 
 impl Skill {
     fn new(path: PathBuf, text: String) -> Self {
-        let front = text.trim_start().strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
+        let front =
+            text.trim_start().strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
         let field = |key: &str| {
             let mut lines = front.lines().skip_while(|line| !line.starts_with(key));
             let first = lines.next()?[key.len()..].trim().trim_start_matches(['>', '|', '-']);
-            let value = lines.take_while(|line| line.starts_with([' ', '\t'])).fold(first.to_owned(), |value, more| value + more);
+            let value = lines
+                .take_while(|line| line.starts_with([' ', '\t']))
+                .fold(first.to_owned(), |value, more| value + more);
             Some(value.trim().trim_matches(['"', '\'']).to_owned()).filter(|value| !value.is_empty())
         };
         let folder = || files::folder_of(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name = one_line(&field("name:").unwrap_or_else(folder), 64);
-        Self { name, description: one_line(&field("description:").unwrap_or_default(), LONGEST_DESCRIPTION), path, text }
+        Self {
+            name,
+            description: one_line(&field("description:").unwrap_or_default(), LONGEST_DESCRIPTION),
+            path,
+            text,
+        }
     }
 }

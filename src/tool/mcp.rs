@@ -64,7 +64,10 @@ impl Servers {
         let (limit, last_words) = (self.config.limits.mcp_start_seconds, Rc::new(RefCell::new(String::new())));
         let started = tokio::time::timeout(seconds(limit), start(name, wanted, &self.config, last_words.clone())).await;
         let started = started.unwrap_or_else(|_| Err(anyhow!("it did not answer within {limit} s")));
-        let server = Rc::new(started.map_err(|error| anyhow!("the MCP server {name} cannot be reached: {error:#}{}", last_words.borrow()))?);
+        let server =
+            Rc::new(started.map_err(|error| {
+                anyhow!("the MCP server {name} cannot be reached: {error:#}{}", last_words.borrow())
+            })?);
         self.running.borrow_mut().insert(name.clone(), server.clone());
         Ok(server)
     }
@@ -76,12 +79,21 @@ impl Servers {
 }
 
 async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<RefCell<String>>) -> Result<Server> {
-    let lifecycle = ClientLifecycleMode::Auto { preferred_versions: vec![ProtocolVersion::LATEST], legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE) };
+    let lifecycle = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
     let (service, group) = if let Some(program) = &wanted.command {
         let mut command = process::command(program, PROXIES);
-        command.args(&wanted.args).envs(&wanted.env).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(&wanted.args)
+            .envs(&wanted.env)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-        let (group, pipes) = (Group::of(&child), child.stdout.take().zip(child.stdin.take()).context("it has no pipes")?);
+        let (group, pipes) =
+            (Group::of(&child), child.stdout.take().zip(child.stdin.take()).context("it has no pipes")?);
         let errors = child.stderr.take().context("it has no pipes")?;
         tokio::task::spawn_local(async move { tokio::join!(remember_last_line(errors, last_words), child.wait()) });
         (().serve_with_lifecycle(pipes, lifecycle).await?, Some(group))
@@ -89,9 +101,11 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
         let url = reqwest::Url::parse(wanted.url.as_deref().unwrap_or_default()).context("its url")?;
         let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         if let Some(variable) = &wanted.auth_env {
-            settings = settings.auth_header(crate::paths::variable(variable).with_context(|| format!("{variable} is not set"))?);
+            settings = settings
+                .auth_header(crate::paths::variable(variable).with_context(|| format!("{variable} is not set"))?);
         }
-        let transport = StreamableHttpClientTransport::with_client(crate::provider::http_client(&url, config).build()?, settings);
+        let transport =
+            StreamableHttpClientTransport::with_client(crate::provider::http_client(&url, config).build()?, settings);
         (().serve_with_lifecycle(transport, lifecycle).await?, None)
     };
     let offers = json(&service.peer_info())["capabilities"].take();
@@ -100,7 +114,11 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
     let mut named = BTreeMap::new();
     for tool in items(&tools) {
         let own = text(&tool["name"]);
-        let mut spec = ToolSpec { name: tool_name(&format!("{name}__{own}")), description: text(&tool["description"]), parameters: tool["inputSchema"].clone() };
+        let mut spec = ToolSpec {
+            name: tool_name(&format!("{name}__{own}")),
+            description: text(&tool["description"]),
+            parameters: tool["inputSchema"].clone(),
+        };
         if named.contains_key(&spec.name) {
             spec.name = format!("{:.55}_{:.8}", spec.name, crate::files::digest(own.as_bytes()));
         }
@@ -109,7 +127,9 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
     let prompt = |prompt: &Value| Prompt {
         name: text(&prompt["name"]),
         description: text(&prompt["description"]),
-        arguments: items(&prompt["arguments"]).map(|argument| (text(&argument["name"]), argument["required"] == true)).collect(),
+        arguments: items(&prompt["arguments"])
+            .map(|argument| (text(&argument["name"]), argument["required"] == true))
+            .collect(),
     };
     let (tools, prompts) = (named.into_values().collect(), items(&prompts).map(prompt).collect());
     Ok(Server { name: name.into(), tools, prompts, service, limit: seconds(config.limits.tool_seconds), _group: group })
@@ -128,12 +148,18 @@ async fn remember_last_line(errors: ChildStderr, last_words: Rc<RefCell<String>>
 
 impl Server {
     async fn in_time<T, E: Into<anyhow::Error>>(&self, request: impl Future<Output = Result<T, E>>) -> Result<T> {
-        let answer = tokio::time::timeout(self.limit, request).await.map_err(|_| anyhow!("no answer within {} s", self.limit.as_secs()));
+        let answer = tokio::time::timeout(self.limit, request)
+            .await
+            .map_err(|_| anyhow!("no answer within {} s", self.limit.as_secs()));
         answer.and_then(|answer| answer.map_err(Into::into)).with_context(|| format!("the MCP server {}", self.name))
     }
 
     pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<(Outcome, String)> {
-        let result = json(&self.in_time(self.service.call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments))).await?);
+        let result = json(
+            &self
+                .in_time(self.service.call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments)))
+                .await?,
+        );
         let mut blocks: Vec<_> = items(&result["content"]).map(content).collect();
         if blocks.is_empty() {
             blocks.extend(result.get("structuredContent").map(Value::to_string));
@@ -142,8 +168,16 @@ impl Server {
     }
 
     pub async fn prompt(&self, name: &str, arguments: Map<String, Value>) -> Result<String> {
-        let result = json(&self.in_time(self.service.get_prompt(GetPromptRequestParams::new(name).with_arguments(arguments))).await?);
-        let line = |message: &Value| format!("{}{}", if message["role"] == "assistant" { "Assistant: " } else { "" }, content(&message["content"]));
+        let result = json(
+            &self.in_time(self.service.get_prompt(GetPromptRequestParams::new(name).with_arguments(arguments))).await?,
+        );
+        let line = |message: &Value| {
+            format!(
+                "{}{}",
+                if message["role"] == "assistant" { "Assistant: " } else { "" },
+                content(&message["content"])
+            )
+        };
         Ok(items(&result["messages"]).map(line).collect::<Vec<_>>().join("\n\n"))
     }
 }

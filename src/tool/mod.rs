@@ -28,7 +28,8 @@ pub fn clip(text: String) -> String {
     if text.len() <= LARGEST_OUTPUT + 200 {
         return text;
     }
-    let (head, tail) = (text.floor_char_boundary(LARGEST_OUTPUT / 2), text.ceil_char_boundary(text.len() - LARGEST_OUTPUT / 2));
+    let (head, tail) =
+        (text.floor_char_boundary(LARGEST_OUTPUT / 2), text.ceil_char_boundary(text.len() - LARGEST_OUTPUT / 2));
     join_clipped(&text[..head], tail - head, &text[tail..])
 }
 

@@ -43,8 +43,11 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
     let is_unified = !patch.lines().any(|line| line.starts_with("*** ") && line.contains(" File:"));
     let mut lines = patch.trim_end_matches(['\r', '\n']).lines().peekable();
     while let Some(line) = lines.next() {
-        let headings = [("*** Update File:", Kind::Update), ("*** Add File:", Kind::Add), ("*** Delete File:", Kind::Delete)];
-        if let Some((path, kind)) = headings.iter().find_map(|(heading, kind)| Some((line.strip_prefix(heading)?, *kind))) {
+        let headings =
+            [("*** Update File:", Kind::Update), ("*** Add File:", Kind::Add), ("*** Delete File:", Kind::Delete)];
+        if let Some((path, kind)) =
+            headings.iter().find_map(|(heading, kind)| Some((line.strip_prefix(heading)?, *kind)))
+        {
             sections.push(Section { path: path.trim().into(), kind, ..Section::default() });
         } else if let Some(old) = line.strip_prefix("--- ").filter(|_| is_unified)
             && let Some(new) = lines.next_if(|next| next.starts_with("+++ "))
@@ -52,7 +55,9 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
             sections.push(match (diff_path(old), diff_path(&new[4..])) {
                 ("/dev/null", new) => Section { path: new.into(), kind: Kind::Add, ..Section::default() },
                 (old, "/dev/null") => Section { path: old.into(), kind: Kind::Delete, ..Section::default() },
-                (old, new) => Section { path: old.into(), move_to: (old != new).then(|| new.into()), ..Section::default() },
+                (old, new) => {
+                    Section { path: old.into(), move_to: (old != new).then(|| new.into()), ..Section::default() }
+                }
             });
         } else if let Some(section) = sections.last_mut() {
             section.take(line)?;
@@ -70,7 +75,10 @@ impl Section {
             let line = heading.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());
             let anchor = (line.is_none() && !heading.trim_matches('@').is_empty()).then(|| heading.into());
             self.hunks.push(Hunk { line, anchor, ..Hunk::default() });
-        } else if !["*** End Patch", "diff ", "index ", "new file", "deleted file", "```"].iter().any(|start| line.starts_with(start)) {
+        } else if !["*** End Patch", "diff ", "index ", "new file", "deleted file", "```"]
+            .iter()
+            .any(|start| line.starts_with(start))
+        {
             if self.hunks.is_empty() {
                 self.hunks.push(Hunk::default());
             }
@@ -105,7 +113,8 @@ impl Section {
             }
         }
         new.extend(&old[next..]);
-        let ends_in_newline = self.hunks.last().and_then(|hunk| hunk.ends_in_newline).unwrap_or(text.is_empty() || text.ends_with('\n'));
+        let ends_in_newline =
+            self.hunks.last().and_then(|hunk| hunk.ends_in_newline).unwrap_or(text.is_empty() || text.ends_with('\n'));
         let ended = new.into_iter().flat_map(|line| [line, if line.ends_with('\n') { "" } else { newline }]);
         let whole: String = [mark].into_iter().chain(ended).collect();
         Ok(whole.strip_suffix(newline).filter(|_| !ends_in_newline).unwrap_or(&whole).into())
@@ -115,18 +124,28 @@ impl Section {
 impl Hunk {
     fn find(&self, lines: &[&str], mut from: usize) -> Result<usize> {
         if let Some(anchor) = &self.anchor {
-            from += lines[from..].iter().position(|line| line.contains(anchor.as_str())).with_context(|| format!("no line holds `{anchor}`"))?;
+            from += lines[from..]
+                .iter()
+                .position(|line| line.contains(anchor.as_str()))
+                .with_context(|| format!("no line holds `{anchor}`"))?;
         }
-        let wanted: Vec<&str> = self.lines.iter().filter(|(mark, _)| *mark != '+').map(|(_, line)| line.trim_end()).collect();
+        let wanted: Vec<&str> =
+            self.lines.iter().filter(|(mark, _)| *mark != '+').map(|(_, line)| line.trim_end()).collect();
         if wanted.is_empty() {
-            return Ok(self.line.or(self.anchor.as_ref().map(|_| from + 1)).unwrap_or(lines.len()).clamp(from, lines.len()));
+            return Ok(self
+                .line
+                .or(self.anchor.as_ref().map(|_| from + 1))
+                .unwrap_or(lines.len())
+                .clamp(from, lines.len()));
         }
         let fits = |start: &usize| wanted.iter().zip(&lines[*start..]).all(|(wanted, line)| *wanted == line.trim_end());
         let starts: Vec<usize> = (from..(lines.len() + 1).saturating_sub(wanted.len())).filter(fits).collect();
         match (&starts[..], self.line) {
             ([], _) => bail!("the file does not hold these lines now:\n{}", wanted.join("\n")),
             ([only], _) => Ok(*only),
-            (_, Some(line)) => Ok(starts.iter().copied().min_by_key(|start| (start + 1).abs_diff(line)).unwrap_or(from)),
+            (_, Some(line)) => {
+                Ok(starts.iter().copied().min_by_key(|start| (start + 1).abs_diff(line)).unwrap_or(from))
+            }
             ([.., last], _) if self.is_at_end => Ok(*last),
             ([first, ..], _) if self.anchor.is_some() => Ok(*first),
             _ => bail!("its lines occur {} times; add unchanged lines around them", starts.len()),

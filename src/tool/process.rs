@@ -7,9 +7,29 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
 const PASSED: [&str; 23] = [
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "CARGO_HOME", "RUSTUP_HOME", "GOPATH",
-    "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "NODE_PATH", "PYTHONPATH", "SSL_CERT_FILE",
-    "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYENV_ROOT",
+    "NVM_DIR",
+    "NODE_PATH",
+    "PYTHONPATH",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
 ];
 pub const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
@@ -24,7 +44,8 @@ pub fn command<'a>(program: impl AsRef<OsStr>, also: impl IntoIterator<Item = &'
 /// Finds a program on the PATH, passing over any that a project could have put there.
 pub fn find(name: &str, project: &Path) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-    let is_trusted = |folder: &PathBuf| folder.is_absolute() && (project.parent().is_none() || !folder.starts_with(project));
+    let is_trusted =
+        |folder: &PathBuf| folder.is_absolute() && (project.parent().is_none() || !folder.starts_with(project));
     std::env::split_paths(&path).filter(is_trusted).map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 

@@ -26,7 +26,13 @@ enum Kind {
 
 impl Read {
     pub fn file(place: Place, offset: Option<usize>, limit: Option<usize>) -> Self {
-        Self { place, kind: Kind::File { skip: offset.unwrap_or(1).saturating_sub(1), limit: limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX) } }
+        Self {
+            place,
+            kind: Kind::File {
+                skip: offset.unwrap_or(1).saturating_sub(1),
+                limit: limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX),
+            },
+        }
     }
 
     pub fn walk(place: Place, glob: Option<String>, pattern: Option<Regex>) -> Self {
@@ -42,7 +48,11 @@ impl Read {
                 if wanted.len() > LARGEST_OUTPUT {
                     wanted.truncate(wanted.floor_char_boundary(LARGEST_OUTPUT));
                     let line = skip + wanted.matches('\n').count() + 1;
-                    write!(wanted, "\n[output clipped in line {line} of {}; read on with offset]", text.lines().count())?;
+                    write!(
+                        wanted,
+                        "\n[output clipped in line {line} of {}; read on with offset]",
+                        text.lines().count()
+                    )?;
                 }
                 Ok(wanted)
             }
@@ -50,14 +60,22 @@ impl Read {
         }
     }
 
-    fn search(&self, workspace: &Workspace, rules: &Rules, glob: Option<&str>, pattern: Option<&Regex>) -> Result<String> {
+    fn search(
+        &self,
+        workspace: &Workspace,
+        rules: &Rules,
+        glob: Option<&str>,
+        pattern: Option<&Regex>,
+    ) -> Result<String> {
         let start = &self.place.absolute;
         ensure!(start.exists(), "{} does not exist", start.display());
         let mut wanted = OverrideBuilder::new(start);
         glob.iter().filter(|glob| !glob.is_empty()).try_for_each(|glob| wanted.add(glob).map(drop))?;
         let (wanted, bounds) = (wanted.build()?, workspace.clone());
         let mut walk = WalkBuilder::new(start);
-        walk.hidden(false).sort_by_file_name(Ord::cmp).filter_entry(move |entry| entry.file_name() != ".git" && !bounds.is_private(entry.path()));
+        walk.hidden(false)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(move |entry| entry.file_name() != ".git" && !bounds.is_private(entry.path()));
         let (mut found, mut withheld) = (String::new(), 0);
         for entry in walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
             if wanted.matched(entry.path(), false).is_ignore() {
@@ -71,7 +89,9 @@ impl Read {
                 Some(pattern) => {
                     let bytes = workspace.read(&place, LARGEST_FILE).unwrap_or_default();
                     let text = if bytes.contains(&0) { "".into() } else { String::from_utf8_lossy(&bytes) };
-                    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(LARGEST_OUTPUT) {
+                    for (number, line) in
+                        (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(LARGEST_OUTPUT)
+                    {
                         let shown = &line[..line.floor_char_boundary(LONGEST_MATCH)];
                         writeln!(found, "{name}:{number}:{shown}{}", if shown.len() < line.len() { "…" } else { "" })?;
                     }
@@ -95,7 +115,8 @@ impl Read {
 /// Searching a folder must not read what reading a file would have to ask for.
 fn may_search(place: &Place, was_named: bool, workspace: &Workspace, rules: &Rules) -> bool {
     let is_secret = is_secret(place.inside.as_ref().unwrap_or(&place.absolute));
-    let subject = [Subject { default: if is_secret { Verdict::Ask } else { Verdict::Allow }, ..workspace.subject(place) }];
+    let subject =
+        [Subject { default: if is_secret { Verdict::Ask } else { Verdict::Allow }, ..workspace.subject(place) }];
     match rules.judge("read_file", &subject) {
         Verdict::Allow => rules.judge("grep", &subject) != Verdict::Deny,
         Verdict::Ask => was_named,

@@ -56,10 +56,13 @@ pub struct Rules(pub Vec<Rule>);
 impl Rule {
     fn new(text: &str, verdict: Verdict, source: &'static str) -> Result<Self> {
         let (tool, pattern) = match text.trim().split_once('(') {
-            Some((tool, rest)) => (tool.trim(), Some(rest.strip_suffix(')').context("its bracket is not closed")?.trim())),
+            Some((tool, rest)) => {
+                (tool.trim(), Some(rest.strip_suffix(')').context("its bracket is not closed")?.trim()))
+            }
             None => (text.trim(), None),
         };
-        let names = || TOOLSETS.iter().flat_map(|toolset| toolset.tools.iter().copied()).chain(["read", "edit", "plan"]);
+        let names =
+            || TOOLSETS.iter().flat_map(|toolset| toolset.tools.iter().copied()).chain(["read", "edit", "plan"]);
         let is_name = !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c));
         ensure!(is_name, "write TOOL or TOOL(PATTERN), such as shell(cargo test*)");
         ensure!(pattern != Some(""), "its pattern is empty");
@@ -69,7 +72,8 @@ impl Rule {
             _ => pattern.trim_start_matches("./").to_owned(),
         };
         // A misspelt deny rule would otherwise guard nothing, and say nothing.
-        let is_misspelt = !names().any(|name| name == tool) && names().any(|name| strsim::damerau_levenshtein(name, &tool.to_lowercase()) <= 1);
+        let is_misspelt = !names().any(|name| name == tool)
+            && names().any(|name| strsim::damerau_levenshtein(name, &tool.to_lowercase()) <= 1);
         ensure!(!is_misspelt, crate::words::unknown("tool", tool, names()));
         Ok(Self { verdict, text: text.into(), source, tool: tool.into(), pattern: pattern.map(expand) })
     }
@@ -77,7 +81,9 @@ impl Rule {
     /// A rule may name a tool, its toolset, its MCP server, or an MCP tool without the server.
     fn covers(&self, tool: &str) -> bool {
         matches(&self.tool, tool)
-            || tool.split_once("__").is_some_and(|(server, bare)| self.tool == server || self.tool == bare && !is_built_in(bare))
+            || tool
+                .split_once("__")
+                .is_some_and(|(server, bare)| self.tool == server || self.tool == bare && !is_built_in(bare))
             || TOOLSETS.iter().any(|toolset| toolset.name == self.tool && toolset.tools.contains(&tool))
     }
 }
@@ -95,7 +101,9 @@ impl Rules {
             (allowed, Verdict::Allow, "--allow"),
         ];
         let rules = lists.into_iter().flat_map(|(texts, verdict, source)| {
-            texts.iter().map(move |text| Rule::new(text, verdict, source).with_context(|| format!("the permission rule `{text}`")))
+            texts.iter().map(move |text| {
+                Rule::new(text, verdict, source).with_context(|| format!("the permission rule `{text}`"))
+            })
         });
         Ok(Self(rules.collect::<Result<_>>()?))
     }
@@ -106,9 +114,13 @@ impl Rules {
         let on = |subject: &Subject| {
             let says = |rule: &&Rule| match (&rule.pattern, rule.verdict) {
                 (None, verdict) => Some(verdict),
-                (Some(pattern), Verdict::Allow) => (pattern == "*" || !subject.is_doubtful && matches(pattern, &subject.text)).then_some(Verdict::Allow),
+                (Some(pattern), Verdict::Allow) => (pattern == "*"
+                    || !subject.is_doubtful && matches(pattern, &subject.text))
+                .then_some(Verdict::Allow),
                 (Some(pattern), verdict) if matches(pattern, &subject.text) => Some(verdict),
-                (Some(pattern), _) => (subject.is_doubtful || subject.inner.iter().any(|inner| matches(pattern, inner))).then_some(Verdict::Ask),
+                (Some(pattern), _) => (subject.is_doubtful
+                    || subject.inner.iter().any(|inner| matches(pattern, inner)))
+                .then_some(Verdict::Ask),
             };
             rules.iter().filter_map(says).max().unwrap_or(subject.default)
         };
@@ -121,5 +133,7 @@ fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between.and_then(|between| middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1))).is_some()
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1)))
+        .is_some()
 }

@@ -21,16 +21,41 @@ use crate::session::Outcome;
 const EMPTIED: [&str; 3] = ["/tmp", "/run", "/var/tmp"];
 /// Where people keep keys, under their home folder.
 const HIDDEN_AT_HOME: [&str; 24] = [
-    ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".env",
-    ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history", ".password-store",
-    ".cargo/credentials.toml", ".cache/huggingface/token", ".local/share/keyrings",
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".config",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".git-credentials",
+    ".env",
+    ".bashrc",
+    ".bash_profile",
+    ".profile",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".bash_history",
+    ".zsh_history",
+    ".password-store",
+    ".cargo/credentials.toml",
+    ".cache/huggingface/token",
+    ".local/share/keyrings",
 ];
 const UNSEARCHED: [&str; 5] = [".git", "target", "node_modules", ".venv", "venv"];
 
 pub fn describe(sandbox: &Sandbox, workspace: &Workspace) -> String {
     match process::find("bwrap", &workspace.root) {
         _ if !sandbox.enabled => "off (config.toml): shell commands run with your full rights".into(),
-        Some(program) => format!("bubblewrap ({}), network {}", program.display(), if sandbox.network { "on (config.toml)" } else { "off" }),
+        Some(program) => format!(
+            "bubblewrap ({}), network {}",
+            program.display(),
+            if sandbox.network { "on (config.toml)" } else { "off" }
+        ),
         None => "unavailable: shell commands do not run until bubblewrap is installed".into(),
     }
 }
@@ -52,14 +77,18 @@ fn mounts(sandbox: &Sandbox, workspace: &Workspace, repository: &Path) -> Vec<Os
     let bind = |flag: &str, path: &Path| [OsString::from(flag), path.into(), path.into()];
     let at_home = crate::paths::home().into_iter().flat_map(|home| HIDDEN_AT_HOME.map(|name| home.join(name)));
     let hidden = EMPTIED.iter().map(PathBuf::from).chain(at_home).chain(workspace.private.iter().cloned());
-    let (within, around): (Vec<_>, Vec<_>) = hidden.partition(|path| path.starts_with(&workspace.root) && *path != workspace.root);
+    let (within, around): (Vec<_>, Vec<_>) =
+        hidden.partition(|path| path.starts_with(&workspace.root) && *path != workspace.root);
     arguments.extend(around.iter().flat_map(|path| hide(path)));
     if workspace.root.parent().is_some() {
         arguments.extend(bind(if workspace.is_home { "--ro-bind" } else { "--bind" }, &workspace.root));
     }
     let mut walk = ignore::WalkBuilder::new(&workspace.root);
     walk.standard_filters(false).max_depth(workspace.is_home.then_some(1));
-    walk.filter_entry(|entry| entry.depth() < 2 || !entry.path().parent().is_some_and(|folder| UNSEARCHED.iter().any(|name| folder.ends_with(name))));
+    walk.filter_entry(|entry| {
+        entry.depth() < 2
+            || !entry.path().parent().is_some_and(|folder| UNSEARCHED.iter().any(|name| folder.ends_with(name)))
+    });
     for entry in walk.build().flatten().filter(|entry| entry.depth() > 0 && !entry.path_is_symlink()) {
         if entry.file_name() == ".git" {
             arguments.extend(bind("--ro-bind", entry.path()));
@@ -80,7 +109,13 @@ fn mounts(sandbox: &Sandbox, workspace: &Workspace, repository: &Path) -> Vec<Os
 pub async fn run(line: &str, workspace: &Workspace, repository: &Path, config: &Config) -> Result<(Outcome, String)> {
     let sandbox = &config.sandbox;
     let shell = if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" };
-    let passed = || sandbox.pass_env.iter().map(String::as_str).chain(PROXIES.into_iter().filter(|_| sandbox.network || !sandbox.enabled));
+    let passed = || {
+        sandbox
+            .pass_env
+            .iter()
+            .map(String::as_str)
+            .chain(PROXIES.into_iter().filter(|_| sandbox.network || !sandbox.enabled))
+    };
     let limit = seconds(config.limits.tool_seconds);
     if !sandbox.enabled {
         return capture(process::command(shell, passed()).current_dir(&workspace.cwd).args(["-c", line]), limit).await;
@@ -88,7 +123,9 @@ pub async fn run(line: &str, workspace: &Workspace, repository: &Path, config: &
     let program = process::find("bwrap", &workspace.root).ok_or_else(|| unavailable("bwrap is not on the PATH"))?;
     let bounds = (sandbox.clone(), workspace.clone(), repository.to_owned());
     let mounts = tokio::task::spawn_blocking(move || mounts(&bounds.0, &bounds.1, &bounds.2)).await?;
-    let confined = async |line: &str| capture(process::command(&program, passed()).args(&mounts).args([shell, "-c", line]), limit).await;
+    let confined = async |line: &str| {
+        capture(process::command(&program, passed()).args(&mounts).args([shell, "-c", line]), limit).await
+    };
     let (outcome, output) = confined(line).await?;
     if outcome != Outcome::Ok && output.starts_with("bwrap:") && confined("true").await?.0 != Outcome::Ok {
         bail!(unavailable(output.lines().next().unwrap_or_default()));
@@ -130,7 +167,8 @@ async fn capture(command: &mut Command, limit: Duration) -> Result<(Outcome, Str
     let mut child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
     // The command holds the pipe's writing end until it is given another.
     command.stdout(Stdio::null()).stderr(Stdio::null());
-    let (group, mut pipe, mut captured) = (Group::of(&child), Receiver::from_owned_fd(reader.into())?, Captured::default());
+    let (group, mut pipe, mut captured) =
+        (Group::of(&child), Receiver::from_owned_fd(reader.into())?, Captured::default());
     let finished = async {
         let status = child.wait().await;
         drop(group);

@@ -28,7 +28,10 @@ pub fn toolset(name: &str) -> Result<&'static Toolset> {
 pub fn specs(tools: &Tools) -> Vec<ToolSpec> {
     let loaded = |toolset: &'static Toolset| {
         let selection = tools.toolsets.get(toolset.name);
-        toolset.tools.iter().filter(move |name| selection.is_some_and(|only| only.as_ref().is_none_or(|only| only.contains(**name))))
+        toolset
+            .tools
+            .iter()
+            .filter(move |name| selection.is_some_and(|only| only.as_ref().is_none_or(|only| only.contains(**name))))
     };
     TOOLSETS.iter().flat_map(loaded).map(|name| spec(name)).collect()
 }
@@ -53,7 +56,11 @@ fn spec(name: &str) -> ToolSpec {
             json!({"pattern": string("The regular expression"), "path": path(), "glob": string("Only files that match, such as *.rs")}),
             &["pattern"],
         ),
-        "write_file" => ("Create a file, or replace all of it.", json!({"path": path(), "content": string("The whole new text")}), &["path", "content"]),
+        "write_file" => (
+            "Create a file, or replace all of it.",
+            json!({"path": path(), "content": string("The whole new text")}),
+            &["path", "content"],
+        ),
         "apply_patch" => (
             "Change files. Either every section applies or none does. Give a unified diff, or this form:\n\
              *** Begin Patch\n*** Update File: PATH\n@@\n unchanged line\n-old line\n+new line\n\
@@ -78,5 +85,9 @@ fn spec(name: &str) -> ToolSpec {
             &["task"],
         ),
     };
-    ToolSpec { name: name.into(), description: description.into(), parameters: json!({"type": "object", "properties": properties, "required": required}) }
+    ToolSpec {
+        name: name.into(),
+        description: description.into(),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    }
 }

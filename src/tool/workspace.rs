@@ -41,7 +41,22 @@ pub fn is_secret(path: &Path) -> bool {
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let is_sample = ends(&[".example", ".sample", ".template", ".pub"]);
     let is_named = [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|start| name.starts_with(start))
-        || ends(&[".env", ".envrc", ".pem", ".key", ".p12", ".pfx", ".ppk", ".netrc", ".npmrc", ".pypirc", ".pgpass", "credentials", "credentials.json", "credentials.toml"]);
+        || ends(&[
+            ".env",
+            ".envrc",
+            ".pem",
+            ".key",
+            ".p12",
+            ".pfx",
+            ".ppk",
+            ".netrc",
+            ".npmrc",
+            ".pypirc",
+            ".pgpass",
+            "credentials",
+            "credentials.json",
+            "credentials.toml",
+        ]);
     is_named && !is_sample || path.iter().any(|part| [".ssh", ".gnupg", ".aws"].iter().any(|folder| part == *folder))
 }
 
@@ -53,8 +68,10 @@ fn denied(reason: String) -> anyhow::Error {
 fn real(path: &Path) -> Result<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
     let rest = path.strip_prefix(existing)?;
-    let resolved = existing.canonicalize().ok().filter(|_| rest.components().all(|part| matches!(part, Component::Normal(_))));
-    let resolved = resolved.ok_or_else(|| denied(format!("{} leads through a broken link or a missing folder", path.display())))?;
+    let resolved =
+        existing.canonicalize().ok().filter(|_| rest.components().all(|part| matches!(part, Component::Normal(_))));
+    let resolved = resolved
+        .ok_or_else(|| denied(format!("{} leads through a broken link or a missing folder", path.display())))?;
     Ok(resolved.components().chain(rest.components()).collect())
 }
 
@@ -62,8 +79,11 @@ impl Workspace {
     pub fn new(paths: &Paths, worktree: Option<&str>) -> Self {
         let resolved = |path: &Path| real(path).unwrap_or_else(|_| path.to_owned());
         let root = resolved(worktree.map_or(&paths.project, Path::new));
-        let own = |folder: PathBuf| if folder == root { OWN_ENTRIES.map(|name| folder.join(name)).to_vec() } else { vec![folder] };
-        let mut private: Vec<_> = [&paths.config, &paths.data, &paths.cache].into_iter().flat_map(|folder| own(resolved(folder))).collect();
+        let own = |folder: PathBuf| {
+            if folder == root { OWN_ENTRIES.map(|name| folder.join(name)).to_vec() } else { vec![folder] }
+        };
+        let mut private: Vec<_> =
+            [&paths.config, &paths.data, &paths.cache].into_iter().flat_map(|folder| own(resolved(folder))).collect();
         private.sort();
         private.dedup();
         Self {
@@ -77,7 +97,8 @@ impl Workspace {
 
     pub fn is_private(&self, path: &Path) -> bool {
         let holds_project = |folder: &PathBuf| self.root.starts_with(folder) && path.starts_with(&self.root);
-        self.private.iter().any(|folder| path.starts_with(folder) && !holds_project(folder)) && !path.starts_with(&self.skills)
+        self.private.iter().any(|folder| path.starts_with(folder) && !holds_project(folder))
+            && !path.starts_with(&self.skills)
     }
 
     pub fn locate(&self, typed: &str) -> Result<Place> {
@@ -105,7 +126,8 @@ impl Workspace {
     }
 
     fn dir(&self) -> Result<Dir> {
-        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()).with_context(|| format!("cannot open {}", self.root.display()))
+        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())
+            .with_context(|| format!("cannot open {}", self.root.display()))
     }
 
     pub fn read(&self, place: &Place, limit: u64) -> Result<Vec<u8>> {
@@ -113,7 +135,9 @@ impl Workspace {
         let read = || {
             // Without blocking, in case it is a pipe.
             let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-            let file = self.dir()?.open_with(Path::new(".").join(inside), OpenOptions::new().read(true).custom_flags(flags))?;
+            let file = self
+                .dir()?
+                .open_with(Path::new(".").join(inside), OpenOptions::new().read(true).custom_flags(flags))?;
             ensure!(file.metadata()?.is_file(), "it is not a regular file");
             files::read_limited(file, limit)
         };
@@ -123,18 +147,27 @@ impl Workspace {
     /// A write that would leave the file as it is now.
     pub fn unchanged(&self, typed: &str) -> Result<FileWrite> {
         let place = self.locate(typed)?;
-        let inside = place.inside.as_ref().ok_or_else(|| denied(format!("{typed} is outside the project, where nothing is written")))?;
+        let inside = place
+            .inside
+            .as_ref()
+            .ok_or_else(|| denied(format!("{typed} is outside the project, where nothing is written")))?;
         if inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || place.absolute.starts_with(&self.skills) {
             bail!(denied(format!("{typed} belongs to git or to digress, and is not written")));
         }
         let (before, mode) = match place.absolute.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => (None, None),
             found => {
-                let text = String::from_utf8(self.read(&place, LARGEST_EDIT)?).with_context(|| format!("{typed} is not UTF-8 text"))?;
+                let text = String::from_utf8(self.read(&place, LARGEST_EDIT)?)
+                    .with_context(|| format!("{typed} is not UTF-8 text"))?;
                 (Some(text), Some(found?.permissions().mode() & 0o777))
             }
         };
-        Ok(FileWrite { path: inside.to_str().context("the path is not UTF-8")?.into(), after: before.clone(), before, mode })
+        Ok(FileWrite {
+            path: inside.to_str().context("the path is not UTF-8")?.into(),
+            after: before.clone(),
+            before,
+            mode,
+        })
     }
 
     /// The present text of a file that a [`FileWrite`] names.
@@ -155,7 +188,8 @@ impl Workspace {
         for (done, write) in writes.iter().enumerate() {
             if let Err(error) = put(&dir, &write.path, write.after.as_deref(), write.mode) {
                 for write in writes[..done].iter().rev() {
-                    put(&dir, &write.path, write.before.as_deref(), write.mode).with_context(|| format!("cannot restore {}", write.path))?;
+                    put(&dir, &write.path, write.before.as_deref(), write.mode)
+                        .with_context(|| format!("cannot restore {}", write.path))?;
                 }
                 return Err(error).with_context(|| format!("cannot write {}", write.path));
             }

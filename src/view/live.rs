@@ -15,7 +15,8 @@ pub fn size(terminal: impl AsFd) -> (usize, usize) {
 
 /// `None` for a pipe, a file or a terminal that knows no escapes.
 pub fn look(stream: impl AsFd + IsTerminal) -> Option<Look> {
-    let is_able = stream.is_terminal() && variable("TERM").is_none_or(|name| !["dumb", "cons25", "emacs"].contains(&&*name));
+    let is_able =
+        stream.is_terminal() && variable("TERM").is_none_or(|name| !["dumb", "cons25", "emacs"].contains(&&*name));
     is_able.then(|| Look { width: size(stream).0, has_colour: variable("NO_COLOR").is_none() })
 }
 
@@ -42,6 +43,6 @@ impl Live {
     pub fn draw(&mut self, rows: &[String], width: usize, out: &mut String) {
         self.rows = rows.iter().map(|row| render::rows(row, width).swap_remove(0)).collect();
         // A row that was cut may have lost the end of its style.
-        self.rows.iter().for_each(|row| out.extend([row, if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]));
+        self.rows.iter().for_each(|row| out.extend([row.as_str(), if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]));
     }
 }

@@ -56,7 +56,8 @@ impl Page {
     /// Shows what was typed, or the start of it.
     pub fn echo(&mut self, prompt: &str, text: &str) {
         let lines = text.match_indices('\n').nth(ECHOED_LINES - 1).map_or(text.len(), |(index, _)| index);
-        let (shown, rest) = text.split_at(text.char_indices().nth(ECHOED_CHARACTERS).map_or(lines, |(index, _)| index.min(lines)));
+        let (shown, rest) =
+            text.split_at(text.char_indices().nth(ECHOED_CHARACTERS).map_or(lines, |(index, _)| index.min(lines)));
         self.put(Stream::Out, ACCENT.bold(), prompt);
         self.line(Stream::Out, BOLD, shown);
         if !rest.trim().is_empty() {
@@ -66,7 +67,9 @@ impl Page {
 
     fn result(&mut self, result: &ToolResult) {
         let (text, style) = (result.text.get(), if result.outcome == Outcome::Ok { DIM } else { WARNING });
-        text.lines().take(RESULT_LINES).for_each(|line| self.line(Stream::Err, style, &format!("  {}", one_line(line, 200))));
+        text.lines()
+            .take(RESULT_LINES)
+            .for_each(|line| self.line(Stream::Err, style, &format!("  {}", one_line(line, 200))));
         if let more @ 1.. = text.lines().count().saturating_sub(RESULT_LINES) {
             self.line(Stream::Err, DIM, &format!("  … {}", words::count(more, "more line")));
         }
@@ -84,7 +87,11 @@ impl Page {
             return self.line(Stream::Out, Style::new(), text);
         }
         self.end_of(Stream::Out).push_str(&clipboard(text));
-        self.line(Stream::Err, DIM, &format!("Sent {} to the terminal's clipboard.", words::count(text.chars().count(), "character")));
+        self.line(
+            Stream::Err,
+            DIM,
+            &format!("Sent {} to the terminal's clipboard.", words::count(text.chars().count(), "character")),
+        );
     }
 }
 
@@ -122,7 +129,9 @@ impl Presenter {
             Kind::Result(result) => page.result(result),
             Kind::Heading(text) => page.line(Stream::Out, ACCENT, &format!("── {text} ──")),
             Kind::Closing(text) => self.close(text, page),
-            Kind::Ended(Ok(finished)) if finished.stop == Stop::Interrupted && !self.has_closing => self.close("interrupted", page),
+            Kind::Ended(Ok(finished)) if finished.stop == Stop::Interrupted && !self.has_closing => {
+                self.close("interrupted", page)
+            }
             Kind::Ended(Err(failed)) => page.error(&failed.0),
             Kind::Question(question) => page.question(question),
             Kind::Output(text) => page.line(Stream::Out, Style::new(), text),
@@ -202,7 +211,8 @@ impl Presenter {
     /// At most `count` rows of what is not final yet.
     pub fn preview(&self, look: Look, count: usize) -> Vec<String> {
         let mut rows = self.markdown.preview(look, count);
-        let thought = &self.thought[self.thought.ceil_char_boundary(self.thought.len().saturating_sub(count * look.width))..];
+        let thought =
+            &self.thought[self.thought.ceil_char_boundary(self.thought.len().saturating_sub(count * look.width))..];
         for text in [thought, &self.progress].into_iter().filter(|text| !text.is_empty()) {
             rows.extend(render::rows(&inert(text), look.width).iter().map(|row| look.paint(DIM, row)));
         }

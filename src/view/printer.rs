@@ -24,9 +24,20 @@ pub struct Printer {
 
 impl Printer {
     /// Runs `work` while printing the events that are `wanted`, and returns the exit code.
-    pub async fn drive(launch: Launch, front: Front, wanted: fn(&Kind) -> bool, work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>) -> Result<u8> {
+    pub async fn drive(
+        launch: Launch,
+        front: Front,
+        wanted: fn(&Kind) -> bool,
+        work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>,
+    ) -> Result<u8> {
         let page = Page { out: live::look(io::stdout()), err: live::look(io::stderr()), ..Page::default() };
-        let printer = Rc::new(Self { stage: Stage::new(page).into(), live: RefCell::default(), changed: Notify::new(), has_failed: false.into(), is_closed: false.into() });
+        let printer = Rc::new(Self {
+            stage: Stage::new(page).into(),
+            live: RefCell::default(),
+            changed: Notify::new(),
+            has_failed: false.into(),
+            is_closed: false.into(),
+        });
         let (mut signals, listener) = (Signals::listen()?, printer.clone());
         let engine = launch.start(front, move |event| listener.take(event, wanted))?;
         let mut code = 0;
@@ -72,7 +83,9 @@ impl Printer {
         let mut stage = self.stage.borrow_mut();
         let mut pieces = std::mem::take(&mut stage.page.pieces);
         let terminal = stage.page.out.map(|look| (Stream::Out, look, live::size(io::stdout())));
-        if let Some((stream, look, (width, height))) = terminal.or(stage.page.err.map(|look| (Stream::Err, look, live::size(io::stderr())))) {
+        if let Some((stream, look, (width, height))) =
+            terminal.or(stage.page.err.map(|look| (Stream::Err, look, live::size(io::stderr()))))
+        {
             let (mut erased, mut drawn, mut live) = (String::new(), String::new(), self.live.borrow_mut());
             live.erase(width, 0, &mut erased);
             live.draw(&stage.preview(look, height), width, &mut drawn);

@@ -26,7 +26,8 @@ pub fn piped() -> Result<Option<String>> {
 }
 
 pub async fn main(launch: Launch, prompt: &str, attached: Option<String>, as_json: bool) -> Result<u8> {
-    let wanted: fn(&Kind) -> bool = if as_json { |kind| !matches!(kind, Kind::Text(_) | Kind::Heading(_)) } else { |_| true };
+    let wanted: fn(&Kind) -> bool =
+        if as_json { |kind| !matches!(kind, Kind::Text(_) | Kind::Heading(_)) } else { |_| true };
     Printer::drive(launch, Front::Run, wanted, async |engine, printer| {
         let seat = engine.current();
         attached.into_iter().for_each(|text| engine.attach_text(&seat, "standard input", text));

@@ -16,7 +16,11 @@ impl Signals {
         let listen = |number: Number| signal(SignalKind::from_raw(number as i32));
         // Once handled, a file size limit fails the write instead of killing the process.
         drop(listen(Number::SIGXFSZ)?);
-        Ok(Self { interrupt: listen(Number::SIGINT)?, terminate: listen(Number::SIGTERM)?, hang_up: listen(Number::SIGHUP)? })
+        Ok(Self {
+            interrupt: listen(Number::SIGINT)?,
+            terminate: listen(Number::SIGTERM)?,
+            hang_up: listen(Number::SIGHUP)?,
+        })
     }
 
     /// The exit code for the next signal.

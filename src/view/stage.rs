@@ -55,9 +55,12 @@ impl Stage {
     }
 
     fn keep(&mut self, event: Event) {
-        let (is_last, missed) = (matches!(event.kind, Kind::Ended(_)), self.missed.entry(event.session.clone()).or_default());
+        let (is_last, missed) =
+            (matches!(event.kind, Kind::Ended(_)), self.missed.entry(event.session.clone()).or_default());
         match (missed.last_mut().map(|last| &mut last.kind), &event.kind) {
-            (Some(Kind::Text(all)), Kind::Text(more)) | (Some(Kind::Reasoning(all)), Kind::Reasoning(more)) => all.push_str(more),
+            (Some(Kind::Text(all)), Kind::Text(more)) | (Some(Kind::Reasoning(all)), Kind::Reasoning(more)) => {
+                all.push_str(more)
+            }
             _ => missed.push(event),
         }
         if is_last && self.shows_background {

@@ -17,12 +17,13 @@ impl Context {
             Desk::List => self.list_open(),
             Desk::Id => self.print(&*self.seat.id),
             Desk::Info => {
-let context = engine.status(&self.seat).context;
-self.print(self.read(|session| listing::details(session, self.seat.path(), Some(context))));
-}
+                let context = engine.status(&self.seat).context;
+                self.print(self.read(|session| listing::details(session, self.seat.path(), Some(context))));
+            }
             Desk::New { name, model, worktree } => {
                 engine.check_name(&name)?;
-                let mut header = engine.header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
+                let mut header = engine
+                    .header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
                 if worktree {
                     ensure!(!engine.options.no_save, "a worktree is written to disk, and --no-save is on");
                     let (folder, branch) = tool::worktree::create(&engine.paths, &name, &header.id).await?;
@@ -49,7 +50,11 @@ self.print(self.read(|session| listing::details(session, self.seat.path(), Some(
             Desk::Close(name) => {
                 let seat = name.map_or(Ok(self.seat.clone()), |name| engine.seat(&name))?;
                 seat.ensure_idle()?;
-                ensure!(!seat.is_unsaved.get() || seat.flush(true).is_ok(), "{} is not saved, and closing would lose it; /session save it elsewhere first", seat.name());
+                ensure!(
+                    !seat.is_unsaved.get() || seat.flush(true).is_ok(),
+                    "{} is not saved, and closing would lose it; /session save it elsewhere first",
+                    seat.name()
+                );
                 seat.let_go();
                 self.leave(&seat, "Closed");
             }
@@ -75,14 +80,17 @@ self.print(self.read(|session| listing::details(session, self.seat.path(), Some(
         let stored = self.engine.library.list(false)?;
         stored.iter().find(|entry| entry.name == name).map(|entry| entry.id.clone()).with_context(|| {
             let open = self.engine.seats().into_iter().map(|seat| seat.name().to_string());
-            let names: std::collections::BTreeSet<_> = open.chain(stored.iter().take(20).map(|entry| entry.name.clone())).collect();
+            let names: std::collections::BTreeSet<_> =
+                open.chain(stored.iter().take(20).map(|entry| entry.name.clone())).collect();
             format!("{} (/session new starts one)", words::unknown("session", name, names))
         })
     }
 
     fn leave(&self, seat: &Rc<Seat>, verb: &str) {
         self.engine.close(seat);
-        let worktree = seat.read(|session| session.header.worktree.clone()).map_or(String::new(), |folder| format!(" Its worktree stays in {folder}."));
+        let worktree = seat
+            .read(|session| session.header.worktree.clone())
+            .map_or(String::new(), |folder| format!(" Its worktree stays in {folder}."));
         self.print(format!("{verb} {}.{worktree} Now in {}.", seat.name(), self.engine.current().name()));
     }
 
@@ -90,20 +98,30 @@ self.print(self.read(|session| listing::details(session, self.seat.path(), Some(
         let engine = &self.engine;
         let id = match &name {
             None => self.seat.id.to_string(),
-            Some(name) => engine.find_seat(name).map_or_else(|| engine.library.find(name, true), |seat| Ok(seat.id.to_string()))?,
+            Some(name) => engine
+                .find_seat(name)
+                .map_or_else(|| engine.library.find(name, true), |seat| Ok(seat.id.to_string()))?,
         };
         engine.find_seat(&id).iter().try_for_each(|seat| seat.ensure_idle())?;
         let label = format!("{} ({id})", name.unwrap_or_else(|| self.seat.name().to_string()));
         if !force {
-            match engine.ask(&self.seat, None, Question { text: format!("Erase {label} for good?"), ..Question::default() }).await {
+            match engine
+                .ask(&self.seat, None, Question { text: format!("Erase {label} for good?"), ..Question::default() })
+                .await
+            {
                 None => bail!("deleting {label} needs a confirmation, and there is nobody to ask; add force=yes"),
-                Some(Answer::Deny) => return Ok(self.print("Nothing was deleted.")),
+                Some(Answer::Deny) => {
+self.print("Nothing was deleted.");
+return Ok(());
+}
                 Some(_) => {}
             }
         }
         ensure!(!engine.options.no_save, "--no-save is on, so nothing on disk is changed");
         engine.deletions.update(|count| count + 1);
-        let Some(seat) = engine.find_seat(&id) else { return engine.library.delete(&id).map(|()| self.print(format!("Deleted {label}."))) };
+        let Some(seat) = engine.find_seat(&id) else {
+            return engine.library.delete(&id).map(|()| self.print(format!("Deleted {label}.")));
+        };
         seat.ensure_idle()?;
         seat.let_go();
         self.leave(&seat, "Deleted");
@@ -115,9 +133,16 @@ self.print(self.read(|session| listing::details(session, self.seat.path(), Some(
         let row = |seat: &Rc<Seat>| {
             let mark = if Rc::ptr_eq(seat, &current) { '*' } else { ' ' };
             seat.read(|session| {
-                let queued = if session.queue.is_empty() { String::new() } else { format!(", {} queued", session.queue.len()) };
+                let queued =
+                    if session.queue.is_empty() { String::new() } else { format!(", {} queued", session.queue.len()) };
                 let depth = format!("depth {}", session.top().depth);
-                [format!("{mark} {}", seat.name()), session.settings().model.to_string(), depth, words::count(session.exchanges(), "exchange"), seat.state().name().to_owned() + &queued]
+                [
+                    format!("{mark} {}", seat.name()),
+                    session.settings().model.to_string(),
+                    depth,
+                    words::count(session.exchanges(), "exchange"),
+                    seat.state().name().to_owned() + &queued,
+                ]
             })
         };
         self.print(words::columns(self.engine.seats().iter().map(row)));

@@ -16,16 +16,21 @@ impl Context {
         let find = |reference: &str| self.read(|session| session.find(reference).map(|node| node.id));
         match command {
             History::Show => self.print(self.read(outline::history)),
-            History::Tree(None) if self.read(|session| !session.tree.nodes().is_empty()) && self.open_screen(Screen::Tree) => {}
+            History::Tree(None)
+                if self.read(|session| !session.tree.nodes().is_empty()) && self.open_screen(Screen::Tree) => {}
             History::Tree(None) => self.print(self.read(outline::tree_text)),
             History::Tree(Some(reference)) => {
                 let id = find(&reference)?;
                 self.change("/tree", vec![Change::Head(Some(id))])?;
-                self.print(format!("Now at m{id}: {}\nYour next message branches from here.", self.read(|session| outline::gist(&session.tree.node(id).message))));
+                self.print(format!(
+                    "Now at m{id}: {}\nYour next message branches from here.",
+                    self.read(|session| outline::gist(&session.tree.node(id).message))
+                ));
             }
             History::Fork { name, at } => {
                 let at = at.map(|reference| find(&reference)).transpose()?;
-                let (header, snapshot) = self.read(|session| (session.header.clone(), session.snapshot_at(at.or(session.head()))));
+                let (header, snapshot) =
+                    self.read(|session| (session.header.clone(), session.snapshot_at(at.or(session.head()))));
                 self.fork(name, &self.seat.name(), header, &snapshot)?;
             }
             History::Edit { message, text } => self.edit(find(&message)?, text)?,
@@ -40,15 +45,25 @@ impl Context {
                 ));
             }
             History::Copy(reference) => {
-                let last = || self.read(|session| Some(session.tree.ancestry(session.head()).find(|node| node.message.is_answer())?.id)).context("there is no reply to copy yet");
+                let last = || {
+                    self.read(|session| {
+                        Some(session.tree.ancestry(session.head()).find(|node| node.message.is_answer())?.id)
+                    })
+                    .context("there is no reply to copy yet")
+                };
                 let id = reference.map_or_else(last, |reference| find(&reference))?;
-                self.engine.emit(&self.seat, None, Kind::Clipboard(self.read(|session| session.tree.node(id).message.editable())));
+                self.engine.emit(
+                    &self.seat,
+                    None,
+                    Kind::Clipboard(self.read(|session| session.tree.node(id).message.editable())),
+                );
             }
             History::Undo => self.travel(true)?,
             History::Redo => self.travel(false)?,
             History::Export { path, format, digressions, force } => {
                 let paths = &self.engine.paths;
-                let written = self.read(|session| export::write(session, path.as_deref(), format, digressions, force, paths))?;
+                let written =
+                    self.read(|session| export::write(session, path.as_deref(), format, digressions, force, paths))?;
                 self.print(format!("Exported to {}.", written.display()));
             }
         }
@@ -73,7 +88,10 @@ impl Context {
         let Some(text) = text else {
             self.read(|session| session.edit(id, "anything"))?;
             let text = self.read(|session| session.tree.node(id).message.editable());
-            ensure!(self.open_screen(Screen::Editor { message: format!("m{id}"), text }), "there is no terminal for an editor; write /edit N TEXT");
+            ensure!(
+                self.open_screen(Screen::Editor { message: format!("m{id}"), text }),
+                "there is no terminal for an editor; write /edit N TEXT"
+            );
             return Ok(());
         };
         self.change("/edit", self.read(|session| session.edit(id, &text))?)?;
@@ -84,17 +102,25 @@ impl Context {
     fn travel(&self, is_undo: bool) -> Result<()> {
         self.seat.ensure_idle()?;
         let (verb, change) = if is_undo { ("undo", Change::Undo) } else { ("redo", Change::Redo) };
-        let step = self.read(|session: &Session| if is_undo { session.undo.last().cloned() } else { session.redo.last().cloned() });
+        let step = self.read(
+            |session: &Session| if is_undo { session.undo.last().cloned() } else { session.redo.last().cloned() },
+        );
         let step = step.with_context(|| format!("there is nothing to {verb}"))?;
         let mut wanted = step.writes;
         if is_undo {
             wanted.reverse();
             wanted.iter_mut().for_each(|write| std::mem::swap(&mut write.before, &mut write.after));
         }
-        let restored = self.restore_files(wanted).with_context(|| format!("cannot {verb} {}, so nothing changed", step.label))?;
+        let restored =
+            self.restore_files(wanted).with_context(|| format!("cannot {verb} {}, so nothing changed", step.label))?;
         self.engine.commit(&self.seat, None, vec![change])?;
         let files = if restored.is_empty() { String::new() } else { format!(" Restored {}.", restored.join(", ")) };
-        self.print(format!("{} {}.{files} {}.", if is_undo { "Undid" } else { "Redid" }, step.label, self.engine.describe(&self.seat)));
+        self.print(format!(
+            "{} {}.{files} {}.",
+            if is_undo { "Undid" } else { "Redid" },
+            step.label,
+            self.engine.describe(&self.seat)
+        ));
         Ok(())
     }
 
@@ -106,7 +132,11 @@ impl Context {
         let (workspace, mut files) = (self.engine.workspace(&self.seat), BTreeMap::<String, FileWrite>::new());
         for write in wanted {
             let present = workspace.present(&write.path)?;
-            let file = files.entry(write.path.clone()).or_insert_with(|| FileWrite { before: present.clone(), after: present, ..write.clone() });
+            let file = files.entry(write.path.clone()).or_insert_with(|| FileWrite {
+                before: present.clone(),
+                after: present,
+                ..write.clone()
+            });
             // A write that a crash prevented has nothing to take back.
             if file.after != write.before && file.after != write.after {
                 bail!("{} has changed since", write.path);

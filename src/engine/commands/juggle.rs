@@ -22,7 +22,11 @@ impl Context {
             Juggle::Steer(text) => self.steer(&text)?,
             Juggle::Queue => self.list_queue(),
             Juggle::EditQueued { number, text } => {
-                engine.commit(seat, None, vec![Change::Enqueue(Queued { text: Text::new(&text), ..self.queued(number)? })])?;
+                engine.commit(
+                    seat,
+                    None,
+                    vec![Change::Enqueue(Queued { text: Text::new(&text), ..self.queued(number)? })],
+                )?;
                 self.list_queue();
             }
             Juggle::DropQueued(number) => {
@@ -51,15 +55,23 @@ impl Context {
             Juggle::Aside(text) => self.aside(text)?,
             Juggle::Compare { models, text } => {
                 let models = models.iter().map(|typed| self.model_name(typed)).collect::<Result<Vec<_>>>()?;
-                self.change("/compare", [self.read(|session| session.prompt(&text)), vec![Change::Choices(Vec::new())]].concat())?;
+                self.change(
+                    "/compare",
+                    [self.read(|session| session.prompt(&text)), vec![Change::Choices(Vec::new())]].concat(),
+                )?;
                 self.start(async move |job| job.compare(&models).await)?;
             }
             Juggle::Pick(number) => {
                 let choices = self.read(|session| session.view.choices.clone());
                 ensure!(!choices.is_empty(), "there is no comparison to pick from; /compare makes one");
-                let choice = choices.get(number.wrapping_sub(1)).with_context(|| format!("the comparison has answers 1 to {}", choices.len()))?;
+                let choice = choices
+                    .get(number.wrapping_sub(1))
+                    .with_context(|| format!("the comparison has answers 1 to {}", choices.len()))?;
                 let id = choice.with_context(|| format!("answer {number} failed, so it cannot be picked"))?;
-                ensure!(self.read(|session| session.tree.node(id).frame == session.top().id), "the last comparison was made in another frame");
+                ensure!(
+                    self.read(|session| session.tree.node(id).frame == session.top().id),
+                    "the last comparison was made in another frame"
+                );
                 self.change("/pick", vec![Change::Head(Some(id))])?;
                 self.print(format!("Going on from answer {number}."));
             }
@@ -83,7 +95,13 @@ impl Context {
     }
 
     fn queued(&self, number: usize) -> Result<Queued> {
-        self.read(|session| session.queue.get(number.wrapping_sub(1)).cloned().with_context(|| format!("there is no item {number}: the queue holds {}", session.queue.len())))
+        self.read(|session| {
+            session
+                .queue
+                .get(number.wrapping_sub(1))
+                .cloned()
+                .with_context(|| format!("there is no item {number}: the queue holds {}", session.queue.len()))
+        })
     }
 
     fn list_queue(&self) {
@@ -93,7 +111,9 @@ impl Context {
                 true => "",
                 false => "(held)",
             };
-            words::columns((1..).zip(&session.queue).map(|(number, item): (usize, _)| [number.to_string(), one_line(&item.text.get(), 200), state(item).into()]))
+            words::columns((1..).zip(&session.queue).map(|(number, item): (usize, _)| {
+                [number.to_string(), one_line(&item.text.get(), 200), state(item).into()]
+            }))
         });
         self.print(if table.is_empty() { "The queue is empty.".into() } else { table });
     }
@@ -106,8 +126,8 @@ impl Context {
         ensure!(messages.last().is_some_and(|last| last.is_answer()), "{name} has no answered exchange to pull");
         let (mut chain, frame) = self.read(|session| (session.tree.chain(session.head()), session.top().id));
         for message in messages {
-chain.say(frame, message.without_usage());
-}
+            chain.say(frame, message.without_usage());
+        }
         self.change("/pull", chain.finish())?;
         self.print(format!("Pulled the last exchange of {name}."));
         self.engine.show_tail(&self.seat, 1);
@@ -139,20 +159,25 @@ impl Job {
             answered.update(|count| count + 1);
             progress();
             let finished = finished?;
-            let cost = if lane.spent.cost.paid > 0 { String::new() } else { format!(" · cost {}", words::cost(&lane.spent)) };
+            let cost =
+                if lane.spent.cost.paid > 0 { String::new() } else { format!(" · cost {}", words::cost(&lane.spent)) };
             let closing = self.closing(&lane, finished.stop, started) + &cost;
             Ok((finished, lane.head, closing))
         };
         progress();
         let answers = join_all(models.iter().map(ask)).await;
-        let usable = |answer: &Result<(Finished, Option<NodeId>, String)>| answer.as_ref().ok().filter(|(finished, ..)| !finished.text.is_empty())?.1;
+        let usable = |answer: &Result<(Finished, Option<NodeId>, String)>| {
+            answer.as_ref().ok().filter(|(finished, ..)| !finished.text.is_empty())?.1
+        };
         let choices: Vec<_> = answers.iter().map(usable).collect();
         let first = choices.iter().position(Option::is_some);
         self.commit(vec![Change::Head(first.map_or(prompt, |index| choices[index])), Change::Choices(choices)])?;
         for ((number, name), answer) in (1..).zip(models).zip(&answers) {
             self.emit(Kind::Heading(format!("{number}. {name}")));
             match answer {
-                Ok((finished, _, closing)) => [Kind::Text(finished.text.clone()), Kind::Closing(closing.clone())].into_iter().for_each(|kind| self.emit(kind)),
+                Ok((finished, _, closing)) => [Kind::Text(finished.text.clone()), Kind::Closing(closing.clone())]
+                    .into_iter()
+                    .for_each(|kind| self.emit(kind)),
                 Err(error) => self.notice(format!("Failed: {error:#}")),
             }
         }

@@ -33,20 +33,30 @@ impl Engine {
 impl Context {
     pub(super) fn library(&self, command: Library) -> Result<()> {
         let (engine, library) = (&self.engine, &self.engine.library);
-        let relabel = |label, edit: &dyn Fn(&mut Labels)| engine.relabel(&self.seat, (!self.seat.is_busy()).then_some(label), edit);
+        let relabel = |label, edit: &dyn Fn(&mut Labels)| {
+            engine.relabel(&self.seat, (!self.seat.is_busy()).then_some(label), edit)
+        };
         match command {
             Library::Resume { wanted: None, .. } if self.open_screen(Screen::Picker) => {}
-            Library::Resume { wanted: None, .. } => self.print(listing::entries(&library.list(false)?.iter().filter(|entry| !entry.is_child).collect::<Vec<_>>(), false)),
+            Library::Resume { wanted: None, .. } => self.print(listing::entries(
+                &library.list(false)?.iter().filter(|entry| !entry.is_child).collect::<Vec<_>>(),
+                false,
+            )),
             Library::Resume { wanted: Some(wanted), fork: true } => {
                 let session = journal::read(&engine.paths.journal(&library.find(&wanted, false)?))?;
                 self.fork(None, session.name(), session.header.clone(), &session.snapshot(true))?;
             }
-            Library::Resume { wanted: Some(wanted), .. } => match engine.find_seat(&wanted).filter(|seat| seat.is_used.get() || *seat.id == *wanted) {
-                Some(seat) => self.arrive(&seat, "Now in"),
-                None => self.resume(&library.find(&wanted, false)?)?,
-            },
+            Library::Resume { wanted: Some(wanted), .. } => {
+                match engine.find_seat(&wanted).filter(|seat| seat.is_used.get() || *seat.id == *wanted) {
+                    Some(seat) => self.arrive(&seat, "Now in"),
+                    None => self.resume(&library.find(&wanted, false)?)?,
+                }
+            }
             Library::Search(text) => {
-                let (here, elsewhere): (Vec<_>, Vec<_>) = library.search(&text, true)?.into_iter().partition(|hit| hit.entry.project == engine.paths.project_name());
+                let (here, elsewhere): (Vec<_>, Vec<_>) = library
+                    .search(&text, true)?
+                    .into_iter()
+                    .partition(|hit| hit.entry.project == engine.paths.project_name());
                 self.print(listing::hits(&here, false));
                 if !elsewhere.is_empty() {
                     self.print(format!("In other projects:\n{}", listing::hits(&elsewhere, true)));
@@ -65,7 +75,8 @@ impl Context {
                 self.print(format!("Title: {title}"));
             }
             Library::Title(None) => {
-                self.read(|session| session.head()).context("there is nothing to write a title for yet; /title TEXT sets one")?;
+                self.read(|session| session.head())
+                    .context("there is nothing to write a title for yet; /title TEXT sets one")?;
                 self.start(async |job| {
                     let title = job.write_title().await?;
                     job.engine.relabel(&job.seat, Some("/title"), |labels| labels.title = Some(title.clone()))?;
@@ -75,14 +86,23 @@ impl Context {
             }
             Library::Favorite => {
                 relabel("/favorite", &|labels| labels.favorite = !labels.favorite)?;
-                self.print(if self.read(|session| session.view.labels.favorite) { "Marked as a favorite." } else { "No longer a favorite." });
+                self.print(if self.read(|session| session.view.labels.favorite) {
+                    "Marked as a favorite."
+                } else {
+                    "No longer a favorite."
+                });
             }
             Library::Space(None) => self.list_spaces()?,
             Library::Space(Some(name)) => {
-                ensure!(!engine.config.spaces.contains_key(&name), "{name} is a saved view: it holds whatever its search finds");
+                ensure!(
+                    !engine.config.spaces.contains_key(&name),
+                    "{name} is a saved view: it holds whatever its search finds"
+                );
                 let space = Some(one_line(&name, 64)).filter(|name| !name.eq_ignore_ascii_case("none"));
                 relabel("/space", &|labels| labels.space = space.clone())?;
-                self.print(space.map_or("This session is in no space.".into(), |space| format!("This session is now in the space {space}.")));
+                self.print(space.map_or("This session is in no space.".into(), |space| {
+                    format!("This session is now in the space {space}.")
+                }));
             }
         }
         Ok(())
@@ -90,12 +110,28 @@ impl Context {
 
     fn list_spaces(&self) -> Result<()> {
         let mut counts = BTreeMap::<String, usize>::new();
-        self.engine.library.list(true)?.into_iter().filter_map(|entry| entry.space).for_each(|space| *counts.entry(space).or_default() += 1);
+        self.engine
+            .library
+            .list(true)?
+            .into_iter()
+            .filter_map(|entry| entry.space)
+            .for_each(|space| *counts.entry(space).or_default() += 1);
         let own = self.read(|session| session.view.labels.space.clone());
-        let group = |(name, count): (String, usize)| [format!("{} {name}", if own.as_ref() == Some(&name) { '*' } else { ' ' }), words::count(count, "session")];
-        let views = self.engine.config.spaces.iter().map(|(name, search)| [format!("  {name}"), format!("a view of: {search}")]);
+        let group = |(name, count): (String, usize)| {
+            [format!("{} {name}", if own.as_ref() == Some(&name) { '*' } else { ' ' }), words::count(count, "session")]
+        };
+        let views = self
+            .engine
+            .config
+            .spaces
+            .iter()
+            .map(|(name, search)| [format!("  {name}"), format!("a view of: {search}")]);
         let table = words::columns(counts.into_iter().map(group).chain(views));
-        self.print(if table.is_empty() { "There are no spaces yet; /space NAME puts this session in one.".into() } else { table });
+        self.print(if table.is_empty() {
+            "There are no spaces yet; /space NAME puts this session in one.".into()
+        } else {
+            table
+        });
         Ok(())
     }
 }

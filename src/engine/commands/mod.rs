@@ -54,7 +54,11 @@ impl Engine {
             Input::Macro(name) => return self.run_macro(seat, &name).await,
             Input::Command(command) => {
                 let result = context.dispatch(command).await;
-                self.servers.keep(|name| self.seats().iter().any(|seat| seat.read(|session| session.frames().any(|frame| frame.settings.uses_server(name)))));
+                self.servers.keep(|name| {
+                    self.seats()
+                        .iter()
+                        .any(|seat| seat.read(|session| session.frames().any(|frame| frame.settings.uses_server(name))))
+                });
                 result?;
             }
         }
@@ -63,7 +67,10 @@ impl Engine {
 
     /// Parses a macro and those it calls, so that a slip in any line is found before the first runs.
     fn expand(&self, name: &str, callers: &[&str]) -> Result<Vec<(String, Input)>> {
-        ensure!(!callers.contains(&name) && callers.len() < DEEPEST_MACRO, "the macro /{name} calls itself, or macros nest deeper than {DEEPEST_MACRO}");
+        ensure!(
+            !callers.contains(&name) && callers.len() < DEEPEST_MACRO,
+            "the macro /{name} calls itself, or macros nest deeper than {DEEPEST_MACRO}"
+        );
         let mut steps = Vec::new();
         for (number, line) in (1..).zip(crate::config::lookup(&self.config.macros, "macro", name)?.1) {
             let place = format!("/{name}, step {number}");
@@ -88,7 +95,8 @@ impl Engine {
             }
             output += &done.output;
             if let Some(ticket) = done.ticket.filter(|_| !done.is_elsewhere) {
-                let finished = ticket.finished().await.inspect_err(|_| self.notice(&seat, format!("Stopped at {place}.")))?;
+                let finished =
+                    ticket.finished().await.inspect_err(|_| self.notice(&seat, format!("Stopped at {place}.")))?;
                 ensure!(finished.stop != Stop::Interrupted, "{place} was interrupted, so the rest did not run");
             }
             if self.is_quitting() {

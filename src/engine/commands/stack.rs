@@ -30,14 +30,25 @@ impl Context {
             Stack::Pop { retain, replace } => self.pop(retain, replace)?,
             Stack::Transform { prefix, response, replace } => {
                 self.ensure_poppable()?;
-                self.change("/session pop_and_transform", self.read(|session| session.pop_and_transform(&prefix, &response, replace))?)?;
-                self.print(popped(&self.engine, &self.seat, "the last reply, as your message, with its response", replace));
+                self.change(
+                    "/session pop_and_transform",
+                    self.read(|session| session.pop_and_transform(&prefix, &response, replace))?,
+                )?;
+                self.print(popped(
+                    &self.engine,
+                    &self.seat,
+                    "the last reply, as your message, with its response",
+                    replace,
+                ));
                 self.engine.offer_queue(&self.seat);
             }
             Stack::Reset { system_prompt } => {
                 let mut settings = self.engine.configured(self.read(|session| session.settings().model.clone()));
                 settings.system = system(system_prompt)?.map(Into::into).or(settings.system);
-                self.change("/session reset", [vec![Change::Head(None)], self.read(|session| session.settings().changes_to(&settings))].concat())?;
+                self.change(
+                    "/session reset",
+                    [vec![Change::Head(None)], self.read(|session| session.settings().changes_to(&settings))].concat(),
+                )?;
                 self.print("This frame starts afresh; /undo brings it back.");
             }
             Stack::Save { path, stack, force } => self.save(&path, stack, force)?,
@@ -50,14 +61,19 @@ impl Context {
         self.seat.ensure_idle()?;
         self.read(|session| {
             session.parent()?;
-            ensure!(session.queued_here().next().is_none(), "this frame still has queued messages; `/queue send` sends them and `/queue drop N` removes one");
+            ensure!(
+                session.queued_here().next().is_none(),
+                "this frame still has queued messages; `/queue send` sends them and `/queue drop N` removes one"
+            );
             Ok(())
         })
     }
 
     fn pop(&self, retain: Retain, replace: bool) -> Result<()> {
         self.ensure_poppable()?;
-        let source = self.read(|session| (retain == Retain::Summary).then(|| transcript(&session.own()))).filter(|said| !said.is_empty());
+        let source = self
+            .read(|session| (retain == Retain::Summary).then(|| transcript(&session.own())))
+            .filter(|said| !said.is_empty());
         let Some(source) = source else {
             self.print(commit_pop(&self.engine, &self.seat, retain, replace, None)?);
             self.engine.offer_queue(&self.seat);
@@ -65,7 +81,10 @@ impl Context {
         };
         self.start(async move |job| {
             let summary = job.summarise(&mut Lane::new(job.own_model().await?, None), &source, None).await?;
-            ensure!(job.seat.read(|session| session.queued_here().next().is_none()), "a message was queued for this frame meanwhile, so it was not popped");
+            ensure!(
+                job.seat.read(|session| session.queued_here().next().is_none()),
+                "a message was queued for this frame meanwhile, so it was not popped"
+            );
             let said = commit_pop(&job.engine, &job.seat, retain, replace, Some(&summary))?;
             job.emit(Kind::Text(summary.clone()));
             job.emit(Kind::Output(said));
@@ -78,16 +97,36 @@ impl Context {
             let row = |frame: &Frame| {
                 let (settings, mark) = (&frame.settings, if frame.id == session.top().id { '*' } else { ' ' });
                 let latest = session.tree.own(frame).find_map(|node| node.message.as_title()).unwrap_or_default();
-                let system = settings.system.as_ref().map_or(String::new(), |system| format!("system: {}", one_line(system, 24)));
-                let tools = if settings.tools == Default::default() { String::new() } else { format!("tools: {}", settings.tools) };
-                [format!("{mark} {}", frame.depth), settings.model.to_string(), words::count(session.tree.exchanges(frame.head), "exchange"), system, tools, one_line(&latest, 40)]
+                let system = settings
+                    .system
+                    .as_ref()
+                    .map_or(String::new(), |system| format!("system: {}", one_line(system, 24)));
+                let tools = if settings.tools == Default::default() {
+                    String::new()
+                } else {
+                    format!("tools: {}", settings.tools)
+                };
+                [
+                    format!("{mark} {}", frame.depth),
+                    settings.model.to_string(),
+                    words::count(session.tree.exchanges(frame.head), "exchange"),
+                    system,
+                    tools,
+                    one_line(&latest, 40),
+                ]
             };
             words::columns(session.frames().map(row).collect::<Vec<_>>().into_iter().rev())
         }));
     }
 }
 
-fn commit_pop(engine: &Engine, seat: &Rc<Seat>, retain: Retain, replace: bool, summary: Option<&str>) -> Result<String> {
+fn commit_pop(
+    engine: &Engine,
+    seat: &Rc<Seat>,
+    retain: Retain,
+    replace: bool,
+    summary: Option<&str>,
+) -> Result<String> {
     let (changes, count) = seat.read(|session| session.pop(retain, replace, summary))?;
     engine.commit(seat, Some("/pop"), changes)?;
     let what = match retain {

@@ -17,7 +17,9 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     let message = |(index, turn): (usize, &'a Turn)| {
         object! {"role": if turn.is_user { "user" } else { "assistant" }, "content": content(turn, index + 1 == turns.len())}
     };
-    let tools = setup.tools.iter().map(|tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()});
+    let tools = setup.tools.iter().map(
+        |tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()},
+    );
     let max_tokens = setup.max_output.unwrap_or(8192);
     let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
     request = match setup.think {
@@ -40,7 +42,12 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
 /// A tool loop that did not open with thinking cannot go on with a thinking budget.
 fn lacks_thinking(turns: &[Turn]) -> bool {
     let is_in_loop = |turn: &&Turn| !turn.is_user || matches!(turn.parts().next(), Some(Part::Result(_)));
-    turns.iter().rev().take_while(is_in_loop).last().is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
+    turns
+        .iter()
+        .rev()
+        .take_while(is_in_loop)
+        .last()
+        .is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
 }
 
 fn content<'a>(turn: &'a Turn, is_last: bool) -> Vec<Json<'a>> {
@@ -51,7 +58,9 @@ fn content<'a>(turn: &'a Turn, is_last: bool) -> Vec<Json<'a>> {
             Part::Image(image) => {
                 object! {"type": "image", "source": object! {"type": "base64", "media_type": &image.media_type, "data": &image.base64}}
             }
-            Part::Call(call) => object! {"type": "tool_use", "id": &call.id, "name": &call.name, "input": arguments(call)},
+            Part::Call(call) => {
+                object! {"type": "tool_use", "id": &call.id, "name": &call.name, "input": arguments(call)}
+            }
             Part::Result(result) => object! {
                 "type": "tool_result", "tool_use_id": &result.call, "content": &result.text,
                 "is_error": (result.outcome != Outcome::Ok).then_some(true),
@@ -73,7 +82,9 @@ fn thinking<'a>(state: &'a Value, next: Option<&'a Part>) -> Option<Json<'a>> {
         return Some(object! {"type": "redacted_thinking", "data": data});
     }
     let thought = if let Some(Part::Reasoning(text)) = next { Json::from(text) } else { "".into() };
-    Some(object! {"type": "thinking", "thinking": thought, "signature": state["signature"].as_str().filter(|text| !text.is_empty())?})
+    Some(
+        object! {"type": "thinking", "thinking": thought, "signature": state["signature"].as_str().filter(|text| !text.is_empty())?},
+    )
 }
 
 #[derive(Default)]
@@ -95,7 +106,10 @@ impl Decoder for Stream {
                 ("input_json_delta", Some(&place)) => draft.arguments(place, text(&delta["partial_json"])),
                 ("signature_delta", Some(&place)) => {
                     draft.size += text(&delta["signature"]).len();
-                    draft.state_at(place).into_iter().for_each(|state| append(state, "signature", text(&delta["signature"])));
+                    draft
+                        .state_at(place)
+                        .into_iter()
+                        .for_each(|state| append(state, "signature", text(&delta["signature"])));
                 }
                 _ => {}
             },
@@ -105,7 +119,10 @@ impl Decoder for Stream {
                 match text(&delta["stop_reason"]) {
                     "" => {}
                     "model_context_window_exceeded" if !draft.is_shown() => {
-                        return Err(Failure { kind: Kind::Overflow(None), message: "the model's context window is full".into() });
+                        return Err(Failure {
+                            kind: Kind::Overflow(None),
+                            message: "the model's context window is full".into(),
+                        });
                     }
                     word @ ("max_tokens" | "model_context_window_exceeded") => draft.end(word, Stop::Length),
                     word @ "refusal" => draft.end(word, Stop::Filtered),
@@ -140,7 +157,8 @@ impl Stream {
         }
         let [fresh, cached, written, output] = self.counts;
         if usage.is_object() {
-            draft.usage = Some(Usage { input: fresh.saturating_add(cached).saturating_add(written), cached, written, output });
+            draft.usage =
+                Some(Usage { input: fresh.saturating_add(cached).saturating_add(written), cached, written, output });
         }
     }
 }

@@ -19,7 +19,8 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         if turn.is_user { user(turn, &mut messages) } else { messages.push(assistant(setup, turn)) }
     }
     let tools = setup.tools.iter().map(|tool| {
-        let function = object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
+        let function =
+            object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
         object! {"type": "function", "function": function}
     });
     let is_openai = matches!(setup.provider(), "openai" | "azure");
@@ -32,7 +33,8 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         "tools": Json::some(tools),
     };
     // From GPT-5.4 on, this API takes tools only without reasoning.
-    let think = setup.think.or((is_openai && !setup.tools.is_empty() && is_gpt_from(setup.name(), 5.4)).then_some(Think::Off));
+    let think =
+        setup.think.or((is_openai && !setup.tools.is_empty() && is_gpt_from(setup.name(), 5.4)).then_some(Think::Off));
     let effort = think.map(|think| if think == Think::Off { "none" } else { think.name() });
     let request = match (setup.provider(), think) {
         (_, None) => request,
@@ -40,16 +42,21 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         ("deepseek", Some(Think::Off)) => request.with("thinking", object! {"type": "disabled"}),
         _ => request.with("reasoning_effort", effort),
     };
-    request.with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output).with("messages", messages)
+    request
+        .with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output)
+        .with("messages", messages)
 }
 
 fn is_gpt_from(name: &str, version: f32) -> bool {
-    name.strip_prefix("gpt-").and_then(|rest| rest.split('-').next()?.parse::<f32>().ok()).is_some_and(|found| found >= version)
+    name.strip_prefix("gpt-")
+        .and_then(|rest| rest.split('-').next()?.parse::<f32>().ok())
+        .is_some_and(|found| found >= version)
 }
 
 /// One string, which every server accepts.
 fn joined<'a>(turn: &'a Turn) -> Option<Json<'a>> {
-    let mut texts = turn.parts().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None }).peekable();
+    let mut texts =
+        turn.parts().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None }).peekable();
     let first = texts.next()?;
     Some(match texts.peek() {
         None => first.into(),
@@ -94,7 +101,9 @@ fn assistant<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
         return message;
     }
     // DeepSeek refuses a turn with calls that lacks the field, even when another model made it.
-    message.with("reasoning_content", (wants_reasoning || setup.provider() == "deepseek").then_some(reasoning)).with("tool_calls", calls)
+    message
+        .with("reasoning_content", (wants_reasoning || setup.provider() == "deepseek").then_some(reasoning))
+        .with("tool_calls", calls)
 }
 
 #[derive(Default, Deserialize)]
@@ -141,7 +150,9 @@ impl Decoder for Stream {
             return Ok(());
         }
         let chunk: Chunk = parse(data)?;
-        if let Some(usage) = [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64()) {
+        if let Some(usage) =
+            [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64())
+        {
             let details = &usage["prompt_tokens_details"];
             let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &chunk.timings["cache_n"]];
             draft.usage = Some(Usage {
@@ -216,8 +227,12 @@ impl Stream {
     fn detail(&mut self, detail: &Value, draft: &mut Draft) {
         let place = *self.details.get_or_insert_with(|| draft.open(Block::State(json!({"reasoning_details": []}))));
         draft.size += ["text", "summary", "data"].iter().map(|key| text(&detail[key]).len() + 8).sum::<usize>();
-        let Some(details) = draft.state_at(place).and_then(|state| state["reasoning_details"].as_array_mut()) else { return };
-        let continues = |last: &&mut Value| detail["data"].is_null() && ["type", "index"].iter().all(|key| last[key] == detail[key]);
+        let Some(details) = draft.state_at(place).and_then(|state| state["reasoning_details"].as_array_mut()) else {
+            return;
+        };
+        let continues = |last: &&mut Value| {
+            detail["data"].is_null() && ["type", "index"].iter().all(|key| last[key] == detail[key])
+        };
         let Some(last) = details.last_mut().filter(continues) else { return details.push(detail.clone()) };
         for key in ["text", "summary", "signature"].into_iter().filter(|key| !text(&detail[key]).is_empty()) {
             append(last, key, text(&detail[key]));

@@ -44,13 +44,16 @@ fn content<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
         let signature = state["thoughtSignature"].as_str();
         Some(match part {
             Part::Text(text) => object! {"text": text, "thoughtSignature": signature},
-            Part::Image(image) => object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}},
+            Part::Image(image) => {
+                object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}}
+            }
             Part::Call(call) => object! {
                 "functionCall": object! {"id": is_recent.then_some(&call.id), "name": &call.name, "args": arguments(call)},
                 "thoughtSignature": signature.or((std::mem::take(&mut is_first_call) && is_recent).then_some(FOREIGN_SIGNATURE)),
             },
             Part::Result(result) => {
-                let response = object! {}.with(if result.outcome == Outcome::Ok { "output" } else { "error" }, &result.text);
+                let response =
+                    object! {}.with(if result.outcome == Outcome::Ok { "output" } else { "error" }, &result.text);
                 object! {"functionResponse": object! {"id": is_recent.then_some(&result.call), "name": &result.name, "response": response}}
             }
             _ => return None,
@@ -101,7 +104,10 @@ impl Stream {
             self.text_state = None;
             draft.open(Block::State(signature.unwrap_or_default()));
             let place = draft.call(text(&call["id"]), text(&call["name"]));
-            draft.arguments(place, &call.get("args").filter(|args| !args.is_null()).map(Value::to_string).unwrap_or_default());
+            draft.arguments(
+                place,
+                &call.get("args").filter(|args| !args.is_null()).map(Value::to_string).unwrap_or_default(),
+            );
         } else if part["thought"] == true {
             self.text_state = None;
             draft.reasoning(text(&part["text"]));
@@ -110,7 +116,8 @@ impl Stream {
                 self.text_state.get_or_insert_with(|| draft.open(Block::State(Value::Null)));
                 draft.text(text(&part["text"]));
             }
-            if let (Some(signature), Some(state)) = (signature, self.text_state.and_then(|place| draft.state_at(place))) {
+            if let (Some(signature), Some(state)) = (signature, self.text_state.and_then(|place| draft.state_at(place)))
+            {
                 *state = signature;
             }
         }

@@ -54,8 +54,9 @@ pub fn tool_name(name: &str) -> String {
 }
 
 fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
-    serde_json::from_str(data)
-        .map_err(|error| Failure::fatal(format!("the server sent an event that cannot be read ({error}): {}", one_line(data, 80))))
+    serde_json::from_str(data).map_err(|error| {
+        Failure::fatal(format!("the server sent an event that cannot be read ({error}): {}", one_line(data, 80)))
+    })
 }
 
 fn text(value: &Value) -> &str {

@@ -45,7 +45,9 @@ fn user<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
     let mut content = Vec::new();
     for part in turn.parts() {
         match part {
-            Part::Result(result) => input.push(object! {"type": "function_call_output", "call_id": &result.call, "output": &result.text}),
+            Part::Result(result) => {
+                input.push(object! {"type": "function_call_output", "call_id": &result.call, "output": &result.text})
+            }
             Part::Text(text) => content.push(object! {"type": "input_text", "text": text}),
             Part::Image(image) => content.push(object! {"type": "input_image", "image_url": image.data_url()}),
             _ => {}
@@ -74,7 +76,9 @@ fn assistant<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
                 "status": state["id"].as_str().map(|_| "completed"),
                 "content": vec![object! {"type": "output_text", "text": text, "annotations": Vec::new()}],
             },
-            Part::Call(call) => object! {"type": "function_call", "call_id": &call.id, "name": &call.name, "arguments": &call.arguments},
+            Part::Call(call) => {
+                object! {"type": "function_call", "call_id": &call.id, "name": &call.name, "arguments": &call.arguments}
+            }
             _ => continue,
         };
         input.append(&mut waiting);
@@ -99,7 +103,9 @@ impl Decoder for Stream {
             "output_text.delta" | "refusal.delta" => draft.text(delta),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
             "reasoning_summary_part.added" if number(&event["summary_index"]) > 0 => draft.reasoning("\n\n"),
-            "function_call_arguments.delta" => self.items.get(&index).iter().for_each(|place| draft.arguments(**place + 1, delta)),
+            "function_call_arguments.delta" => {
+                self.items.get(&index).iter().for_each(|place| draft.arguments(**place + 1, delta))
+            }
             "output_item.added" => drop(self.open(index, &event["item"], draft)),
             "output_item.done" => self.close(index, &event["item"], draft),
             "completed" | "incomplete" | "failed" | "done" => return end(&event["response"], draft),
@@ -127,11 +133,14 @@ impl Stream {
         if let (Some(call), Some(arguments)) = (draft.call_at(place + 1), item["arguments"].as_str()) {
             call.arguments = arguments.into();
         }
-        if !draft.blocks.iter().rev().take(1).any(|block| matches!(block, Block::Text(_))) && item["type"] == "message" {
+        if !draft.blocks.iter().rev().take(1).any(|block| matches!(block, Block::Text(_))) && item["type"] == "message"
+        {
             list(&item["content"]).iter().for_each(|content| draft.text(text(&content["text"])));
         }
         let kept = match text(&item["type"]) {
-            "reasoning" => json!({"type": "reasoning", "id": item["id"], "summary": list(&item["summary"]), "encrypted_content": item["encrypted_content"]}),
+            "reasoning" => {
+                json!({"type": "reasoning", "id": item["id"], "summary": list(&item["summary"]), "encrypted_content": item["encrypted_content"]})
+            }
             "message" | "function_call" => json!({"id": item["id"], "phase": item["phase"]}),
             _ => Value::Null,
         };

@@ -56,7 +56,10 @@ pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
         if name.contains("attn_q") || name.contains("attn_k") {
             tensor = interleave_halves(&tensor, head_size as usize)?;
         }
-        tensors.push((name, QTensor::quantize(&tensor, if tensor.rank() == 1 { GgmlDType::F32 } else { GgmlDType::Q8_0 })?));
+        tensors.push((
+            name,
+            QTensor::quantize(&tensor, if tensor.rank() == 1 { GgmlDType::F32 } else { GgmlDType::Q8_0 })?,
+        ));
     }
     let metadata = [
         ("general.architecture", Value::String("llama".into())),
@@ -72,7 +75,11 @@ pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
     ];
     let mut bytes = std::io::Cursor::new(Vec::new());
     let metadata: Vec<_> = metadata.iter().map(|(key, value)| (*key, value)).collect();
-    gguf_file::write(&mut bytes, &metadata, &tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect::<Vec<_>>())?;
+    gguf_file::write(
+        &mut bytes,
+        &metadata,
+        &tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect::<Vec<_>>(),
+    )?;
     files::write_atomically(target, |out| out.write_all(bytes.get_ref()))?;
     Ok(std::fs::remove_file(folder.join(WEIGHTS))?)
 }

@@ -36,7 +36,10 @@ impl Hub {
     pub async fn new(config: &Config, folder: &Path, show: &mut dyn FnMut(Delta)) -> Result<Self> {
         let base = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let base = Url::parse(&format!("{}/", base.trim_end_matches('/'))).context("HF_ENDPOINT")?;
-        let client = http_client(&base, config).redirect(redirect::Policy::none()).read_timeout(seconds(config.limits.silence_seconds)).build()?;
+        let client = http_client(&base, config)
+            .redirect(redirect::Policy::none())
+            .read_timeout(seconds(config.limits.silence_seconds))
+            .build()?;
         crate::files::private_folder(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::open(folder)?;
         while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
@@ -73,12 +76,18 @@ impl Hub {
         }
         file.set_len(have)?;
         let (total, mut shown) = (response.content_length().map(|rest| rest + have), None);
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url).context("the download broke off; the next try goes on from here")? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(reqwest::Error::without_url)
+            .context("the download broke off; the next try goes on from here")?
+        {
             file.write_all(&chunk)?;
             have += chunk.len() as u64;
             let total = total.unwrap_or(have).max(1);
             if total > 10_000_000 && shown.replace(have * 100 / total) != Some(have * 100 / total) {
-                let bar: String = (0..BAR_WIDTH).map(|cell| if cell < have * BAR_WIDTH / total { '█' } else { '░' }).collect();
+                let bar: String =
+                    (0..BAR_WIDTH).map(|cell| if cell < have * BAR_WIDTH / total { '█' } else { '░' }).collect();
                 show(Delta::Progress(&format!("{bar} {}/{} MB", have / 1_000_000, total / 1_000_000)));
             }
         }
@@ -102,7 +111,8 @@ impl Hub {
             if let Some(token) = variable("HF_TOKEN").filter(|_| is_hub) {
                 request = request.bearer_auth(token);
             }
-            let response = request.send().await.map_err(reqwest::Error::without_url).context("the hub cannot be reached")?;
+            let response =
+                request.send().await.map_err(reqwest::Error::without_url).context("the hub cannot be reached")?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let tag = header("x-linked-etag").or(header("etag")).map(|tag| tag.trim_matches('"'));
             checksum = checksum.or(tag.filter(|tag| is_hub && tag.len() == 64).map(str::to_owned));

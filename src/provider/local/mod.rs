@@ -34,7 +34,13 @@ pub struct Local {
 
 impl Local {
     pub fn new(config: Rc<Config>, paths: &Paths, may_write: bool) -> Self {
-        Self { config, folder: paths.cache.join("models"), may_write, worker: OnceCell::new(), downloading: tokio::sync::Mutex::default() }
+        Self {
+            config,
+            folder: paths.cache.join("models"),
+            may_write,
+            worker: OnceCell::new(),
+            downloading: tokio::sync::Mutex::default(),
+        }
     }
 
     fn file(&self, id: &str) -> PathBuf {
@@ -55,7 +61,10 @@ impl Local {
         if ![LOCAL_LARGE, LOCAL_SMALL].contains(&id) || file.is_file() {
             return Ok(());
         }
-        anyhow::ensure!(self.may_write, "the model is not downloaded yet, and --no-save writes nothing; run once without it");
+        anyhow::ensure!(
+            self.may_write,
+            "the model is not downloaded yet, and --no-save writes nothing; run once without it"
+        );
         let _alone = self.downloading.lock().await;
         let folder = crate::files::folder_of(&file).to_owned();
         let hub = Hub::new(&self.config, &folder, show).await?;
@@ -78,7 +87,12 @@ impl Local {
     pub(super) async fn send(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         self.download(&exchange.setup.model, &mut *draft.show).await?;
         let (sender, mut outputs) = tokio::sync::mpsc::unbounded_channel();
-        let job = Job { file: self.file(&exchange.setup.model), body: exchange.body.clone(), slot: exchange.slot.clone(), sender };
+        let job = Job {
+            file: self.file(&exchange.setup.model),
+            body: exchange.body.clone(),
+            slot: exchange.slot.clone(),
+            sender,
+        };
         let worker = self.worker.get_or_init(|| worker::spawn(u64::from(self.config.limits.local_cache_mb) << 20));
         worker.send(job).ok().context("the in-process model has stopped")?;
         loop {

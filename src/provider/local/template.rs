@@ -42,20 +42,35 @@ impl Template {
             let mut tokenizer = Tokenizer::from_gguf(content)?;
             // candle's default would split SmolLM's numbers wrongly.
             if text("tokenizer.ggml.pre") == Some("smollm") {
-                tokenizer.with_pre_tokenizer(Some(Sequence::new(vec![Digits::new(true).into(), ByteLevel::new(false, true, true).into()])));
+                tokenizer.with_pre_tokenizer(Some(Sequence::new(vec![
+                    Digits::new(true).into(),
+                    ByteLevel::new(false, true, true).into(),
+                ])));
             }
             tokenizer
         } else {
             let beside = file.with_file_name("tokenizer.json");
-            Tokenizer::from_file(&beside).map_err(|error| anyhow!("this model needs its tokenizer at {}: {error}", beside.display()))?
+            Tokenizer::from_file(&beside)
+                .map_err(|error| anyhow!("this model needs its tokenizer at {}: {error}", beside.display()))?
         };
         let token = |key| id(key).and_then(|id| tokenizer.id_to_token(id)).unwrap_or_default();
         Ok(Self {
-            source: text("tokenizer.chat_template").context("the file has no chat template; choose an instruction-tuned model")?.into(),
+            source: text("tokenizer.chat_template")
+                .context("the file has no chat template; choose an instruction-tuned model")?
+                .into(),
             start: token("tokenizer.ggml.bos_token_id"),
             end: token("tokenizer.ggml.eos_token_id"),
-            ends: END_MARKS.iter().filter_map(|mark| tokenizer.get_added_vocabulary().get_vocab().get(*mark).copied()).chain(id("tokenizer.ggml.eos_token_id")).collect(),
-            special: tokenizer.get_added_tokens_decoder().into_values().filter(|token| token.special).map(|token| token.content).collect(),
+            ends: END_MARKS
+                .iter()
+                .filter_map(|mark| tokenizer.get_added_vocabulary().get_vocab().get(*mark).copied())
+                .chain(id("tokenizer.ggml.eos_token_id"))
+                .collect(),
+            special: tokenizer
+                .get_added_tokens_decoder()
+                .into_values()
+                .filter(|token| token.special)
+                .map(|token| token.content)
+                .collect(),
             tokenizer,
         })
     }
@@ -73,8 +88,11 @@ impl Template {
         environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
         environment.set_fuel(Some(TEMPLATE_STEPS));
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        environment.add_function("raise_exception", |message: String| Err::<String, _>(Error::new(ErrorKind::InvalidOperation, message)));
-        let values = json!({"messages": lines, "add_generation_prompt": true, "bos_token": self.start, "eos_token": self.end});
+        environment.add_function("raise_exception", |message: String| {
+            Err::<String, _>(Error::new(ErrorKind::InvalidOperation, message))
+        });
+        let values =
+            json!({"messages": lines, "add_generation_prompt": true, "bos_token": self.start, "eos_token": self.end});
         environment.render_str(&self.source, Serde(values)).context("the model's chat template failed")
     }
 

@@ -99,7 +99,8 @@ pub fn spawn(cache_bytes: u64) -> Sender<Job> {
                 };
                 loaded.insert(model).answer(&job, cache_bytes)
             };
-            let result = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(anyhow!("{} is damaged", job.file.display())));
+            let result = catch_unwind(AssertUnwindSafe(run))
+                .unwrap_or_else(|_| Err(anyhow!("{} is damaged", job.file.display())));
             job.tell(Output::End(result.map_err(Failure::from))).ok();
         }
     });
@@ -110,9 +111,22 @@ impl Loaded {
     fn new(file: &Path) -> Result<Self> {
         let mut reader = BufReader::new(File::open(file)?);
         let content = Content::read(&mut reader).context("it is not a GGUF file")?;
-        let architecture = content.metadata.get("general.architecture").and_then(|value| value.to_string().ok()).map_or("unknown", String::as_str);
-        ensure!(architecture == "llama", "its architecture is {architecture}, and only llama runs in process; serve it with Ollama or llama.cpp");
-        let size = |key: &str| content.metadata.get(&format!("llama.{key}")).and_then(|value| value.to_u32().ok()).map_or(1, |size| u64::from(size).max(1));
+        let architecture = content
+            .metadata
+            .get("general.architecture")
+            .and_then(|value| value.to_string().ok())
+            .map_or("unknown", String::as_str);
+        ensure!(
+            architecture == "llama",
+            "its architecture is {architecture}, and only llama runs in process; serve it with Ollama or llama.cpp"
+        );
+        let size = |key: &str| {
+            content
+                .metadata
+                .get(&format!("llama.{key}"))
+                .and_then(|value| value.to_u32().ok())
+                .map_or(1, |size| u64::from(size).max(1))
+        };
         let per_layer = size("embedding_length") / size("attention.head_count") * size("attention.head_count_kv");
         let bytes_per_token = 2 * size_of::<f32>() as u64 * size("block_count") * per_layer;
         let template = Template::new(&content, file)?;
@@ -150,7 +164,10 @@ impl Loaded {
         // A second reading, from before the reply, serves /retry and an interrupted turn.
         let unread = self.template.tokenizer.decode(&[*last], false).map_err(|error| anyhow!(error))?;
         if let Some(text) = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()) {
-            self.keep(Reading { slot: format!("{} before", job.slot), text: text.into(), ..reading.clone() }, cache_bytes);
+            self.keep(
+                Reading { slot: format!("{} before", job.slot), text: text.into(), ..reading.clone() },
+                cache_bytes,
+            );
         }
         (reading.slot, reading.text) = (job.slot.clone(), prompt);
         job.tell(Output::Progress(String::new()))?;
@@ -161,13 +178,26 @@ impl Loaded {
         Ok(stop)
     }
 
-    fn generate(&self, job: &Job, reading: &mut Reading, first: u32, most: usize, temperature: f64, mut usage: Usage) -> Result<Stop> {
-        let sampling = if temperature > 0.0 { Sampling::TopKThenTopP { k: 40, p: 0.9, temperature } } else { Sampling::ArgMax };
+    fn generate(
+        &self,
+        job: &Job,
+        reading: &mut Reading,
+        first: u32,
+        most: usize,
+        temperature: f64,
+        mut usage: Usage,
+    ) -> Result<Stop> {
+        let sampling =
+            if temperature > 0.0 { Sampling::TopKThenTopP { k: 40, p: 0.9, temperature } } else { Sampling::ArgMax };
         let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), sampling);
         let (mut decoder, mut said) = (self.template.tokenizer.decode_stream(true), Vec::new());
         let mut logits = reading.feed(&[first])?;
         while said.len() < most {
-            let token = sampler.sample(&apply_repeat_penalty(&logits, REPEAT_PENALTY, &said[said.len().saturating_sub(REPEAT_SPAN)..])?)?;
+            let token = sampler.sample(&apply_repeat_penalty(
+                &logits,
+                REPEAT_PENALTY,
+                &said[said.len().saturating_sub(REPEAT_SPAN)..],
+            )?)?;
             usage.output += 1;
             job.tell(Output::Usage(usage))?;
             if self.template.ends.contains(&token) {

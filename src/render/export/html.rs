@@ -20,7 +20,12 @@ fn code(text: &str, language: &str) -> String {
         match line.chars().next().filter(|_| language == "diff") {
             Some('+') => out += &format!("<ins>{}</ins>", escape(line)),
             Some('-') => out += &format!("<del>{}</del>", escape(line)),
-            _ => highlighter.line(line, |colour, run| out += &colour.map_or_else(|| escape(run), |index| format!("<span class=\"c{}\">{}</span>", index % 8, escape(run)))),
+            _ => highlighter.line(line, |colour, run| {
+                out += &colour.map_or_else(
+                    || escape(run),
+                    |index| format!("<span class=\"c{}\">{}</span>", index % 8, escape(run)),
+                )
+            }),
         }
         out.push('\n');
     }
@@ -33,7 +38,10 @@ fn prose(text: &str) -> String {
     while let Some(event) = parser.next() {
         events.push(match event {
             Event::Start(Tag::CodeBlock(kind)) => {
-                let body: String = std::iter::from_fn(|| if let Event::Text(text) = parser.next()? { Some(text.into_string()) } else { None }).collect();
+                let body: String = std::iter::from_fn(|| {
+                    if let Event::Text(text) = parser.next()? { Some(text.into_string()) } else { None }
+                })
+                .collect();
                 Event::Html(code(&body, if let CodeBlockKind::Fenced(info) = &kind { info } else { "" }).into())
             }
             Event::Start(Tag::HtmlBlock) => Event::Html("<pre>".into()),
@@ -44,7 +52,11 @@ fn prose(text: &str) -> String {
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 let is_safe = ["https://", "http://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme));
                 links.push(if is_safe { "</a>" } else { "</span>" });
-                Event::InlineHtml(if is_safe { format!("<a href=\"{}\" rel=\"noreferrer\">", escape(&dest_url)).into() } else { "<span>".into() })
+                Event::InlineHtml(if is_safe {
+                    format!("<a href=\"{}\" rel=\"noreferrer\">", escape(&dest_url)).into()
+                } else {
+                    "<span>".into()
+                })
             }
             Event::End(TagEnd::Link | TagEnd::Image) => Event::InlineHtml(links.pop().unwrap_or_default().into()),
             other => other,
@@ -67,8 +79,13 @@ fn article(message: &Message) -> String {
             let (text, language) = arguments(call);
             folded(&format!("Call: {}", tool::summary(call)), &code(&text, language))
         }
-        Part::Result(result) => folded(&format!("Result of {}: {}", result.name, result.outcome.name()), &code(&result.text.get(), "")),
-        Part::File(file) => folded(&format!("Attached: {}", file.name), &code(&file.text.get(), file.name.rsplit('.').next().unwrap_or_default())),
+        Part::Result(result) => {
+            folded(&format!("Result of {}: {}", result.name, result.outcome.name()), &code(&result.text.get(), ""))
+        }
+        Part::File(file) => folded(
+            &format!("Attached: {}", file.name),
+            &code(&file.text.get(), file.name.rsplit('.').next().unwrap_or_default()),
+        ),
         Part::Image(image) => format!("<img alt=\"{}\" src=\"{}\">", escape(&image.name), escape(&image.data_url())),
         Part::Reasoning(_) | Part::State(_) => String::new(),
     };
@@ -80,8 +97,14 @@ fn article(message: &Message) -> String {
 
 pub fn page(session: &Session, items: &[Item]) -> String {
     let title = escape(Some(session.title()).filter(|title| !title.is_empty()).unwrap_or(session.name()));
-    let about = format!("{} · {:.10} · {}", session.name(), words::timestamp(session.updated), words::count(session.exchanges(), "exchange"));
-    let system = session.settings().system.as_ref().map_or(String::new(), |system| folded("System prompt", &prose(system)));
+    let about = format!(
+        "{} · {:.10} · {}",
+        session.name(),
+        words::timestamp(session.updated),
+        words::count(session.exchanges(), "exchange")
+    );
+    let system =
+        session.settings().system.as_ref().map_or(String::new(), |system| folded("System prompt", &prose(system)));
     let item = |item: &Item| match item {
         Item::Message(message) => article(message),
         Item::Open(label) => format!("<details class=\"digression\"><summary>{}</summary>\n", escape(label)),

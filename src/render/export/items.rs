@@ -24,11 +24,21 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
             Task::Put(item) => items.push(item),
             Task::Enter(digression) => {
                 let frame = &digression.frame;
-                let nodes = if digression.is_aside { session.tree.tail(frame.head, 1) } else { session.tree.own(frame).collect::<Vec<_>>().into_iter().rev().collect() };
-                let title = nodes.iter().find_map(|node| node.message.as_title()).map_or(String::new(), |title| format!(": {title}"));
+                let nodes = if digression.is_aside {
+                    session.tree.tail(frame.head, 1)
+                } else {
+                    session.tree.own(frame).collect::<Vec<_>>().into_iter().rev().collect()
+                };
+                let title = nodes
+                    .iter()
+                    .find_map(|node| node.message.as_title())
+                    .map_or(String::new(), |title| format!(": {title}"));
                 let inside = interleave(session, nodes, session.digressions(frame).collect());
                 if !inside.is_empty() {
-                    items.push(Item::Open(format!("{}{title}", if digression.is_aside { "Aside" } else { "Digression" })));
+                    items.push(Item::Open(format!(
+                        "{}{title}",
+                        if digression.is_aside { "Aside" } else { "Digression" }
+                    )));
                     tasks.push(Task::Put(Item::Close));
                     tasks.extend(inside);
                 }
@@ -68,7 +78,9 @@ pub fn speaker(message: &Message) -> String {
 
 /// A call's arguments in the form that reads best, and their language.
 pub fn arguments(call: &crate::session::Call) -> (String, &'static str) {
-    let Ok(value) = serde_json::from_str::<serde_json::Value>(&call.arguments) else { return (call.arguments.clone(), "") };
+    let Ok(value) = serde_json::from_str::<serde_json::Value>(&call.arguments) else {
+        return (call.arguments.clone(), "");
+    };
     match (call.name.as_str(), value["patch"].as_str().or(value["input"].as_str()), value["command"].as_str()) {
         ("apply_patch", Some(patch), _) => (patch.into(), "diff"),
         ("shell", _, Some(command)) => (command.into(), "sh"),

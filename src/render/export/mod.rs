@@ -24,19 +24,35 @@ pub enum Format {
     Messages,
 }
 
-const ENDINGS: [(&str, Format); 6] =
-    [("html", Format::Html), ("md", Format::Md), ("json", Format::Json), ("jsonl", Format::Messages), ("htm", Format::Html), ("markdown", Format::Md)];
+const ENDINGS: [(&str, Format); 6] = [
+    ("html", Format::Html),
+    ("md", Format::Md),
+    ("json", Format::Json),
+    ("jsonl", Format::Messages),
+    ("htm", Format::Html),
+    ("markdown", Format::Md),
+];
 
 /// Returns the file's path. Without one, the file is named after the session.
-pub fn write(session: &Session, typed: Option<&str>, format: Option<Format>, digressions: bool, force: bool, paths: &Paths) -> Result<PathBuf> {
+pub fn write(
+    session: &Session,
+    typed: Option<&str>,
+    format: Option<Format>,
+    digressions: bool,
+    force: bool,
+    paths: &Paths,
+) -> Result<PathBuf> {
     let by_ending = |typed: &str| {
         let ending = Path::new(typed).extension().unwrap_or_default();
         let known = ENDINGS.iter().find(|(known, _)| ending.eq_ignore_ascii_case(known));
-        known.map(|(_, format)| *format).with_context(|| format!("the ending of {typed} names no format; use .html, .md, .json or .jsonl, or give format="))
+        known.map(|(_, format)| *format).with_context(|| {
+            format!("the ending of {typed} names no format; use .html, .md, .json or .jsonl, or give format=")
+        })
     };
     let format = format.map_or_else(|| typed.map_or(Ok(Format::Html), by_ending), Ok)?;
     let ending = ENDINGS.iter().find(|(_, known)| *known == format).map_or("", |(ending, _)| ending);
-    let own_name = || format!("{}-{:.8}.{ending}", session.name().replace(|c: char| !c.is_alphanumeric(), "-"), session.header.id);
+    let own_name =
+        || format!("{}-{:.8}.{ending}", session.name().replace(|c: char| !c.is_alphanumeric(), "-"), session.header.id);
     let path = paths.resolve(&typed.map_or_else(own_name, Into::into));
     saved::refuse_journal(&path, paths)?;
     ensure!(force || path.symlink_metadata().is_err(), "{} exists; add force=yes to overwrite it", path.display());

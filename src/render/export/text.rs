@@ -16,13 +16,17 @@ fn fenced(text: &str, language: &str) -> String {
 fn section(message: &Message) -> String {
     let part = |part: &Part| match part {
         // A reply that broke off inside a fence would swallow the rest of the page.
-        Part::Text(text) if text.get().lines().filter(|line| line.trim_start().starts_with("```")).count() % 2 == 1 => Some(format!("{}\n```", text.get())),
+        Part::Text(text) if text.get().lines().filter(|line| line.trim_start().starts_with("```")).count() % 2 == 1 => {
+            Some(format!("{}\n```", text.get()))
+        }
         Part::Text(text) => Some(text.get().into()),
         Part::Call(call) => {
             let (text, language) = arguments(call);
             Some(format!("Calls `{}`:\n\n{}", call.name, fenced(&text, language)))
         }
-        Part::Result(result) => Some(format!("`{}` ({}):\n\n{}", result.name, result.outcome.name(), fenced(&result.text.get(), ""))),
+        Part::Result(result) => {
+            Some(format!("`{}` ({}):\n\n{}", result.name, result.outcome.name(), fenced(&result.text.get(), "")))
+        }
         Part::File(file) => Some(format!("Attached `{}`:\n\n{}", file.name, fenced(&file.text.get(), ""))),
         Part::Image(image) => Some(format!("Attached the image `{}`.", image.name)),
         Part::Reasoning(_) | Part::State(_) => None,
@@ -31,7 +35,8 @@ fn section(message: &Message) -> String {
 }
 
 pub fn markdown(session: &Session, items: &[Item]) -> String {
-    let (mut out, mut depth) = (format!("# {}\n\n", Some(session.title()).filter(|title| !title.is_empty()).unwrap_or(session.name())), 0);
+    let (mut out, mut depth) =
+        (format!("# {}\n\n", Some(session.title()).filter(|title| !title.is_empty()).unwrap_or(session.name())), 0);
     out.extend(session.settings().system.iter().map(|system| format!("## System\n\n{system}\n\n")));
     for item in items {
         let text = match item {
@@ -46,7 +51,8 @@ pub fn markdown(session: &Session, items: &[Item]) -> String {
             }
         };
         let margin = "> ".repeat(usize::min(depth, 16));
-        text.lines().for_each(|line| out.extend([if line.is_empty() { margin.trim_end() } else { &margin }, line, "\n"]));
+        text.lines()
+            .for_each(|line| out.extend([if line.is_empty() { margin.trim_end() } else { &margin }, line, "\n"]));
     }
     out
 }
@@ -77,9 +83,13 @@ fn described(message: &Message) -> Value {
         (value["model"], value["stop"], value["usage"]) = (json!(reply.model), json!(reply.stop), json!(reply.usage));
     }
     if let Some(result) = message.results().next() {
-        (value["tool_call_id"], value["name"], value["outcome"]) = (json!(result.call), json!(result.name), json!(result.outcome));
+        (value["tool_call_id"], value["name"], value["outcome"]) =
+            (json!(result.call), json!(result.name), json!(result.outcome));
     }
-    let lists = [("tool_calls", json!(message.calls().collect::<Vec<_>>())), ("attachments", json!(message.parts.iter().filter(|part| part.attachment().is_some()).collect::<Vec<_>>()))];
+    let lists = [
+        ("tool_calls", json!(message.calls().collect::<Vec<_>>())),
+        ("attachments", json!(message.parts.iter().filter(|part| part.attachment().is_some()).collect::<Vec<_>>())),
+    ];
     lists.into_iter().filter(|(_, list)| *list != json!([])).for_each(|(key, list)| value[key] = list);
     value
 }
@@ -87,13 +97,23 @@ fn described(message: &Message) -> Value {
 /// The branch as Chat Completions would be sent it, without summaries, and ending as it really ends.
 pub fn messages(session: &Session) -> Result<String> {
     let (path, closing) = (session.path(), Message::user("."));
-    let mut history: Vec<_> = path.iter().map(|node| &*node.message).filter(|message| message.role != Role::Summary).collect();
+    let mut history: Vec<_> =
+        path.iter().map(|node| &*node.message).filter(|message| message.role != Role::Summary).collect();
     ensure!(!history.is_empty(), "there is nothing to export yet");
-    let ends_in_reply = history.iter().rfind(|message| message.role != Role::Assistant || message.has_text()).is_some_and(|last| last.role != Role::User);
+    let ends_in_reply = history
+        .iter()
+        .rfind(|message| message.role != Role::Assistant || message.has_text())
+        .is_some_and(|last| last.role != Role::User);
     history.extend(ends_in_reply.then_some(&closing));
-    let setup = Setup { system: session.settings().system.as_deref().map(Into::into), abilities: Abilities { vision: true, ..Abilities::default() }, ..Setup::default() };
+    let setup = Setup {
+        system: session.settings().system.as_deref().map(Into::into),
+        abilities: Abilities { vision: true, ..Abilities::default() },
+        ..Setup::default()
+    };
     let history: Vec<_> = history.into_iter().map(|message| Said { message, is_marked: false }).collect();
-    let mut messages: Vec<Value> = serde_json::from_value(serde_json::from_slice::<Value>(&api::body(&setup, &history).bytes)?["messages"].take())?;
+    let mut messages: Vec<Value> = serde_json::from_value(
+        serde_json::from_slice::<Value>(&api::body(&setup, &history).bytes)?["messages"].take(),
+    )?;
     messages.truncate(messages.len() - usize::from(ends_in_reply));
     Ok(format!("{}\n", json!({"messages": messages})))
 }

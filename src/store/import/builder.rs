@@ -9,7 +9,8 @@ use crate::session::{Call, Image, Message, Outcome, Part, Role, Text};
 
 /// A field that is present and not null, whatever the case of its key.
 pub fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    let loosely = || object.as_object()?.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value);
+    let loosely =
+        || object.as_object()?.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value);
     object.get(key).or_else(loosely).filter(|value| !value.is_null())
 }
 
@@ -102,7 +103,8 @@ impl Builder {
         let id = if call.is_empty() { self.unanswered.pop_front().unwrap_or_default() } else { call.to_owned() };
         let Some(name) = self.names.get(&id).cloned() else { return self.skip("result without a call") };
         let call = Call { id, name, arguments: String::new() };
-        self.messages.push(call.answer(if is_error { Outcome::Error } else { Outcome::Ok }, &plain_text(content)).into());
+        self.messages
+            .push(call.answer(if is_error { Outcome::Error } else { Outcome::Ok }, &plain_text(content)).into());
     }
 
     /// Reads a string or a list of blocks. Text that opens with one of `injected` was added by the tool.
@@ -125,7 +127,9 @@ impl Builder {
                     parts.extend(self.image(block));
                     continue;
                 }
-                _ if block["text"].is_string() || block["refusal"].is_string() => string(block, &["text", "refusal"]).to_owned(),
+                _ if block["text"].is_string() || block["refusal"].is_string() => {
+                    string(block, &["text", "refusal"]).to_owned()
+                }
                 (_, "") => bail!("content must be text, or a list of parts that each have a type"),
                 (_, other) => {
                     self.skip(&format!("{} part", crate::session::one_line(other, 30)));
@@ -146,12 +150,17 @@ impl Builder {
         let source = field(block, "source").or(field(block, "image_url")).unwrap_or(block);
         let url = source.as_str().unwrap_or(string(source, &["url"]));
         let embedded = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-        let (media_type, data) = embedded.unwrap_or((string(source, &["media_type", "mimeType"]), string(source, &["data"])));
+        let (media_type, data) =
+            embedded.unwrap_or((string(source, &["media_type", "mimeType"]), string(source, &["data"])));
         if data.is_empty() || !media_type.starts_with("image/") {
             self.skip("linked image");
             return None;
         }
-        Some(Part::Image(Box::new(Image { name: "image".into(), media_type: media_type.into(), base64: Text::new(data) })))
+        Some(Part::Image(Box::new(Image {
+            name: "image".into(),
+            media_type: media_type.into(),
+            base64: Text::new(data),
+        })))
     }
 
     /// The messages, with each call followed by its result, in the calls' order.
@@ -169,7 +178,9 @@ impl Builder {
         for message in spoken {
             let answer = |call: &Call| {
                 let recorded = results.get_mut(&call.id).and_then(VecDeque::pop_front);
-                recorded.unwrap_or_else(|| call.answer(Outcome::Unknown, "outcome unknown: the transcript has no result for this call.").into())
+                recorded.unwrap_or_else(|| {
+                    call.answer(Outcome::Unknown, "outcome unknown: the transcript has no result for this call.").into()
+                })
             };
             let answers: Vec<_> = message.calls().map(answer).collect();
             ordered.push(message);

@@ -10,7 +10,8 @@ use super::lines::branch;
 use super::{Builder, Lines};
 use crate::session::Role;
 
-const INJECTED: &[&str] = &["<command-", "<local-command-", "<bash-", "<ide_", "<system-reminder>", "[Request interrupted"];
+const INJECTED: &[&str] =
+    &["<command-", "<local-command-", "<bash-", "<ide_", "<system-reminder>", "[Request interrupted"];
 
 pub fn recognises(lines: &Lines) -> bool {
     lines.values().flatten().take(10_000).any(|(_, line)| is_message(&line))
@@ -26,7 +27,10 @@ fn is_spoken(line: &Value) -> bool {
         let text = block.as_str().or(block["text"].as_str()).unwrap_or_default().trim_start();
         line["type"] == "user" && INJECTED.iter().any(|opening| text.starts_with(opening))
     };
-    is_message(line) && line["isMeta"] != true && line["message"]["model"] != "<synthetic>" && !items(&line["message"]["content"]).iter().all(is_injected)
+    is_message(line)
+        && line["isMeta"] != true
+        && line["message"]["model"] != "<synthetic>"
+        && !items(&line["message"]["content"]).iter().all(is_injected)
 }
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
@@ -57,11 +61,19 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
             continue;
         }
         // Parallel calls look like forks, so a reply is every line with its id, on the path or not.
-        let pieces = line["message"]["id"].as_str().filter(|_| is_reply).and_then(|id| replies.remove(id)).unwrap_or(vec![index]);
+        let pieces = line["message"]["id"]
+            .as_str()
+            .filter(|_| is_reply)
+            .and_then(|id| replies.remove(id))
+            .unwrap_or(vec![index]);
         let mut parts = Vec::new();
         for piece in pieces {
             let (number, line) = &lines[piece];
-            parts.extend(builder.parts(&line["message"]["content"], if is_reply { &[] } else { INJECTED }).with_context(|| format!("line {number}"))?);
+            parts.extend(
+                builder
+                    .parts(&line["message"]["content"], if is_reply { &[] } else { INJECTED })
+                    .with_context(|| format!("line {number}"))?,
+            );
             used.insert(piece);
         }
         let message = crate::session::Message::new(if is_reply { Role::Assistant } else { Role::User }, parts);
@@ -72,7 +84,9 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
             used.insert(*index);
         }
     }
-    for (_, (_, line)) in lines.iter().enumerate().filter(|(index, (_, line))| is_message(line) && !used.contains(index)) {
+    for (_, (_, line)) in
+        lines.iter().enumerate().filter(|(index, (_, line))| is_message(line) && !used.contains(index))
+    {
         builder.skip(if is_spoken(line) { "message on another branch or behind a summary" } else { "injected note" });
     }
     Ok("claude-code")

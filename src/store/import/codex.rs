@@ -31,9 +31,13 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
                 roll_back(payload["num_turns"].as_u64().unwrap_or(0) as usize, builder);
                 Ok(())
             }
-            ("event_msg", kind @ ("user_message" | "agent_message")) if !has_items => say(kind == "user_message", &payload["message"], builder),
+            ("event_msg", kind @ ("user_message" | "agent_message")) if !has_items => {
+                say(kind == "user_message", &payload["message"], builder)
+            }
             ("event_msg", "item_completed") if !has_items && !has_events => match string(&payload["item"], &["type"]) {
-                kind @ ("UserMessage" | "AgentMessage") => say(kind == "UserMessage", &payload["item"]["content"], builder),
+                kind @ ("UserMessage" | "AgentMessage") => {
+                    say(kind == "UserMessage", &payload["item"]["content"], builder)
+                }
                 _ => Ok(()),
             },
             // Files from 2025 hold bare items.
@@ -59,7 +63,9 @@ fn item(item: &Value, builder: &mut Builder) -> Result<()> {
             let call = builder.call(item);
             builder.extend_reply(call);
         }
-        ("function_call_output" | "custom_tool_call_output", _) => builder.result(string(item, &["call_id"]), &item["output"], false),
+        ("function_call_output" | "custom_tool_call_output", _) => {
+            builder.result(string(item, &["call_id"]), &item["output"], false)
+        }
         ("reasoning", _) => builder.skip("opaque reasoning item"),
         ("", _) => {}
         _ => builder.skip("other item"),

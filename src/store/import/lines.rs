@@ -27,9 +27,13 @@ impl<'a> Lines<'a> {
             match serde_json::from_str::<IgnoredAny>(record) {
                 _ if record.is_empty() => {}
                 Ok(_) => records.push((number, record)),
-                Err(error) if error.is_eof() && !line.ends_with('\n') && !records.is_empty() => builder.skip(&format!("torn last line (line {number})")),
+                Err(error) if error.is_eof() && !line.ends_with('\n') && !records.is_empty() => {
+                    builder.skip(&format!("torn last line (line {number})"))
+                }
                 Err(_) if salvage => builder.skip("broken line"),
-                Err(error) => bail!("line {number} is not valid JSON: {}. Add salvage=yes to load the rest", cause(&error)),
+                Err(error) => {
+                    bail!("line {number} is not valid JSON: {}. Add salvage=yes to load the rest", cause(&error))
+                }
             }
         }
         Ok(Self(records))
@@ -77,8 +81,13 @@ impl<'a> Lines<'a> {
 }
 
 /// The indices from a root down to `leaf`, given each record's id and its parent's.
-pub fn branch(links: &[(Option<&str>, Option<&str>)], leaf: usize, line_of: impl Fn(usize) -> usize) -> Result<Vec<usize>> {
-    let places: HashMap<&str, usize> = links.iter().enumerate().filter_map(|(index, (id, _))| Some(((*id)?, index))).collect();
+pub fn branch(
+    links: &[(Option<&str>, Option<&str>)],
+    leaf: usize,
+    line_of: impl Fn(usize) -> usize,
+) -> Result<Vec<usize>> {
+    let places: HashMap<&str, usize> =
+        links.iter().enumerate().filter_map(|(index, (id, _))| Some(((*id)?, index))).collect();
     let (mut path, mut seen) = (Vec::new(), HashSet::new());
     for index in std::iter::successors(Some(leaf), |&index| places.get(links[index].1?).copied()) {
         if !seen.insert(index) {
@@ -95,6 +104,12 @@ pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
     if ["\\ud", "\\uD"].iter().all(|start| memchr::memmem::find(text.as_bytes(), start.as_bytes()).is_none()) {
         return text.into();
     }
-    let escape = regex::Regex::new(r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[dD][89a-fA-F][[:xdigit:]]{2}").expect("a valid pattern");
-    escape.replace_all(text, |found: &regex::Captures| if found[0].len() == 6 { "\\ufffd".to_owned() } else { found[0].to_owned() })
+    let escape = regex::Regex::new(
+        r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[dD][89a-fA-F][[:xdigit:]]{2}",
+    )
+    .expect("a valid pattern");
+    escape.replace_all(
+        text,
+        |found: &regex::Captures| if found[0].len() == 6 { "\\ufffd".to_owned() } else { found[0].to_owned() },
+    )
 }

@@ -64,7 +64,9 @@ pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
         Some("session") if first["created"].is_number() => pi::e(&lines, &mut builder)?,
         Some("session") => pi::pi(&lines, &mut builder)?,
         Some("session_meta" | "response_item") => codex::read(&lines, &mut builder)?,
-        None if has("id") && has("timestamp") && first.get("instructions").is_some() => codex::read(&lines, &mut builder)?,
+        None if has("id") && has("timestamp") && first.get("instructions").is_some() => {
+            codex::read(&lines, &mut builder)?
+        }
         _ if is_collection => openai::collection(&lines, chosen, &mut builder)?,
         _ if has("role") || has("from") => openai::plain(&lines, &mut builder)?,
         _ if claude_code::recognises(&lines) => claude_code::read(&lines, &mut builder)?,

@@ -28,8 +28,13 @@ pub fn collection(lines: &Lines, chosen: usize, builder: &mut Builder) -> Result
         if position == chosen {
             format = kind;
             builder.system.extend(field(&record, "system").map(plain_text).filter(|text| !text.is_empty()));
-            builder.skip_many("list of tool definitions", field(&record, "tools").or(field(&record, "functions")).iter().count());
-            messages.iter().zip(1..).try_for_each(|(item, index)| message(item, builder).with_context(|| format!("line {number}, message {index}")))?;
+            builder.skip_many(
+                "list of tool definitions",
+                field(&record, "tools").or(field(&record, "functions")).iter().count(),
+            );
+            messages.iter().zip(1..).try_for_each(|(item, index)| {
+                message(item, builder).with_context(|| format!("line {number}, message {index}"))
+            })?;
         }
     }
     Ok(format)
@@ -65,7 +70,12 @@ pub fn message(message: &Value, builder: &mut Builder) -> Result<()> {
             let reasoning = Some(string(message, &["reasoning_content", "reasoning"])).filter(|text| !text.is_empty());
             let mut parts = Vec::from_iter(reasoning.map(|text| Part::Reasoning(Text::new(text))));
             parts.extend(builder.parts(given.unwrap_or(&message["refusal"]), &[])?);
-            parts.extend(items(&message["tool_calls"]).iter().chain(items(&message["function_call"])).map(|call| builder.call(call)));
+            parts.extend(
+                items(&message["tool_calls"])
+                    .iter()
+                    .chain(items(&message["function_call"]))
+                    .map(|call| builder.call(call)),
+            );
             builder.say(Role::Assistant, parts);
         }
         "function_call" => {

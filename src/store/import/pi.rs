@@ -11,7 +11,11 @@ use crate::session::Role;
 /// The indices of the active branch, which ends at the last entry. Entries from before the
 /// formats had ids follow one another.
 fn active(entries: &[(usize, Value)], parent_key: &str, builder: &mut Builder) -> Result<Vec<usize>> {
-    let ids: Vec<String> = entries.iter().enumerate().map(|(index, (_, entry))| entry["id"].as_str().map_or(format!("legacy-{index}"), Into::into)).collect();
+    let ids: Vec<String> = entries
+        .iter()
+        .enumerate()
+        .map(|(index, (_, entry))| entry["id"].as_str().map_or(format!("legacy-{index}"), Into::into))
+        .collect();
     let parent = |index: usize| match &entries[index].1 {
         entry if entry["id"].is_string() => entry[parent_key].as_str(),
         _ => index.checked_sub(1).map(|before| ids[before].as_str()),
@@ -70,7 +74,9 @@ fn message(message: &Value, builder: &mut Builder) -> Result<()> {
             let parts = builder.parts(&message["content"], &[])?;
             builder.say(if role == "assistant" { Role::Assistant } else { Role::User }, parts);
         }
-        "toolResult" => builder.result(string(message, &["toolCallId"]), &message["content"], message["isError"] == true),
+        "toolResult" => {
+            builder.result(string(message, &["toolCallId"]), &message["content"], message["isError"] == true)
+        }
         "bashExecution" if message["excludeFromContext"] != true => {
             builder.user_text(&format!("I ran `{}`:\n{}", string(message, &["command"]), string(message, &["output"])));
         }

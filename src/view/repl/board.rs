@@ -7,7 +7,10 @@ use crate::command::Completion;
 /// From the editor to the engine.
 pub enum Request {
     /// `question` was on screen before the line was begun.
-    Line { text: String, question: Option<u64> },
+    Line {
+        text: String,
+        question: Option<u64>,
+    },
     Complete(String, std::sync::mpsc::Sender<Completion>),
     Interrupt,
     /// The editor has left the terminal, as it was told to.

@@ -37,14 +37,19 @@ impl Dispatcher {
     }
 
     pub fn waiting(&self) -> Vec<String> {
-        self.lines.borrow().get(&self.engine.current().id).map_or(Vec::new(), |lines| lines.texts.iter().take(5).map(|text| one_line(text, 60)).collect())
+        self.lines
+            .borrow()
+            .get(&self.engine.current().id)
+            .map_or(Vec::new(), |lines| lines.texts.iter().take(5).map(|text| one_line(text, 60)).collect())
     }
 
     /// Returns the task, if the line starts at once.
     pub fn submit(&self, text: String, question_seen: Option<u64>) -> Option<JoinHandle<()>> {
         let seat = self.engine.current();
         let question = self.engine.open_question(&seat);
-        if let Some((id, answer)) = question.filter(|_| question == question_seen).and_then(|id| Some((id, self.as_answer(&text, id)?))) {
+        if let Some((id, answer)) =
+            question.filter(|_| question == question_seen).and_then(|id| Some((id, self.as_answer(&text, id)?)))
+        {
             self.echo(&seat, &text);
             self.engine.answer(id, answer).ok();
             return None;
@@ -59,7 +64,14 @@ impl Dispatcher {
             all.entry(seat.id.clone()).or_default().texts.push_back(text);
             return Some(tokio::task::spawn_local(this.work_through(seat)));
         };
-        let leaves_it_alone = matches!(input, Some(Input::Command(Command::Help(_) | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List) | Command::Juggle(Juggle::Steer(_)))));
+        let leaves_it_alone = matches!(
+            input,
+            Some(Input::Command(
+                Command::Help(_)
+                    | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
+                    | Command::Juggle(Juggle::Steer(_))
+            ))
+        );
         if lines.is_macro && leaves_it_alone {
             return Some(tokio::task::spawn_local(async move { this.run(&seat, &text).await }));
         }
@@ -82,7 +94,9 @@ impl Dispatcher {
     fn remember(&self, seat: &Seat, text: &str, input: Option<&Input>) {
         let engine = &self.engine;
         let told = match input {
-            Some(Input::Command(Command::Juggle(Juggle::Tell { name, .. }))) => engine.find_seat(name).map(|seat| seat.id.to_string()).or_else(|| engine.library.find(name, false).ok()),
+            Some(Input::Command(Command::Juggle(Juggle::Tell { name, .. }))) => {
+                engine.find_seat(name).map(|seat| seat.id.to_string()).or_else(|| engine.library.find(name, false).ok())
+            }
             _ => None,
         };
         if !engine.options.no_save {
@@ -108,10 +122,14 @@ impl Dispatcher {
     fn begin_next(&self, key: &Rc<str>) -> Option<(String, CancellationToken)> {
         let mut all = self.lines.borrow_mut();
         let lines = all.get_mut(key)?;
-        let Some(text) = lines.texts.front().filter(|_| !lines.cancel.is_cancelled() && !self.engine.is_quitting()) else {
+        let Some(text) = lines.texts.front().filter(|_| !lines.cancel.is_cancelled() && !self.engine.is_quitting())
+        else {
             let dropped = all.remove(key)?.texts.len();
             if dropped > 0 {
-                self.display.fail(&anyhow::anyhow!("{} did not run; the up arrow recalls them", crate::words::count(dropped, "held line")));
+                self.display.fail(&anyhow::anyhow!(
+                    "{} did not run; the up arrow recalls them",
+                    crate::words::count(dropped, "held line")
+                ));
             }
             return None;
         };
@@ -120,7 +138,11 @@ impl Dispatcher {
     }
 
     fn echo(&self, seat: &Seat, text: &str) {
-        self.display.stage.borrow_mut().page.echo(&presenter::prompt(&seat.name(), seat.read(|session| session.top().depth)), text);
+        self.display
+            .stage
+            .borrow_mut()
+            .page
+            .echo(&presenter::prompt(&seat.name(), seat.read(|session| session.top().depth)), text);
     }
 
     async fn run(&self, seat: &Rc<Seat>, text: &str) {

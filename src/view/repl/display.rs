@@ -29,13 +29,22 @@ pub struct Display {
 impl Display {
     pub fn new(look: Look) -> Self {
         let page = Page { out: Some(look), err: Some(look), echoes: true, ..Page::default() };
-        Self { stage: Stage::new(page).into(), changed: Notify::new(), screen: None.into(), offers: RefCell::default(), status: None.into(), look: look.into() }
+        Self {
+            stage: Stage::new(page).into(),
+            changed: Notify::new(),
+            screen: None.into(),
+            offers: RefCell::default(),
+            status: None.into(),
+            look: look.into(),
+        }
     }
 
     pub fn take(&self, event: Event) {
         match &event.kind {
             Kind::Screen(screen) => *self.screen.borrow_mut() = Some(screen.clone()),
-            Kind::Question(question) => self.offers.borrow_mut().extend(question.for_session.clone().map(|offer| (question.id, offer))),
+            Kind::Question(question) => {
+                self.offers.borrow_mut().extend(question.for_session.clone().map(|offer| (question.id, offer)))
+            }
             _ => {}
         }
         if !matches!(event.kind, Kind::Text(_) | Kind::Reasoning(_)) {
@@ -79,13 +88,18 @@ impl Display {
         let mut live = stage.preview(look, height);
         live.extend_from_slice(self.status.borrow_mut().get_or_insert_with(|| {
             let choices = question.map(|id| status::choices(self.offers.borrow().get(&id), look));
-            status::waiting(&seat, waiting, look).into_iter().chain([status::row(engine, look)]).chain(choices).collect()
+            status::waiting(&seat, waiting, look)
+                .into_iter()
+                .chain([status::row(engine, look)])
+                .chain(choices)
+                .collect()
         }));
         let prompt = presenter::prompt(&seat.name(), seat.read(|session| session.top().depth));
         board.update(|state| {
             stage.page.pieces.drain(..).for_each(|(_, text)| state.finished.push_str(&text));
             state.is_dirty |= !state.finished.is_empty() || state.live != live;
-            (state.live, state.prompt, state.question, state.is_busy) = (live, prompt, question, seat.is_busy() || !waiting.is_empty());
+            (state.live, state.prompt, state.question, state.is_busy) =
+                (live, prompt, question, seat.is_busy() || !waiting.is_empty());
             state.order = order.unwrap_or(state.order);
         });
     }

@@ -57,8 +57,16 @@ impl Editor {
             .build();
         let mut editor = LineEditor::with_history(config.clone(), MemHistory::with_config(&config))?;
         let (board, requests) = (self.board.clone(), self.requests.clone());
-        editor.set_helper(Some(Helper { board, requests, painter: Default::default(), look: self.look, prompt: String::new() }));
-        keys::bindings(&self.board, &self.requests).into_iter().for_each(|(event, handler)| drop(editor.bind_sequence(event, handler)));
+        editor.set_helper(Some(Helper {
+            board,
+            requests,
+            painter: Default::default(),
+            look: self.look,
+            prompt: String::new(),
+        }));
+        keys::bindings(&self.board, &self.requests)
+            .into_iter()
+            .for_each(|(event, handler)| drop(editor.bind_sequence(event, handler)));
         self.recall(&mut editor)?;
         let (board, printer) = (self.board.clone(), editor.create_external_printer()?);
         std::thread::spawn(move || wake(&board, printer));
@@ -147,9 +155,15 @@ impl Editor {
 
 /// rustyline cannot be cancelled or given a new prompt, but it returns on SIGINT; the draft is then put back.
 fn wake(board: &Board, mut printer: impl ExternalPrinter) {
-    let must_break = |state: &State| state.reading.as_ref().is_some_and(|prompt| state.order == Order::Park || *prompt != state.prompt && !state.is_tall);
+    let must_break = |state: &State| {
+        state
+            .reading
+            .as_ref()
+            .is_some_and(|prompt| state.order == Order::Park || *prompt != state.prompt && !state.is_tall)
+    };
     loop {
-        let mut state = board.wait_until(|state| must_break(state) || state.reading.is_some() && state.is_dirty && !state.is_tall);
+        let mut state =
+            board.wait_until(|state| must_break(state) || state.reading.is_some() && state.is_dirty && !state.is_tall);
         if must_break(&state) {
             state.is_breaking = true;
             // Under the lock, so that it cannot reach the next line.

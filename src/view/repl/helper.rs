@@ -44,7 +44,13 @@ impl Helper {
         match input.split('\n').map(|line| blocks.take(line)).collect::<Option<Vec<_>>>() {
             None => Some(input.into()),
             Some(_) if blocks.is_open() => None,
-            Some(inputs) => Some(literal(&inputs.into_iter().filter_map(|input| if let Input::Message(text) = input { Some(text) } else { None }).collect::<Vec<_>>().join("\n"))),
+            Some(inputs) => Some(literal(
+                &inputs
+                    .into_iter()
+                    .filter_map(|input| if let Input::Message(text) = input { Some(text) } else { None })
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )),
         }
     }
 
@@ -52,7 +58,11 @@ impl Helper {
         let cells: Vec<_> = candidates.iter().map(|candidate| inert(candidate.trim_end()).replace('\n', " ")).collect();
         let widest = cells.iter().map(|cell| cell.chars().count() + 2).max().unwrap_or(1);
         let across = (live::size(std::io::stdout()).0 / widest).max(1);
-        let mut rows: Vec<String> = cells.chunks(across).take(MENU_ROWS).map(|row| row.iter().map(|cell| format!("{cell:widest$}")).collect()).collect();
+        let mut rows: Vec<String> = cells
+            .chunks(across)
+            .take(MENU_ROWS)
+            .map(|row| row.iter().map(|cell| format!("{cell:widest$}")).collect())
+            .collect();
         if let more @ 1.. = cells.len().saturating_sub(across * MENU_ROWS) {
             rows.push(format!("… and {more} more"));
         }
@@ -68,7 +78,9 @@ impl Completer for Helper {
         let (reply, answer) = std::sync::mpsc::channel();
         self.requests.send(Request::Complete(line[..cursor].into(), reply)).ok();
         let Ok(Completion { start, candidates }) = answer.recv() else { return Ok((cursor, Vec::new())) };
-        let common = longest_common_prefix(&candidates).filter(|common| common.len() >= cursor - start).unwrap_or(&line[start..cursor]);
+        let common = longest_common_prefix(&candidates)
+            .filter(|common| common.len() >= cursor - start)
+            .unwrap_or(&line[start..cursor]);
         let completed = [&line[..start], common, &line[cursor..]].concat();
         self.painter.borrow_mut().follow(&completed, start + common.len());
         self.board.lock().menu = if candidates.len() > 1 { self.menu(&candidates) } else { Vec::new() };
@@ -141,6 +153,10 @@ impl Highlighter for Helper {
 
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if self.line(context.input()).is_some() { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+        Ok(if self.line(context.input()).is_some() {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }

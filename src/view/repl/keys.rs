@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use rustyline::{Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, Movement, RepeatCount};
+use rustyline::{
+    Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, Movement,
+    RepeatCount,
+};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::board::{Board, Errand, Request, State};
@@ -56,7 +59,8 @@ fn note_paste(state: &mut State, line: &str, _: &UnboundedSender<Request>) -> Op
 }
 
 pub fn bindings(board: &Arc<Board>, requests: &UnboundedSender<Request>) -> Vec<(Event, EventHandler)> {
-    let (plain, ctrl) = (|code| Event::from(KeyEvent(code, Modifiers::NONE)), |letter| Event::from(KeyEvent::ctrl(letter)));
+    let (plain, ctrl) =
+        (|code| Event::from(KeyEvent(code, Modifiers::NONE)), |letter| Event::from(KeyEvent::ctrl(letter)));
     let actions: [(Event, Action); 10] = [
         (plain(KeyCode::Esc), interrupt),
         (ctrl('C'), cancel),
@@ -64,11 +68,14 @@ pub fn bindings(board: &Arc<Board>, requests: &UnboundedSender<Request>) -> Vec<
         (KeyEvent(KeyCode::Enter, Modifiers::ALT).into(), |_, _, _| Some(Cmd::Newline)),
         (ctrl('Z'), |state, _, _| leave_for(Errand::Suspend, state)),
         (ctrl('O'), |state, _, _| leave_for(Errand::Compose, state)),
-        (Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), |state, _, _| leave_for(Errand::Compose, state)),
+        (Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), |state, _, _| {
+            leave_for(Errand::Compose, state)
+        }),
         (ctrl('L'), note_clearing),
         (plain(KeyCode::BracketedPasteStart), note_paste),
         (plain(KeyCode::Tab), |_, line, _| (!is_command(line)).then_some(Cmd::SelfInsert(1, '\t'))),
     ];
-    let handler = |action| EventHandler::Conditional(Box::new(Key { board: board.clone(), requests: requests.clone(), action }));
+    let handler =
+        |action| EventHandler::Conditional(Box::new(Key { board: board.clone(), requests: requests.clone(), action }));
     actions.into_iter().map(|(event, action)| (event, handler(action))).collect()
 }

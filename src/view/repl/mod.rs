@@ -56,10 +56,15 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     // Before the editor starts, which puts back whatever handler it finds.
     let mut signals = Signals::listen()?;
     let (board, (sender, requests)) = (Arc::<Board>::default(), unbounded_channel());
-    Editor { board: board.clone(), requests: sender, terminal: tenancy.0.clone(), paths: launch.paths.clone(), look }.spawn();
+    Editor { board: board.clone(), requests: sender, terminal: tenancy.0.clone(), paths: launch.paths.clone(), look }
+        .spawn();
 
     let display = Rc::new(Display::new(look));
-    let greeting = concat!("digress ", env!("CARGO_PKG_VERSION"), " · /push takes a side question, /pop comes back, /help lists the rest");
+    let greeting = concat!(
+        "digress ",
+        env!("CARGO_PKG_VERSION"),
+        " · /push takes a side question, /pop comes back, /help lists the rest"
+    );
     display.stage.borrow_mut().page.line(Stream::Err, DIM, greeting);
     *display.screen.borrow_mut() = opens_picker.then_some(Screen::Picker);
     let listener = display.clone();
@@ -67,7 +72,8 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     board.lock().macros = engine.config.macros.keys().cloned().collect();
 
     let dispatcher = Dispatcher::new(engine.clone(), display);
-    let mut repl = Repl { dispatcher, board, requests, terminal: tenancy.0.clone(), is_quitting: false, deletions_seen: 0 };
+    let mut repl =
+        Repl { dispatcher, board, requests, terminal: tenancy.0.clone(), is_quitting: false, deletions_seen: 0 };
     let code = tokio::select! {
         () = repl.serve() => 0,
         code = signals.next(false) => code,

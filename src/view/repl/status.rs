@@ -19,23 +19,41 @@ pub fn row(engine: &Engine, look: Look) -> String {
         counted(status.attached, "attached"),
         (status.state == State::Streaming).then(|| (ACCENT, "streaming".into())),
     ];
-    for (state, style) in [(State::Waiting, WARNING), (State::Failed, ERROR), (State::Done, ACCENT), (State::Streaming, DIM)] {
-        let names: Vec<_> = seats.iter().filter(|other| other.id != seat.id && other.state() == state).map(|other| other.name()).collect();
+    for (state, style) in
+        [(State::Waiting, WARNING), (State::Failed, ERROR), (State::Done, ACCENT), (State::Streaming, DIM)]
+    {
+        let names: Vec<_> = seats
+            .iter()
+            .filter(|other| other.id != seat.id && other.state() == state)
+            .map(|other| other.name())
+            .collect();
         let who = if names.len() > LISTED { format!("{} others", names.len()) } else { names.join(", ") };
         fields.push((!names.is_empty()).then(|| (style, format!("{who}: {}", state.name()))));
     }
-    fields.into_iter().flatten().map(|(style, text)| look.paint(style, &text.replace('\n', " "))).collect::<Vec<_>>().join(&look.paint(DIM, " · "))
+    fields
+        .into_iter()
+        .flatten()
+        .map(|(style, text)| look.paint(style, &text.replace('\n', " ")))
+        .collect::<Vec<_>>()
+        .join(&look.paint(DIM, " · "))
 }
 
 /// A model that is a file is known by the file's name.
 fn shorten(model: &str) -> String {
-    model.split_once(":/").and_then(|(provider, path)| Some(format!("{provider}:{}", path.rsplit('/').next()?))).unwrap_or_else(|| model.into())
+    model
+        .split_once(":/")
+        .and_then(|(provider, path)| Some(format!("{provider}:{}", path.rsplit('/').next()?)))
+        .unwrap_or_else(|| model.into())
 }
 
 /// The queued messages, the command under way, and the lines held behind it.
 pub fn waiting(seat: &Seat, lines: &[String], look: Look) -> Vec<String> {
     let (queued, mut rows) = seat.read(|session| {
-        let rows: Vec<_> = session.queued_here().take(LISTED).map(|item| format!("queued: {}", one_line(&item.text.get(), 200))).collect();
+        let rows: Vec<_> = session
+            .queued_here()
+            .take(LISTED)
+            .map(|item| format!("queued: {}", one_line(&item.text.get(), 200)))
+            .collect();
         (session.queued_here().count(), rows)
     });
     rows.extend((queued > LISTED).then(|| format!("queued: … and {} more", queued - LISTED)));
@@ -47,6 +65,8 @@ pub fn waiting(seat: &Seat, lines: &[String], look: Look) -> Vec<String> {
 }
 
 pub fn choices(for_session: Option<&String>, look: Look) -> String {
-    let text = for_session.map_or("Answer y or n.".into(), |offer| format!("Answer y (once), s ({offer}, for this session) or n (deny)."));
+    let text = for_session.map_or("Answer y or n.".into(), |offer| {
+        format!("Answer y (once), s ({offer}, for this session) or n (deny).")
+    });
     look.paint(WARNING.bold(), &text)
 }

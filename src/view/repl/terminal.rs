@@ -53,7 +53,9 @@ impl Terminal {
     /// Lets the user change `text` in their editor.
     pub fn edit(&self, text: &str) -> Result<String> {
         let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".into());
-        let words = shlex::split(&editor).filter(|words| !words.is_empty()).context("$VISUAL or $EDITOR has an unclosed quote")?;
+        let words = shlex::split(&editor)
+            .filter(|words| !words.is_empty())
+            .context("$VISUAL or $EDITOR has an unclosed quote")?;
         let mut file = tempfile::Builder::new().prefix("digress-").suffix(".md").tempfile()?;
         file.write_all(text.as_bytes())?;
         let status = self.lend(|| Command::new(&words[0]).args(&words[1..]).arg(file.path()).status());

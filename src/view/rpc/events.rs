@@ -37,7 +37,10 @@ pub fn notification(event: &Event) -> Value {
         Kind::Shown(shown) => ("message", message(shown)),
         Kind::Ended(Ok(finished)) => ("ended", summary(&event.session, finished)),
         Kind::Ended(Err(failed)) => ("ended", json!({"error": failed.0})),
-        Kind::Question(asked) => ("question", json!({"question": asked.id, "text": asked.text, "exhibit": asked.exhibit, "for_session": asked.for_session})),
+        Kind::Question(asked) => (
+            "question",
+            json!({"question": asked.id, "text": asked.text, "exhibit": asked.exhibit, "for_session": asked.for_session}),
+        ),
     };
     let place = json!({"type": kind, "session": event.session, "name": event.name, "turn": event.turn});
     json!({"jsonrpc": "2.0", "method": "event", "params": merge(place, fields)})

@@ -14,8 +14,10 @@ use crate::render::listing;
 use crate::view::run::summary;
 use crate::words;
 
-const METHODS: [&str; 16] =
-    ["open", "list", "stored", "search", "send", "cancel", "wait", "push", "pop", "fork", "save", "load", "command", "history", "answer", "quit"];
+const METHODS: [&str; 16] = [
+    "open", "list", "stored", "search", "send", "cancel", "wait", "push", "pop", "fork", "save", "load", "command",
+    "history", "answer", "quit",
+];
 
 struct Params(Map<String, Value>);
 
@@ -41,9 +43,13 @@ impl Params {
     fn into_line(self, command: &str, word: &str) -> Result<String, Fault> {
         let mut line = command.to_owned();
         for (key, value) in self.0.into_iter().filter(|(_, value)| !value.is_null()) {
-            let is_sound = !value.is_array() && !value.is_object() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+            let is_sound =
+                !value.is_array() && !value.is_object() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
             if !is_sound {
-                return Err(Fault(INVALID_PARAMS, format!("`{key}` is no parameter with a string, a number or a boolean as its value")));
+                return Err(Fault(
+                    INVALID_PARAMS,
+                    format!("`{key}` is no parameter with a string, a number or a boolean as its value"),
+                ));
             }
             let value = value.as_str().map_or_else(|| value.to_string(), Into::into).replace('\'', r"'\''");
             line += &if key == word { format!(" '{value}'") } else { format!(" {key}='{value}'") };
@@ -69,7 +75,8 @@ pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<
         _ => return Err(Fault(INVALID_PARAMS, "params must be an object".into())),
     });
     let named = params.take::<Option<String>>("session")?;
-    let seat = named.as_ref().filter(|_| method != "open").map_or(Ok(engine.current()), |wanted| engine.seat(wanted))?;
+    let seat =
+        named.as_ref().filter(|_| method != "open").map_or(Ok(engine.current()), |wanted| engine.seat(wanted))?;
     let waits = params.take::<Option<bool>>("wait")?;
     let parse = |line: String| engine.parse(&line).map_err(|error| Fault(INVALID_PARAMS, format!("{error:#}")));
     let input = match (method, named) {
@@ -86,7 +93,10 @@ pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<
         _ => return query(engine, &seat, method, params).map(|result| async { Ok(result) }.boxed_local()),
     };
     // These wait on turns or on an answer, which later requests must be able to bring.
-    let may_block = matches!(input, Input::Macro(_) | Input::Command(Command::Juggle(Juggle::Wait(_)) | Command::Desk(Desk::Delete { .. })));
+    let may_block = matches!(
+        input,
+        Input::Macro(_) | Input::Command(Command::Juggle(Juggle::Wait(_)) | Command::Desk(Desk::Delete { .. }))
+    );
     let mut executed = execute(engine.clone(), seat, input, waits).boxed_local();
     if !may_block {
         return executed.await;
@@ -94,16 +104,31 @@ pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<
     (&mut executed).now_or_never().unwrap_or_else(|| Ok(async { executed.await?.await }.boxed_local()))
 }
 
-async fn execute(engine: Engine, seat: Rc<Seat>, input: Input, waits: Option<bool>) -> Result<Later<Result<Value, Fault>>, Fault> {
-    let (before, is_arrival) = (engine.current(), matches!(input, Input::Command(Command::Desk(Desk::Goto(_)) | Command::Library(crate::command::Library::Resume { .. }))));
+async fn execute(
+    engine: Engine,
+    seat: Rc<Seat>,
+    input: Input,
+    waits: Option<bool>,
+) -> Result<Later<Result<Value, Fault>>, Fault> {
+    let (before, is_arrival) = (
+        engine.current(),
+        matches!(
+            input,
+            Input::Command(Command::Desk(Desk::Goto(_)) | Command::Library(crate::command::Library::Resume { .. }))
+        ),
+    );
     let Done { output, ticket, is_elsewhere } = engine.execute(&seat, input).await?;
     let seat = if is_arrival || before.id != engine.current().id { engine.current() } else { seat };
     let result = merge(describe(&engine, &seat), json!({"output": output}));
-    let Some(ticket) = ticket.filter(|_| waits.unwrap_or(!is_elsewhere)) else { return Ok(async { Ok(result) }.boxed_local()) };
+    let Some(ticket) = ticket.filter(|_| waits.unwrap_or(!is_elsewhere)) else {
+        return Ok(async { Ok(result) }.boxed_local());
+    };
     let finish = async move {
         let seat = engine.find_seat(&ticket.session).unwrap_or(seat);
         let finished = ticket.finished().await?;
-        Ok([describe(&engine, &seat), summary(&seat.id, &finished), json!({"turn": finished.turn})].into_iter().fold(result, merge))
+        Ok([describe(&engine, &seat), summary(&seat.id, &finished), json!({"turn": finished.turn})]
+            .into_iter()
+            .fold(result, merge))
     };
     Ok(finish.boxed_local())
 }
@@ -111,14 +136,29 @@ async fn execute(engine: Engine, seat: Rc<Seat>, input: Input, waits: Option<boo
 fn query(engine: &Engine, seat: &Seat, method: &str, mut params: Params) -> Result<Value, Fault> {
     Ok(match method {
         "list" => params.finish().map(|()| engine.seats().iter().map(|seat| describe(engine, seat)).collect())?,
-        "stored" => json!(engine.library.list(params.last::<Option<bool>>("all")? == Some(true))?.iter().map(|entry| listing::Row::new(entry, None, &engine.paths)).collect::<Vec<_>>()),
+        "stored" => json!(
+            engine
+                .library
+                .list(params.last::<Option<bool>>("all")? == Some(true))?
+                .iter()
+                .map(|entry| listing::Row::new(entry, None, &engine.paths))
+                .collect::<Vec<_>>()
+        ),
         "search" => {
-            let hits = engine.library.search(&params.take::<String>("text")?, params.last::<Option<bool>>("all")? == Some(true))?;
-            json!(hits.iter().map(|hit| listing::Row::new(&hit.entry, Some(&hit.snippet), &engine.paths)).collect::<Vec<_>>())
+            let hits = engine
+                .library
+                .search(&params.take::<String>("text")?, params.last::<Option<bool>>("all")? == Some(true))?;
+            json!(
+                hits.iter()
+                    .map(|hit| listing::Row::new(&hit.entry, Some(&hit.snippet), &engine.paths))
+                    .collect::<Vec<_>>()
+            )
         }
         "cancel" => params.finish().map(|()| json!({"cancelled": engine.interrupt(seat)}))?,
         "history" => {
-            let numbered = |node: &&crate::session::Node| merge(json!({"id": format!("m{}", node.id)}), events::message(&node.message));
+            let numbered = |node: &&crate::session::Node| {
+                merge(json!({"id": format!("m{}", node.id)}), events::message(&node.message))
+            };
             params.finish().map(|()| seat.read(|session| session.path().iter().map(numbered).collect()))?
         }
         "answer" => engine.answer(params.take("question")?, params.last::<Answer>("answer")?).map(|()| json!({}))?,

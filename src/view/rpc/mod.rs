@@ -39,7 +39,8 @@ pub async fn main(launch: Launch) -> Result<u8> {
     let (outbox, unwritten) = mpsc::channel();
     let mut writer = tokio::task::spawn_blocking(move || write_all(&unwritten));
     let events = outbox.clone();
-    let engine = launch.start(Front::Rpc, move |event| drop(events.send(Some(events::notification(&event).to_string()))))?;
+    let engine =
+        launch.start(Front::Rpc, move |event| drop(events.send(Some(events::notification(&event).to_string()))))?;
     let mut pending = JoinSet::new();
     let serve = async {
         while !engine.is_quitting()
@@ -81,7 +82,10 @@ fn post(outbox: &Sender<Option<String>>, response: Option<Value>) {
 
 fn write_all(unwritten: &Receiver<Option<String>>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    while let Ok(Some(line)) = unwritten.try_recv().or_else(|_| out.flush().and_then(|()| unwritten.recv().map_err(io::Error::other)).map_err(drop)) {
+    while let Ok(Some(line)) = unwritten
+        .try_recv()
+        .or_else(|_| out.flush().and_then(|()| unwritten.recv().map_err(io::Error::other)).map_err(drop))
+    {
         writeln!(out, "{line}")?;
     }
     out.flush()
@@ -105,7 +109,9 @@ async fn respond(engine: &Engine, line: Result<String>) -> Later<Option<Value>> 
             for request in batch {
                 responses.push(begin(engine, request).await);
             }
-            let gather = |all: Vec<Option<Value>>| Some(all.into_iter().flatten().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(Value::Array);
+            let gather = |all: Vec<Option<Value>>| {
+                Some(all.into_iter().flatten().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(Value::Array)
+            };
             join_all(responses).map(gather).boxed_local()
         }
         Ok(request) => begin(engine, request).await,
@@ -115,8 +121,13 @@ async fn respond(engine: &Engine, line: Result<String>) -> Later<Option<Value>> 
 async fn begin(engine: &Engine, mut request: Value) -> Later<Option<Value>> {
     let id = request.get("id").cloned();
     let has_sound_id = id.as_ref().is_none_or(|id| id.is_string() || id.is_number() || id.is_null());
-    let Some(method) = request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_sound_id).map(str::to_owned) else {
-        let fault = Fault(INVALID_REQUEST, r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#.into());
+    let Some(method) =
+        request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_sound_id).map(str::to_owned)
+    else {
+        let fault = Fault(
+            INVALID_REQUEST,
+            r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#.into(),
+        );
         return async move { response(id.filter(|_| has_sound_id).unwrap_or_default(), Err(fault)) }.boxed_local();
     };
     let begun = methods::call(engine, &method, request["params"].take()).await;

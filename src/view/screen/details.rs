@@ -60,7 +60,9 @@ impl Asking {
             Asking::Title => run(&engine, &id, Command::Library(Library::Title(text))).await,
             Asking::Space => run(&engine, &id, Command::Library(Library::Space(text.or(Some("none".into()))))).await,
             Asking::Export => {
-                let path = read(&engine, &id, |session| export::write(session, text.as_deref(), None, false, false, &engine.paths))??;
+                let path = read(&engine, &id, |session| {
+                    export::write(session, text.as_deref(), None, false, false, &engine.paths)
+                })??;
                 Ok(format!("Exported to {}.", path.display()))
             }
         }
@@ -68,19 +70,49 @@ impl Asking {
 }
 
 fn draw(frame: &mut Frame, details: &str, foot: Line) {
-    let [body, note, keys] = Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
-    frame.render_widget(Paragraph::new(details.lines().map(|line| Line::from(safe(line))).collect::<Vec<_>>()).wrap(Wrap { trim: false }), body);
+    let [body, note, keys] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
+    frame.render_widget(
+        Paragraph::new(details.lines().map(|line| Line::from(safe(line))).collect::<Vec<_>>())
+            .wrap(Wrap { trim: false }),
+        body,
+    );
     frame.render_widget(Paragraph::new(foot).wrap(Wrap { trim: false }), note);
-    frame.render_widget(legend(&[("e", "export"), ("c", "compact"), ("t", "title"), ("s", "space"), ("y", "copy id"), ("d", "delete"), ("←", "back")]), keys);
+    frame.render_widget(
+        legend(&[
+            ("e", "export"),
+            ("c", "compact"),
+            ("t", "title"),
+            ("s", "space"),
+            ("y", "copy id"),
+            ("d", "delete"),
+            ("←", "back"),
+        ]),
+        keys,
+    );
 }
 
 /// Returns a note for the list.
 pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<String> {
-    let describe = || read(engine, id, |session| listing::details(session, Some(engine.paths.journal(id)).filter(|path| path.exists()), None));
-    let (mut details, mut note, mut asking, mut is_deleting) = (describe()?, String::new(), None::<(Asking, String)>, false);
+    let describe = || {
+        read(engine, id, |session| {
+            listing::details(session, Some(engine.paths.journal(id)).filter(|path| path.exists()), None)
+        })
+    };
+    let (mut details, mut note, mut asking, mut is_deleting) =
+        (describe()?, String::new(), None::<(Asking, String)>, false);
     let mut task = None;
     loop {
-        screen.draw(|frame| draw(frame, &details, asking.as_ref().map_or_else(|| Line::from(safe(&note)).yellow(), |(asking, text)| entry_line(asking.label(), text))))?;
+        screen.draw(|frame| {
+            draw(
+                frame,
+                &details,
+                asking.as_ref().map_or_else(
+                    || Line::from(safe(&note)).yellow(),
+                    |(asking, text)| entry_line(asking.label(), text),
+                ),
+            )
+        })?;
         let key = tokio::select! {
             key = screen.key() => key?,
             Some(result) = async { Some(task.as_mut()?.await) } => {
@@ -94,7 +126,9 @@ pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<
         let mut work: Option<LocalBoxFuture<Result<String>>> = None;
         match (key, asking.take()) {
             (Key::Plain(KeyCode::Esc), Some(_)) => {}
-            (Key::Plain(KeyCode::Enter), Some((asked, text))) => work = Some(asked.act(own_engine, own_id, text).boxed_local()),
+            (Key::Plain(KeyCode::Enter), Some((asked, text))) => {
+                work = Some(asked.act(own_engine, own_id, text).boxed_local())
+            }
             (_, Some((asked, mut text))) => {
                 type_into(&mut text, key);
                 asking = Some((asked, text));
@@ -103,7 +137,11 @@ pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<
             (Key::Plain(KeyCode::Char('e')), _) => asking = Some((Asking::Export, String::new())),
             (Key::Plain(KeyCode::Char('t')), _) => asking = Some((Asking::Title, String::new())),
             (Key::Plain(KeyCode::Char('s')), _) => asking = Some((Asking::Space, String::new())),
-            (Key::Plain(KeyCode::Char('c')), _) => work = Some(async move { run(&own_engine, &own_id, Command::Chat(Chat::Compact(None))).await }.boxed_local()),
+            (Key::Plain(KeyCode::Char('c')), _) => {
+                work = Some(
+                    async move { run(&own_engine, &own_id, Command::Chat(Chat::Compact(None))).await }.boxed_local(),
+                )
+            }
             (Key::Plain(KeyCode::Char('y')), _) => {
                 terminal::write(&clipboard(id));
                 note = "Sent the id to the terminal's clipboard.".into();
@@ -112,7 +150,9 @@ pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<
                 let delete = Command::Desk(Desk::Delete { name: Some(own_id), force: true });
                 return Ok(engine.execute(&engine.current(), Input::Command(delete)).await?.output);
             }
-            (Key::Plain(KeyCode::Char('d')), _) => (is_deleting, note) = (true, "Erase this session for good? Press d again.".into()),
+            (Key::Plain(KeyCode::Char('d')), _) => {
+                (is_deleting, note) = (true, "Erase this session for good? Press d again.".into())
+            }
             (Key::Tick, _) => {}
             _ => note.clear(),
         }

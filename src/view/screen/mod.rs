@@ -51,7 +51,10 @@ impl FullScreen {
 
     /// Safe to cancel.
     async fn key(&mut self) -> Result<Key> {
-        let read = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(|| event::poll(TICK)?.then(event::read).transpose())).await;
+        let read = self
+            .reading
+            .get_or_insert_with(|| tokio::task::spawn_blocking(|| event::poll(TICK)?.then(event::read).transpose()))
+            .await;
         self.reading = None;
         Ok(match read?? {
             Some(Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. })) => match code {
@@ -97,7 +100,11 @@ impl Cursor {
 
     fn window(&mut self, length: usize, height: u16) -> Range<usize> {
         self.height = height.into();
-        self.top = self.top.min(length.saturating_sub(self.height)).max((self.selected + 1).saturating_sub(self.height)).min(self.selected);
+        self.top = self
+            .top
+            .min(length.saturating_sub(self.height))
+            .max((self.selected + 1).saturating_sub(self.height))
+            .min(self.selected);
         self.top..length.min(self.top + self.height)
     }
 }

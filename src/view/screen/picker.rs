@@ -36,7 +36,8 @@ pub async fn show(engine: &Engine) -> Result<Input> {
     let mut picker = Picker::new(engine)?;
     let mut screen = FullScreen::enter()?;
     loop {
-        screen.draw(|frame| rows::draw(frame, &picker.shelf, &mut picker.cursor, &engine.current().id, &picker.note))?;
+        screen
+            .draw(|frame| rows::draw(frame, &picker.shelf, &mut picker.cursor, &engine.current().id, &picker.note))?;
         let key = tokio::select! {
             key = screen.key() => key?,
             Some(news) = picker.news.recv() => {
@@ -64,16 +65,31 @@ impl<'a> Picker<'a> {
             served.err().map(|error| searcher.send(News::SearchFailed(error)))
         });
         let ids: Vec<_> = shelf.entries.iter().map(|entry| entry.id.clone()).collect();
-        std::thread::spawn(move || teller.send(News::Held(ids.into_iter().filter(|id| journal::is_held(&paths.journal(id))).collect())));
-        let mut picker = Self { engine, shelf, cursor: Cursor::default(), chosen: None, note: String::new(), searches, is_searching: false, news };
+        std::thread::spawn(move || {
+            teller.send(News::Held(ids.into_iter().filter(|id| journal::is_held(&paths.journal(id))).collect()))
+        });
+        let mut picker = Self {
+            engine,
+            shelf,
+            cursor: Cursor::default(),
+            chosen: None,
+            note: String::new(),
+            searches,
+            is_searching: false,
+            news,
+        };
         picker.reselect();
         Ok(picker)
     }
 
     fn reselect(&mut self) {
-        let find = |id: Option<&String>| (0..self.shelf.rows.len()).find(|row| self.shelf.entry(*row).is_some_and(|entry| id.is_none_or(|id| *id == entry.id)));
+        let find = |id: Option<&String>| {
+            (0..self.shelf.rows.len())
+                .find(|row| self.shelf.entry(*row).is_some_and(|entry| id.is_none_or(|id| *id == entry.id)))
+        };
         let is_on_new = self.chosen.as_deref() == Some("");
-        self.cursor.selected = if is_on_new { 0 } else { find(self.chosen.as_ref()).or_else(|| find(None)).unwrap_or(0) };
+        self.cursor.selected =
+            if is_on_new { 0 } else { find(self.chosen.as_ref()).or_else(|| find(None)).unwrap_or(0) };
     }
 
     fn take(&mut self, news: News) {
@@ -87,7 +103,9 @@ impl<'a> Picker<'a> {
                 self.shelf.held = ids;
                 self.shelf.arrange(self.engine);
             }
-            News::SearchFailed(error) => (self.is_searching, self.note) = (false, format!("Message text cannot be searched: {error:#}")),
+            News::SearchFailed(error) => {
+                (self.is_searching, self.note) = (false, format!("Message text cannot be searched: {error:#}"))
+            }
         }
         self.reselect();
     }
@@ -106,15 +124,20 @@ impl<'a> Picker<'a> {
         }
         if self.cursor.steer(key, self.shelf.rows.len()) {
             if let Row::Heading(_) = self.shelf.rows[self.cursor.selected] {
-                self.cursor.selected = if self.cursor.selected < before { self.cursor.selected - 1 } else { self.cursor.selected + 1 };
+                self.cursor.selected =
+                    if self.cursor.selected < before { self.cursor.selected - 1 } else { self.cursor.selected + 1 };
             }
             self.chosen = Some(self.shelf.entry(self.cursor.selected).map_or(String::new(), |entry| entry.id.clone()));
             return;
         }
         match key {
-            Key::Plain(KeyCode::Tab) => self.shelf.scope = after(&self.shelf.scope, &[Scope::Project, Scope::All, Scope::Open]),
+            Key::Plain(KeyCode::Tab) => {
+                self.shelf.scope = after(&self.shelf.scope, &[Scope::Project, Scope::All, Scope::Open])
+            }
             Key::Ctrl('s') => self.shelf.sort = after(&self.shelf.sort, &[Sort::Recent, Sort::Name, Sort::Size]),
-            Key::Ctrl('g') => self.shelf.group = after(&self.shelf.group, &[Group::None, Group::Project, Group::Model, Group::State]),
+            Key::Ctrl('g') => {
+                self.shelf.group = after(&self.shelf.group, &[Group::None, Group::Project, Group::Model, Group::State])
+            }
             Key::Ctrl('o') => self.shelf.space = after(&self.shelf.space, &self.shelf.spaces(engine)),
             _ if type_into(&mut self.shelf.filter, key) => {}
             _ if self.shelf.follow(engine) => {}
@@ -129,7 +152,11 @@ impl<'a> Picker<'a> {
 
     async fn act(&mut self, key: Key, screen: &mut FullScreen) -> Result<()> {
         let Some(id) = self.shelf.entry(self.cursor.selected).map(|entry| entry.id.clone()) else { return Ok(()) };
-        let result = if key == Key::Ctrl('f') { details::run(self.engine, &id, Command::Library(Library::Favorite)).await } else { details::show(self.engine, &id, screen).await };
+        let result = if key == Key::Ctrl('f') {
+            details::run(self.engine, &id, Command::Library(Library::Favorite)).await
+        } else {
+            details::show(self.engine, &id, screen).await
+        };
         self.note = result.unwrap_or_else(|error| format!("{error:#}"));
         self.chosen = Some(id);
         self.shelf.load(self.engine)?;
@@ -149,7 +176,11 @@ impl<'a> Picker<'a> {
         Input::Command(match self.shelf.entry(self.cursor.selected) {
             Some(entry) => Command::Library(Library::Resume { wanted: Some(entry.id.clone()), fork: false }),
             None if name.is_empty() && !self.engine.current().is_used() => return Input::Nothing,
-            None => Command::Desk(Desk::New { name: self.engine.free_name(if name.is_empty() { "chat" } else { name }, None), model: None, worktree: false }),
+            None => Command::Desk(Desk::New {
+                name: self.engine.free_name(if name.is_empty() { "chat" } else { name }, None),
+                model: None,
+                worktree: false,
+            }),
         })
     }
 }

@@ -55,7 +55,9 @@ fn header(shelf: &Shelf) -> Line<'static> {
 }
 
 pub fn draw(frame: &mut Frame, shelf: &Shelf, cursor: &mut Cursor, current: &str, note: &str) {
-    let [top, list, preview, keys] = Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(4), Constraint::Length(2)]).areas(frame.area());
+    let [top, list, preview, keys] =
+        Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(4), Constraint::Length(2)])
+            .areas(frame.area());
     frame.render_widget(Paragraph::new(vec![header(shelf), entry_line("Filter: ", &shelf.filter)]), top);
     let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
     let line = |index: usize| match shelf.rows[index] {
@@ -64,15 +66,30 @@ pub fn draw(frame: &mut Frame, shelf: &Shelf, cursor: &mut Cursor, current: &str
         Row::Entry(entry) => session_line(shelf, &shelf.entries[entry], current, list.width.into()),
     };
     let window = cursor.window(shelf.rows.len(), block.inner(list).height);
-    let lines: Vec<_> = window.map(|index| if index == cursor.selected { line(index).reversed() } else { line(index) }).collect();
+    let lines: Vec<_> =
+        window.map(|index| if index == cursor.selected { line(index).reversed() } else { line(index) }).collect();
     frame.render_widget(Paragraph::new(lines).block(block.clone()), list);
 
     let about = |entry: &Entry| {
-        let place = [entry.id.as_str(), &entry.model, &entry.project].into_iter().chain(entry.space.as_deref()).collect::<Vec<_>>().join(" · ");
+        let place = [entry.id.as_str(), &entry.model, &entry.project]
+            .into_iter()
+            .chain(entry.space.as_deref())
+            .collect::<Vec<_>>()
+            .join(" · ");
         vec![Line::from(safe(&place)).dim(), safe(&entry.preview).into()]
     };
-    let lines = if note.is_empty() { shelf.entry(cursor.selected).map(about).unwrap_or_default() } else { vec![Line::from(safe(note)).yellow()] };
+    let lines = if note.is_empty() {
+        shelf.entry(cursor.selected).map(about).unwrap_or_default()
+    } else {
+        vec![Line::from(safe(note)).yellow()]
+    };
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }).block(block), preview);
     let main = legend(&[("Enter", "open"), ("→", "details"), ("Tab", "project/all/open"), ("Esc", "back")]);
-    frame.render_widget(Paragraph::new(vec![main, legend(&[("^F", "favorite"), ("^S", "sort"), ("^G", "group"), ("^O", "next space")])]), keys);
+    frame.render_widget(
+        Paragraph::new(vec![
+            main,
+            legend(&[("^F", "favorite"), ("^S", "sort"), ("^G", "group"), ("^O", "next space")]),
+        ]),
+        keys,
+    );
 }

@@ -118,7 +118,8 @@ impl Shelf {
     }
 
     pub fn spaces(&self, engine: &Engine) -> Vec<Option<String>> {
-        let named: BTreeSet<_> = self.entries.iter().filter_map(|entry| entry.space.as_ref()).chain(engine.config.spaces.keys()).collect();
+        let named: BTreeSet<_> =
+            self.entries.iter().filter_map(|entry| entry.space.as_ref()).chain(engine.config.spaces.keys()).collect();
         [None].into_iter().chain(named.into_iter().cloned().map(Some)).collect()
     }
 
@@ -130,7 +131,8 @@ impl Shelf {
 
     pub fn sift(&mut self, engine: &Engine) {
         let (search, project) = (self.search(engine), engine.paths.project_name());
-        let (query, group) = (Query::new(&search), self.space.as_ref().filter(|name| !engine.config.spaces.contains_key(*name)));
+        let (query, group) =
+            (Query::new(&search), self.space.as_ref().filter(|name| !engine.config.spaces.contains_key(*name)));
         // Until the index has answered, what a shorter search found stands in.
         let is_found = |entry: &Entry| search.starts_with(&self.found.0) && self.found.1.contains(&entry.id);
         let is_shown = |entry: &Entry| {
@@ -139,7 +141,9 @@ impl Shelf {
                 Scope::All => true,
                 Scope::Open => self.open.contains_key(&entry.id),
             };
-            is_in_scope && group.is_none_or(|name| entry.space.as_ref() == Some(name)) && (is_found(entry) || query.matches_labels(entry))
+            is_in_scope
+                && group.is_none_or(|name| entry.space.as_ref() == Some(name))
+                && (is_found(entry) || query.matches_labels(entry))
         };
         let (mut rows, mut heading) = (vec![Row::New], "");
         for &index in self.order.iter().filter(|index| is_shown(&self.entries[**index])) {

@@ -28,7 +28,13 @@ struct Browser {
 }
 
 pub async fn show(seat: &Seat) -> Result<Input> {
-    let mut browser = Browser { rows: seat.read(outline::tree), shown: Vec::new(), filter: String::new(), cursor: Cursor::default(), is_deleting: false };
+    let mut browser = Browser {
+        rows: seat.read(outline::tree),
+        shown: Vec::new(),
+        filter: String::new(),
+        cursor: Cursor::default(),
+        is_deleting: false,
+    };
     seat.read(|session| browser.sift(session, false));
     let mut screen = FullScreen::enter()?;
     loop {
@@ -66,13 +72,16 @@ impl Browser {
             self.shown = (0..self.rows.len()).collect();
         }
         if !self.filter.trim().is_empty() {
-            self.shown.retain(|index| query.matches_text(&session.tree.node(self.rows[*index].id).message.transcript()));
+            self.shown
+                .retain(|index| query.matches_text(&session.tree.node(self.rows[*index].id).message.transcript()));
         }
         self.cursor.selected = self.shown.iter().position(|index| Some(self.rows[*index].id) == wanted).unwrap_or(0);
     }
 
     fn draw(&mut self, frame: &mut Frame, session: &Session) {
-        let [top, list, preview, keys] = Layout::vertical([Constraint::Length(1), Constraint::Fill(2), Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
+        let [top, list, preview, keys] =
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(2), Constraint::Fill(1), Constraint::Length(1)])
+                .areas(frame.area());
         frame.render_widget(entry_line("Search: ", &self.filter), top);
         let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
         let window = self.cursor.window(self.shown.len(), block.inner(list).height);
@@ -86,12 +95,21 @@ impl Browser {
             }
         };
         frame.render_widget(Paragraph::new(window.map(line).collect::<Vec<_>>()).block(block.clone()), list);
-        let text = self.selected().map_or("No message matches.".into(), |row| session.tree.node(row.id).message.transcript());
-        let lines: Vec<_> = text[..text.floor_char_boundary(PREVIEW_BYTES)].lines().map(|line| Line::from(safe(line))).collect();
+        let text =
+            self.selected().map_or("No message matches.".into(), |row| session.tree.node(row.id).message.transcript());
+        let lines: Vec<_> =
+            text[..text.floor_char_boundary(PREVIEW_BYTES)].lines().map(|line| Line::from(safe(line))).collect();
         frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: false }).block(block), preview);
         let foot = match self.is_deleting {
             true => Line::from("Take this message off the branch? Press ^D again.").yellow(),
-            false => legend(&[("Enter", "go here"), ("^F", "fork"), ("^E", "edit"), ("^D", "delete"), ("^Y", "copy"), ("Esc", "back")]),
+            false => legend(&[
+                ("Enter", "go here"),
+                ("^F", "fork"),
+                ("^E", "edit"),
+                ("^D", "delete"),
+                ("^Y", "copy"),
+                ("Esc", "back"),
+            ]),
         };
         frame.render_widget(foot, keys);
     }

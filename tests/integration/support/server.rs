@@ -1,0 +1,194 @@
+//! A provider on loopback that speaks all four APIs and records what it is sent.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{PATIENCE, Reply, Request, eventually, strict};
+
+pub enum Step {
+    Send(Vec<u8>),
+    /// Until [`Server::release`].
+    Hold,
+    Sleep(Duration),
+    Call(Box<dyn Fn() + Send>),
+    /// Drops the connection in the middle of the body.
+    Reset,
+    Forever(Vec<u8>),
+}
+
+pub struct Response {
+    pub status: u16,
+    pub headers: Vec<(&'static str, String)>,
+    pub steps: Vec<Step>,
+}
+
+impl Response {
+    pub fn stream(events: impl IntoIterator<Item = String>) -> Self {
+        Self { status: 200, headers: vec![("content-type", "text/event-stream".into())], steps: events.into_iter().map(|event| Step::Send(event.into())).collect() }
+    }
+
+    pub fn of(reply: &Reply, request: &Request) -> Self {
+        Self::stream(reply.events(request))
+    }
+
+    pub fn json(status: u16, body: &Value) -> Self {
+        Self { status, headers: vec![("content-type", "application/json".into())], steps: vec![Step::Send(body.to_string().into())] }
+    }
+
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::json(status, &json!({"error": {"message": message}}))
+    }
+
+    pub fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Puts `step` before the events that end the reply.
+    pub fn before_end(mut self, step: Step) -> Self {
+        self.steps.insert(self.steps.len() - 1, step);
+        self
+    }
+
+    pub fn paced(self, pause: Duration) -> Self {
+        Self { steps: self.steps.into_iter().flat_map(|step| [step, Step::Sleep(pause)]).collect(), ..self }
+    }
+}
+
+/// The usual model. It answers `re: PROMPT`, and obeys a prompt that starts with
+/// `call NAME JSON ;; NAME JSON`, `hold`, `fail`, `empty` or `think`.
+pub fn parrot(request: &Request) -> Response {
+    let whole = request.last();
+    let prompt = whole.rsplit("\n\n").next().unwrap();
+    let mut reply = Reply::text(&format!("re: {prompt}"));
+    if request.ends_with_result() {
+        reply = Reply::text("done");
+    } else if whole.contains("Write a summary of all the above") {
+        reply = Reply::text(&format!("summary {}", request.number));
+    } else if whole.contains("Write a title") {
+        reply = Reply::text("\"A Fine Title\"");
+    } else if let Some((_, calls)) = prompt.split_once("call ").filter(|(lead, _)| ["", "think "].contains(lead)) {
+        let call = |call: &str| call.split_once(' ').map(|(name, arguments)| (name.into(), arguments.into())).unwrap();
+        reply = Reply { calls: calls.split(" ;; ").map(call).collect(), ..Reply::default() };
+    } else if prompt.starts_with("hold") {
+        return Response::of(&reply, request).before_end(Step::Hold);
+    } else if prompt.starts_with("fail") {
+        return Response::error(400, "the model is unwell");
+    } else if prompt.starts_with("empty") {
+        reply = Reply::default();
+    }
+    Response::of(&Reply { reasoning: prompt.starts_with("think").then(|| "pondering".into()), ..reply }, request)
+}
+
+type Handler = Box<dyn Fn(&Request) -> Response + Send + Sync>;
+
+struct Shared {
+    handler: Handler,
+    is_strict: bool,
+    requests: Mutex<Vec<Arc<Request>>>,
+    releases: Mutex<usize>,
+    released: Condvar,
+}
+
+pub struct Server {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+impl Server {
+    /// It refuses a history that the real API would refuse.
+    pub fn strict(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(Box::new(handler), true)
+    }
+
+    pub fn lenient(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::start(Box::new(handler), false)
+    }
+
+    fn start(handler: Handler, is_strict: bool) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = Arc::new(Shared { handler, is_strict, requests: Mutex::default(), releases: Mutex::default(), released: Condvar::new() });
+        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), shared: shared.clone() };
+        std::thread::spawn(move || {
+            for (connection, stream) in listener.incoming().flatten().enumerate() {
+                let shared = shared.clone();
+                std::thread::spawn(move || shared.serve(&stream, connection));
+            }
+        });
+        server
+    }
+
+    pub fn requests(&self) -> Vec<Arc<Request>> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+
+    pub fn last(&self) -> Arc<Request> {
+        self.requests().pop().expect("no request has come")
+    }
+
+    #[track_caller]
+    pub fn await_requests(&self, count: usize) {
+        eventually(&format!("request {count}"), || self.requests().len() >= count);
+    }
+
+    /// Lets every reply go on that has been asked for so far.
+    pub fn release(&self) {
+        *self.shared.releases.lock().unwrap() = self.requests().len();
+        self.shared.released.notify_all();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.release();
+        self.shared.requests.lock().unwrap().clear();
+    }
+}
+
+impl Shared {
+    fn serve(&self, mut stream: &TcpStream, connection: usize) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut reader = BufReader::new(stream);
+        loop {
+            let request = self.receive(&mut reader, connection)?;
+            let broken_rule = (self.is_strict && !request.body.is_empty()).then(|| strict::check(&request).err()).flatten();
+            let response = broken_rule.map_or_else(|| (self.handler)(&request), |rule| Response::error(400, &format!("strict: {rule}")));
+            let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+            stream.write_all(format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n{headers}\r\n", response.status).as_bytes())?;
+            let chunk = |bytes: &[u8]| [format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
+            for step in response.steps {
+                match step {
+                    Step::Send(bytes) => stream.write_all(&chunk(&bytes))?,
+                    Step::Hold => drop(self.released.wait_timeout_while(self.releases.lock().unwrap(), PATIENCE, |count| *count <= request.number)),
+                    Step::Sleep(pause) => std::thread::sleep(pause),
+                    Step::Call(call) => call(),
+                    Step::Reset => return Ok(()),
+                    Step::Forever(bytes) => loop {
+                        stream.write_all(&chunk(&bytes))?;
+                    },
+                }
+            }
+            stream.write_all(b"0\r\n\r\n")?;
+        }
+    }
+
+    fn receive(&self, reader: &mut impl BufRead, connection: usize) -> io::Result<Arc<Request>> {
+        let head: Vec<String> = reader.lines().take_while(|line| line.as_ref().is_ok_and(|line| !line.is_empty())).collect::<Result<_, _>>()?;
+        let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::UnexpectedEof)?.into();
+        let headers: HashMap<_, _> = head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
+        let mut body = String::with_capacity(length);
+        if reader.take(length as u64).read_to_string(&mut body)? < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let mut requests = self.requests.lock().unwrap();
+        let request = Arc::new(Request { number: requests.len(), connection, path, headers, body, parsed: Default::default() });
+        requests.push(request.clone());
+        Ok(request)
+    }
+}
