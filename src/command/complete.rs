@@ -92,7 +92,7 @@ pub fn hint(line: &str, names: impl Fn(Kind, &str) -> Vec<String>) -> Option<Str
                 .filter(|(_, given)| given.is_empty())
                 .map(|(row, _)| row.arguments.iter().map(|argument| argument.usage()).collect::<Vec<_>>().join(" "))
         };
-        return if family.is_empty() { arguments() } else { Some(family.join("|")) };
+        return if family.is_empty() { arguments() } else { Some(crate::session::one_line(&family.join("|"), 56)) };
     }
     let Completion { start, candidates } = complete(line, names);
     let [only] = &candidates[..] else { return None };

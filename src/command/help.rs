@@ -8,9 +8,10 @@ use super::table::{self, GROUPS, Row, SHORT_FORMS};
 use crate::words;
 
 const KEYS: &str = "\
-Enter sends, or queues during a reply. Esc or Ctrl-C stops the reply. Ctrl-D quits.
-Ctrl-J, Alt-Enter or \"\"\" start a new line; Ctrl-O opens $EDITOR. Tab completes; Ctrl-R recalls.
-/push, /pop and /goto are short for their /session forms. /help COMMAND shows the arguments.";
+Enter sends, or queues during a reply. Esc or Ctrl-C stops the reply.
+Ctrl-J, Alt-Enter or \"\"\" start a new line. Ctrl-O opens $EDITOR.
+Tab completes. Ctrl-R recalls. Ctrl-D quits. /help COMMAND shows the arguments.
+/push, /pop and /goto are short for their /session forms.";
 
 const RETAIN: &str = "
   retain=none             nothing (the default)

@@ -90,7 +90,7 @@ const BASICS: &[Row] = &[
     ),
     row("retry", &[], "Asks again; the earlier reply stays in the tree", |_| Command::Chat(Chat::Retry)),
     row("copy", &[MESSAGE], "Copies the last reply, or message N", |v| Command::History(History::Copy(v.maybe("N")))),
-    row("compact", &[TEXT], "Summarises all but the last exchange; TEXT says what matters", |v| {
+    row("compact", &[TEXT], "Summarises all but the last exchange; TEXT is a focus", |v| {
         Command::Chat(Chat::Compact(v.maybe("TEXT")))
     }),
     row("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
@@ -118,7 +118,7 @@ const SESSIONS: &[Row] = &[
     row(
         "session load",
         &[PATH.required(), key("tail", Kind::Number), key("conversation", Kind::Number), flag("salvage")],
-        "Puts a save, or another tool's transcript, in place of this frame",
+        "Puts a save or another tool's transcript in this frame",
         |v| {
             let options = Options { conversation: v.number("conversation"), salvage: v.yes("salvage") };
             Command::Stack(Stack::Load { path: v.get("PATH"), tail: v.number("tail").unwrap_or(1), options })
@@ -159,7 +159,7 @@ const STACK: &[Row] = &[
     row(
         "session pop_and_transform",
         &[key("prefix", Kind::Word).required(), key("response", Kind::Word).required(), flag("replace")],
-        "Pops, and brings the last reply back as your own message",
+        "Pops, and makes the last reply your own message",
         |v| {
             Command::Stack(Stack::Transform {
                 prefix: v.get("prefix"),
@@ -233,7 +233,7 @@ const LIBRARY: &[Row] = &[
 ];
 
 const JUGGLING: &[Row] = &[
-    row("steer", &[TEXT.required()], "Breaks into the reply at the next safe point, and goes on with TEXT", |v| {
+    row("steer", &[TEXT.required()], "Breaks into the reply at a safe point, and goes on with TEXT", |v| {
         Command::Juggle(Juggle::Steer(v.get("TEXT")))
     }),
     row("queue", &[], "Lists the messages that wait their turn", |_| Command::Juggle(Juggle::Queue)),

@@ -65,6 +65,13 @@ pub fn escape_active(json: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Sentences, folded between words.
+pub fn prose(text: &str, style: Style, look: Look, out: &mut String) {
+    for line in inert(text).split('\n') {
+        inline::wrap(&vec![(style, line.into())], look, false).iter().for_each(|(row, _)| out.extend([row, "\n"]));
+    }
+}
+
 /// Source code, in colour.
 pub fn code(language: &str, text: &str, look: Look, out: &mut String) {
     let mut highlighter = highlight::Highlighter::new(if look.has_colour { language } else { "" });

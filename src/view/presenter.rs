@@ -37,8 +37,12 @@ impl Page {
         &mut self.pieces.last_mut().expect("a piece was just added").1
     }
 
+    fn look(&self, stream: Stream) -> Option<Look> {
+        if stream == Stream::Out { self.out } else { self.err }
+    }
+
     fn put(&mut self, stream: Stream, style: Style, text: &str) {
-        match if stream == Stream::Out { self.out } else { self.err } {
+        match self.look(stream) {
             Some(look) => look.put(self.end_of(stream), style, &inert(text)),
             None => self.end_of(stream).push_str(&inert(text)),
         }
@@ -49,8 +53,15 @@ impl Page {
         self.end_of(stream).push('\n');
     }
 
+    fn prose(&mut self, stream: Stream, style: Style, text: &str) {
+        match self.look(stream) {
+            Some(look) => render::prose(text, style, look, self.end_of(stream)),
+            None => self.line(stream, style, text),
+        }
+    }
+
     pub fn error(&mut self, text: &str) {
-        self.line(Stream::Err, ERROR, &format!("error: {text}"));
+        self.prose(Stream::Err, ERROR, &format!("error: {text}"));
     }
 
     /// Shows what was typed, or the start of it.
@@ -76,7 +87,7 @@ impl Page {
     }
 
     fn question(&mut self, question: &Question) {
-        self.line(Stream::Err, WARNING.bold(), &question.text);
+        self.prose(Stream::Err, WARNING.bold(), &question.text);
         if let Some(look) = self.err.filter(|_| !question.exhibit.is_empty()) {
             render::code(question.language, &question.exhibit, look, self.end_of(Stream::Err));
         }
@@ -134,8 +145,10 @@ impl Presenter {
             }
             Kind::Ended(Err(failed)) => page.error(&failed.0),
             Kind::Question(question) => page.question(question),
+            // A table keeps its rows.
+            Kind::Output(text) if !text.contains("  ") => page.prose(Stream::Out, Style::new(), text),
             Kind::Output(text) => page.line(Stream::Out, Style::new(), text),
-            Kind::Notice(text) => page.line(Stream::Err, WARNING, text),
+            Kind::Notice(text) => page.prose(Stream::Err, WARNING, text),
             Kind::Shown(message) => self.message(message, page),
             Kind::Clipboard(text) => page.copy(text),
             _ => {}
@@ -144,7 +157,7 @@ impl Presenter {
 
     fn close(&mut self, text: &str, page: &mut Page) {
         self.has_closing = true;
-        page.line(Stream::Err, DIM, text);
+        page.prose(Stream::Err, DIM, text);
         if page.echoes {
             page.line(Stream::Err, Style::new(), "");
         }

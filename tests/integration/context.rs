@@ -7,7 +7,7 @@ use crate::support::*;
 /// A server with a window of 1,000 tokens, at 4 bytes a token.
 fn narrow(request: &Request) -> Response {
     match request.body.len() {
-        ..=4000 if request.last().starts_with("topic") => Response::of(&Reply::text("noted"), request),
+        ..=4000 if request.last().ends_with("filler ") => Response::of(&Reply::text("noted"), request),
         ..=4000 => parrot(request),
         _ => Response::json(400, &json!({"error": {"type": "exceed_context_size_error", "message": "too long", "n_ctx": 1000}})),
     }

@@ -2,7 +2,23 @@
 
 mod context;
 mod durability;
+mod examples;
+mod fuzz;
+mod grammar;
+mod guards;
+mod imports;
+mod juggling;
+mod library;
+#[cfg(feature = "local")]
+mod local;
+mod mcp;
+mod properties;
 mod providers;
+mod repl;
+mod rpc;
+mod screens;
 mod script;
 mod stack;
+mod streams;
 mod support;
+mod tools;

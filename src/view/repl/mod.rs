@@ -63,7 +63,7 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     let greeting = concat!(
         "digress ",
         env!("CARGO_PKG_VERSION"),
-        " · /push takes a side question, /pop comes back, /help lists the rest"
+        " · /push to digress, /pop to come back, /help for the rest"
     );
     display.stage.borrow_mut().page.line(Stream::Err, DIM, greeting);
     *display.screen.borrow_mut() = opens_picker.then_some(Screen::Picker);

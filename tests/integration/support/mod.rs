@@ -8,11 +8,12 @@ mod server;
 pub mod strict;
 mod wire;
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use home::{BINARY, Home, Ran, finish};
 pub use pty::{Pty, spawn_in_pty};
-pub use request::Request;
+pub use request::{Request, list, text};
 pub use rpc::Rpc;
 pub use server::{Response, Server, Step, parrot};
 pub use wire::{Api, Reply};
@@ -22,6 +23,25 @@ pub const MODELS: [&str; 4] = ["chat:a", "responses:a", "claude:a", "gem:a"];
 
 /// Only so that a broken test fails instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A path in the repository.
+pub fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
+}
+
+/// A folder of recordings that are not ours to ship; `DIGRESS_TEST_CORPUS` says where they are.
+pub fn corpus(name: &str) -> PathBuf {
+    Path::new(&std::env::var_os("DIGRESS_TEST_CORPUS").expect("DIGRESS_TEST_CORPUS is not set")).join(name)
+}
+
+/// Each file under `folder` with this ending, and what the `.expected.json` beside it holds.
+pub fn cases(folder: &Path, ending: &str) -> Vec<(PathBuf, serde_json::Value)> {
+    let files = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).build().map(|file| file.unwrap().into_path());
+    let expected = |path: &Path| serde_json::from_slice(&std::fs::read(path.with_extension("expected.json")).unwrap()).unwrap();
+    let cases: Vec<_> = files.filter(|path| path.extension().is_some_and(|own| own == ending)).map(|path| (path.clone(), expected(&path))).collect();
+    assert!(!cases.is_empty(), "{} holds no cases", folder.display());
+    cases
+}
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

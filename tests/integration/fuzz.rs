@@ -1,0 +1,130 @@
+//! Mutated inputs for everything that reads text. `DIGRESS_TEST_FUZZ` sets how many for each.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use digress::command;
+use digress::provider::api;
+use digress::render::export::{self, Format};
+use digress::render::{Look, Markdown, outline};
+use digress::session::{Header, Session};
+use digress::store::{import, journal};
+
+use crate::support::{cases, source};
+use crate::{grammar, streams};
+
+const PIECES: [&str; 36] = [
+    "null", "0", "1", "2", "-1", "4294967295", "18446744073709551615", "[]", "{}", "\"\"", "\"", "'", "\\", "\\ud83d", "\n", "\r", "\t", " ", "\0", "\x1b[", "é", "日",
+    "🙂", "İ", "\u{301}", "|", "`", "```", "*", ">", "- ", "[", "](", "&#27;", "=", "/",
+];
+
+fn mutate(seeds: &[Vec<u8>], random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut bytes = random.choice(seeds).unwrap().clone();
+    for _ in 0..random.u8(1..5) {
+        let start = random.usize(..=bytes.len());
+        let end = (start + random.usize(..12)).min(bytes.len());
+        let piece = random.choice(PIECES).unwrap().bytes();
+        let digit = (start..bytes.len()).find(|index| bytes[*index].is_ascii_digit());
+        let mut lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+        match (random.u8(..8), digit) {
+            (0, _) if !lines.is_empty() => {
+                lines.insert(random.usize(..lines.len()), lines[random.usize(..lines.len())]);
+                lines.remove(random.usize(..lines.len()));
+                bytes = lines.concat();
+            }
+            (1, _) => drop(bytes.splice(start..end, [random.u8(..)])),
+            (2, _) => drop(bytes.splice(start..end, piece)),
+            (3 | 4, Some(digit)) => bytes[digit] = random.u8(b'0'..=b'9'),
+            (5, Some(digit)) => drop(bytes.splice(digit..=digit, piece)),
+            _ => drop(bytes.splice(start..start, piece)),
+        }
+    }
+    bytes
+}
+
+/// `target` must not panic. It returns whether it took the input, and it must take some.
+fn fuzz(seeds: Vec<Vec<u8>>, target: impl Fn(&[u8], &mut fastrand::Rng) -> bool) {
+    let survives = |seed: &u64| {
+        let mut random = fastrand::Rng::with_seed(*seed);
+        let input = mutate(&seeds, &mut random);
+        catch_unwind(AssertUnwindSafe(|| target(&input, &mut random))).unwrap_or_else(|_| panic!("seed {seed}: {:.600?}", String::from_utf8_lossy(&input)))
+    };
+    assert!((0..std::env::var("DIGRESS_TEST_FUZZ").map_or(1500, |count| count.parse().unwrap())).filter(survives).count() > 20);
+}
+
+fn files(folder: &str, ending: &str) -> Vec<Vec<u8>> {
+    cases(&source(folder), ending).iter().map(|(path, _)| std::fs::read(path).unwrap()).collect()
+}
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(source("tests/fixtures/format-1").join(name)).unwrap()
+}
+
+/// A session that opened must also bear being used.
+fn exercise(session: &Session) {
+    assert!(!outline::tree_text(session).is_empty() && !outline::history(session).is_empty());
+    [Format::Md, Format::Json, Format::Messages].map(|format| export::content(session, format, true).ok());
+    let mut copy = Session::new(Header::default());
+    copy.replay(digress::session::Record { at: 0, label: None, changes: copy.graft(&session.snapshot(true)) }).unwrap();
+    session.gauge(session.head(), "", 0);
+    for (setup, request) in &session.requests {
+        serde_json::from_slice::<serde::de::IgnoredAny>(&digress::engine::said(session, request, |history| api::body(setup, history)).bytes).unwrap();
+    }
+}
+
+#[test]
+fn the_command_parser() {
+    fuzz(grammar::sentences("line", 2000).into_iter().map(String::into_bytes).collect(), |input, _| {
+        let line = String::from_utf8_lossy(input);
+        assert!(line.is_char_boundary(command::complete(&line, |_, typed| vec![format!("{typed}İ x")]).start));
+        command::hint(&line, |_, _| Vec::new());
+        command::parse(&line, []).is_ok()
+    });
+}
+
+#[test]
+fn the_journal_reader() {
+    let folder = tempfile::tempdir().unwrap();
+    fuzz(vec![fixture("journal.jsonl")], |input, _| {
+        std::fs::write(folder.path().join("j.jsonl"), input).unwrap();
+        journal::read(&folder.path().join("j.jsonl")).inspect(exercise).is_ok()
+    });
+}
+
+#[test]
+fn the_importers() {
+    fuzz([files("tests/fixtures/transcripts", "jsonl"), vec![fixture("saved.jsonl"), fixture("journal.jsonl")]].concat(), |input, random| {
+        let Ok(file) = import::parse(input, import::Options { conversation: None, salvage: random.bool() }) else { return false };
+        let mut session = Session::new(Header::default());
+        session.replay(digress::session::Record { at: 0, label: None, changes: session.graft(&file.snapshot) }).unwrap();
+        exercise(&session);
+        true
+    });
+}
+
+#[test]
+fn the_stream_decoders() {
+    let apis: Vec<_> = cases(&source("tests/fixtures/streams"), "sse").iter().map(|(path, _)| streams::api_of(path)).collect();
+    fuzz(files("tests/fixtures/streams", "sse"), |input, random| streams::decode(*random.choice(&apis).unwrap(), input, || random.usize(1..60))["error"].is_null());
+}
+
+#[test]
+fn the_markdown_renderer_is_inert_and_blind_to_chunking() {
+    let seeds = ["# T\n**b** *i* `c` [l](u) ~~s~~\n\n> q\n> - a\n\n1. one\n   - two 日本語の長い行\n\n---\n", "|a|b|\n|:-:|-:|\n|`x\\|y`|日本|\n\ntext | more\n", "  ```sh\n  echo \"a\n  ```\n~~~\n```\n~~~\n"];
+    let style = regex::Regex::new("\x1b\\[[0-9;]*m").unwrap();
+    fuzz(seeds.map(Into::into).into(), |input, random| {
+        let (text, look) = (String::from_utf8_lossy(input), Look { width: random.usize(1..60), has_colour: true });
+        let render = |size: usize| {
+            let (mut markdown, mut out) = (Markdown::default(), String::new());
+            for piece in text.chars().collect::<Vec<_>>().chunks(size) {
+                markdown.push(&String::from_iter(piece), look, &mut out);
+                assert!(markdown.preview(look, 4).len() <= 4);
+            }
+            markdown.finish(look, &mut out);
+            out
+        };
+        let whole = render(usize::MAX);
+        assert_eq!(render(random.usize(1..9)), whole);
+        assert!(!style.replace_all(&whole, "").contains(|c: char| c.is_control() && !"\n\t".contains(c)));
+        true
+    });
+}
