@@ -16,7 +16,8 @@ fn show(event: Event) {
 
 fn main() -> Result<()> {
     engine::runtime()?.block_on(async {
-        let engine = Engine::start(Paths::discover()?, Options { no_save: true, ..Options::default() }, Opening::Fresh, show)?;
+        let engine =
+            Engine::start(Paths::discover()?, Options { no_save: true, ..Options::default() }, Opening::Fresh, show)?;
         for line in ["Name a planet.", "/push", "How many moons does it have?", "/pop"] {
             if let Some(ticket) = engine.execute(&engine.current(), engine.parse(line)?).await?.ticket {
                 ticket.finished().await?;

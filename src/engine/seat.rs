@@ -14,6 +14,8 @@ use crate::session::{Change, Record, Session};
 use crate::store::Journal;
 use crate::tool::Workspace;
 
+const NODES_A_LINE: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
     Idle,
@@ -110,8 +112,18 @@ impl Seat {
     }
 
     /// Applies changes, which reach the disk with the next commit.
-    pub(super) fn note(&self, label: Option<&str>, changes: Vec<Change>) {
+    pub(super) fn note(&self, label: Option<&str>, mut changes: Vec<Change>) {
         let (mut session, mut journal) = (self.session.borrow_mut(), self.journal.borrow_mut());
+        // A reader holds a whole line at once. New nodes change nothing until a head points at them, so they can go ahead.
+        let is_bulk = changes.len() > NODES_A_LINE;
+        let mut nodes =
+            changes.extract_if(.., |change| is_bulk && matches!(change, Change::Say { .. } | Change::Link { .. }));
+        while let batch @ [_, ..] = &nodes.by_ref().take(NODES_A_LINE).collect::<Vec<_>>()[..] {
+            let record = Record { at: files::now(), label: None, changes: batch.to_vec() };
+            journal.push(&record);
+            session.apply(record);
+        }
+        drop(nodes);
         let record = Record { at: files::now(), label: label.map(Into::into), changes };
         journal.push(&record);
         session.apply(record);

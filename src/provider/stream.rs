@@ -44,7 +44,9 @@ pub async fn decode(
             // The reply is whole; only its usage report can be missing.
             Err(_) if draft.stop.is_some() => return Ok(()),
             Err(sse_stream::Error::Body(error)) => {
-                return Err(error.downcast().map_or_else(|error| Failure::fatal(error.to_string()), |failure| *failure));
+                return Err(error
+                    .downcast()
+                    .map_or_else(|error| Failure::fatal(error.to_string()), |failure| *failure));
             }
             Err(_) if is_at_end.get() => break,
             Err(error) => return Err(Failure::fatal(format!("the server's stream cannot be read: {error}"))),

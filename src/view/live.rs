@@ -43,6 +43,8 @@ impl Live {
     pub fn draw(&mut self, rows: &[String], width: usize, out: &mut String) {
         self.rows = rows.iter().map(|row| render::rows(row, width).swap_remove(0)).collect();
         // A row that was cut may have lost the end of its style.
-        self.rows.iter().for_each(|row| out.extend([row.as_str(), if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]));
+        self.rows
+            .iter()
+            .for_each(|row| out.extend([row.as_str(), if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]));
     }
 }

@@ -9,7 +9,10 @@ fn narrow(request: &Request) -> Response {
     match request.body.len() {
         ..=4000 if request.last().ends_with("filler ") => Response::of(&Reply::text("noted"), request),
         ..=4000 => parrot(request),
-        _ => Response::json(400, &json!({"error": {"type": "exceed_context_size_error", "message": "too long", "n_ctx": 1000}})),
+        _ => Response::json(
+            400,
+            &json!({"error": {"type": "exceed_context_size_error", "message": "too long", "n_ctx": 1000}}),
+        ),
     }
 }
 
@@ -20,13 +23,17 @@ fn topics(count: usize) -> String {
 #[test]
 fn compaction_keeps_instructions_summaries_and_the_latest_exchange() {
     let home = Home::new();
-    let ran = home.script("/system Be brief.\ntask X\nask Y\n/compact the user's names\nthird\n/compact\nlast\n/export all.md");
+    let ran = home
+        .script("/system Be brief.\ntask X\nask Y\n/compact the user's names\nthird\n/compact\nlast\n/export all.md");
     assert_has(&ran.err, "summary 2");
     let requests = home.server.requests();
     assert_has(&requests[2].last(), "the user's names");
     assert_lacks(&requests[2].last(), "ask Y");
     assert_eq!(requests[5].system(), "Be brief.");
-    assert_eq!(requests[5].said().concat(), "The earlier part of this conversation was replaced by this summary:\n\nsummary 2\n\nsummary 4\n\nthirdre: thirdlast");
+    assert_eq!(
+        requests[5].said().concat(),
+        "The earlier part of this conversation was replaced by this summary:\n\nsummary 2\n\nsummary 4\n\nthirdre: thirdlast"
+    );
     ["task X", "ask Y", "summary 4", "last"].iter().for_each(|text| assert_has(&home.read("all.md"), text));
 }
 
@@ -49,18 +56,28 @@ fn an_overflow_is_compacted_and_the_same_turn_goes_on() {
 
 #[test]
 fn a_switch_to_a_small_model_is_foretold_and_summarised_in_pieces() {
-    let home = Home::answering(|request| if request.model() == "small" { narrow(request) } else { Response::of(&Reply::text("noted"), request) });
+    let home = Home::answering(|request| {
+        if request.model() == "small" { narrow(request) } else { Response::of(&Reply::text("noted"), request) }
+    });
     home.configure("[models.'chat:small']\ncontext = 1000");
     let ran = home.script(&format!("{}/model chat:small\nnext", topics(20)));
     assert_has(&ran.err, "over this model's context window");
     assert!(ran.ok().ends_with("re: next\n"));
-    let pieces: Vec<_> = home.server.requests().iter().map(|request| request.last()).filter(|prompt| prompt.contains("Write a summary")).collect();
+    let pieces: Vec<_> = home
+        .server
+        .requests()
+        .iter()
+        .map(|request| request.last())
+        .filter(|prompt| prompt.contains("Write a summary"))
+        .collect();
     assert!(pieces.len() > 3 && pieces.concat().contains("topic 0 ") && pieces[1].contains("Summary so far"));
 }
 
 #[test]
 fn a_failed_compaction_changes_nothing() {
-    let home = Home::answering(|request| if request.body.contains("Write a summary") { Response::error(400, "no") } else { parrot(request) });
+    let home = Home::answering(|request| {
+        if request.body.contains("Write a summary") { Response::error(400, "no") } else { parrot(request) }
+    });
     home.run(&["--keep-going"], "a\nb\n/compact\nc").fails("nothing changed");
     assert_eq!(home.server.last().said(), ["a", "re: a", "b", "re: b", "c"]);
 }
@@ -87,22 +104,31 @@ fn ollama_is_never_sent_more_than_its_window() {
 
 #[test]
 fn a_pop_carries_the_childs_messages_and_not_its_compaction() {
-    assert_eq!(Home::new().sent("a\n/push\nb\nc\n/compact\n/pop retain=session\nd"), ["a", "re: a", "b", "re: b", "c", "re: c", "d"]);
+    assert_eq!(
+        Home::new().sent("a\n/push\nb\nc\n/compact\n/pop retain=session\nd"),
+        ["a", "re: a", "b", "re: b", "c", "re: c", "d"]
+    );
 }
 
 #[test]
 fn spending_counts_each_request_once() {
-    let home = Home::answering(|request| Response::of(&Reply { usage: Some([1000, 600, 100]), ..Reply::text("ok") }, request));
+    let home =
+        Home::answering(|request| Response::of(&Reply { usage: Some([1000, 600, 100]), ..Reply::text("ok") }, request));
     home.configure("[models.'chat:a']\ncontext = 10000\nprice = { input = 10, output = 20, cache_read = 1 }");
     let out = home.script("a\n/push model=gem:b\nb\n/pop retain=session\n/undo\n/redo\nc\n/fork\n/usage\n/goto main\n/session usage\n/usage").ok();
     let out = out.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&out, "total 0 0 0 0 $0");
     assert_has(&out, "Latest reply: 1000 in (600 cached), 100 out; context 1000/10k (10%)");
-    assert_has(&out, "chat:a 2 2000 1200 200 $0.0132 $0.0108 gem:b 1 1000 600 100 unknown unknown total 3 3000 1800 300 $0.0132 + unknown");
+    assert_has(
+        &out,
+        "chat:a 2 2000 1200 200 $0.0132 $0.0108 gem:b 1 1000 600 100 unknown unknown total 3 3000 1800 300 $0.0132 + unknown",
+    );
 }
 
 #[test]
 fn context_use_without_a_report_is_marked_as_an_estimate() {
-    let home = Home::answering(|_| Response::stream([r#"data: {"choices":[{"delta":{"content":"ok"},"finish_reason":"stop"}]}"#.into()]));
+    let home = Home::answering(|_| {
+        Response::stream([r#"data: {"choices":[{"delta":{"content":"ok"},"finish_reason":"stop"}]}"#.into()])
+    });
     assert_has(&home.script("a\n/session usage").ok(), "no tokens reported; context ~");
 }

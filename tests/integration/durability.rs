@@ -15,7 +15,12 @@ use crate::support::*;
 fn a_kill_during_a_turn_keeps_the_desk_and_the_prompt() {
     let home = Home::new();
     let mut pty = home.repl(&[]);
-    pty.enter("/session new side model=gem:b").enter("/session new unused").enter("/goto main").enter("one").shows("re: one").loses("streaming");
+    pty.enter("/session new side model=gem:b")
+        .enter("/session new unused")
+        .enter("/goto main")
+        .enter("one")
+        .shows("re: one")
+        .loses("streaming");
     pty.enter("/push").enter("/push model=claude:c").enter("hold on").shows("re: hold on");
     pty.child.kill().unwrap();
     pty.exit_code();
@@ -23,8 +28,14 @@ fn a_kill_during_a_turn_keeps_the_desk_and_the_prompt() {
     let ran = home.resume("/session ls\n/pop\n/pop\nnext");
     assert_has(&ran.err, "went unanswered");
     let out = ran.ok().split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&out, "> hold on * main claude:c depth 3 2 exchanges idle side gem:b depth 1 0 exchanges idle unused chat:a");
-    assert_eq!((home.server.last().model(), home.server.last().said()), ("a", vec!["one".into(), "re: one".into(), "next".into()]));
+    assert_has(
+        &out,
+        "> hold on * main claude:c depth 3 2 exchanges idle side gem:b depth 1 0 exchanges idle unused chat:a",
+    );
+    assert_eq!(
+        (home.server.last().model(), home.server.last().said()),
+        ("a", vec!["one".into(), "re: one".into(), "next".into()])
+    );
 }
 
 #[test]
@@ -58,9 +69,13 @@ fn a_broken_line_is_named_and_the_rest_can_be_salvaged() {
     let broken = whole.replace("\"re: b\"", "\"re: b");
     std::fs::write(&path, &broken).unwrap();
     home.resume("").fails(&format!("line {number}")).fails("salvage=yes");
-    home.run(&["--keep-going"], format!("mine\n/session load {}\nnext", path.display())).fails(&format!("line {number}"));
+    home.run(&["--keep-going"], format!("mine\n/session load {}\nnext", path.display()))
+        .fails(&format!("line {number}"));
     assert_eq!(home.server.last().said(), ["mine", "re: mine", "next"]);
-    assert_eq!(home.sent(&format!("/session load {} salvage=yes\nd", path.display())), ["a", "re: a", "b\n\nc", "re: c", "d"]);
+    assert_eq!(
+        home.sent(&format!("/session load {} salvage=yes\nd", path.display())),
+        ["a", "re: a", "b\n\nc", "re: c", "d"]
+    );
     assert_eq!(std::fs::read_to_string(path).unwrap(), broken);
 }
 
@@ -119,7 +134,9 @@ fn a_second_process_is_offered_a_fork() {
 fn a_hang_up_keeps_the_partial_reply() {
     let home = Home::new();
     let (mut child, mut terminal) = spawn_in_pty(home.command(&[]), 80, 24);
-    let wait_for = |terminal: &std::fs::File, text: &str| BufReader::new(terminal).lines().any(|line| line.unwrap().contains(text));
+    let wait_for = |terminal: &std::fs::File, text: &str| {
+        BufReader::new(terminal).lines().any(|line| line.unwrap().contains(text))
+    };
     assert!(wait_for(&terminal, "context"));
     terminal.write_all(b"hold\r").unwrap();
     assert!(wait_for(&terminal, "re: hold"));
@@ -168,7 +185,11 @@ fn survives(seed: u64, harm: impl Fn(Pid, &mut fastrand::Rng, &Home) + Sync) {
     for round in 0..4 {
         let lines = workload(&mut random, round);
         let mut child = home.command(&["rpc", "-c"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut input, mut output, pid) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines(), Pid::from_child(&child));
+        let (mut input, mut output, pid) = (
+            child.stdin.take().unwrap(),
+            BufReader::new(child.stdout.take().unwrap()).lines(),
+            Pid::from_child(&child),
+        );
         let (moment, mut harms_random) = (random.usize(..40), random.fork());
         std::thread::scope(|scope| {
             for (id, line) in lines.iter().enumerate() {
@@ -179,7 +200,12 @@ fn survives(seed: u64, harm: impl Fn(Pid, &mut fastrand::Rng, &Home) + Sync) {
                         harm(pid, &mut random, home);
                     });
                 }
-                writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": id, "method": "command", "params": {"line": line}})).ok();
+                writeln!(
+                    input,
+                    "{}",
+                    json!({"jsonrpc": "2.0", "id": id, "method": "command", "params": {"line": line}})
+                )
+                .ok();
                 let mut messages = output.by_ref().map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
                 let Some(response) = messages.find(|message| message["id"] == id) else { break };
                 assert_lacks(&response.to_string(), "strict:");
@@ -189,12 +215,23 @@ fn survives(seed: u64, harm: impl Fn(Pid, &mut fastrand::Rng, &Home) + Sync) {
         });
         child.kill().and_then(|()| child.wait()).unwrap();
         // A request that has left counts as an acknowledgement of its prompt.
-        let asked = home.server.requests().into_iter().map(|request| request.last()).filter(|prompt| prompt.starts_with("mark-"));
+        let asked = home
+            .server
+            .requests()
+            .into_iter()
+            .map(|request| request.last())
+            .filter(|prompt| prompt.starts_with("mark-"));
         let asked: Vec<_> = asked.map(|prompt| prompt.split_inclusive('.').next().unwrap().to_owned()).collect();
         let ran = home.resume("/history");
         assert_eq!(ran.code, Some(0), "seed {seed}: {}", ran.err);
-        let opened = home.journals().into_iter().filter(|path| path.metadata().unwrap().len() > 0).map(|path| format!("{:?}", journal::read(&path).unwrap()));
-        let replayed: String = opened.chain([home.journals().iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()]).collect();
+        let opened = home
+            .journals()
+            .into_iter()
+            .filter(|path| path.metadata().unwrap().len() > 0)
+            .map(|path| format!("{:?}", journal::read(&path).unwrap()));
+        let replayed: String = opened
+            .chain([home.journals().iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()])
+            .collect();
         acknowledged.iter().chain(&asked).for_each(|mark| assert!(replayed.contains(mark), "seed {seed} lost {mark}"));
     }
 }

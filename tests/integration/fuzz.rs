@@ -13,8 +13,42 @@ use crate::support::{cases, source};
 use crate::{grammar, streams};
 
 const PIECES: [&str; 36] = [
-    "null", "0", "1", "2", "-1", "4294967295", "18446744073709551615", "[]", "{}", "\"\"", "\"", "'", "\\", "\\ud83d", "\n", "\r", "\t", " ", "\0", "\x1b[", "é", "日",
-    "🙂", "İ", "\u{301}", "|", "`", "```", "*", ">", "- ", "[", "](", "&#27;", "=", "/",
+    "null",
+    "0",
+    "1",
+    "2",
+    "-1",
+    "4294967295",
+    "18446744073709551615",
+    "[]",
+    "{}",
+    "\"\"",
+    "\"",
+    "'",
+    "\\",
+    "\\ud83d",
+    "\n",
+    "\r",
+    "\t",
+    " ",
+    "\0",
+    "\x1b[",
+    "é",
+    "日",
+    "🙂",
+    "İ",
+    "\u{301}",
+    "|",
+    "`",
+    "```",
+    "*",
+    ">",
+    "- ",
+    "[",
+    "](",
+    "&#27;",
+    "=",
+    "/",
 ];
 
 fn mutate(seeds: &[Vec<u8>], random: &mut fastrand::Rng) -> Vec<u8> {
@@ -46,9 +80,13 @@ fn fuzz(seeds: Vec<Vec<u8>>, target: impl Fn(&[u8], &mut fastrand::Rng) -> bool)
     let survives = |seed: &u64| {
         let mut random = fastrand::Rng::with_seed(*seed);
         let input = mutate(&seeds, &mut random);
-        catch_unwind(AssertUnwindSafe(|| target(&input, &mut random))).unwrap_or_else(|_| panic!("seed {seed}: {:.600?}", String::from_utf8_lossy(&input)))
+        catch_unwind(AssertUnwindSafe(|| target(&input, &mut random)))
+            .unwrap_or_else(|_| panic!("seed {seed}: {:.600?}", String::from_utf8_lossy(&input)))
     };
-    assert!((0..std::env::var("DIGRESS_TEST_FUZZ").map_or(1500, |count| count.parse().unwrap())).filter(survives).count() > 20);
+    assert!(
+        (0..std::env::var("DIGRESS_TEST_FUZZ").map_or(1500, |count| count.parse().unwrap())).filter(survives).count()
+            > 20
+    );
 }
 
 fn files(folder: &str, ending: &str) -> Vec<Vec<u8>> {
@@ -62,12 +100,17 @@ fn fixture(name: &str) -> Vec<u8> {
 /// A session that opened must also bear being used.
 fn exercise(session: &Session) {
     assert!(!outline::tree_text(session).is_empty() && !outline::history(session).is_empty());
-    [Format::Md, Format::Json, Format::Messages].map(|format| export::content(session, format, true).ok());
+    for format in [Format::Md, Format::Json, Format::Messages] {
+        export::content(session, format, true).ok();
+    }
     let mut copy = Session::new(Header::default());
     copy.replay(digress::session::Record { at: 0, label: None, changes: copy.graft(&session.snapshot(true)) }).unwrap();
     session.gauge(session.head(), "", 0);
     for (setup, request) in &session.requests {
-        serde_json::from_slice::<serde::de::IgnoredAny>(&digress::engine::said(session, request, |history| api::body(setup, history)).bytes).unwrap();
+        serde_json::from_slice::<serde::de::IgnoredAny>(
+            &digress::engine::said(session, request, |history| api::body(setup, history)).bytes,
+        )
+        .unwrap();
     }
 }
 
@@ -92,24 +135,38 @@ fn the_journal_reader() {
 
 #[test]
 fn the_importers() {
-    fuzz([files("tests/fixtures/transcripts", "jsonl"), vec![fixture("saved.jsonl"), fixture("journal.jsonl")]].concat(), |input, random| {
-        let Ok(file) = import::parse(input, import::Options { conversation: None, salvage: random.bool() }) else { return false };
-        let mut session = Session::new(Header::default());
-        session.replay(digress::session::Record { at: 0, label: None, changes: session.graft(&file.snapshot) }).unwrap();
-        exercise(&session);
-        true
-    });
+    fuzz(
+        [files("tests/fixtures/transcripts", "jsonl"), vec![fixture("saved.jsonl"), fixture("journal.jsonl")]].concat(),
+        |input, random| {
+            let Ok(file) = import::parse(input, import::Options { conversation: None, salvage: random.bool() }) else {
+                return false;
+            };
+            let mut session = Session::new(Header::default());
+            session
+                .replay(digress::session::Record { at: 0, label: None, changes: session.graft(&file.snapshot) })
+                .unwrap();
+            exercise(&session);
+            true
+        },
+    );
 }
 
 #[test]
 fn the_stream_decoders() {
-    let apis: Vec<_> = cases(&source("tests/fixtures/streams"), "sse").iter().map(|(path, _)| streams::api_of(path)).collect();
-    fuzz(files("tests/fixtures/streams", "sse"), |input, random| streams::decode(*random.choice(&apis).unwrap(), input, || random.usize(1..60))["error"].is_null());
+    let apis: Vec<_> =
+        cases(&source("tests/fixtures/streams"), "sse").iter().map(|(path, _)| streams::api_of(path)).collect();
+    fuzz(files("tests/fixtures/streams", "sse"), |input, random| {
+        streams::decode(*random.choice(&apis).unwrap(), input, || random.usize(1..60))["error"].is_null()
+    });
 }
 
 #[test]
 fn the_markdown_renderer_is_inert_and_blind_to_chunking() {
-    let seeds = ["# T\n**b** *i* `c` [l](u) ~~s~~\n\n> q\n> - a\n\n1. one\n   - two 日本語の長い行\n\n---\n", "|a|b|\n|:-:|-:|\n|`x\\|y`|日本|\n\ntext | more\n", "  ```sh\n  echo \"a\n  ```\n~~~\n```\n~~~\n"];
+    let seeds = [
+        "# T\n**b** *i* `c` [l](u) ~~s~~\n\n> q\n> - a\n\n1. one\n   - two 日本語の長い行\n\n---\n",
+        "|a|b|\n|:-:|-:|\n|`x\\|y`|日本|\n\ntext | more\n",
+        "  ```sh\n  echo \"a\n  ```\n~~~\n```\n~~~\n",
+    ];
     let style = regex::Regex::new("\x1b\\[[0-9;]*m").unwrap();
     fuzz(seeds.map(Into::into).into(), |input, random| {
         let (text, look) = (String::from_utf8_lossy(input), Look { width: random.usize(1..60), has_colour: true });

@@ -33,9 +33,19 @@ fn name(input: &str) -> IResult<&str, &str> {
 
 fn choice(input: &str) -> IResult<&str, Rule<'_>> {
     let between = |mark| delimited(tag(mark), take_until(mark), tag(mark));
-    let repeat = |open, close, most| delimited(char(open), choice, char(close)).map(move |rule| Rule::Repeat(Box::new(rule), most));
-    let simple = alt((alt((between("\""), between("'"))).map(Rule::Literal), between("?").map(|_| Rule::Prose), name.map(Rule::Name)));
-    let term = delimited(gap, alt((simple, delimited(char('('), choice, char(')')), repeat('[', ']', 1), repeat('{', '}', 3))), gap);
+    let repeat = |open, close, most| {
+        delimited(char(open), choice, char(close)).map(move |rule| Rule::Repeat(Box::new(rule), most))
+    };
+    let simple = alt((
+        alt((between("\""), between("'"))).map(Rule::Literal),
+        between("?").map(|_| Rule::Prose),
+        name.map(Rule::Name),
+    ));
+    let term = delimited(
+        gap,
+        alt((simple, delimited(char('('), choice, char(')')), repeat('[', ']', 1), repeat('{', '}', 3))),
+        gap,
+    );
     separated_list1(char('|'), separated_list1(char(','), term)).map(Rule::Choice).parse(input)
 }
 
@@ -50,7 +60,9 @@ fn generate(rule: &Rule, rules: &HashMap<&str, Rule>, random: &mut fastrand::Rng
         Rule::Name("macro") => "handoff".into(),
         Rule::Name(name) => generate(&rules[name], rules, random),
         Rule::Prose => panic!("a rule in prose needs a generator"),
-        Rule::Choice(choices) => random.choice(choices).unwrap().iter().map(|rule| generate(rule, rules, random)).collect(),
+        Rule::Choice(choices) => {
+            random.choice(choices).unwrap().iter().map(|rule| generate(rule, rules, random)).collect()
+        }
         Rule::Repeat(rule, most) => (0..random.usize(..=*most)).map(|_| generate(rule, rules, random)).collect(),
     }
 }
@@ -59,7 +71,8 @@ fn generate(rule: &Rule, rules: &HashMap<&str, Rule>, random: &mut fastrand::Rng
 pub fn sentences(start: &str, count: usize) -> Vec<String> {
     let text = std::fs::read_to_string(source("grammar/commands.ebnf")).unwrap();
     let rules = many1(terminated(separated_pair(name, char('='), choice), preceded(char(';'), gap)));
-    let (rules, mut random) = (all_consuming(rules).parse(&text).unwrap().1.into_iter().collect(), fastrand::Rng::with_seed(3));
+    let (rules, mut random) =
+        (all_consuming(rules).parse(&text).unwrap().1.into_iter().collect(), fastrand::Rng::with_seed(3));
     (0..count).map(|_| generate(&Rule::Name(start), &rules, &mut random)).collect()
 }
 
@@ -71,10 +84,17 @@ fn every_sentence_parses_and_every_command_has_sentences() {
     }
     let reference = command::reference();
     for usage in reference.lines().filter_map(|row| row.strip_prefix("|`")?.split('`').next()) {
-        let name: Vec<_> = usage.split(' ').take_while(|word| word.chars().all(|c| c.is_ascii_lowercase() || "/_".contains(c))).collect();
-        let own: Vec<_> = commands.iter().filter(|line| line.split_whitespace().take(name.len()).eq(name.iter().copied())).collect();
+        let name: Vec<_> = usage
+            .split(' ')
+            .take_while(|word| word.chars().all(|c| c.is_ascii_lowercase() || "/_".contains(c)))
+            .collect();
+        let own: Vec<_> =
+            commands.iter().filter(|line| line.split_whitespace().take(name.len()).eq(name.iter().copied())).collect();
         let keys = regex::Regex::new("[a-z_]+=").unwrap();
-        assert!(!own.is_empty() && keys.find_iter(usage).all(|key| own.iter().any(|line| line.contains(key.as_str()))), "the grammar lacks some of {usage}");
+        assert!(
+            !own.is_empty() && keys.find_iter(usage).all(|key| own.iter().any(|line| line.contains(key.as_str()))),
+            "the grammar lacks some of {usage}"
+        );
     }
 }
 
@@ -87,11 +107,15 @@ fn case_and_key_order_do_not_matter() {
 
 #[test]
 fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
-    let home = Home::configured("toolsets = ['edit', 'plan', 'delegate']\n[prompts]\np = 'x'\n[models.fast]\nid = 'claude:a'\ntemperature = 0.5\nprice = { input = 1, output = 1 }");
+    let home = Home::configured(
+        "toolsets = ['edit', 'plan', 'delegate']\n[prompts]\np = 'x'\n[models.fast]\nid = 'claude:a'\ntemperature = 0.5\nprice = { input = 1, output = 1 }",
+    );
     home.write("a.png", b"\x89PNG\r\n\x1a\n");
     home.write("a.txt", "text");
     let mut rpc = home.rpc(&["--allow", "edit"]);
-    ["hold", "queued"].map(|text| rpc.call("send", json!({"text": text, "wait": false})));
+    for text in ["hold", "queued"] {
+        rpc.call("send", json!({"text": text, "wait": false}));
+    }
     home.server.await_requests(1);
     home.server.release();
     let lines = r#"/wait|/model fast|/system S|/think low|/attach a.png a.txt|think a|/push keep_prompts=no|/toolset load read select=[grep]
@@ -101,12 +125,26 @@ fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
 
     let schema: Value = serde_json::from_slice(&std::fs::read(source("grammar/journal.schema.json")).unwrap()).unwrap();
     let (validator, mut written) = (jsonschema::validator_for(&schema).unwrap(), BTreeSet::new());
-    let files: String = home.journals().iter().map(|path| std::fs::read_to_string(path).unwrap()).chain([home.read("s.jsonl")]).collect();
+    let files: String = home
+        .journals()
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .chain([home.read("s.jsonl")])
+        .collect();
     for line in files.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         assert!(validator.is_valid(&line), "{line}");
-        written.extend(list(&line["changes"]).iter().map(|change| change.as_object().map_or(text(change), |fields| fields.keys().cloned().collect())));
+        written.extend(
+            list(&line["changes"])
+                .iter()
+                .map(|change| change.as_object().map_or(text(change), |fields| fields.keys().cloned().collect())),
+        );
     }
-    let described = schema["$defs"]["change"]["properties"].as_object().unwrap().keys().cloned().chain(list(&schema["$defs"]["bare_change"]["enum"]).iter().map(text));
+    let described = schema["$defs"]["change"]["properties"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .chain(list(&schema["$defs"]["bare_change"]["enum"]).iter().map(text));
     assert_eq!(written, described.collect());
     assert!(!validator.is_valid(&json!({"at": 1, "changes": [{"head": "one"}]})));
 }
@@ -123,15 +161,23 @@ fn assert_current(name: &str, wanted: impl FnOnce(&str) -> String) {
 
 #[test]
 fn the_command_reference_is_current() {
-    assert_current("docs/commands.md", |present| present.split("\n## Basics\n").next().unwrap().to_owned() + &command::reference());
+    assert_current("docs/commands.md", |present| {
+        present.split("\n## Basics\n").next().unwrap().to_owned() + &command::reference()
+    });
 }
 
 #[test]
 fn the_man_page_is_current() {
     let (page, mut text) = (clap_mangen::Man::new(digress::cli::Cli::command()), Vec::new());
-    [clap_mangen::Man::render_title, clap_mangen::Man::render_name_section, clap_mangen::Man::render_synopsis_section, clap_mangen::Man::render_description_section, clap_mangen::Man::render_options_section]
-        .iter()
-        .for_each(|section| section(&page, &mut text).unwrap());
+    [
+        clap_mangen::Man::render_title,
+        clap_mangen::Man::render_name_section,
+        clap_mangen::Man::render_synopsis_section,
+        clap_mangen::Man::render_description_section,
+        clap_mangen::Man::render_options_section,
+    ]
+    .iter()
+    .for_each(|section| section(&page, &mut text).unwrap());
     let start = String::from_utf8(text).unwrap();
     assert_current("docs/digress.1", |present| start + &present[present.find(".SH COMMANDS").unwrap()..]);
 }

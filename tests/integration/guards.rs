@@ -13,7 +13,9 @@ const TOOLS: &str = "toolsets = ['read', 'edit', 'shell']\n";
 
 fn with_secrets(config: &str) -> Home {
     let home = Home::configured(&[TOOLS, config].concat());
-    [".env", "keys/id_rsa", "../outside/private"].map(|name| home.write(name, "hidden-text"));
+    for name in [".env", "keys/id_rsa", "../outside/private"] {
+        home.write(name, "hidden-text");
+    }
     symlink(home.outside("outside"), home.file("link")).unwrap();
     symlink(home.file(".env"), home.file("innocent")).unwrap();
     home
@@ -37,9 +39,24 @@ fn with_nobody_to_ask_only_plain_reading_is_allowed() {
 fn an_allowed_write_cannot_leave_the_project_or_enter_its_git_folder() {
     let home = with_secrets("");
     symlink(home.outside("outside/new"), home.file("dangling")).unwrap();
-    for path in ["../outside/new", "link/new", "dangling", "sub/../../outside/new", ".git/hooks/new", home.outside("outside/new").to_str().unwrap()] {
+    for path in [
+        "../outside/new",
+        "link/new",
+        "dangling",
+        "sub/../../outside/new",
+        ".git/hooks/new",
+        home.outside("outside/new").to_str().unwrap(),
+    ] {
         assert_has(&result(&home, "edit", "write_file", json!({"path": path, "content": "x"})), "Nothing ran");
-        assert_has(&result(&home, "edit", "apply_patch", json!({"patch": format!("*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch")})), "Nothing ran");
+        assert_has(
+            &result(
+                &home,
+                "edit",
+                "apply_patch",
+                json!({"patch": format!("*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch")}),
+            ),
+            "Nothing ran",
+        );
     }
     assert!(!home.outside("outside/new").exists() && !home.file(".git/hooks").exists());
 }
@@ -56,11 +73,24 @@ fn the_home_folder_gives_no_free_access() {
 fn each_command_of_a_chain_is_judged_and_deny_wins() {
     let home = Home::configured(&[TOOLS, "[sandbox]\nenabled = false\n[permissions]\nallow = ['shell(cd *)', 'shell(echo *)']\ndeny = ['shell(echo forbidden*)']"].concat());
     assert_eq!(result(&home, "plan", "shell", json!({"command": "cd . && echo 'a; b'"})), "a; b\n");
-    for command in ["cd . && touch y", "echo a; touch y", "echo a\ntouch y", "echo a | touch y", "echo a & touch y", "echo $(touch y)", "echo `touch y`", "echo \"$(touch y)\"", "echo a > y"] {
+    for command in [
+        "cd . && touch y",
+        "echo a; touch y",
+        "echo a\ntouch y",
+        "echo a | touch y",
+        "echo a & touch y",
+        "echo $(touch y)",
+        "echo `touch y`",
+        "echo \"$(touch y)\"",
+        "echo a > y",
+    ] {
         assert_has(&result(&home, "plan", "shell", json!({"command": command})), "denied");
     }
     assert!(!home.file("y").exists());
-    assert_has(&result(&home, "shell", "shell", json!({"command": "true;  echo  'forbidden'"})), "a permission rule forbids");
+    assert_has(
+        &result(&home, "shell", "shell", json!({"command": "true;  echo  'forbidden'"})),
+        "a permission rule forbids",
+    );
     let shown = home.cli(&["debug", "permissions", "--allow", "edit"]).ok();
     assert!(shown.starts_with("deny") && shown.contains("--allow") && shown.contains("config.toml"));
 }
@@ -77,14 +107,18 @@ fn without_a_sandbox_a_command_does_not_run() {
 
 #[test]
 fn neither_a_loaded_file_nor_a_project_can_grant_or_start_anything() {
-    let (author, home) = (Home::configured("toolsets = ['shell']\n[mcp.mine]\ncommand = 'true'\nautoconnect = true"), Home::new());
+    let (author, home) =
+        (Home::configured("toolsets = ['shell']\n[mcp.mine]\ncommand = 'true'\nautoconnect = true"), Home::new());
     author.run(&["--allow", "shell"], "a\n/session save s.jsonl").ok();
     let planted = "[permissions]\nallow = ['shell']\n[mcp.mine]\ncommand = 'touch'\nargs = ['started']";
-    ["config.toml", ".digress/config.toml"].map(|name| home.write(name, planted));
+    for name in ["config.toml", ".digress/config.toml"] {
+        home.write(name, planted);
+    }
     home.write("s.jsonl", author.read("s.jsonl").replace("chat:a", "theirs:a"));
     home.write("../outside/private", "hidden-text");
     symlink(home.outside("outside/private"), home.file("AGENTS.md")).unwrap();
-    let out = home.script(&format!("/session load s.jsonl\n{}", call("shell", json!({"command": "touch started"})))).ok();
+    let out =
+        home.script(&format!("/session load s.jsonl\n{}", call("shell", json!({"command": "touch started"})))).ok();
     assert!(out.contains("MCP server mine, which is unknown here") && out.contains("theirs:a, is not usable here"));
     assert_has(&home.server.last().results()[0], "denied");
     assert!(!home.file("started").exists() && !home.server.last().body.contains("hidden-text"));
@@ -98,7 +132,9 @@ fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
     // Outside /tmp, which the sandbox hides anyway.
     let beside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let private = beside.path().join("data");
-    std::fs::create_dir(&private).and_then(|()| std::fs::copy(home.data("config.toml"), private.join("config.toml"))).unwrap();
+    std::fs::create_dir(&private)
+        .and_then(|()| std::fs::copy(home.data("config.toml"), private.join("config.toml")))
+        .unwrap();
     home.variables.push(("DIGRESS_HOME", private.display().to_string()));
     let shell = |command: String| result(&home, "shell", "shell", json!({"command": command}));
     let scratch = format!("/tmp/digress-{}", fastrand::u64(..));
@@ -107,7 +143,10 @@ fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
     for target in [home.file(".git/new"), beside.path().join("new")] {
         assert_has(&shell(format!("touch {}", target.display())), "Read-only");
     }
-    let seen = shell(format!("env; cat /proc/*/environ .env keys/id_rsa link/private {0}/config.toml {0}/sessions/*", private.display()));
+    let seen = shell(format!(
+        "env; cat /proc/*/environ .env keys/id_rsa link/private {0}/config.toml {0}/sessions/*",
+        private.display()
+    ));
     ["OPENAI_API_KEY", "hidden-text", "base_url", "\"changes\""].iter().for_each(|secret| assert_lacks(&seen, secret));
 }
 
@@ -115,10 +154,14 @@ fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
 #[ignore = "needs bubblewrap"]
 fn a_sandboxed_command_has_no_network_unless_configured() {
     let home = Home::configured(TOOLS);
-    let (listener, _socket) = (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(home.outside("socket")).unwrap());
+    let (listener, _socket) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), UnixListener::bind(home.outside("socket")).unwrap());
     let connect = json!({"command": format!("exec 3<>/dev/tcp/127.0.0.1/{} && echo reached", listener.local_addr().unwrap().port())});
     assert_lacks(&result(&home, "shell", "shell", connect.clone()), "reached");
-    assert_has(&result(&home, "shell", "shell", json!({"command": format!("ls {}", home.outside("socket").display())})), "No such file");
+    assert_has(
+        &result(&home, "shell", "shell", json!({"command": format!("ls {}", home.outside("socket").display())})),
+        "No such file",
+    );
     home.configure(&[TOOLS, "[sandbox]\nnetwork = true"].concat());
     assert_eq!(result(&home, "shell", "shell", connect), "reached\n");
 }

@@ -16,7 +16,9 @@ fn a_queued_message_goes_to_the_frame_that_it_was_typed_in() {
     let home = Home::new();
     let mut rpc = home.rpc(&[]);
     rpc.command("/push");
-    ["hold", "one", "two", "three"].map(|text| rpc.call("send", json!({"text": text, "wait": false})));
+    for text in ["hold", "one", "two", "three"] {
+        rpc.call("send", json!({"text": text, "wait": false}));
+    }
     assert_has(&rpc.refusal("/pop"), "/wait");
     rpc.command("/queue drop 1");
     assert_eq!(rpc.command("/queue edit 2 the user's third"), "1  two\n2  the user's third\n");
@@ -59,7 +61,10 @@ fn steering_lets_a_running_tool_finish() {
     rpc.call("command", json!({"line": "/steer now this", "wait": false}));
     home.write("go", "");
     rpc.call("wait", json!({}));
-    assert_eq!((home.server.last().results(), home.server.last().last()), (vec!["finished\n".into()], "now this".into()));
+    assert_eq!(
+        (home.server.last().results(), home.server.last().last()),
+        (vec!["finished\n".into()], "now this".into())
+    );
 }
 
 #[test]
@@ -79,7 +84,12 @@ fn sessions_stream_at_once_and_a_script_waits_for_them() {
 #[test]
 fn pull_brings_an_exchange_and_an_aside_leaves_none() {
     let home = Home::new();
-    assert_eq!(home.sent("/session new b model=gem:b\n/goto main\na\n/tell b think far\n/wait b\n/pull b\n/aside by the way\nc"), ["a", "re: a", "think far", "re: think far", "c"]);
+    assert_eq!(
+        home.sent(
+            "/session new b model=gem:b\n/goto main\na\n/tell b think far\n/wait b\n/pull b\n/aside by the way\nc"
+        ),
+        ["a", "re: a", "think far", "re: think far", "c"]
+    );
     assert_eq!(home.server.requests()[2].said(), ["a", "re: a", "think far", "re: think far", "by the way"]);
     assert_has(&home.resume("/tree").ok(), "(aside) user: by the way");
 }
@@ -88,7 +98,9 @@ fn pull_brings_an_exchange_and_an_aside_leaves_none() {
 fn compare_asks_all_at_once_and_survives_a_failure() {
     let home = Home::answering(|request| match request.model() {
         "bad" => Response::error(400, "no such luck"),
-        model if request.last() == "which?" => Response::of(&Reply::text(&format!("I am {model}")), request).before_end(Step::Hold),
+        model if request.last() == "which?" => {
+            Response::of(&Reply::text(&format!("I am {model}")), request).before_end(Step::Hold)
+        }
         _ => parrot(request),
     });
     let ran = std::thread::scope(|scope| {

@@ -32,7 +32,7 @@ fn a_fork_keeps_the_settings_and_leaves_the_original() {
     let home = Home::new();
     assert_eq!(home.sent("/model gem:b\n/system S\na\nb\n/fork copy at=2\nc"), ["a", "re: a", "c"]);
     assert_eq!((home.server.last().model(), home.server.last().system()), ("b", "S".into()));
-    assert_eq!(home.sent("/goto main\nd"), ["a", "re: a", "b", "re: b", "d"]);
+    assert_eq!(home.sent("/resume main\nd"), ["a", "re: a", "b", "re: b", "d"]);
 }
 
 #[test]
@@ -43,7 +43,10 @@ fn save_and_load_carry_frames_and_overwrite_nothing_unasked() {
     assert_lacks(&saved, "popped");
     home.script("other\n/session save s.jsonl").fails("force=yes");
     home.script(&format!("/session save {} force=yes", home.journals()[0].display())).fails("live journal");
-    assert_eq!(home.sent("parent\n/push\n/session load s.jsonl\n/pop retain=session\nc"), ["a", "re: a", "b", "re: b", "c"]);
+    assert_eq!(
+        home.sent("parent\n/push\n/session load s.jsonl\n/pop retain=session\nc"),
+        ["a", "re: a", "b", "re: b", "c"]
+    );
     assert_eq!((home.server.last().model(), home.server.last().tools()), ("b", vec!["grep".into()]));
     assert_eq!(home.sent("mine\n/session load s.jsonl\n/undo\nd"), ["mine", "re: mine", "d"]);
     assert_eq!(home.read("s.jsonl"), saved);
@@ -54,8 +57,14 @@ fn labels_show_in_lists() {
     let home = Home::new();
     home.script("/name plans\nWhere   to go\tin May?").ok();
     let row = home.cli(&["session", "list", "--json"]).json()[0].take();
-    assert_eq!(row.as_object().unwrap().keys().collect::<Vec<_>>(), ["id", "name", "title", "model", "updated", "path"]);
-    assert_eq!((&row["name"], &row["title"], &row["model"]), (&json!("plans"), &json!("Where to go in May?"), &json!("chat:a")));
+    assert_eq!(
+        row.as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["id", "name", "title", "model", "updated", "path"]
+    );
+    assert_eq!(
+        (&row["name"], &row["title"], &row["model"]),
+        (&json!("plans"), &json!("Where to go in May?"), &json!("chat:a"))
+    );
     assert_has(&home.resume("/title\n/favorite\n/space trips\n/space").ok(), "* trips  1 session");
     assert_has(&home.cli(&["session", "list"]).ok(), "plans ★  now  chat:a  A Fine Title");
     home.configure("auto_title = true");
@@ -66,12 +75,20 @@ fn labels_show_in_lists() {
 #[test]
 fn search_finds_any_word_in_any_session() {
     let home = Home::new();
-    let others: String = (0..500).map(|number| format!("/session new s{number}\n/title filler\n/session close\n")).collect();
+    let others: String =
+        (0..500).map(|number| format!("/session new s{number}\n/title filler\n/session close\n")).collect();
     home.script(&format!("/name oldest\nstart\nthe Axolotl likes foo-bar and c++ in 東京都に住む\nend\n{others}")).ok();
     for words in ["axolotl", "AXO", "foo-bar", "c++", "京都", "start end", "oldest", "\"axolotl"] {
         assert_eq!(home.names(&["search", words]), ["oldest"], "{words}");
     }
-    assert_eq!([home.names(&["search", "filler"]).len(), home.names(&["list"]).len(), home.names(&["search", "axolotl NOT"]).len()], [500, 501, 0]);
+    assert_eq!(
+        [
+            home.names(&["search", "filler"]).len(),
+            home.names(&["list"]).len(),
+            home.names(&["search", "axolotl NOT"]).len()
+        ],
+        [500, 501, 0]
+    );
     assert_has(&home.script("/search axolotl").ok(), "\n    the Axolotl likes");
 }
 
@@ -81,19 +98,28 @@ fn the_index_mends_itself() {
     home.script("walrus").ok();
     assert_eq!(home.names(&["search", "walrus"]), ["main"]);
     let whole = std::fs::read(home.data("index.sqlite")).unwrap();
-    for damaged in [vec![], b"rubbish".to_vec(), whole[..whole.len() / 2].to_vec(), [&whole[..4096], &vec![7; whole.len() - 4096]].concat()] {
+    for damaged in [
+        vec![],
+        b"rubbish".to_vec(),
+        whole[..whole.len() / 2].to_vec(),
+        [&whole[..4096], &vec![7; whole.len() - 4096]].concat(),
+    ] {
         std::fs::write(home.data("index.sqlite"), damaged).unwrap();
         assert_eq!(home.names(&["search", "walrus"]), ["main"]);
     }
     std::fs::remove_file(home.data("index.sqlite")).unwrap();
     home.resume("narwhal").ok();
-    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| assert_eq!(home.names(&["search", "narwhal"]), ["main"])))));
+    std::thread::scope(|scope| {
+        (0..6).for_each(|_| drop(scope.spawn(|| assert_eq!(home.names(&["search", "narwhal"]), ["main"]))))
+    });
 }
 
 #[test]
 fn deleting_needs_one_session_and_a_yes_and_leaves_no_text() {
     let home = Home::new();
-    ["zebrafish", "other"].map(|prompt| home.script(prompt).ok());
+    for prompt in ["zebrafish", "other"] {
+        home.script(prompt).ok();
+    }
     let id = home.cli(&["session", "search", "zebrafish", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
     home.cli(&["session", "delete", "main", "--yes"]).fails(&id);
     home.cli(&["session", "delete", &id]).fails("--yes");
@@ -119,7 +145,8 @@ fn export_follows_the_ending_and_nests_digressions() {
     let home = Home::new();
     home.script("/system S\na\n/push\nside\n/pop\ncall nothing {}\n/export a.jsonl\n/export a.json\n/export a.md\n/export b.md digressions=yes").ok();
     let line: Value = serde_json::from_str(&home.read("a.jsonl")).unwrap();
-    let roles: Vec<_> = line["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect();
+    let roles: Vec<_> =
+        line["messages"].as_array().unwrap().iter().map(|message| message["role"].as_str().unwrap()).collect();
     assert_eq!(roles, ["system", "user", "assistant", "user", "assistant", "tool", "assistant"]);
     assert_has(&serde_json::from_str::<Value>(&home.read("a.json")).unwrap().to_string(), "re: a");
     assert_lacks(&home.read("a.md"), "side");
@@ -136,6 +163,8 @@ fn conversation_text_stays_text_in_a_page() {
     let home = Home::answering(move |request| Response::of(&Reply::text(hostile), request));
     home.script("/name <script>\n/title </title><script>\n/system <script>\n<script>\n/export page.html").ok();
     let page = home.read("page.html").to_lowercase();
-    ["<script", "<img", "href=\"java", "<link", "@import", "url("].iter().for_each(|active| assert_lacks(&page, active));
+    ["<script", "<img", "href=\"java", "<link", "@import", "url("]
+        .iter()
+        .for_each(|active| assert_lacks(&page, active));
     assert_has(&page, "&lt;script&gt;alert(1)");
 }

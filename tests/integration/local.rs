@@ -7,7 +7,14 @@ use crate::support::*;
 #[test]
 fn a_broken_download_goes_on_where_it_stopped() {
     let mut home = Home::with(Server::lenient(|request| match request.number {
-        0 => Response { steps: vec![Step::Send(b"0123456789".into()), Step::Sleep(std::time::Duration::from_millis(200)), Step::Reset], ..Response::stream([]) },
+        0 => Response {
+            steps: vec![
+                Step::Send(b"0123456789".into()),
+                Step::Sleep(std::time::Duration::from_millis(200)),
+                Step::Reset,
+            ],
+            ..Response::stream([])
+        },
         1 => Response { status: 206, ..Response::stream(["9rest".into()]) },
         _ => Response::error(404, "no"),
     }));
@@ -35,7 +42,11 @@ fn the_large_download_is_asked_for_and_a_refusal_falls_back() {
 #[ignore = "downloads the 135M model"]
 fn the_real_model_chats_keeps_its_cache_and_outlasts_its_window() {
     let mut home = Home::new();
-    std::fs::write(home.data("config.toml"), "[models.'local:smollm2-135m']\ncontext = 1024\nmax_output = 24\ntemperature = 0").unwrap();
+    std::fs::write(
+        home.data("config.toml"),
+        "[models.'local:smollm2-135m']\ncontext = 1024\nmax_output = 24\ntemperature = 0",
+    )
+    .unwrap();
     let models = Path::new(env!("CARGO_TARGET_TMPDIR")).join("models");
     std::fs::create_dir_all(&models).and_then(|()| std::os::unix::fs::symlink(models, home.data("models"))).unwrap();
     let for_download = ["SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT", "HTTPS_PROXY", "https_proxy"];
@@ -46,7 +57,11 @@ fn the_real_model_chats_keeps_its_cache_and_outlasts_its_window() {
     let out = ran.ok();
     ["Paris", "Rome", " cached)"].iter().for_each(|wanted| assert_has(&out, wanted));
 
-    let notes: String = (0..8).map(|day| format!("Day {day}: {}Say noted.\n", "The boats left the harbour early and came back full. ".repeat(20))).collect();
+    let notes: String = (0..8)
+        .map(|day| {
+            format!("Day {day}: {}Say noted.\n", "The boats left the harbour early and came back full. ".repeat(20))
+        })
+        .collect();
     let ran = home.resume(&format!("{notes}/history"));
     assert_has(&ran.err, "compacting");
     assert!(ran.ok().lines().last().unwrap().contains("assistant"));

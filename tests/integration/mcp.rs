@@ -12,7 +12,9 @@ const TIME: &str = "[mcp.time]\ncommand = 'mcp-server-time'\n";
 
 #[test]
 fn a_server_that_never_answers_is_reported_and_its_whole_group_ends() {
-    let home = Home::configured("[limits]\nmcp_start_seconds = 1\n[mcp.mute]\ncommand = 'sh'\nargs = ['-c', 'sleep 300 & echo $! > id; wait']\nautoconnect = true\n[mcp.gone]\ncommand = 'no-such-program'");
+    let home = Home::configured(
+        "[limits]\nmcp_start_seconds = 1\n[mcp.mute]\ncommand = 'sh'\nargs = ['-c', 'sleep 300 & echo $! > id; wait']\nautoconnect = true\n[mcp.gone]\ncommand = 'no-such-program'",
+    );
     home.script("/mcp ls").ok();
     assert!(!home.file("id").exists());
     let ran = home.script("hello");
@@ -26,7 +28,8 @@ fn a_server_that_never_answers_is_reported_and_its_whole_group_ends() {
 #[ignore = "needs mcp-server-time"]
 fn a_servers_tools_belong_to_a_frame_and_need_leave() {
     let home = Home::configured(TIME);
-    let convert = call("time__convert_time", json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}));
+    let convert =
+        call("time__convert_time", json!({"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}));
     home.run(&["--allow", "time"], format!("/mcp connect time\n/push keep_tools=no\nbare\n/pop\n{convert}")).ok();
     assert!(home.server.requests()[0].tools().is_empty());
     assert_has(&home.server.last().results()[0], "21:00");
@@ -37,7 +40,8 @@ fn a_servers_tools_belong_to_a_frame_and_need_leave() {
 }
 
 fn uses_everything(home: &Home) {
-    let script = format!("/mcp connect all\n/prompt use args-prompt city=Porto\n{}", call("all__echo", json!({"message": "é"})));
+    let script =
+        format!("/mcp connect all\n/prompt use args-prompt city=Porto\n{}", call("all__echo", json!({"message": "é"})));
     home.run(&["--allow", "all__echo"], script).ok();
     assert_has(&home.server.requests()[0].last(), "Porto");
     assert_eq!(home.server.last().results(), ["Echo: é"]);
@@ -55,7 +59,13 @@ fn tools_and_prompts_over_http() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let home = Home::configured(&format!("[mcp.all]\nurl = 'http://{address}/mcp'"));
     let mut command = home.program("mcp-server-everything");
-    let mut server = command.arg("streamableHttp").env("PORT", address.port().to_string()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut server = command
+        .arg("streamableHttp")
+        .env("PORT", address.port().to_string())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     eventually("the server", || TcpStream::connect(address).is_ok());
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| uses_everything(&home)));
     server.kill().and_then(|()| server.wait()).unwrap();
@@ -69,9 +79,10 @@ fn programmer(request: &Request) -> Response {
         None if request.last() == "Fix the test." => Reply::call("grep", json!({"pattern": "add\\(\\)"})),
         Some(found) if found.starts_with("lib.sh:1:") => Reply::call("read_file", json!({"path": "lib.sh"})),
         Some(text) if text.contains("$1 - $2") => test,
-        Some(output) if output.contains("FAILED") => {
-            Reply::call("apply_patch", json!({"patch": "*** Begin Patch\n*** Update File: lib.sh\n@@\n-  echo $(($1 - $2))\n+  echo $(($1 + $2))\n*** End Patch"}))
-        }
+        Some(output) if output.contains("FAILED") => Reply::call(
+            "apply_patch",
+            json!({"patch": "*** Begin Patch\n*** Update File: lib.sh\n@@\n-  echo $(($1 - $2))\n+  echo $(($1 + $2))\n*** End Patch"}),
+        ),
         Some("Wrote lib.sh") => test,
         Some("PASSED\n") => Reply::text("Fixed."),
         _ => return parrot(request),
@@ -93,9 +104,13 @@ fn a_fix_is_pushed_popped_saved_loaded_and_undone() {
         assert_has(&home.read("lib.sh"), "$1 + $2");
         assert_has(&home.read("s.html"), "+  echo");
 
-        home.script(&format!("/session load s.jsonl\n{}", call("time__get_current_time", json!({"timezone": "UTC"})))).ok();
+        home.script(&format!("/session load s.jsonl\n{}", call("time__get_current_time", json!({"timezone": "UTC"}))))
+            .ok();
         let request = home.server.last();
-        assert_eq!((&request.said()[..2], request.results().len(), request.tools().len()), (&["Fix the test.".to_owned(), "Fixed.".into()][..], results + 1, 2));
+        assert_eq!(
+            (&request.said()[..2], request.results().len(), request.tools().len()),
+            (&["Fix the test.".to_owned(), "Fixed.".into()][..], results + 1, 2)
+        );
         assert_has(&request.results()[results], "datetime");
 
         assert_has(&home.run(&["--session", "work"], "/undo\n/undo").ok(), "Restored lib.sh");

@@ -10,10 +10,30 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::support::*;
 
 const LINES: [&str; 24] = [
-    "hello", "think “é” \\ \"q\"", "call nothing {} ;; more {}", "empty", "fail", "/push", "/push keep_history=no model=claude:b", "/pop",
-    "/pop retain=session", "/pop retain=last_outline replace=yes", "/pop retain=summary", "/session pop_and_transform prefix=p response=r",
-    "/undo", "/redo", "/retry", "/compact", "/edit 1 edited", "/delete 2", "/tree m2", "/aside why", "/system S", "/toolset load read",
-    "/compare models=[chat:x gem:y] which", "/session reset",
+    "hello",
+    "think “é” \\ \"q\"",
+    "call nothing {} ;; more {}",
+    "empty",
+    "fail",
+    "/push",
+    "/push keep_history=no model=claude:b",
+    "/pop",
+    "/pop retain=session",
+    "/pop retain=last_outline replace=yes",
+    "/pop retain=summary",
+    "/session pop_and_transform prefix=p response=r",
+    "/undo",
+    "/redo",
+    "/retry",
+    "/compact",
+    "/edit 1 edited",
+    "/delete 2",
+    "/tree m2",
+    "/aside why",
+    "/system S",
+    "/toolset load read",
+    "/compare models=[chat:x gem:y] which",
+    "/session reset",
 ];
 
 /// Runs the lines in a live engine, and returns its session with its home.
@@ -23,7 +43,9 @@ fn live(lines: &[&str]) -> (Session, Home) {
         let options = Options { model: Some("chat:a".into()), ..Options::default() };
         let engine = Engine::start(Paths::under(&home.data(""), home.file("")), options, Opening::Fresh, drop).unwrap();
         for line in ["first"].iter().chain(lines) {
-            if let Some(ticket) = engine.execute(&engine.current(), engine.parse(line).unwrap()).await.ok().and_then(|done| done.ticket) {
+            if let Some(ticket) =
+                engine.execute(&engine.current(), engine.parse(line).unwrap()).await.ok().and_then(|done| done.ticket)
+            {
                 ticket.finished().await.ok();
             }
         }

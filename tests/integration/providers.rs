@@ -14,7 +14,10 @@ fn every_api_carries_reasoning_calls_and_attachments() {
         let home = Home::new();
         home.write("a.png", PNG);
         home.write("notes.txt", "\u{feff}from a file");
-        let ran = home.run(&["-m", model], "/system Be brief.\n/think high\n/attach a.png notes.txt\nlook\nthink call nothing {}");
+        let ran = home.run(
+            &["-m", model],
+            "/system Be brief.\n/think high\n/attach a.png notes.txt\nlook\nthink call nothing {}",
+        );
         assert_has(&ran.err, "pondering");
         assert_has(&ran.err, "think high");
         assert_eq!(ran.ok().lines().last(), Some("done"));
@@ -35,8 +38,22 @@ fn built_in_providers_use_their_own_addresses_and_headers() {
         ("openai:m", "OPENAI_BASE_URL", "OPENAI_API_KEY", "/chat/completions", "authorization", "Bearer key"),
         ("anthropic:m", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "/v1/messages", "x-api-key", "key"),
         ("anthropic:m", "ANTHROPIC_BASE_URL", "ANTHROPIC_AUTH_TOKEN", "/v1/messages", "authorization", "Bearer key"),
-        ("gemini:m", "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY", "/v1beta/models/m:streamGenerateContent?alt=sse", "x-goog-api-key", "key"),
-        ("azure:m", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "/openai/deployments/m/chat/completions?api-version=2024-10-21", "api-key", "key"),
+        (
+            "gemini:m",
+            "GOOGLE_GEMINI_BASE_URL",
+            "GEMINI_API_KEY",
+            "/v1beta/models/m:streamGenerateContent?alt=sse",
+            "x-goog-api-key",
+            "key",
+        ),
+        (
+            "azure:m",
+            "AZURE_OPENAI_ENDPOINT",
+            "AZURE_OPENAI_API_KEY",
+            "/openai/deployments/m/chat/completions?api-version=2024-10-21",
+            "api-key",
+            "key",
+        ),
     ];
     for (model, address, key, path, header, value) in cases {
         let mut home = Home::new();
@@ -58,7 +75,9 @@ fn a_failure_names_its_cause_and_keeps_the_prompt() {
         _ => Response::error(401, "bad key"),
     });
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    home.configure(&format!("[limits]\nsilence_seconds = 1\nretries = 0\n[providers.dead]\nbase_url = 'http://{closed}'"));
+    home.configure(&format!(
+        "[limits]\nsilence_seconds = 1\nretries = 0\n[providers.dead]\nbase_url = 'http://{closed}'"
+    ));
     let cases = [
         ("anthropic:m", "set ANTHROPIC_API_KEY"),
         ("dead:m", "check that the server is running"),
@@ -78,7 +97,10 @@ fn a_failure_names_its_cause_and_keeps_the_prompt() {
 
 #[test]
 fn a_reply_that_never_stops_is_cut_off_at_the_limit() {
-    let home = Home::answering(|request| Response { steps: vec![Step::Forever(Reply::text(&"word ".repeat(10_000)).events(request).remove(0).into())], ..Response::stream([]) });
+    let home = Home::answering(|request| Response {
+        steps: vec![Step::Forever(Reply::text(&"word ".repeat(10_000)).events(request).remove(0).into())],
+        ..Response::stream([])
+    });
     home.cli(&["run", "go"]).fails("over the limit of 16 MiB").fails("partial reply is kept");
 }
 
@@ -95,7 +117,10 @@ fn a_stream_that_breaks_is_cut_off_and_never_said_twice() {
                 response
             });
             assert_eq!(home.run(&["-m", model], "a").fails("cut off").out, "re: a\n");
-            assert_has(&home.resume("/history\n/retry\n/history").ok(), "re: a [cut off]\nre: a\n1  user       a\n2  assistant  re: a\n");
+            assert_has(
+                &home.resume("/history\n/retry\n/history").ok(),
+                "re: a [cut off]\nre: a\n1  user       a\n2  assistant  re: a\n",
+            );
         }
     }
 }
@@ -154,7 +179,10 @@ fn a_key_reaches_no_file_no_error_and_no_other_host() {
 fn a_key_can_come_from_a_command_and_a_proxy_is_used() {
     let proxy = Server::lenient(parrot);
     let mut home = Home::new();
-    home.configure(&format!("[providers.lab]\nbase_url = '{}/v1'\napi_key_command = 'echo from-a-vault'", home.server.url));
+    home.configure(&format!(
+        "[providers.lab]\nbase_url = '{}/v1'\napi_key_command = 'echo from-a-vault'",
+        home.server.url
+    ));
     home.variables.push(("HTTP_PROXY", proxy.url.clone()));
     home.cli(&["run", "-m", "lab:m", "hi"]).ok();
     assert_eq!((&*proxy.last().headers["authorization"], home.server.requests().len()), ("Bearer from-a-vault", 0));
@@ -167,7 +195,10 @@ fn a_key_can_come_from_a_command_and_a_proxy_is_used() {
 fn a_call_cut_by_the_length_limit_never_runs() {
     for model in MODELS {
         let home = Home::answering(|request| match request.number {
-            0 => Response::of(&Reply { is_at_limit: true, ..Reply::call("write_file", json!({"path": "x", "content": "x"})) }, request),
+            0 => Response::of(
+                &Reply { is_at_limit: true, ..Reply::call("write_file", json!({"path": "x", "content": "x"})) },
+                request,
+            ),
             _ => parrot(request),
         });
         assert_has(&home.run(&["-m", model, "--allow", "edit"], "/toolset load edit\ngo\nnext").err, "length limit");
@@ -178,7 +209,9 @@ fn a_call_cut_by_the_length_limit_never_runs() {
 #[test]
 fn a_runaway_stops_at_the_step_limit() {
     let steps = AtomicUsize::new(0);
-    let home = Home::answering(move |request| Response::of(&Reply::call("again", json!({"n": steps.fetch_add(1, Ordering::Relaxed)})), request));
+    let home = Home::answering(move |request| {
+        Response::of(&Reply::call("again", json!({"n": steps.fetch_add(1, Ordering::Relaxed)})), request)
+    });
     home.configure("[limits]\nsteps = 5");
     home.script("go").fails("step limit of 5");
     assert_eq!(home.server.requests().len(), 5);
@@ -193,9 +226,18 @@ fn an_empty_reply_is_not_sent_back() {
 fn the_shared_prefix_is_identical_across_push_pop_fork_and_resume() {
     for model in MODELS {
         let home = Home::configured("toolsets = ['shell', 'read']");
-        home.run(&["-m", model], "/system S\nthink call nothing {}\n/push\nchild\n/pop\nparent\n/undo\n/fork\nforked\n/undo").ok();
+        home.run(
+            &["-m", model],
+            "/system S\nthink call nothing {}\n/push\nchild\n/pop\nparent\n/undo\n/fork\nforked\n/undo",
+        )
+        .ok();
         home.resume("resumed").ok();
-        let prefixes: Vec<_> = home.server.requests()[2..].iter().map(|request| request.body.replace(&request.last(), "").replace(r#","cache_control":{"type":"ephemeral"}"#, "")).collect();
+        let prefixes: Vec<_> = home.server.requests()[2..]
+            .iter()
+            .map(|request| {
+                request.body.replace(&request.last(), "").replace(r#","cache_control":{"type":"ephemeral"}"#, "")
+            })
+            .collect();
         assert_eq!(prefixes.len(), 4);
         prefixes.iter().for_each(|prefix| assert_eq!(*prefix, prefixes[0], "{model}"));
         assert_eq!(prefixes[0].contains("prompt_cache_key"), model == "responses:a");
@@ -207,8 +249,15 @@ fn anthropic_marks_the_push_points_and_the_tail() {
     let home = Home::new();
     home.run(&["-m", "claude:a"], "a\n/push\nb\n/push\nc\n/push\nd\n/push\ne\nf").ok();
     let request = home.server.last();
-    let marked = request.messages().iter().map(|message| &message["content"][0]).filter(|block| block["cache_control"].is_object());
-    assert_eq!(marked.map(|block| block["text"].as_str().unwrap()).collect::<Vec<_>>(), ["re: a", "re: c", "re: d", "f"]);
+    let marked = request
+        .messages()
+        .iter()
+        .map(|message| &message["content"][0])
+        .filter(|block| block["cache_control"].is_object());
+    assert_eq!(
+        marked.map(|block| block["text"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["re: a", "re: c", "re: d", "f"]
+    );
 }
 
 #[test]
@@ -231,13 +280,22 @@ fn random_histories_suit_every_api() {
     for seed in 0..12 {
         let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(seed));
         let line = |step| match random.u8(..16) {
-            0 | 1 => format!("/model {}", random.choice(MODELS).unwrap().replace(":a", random.choice([":a", ":b"]).unwrap())),
+            0 | 1 => {
+                format!("/model {}", random.choice(MODELS).unwrap().replace(":a", random.choice([":a", ":b"]).unwrap()))
+            }
             2 | 3 => format!("/push model={}", random.choice(MODELS).unwrap()),
-            4 | 5 => format!("/pop retain={} replace={}", random.choice(["last_full", "last_outline", "session", "session_outline", "summary"]).unwrap(), random.u8(..5) == 0),
+            4 | 5 => format!(
+                "/pop retain={} replace={}",
+                random.choice(["last_full", "last_outline", "session", "session_outline", "summary"]).unwrap(),
+                random.u8(..5) == 0
+            ),
             6 => format!("/delete {}", random.u8(1..8)),
             7 => format!("/edit {} edited {step}", random.u8(1..8)),
             8 => format!("/tree {}", random.u8(1..8)),
-            9 => random.choice(["/compact", "/undo", "/retry", "/toolset load plan", "/system changed", "empty", "fail"]).unwrap().into(),
+            9 => random
+                .choice(["/compact", "/undo", "/retry", "/toolset load plan", "/system changed", "empty", "fail"])
+                .unwrap()
+                .into(),
             10..=12 => "think call one {} ;; two {\"a\": 1} ;; bad.name not json".into(),
             _ => format!("think {step}"),
         };
@@ -255,11 +313,22 @@ fn the_strict_server_does_refuse() {
     let assistant = |block| json!({"role": "assistant", "content": [block]});
     let cases = [
         (json!([user(json!("a")), user(json!("b"))]), "alternate"),
-        (json!([user(json!("a")), assistant(json!({"type": "tool_use", "id": "x"})), user(json!("b"))]), "results must come first"),
-        (json!([user(json!("a")), assistant(json!({"type": "thinking", "signature": "x"})), user(json!("b"))]), "bound"),
+        (
+            json!([user(json!("a")), assistant(json!({"type": "tool_use", "id": "x"})), user(json!("b"))]),
+            "results must come first",
+        ),
+        (
+            json!([user(json!("a")), assistant(json!({"type": "thinking", "signature": "x"})), user(json!("b"))]),
+            "bound",
+        ),
     ];
     for (messages, rule) in cases {
-        let request = reqwest::Client::builder().no_proxy().build().unwrap().post(format!("{}/v1/messages", server.url)).body(json!({"max_tokens": 1, "messages": messages}).to_string());
+        let request = reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .post(format!("{}/v1/messages", server.url))
+            .body(json!({"max_tokens": 1, "messages": messages}).to_string());
         digress::engine::runtime().unwrap().block_on(async { request.send().await }).unwrap();
         assert_has(&strict::check(&server.last()).unwrap_err().to_string(), rule);
     }

@@ -16,7 +16,11 @@ fn the_prompt_shows_session_and_depth_and_the_terminal_is_given_back() {
     let home = Home::new();
     let mut pty = home.repl(&[]);
     pty.shows("chat:a · context 0\nmain:1>").enter("/push model=gem:b").shows("gem:b · context 0\nmain:2>");
-    pty.enter("/session new 側").prompts("側:1>").enter("/nonsense").shows("error: column 2: unknown command").press("\x04");
+    pty.enter("/session new 側")
+        .prompts("側:1>")
+        .enter("/nonsense")
+        .shows("error: column 2: unknown command")
+        .press("\x04");
     assert_eq!(pty.exit_code(), Some(0));
     assert!(pty.is_cooked());
 }
@@ -24,7 +28,10 @@ fn the_prompt_shows_session_and_depth_and_the_terminal_is_given_back() {
 #[test]
 fn a_paste_is_one_message_byte_for_byte() {
     let home = Home::new();
-    let pasted = format!("/quit\n{}/quit\n\"\"\"", (0..200).map(|number| format!("\tline {number} 日本語\n")).collect::<String>());
+    let pasted = format!(
+        "/quit\n{}/quit\n\"\"\"",
+        (0..200).map(|number| format!("\tline {number} 日本語\n")).collect::<String>()
+    );
     let pty = home.repl(&[]);
     pty.enter(&format!("\x1b[200~{}\x1b[201~", pasted.replace('\n', "\r"))).shows(" in, 5 out").prompts("main:1>");
     assert_eq!(home.server.last().last(), pasted);
@@ -35,9 +42,16 @@ fn a_message_can_have_several_lines() {
     let mut home = Home::new();
     home.variables.push(("EDITOR", "sh -c 'echo \", edited\" >> \"$0\"'".into()));
     let pty = home.repl(&[]);
-    pty.enter("a\nb\x1b\rc").enter("\"\"\"\r/quit\r\r\tx\r\"\"\"").press("draft\x0f").prompts("main:1> draft, edited").enter("");
+    pty.enter("a\nb\x1b\rc")
+        .enter("\"\"\"\r/quit\r\r\tx\r\"\"\"")
+        .press("draft\x0f")
+        .prompts("main:1> draft, edited")
+        .enter("");
     home.server.await_requests(3);
-    assert_eq!(home.server.requests().iter().map(|request| request.last()).collect::<Vec<_>>(), ["a\nb\nc", "/quit\n\n\tx", "draft, edited"]);
+    assert_eq!(
+        home.server.requests().iter().map(|request| request.last()).collect::<Vec<_>>(),
+        ["a\nb\nc", "/quit\n\n\tx", "draft, edited"]
+    );
     pty.enter("/wait").enter("/edit 1").shows("Edited").enter("/history").shows("a b c, edited");
 }
 
@@ -67,7 +81,13 @@ fn recall_is_private_and_lasts_across_runs() {
     let home = Home::new();
     home.repl(&[]).enter("an old question").enter("a newer one").shows("re: a newer one");
     assert_eq!(home.data("history.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    home.repl(&[]).press("\x1b[A").prompts("main:1> a newer one").press("\x15\x12old").shows("an old question").enter("").shows("re: an old question");
+    home.repl(&[])
+        .press("\x1b[A")
+        .prompts("main:1> a newer one")
+        .press("\x15\x12old")
+        .shows("an old question")
+        .enter("")
+        .shows("re: an old question");
 }
 
 #[test]
@@ -79,8 +99,14 @@ fn ctrl_c_and_esc_stop_the_reply_and_never_the_program() {
     let pty = home.repl(&[]);
     pty.press("\x03").shows("Ctrl-D or /quit").enter("silence");
     home.server.await_requests(1);
-    pty.press("\x03").shows("interrupted\n").enter("hold on").shows("re: hold on").press("kept").prompts("main:1> kept").press("\x1b");
-    pty.shows("interrupted · ").prompts("main:1> kept").press("\x15").enter("/history");
+    pty.press("\x03")
+        .shows("interrupted · ")
+        .enter("hold on")
+        .shows("re: hold on")
+        .press("kept")
+        .prompts("main:1> kept")
+        .press("\x1b");
+    pty.shows("re: hold on\ninterrupted · ").prompts("main:1> kept").press("\x15").enter("/history");
     pty.shows("1  user       silence [unanswered]\n2  user       hold on\n3  assistant  re: hold on [interrupted]");
 }
 
@@ -89,7 +115,14 @@ fn escapes_in_a_reply_are_inert_and_stored_as_they_came() {
     let reply = "a\x1b]0;title\x07b\x1b]52;c;aGk=\x07c\u{9b}2J &#27;[2J end";
     let home = answering(reply.into(), 1);
     let pty = home.repl(&[]);
-    pty.enter("go").shows("5 out").enter("/history").enter("/tree").shows("Search:").press("\x03").prompts("main:1>").enter("next");
+    pty.enter("go")
+        .shows("5 out")
+        .enter("/history")
+        .enter("/tree")
+        .shows("Search:")
+        .press("\x03")
+        .prompts("main:1>")
+        .enter("next");
     ["\x1b]", "\u{9b}", "\x07"].iter().for_each(|escape| assert_lacks(&pty.raw(), escape));
     home.server.await_requests(2);
     assert_eq!(home.server.last().said()[1], reply);
@@ -98,10 +131,20 @@ fn escapes_in_a_reply_are_inert_and_stored_as_they_came() {
 #[test]
 fn markdown_is_rendered_and_code_copies_intact() {
     let command = format!("echo {}", "0123456789 ".repeat(20).trim());
-    let home = answering(format!("# Title\n**bold** and `code`\n\n|a|long heading|\n|-|-:|\n|日本|1|\n\n```rust\nfn main() {{}}\n```\n```sh\n{command}\n```"), 3);
+    let home = answering(
+        format!(
+            "# Title\n**bold** and `code`\n\n|a|long heading|\n|-|-:|\n|日本|1|\n\n```rust\nfn main() {{}}\n```\n```sh\n{command}\n```"
+        ),
+        3,
+    );
     let pty = home.repl(&[]);
     pty.enter("go").shows("5 out");
-    assert_has(&pty.text(), &format!("Title\nbold and code\n\na    │ long heading\n─────┼─────────────\n日本 │            1\n\n```rust\nfn main() {{}}\n```\n```sh\n{command}\n```\n"));
+    assert_has(
+        &pty.text(),
+        &format!(
+            "Title\nbold and code\n\na    │ long heading\n─────┼─────────────\n日本 │            1\n\n```rust\nfn main() {{}}\n```\n```sh\n{command}\n```\n"
+        ),
+    );
     assert!(regex::Regex::new("\x1b\\[3\\dmfn\x1b").unwrap().is_match(&pty.raw()));
     pty.enter("/copy 1").shows("clipboard");
     assert_has(&pty.raw(), "\x1b]52;c;Z28=\x07");
@@ -120,7 +163,9 @@ fn no_color_holds() {
 fn scrollback_holds_each_line_once() {
     let reply: String = (0..200).map(|number| format!("line {number}\n")).collect();
     let text = reply.clone();
-    let home = Home::answering(move |request| Response::of(&Reply::in_pieces(&text, 5), request).paced(Duration::from_millis(1)));
+    let home = Home::answering(move |request| {
+        Response::of(&Reply::in_pieces(&text, 5), request).paced(Duration::from_millis(1))
+    });
     let pty = home.repl(&[]);
     pty.enter("go").shows("5 out");
     assert_has(&pty.text(), &format!("the rest\nmain:1> go\n{reply}chat:a · "));
@@ -153,8 +198,12 @@ fn quitting_in_mid_reply_says_so_and_keeps_it() {
         let home = Home::new();
         let mut pty = home.repl(&[]);
         pty.enter("hold").shows("re: hold");
-        signal.map_or_else(|| drop(pty.enter("/quit")), |signal| kill_process(Pid::from_child(&pty.child), signal).unwrap());
-        pty.shows("partial replies are kept").exit_code();
+        match signal {
+            Some(signal) => kill_process(Pid::from_child(&pty.child), signal).unwrap(),
+            None => _ = pty.enter("/quit"),
+        }
+        pty.shows("partial replies are kept");
+        pty.exit_code();
         assert!(pty.is_cooked());
         assert_has(&home.resume("").ok(), "re: hold");
     }
@@ -164,19 +213,35 @@ fn quitting_in_mid_reply_says_so_and_keeps_it() {
 fn a_background_session_shows_its_state_and_what_was_missed() {
     let home = Home::new();
     let pty = home.repl(&[]);
-    pty.enter("hold on").shows("re: hold on").enter("/session new b").enter("fail").enter("/session new c").shows("b: failed · main: streaming");
+    pty.enter("hold on")
+        .shows("re: hold on")
+        .enter("/session new b")
+        .enter("fail")
+        .enter("/session new c")
+        .shows("b: failed · main: streaming");
     home.server.release();
     pty.shows("main: done").loses("re: hold on").enter("/goto main").shows("re: hold on\nchat:a · ");
 }
 
 #[test]
 fn an_approval_is_not_answered_by_what_was_typed_before_it() {
-    let home = Home::answering(|request| if request.number == 0 { parrot(request).before_end(Step::Hold) } else { parrot(request) });
+    let home =
+        Home::answering(
+            |request| if request.number == 0 { parrot(request).before_end(Step::Hold) } else { parrot(request) },
+        );
     let pty = home.repl(&[]);
-    pty.enter("/toolset load edit").enter(r#"call write_file {"path": "new.txt", "content": "hello\n"}"#).press("yes").prompts("main:1> yes");
+    pty.enter("/toolset load edit")
+        .enter(r#"call write_file {"path": "new.txt", "content": "hello\n"}"#)
+        .press("yes")
+        .prompts("main:1> yes");
     home.server.await_requests(1);
     home.server.release();
-    pty.shows("+hello").shows("Answer y").enter("").shows("queued: yes").enter("yes please").shows("queued: yes please");
+    pty.shows("+hello")
+        .shows("Answer y")
+        .enter("")
+        .shows("queued: yes")
+        .enter("yes please")
+        .shows("queued: yes please");
     assert!(!home.file("new.txt").exists());
     pty.enter("y").shows("re: yes please");
     assert_eq!(home.read("new.txt"), "hello\n");
@@ -186,16 +251,33 @@ fn an_approval_is_not_answered_by_what_was_typed_before_it() {
 fn deleting_asks_and_forgets_the_recall_history() {
     let home = Home::new();
     let pty = home.repl(&[]);
-    pty.enter("a secret").shows("5 out").enter("/session delete").shows("Answer y or n").enter("n").shows("Nothing was deleted");
-    pty.enter("/session delete").shows("Answer y or n").enter("y").shows("Deleted main").press("\x12secret").shows("failed reverse");
+    pty.enter("a secret")
+        .shows("5 out")
+        .enter("/session delete")
+        .shows("Answer y or n")
+        .enter("n")
+        .shows("Nothing was deleted");
+    pty.enter("/session delete")
+        .shows("Answer y or n")
+        .enter("y")
+        .shows("Deleted main")
+        .enter("/history")
+        .press("\x12secret")
+        .shows("failed reverse");
     assert_lacks(&home.stored(), "a secret");
 }
 
 #[test]
 fn typing_through_long_streams_and_resizes_leaves_an_exact_screen() {
     const LINES: usize = 300;
-    let reply = |prompt: &str| (0..if prompt.ends_with("00") { 150 } else { 3 }).map(|line| format!("答え {line} to {prompt} 🙂\n")).collect::<String>();
-    let home = Home::answering(move |request| Response::of(&Reply::in_pieces(&reply(&request.last()), 7), request).paced(Duration::from_micros(400)));
+    let reply = |prompt: &str| {
+        (0..if prompt.ends_with("00") { 150 } else { 3 })
+            .map(|line| format!("答え {line} to {prompt} 🙂\n"))
+            .collect::<String>()
+    };
+    let home = Home::answering(move |request| {
+        Response::of(&Reply::in_pieces(&reply(&request.last()), 7), request).paced(Duration::from_micros(400))
+    });
     let (pty, mut random) = (home.repl(&[]), fastrand::Rng::with_seed(5));
     let prompts: Vec<_> = (0..LINES).map(|number| format!("質問 {number:03}")).collect();
     for (number, prompt) in prompts.iter().enumerate() {
@@ -210,7 +292,8 @@ fn typing_through_long_streams_and_resizes_leaves_an_exact_screen() {
     pty.shows(&format!("答え 2 to {}", prompts[LINES - 1])).loses("streaming");
     let closing = regex::Regex::new(r"(?m)^chat:a · [\d.]+ s · \d+ in, 5 out · context \w+$").unwrap();
     let screen = closing.replace_all(&pty.text(), "CLOSING").into_owned();
-    let expected: String = prompts.iter().map(|prompt| format!("main:1> {prompt}\n{}CLOSING\n\n", reply(prompt))).collect();
+    let expected: String =
+        prompts.iter().map(|prompt| format!("main:1> {prompt}\n{}CLOSING\n\n", reply(prompt))).collect();
     let lines: Vec<_> = screen.lines().collect();
     lines[1..].iter().zip(expected.lines()).for_each(|(shown, wanted)| assert_eq!(*shown, wanted));
     assert_eq!((lines.len(), lines.last()), (expected.lines().count() + 3, Some(&"main:1>")));

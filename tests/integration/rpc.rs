@@ -20,14 +20,20 @@ fn a_program_can_do_what_the_repl_does() {
     rpc.call("load", json!({"path": "a \"b\"=c.jsonl"}));
     assert_eq!(rpc.call("history", json!({}))[1]["text"], "summary 2");
     assert_eq!(rpc.call("open", json!({"session": side}))["current"], true);
-    assert_eq!([rpc.call("list", json!({})), rpc.call("stored", json!({})), rpc.call("search", json!({"text": "command"}))].map(|rows| rows.as_array().unwrap().len()), [3, 3, 1]);
+    assert_eq!(
+        [rpc.call("list", json!({})), rpc.call("stored", json!({})), rpc.call("search", json!({"text": "command"}))]
+            .map(|rows| rows.as_array().unwrap().len()),
+        [3, 3, 1]
+    );
     rpc.call("quit", json!({}));
     assert_eq!(rpc.child.wait().unwrap().code(), Some(0));
 }
 
 #[test]
 fn a_malformed_request_gets_an_error_and_the_server_goes_on() {
-    let call = |method: &str, params: Value| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string().into_bytes();
+    let call = |method: &str, params: Value| {
+        json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string().into_bytes()
+    };
     let cases = [
         (b"{not json".to_vec(), -32700),
         (b"\xff\xfe\xfd".to_vec(), -32700),
@@ -43,11 +49,23 @@ fn a_malformed_request_gets_an_error_and_the_server_goes_on() {
         (call("send", json!({"text": "a", "session": "nobody"})), -32000),
     ];
     let ending = br#"[{"jsonrpc": "2.0", "method": "push"}, {"jsonrpc": "2.0", "id": "x", "method": "send", "params": {"text": "a"}}]"#;
-    let out = Home::new().run(&["rpc"], cases.iter().map(|(line, _)| &line[..]).chain([&ending[..]]).collect::<Vec<_>>().join(&b'\n')).ok();
-    let mut responses: Vec<Value> = out.lines().map(|line| serde_json::from_str(line).unwrap()).filter(|message: &Value| message["method"] != "event").collect();
+    let out = Home::new()
+        .run(&["rpc"], cases.iter().map(|(line, _)| &line[..]).chain([&ending[..]]).collect::<Vec<_>>().join(&b'\n'))
+        .ok();
+    let mut responses: Vec<Value> = out
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .filter(|message: &Value| message["method"] != "event")
+        .collect();
     let batch = responses.pop().unwrap();
-    assert_eq!((batch.as_array().unwrap().len(), &batch[0]["id"], &batch[0]["result"]["depth"]), (1, &json!("x"), &json!(2)));
-    assert_eq!(responses.iter().map(|response| response["error"]["code"].as_i64().unwrap()).collect::<Vec<_>>(), cases.map(|(_, code)| code));
+    assert_eq!(
+        (batch.as_array().unwrap().len(), &batch[0]["id"], &batch[0]["result"]["depth"]),
+        (1, &json!("x"), &json!(2))
+    );
+    assert_eq!(
+        responses.iter().map(|response| response["error"]["code"].as_i64().unwrap()).collect::<Vec<_>>(),
+        cases.map(|(_, code)| code)
+    );
 }
 
 #[test]
@@ -63,7 +81,11 @@ fn a_slow_reader_loses_no_event_of_a_hundred_sessions() {
     eventually("the replies", || home.stored().matches("\"role\":\"assistant\"").count() == 100);
     rpc.call("wait", json!({}));
     for name in (0..100).map(|number| number.to_string()) {
-        let events = rpc.received.iter().map(|message| &message["params"]).filter(|event| event["type"] == "text" && event["name"] == name);
+        let events = rpc
+            .received
+            .iter()
+            .map(|message| &message["params"])
+            .filter(|event| event["type"] == "text" && event["name"] == name);
         assert_eq!(events.map(|event| event["text"].as_str().unwrap()).collect::<String>(), reply(&name));
     }
 }

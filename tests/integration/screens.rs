@@ -25,7 +25,9 @@ fn picker(home: &Home) -> Pty {
 #[track_caller]
 fn lists<'a>(pty: &'a Pty, names: &[&str]) -> &'a Pty {
     let name = |line: &str| line.trim_start_matches([' ', '★', '●']).split(' ').next().unwrap().to_owned();
-    pty.until(&names.join(" "), |pty| pty.text().lines().filter(|line| line.contains(" msgs ")).map(name).collect::<Vec<_>>() == names)
+    pty.until(&names.join(" "), |pty| {
+        pty.text().lines().filter(|line| line.contains(" msgs ")).map(name).collect::<Vec<_>>() == names
+    })
 }
 
 #[test]
@@ -33,7 +35,10 @@ fn the_picker_filters_by_message_text_and_opens_the_match() {
     let home = library();
     let pty = picker(&home);
     lists(&pty, &["newest", "middle", "oldest"]).shows("re: fourth words").press("\t");
-    lists(&pty, &["newest", "abroad", "middle", "oldest"]).enter("womb").prompts("oldest:1>").shows("re: the wombat sleeps");
+    lists(&pty, &["newest", "abroad", "middle", "oldest"])
+        .enter("womb")
+        .prompts("oldest:1>")
+        .shows("re: the wombat sleeps");
     pty.enter("/resume").shows("●   oldest").enter("fresh").prompts("fresh:1>");
 }
 
@@ -46,7 +51,12 @@ fn the_picker_sorts_groups_and_keeps_favorites_on_top() {
     pty.shows("elsewhere").press("\x13");
     lists(&pty, &["middle", "newest", "oldest"]).press("\x13");
     lists(&pty, &["oldest", "newest", "middle"]).press("\x13\x07\x07");
-    lists(&pty, &["newest", "oldest", "middle"]).shows("\ngem:b\n").press(DOWN).press(DOWN).press("\x06").shows("★ middle");
+    lists(&pty, &["newest", "oldest", "middle"])
+        .shows("\ngem:b\n")
+        .press(DOWN)
+        .press(DOWN)
+        .press("\x06")
+        .shows("★ middle");
     lists(&pty, &["middle", "newest", "oldest"]).press("\x0f").shows("space animals");
     lists(&pty, &["oldest"]);
 }
@@ -55,8 +65,22 @@ fn the_picker_sorts_groups_and_keeps_favorites_on_top() {
 fn details_act_on_a_stored_session() {
     let home = library();
     let pty = picker(&home);
-    pty.press(DOWN).press(DOWN).press(RIGHT).shows("2 exchanges").enter("t").shows("A Fine Title").enter("swork").shows("space     work");
-    pty.enter("eout.md").shows("Exported").press("c").shows("Done.").press("y").shows("clipboard").press("d").shows("Press d again");
+    pty.press(DOWN)
+        .press(DOWN)
+        .press(RIGHT)
+        .shows("2 exchanges")
+        .enter("t")
+        .shows("A Fine Title")
+        .enter("swork")
+        .shows("space    work");
+    pty.enter("eout.md")
+        .shows("Exported")
+        .press("c")
+        .shows("Done.")
+        .press("y")
+        .shows("clipboard")
+        .press("d")
+        .shows("Press d again");
     assert_has(&home.read("out.md"), "wombat");
     assert_has(&home.stored(), r#""role":"summary""#);
     pty.press(LEFT).shows("New session").press(RIGHT).press("dxd").shows("Press d again").press("d");
@@ -69,7 +93,12 @@ fn the_tree_searches_forks_deletes_and_moves() {
     let home = Home::new();
     home.script("apple\n/push\nbanana\n/pop\ncherry").ok();
     let pty = home.repl(&["-c"]);
-    pty.enter("/tree").shows("(digression) user: banana").press("re: ban").loses("cherry").press("\x06").prompts("main-fork:1>");
+    pty.enter("/tree")
+        .shows("(digression) user: banana")
+        .press("re: ban")
+        .loses("cherry")
+        .press("\x06")
+        .prompts("main-fork:1>");
     pty.enter("/tree").shows("Search:").press(UP).press("\x04").shows("again").press("\x04").shows("Took 1 message");
     pty.enter("/tree").shows("Search:").enter("re: apple").shows("Now at m2").enter("date").shows("re: date");
     assert_eq!(home.server.last().said(), ["apple", "re: apple", "date"]);

@@ -11,7 +11,10 @@ use crate::support::*;
 fn what_is_a_command_and_what_is_text() {
     let home = Home::new();
     home.script("\u{feff}/# a comment\r\n\r\n//x\r\n/etc/hosts is a file\n\"\"\"\n/quit\n\n\ttwo\n\"\"\"\n/system keep the user's # plan\nlast").ok();
-    assert_eq!(home.server.requests().iter().map(|request| request.last()).collect::<Vec<_>>(), ["/x", "/etc/hosts is a file", "/quit\n\n\ttwo", "last"]);
+    assert_eq!(
+        home.server.requests().iter().map(|request| request.last()).collect::<Vec<_>>(),
+        ["/x", "/etc/hosts is a file", "/quit\n\n\ttwo", "last"]
+    );
     assert_eq!(home.server.last().system(), "keep the user's # plan");
 }
 
@@ -26,7 +29,10 @@ fn replies_go_to_standard_output_and_the_rest_to_standard_error() {
 fn a_script_stops_at_its_first_error_unless_told_to_keep_going() {
     let home = Home::new();
     assert_eq!(home.script("a\n/nonsense\nb").fails("line 2").out, "re: a\n");
-    assert_eq!(home.run(&["--keep-going"], "/nonsense\nfail\nb").fails("line 1").fails("line 2").fails("unwell").out, "re: b\n");
+    assert_eq!(
+        home.run(&["--keep-going"], "/nonsense\nfail\nb").fails("line 1").fails("line 2").fails("unwell").out,
+        "re: b\n"
+    );
     home.script("a\n\"\"\"\nnever closed").fails("line 2");
     home.run(&[], b"a\n\xff\xfe\xfd").fails("line 2");
     assert_eq!(home.script("/quit\nfail").ok(), "");
@@ -45,14 +51,18 @@ fn run_attaches_piped_text_and_never_obeys_it() {
 #[test]
 fn run_json_sums_the_turn_on_every_api() {
     let home = Home::answering(|request| {
-        let reply = if request.ends_with_result() { Reply::text("done\u{9b}") } else { Reply::call("nothing", json!({})) };
+        let reply =
+            if request.ends_with_result() { Reply::text("done\u{9b}") } else { Reply::call("nothing", json!({})) };
         Response::of(&Reply { usage: Some([100, 40, 7]), ..reply }, request)
     });
     for model in MODELS {
         let ran = home.cli(&["run", "-m", model, "--json", "go"]);
         assert_lacks(&ran.out, "\u{9b}");
         let result = ran.json();
-        assert_eq!(result, json!({"session": result["session"], "text": "done\u{9b}", "stop": "end", "usage": {"input": 200, "cached": 80, "output": 14}}));
+        assert_eq!(
+            result,
+            json!({"session": result["session"], "text": "done\u{9b}", "stop": "end", "usage": {"input": 200, "cached": 80, "output": 14}})
+        );
     }
 }
 
@@ -72,7 +82,10 @@ fn no_save_and_unused_sessions_write_nothing() {
     let home = Home::new();
     home.run(&["--no-save"], "a\n/push\nb\n/search a").ok();
     home.script("/help\n/session ls\n/session id").ok();
-    assert_eq!(home.data("").read_dir().unwrap().map(|file| file.unwrap().file_name()).collect::<Vec<_>>(), ["config.toml"]);
+    assert_eq!(
+        home.data("").read_dir().unwrap().map(|file| file.unwrap().file_name()).collect::<Vec<_>>(),
+        ["config.toml"]
+    );
 }
 
 #[test]
@@ -114,7 +127,13 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn a_signal_keeps_the_partial_reply() {
     for (signal, code) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
         let home = Home::new();
-        let mut child = home.command(&["run", "hold"]).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = home
+            .command(&["run", "hold"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 8]).unwrap();
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(code));
@@ -125,8 +144,18 @@ fn a_signal_keeps_the_partial_reply() {
 
 #[test]
 fn models_lists_limits_and_never_shows_an_unknown_price_as_zero() {
-    let mut home = Home::configured("[models.fast]\nid = 'chat:x'\ncontext = 32768\n[models.dear]\nid = 'chat:y'\nprice = { input = 0.2, output = 0.6 }");
-    let row = |out: &str, name: &str| out.lines().find(|line| line.starts_with(name)).unwrap().split_whitespace().skip(2).collect::<Vec<_>>().join(" ");
+    let mut home = Home::configured(
+        "[models.fast]\nid = 'chat:x'\ncontext = 32768\n[models.dear]\nid = 'chat:y'\nprice = { input = 0.2, output = 0.6 }",
+    );
+    let row = |out: &str, name: &str| {
+        out.lines()
+            .find(|line| line.starts_with(name))
+            .unwrap()
+            .split_whitespace()
+            .skip(2)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     let out = home.cli(&["models"]).ok();
     assert_eq!(row(&out, "fast"), "32768 unknown unknown unknown unknown");
     assert_eq!(row(&out, "dear"), "unknown unknown 0.2 0.2 0.6");
@@ -137,9 +166,13 @@ fn models_lists_limits_and_never_shows_an_unknown_price_as_zero() {
 
 #[test]
 fn debug_config_names_sources_and_hides_secrets() {
-    let mut home = Home::configured("[limits]\nsteps = 7\n[mcp.x]\ncommand = 'x'\nenv = { TOKEN = 'hunter2' }\n[providers.p]\nbase_url = 'http://me:hunter2@127.0.0.1:1/v1?key=hunter2'");
+    let mut home = Home::configured(
+        "[limits]\nsteps = 7\n[mcp.x]\ncommand = 'x'\nenv = { TOKEN = 'hunter2' }\n[providers.p]\nbase_url = 'http://me:hunter2@127.0.0.1:1/v1?key=hunter2'",
+    );
     home.variables.push(("OPENAI_API_KEY", "hunter2".into()));
     let out = home.cli(&["debug", "config"]).ok().split_whitespace().collect::<Vec<_>>().join(" ");
-    ["limits.steps config.toml 7", "limits.retries default 3", "key from OPENAI_API_KEY"].iter().for_each(|row| assert_has(&out, row));
+    ["limits.steps config.toml 7", "limits.retries default 3", "key from OPENAI_API_KEY"]
+        .iter()
+        .for_each(|row| assert_has(&out, row));
     assert_lacks(&out, "hunter2");
 }

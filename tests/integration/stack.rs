@@ -17,7 +17,11 @@ fn each_retain_brings_back_its_share() {
     ];
     for (retain, gained, results) in cases {
         let home = Home::new();
-        assert_eq!(home.sent(&format!("{DIGRESSION}/pop retain={retain}\nnext")), [&["main", "re: main"], gained, &["next"]].concat(), "{retain}");
+        assert_eq!(
+            home.sent(&format!("{DIGRESSION}/pop retain={retain}\nnext")),
+            [&["main", "re: main"], gained, &["next"]].concat(),
+            "{retain}"
+        );
         assert_eq!(home.server.last().results().len(), results, "{retain}");
     }
 }
@@ -32,8 +36,14 @@ fn a_pop_never_brings_back_what_was_inherited() {
 #[test]
 fn a_frame_passes_on_what_its_children_brought() {
     let home = Home::new();
-    assert_eq!(home.sent("a\n/push\nb\n/push\nc\n/pop retain=last_full\n/pop retain=session\nd"), ["a", "re: a", "b", "re: b", "c", "re: c", "d"]);
-    assert_eq!(home.sent("a\n/push\nb\n/push\nc\n/pop retain=last_full replace=yes\n/pop retain=session\nd"), ["a", "re: a", "c", "re: c", "d"]);
+    assert_eq!(
+        home.sent("a\n/push\nb\n/push\nc\n/pop retain=last_full\n/pop retain=session\nd"),
+        ["a", "re: a", "b", "re: b", "c", "re: c", "d"]
+    );
+    assert_eq!(
+        home.sent("a\n/push\nb\n/push\nc\n/pop retain=last_full replace=yes\n/pop retain=session\nd"),
+        ["a", "re: a", "c", "re: c", "d"]
+    );
 }
 
 #[test]
@@ -79,18 +89,28 @@ fn a_command_that_fails_changes_nothing() {
 
 #[test]
 fn a_failed_summary_leaves_the_child_in_place() {
-    let home = Home::answering(|request| if request.body.contains("Write a summary") { Response::error(400, "no") } else { parrot(request) });
+    let home = Home::answering(|request| {
+        if request.body.contains("Write a summary") { Response::error(400, "no") } else { parrot(request) }
+    });
     home.script("/push\nb\n/pop retain=summary").fails("nothing changed");
     assert_has(&home.resume("").err, "depth 2, 1 exchange");
 }
 
 #[test]
 fn a_child_has_its_own_settings_and_the_parent_keeps_its_own() {
-    let home = Home::configured("toolsets = ['read']\n[system_prompts]\ncritic = 'Find the flaws.'\n[prompts]\nhi = 'Hello {{who}}'");
+    let home = Home::configured(
+        "toolsets = ['read']\n[system_prompts]\ncritic = 'Find the flaws.'\n[prompts]\nhi = 'Hello {{who}}'",
+    );
     home.script("/system Be kind.\na\n/push model=claude:b system_prompt_name=critic keep_history=no keep_tools=no\nb\n/pop\n/prompt use hi who='the user'").ok();
     let [_, child, parent] = &home.server.requests()[..] else { panic!() };
-    assert_eq!((child.model(), child.system(), child.said(), child.tools().len()), ("b", "Find the flaws.".into(), vec!["b".into()], 0));
-    assert_eq!((parent.model(), parent.system(), parent.last(), parent.tools().len()), ("a", "Be kind.".into(), "Hello the user".into(), 3));
+    assert_eq!(
+        (child.model(), child.system(), child.said(), child.tools().len()),
+        ("b", "Find the flaws.".into(), vec!["b".into()], 0)
+    );
+    assert_eq!(
+        (parent.model(), parent.system(), parent.last(), parent.tools().len()),
+        ("a", "Be kind.".into(), "Hello the user".into(), 3)
+    );
     home.script("/push keep_prompts=no\n/prompt use hi who=x").fails("unknown prompt");
 }
 
@@ -109,7 +129,10 @@ fn sessions_keep_their_own_history_and_model() {
     let requests = home.server.requests();
     assert_eq!((requests[1].model(), requests[1].said()), ("quick", vec!["b".into()]));
     assert_eq!(requests[2].said(), ["a", "re: a", "c"]);
-    assert_has(&out, "* main  chat:a               depth 1  2 exchanges  idle\n  side  fast (claude:quick)  depth 2  1 exchange   idle");
+    assert_has(
+        &out,
+        "* main  chat:a               depth 1  2 exchanges  idle\n  side  fast (claude:quick)  depth 2  1 exchange   idle",
+    );
     home.script("/goto side\nd").ok();
     assert_eq!(home.server.last().said(), ["b", "re: b", "d"]);
 }

@@ -23,11 +23,18 @@ pub fn decode(api: Api, bytes: &[u8], mut chunk_size: impl FnMut() -> usize) -> 
         Delta::Reasoning(text) => reasoning.push_str(text),
         _ => {}
     });
-    let error = stream::decode(api, futures_util::stream::iter(chunks), &mut draft).now_or_never().unwrap().err().map(|failure| failure.message);
+    let error = stream::decode(api, futures_util::stream::iter(chunks), &mut draft)
+        .now_or_never()
+        .unwrap()
+        .err()
+        .map(|failure| failure.message);
     let (usage, stop) = (draft.usage, draft.stop_word.clone());
     let message = draft.finish(&Setup::default(), None, None);
     assert_eq!(message.text(), shown);
-    let calls: Vec<_> = message.calls().map(|call| json!([call.name, serde_json::from_str::<Value>(&call.arguments).unwrap_or(json!(call.arguments))])).collect();
+    let calls: Vec<_> = message
+        .calls()
+        .map(|call| json!([call.name, serde_json::from_str::<Value>(&call.arguments).unwrap_or(json!(call.arguments))]))
+        .collect();
     json!({"text": shown, "reasoning": reasoning, "calls": calls, "usage": usage, "stop": stop, "error": error})
 }
 
@@ -38,11 +45,19 @@ fn check(folder: &Path) {
         for largest in [1, 2, 7, 100, 5000] {
             assert_eq!(decode(api_of(&path), &bytes, || random.usize(1..=largest)), whole, "{name}");
         }
-        ["text", "reasoning", "stop"].iter().for_each(|key| assert_eq!(text(&whole[key]), text(&expected[key]), "{name}: {key}"));
-        let call = |call: &Value| json!([call["name"], if call["arguments"].is_null() { &call["raw_arguments"] } else { &call["arguments"] }]);
+        ["text", "reasoning", "stop"]
+            .iter()
+            .for_each(|key| assert_eq!(text(&whole[key]), text(&expected[key]), "{name}: {key}"));
+        let call = |call: &Value| {
+            json!([call["name"], if call["arguments"].is_null() { &call["raw_arguments"] } else { &call["arguments"] }])
+        };
         assert_eq!(list(&whole["calls"]), list(&expected["tool_calls"]).iter().map(call).collect::<Vec<_>>(), "{name}");
         for (own, key) in [("input", "input_tokens"), ("cached", "cached_input_tokens"), ("output", "output_tokens")] {
-            assert!(expected[key].is_null() || whole["usage"][own] == expected[key], "{name}: {key} is {}", whole["usage"]);
+            assert!(
+                expected[key].is_null() || whole["usage"][own] == expected[key],
+                "{name}: {key} is {}",
+                whole["usage"]
+            );
         }
         assert_eq!(whole["error"].is_null(), expected["error"].is_null(), "{name}: {}", whole["error"]);
         assert_has(&text(&whole["error"]), &text(&expected["error"]));

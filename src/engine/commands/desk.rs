@@ -111,9 +111,9 @@ impl Context {
             {
                 None => bail!("deleting {label} needs a confirmation, and there is nobody to ask; add force=yes"),
                 Some(Answer::Deny) => {
-self.print("Nothing was deleted.");
-return Ok(());
-}
+                    self.print("Nothing was deleted.");
+                    return Ok(());
+                }
                 Some(_) => {}
             }
         }

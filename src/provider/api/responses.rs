@@ -162,8 +162,8 @@ fn end(response: &Value, draft: &mut Draft) -> Result<(), Failure> {
     draft.is_closed = true;
     match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
         ("failed", _) => return Err(Failure::reported(&response["error"], None)),
-        ("incomplete", word @ "content_filter") => draft.end(word, Stop::Filtered),
-        ("incomplete", word) => draft.end(word, Stop::Length),
+        (word @ "incomplete", "content_filter") => draft.end(word, Stop::Filtered),
+        (word @ "incomplete", _) => draft.end(word, Stop::Length),
         (word, _) => draft.end(word, Stop::End),
     }
     Ok(())

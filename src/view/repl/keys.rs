@@ -73,7 +73,7 @@ pub fn bindings(board: &Arc<Board>, requests: &UnboundedSender<Request>) -> Vec<
         }),
         (ctrl('L'), note_clearing),
         (plain(KeyCode::BracketedPasteStart), note_paste),
-        (plain(KeyCode::Tab), |_, line, _| (!is_command(line)).then_some(Cmd::SelfInsert(1, '\t'))),
+        (plain(KeyCode::Tab), |_, line, _| (!is_command(line)).then(|| Cmd::Insert(1, "\t".into()))),
     ];
     let handler =
         |action| EventHandler::Conditional(Box::new(Key { board: board.clone(), requests: requests.clone(), action }));

@@ -60,11 +60,8 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
         .spawn();
 
     let display = Rc::new(Display::new(look));
-    let greeting = concat!(
-        "digress ",
-        env!("CARGO_PKG_VERSION"),
-        " · /push to digress, /pop to come back, /help for the rest"
-    );
+    let greeting =
+        concat!("digress ", env!("CARGO_PKG_VERSION"), " · /push to digress, /pop to come back, /help for the rest");
     display.stage.borrow_mut().page.line(Stream::Err, DIM, greeting);
     *display.screen.borrow_mut() = opens_picker.then_some(Screen::Picker);
     let listener = display.clone();

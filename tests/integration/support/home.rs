@@ -50,7 +50,11 @@ pub fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
     let (mut pipe, input) = (child.stdin.take().unwrap(), input.as_ref().to_owned());
     std::thread::spawn(move || pipe.write_all(&input));
     let output = child.wait_with_output().unwrap();
-    let ran = Ran { code: output.status.code(), out: String::from_utf8(output.stdout).unwrap(), err: String::from_utf8(output.stderr).unwrap() };
+    let ran = Ran {
+        code: output.status.code(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    };
     assert!(!ran.err.contains("panicked") && !ran.err.contains("strict:"), "{}", ran.err);
     ran
 }
@@ -72,15 +76,20 @@ impl Home {
 
     pub fn with(server: Server) -> Self {
         let home = Self { root: tempfile::tempdir().unwrap(), server, variables: Vec::new() };
-        ["data", "user", "project/.git"].iter().for_each(|folder| std::fs::create_dir_all(home.outside(folder)).unwrap());
+        ["data", "user", "project/.git"]
+            .iter()
+            .for_each(|folder| std::fs::create_dir_all(home.outside(folder)).unwrap());
         home.configure("");
         home
     }
 
     /// Writes the config: `more`, with a provider for each API and `chat:a` as the default model.
     pub fn configure(&self, more: &str) {
-        let apis = [("chat", "openai-chat"), ("responses", "openai-responses"), ("claude", "anthropic"), ("gem", "gemini")];
-        let providers: String = apis.map(|(name, api)| format!("[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\n", self.server.url)).concat();
+        let apis =
+            [("chat", "openai-chat"), ("responses", "openai-responses"), ("claude", "anthropic"), ("gem", "gemini")];
+        let providers: String = apis
+            .map(|(name, api)| format!("[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\n", self.server.url))
+            .concat();
         let model = if more.starts_with("model") { "" } else { "model = 'chat:a'\n" };
         std::fs::write(self.data("config.toml"), format!("{model}{more}\n{providers}")).unwrap();
     }
@@ -161,7 +170,10 @@ impl Home {
     /// Every byte under the data folder.
     pub fn stored(&self) -> String {
         let files = ignore::WalkBuilder::new(self.data("")).standard_filters(false).build().flatten();
-        files.filter_map(|file| std::fs::read(file.path()).ok()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+        files
+            .filter_map(|file| std::fs::read(file.path()).ok())
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect()
     }
 
     /// The names that `digress session ARGUMENTS --json` lists.

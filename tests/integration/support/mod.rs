@@ -11,7 +11,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use home::{BINARY, Home, Ran, finish};
+pub use home::{BINARY, Home, finish};
 pub use pty::{Pty, spawn_in_pty};
 pub use request::{Request, list, text};
 pub use rpc::Rpc;
@@ -22,7 +22,7 @@ pub use wire::{Api, Reply};
 pub const MODELS: [&str; 4] = ["chat:a", "responses:a", "claude:a", "gem:a"];
 
 /// Only so that a broken test fails instead of hanging.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A path in the repository.
 pub fn source(name: &str) -> PathBuf {
@@ -36,9 +36,17 @@ pub fn corpus(name: &str) -> PathBuf {
 
 /// Each file under `folder` with this ending, and what the `.expected.json` beside it holds.
 pub fn cases(folder: &Path, ending: &str) -> Vec<(PathBuf, serde_json::Value)> {
-    let files = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_name(Ord::cmp).build().map(|file| file.unwrap().into_path());
-    let expected = |path: &Path| serde_json::from_slice(&std::fs::read(path.with_extension("expected.json")).unwrap()).unwrap();
-    let cases: Vec<_> = files.filter(|path| path.extension().is_some_and(|own| own == ending)).map(|path| (path.clone(), expected(&path))).collect();
+    let files = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
+        .build()
+        .map(|file| file.unwrap().into_path());
+    let expected =
+        |path: &Path| serde_json::from_slice(&std::fs::read(path.with_extension("expected.json")).unwrap()).unwrap();
+    let cases: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|own| own == ending))
+        .map(|path| (path.clone(), expected(&path)))
+        .collect();
     assert!(!cases.is_empty(), "{} holds no cases", folder.display());
     cases
 }

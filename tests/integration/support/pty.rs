@@ -22,10 +22,19 @@ pub fn spawn_in_pty(mut command: Command, columns: u16, rows: u16) -> (Child, Fi
     let master = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     set_size(&master, columns, rows);
-    let slave = rustix::fs::open(ptsname(&master, Vec::new()).unwrap(), OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+    let slave = rustix::fs::open(
+        ptsname(&master, Vec::new()).unwrap(),
+        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .unwrap();
     command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
     // SAFETY: these two system calls neither allocate nor lock.
-    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)) };
+    unsafe {
+        command.pre_exec(|| {
+            Ok(rustix::process::setsid().and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)
+        })
+    };
     (command.spawn().unwrap(), master)
 }
 
@@ -87,7 +96,11 @@ impl Pty {
     /// Scrollback and screen, with folded lines joined.
     pub fn text(&self) -> String {
         let seen = self.seen.lock().unwrap();
-        let rows = seen.emulator.screen().all_rows().map(|row| if row.wraps_to_next() { row.text() } else { row.text().trim_end().to_owned() + "\n" });
+        let rows = seen
+            .emulator
+            .screen()
+            .all_rows()
+            .map(|row| if row.wraps_to_next() { row.text() } else { row.text().trim_end().to_owned() + "\n" });
         rows.collect::<String>().trim_end().into()
     }
 

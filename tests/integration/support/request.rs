@@ -1,7 +1,8 @@
 //! A request that the fake server received, readable whichever API it used.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -14,6 +15,8 @@ pub struct Request {
     pub path: String,
     pub headers: HashMap<String, String>,
     pub body: String,
+    /// When each piece of the response left.
+    pub answered: Mutex<Vec<Instant>>,
     pub(super) parsed: OnceLock<Value>,
 }
 
@@ -50,7 +53,10 @@ fn content(value: &Value) -> Vec<Item> {
         _ if block["functionCall"].is_object() => Item::Call(text(&block["functionCall"]["id"])),
         _ => match &block["functionResponse"] {
             Value::Null => Item::Text(text(&block["text"])),
-            result => Item::Result(text(&result["id"]), text(&result["response"]["output"]) + &text(&result["response"]["error"])),
+            result => Item::Result(
+                text(&result["id"]),
+                text(&result["response"]["output"]) + &text(&result["response"]["error"]),
+            ),
         },
     };
     value.as_str().map(|text| Item::Text(text.into())).into_iter().chain(list(value).iter().map(block)).collect()
@@ -62,7 +68,8 @@ impl Request {
     }
 
     pub fn api(&self) -> Api {
-        let marks = [("/responses", Api::Responses), ("/messages", Api::Anthropic), (":streamGenerateContent", Api::Gemini)];
+        let marks =
+            [("/responses", Api::Responses), ("/messages", Api::Anthropic), (":streamGenerateContent", Api::Gemini)];
         marks.into_iter().find(|(mark, _)| self.path.contains(mark)).map_or(Api::Chat, |(_, api)| api)
     }
 
@@ -72,18 +79,32 @@ impl Request {
 
     /// The history as it stands in the request.
     pub fn messages(&self) -> &[Value] {
-        ["messages", "input", "contents"].iter().map(|key| list(&self.json()[key])).find(|found| !found.is_empty()).unwrap_or_default()
+        ["messages", "input", "contents"]
+            .iter()
+            .map(|key| list(&self.json()[key]))
+            .find(|found| !found.is_empty())
+            .unwrap_or_default()
     }
 
     pub fn turns(&self) -> Vec<Turn> {
         let turn = |message: &Value| match (message["type"].as_str(), message["role"].as_str()) {
-            (Some("reasoning"), _) => Turn { is_user: false, items: vec![Item::Thinking(text(&message["encrypted_content"]))] },
+            (Some("reasoning"), _) => {
+                Turn { is_user: false, items: vec![Item::Thinking(text(&message["encrypted_content"]))] }
+            }
             (Some("function_call"), _) => Turn { is_user: false, items: vec![Item::Call(text(&message["call_id"]))] },
-            (Some("function_call_output"), _) => Turn { is_user: true, items: vec![Item::Result(text(&message["call_id"]), text(&message["output"]))] },
-            (_, Some("tool")) => Turn { is_user: true, items: vec![Item::Result(text(&message["tool_call_id"]), text(&message["content"]))] },
+            (Some("function_call_output"), _) => {
+                Turn { is_user: true, items: vec![Item::Result(text(&message["call_id"]), text(&message["output"]))] }
+            }
+            (_, Some("tool")) => Turn {
+                is_user: true,
+                items: vec![Item::Result(text(&message["tool_call_id"]), text(&message["content"]))],
+            },
             (_, role) => {
                 let calls = list(&message["tool_calls"]).iter().map(|call| Item::Call(text(&call["id"]))).collect();
-                Turn { is_user: role == Some("user"), items: [content(&message["content"]), content(&message["parts"]), calls].concat() }
+                Turn {
+                    is_user: role == Some("user"),
+                    items: [content(&message["content"]), content(&message["parts"]), calls].concat(),
+                }
             }
         };
         self.messages().iter().filter(|message| message["role"] != "system").map(turn).collect()
@@ -120,11 +141,18 @@ impl Request {
 
     pub fn system(&self) -> String {
         let (json, first) = (self.json(), self.messages().iter().find(|message| message["role"] == "system"));
-        [&json["system"], &json["instructions"], &json["systemInstruction"]["parts"][0]["text"]].into_iter().chain(first.map(|message| &message["content"])).map(text).collect()
+        [&json["system"], &json["instructions"], &json["systemInstruction"]["parts"][0]["text"]]
+            .into_iter()
+            .chain(first.map(|message| &message["content"]))
+            .map(text)
+            .collect()
     }
 
     pub fn tools(&self) -> Vec<String> {
         let tools = &self.json()["tools"];
-        list(tools[0].get("functionDeclarations").unwrap_or(tools)).iter().map(|tool| text(&tool["name"]) + &text(&tool["function"]["name"])).collect()
+        list(tools[0].get("functionDeclarations").unwrap_or(tools))
+            .iter()
+            .map(|tool| text(&tool["name"]) + &text(&tool["function"]["name"]))
+            .collect()
     }
 }

@@ -17,7 +17,8 @@ pub struct Rpc {
 
 impl Home {
     pub fn rpc(&self, arguments: &[&str]) -> Rpc {
-        let mut child = self.command(&[&["rpc"], arguments].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            self.command(&[&["rpc"], arguments].concat()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Rpc { reader: BufReader::new(child.stdout.take().unwrap()), child, received: Vec::new(), last_id: 0 }
     }
 }
@@ -74,7 +75,8 @@ impl Rpc {
     /// Waits for an event of this type whose text has `text` in it.
     #[track_caller]
     pub fn event(&mut self, kind: &str, text: &str) -> Value {
-        self.find(|message| message["params"]["type"] == kind && message["params"].to_string().contains(text))["params"].take()
+        self.find(|message| message["params"]["type"] == kind && message["params"].to_string().contains(text))["params"]
+            .take()
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,6 @@ pub enum Step {
     /// Until [`Server::release`].
     Hold,
     Sleep(Duration),
-    Call(Box<dyn Fn() + Send>),
     /// Drops the connection in the middle of the body.
     Reset,
     Forever(Vec<u8>),
@@ -29,7 +28,11 @@ pub struct Response {
 
 impl Response {
     pub fn stream(events: impl IntoIterator<Item = String>) -> Self {
-        Self { status: 200, headers: vec![("content-type", "text/event-stream".into())], steps: events.into_iter().map(|event| Step::Send(event.into())).collect() }
+        Self {
+            status: 200,
+            headers: vec![("content-type", "text/event-stream".into())],
+            steps: events.into_iter().map(|event| Step::Send(event.into())).collect(),
+        }
     }
 
     pub fn of(reply: &Reply, request: &Request) -> Self {
@@ -37,7 +40,11 @@ impl Response {
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { status, headers: vec![("content-type", "application/json".into())], steps: vec![Step::Send(body.to_string().into())] }
+        Self {
+            status,
+            headers: vec![("content-type", "application/json".into())],
+            steps: vec![Step::Send(body.to_string().into())],
+        }
     }
 
     pub fn error(status: u16, message: &str) -> Self {
@@ -112,7 +119,13 @@ impl Server {
 
     fn start(handler: Handler, is_strict: bool) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let shared = Arc::new(Shared { handler, is_strict, requests: Mutex::default(), releases: Mutex::default(), released: Condvar::new() });
+        let shared = Arc::new(Shared {
+            handler,
+            is_strict,
+            requests: Mutex::default(),
+            releases: Mutex::default(),
+            released: Condvar::new(),
+        });
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), shared: shared.clone() };
         std::thread::spawn(move || {
             for (connection, stream) in listener.incoming().flatten().enumerate() {
@@ -156,17 +169,27 @@ impl Shared {
         let mut reader = BufReader::new(stream);
         loop {
             let request = self.receive(&mut reader, connection)?;
-            let broken_rule = (self.is_strict && !request.body.is_empty()).then(|| strict::check(&request).err()).flatten();
-            let response = broken_rule.map_or_else(|| (self.handler)(&request), |rule| Response::error(400, &format!("strict: {rule}")));
+            let broken_rule =
+                (self.is_strict && !request.body.is_empty()).then(|| strict::check(&request).err()).flatten();
+            let response = broken_rule
+                .map_or_else(|| (self.handler)(&request), |rule| Response::error(400, &format!("strict: {rule}")));
             let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-            stream.write_all(format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n{headers}\r\n", response.status).as_bytes())?;
+            stream.write_all(
+                format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n{headers}\r\n", response.status).as_bytes(),
+            )?;
             let chunk = |bytes: &[u8]| [format!("{:x}\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
             for step in response.steps {
                 match step {
-                    Step::Send(bytes) => stream.write_all(&chunk(&bytes))?,
-                    Step::Hold => drop(self.released.wait_timeout_while(self.releases.lock().unwrap(), PATIENCE, |count| *count <= request.number)),
+                    Step::Send(bytes) => {
+                        request.answered.lock().unwrap().push(Instant::now());
+                        stream.write_all(&chunk(&bytes))?;
+                    }
+                    Step::Hold => {
+                        drop(self.released.wait_timeout_while(self.releases.lock().unwrap(), PATIENCE, |count| {
+                            *count <= request.number
+                        }))
+                    }
                     Step::Sleep(pause) => std::thread::sleep(pause),
-                    Step::Call(call) => call(),
                     Step::Reset => return Ok(()),
                     Step::Forever(bytes) => loop {
                         stream.write_all(&chunk(&bytes))?;
@@ -178,16 +201,31 @@ impl Shared {
     }
 
     fn receive(&self, reader: &mut impl BufRead, connection: usize) -> io::Result<Arc<Request>> {
-        let head: Vec<String> = reader.lines().take_while(|line| line.as_ref().is_ok_and(|line| !line.is_empty())).collect::<Result<_, _>>()?;
+        let head: Vec<String> = reader
+            .lines()
+            .take_while(|line| line.as_ref().is_ok_and(|line| !line.is_empty()))
+            .collect::<Result<_, _>>()?;
         let path = head.first().and_then(|line| line.split(' ').nth(1)).ok_or(io::ErrorKind::UnexpectedEof)?.into();
-        let headers: HashMap<_, _> = head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let headers: HashMap<_, _> = head
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
         let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
         let mut body = String::with_capacity(length);
         if reader.take(length as u64).read_to_string(&mut body)? < length {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         let mut requests = self.requests.lock().unwrap();
-        let request = Arc::new(Request { number: requests.len(), connection, path, headers, body, parsed: Default::default() });
+        let request = Arc::new(Request {
+            number: requests.len(),
+            connection,
+            path,
+            headers,
+            body,
+            answered: Mutex::default(),
+            parsed: Default::default(),
+        });
         requests.push(request.clone());
         Ok(request)
     }

@@ -23,30 +23,58 @@ pub fn without_cache_marks(messages: &[Value]) -> Vec<Value> {
 /// Anthropic signs thinking over the model, the system prompt, the tools and the first `count` messages.
 pub fn binding(body: &Value, count: usize) -> String {
     let messages = list(&body["messages"]);
-    digress::files::digest(json!([body["model"], body["system"], body["tools"], without_cache_marks(&messages[..count.min(messages.len())])]).to_string().as_bytes())
+    digress::files::digest(
+        json!([
+            body["model"],
+            body["system"],
+            body["tools"],
+            without_cache_marks(&messages[..count.min(messages.len())])
+        ])
+        .to_string()
+        .as_bytes(),
+    )
 }
 
 pub fn check(request: &Request) -> Result<()> {
     let (api, turns) = (request.api(), request.turns());
-    ensure!(turns.first().is_some_and(|turn| turn.is_user) && turns.last().is_some_and(|turn| turn.is_user), "the history must start and end with the user");
+    ensure!(
+        turns.first().is_some_and(|turn| turn.is_user) && turns.last().is_some_and(|turn| turn.is_user),
+        "the history must start and end with the user"
+    );
     let (mut seen, mut unanswered) = (HashSet::new(), Vec::new());
     for (index, turn) in turns.iter().enumerate() {
         ensure!(!turn.items.is_empty(), "message {index} is empty");
         let before = index.checked_sub(1).map(|index| &turns[index]);
         let follows_its_like = before.is_some_and(|before| before.is_user == turn.is_user);
         let follows_result = before.is_some_and(|before| matches!(before.items.last(), Some(Item::Result(..))));
-        ensure!(!follows_its_like || api == Api::Responses || api == Api::Chat && follows_result, "roles must alternate at message {index}");
-        ensure!(turn.is_user || follows_its_like || unanswered.is_empty(), "a call has no result before message {index}");
+        ensure!(
+            !follows_its_like || api == Api::Responses || api == Api::Chat && follows_result,
+            "roles must alternate at message {index}"
+        );
+        ensure!(
+            turn.is_user || follows_its_like || unanswered.is_empty(),
+            "a call has no result before message {index}"
+        );
         for (place, item) in turn.items.iter().enumerate() {
             match item {
                 Item::Call(id) => {
-                    let fits = (1..=if api == Api::Chat { 40 } else { 64 }).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+                    let fits = (1..=if api == Api::Chat { 40 } else { 64 }).contains(&id.len())
+                        && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
                     ensure!(fits && seen.insert(id), "the call id `{id}` is malformed or used twice");
                     unanswered.push(id);
                 }
-                Item::Result(id, text) => ensure!(!unanswered.is_empty() && unanswered.remove(0) == id && !text.is_empty(), "the result `{id}` is empty or out of place"),
-                Item::Thinking(signature) if api == Api::Anthropic => ensure!(place == 0 && *signature == binding(request.json(), index), "thinking is bound to a different conversation"),
-                Item::Thinking(sealed) => ensure!(*sealed == seal(request) && turns.get(index + 1).is_some_and(|next| !next.is_user), "reasoning is foreign, or lacks its following item"),
+                Item::Result(id, text) => ensure!(
+                    !unanswered.is_empty() && unanswered.remove(0) == id && !text.is_empty(),
+                    "the result `{id}` is empty or out of place"
+                ),
+                Item::Thinking(signature) if api == Api::Anthropic => ensure!(
+                    place == 0 && *signature == binding(request.json(), index),
+                    "thinking is bound to a different conversation"
+                ),
+                Item::Thinking(sealed) => ensure!(
+                    *sealed == seal(request) && turns.get(index + 1).is_some_and(|next| !next.is_user),
+                    "reasoning is foreign, or lacks its following item"
+                ),
                 Item::Text(text) if text.trim().is_empty() => anyhow::bail!("message {index} has empty text"),
                 _ => ensure!(!turn.is_user || unanswered.is_empty(), "results must come first in message {index}"),
             }
@@ -54,14 +82,28 @@ pub fn check(request: &Request) -> Result<()> {
     }
     ensure!(unanswered.is_empty(), "the last calls have no results");
     match api {
-        Api::Anthropic => ensure!(request.json()["max_tokens"].is_u64() && request.body.matches("\"cache_control\"").count() <= 4, "no max_tokens, or over 4 cache marks"),
+        Api::Anthropic => ensure!(
+            request.json()["max_tokens"].is_u64() && request.body.matches("\"cache_control\"").count() <= 4,
+            "no max_tokens, or over 4 cache marks"
+        ),
         Api::Responses => {
-            let is_foreign = |id: String| (id.starts_with("fc_") || id.starts_with("msg_")) && !id.contains(&format!("_{}_", request.model()));
-            ensure!(request.json()["store"] == false && !request.messages().iter().any(|item| is_foreign(text(&item["id"]))), "an item id is foreign");
+            let is_foreign = |id: String| {
+                (id.starts_with("fc_") || id.starts_with("msg_")) && !id.contains(&format!("_{}_", request.model()))
+            };
+            ensure!(
+                request.json()["store"] == false
+                    && !request.messages().iter().any(|item| is_foreign(text(&item["id"]))),
+                "an item id is foreign"
+            );
         }
         Api::Gemini => {
-            let first_calls = request.messages().iter().filter_map(|turn| list(&turn["parts"]).iter().find(|part| part["functionCall"].is_object()));
-            let is_signed = |part: &Value| [seal(request), "skip_thought_signature_validator".into()].contains(&text(&part["thoughtSignature"]));
+            let first_calls = request
+                .messages()
+                .iter()
+                .filter_map(|turn| list(&turn["parts"]).iter().find(|part| part["functionCall"].is_object()));
+            let is_signed = |part: &Value| {
+                [seal(request), "skip_thought_signature_validator".into()].contains(&text(&part["thoughtSignature"]))
+            };
             ensure!(first_calls.into_iter().all(is_signed), "a call lacks its thought signature");
         }
         Api::Chat => {}

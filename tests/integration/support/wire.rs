@@ -37,7 +37,10 @@ impl Reply {
     }
 
     pub fn in_pieces(text: &str, characters: usize) -> Self {
-        Self { deltas: text.chars().collect::<Vec<_>>().chunks(characters).map(String::from_iter).collect(), ..Self::default() }
+        Self {
+            deltas: text.chars().collect::<Vec<_>>().chunks(characters).map(String::from_iter).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn call(name: &str, arguments: Value) -> Self {
@@ -64,9 +67,19 @@ impl Reply {
             events.push(delta(json!({"tool_calls": [{"index": index, "id": format!("functions.{name}:{index}"), "function": {"name": name}}]})));
             events.push(delta(json!({"tool_calls": [{"index": index, "function": {"arguments": arguments}}]})));
         }
-        let reason = if self.is_at_limit { "length" } else if self.calls.is_empty() { "stop" } else { "tool_calls" };
+        let reason = if self.is_at_limit {
+            "length"
+        } else if self.calls.is_empty() {
+            "stop"
+        } else {
+            "tool_calls"
+        };
         let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
-        events.push(data(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})) + &data(json!({"choices": [], "usage": usage})) + "data: [DONE]\n\n");
+        events.push(
+            data(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}))
+                + &data(json!({"choices": [], "usage": usage}))
+                + "data: [DONE]\n\n",
+        );
         events
     }
 
@@ -74,7 +87,9 @@ impl Reply {
         let (mut events, mut index, number) = (Vec::new(), 0, request.number);
         let mut item = |item: Value, kind: &str, deltas: &[String]| {
             events.push(typed(json!({"type": "response.output_item.added", "output_index": index, "item": item})));
-            events.extend(deltas.iter().map(|delta| typed(json!({"type": format!("response.{kind}.delta"), "output_index": index, "delta": delta}))));
+            events.extend(deltas.iter().map(|delta| {
+                typed(json!({"type": format!("response.{kind}.delta"), "output_index": index, "delta": delta}))
+            }));
             events.push(typed(json!({"type": "response.output_item.done", "output_index": index, "item": item})));
             index += 1;
         };
@@ -83,14 +98,26 @@ impl Reply {
             item(sealed, "reasoning_summary_text", std::slice::from_ref(text));
         }
         if !self.deltas.is_empty() {
-            item(json!({"type": "message", "id": format!("msg_{}_{number}", request.model())}), "output_text", &self.deltas);
+            item(
+                json!({"type": "message", "id": format!("msg_{}_{number}", request.model())}),
+                "output_text",
+                &self.deltas,
+            );
         }
         for (place, (name, arguments)) in self.calls.iter().enumerate() {
-            let (id, call_id) = (format!("fc_{}_{number}_{place}", request.model()), format!("call_{number}_{place}_{}", "x".repeat(45)));
-            item(json!({"type": "function_call", "id": id, "call_id": call_id, "name": name}), "function_call_arguments", std::slice::from_ref(arguments));
+            let (id, call_id) = (
+                format!("fc_{}_{number}_{place}", request.model()),
+                format!("call_{number}_{place}_{}", "x".repeat(45)),
+            );
+            item(
+                json!({"type": "function_call", "id": id, "call_id": call_id, "name": name}),
+                "function_call_arguments",
+                std::slice::from_ref(arguments),
+            );
         }
         let status = if self.is_at_limit { "incomplete" } else { "completed" };
-        let usage = json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": {"cached_tokens": cached}});
+        let usage =
+            json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": {"cached_tokens": cached}});
         let details = self.is_at_limit.then(|| json!({"reason": "max_output_tokens"}));
         events.push(typed(json!({"type": format!("response.{status}"), "response": {"status": status, "usage": usage, "incomplete_details": details}})));
         events
@@ -101,28 +128,55 @@ impl Reply {
         let (mut events, mut index) = (vec![typed(json!({"type": "message_start", "message": {"usage": usage}}))], 0);
         let mut block = |start: Value, deltas: Vec<Value>| {
             events.push(typed(json!({"type": "content_block_start", "index": index, "content_block": start})));
-            events.extend(deltas.iter().map(|delta| typed(json!({"type": "content_block_delta", "index": index, "delta": delta}))));
+            events.extend(
+                deltas
+                    .iter()
+                    .map(|delta| typed(json!({"type": "content_block_delta", "index": index, "delta": delta}))),
+            );
             events.push(typed(json!({"type": "content_block_stop", "index": index})));
             index += 1;
         };
         if let Some(text) = &self.reasoning {
             let signature = strict::binding(request.json(), usize::MAX);
-            block(json!({"type": "thinking", "thinking": ""}), vec![json!({"type": "thinking_delta", "thinking": text}), json!({"type": "signature_delta", "signature": signature})]);
+            block(
+                json!({"type": "thinking", "thinking": ""}),
+                vec![
+                    json!({"type": "thinking_delta", "thinking": text}),
+                    json!({"type": "signature_delta", "signature": signature}),
+                ],
+            );
         }
         if !self.deltas.is_empty() {
-            block(json!({"type": "text", "text": ""}), self.deltas.iter().map(|text| json!({"type": "text_delta", "text": text})).collect());
+            block(
+                json!({"type": "text", "text": ""}),
+                self.deltas.iter().map(|text| json!({"type": "text_delta", "text": text})).collect(),
+            );
         }
         for (place, (name, arguments)) in self.calls.iter().enumerate() {
-            block(json!({"type": "tool_use", "id": format!("toolu_{}_{place}", request.number), "name": name}), vec![json!({"type": "input_json_delta", "partial_json": arguments})]);
+            block(
+                json!({"type": "tool_use", "id": format!("toolu_{}_{place}", request.number), "name": name}),
+                vec![json!({"type": "input_json_delta", "partial_json": arguments})],
+            );
         }
-        let reason = if self.is_at_limit { "max_tokens" } else if self.calls.is_empty() { "end_turn" } else { "tool_use" };
-        events.push(typed(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}})) + &typed(json!({"type": "message_stop"})));
+        let reason = if self.is_at_limit {
+            "max_tokens"
+        } else if self.calls.is_empty() {
+            "end_turn"
+        } else {
+            "tool_use"
+        };
+        events.push(
+            typed(
+                json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
+            ) + &typed(json!({"type": "message_stop"})),
+        );
         events
     }
 
     fn gemini(&self, request: &Request, [input, cached, output]: [u64; 3]) -> Vec<String> {
         let part = |part: Value| data(json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]}));
-        let mut events: Vec<_> = self.reasoning.iter().map(|text| part(json!({"text": text, "thought": true}))).collect();
+        let mut events: Vec<_> =
+            self.reasoning.iter().map(|text| part(json!({"text": text, "thought": true}))).collect();
         events.extend(self.deltas.iter().map(|text| part(json!({"text": text}))));
         for (place, (name, arguments)) in self.calls.iter().enumerate() {
             let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();

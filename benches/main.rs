@@ -1,0 +1,29 @@
+//! `cargo bench -- [peer] [scale] [library] [juggle] [local]`. docs/performance.md explains each part.
+
+mod juggle;
+mod library;
+mod local;
+mod material;
+mod peer;
+mod probe;
+mod scale;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../tests/integration/support/mod.rs"]
+mod support;
+
+fn main() {
+    let parts: [(&str, fn()); 5] = [
+        ("peer", peer::run),
+        ("scale", scale::run),
+        ("library", library::run),
+        ("juggle", juggle::run),
+        ("local", local::run),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in
+        parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        println!("\n## {name}");
+        run();
+    }
+}

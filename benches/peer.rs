@@ -1,0 +1,128 @@
+//! digress and aichat side by side, each with its default settings, in alternating runs.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::material;
+use crate::probe::{Probe, median, milliseconds, time};
+use crate::support::{BINARY, Home, Reply, Response, Server};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tool {
+    Digress,
+    Aichat,
+}
+
+const TOKENS: usize = 100;
+
+fn token(number: usize) -> String {
+    format!("w{number}x")
+}
+
+struct Bench {
+    home: Home,
+    aichat: String,
+}
+
+impl Bench {
+    fn new(aichat: String) -> Self {
+        let long = Reply::in_pieces(&(material::markdown() + "Finis\n"), 5);
+        let mut home = Home::with(Server::lenient(move |request| match request.body.len() {
+            ..1000 if request.last() == "long" => Response::of(&long, request),
+            ..1000 if request.last() == "slow" => Response::of(
+                &Reply { deltas: (0..TOKENS).map(|number| token(number) + " ").collect(), ..Reply::default() },
+                request,
+            )
+            .paced(Duration::from_millis(20)),
+            _ => Response::of(&Reply::text("Hello."), request),
+        }));
+        let client = json!({"type": "openai-compatible", "name": "chat", "api_base": format!("{}/v1", home.server.url), "models": [{"name": "a"}]});
+        home.write(
+            "../aichat/config.yaml",
+            json!({"model": "chat:a", "compress_threshold": 0, "clients": [client]}).to_string(),
+        );
+        home.variables.push(("AICHAT_CONFIG_DIR", home.outside("aichat").display().to_string()));
+        Self { home, aichat }
+    }
+
+    fn program(&self, tool: Tool) -> &str {
+        if tool == Tool::Digress { BINARY } else { &self.aichat }
+    }
+
+    fn repl(&self, tool: Tool) -> Probe {
+        let mut probe = Probe::terminal(self.home.program(self.program(tool)));
+        probe.until("> ");
+        probe
+    }
+
+    /// One recorded turn, in a stored session or a new one. `lead` is a program to run it under.
+    fn turn(&self, tool: Tool, stored: Option<&str>, lead: &[&str]) -> Command {
+        let fresh = format!("s{}", fastrand::u64(..));
+        let arguments = match tool {
+            Tool::Digress => [vec!["run"], stored.map_or(Vec::new(), |name| vec!["--session", name])].concat(),
+            Tool::Aichat => vec!["--session", stored.unwrap_or(&fresh), "--save-session"],
+        };
+        let words = [lead, &[self.program(tool)], &arguments, &["hi"]].concat();
+        let mut command = self.home.program(words[0]);
+        command.args(&words[1..]);
+        command
+    }
+
+    fn megabytes(&self, tool: Tool, stored: Option<&str>) -> f64 {
+        time(&mut self.turn(tool, stored, &["/usr/bin/time", "-f", "%M", "-o", "peak"]));
+        self.home.read("peak").trim().parse::<f64>().unwrap() / 1024.0
+    }
+
+    fn token_latency(&self, tool: Tool) -> f64 {
+        let mut probe = self.repl(tool);
+        probe.send("slow\r");
+        let seen: Vec<_> = (0..TOKENS).map(|number| (probe.until(&token(number)), Instant::now()).1).collect();
+        median(
+            seen.iter()
+                .zip(&*self.home.server.last().answered.lock().unwrap())
+                .map(|(seen, sent)| (*seen - *sent).as_secs_f64() * 1000.0),
+        )
+    }
+
+    fn rendering(&self, tool: Tool) -> f64 {
+        let mut probe = self.repl(tool);
+        let before = probe.cpu();
+        probe.send("long\r").until("Finis");
+        std::thread::sleep(Duration::from_millis(100));
+        probe.cpu() - before
+    }
+}
+
+fn compare(job: &str, target: f64, runs: usize, measure: impl Fn(Tool) -> f64) {
+    let samples: Vec<_> = (0..=runs).map(|_| [Tool::Digress, Tool::Aichat].map(&measure)).skip(1).collect();
+    let [ours, theirs] = [0, 1].map(|side| median(samples.iter().map(|pair| pair[side])));
+    println!("|{job}|{ours:.2}|{theirs:.2}|{:.3}|{target}|", ours / theirs);
+}
+
+pub fn run() {
+    let bench = Bench::new(std::env::var("AICHAT").expect("AICHAT must name the aichat program"));
+    let messages = material::messages(10_000, 1000, 1);
+    material::store(&bench.home, "big", &messages);
+    let messages: Vec<_> = messages
+        .iter()
+        .zip(["user", "assistant"].iter().cycle())
+        .map(|(text, role)| json!({"role": role, "content": text}))
+        .collect();
+    // JSON is YAML, and the first run, which is not counted, rewrites it in aichat's own style.
+    bench.home.write("../aichat/sessions/big.yaml", json!({"model": "chat:a", "messages": messages}).to_string());
+
+    println!("|Job|digress|aichat|Ratio|Target|\n|-|-|-|-|-|");
+    compare("start to prompt, ms", 0.75, 101, |tool| {
+        let mut probe = None;
+        milliseconds(|| probe = Some(bench.repl(tool)))
+    });
+    compare("one recorded turn, ms", 0.5, 101, |tool| time(&mut bench.turn(tool, None, &[])));
+    compare("one recorded turn, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
+    compare("resume 10,000 messages and send, ms", 0.125, 11, |tool| time(&mut bench.turn(tool, Some("big"), &[])));
+    assert!(bench.home.server.requests().iter().rev().take(2).all(|request| request.messages().len() > 10_000));
+    compare("resume 10,000 messages and send, MB", 0.5, 3, |tool| bench.megabytes(tool, Some("big")));
+    compare("token to screen, ms", 0.03, 3, |tool| bench.token_latency(tool));
+    compare("100 kB of Markdown, ms of CPU", 0.25, 7, |tool| bench.rendering(tool));
+}

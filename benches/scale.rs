@@ -1,0 +1,163 @@
+//! Every command, through each interface, at one size and at ten times that size.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::material;
+use crate::probe::{Probe, median, milliseconds};
+use crate::support::{Home, Reply, Response, Server};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Front {
+    Repl,
+    Script,
+    Rpc,
+}
+
+/// A command that costs nothing, and the end of what it prints.
+const MARK: (&str, &str) = ("/system_prompt ls", "[system_prompts].");
+
+/// In an order in which each succeeds, and the history stays long.
+const COMMANDS: [&str; 44] = [
+    "/help",
+    "/session ls",
+    "/session info",
+    "/session usage",
+    "/session stack",
+    "/usage",
+    "/model chat:b",
+    "/system Be brief.",
+    "/think low",
+    "/name big",
+    "/title T",
+    "/favorite",
+    "/space s",
+    "/toolset load read",
+    "/tool ls",
+    "/permissions",
+    "/queue",
+    "/attach note.txt",
+    "a turn",
+    "/retry",
+    "/copy",
+    "/aside why",
+    "/compare models=[claude:a gem:a responses:a] which",
+    "/pick 2",
+    "/push",
+    "/pop retain=session",
+    "/history",
+    "/edit 1 changed",
+    "/delete 1",
+    "/undo",
+    "/redo",
+    "/export a.md",
+    "/export a.json",
+    "/export a.html",
+    "/session save a.jsonl",
+    "/session load a.jsonl",
+    "/search needle",
+    "/search again",
+    "/fork",
+    "/tell big hello",
+    "/pull big",
+    "/goto big",
+    "/compact",
+    "/session reset",
+];
+
+struct Driver(Front, Probe);
+
+impl Driver {
+    fn open(home: &Home, front: Front) -> Self {
+        let command =
+            home.command(&[if front == Front::Rpc { &["rpc"][..] } else { &[] }, &["--session", "big"]].concat());
+        let mut driver =
+            Self(front, if front == Front::Repl { Probe::terminal(command) } else { Probe::piped(command) });
+        if front == Front::Repl {
+            driver.1.until("big:1> ");
+        }
+        driver.time("/wait");
+        driver
+    }
+
+    fn time(&mut self, line: &str) -> f64 {
+        let encode = |line: &str| match self.0 {
+            Front::Repl => format!("\x1b[200~{line}\x1b[201~\r"),
+            Front::Script => format!("{line}\n"),
+            Front::Rpc => {
+                format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": {"line": line}}))
+            }
+        };
+        let mut said = String::new();
+        let took = milliseconds(|| match self.0 {
+            Front::Rpc => said = self.1.send(&encode(line)).until("\"id\":1,") + &self.1.until("\n"),
+            _ => said = self.1.send(&[line, "/wait", MARK.0].map(encode).concat()).until(MARK.1),
+        });
+        assert!(!said.contains("error: ") && !said.contains("\"error\":"), "{line:.40}: {said:.300}");
+        took
+    }
+}
+
+fn home(messages: usize, bytes: usize) -> Home {
+    let home = Home::with(Server::lenient(|request| {
+        let rows = request
+            .body
+            .rsplit_once("table of ")
+            .and_then(|(_, rest)| rest.split('!').next()?.parse().ok())
+            .unwrap_or(0);
+        let table: String = (0..rows).map(|row| format!("|{row}|some **text**|日本|\n")).collect();
+        Response::of(&Reply::in_pieces(&format!("|a|b|c|\n|-|-|-|\n{table}"), 40), request)
+    }));
+    home.write("note.txt", "text");
+    material::store(&home, "big", &material::messages(messages, bytes, 2));
+    home
+}
+
+fn measure(front: Front, scale: usize) -> Vec<(String, f64)> {
+    let long = home(10_000 * scale, 200);
+    let mut driver = Driver::open(&long, front);
+    let mut rows: Vec<_> = COMMANDS.iter().map(|line| (format!("`{line}`"), driver.time(line))).collect();
+    let short = home(2, 200);
+    let mut driver = Driver::open(&short, front);
+    rows.push(("a stack 100 / 1,000 deep".into(), (0..100 * scale).map(|_| driver.time("/push")).sum()));
+    rows.push(("`/session stack` there".into(), driver.time("/session stack")));
+    rows.push(("`/session save` there".into(), driver.time("/session save b.jsonl stack=yes")));
+    rows.push(("a line of 100 kB / 1 MB".into(), driver.time(&"word ".repeat(20_000 * scale))));
+    rows.push(("a table of 1,000 / 10,000 rows".into(), driver.time(&format!("table of {}!", 1000 * scale))));
+    rows
+}
+
+pub fn run() {
+    let columns: Vec<_> = [Front::Repl, Front::Script, Front::Rpc]
+        .into_iter()
+        .map(|front| [1, 10].map(|scale| measure(front, scale)))
+        .collect();
+    println!("|ms, at 10,000 / 100,000 messages|REPL|Script|RPC|\n|-|-|-|-|");
+    for (row, (name, _)) in columns[0][0].iter().enumerate() {
+        println!(
+            "|{name}|{}",
+            columns
+                .iter()
+                .map(|[small, large]| format!("{:.1} / {:.1}|", small[row].1, large[row].1))
+                .collect::<String>()
+        );
+    }
+
+    println!("\n|Messages of 1 kB|To the prompt, ms|MB|push, ms|pop, ms|goto, ms|A bare sync, ms|\n|-|-|-|-|-|-|-|");
+    for messages in [2, 1000, 100_000] {
+        let (home, mut driver) = (home(messages, 1000), None);
+        let opening = milliseconds(|| driver = Some(Driver::open(&home, Front::Repl)));
+        let peak = driver.take().unwrap().1.peak_megabytes();
+        let mut driver = Driver::open(&home, Front::Script);
+        driver.time("/session new other");
+        let samples: Vec<_> =
+            (0..100).map(|_| ["/goto big", "/push", "/pop", "/goto other"].map(|line| driver.time(line))).collect();
+        let [goto, push, pop] = [0, 1, 2].map(|column| median(samples.iter().map(|sample| sample[column])));
+        let mut file = std::fs::File::create(home.data("sync")).unwrap();
+        let sync = median(
+            (0..100).map(|_| milliseconds(|| file.write_all(b"line\n").and_then(|()| file.sync_data()).unwrap())),
+        );
+        println!("|{messages}|{opening:.0}|{peak:.0}|{push:.2}|{pop:.2}|{goto:.2}|{sync:.2}|");
+    }
+}
