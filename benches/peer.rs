@@ -53,7 +53,7 @@ impl Bench {
 
     fn repl(&self, tool: Tool) -> Probe {
         let mut probe = Probe::terminal(self.home.program(self.program(tool)));
-        probe.until("> ");
+        probe.until(">");
         probe
     }
 

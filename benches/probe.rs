@@ -8,8 +8,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
 use memchr::memmem;
+use rustix::event::{PollFd, PollFlags, poll};
 
-use crate::support::spawn_in_pty;
+use crate::support::{PATIENCE, spawn_in_pty};
 
 /// What a terminal answers when asked for its cursor and its kind.
 const ANSWERS: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
@@ -76,7 +77,8 @@ impl Probe {
                 return String::from_utf8_lossy(&std::mem::replace(&mut self.unmatched, rest)).into();
             }
             searched = self.unmatched.len().saturating_sub(wanted.len());
-            let length = self.output.read(&mut buffer).unwrap_or(0);
+            let is_ready = poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&PATIENCE.try_into().unwrap())) == Ok(1);
+            let length = if is_ready { self.output.read(&mut buffer).unwrap_or(0) } else { 0 };
             assert!(length > 0, "no `{wanted}` in: {}", String::from_utf8_lossy(&self.unmatched));
             for (question, answer) in ANSWERS {
                 memmem::find_iter(&buffer[..length], question).for_each(|_| self.input.send(answer.into()).unwrap());

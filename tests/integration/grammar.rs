@@ -82,7 +82,7 @@ fn every_sentence_parses_and_every_command_has_sentences() {
     for line in sentences("line", 5000).iter().chain(&commands) {
         command::parse(line, [&"handoff".to_owned()]).unwrap_or_else(|error| panic!("{line}: {error}"));
     }
-    let reference = command::reference();
+    let (reference, keys) = (command::reference(), regex::Regex::new("[a-z_]+=").unwrap());
     for usage in reference.lines().filter_map(|row| row.strip_prefix("|`")?.split('`').next()) {
         let name: Vec<_> = usage
             .split(' ')
@@ -90,7 +90,6 @@ fn every_sentence_parses_and_every_command_has_sentences() {
             .collect();
         let own: Vec<_> =
             commands.iter().filter(|line| line.split_whitespace().take(name.len()).eq(name.iter().copied())).collect();
-        let keys = regex::Regex::new("[a-z_]+=").unwrap();
         assert!(
             !own.is_empty() && keys.find_iter(usage).all(|key| own.iter().any(|line| line.contains(key.as_str()))),
             "the grammar lacks some of {usage}"
