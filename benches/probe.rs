@@ -77,7 +77,8 @@ impl Probe {
                 return String::from_utf8_lossy(&std::mem::replace(&mut self.unmatched, rest)).into();
             }
             searched = self.unmatched.len().saturating_sub(wanted.len());
-            let is_ready = poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&PATIENCE.try_into().unwrap())) == Ok(1);
+            let is_ready =
+                poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&PATIENCE.try_into().unwrap())) == Ok(1);
             let length = if is_ready { self.output.read(&mut buffer).unwrap_or(0) } else { 0 };
             assert!(length > 0, "no `{wanted}` in: {}", String::from_utf8_lossy(&self.unmatched));
             for (question, answer) in ANSWERS {

@@ -86,7 +86,10 @@ impl Driver {
             Front::Repl => format!("\x1b[200~{line}\x1b[201~\r"),
             Front::Script => format!("{line}\n"),
             Front::Rpc => {
-                format!("{}\n", json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": {"line": line}}))
+                format!(
+                    "{}\n",
+                    json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": {"line": line, "wait": true}})
+                )
             }
         };
         let mut said = String::new();

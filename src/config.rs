@@ -205,8 +205,12 @@ impl Config {
 }
 
 /// Finds a named entry, preferring the exact spelling.
+pub fn find<'a, T>(table: &'a BTreeMap<String, T>, name: &str) -> Option<(&'a String, &'a T)> {
+    table.get_key_value(name).or_else(|| table.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)))
+}
+
 pub fn lookup<'a, T>(table: &'a BTreeMap<String, T>, kind: &str, name: &str) -> Result<(&'a String, &'a T)> {
-    match table.get_key_value(name).or_else(|| table.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))) {
+    match find(table, name) {
         Some(entry) => Ok(entry),
         None if table.is_empty() => bail!("unknown {kind} `{name}`: config.toml defines none"),
         None => bail!(words::unknown(kind, name, table.keys())),

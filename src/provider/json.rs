@@ -1,6 +1,7 @@
 //! JSON that borrows its long strings, so that building a request copies a history only once.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -14,6 +15,8 @@ pub enum Json<'a> {
     Text(&'a Text),
     Value(Box<Value>),
     List(Vec<Json<'a>>),
+    /// A list whose items are made as they are written, so it can be written once.
+    Lazy(RefCell<Box<dyn Iterator<Item = Json<'a>> + 'a>>),
     Object(Vec<(&'static str, Json<'a>)>),
 }
 
@@ -32,6 +35,10 @@ impl<'a> Json<'a> {
         self
     }
 
+    pub fn lazy(items: impl Iterator<Item = Json<'a>> + 'a) -> Self {
+        Json::Lazy(RefCell::new(Box::new(items)))
+    }
+
     /// A list, unless it would be empty.
     pub fn some(items: impl IntoIterator<Item = Json<'a>>) -> Self {
         let items: Vec<_> = items.into_iter().collect();
@@ -47,6 +54,7 @@ impl Serialize for Json<'_> {
             Json::Text(text) => text.serialize(serializer),
             Json::Value(value) => value.serialize(serializer),
             Json::List(items) => items.serialize(serializer),
+            Json::Lazy(items) => serializer.collect_seq(&mut *items.borrow_mut()),
             Json::Object(fields) => serializer.collect_map(
                 fields.iter().filter(|(_, value)| !matches!(value, Json::Absent)).map(|(key, value)| (key, value)),
             ),

@@ -35,9 +35,8 @@ pub struct Model {
 
 /// Resolves an alias or checks a `PROVIDER:NAME`.
 pub fn model_name(typed: &str, config: &Config) -> Result<ModelName> {
-    let alias = crate::config::lookup(&config.models, "model", typed)
-        .ok()
-        .and_then(|(alias, model)| Some((alias, model.id.as_deref()?)));
+    let alias =
+        crate::config::find(&config.models, typed).and_then(|(alias, model)| Some((alias, model.id.as_deref()?)));
     let id = alias.map_or(typed, |(_, id)| id);
     let id = match id.split_once(':') {
         None if id.eq_ignore_ascii_case(LOCAL) => LOCAL.into(),

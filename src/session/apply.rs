@@ -88,6 +88,8 @@ impl Session {
                     let attached = std::mem::take(&mut self.view.attached);
                     Arc::make_mut(&mut message).parts.splice(..0, attached.iter().cloned());
                 }
+                // Parsing leaves room for several parts, and most messages have one.
+                Arc::get_mut(&mut message).into_iter().for_each(|message| message.parts.shrink_to_fit());
                 if self.first_prompt.is_none() {
                     self.first_prompt = message.as_title();
                 }

@@ -14,7 +14,7 @@ use crate::session::{Outcome, Part, Setup, Stop, Think, Usage};
 const SMALLEST_BUDGET: u64 = 1024;
 
 pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
-    let message = |(index, turn): (usize, &'a Turn)| {
+    let message = move |(index, turn): (usize, &'a Turn)| {
         object! {"role": if turn.is_user { "user" } else { "assistant" }, "content": content(turn, index + 1 == turns.len())}
     };
     let tools = setup.tools.iter().map(
@@ -35,7 +35,7 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         }
         _ => request.with("temperature", setup.temperature),
     };
-    let messages: Vec<_> = turns.iter().enumerate().map(message).collect();
+    let messages = Json::lazy(turns.iter().enumerate().map(message));
     request.with("tools", Json::some(tools)).with("system", setup.system.as_ref()).with("messages", messages)
 }
 

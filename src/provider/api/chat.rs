@@ -13,11 +13,8 @@ use crate::provider::{Draft, Failure};
 use crate::session::{Part, Setup, Stop, Text, Think, Usage};
 
 pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
-    let mut messages = Vec::with_capacity(turns.len() + 1);
-    messages.extend(setup.system.as_ref().map(|system| object! {"role": "system", "content": system}));
-    for turn in turns {
-        if turn.is_user { user(turn, &mut messages) } else { messages.push(assistant(setup, turn)) }
-    }
+    let system = setup.system.as_ref().map(|system| object! {"role": "system", "content": system});
+    let said = turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { vec![assistant(setup, turn)] });
     let tools = setup.tools.iter().map(|tool| {
         let function =
             object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
@@ -44,7 +41,7 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     };
     request
         .with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output)
-        .with("messages", messages)
+        .with("messages", Json::lazy(system.into_iter().chain(said)))
 }
 
 fn is_gpt_from(name: &str, version: f32) -> bool {
@@ -64,7 +61,8 @@ fn joined<'a>(turn: &'a Turn) -> Option<Json<'a>> {
     })
 }
 
-fn user<'a>(turn: &'a Turn, messages: &mut Vec<Json<'a>>) {
+fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
+    let mut messages = Vec::new();
     for part in turn.parts() {
         if let Part::Result(result) = part {
             messages.push(object! {"role": "tool", "tool_call_id": &result.call, "content": &result.text});
@@ -78,6 +76,7 @@ fn user<'a>(turn: &'a Turn, messages: &mut Vec<Json<'a>>) {
     let has_image = turn.parts().any(|part| matches!(part, Part::Image(_)));
     let content = if has_image { Some(Json::some(turn.parts().filter_map(block))) } else { joined(turn) };
     messages.extend(content.map(|content| object! {"role": "user", "content": content}));
+    messages
 }
 
 fn assistant<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {

@@ -32,7 +32,7 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         "generationConfig": object! {"maxOutputTokens": setup.max_output, "temperature": setup.temperature, "thinkingConfig": thinking},
         "tools": (!setup.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::some(declarations)}]),
         "systemInstruction": setup.system.as_ref().map(|system| object! {"parts": vec![object! {"text": system}]}),
-        "contents": Json::some(turns.iter().map(|turn| content(setup, turn))),
+        "contents": Json::lazy(turns.iter().map(|turn| content(setup, turn))),
     }
 }
 

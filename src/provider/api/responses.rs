@@ -12,10 +12,7 @@ use crate::provider::{Draft, Failure};
 use crate::session::{Part, Setup, Stop, Think, Usage};
 
 pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
-    let mut input = Vec::with_capacity(turns.len());
-    for turn in turns {
-        if turn.is_user { user(turn, &mut input) } else { assistant(turn, &mut input) }
-    }
+    let input = Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(turn) }));
     let tools = setup.tools.iter().map(|tool| {
         object! {
             "type": "function", "name": &tool.name, "description": &tool.description,
@@ -41,8 +38,8 @@ pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     }
 }
 
-fn user<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
-    let mut content = Vec::new();
+fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
+    let (mut input, mut content) = (Vec::new(), Vec::new());
     for part in turn.parts() {
         match part {
             Part::Result(result) => {
@@ -56,9 +53,11 @@ fn user<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
     if !content.is_empty() {
         input.push(object! {"role": "user", "content": content});
     }
+    input
 }
 
-fn assistant<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
+fn assistant<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
+    let mut input = Vec::new();
     // A reasoning item is refused without the item that followed it, so it waits for one.
     let (mut waiting, mut state) = (Vec::new(), &Value::Null);
     for part in turn.parts() {
@@ -84,6 +83,7 @@ fn assistant<'a>(turn: &'a Turn, input: &mut Vec<Json<'a>>) {
         input.append(&mut waiting);
         input.push(item.with("id", std::mem::replace(&mut state, &Value::Null)["id"].as_str()));
     }
+    input
 }
 
 #[derive(Default)]
