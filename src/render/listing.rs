@@ -23,14 +23,14 @@ pub fn entries(entries: &[&Entry], with_project: bool) -> String {
 
 pub fn hits(hits: &[Hit], with_project: bool) -> String {
     let table = entries(&hits.iter().map(|hit| &hit.entry).collect::<Vec<_>>(), with_project);
-    let snippets =
-        hits.iter().map(|hit| if hit.snippet.is_empty() { String::new() } else { format!("\n    {}", hit.snippet) });
-    table
-        .lines()
-        .zip(snippets.chain([String::new()]))
-        .map(|(row, snippet)| row.to_owned() + &snippet)
-        .collect::<Vec<_>>()
-        .join("\n")
+    let mut text = String::with_capacity(2 * table.len());
+    for (index, row) in table.lines().enumerate() {
+        text.extend([if index > 0 { "\n" } else { "" }, row]);
+        text.extend(
+            hits.get(index).filter(|hit| !hit.snippet.is_empty()).into_iter().flat_map(|hit| ["\n    ", &hit.snippet]),
+        );
+    }
+    text
 }
 
 pub fn details(session: &Session, journal: Option<PathBuf>, context: Option<String>) -> String {

@@ -84,7 +84,10 @@ pub fn code(language: &str, text: &str, look: Look, out: &mut String) {
 /// Makes text safe for a terminal: a control character becomes its picture, one character at a
 /// time, so that no way of cutting a stream can smuggle an escape through.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    // The first bytes of the active characters. Without branches, so that it compiles to vector code.
+    let is_suspect =
+        |byte: u8| (byte < b' ') & (byte != b'\n') & (byte != b'\t') | (byte == 0x7f) | (byte == 0xc2) | (byte == 0xe2);
+    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) || !text.contains(is_active) {
         return text.into();
     }
     let picture = |c: char| match c {

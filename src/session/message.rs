@@ -279,11 +279,20 @@ impl Message {
 
 /// The start of `text` on one line, at most `limit` characters long.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let mut chars = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
-    let mut line: String = chars.by_ref().take(limit).collect();
-    if chars.next().is_some() {
-        line.pop();
-        line.push('…');
+    let (mut line, mut length, mut is_gap) = (String::with_capacity(text.len().min(limit + 4)), 0, false);
+    for c in text.trim_start().chars() {
+        if c.is_whitespace() {
+            is_gap = true;
+            continue;
+        }
+        for c in std::mem::take(&mut is_gap).then_some(' ').into_iter().chain([c]) {
+            if length == limit {
+                line.pop();
+                return line + "…";
+            }
+            line.push(c);
+            length += 1;
+        }
     }
     line
 }

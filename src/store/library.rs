@@ -56,7 +56,7 @@ impl Library {
         let query = Query::new(text);
         self.with_index(|index| {
             let entries = self.scoped(index.refresh(true)?, all_projects);
-            index.hits(&query, &entries)
+            index.hits(&query, entries)
         })
     }
 

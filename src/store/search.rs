@@ -107,16 +107,19 @@ impl Index {
         Ok(first)
     }
 
-    pub fn hits(&self, query: &Query, entries: &[Entry]) -> Result<Vec<Hit>> {
+    pub fn hits(&self, query: &Query, entries: Vec<Entry>) -> Result<Vec<Hit>> {
         // One transaction, or SQLite would lock and check the file for each snippet.
         let _reading = self.db.unchecked_transaction()?;
         let mut text_of = self.db.prepare_cached("SELECT c0 FROM prose_content WHERE id = ?")?;
-        let hit = |(entry, row): (&Entry, Option<i64>)| {
-            let snippet = row
-                .map(|row| text_of.query_row([row], |row| Ok(query.snippet(row.get_ref(0)?.as_str()?))))
-                .transpose()?;
-            Ok(Hit { entry: entry.clone(), snippet: snippet.unwrap_or_default() })
+        let mut found: Vec<_> =
+            self.matching(query, &entries)?.into_iter().map(|(entry, row)| (entry.key, row)).collect();
+        // In the table's own order, which reads each page once.
+        found.sort_unstable();
+        let snippet = |(key, row): (i64, Option<i64>)| {
+            let snippet = row.map(|row| text_of.query_row([row], |row| Ok(query.snippet(row.get_ref(0)?.as_str()?))));
+            Ok((key, snippet.transpose()?.unwrap_or_default()))
         };
-        self.matching(query, entries)?.into_iter().map(hit).collect()
+        let mut snippets = found.into_iter().map(snippet).collect::<Result<HashMap<_, _>>>()?;
+        Ok(entries.into_iter().filter_map(|entry| Some(Hit { snippet: snippets.remove(&entry.key)?, entry })).collect())
     }
 }

@@ -31,7 +31,7 @@ impl Engine {
 }
 
 impl Context {
-    pub(super) fn library(&self, command: Library) -> Result<()> {
+    pub(super) async fn library(&self, command: Library) -> Result<()> {
         let (engine, library) = (&self.engine, &self.engine.library);
         let relabel = |label, edit: &dyn Fn(&mut Labels)| {
             engine.relabel(&self.seat, (!self.seat.is_busy()).then_some(label), edit)
@@ -53,10 +53,11 @@ impl Context {
                 }
             }
             Library::Search(text) => {
-                let (here, elsewhere): (Vec<_>, Vec<_>) = library
-                    .search(&text, true)?
-                    .into_iter()
-                    .partition(|hit| hit.entry.project == engine.paths.project_name());
+                // The first search takes in all the text, and must not hold up the streams.
+                let library = library.clone();
+                let hits = tokio::task::spawn_blocking(move || library.search(&text, true)).await??;
+                let (here, elsewhere): (Vec<_>, Vec<_>) =
+                    hits.into_iter().partition(|hit| hit.entry.project == engine.paths.project_name());
                 self.print(listing::hits(&here, false));
                 if !elsewhere.is_empty() {
                     self.print(format!("In other projects:\n{}", listing::hits(&elsewhere, true)));

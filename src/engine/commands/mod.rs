@@ -116,7 +116,7 @@ impl Context {
             Command::Stack(command) => self.stack(command).await?,
             Command::Chat(command) => self.chat(command)?,
             Command::History(command) => self.history(command)?,
-            Command::Library(command) => self.library(command)?,
+            Command::Library(command) => self.library(command).await?,
             Command::Tools(command) => self.tools(command).await?,
             Command::Juggle(command) => self.juggle(command).await?,
         }
