@@ -1,7 +1,7 @@
 //! The user's config.toml. Nothing in a project is ever read as configuration.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,9 @@ pub struct Config {
     pub mcp: BTreeMap<String, McpConfig>,
     pub permissions: Permissions,
     pub sandbox: Sandbox,
+    /// Where the programs named here start. In a project they would pick up its files, as `python -m` does.
+    #[serde(skip)]
+    pub folder: PathBuf,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -115,6 +118,8 @@ pub struct McpConfig {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// Where it starts instead; `.` is the current folder.
+    pub cwd: Option<String>,
     pub url: Option<String>,
     pub auth_env: Option<String>,
     /// Give the server's tools and prompts to every new session.
@@ -149,7 +154,9 @@ impl Config {
         if !path.exists() {
             return Ok(Self::default());
         }
-        Self::parse(&files::read_text(path, 4 * files::MIB)?).with_context(|| path.display().to_string())
+        let config =
+            Self::parse(&files::read_text(path, 4 * files::MIB)?).with_context(|| path.display().to_string())?;
+        Ok(Self { folder: files::folder_of(path).into(), ..config })
     }
 
     pub fn parse(text: &str) -> Result<Self> {

@@ -72,7 +72,7 @@ pub fn unknown(kind: &str, typed: &str, choices: impl IntoIterator<Item = impl A
     }
     let likeness =
         |choice: &&String| (strsim::jaro_winkler(&typed.to_lowercase(), &choice.to_lowercase()) * 1000.0) as u32;
-    let nearest = choices.iter().rev().max_by_key(likeness).filter(|choice| likeness(choice) > 700);
+    let nearest = choices.iter().rev().max_by_key(likeness).filter(|choice| likeness(choice) > 780);
     let guess = nearest.map_or(".".into(), |choice| format!("; did you mean `{choice}`?"));
     format!("unknown {kind} `{typed}`{guess} Choices: {}", choices.join(", "))
 }

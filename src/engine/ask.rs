@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
-use super::{Engine, Kind, Seat, State};
+use super::{Engine, Front, Kind, Seat, State};
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
@@ -29,7 +29,8 @@ pub enum Answer {
 
 pub struct Pending {
     session: Rc<str>,
-    id: u64,
+    turn: Option<u64>,
+    question: Question,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -48,12 +49,12 @@ impl Engine {
         if self.is_unattended.get() {
             return None;
         }
-        let (id, (reply, answer)) = (self.next_number(), oneshot::channel());
+        let (question, (reply, answer)) = (Question { id: self.next_number(), ..question }, oneshot::channel());
         self.questions.borrow_mut().retain(|pending| !pending.reply.is_closed());
-        self.questions.borrow_mut().push(Pending { session: seat.id.clone(), id, reply });
+        self.questions.borrow_mut().push(Pending { session: seat.id.clone(), turn, question: question.clone(), reply });
         seat.state.set(State::Waiting);
         let _asking = Asking(seat);
-        self.emit(seat, turn, Kind::Question(Question { id, ..question }));
+        self.emit(seat, turn, Kind::Question(question));
         answer.await.ok()
     }
 
@@ -63,12 +64,21 @@ impl Engine {
             .borrow()
             .iter()
             .rfind(|pending| pending.session == seat.id && !pending.reply.is_closed())
-            .map(|pending| pending.id)
+            .map(|pending| pending.question.id)
+    }
+
+    /// Nobody should approve what has scrolled away.
+    pub(super) fn repeat_question(&self, seat: &Seat) {
+        let open = self.open_question(seat).filter(|_| self.options.front == Front::Terminal);
+        if let Some(pending) = self.questions.borrow().iter().find(|pending| Some(pending.question.id) == open) {
+            self.emit(seat, pending.turn, Kind::Question(pending.question.clone()));
+        }
     }
 
     pub fn answer(&self, id: u64, answer: Answer) -> Result<()> {
         let mut questions = self.questions.borrow_mut();
-        let pending = questions.iter().position(|pending| pending.id == id).map(|index| questions.remove(index));
+        let pending =
+            questions.iter().position(|pending| pending.question.id == id).map(|index| questions.remove(index));
         pending
             .and_then(|pending| pending.reply.send(answer).ok())
             .with_context(|| format!("question {id} is not open"))

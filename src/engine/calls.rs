@@ -14,7 +14,7 @@ use crate::tool::mcp::Server;
 use crate::tool::{self, Action, Refusal, Verdict, Workspace};
 
 fn is_read_only(call: &Call) -> bool {
-    tool::TOOLSETS[0].tools.contains(&call.name.as_str())
+    tool::toolset("read").is_ok_and(|read| read.tools.contains(&call.name.as_str()))
 }
 
 impl Job {
@@ -60,7 +60,7 @@ impl Job {
             .find_map(|server| Some((server, &server.tools.iter().find(|(spec, _)| spec.name == call.name)?.1)));
         let action = match served {
             Some((server, tool)) => Action::mcp(call, &server.name, tool, &spec.parameters)?,
-            None => Action::built_in(call, workspace)?,
+            None => Action::built_in(call, workspace, &self.engine.rules)?,
         };
         let grant = (call.name.clone(), action.grant());
         match self.engine.rules.judge(&call.name, &action.subjects(workspace)) {

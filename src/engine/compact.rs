@@ -19,6 +19,7 @@ const ASSUMED_WINDOW: u64 = 128_000;
 /// Up to this window, a summary's length is enforced and not just asked for.
 const SMALL_WINDOW: u64 = 8192;
 const SMALLEST_PIECE: usize = 256;
+pub(super) const NOTHING_TO_COMPACT: &str = "there is nothing to compact: the latest exchange always stays as it is";
 const TITLE_SOURCE_BYTES: usize = 4000;
 
 pub(super) fn transcript(nodes: &[&Node]) -> String {
@@ -92,7 +93,7 @@ impl Job {
     /// Writes a summary and moves the lane behind it. The caller commits the changes.
     pub async fn compact(&self, lane: &mut Lane, keep: Keep, focus: Option<&str>) -> Result<Vec<Change>> {
         let (head, window) = (lane.head, self.engine.client.window(&lane.model).unwrap_or(ASSUMED_WINDOW));
-        let nothing = || anyhow::anyhow!("there is nothing to compact: the latest exchange always stays as it is");
+        let nothing = || anyhow::anyhow!(NOTHING_TO_COMPACT);
         let (mut parts, source, count) = self.seat.read(|session| {
             let cut = session.compaction(head, keep).ok_or_else(nothing)?;
             let (earlier, said) = (

@@ -1,6 +1,6 @@
 //! Which sessions are open, and which is current.
 
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -29,11 +29,23 @@ pub struct Open {
     /// The ids that the desk file holds, with the current one last.
     stored: Vec<Rc<str>>,
     is_opening: bool,
+    /// Stored sessions that are being worked on without being on the desk.
+    visited: Vec<Weak<Seat>>,
 }
 
 impl Engine {
     pub fn seats(&self) -> Vec<Rc<Seat>> {
         self.desk.borrow().seats.clone()
+    }
+
+    /// The desk's sessions, and those that are being visited.
+    pub(super) fn loaded(&self) -> Vec<Rc<Seat>> {
+        let mut desk = self.desk.borrow_mut();
+        let Open { seats, visited, .. } = &mut *desk;
+        visited.retain(|seat| {
+            seat.upgrade().is_some_and(|seat| !seat.is_closed() && !seats.iter().any(|open| Rc::ptr_eq(open, &seat)))
+        });
+        seats.iter().cloned().chain(visited.iter().filter_map(Weak::upgrade)).collect()
     }
 
     pub fn current(&self) -> Rc<Seat> {
@@ -190,6 +202,9 @@ impl Engine {
 
     /// Opens a stored session without putting it on the desk.
     pub(super) fn load_stored(&self, id: &str) -> Result<Rc<Seat>> {
+        if let Some(seat) = self.loaded().into_iter().find(|seat| *seat.id == *id) {
+            return Ok(seat);
+        }
         let (path, mut torn) = (self.paths.journal(id), None);
         let seat = if self.options.no_save {
             Seat::new(journal::read(&path)?, Journal::create(None, &Header::default()))
@@ -209,6 +224,7 @@ impl Engine {
             );
         }
         self.close_open_calls(&seat)?;
+        self.desk.borrow_mut().visited.push(Rc::downgrade(&seat));
         Ok(seat)
     }
 
@@ -253,6 +269,7 @@ impl Engine {
         }
         self.store_desk();
         self.emit(seat, None, Kind::Switched);
+        self.repeat_question(seat);
     }
 
     pub(super) fn close(&self, seat: &Rc<Seat>) {

@@ -187,7 +187,7 @@ impl Engine {
 
     /// Stops all work, keeping what has arrived, and ends the MCP servers.
     pub async fn shut_down(&self) {
-        let busy: Vec<_> = self.seats().into_iter().filter(|seat| seat.is_busy()).collect();
+        let busy: Vec<_> = self.loaded().into_iter().filter(|seat| seat.is_busy()).collect();
         if !busy.is_empty() {
             let names: Vec<_> = busy.iter().map(|seat| seat.name()).collect();
             self.notice(

@@ -53,6 +53,7 @@ pub struct Seat {
     pub(super) grants: RefCell<BTreeSet<(String, Option<String>)>>,
     pub(super) is_used: Cell<bool>,
     pub(super) is_unsaved: Cell<bool>,
+    is_closed: Cell<bool>,
 }
 
 impl Seat {
@@ -68,6 +69,7 @@ impl Seat {
             due: RefCell::default(),
             grants: RefCell::default(),
             is_unsaved: Cell::new(false),
+            is_closed: Cell::new(false),
         })
     }
 
@@ -81,6 +83,10 @@ impl Seat {
 
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
         look(&self.session.borrow())
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.is_closed.get()
     }
 
     pub fn is_used(&self) -> bool {
@@ -99,6 +105,7 @@ impl Seat {
 
     /// Closes the journal and frees its lock. Nothing is written after this.
     pub(super) fn let_go(&self) {
+        self.is_closed.set(true);
         self.journal.replace(Journal::create(None, &Default::default()));
     }
 
@@ -152,6 +159,7 @@ impl Seat {
 impl Engine {
     /// Makes changes durable. With a `label`, they start something that `/undo` takes back.
     pub(super) fn commit(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) -> Result<()> {
+        ensure!(!seat.is_closed.get(), "{} has been closed", seat.name());
         let name = seat.read(|session| session.name().to_owned());
         seat.note(label, changes);
         if seat.read(|session| session.name() != name) {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 
 use super::job::{Interrupted, Job};
-use super::{Finished, Kind};
+use super::{Finished, Front, Kind};
 use crate::provider::{self, Delta, Draft, Exchange, Failure, Model, Said, api};
 use crate::session::{Change, Message, NodeId, Outcome, Request, Session, Setup, Stop, Totals};
 use crate::{files, words};
@@ -162,6 +162,10 @@ impl Job {
             } else {
                 self.append(lane, reply.clone())?;
             }
+            let retry = match self.engine.options.front {
+                Front::Run => format!("`echo /retry | digress --session {}`", self.seat.id),
+                _ => "/retry".into(),
+            };
             match failure {
                 None => return Ok(reply),
                 Some(failure)
@@ -172,11 +176,13 @@ impl Job {
                     overflows += 1;
                     self.make_room(lane, setup, Some(&failure)).await?;
                 }
+                // /retry would ask the main line's last prompt again.
+                Some(failure) if !lane.is_main => bail!(failure.message),
                 Some(failure) if reply.has_text() => {
-                    bail!("{failure}. The partial reply is kept, marked as cut off; /retry asks again")
+                    bail!("{failure}. The partial reply is kept, marked as cut off; {retry} asks again")
                 }
                 Some(failure) => {
-                    bail!("{}. Your prompt is kept; /retry sends it again", failure.message.trim_end_matches('.'))
+                    bail!("{}. Your prompt is kept; {retry} sends it again", failure.message.trim_end_matches('.'))
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ use crate::session::{Api, Setup};
 const OLLAMA_CONTEXT: u64 = 4096;
 /// Shorter values are placeholders such as `none`, and would match ordinary words.
 const SHORTEST_SECRET: usize = 8;
+/// Longer ones, which local servers' manuals tell people to set.
+const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required", "placeholder", "anything"];
 
 /// One request, ready to send.
 pub struct Exchange<'a> {
@@ -74,16 +77,17 @@ impl Client {
         }
     }
 
-    /// Every variable that holds a key for a provider or an MCP server.
-    pub fn secret_variables(&self) -> impl Iterator<Item = &str> {
-        endpoint::key_variables(&self.config)
-            .chain(self.config.mcp.values().filter_map(|server| server.auth_env.as_deref()))
-    }
-
     pub fn redact(&self, mut text: String) -> String {
-        let fetched: Vec<_> = self.fetched_keys.borrow().values().cloned().collect();
-        for key in self.secret_variables().filter_map(variable).chain(fetched) {
-            if key.trim().len() >= SHORTEST_SECRET && text.contains(key.trim()) {
+        let servers = || self.config.mcp.values();
+        let variables =
+            endpoint::key_variables(&self.config).chain(servers().filter_map(|server| server.auth_env.as_deref()));
+        let is_secret =
+            |name: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().contains(word));
+        let configured =
+            servers().flat_map(|server| &server.env).filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
+        for key in variables.filter_map(variable).chain(configured.chain(self.fetched_keys.borrow().values()).cloned())
+        {
+            if key.trim().len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key.trim()) && text.contains(key.trim()) {
                 text = text.replace(key.trim(), "[key removed]");
             }
         }
@@ -224,7 +228,9 @@ impl Client {
         if let Some(key) = self.fetched_keys.borrow().get(&endpoint.name) {
             return Ok(Some(key.clone()));
         }
-        let key = fetch_key(command).await.with_context(|| format!("the api_key_command of {}", endpoint.name))?;
+        let key = fetch_key(command, &self.config.folder)
+            .await
+            .with_context(|| format!("the api_key_command of {}", endpoint.name))?;
         self.fetched_keys.borrow_mut().insert(endpoint.name.clone(), key.clone());
         Ok(Some(key))
     }
@@ -290,7 +296,7 @@ async fn start_of(mut response: Response) -> Vec<u8> {
     bytes
 }
 
-async fn fetch_key(command: &CommandLine) -> Result<String> {
+async fn fetch_key(command: &CommandLine, folder: &Path) -> Result<String> {
     let words = match command {
         CommandLine::Shell(line) => &vec!["/bin/sh".into(), "-c".into(), line.clone()],
         CommandLine::Words(words) => words,
@@ -298,6 +304,7 @@ async fn fetch_key(command: &CommandLine) -> Result<String> {
     let (program, arguments) = words.split_first().context("it is empty")?;
     let output = tokio::process::Command::new(program)
         .args(arguments)
+        .current_dir(folder)
         .stdin(std::process::Stdio::null())
         .kill_on_drop(true)
         .output()

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::session::{Message, Node, NodeId, Part, Role, Session, one_line};
 use crate::{tool, words};
 
-const GIST_LENGTH: usize = 72;
+const GIST_LENGTH: usize = 60;
 /// Past this, deeper branches are drawn at the same margin.
 const DEEPEST_INDENT: usize = 12;
 const EMPTY: &str = "Nothing has been said yet.";

@@ -82,9 +82,20 @@ impl Session {
         Ok((chain.finish(), gone))
     }
 
+    /// A prompt that was inherited is asked anew in this frame, so that a pop cannot bring back a reply alone.
+    pub fn retry(&self) -> Result<Vec<Change>> {
+        let point = self.tree.node(self.retry_point()?);
+        let is_inherited = point.frame < self.top().id && point.message.role == Role::User;
+        let mut chain = self.tree.chain(if is_inherited { point.parent } else { Some(point.id) });
+        if is_inherited {
+            chain.link(self.top().id, point);
+        }
+        Ok(chain.finish())
+    }
+
     /// Where `/retry` asks again from: after the last tool result if the turn broke off there, so
     /// that no tool runs twice, and otherwise the last prompt.
-    pub fn retry_point(&self) -> Result<NodeId> {
+    fn retry_point(&self) -> Result<NodeId> {
         let mut nodes =
             self.tree.ancestry(self.head()).skip_while(|node| node.message.shortfall().is_some()).peekable();
         let node = nodes

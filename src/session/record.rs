@@ -111,6 +111,8 @@ pub struct Queued {
 /// A tool's change to a file in the project. `None` is a file that does not exist.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileWrite {
+    /// The project or worktree that `path` starts from.
+    pub root: String,
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,

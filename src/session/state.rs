@@ -100,6 +100,12 @@ impl Session {
         self.view.labels.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
     }
 
+    /// For a file that leaves the machine: nothing in it comes from a deleted message or another branch.
+    pub fn branch_title(&self) -> String {
+        let first_prompt = || self.path().into_iter().find_map(|node| node.message.as_title());
+        self.view.labels.title.clone().or_else(first_prompt).unwrap_or_else(|| self.name().into())
+    }
+
     pub fn listing(&self) -> Listing {
         Listing { labels: (*self.view.labels).clone(), model: self.settings().model.id.clone() }
     }

@@ -89,7 +89,8 @@ impl Library {
     }
 
     /// The id of the session that an id, a unique start of one, or a name stands for. Of several
-    /// with one name it is the last used, unless the name `must_be_unique`.
+    /// with one name it is the last used, unless the name `must_be_unique`: then it
+    /// must also be of this project.
     pub fn find(&self, wanted: &str, must_be_unique: bool) -> Result<String> {
         if !wanted.contains('/') && self.paths.journal(wanted).is_file() {
             return Ok(wanted.into());
@@ -97,7 +98,8 @@ impl Library {
         let (entries, project) = (self.list(true)?, self.paths.project_name());
         let those = |test: &dyn Fn(&Entry) -> bool| entries.iter().filter(|entry| test(entry)).collect::<Vec<_>>();
         let named_here = those(&|entry| entry.name == wanted && entry.project == project);
-        let named = if named_here.is_empty() { those(&|entry| entry.name == wanted) } else { named_here };
+        let named =
+            if named_here.is_empty() && !must_be_unique { those(&|entry| entry.name == wanted) } else { named_here };
         let is_by_name = !named.is_empty();
         let found = if is_by_name { named } else { those(&|entry| !wanted.is_empty() && entry.id.starts_with(wanted)) };
         match found[..] {

@@ -12,7 +12,7 @@ use crate::session::{Change, Header, Record, Session, Snapshot};
 
 pub fn save(path: &Path, session: &Session, snapshot: &Snapshot, force: bool, paths: &Paths) -> Result<()> {
     refuse_journal(path, paths)?;
-    if !force && path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+    if !force && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
         let older =
             import::read(path, Options::default()).ok().filter(|older| older.is_own && older.left_out.is_empty());
         let is_journal = journal::read(path).is_ok_and(|stored| !stored.undo.is_empty());

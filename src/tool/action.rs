@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Read, Subject, Verdict, Workspace, patch};
+use super::{Read, Rules, Subject, Verdict, Workspace, patch};
 use crate::session::{Call, FileWrite, Outcome, PlanStep, one_line};
 
 pub enum Action {
@@ -87,7 +87,7 @@ fn invalid(error: impl std::fmt::Display) -> Refusal {
 }
 
 impl Action {
-    pub fn built_in(call: &Call, workspace: &Workspace) -> Result<Self, Refusal> {
+    pub fn built_in(call: &Call, workspace: &Workspace, rules: &Rules) -> Result<Self, Refusal> {
         let arguments: Map<String, Value> = serde_json::from_str(&call.arguments).map_err(invalid)?;
         let place = |path: Option<String>| workspace.locate(path.as_deref().unwrap_or("."));
         Ok(match serde_json::from_value(serde_json::json!({&call.name: arguments})).map_err(invalid)? {
@@ -103,7 +103,7 @@ impl Action {
             }
             Asked::ApplyPatch { patch } => {
                 let sections = patch::parse(&patch).map_err(invalid)?;
-                Action::Write(patch::plan(sections, workspace).context("the patch does not apply")?)
+                Action::Write(patch::plan(sections, workspace, rules).context("the patch does not apply")?)
             }
             Asked::Shell { command } if command.trim().is_empty() || command.contains('\0') => {
                 return Err(invalid("the command is empty or holds a NUL"));
@@ -128,7 +128,10 @@ impl Action {
     pub fn subjects(&self, workspace: &Workspace) -> Vec<Subject> {
         match self {
             Action::Read(read) => vec![workspace.subject(&read.place)],
-            Action::Write(writes) => writes.iter().map(|write| Subject::new(&write.path, Verdict::Ask)).collect(),
+            Action::Write(writes) => {
+                let places = writes.iter().map(|write| workspace.place(workspace.root.join(&write.path)));
+                places.map(|place| Subject { default: Verdict::Ask, ..workspace.subject(&place) }).collect()
+            }
             Action::Shell(command) => super::chain::subjects(command),
             Action::Plan(_) => vec![Subject::new("", Verdict::Allow)],
             Action::Delegate(task) => vec![Subject::new(task, Verdict::Allow)],

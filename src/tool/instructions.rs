@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::Workspace;
-use super::workspace::is_secret;
 use crate::files;
 use crate::paths::Paths;
 use crate::session::one_line;
@@ -74,7 +73,7 @@ impl Instructions {
             let workspace = Workspace::new(paths, None);
             let place = workspace.locate(&path.to_string_lossy())?;
             ensure!(
-                place.inside.as_ref().is_none_or(|path| !is_secret(path) && !path.starts_with(".git")),
+                !place.is_secret && place.inside.as_ref().is_none_or(|path| !path.starts_with(".git")),
                 "it is a link to a secret"
             );
             Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())

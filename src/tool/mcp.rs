@@ -1,12 +1,13 @@
 //! MCP servers from the user's config: started when first needed, and shared by the frames that name them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::process::Stdio;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rmcp::model::{CallToolRequestParams, GetPromptRequestParams, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
@@ -41,6 +42,8 @@ pub struct Server {
 pub struct Servers {
     config: Rc<Config>,
     running: RefCell<HashMap<String, Rc<Server>>>,
+    /// Those that ran out of time, so that not every turn waits for them again.
+    silent: RefCell<HashSet<String>>,
     /// One lock a server, so that two sessions do not both start it.
     starting: BTreeMap<String, tokio::sync::Mutex<()>>,
 }
@@ -48,11 +51,17 @@ pub struct Servers {
 impl Servers {
     pub fn new(config: Rc<Config>) -> Self {
         let starting = config.mcp.keys().map(|name| (name.clone(), tokio::sync::Mutex::default())).collect();
-        Self { config, running: RefCell::default(), starting }
+        Self { config, running: RefCell::default(), silent: RefCell::default(), starting }
     }
 
     pub fn running(&self, name: &str) -> Option<Rc<Server>> {
         self.running.borrow().get(name).filter(|server| !server.service.is_transport_closed()).cloned()
+    }
+
+    /// Also tries a server that did not answer before.
+    pub async fn reconnect(&self, name: &str) -> Result<Rc<Server>> {
+        self.silent.borrow_mut().retain(|silent| !silent.eq_ignore_ascii_case(name));
+        self.connect(name).await
     }
 
     pub async fn connect(&self, name: &str) -> Result<Rc<Server>> {
@@ -61,8 +70,13 @@ impl Servers {
         if let Some(server) = self.running(name) {
             return Ok(server);
         }
+        ensure!(
+            !self.silent.borrow().contains(name),
+            "the MCP server {name} did not answer earlier; `/mcp connect {name}` tries again"
+        );
         let (limit, last_words) = (self.config.limits.mcp_start_seconds, Rc::new(RefCell::new(String::new())));
         let started = tokio::time::timeout(seconds(limit), start(name, wanted, &self.config, last_words.clone())).await;
+        self.silent.borrow_mut().extend(started.is_err().then(|| name.clone()));
         let started = started.unwrap_or_else(|_| Err(anyhow!("it did not answer within {limit} s")));
         let server =
             Rc::new(started.map_err(|error| {
@@ -86,6 +100,9 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
     let (service, group) = if let Some(program) = &wanted.command {
         let mut command = process::command(program, PROXIES);
         command
+            .current_dir(
+                wanted.cwd.as_ref().map_or(config.folder.clone(), |typed| crate::paths::resolve(Path::new(""), typed)),
+            )
             .args(&wanted.args)
             .envs(&wanted.env)
             .stdin(Stdio::piped())

@@ -33,6 +33,26 @@ pub fn clip(text: String) -> String {
     join_clipped(&text[..head], tail - head, &text[tail..])
 }
 
+/// Half a key would escape redaction, so a cut avoids any word that could be one.
+const LONGEST_KEY: usize = 250;
+
+fn is_in_key(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
+}
+
+fn without_last_word(text: &str) -> &str {
+    Some(text.trim_end_matches(is_in_key)).filter(|rest| text.len() - rest.len() <= LONGEST_KEY).unwrap_or(text)
+}
+
+fn start_of(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes { text } else { without_last_word(&text[..text.floor_char_boundary(bytes)]) }
+}
+
 fn join_clipped(head: &str, left_out: usize, tail: &str) -> String {
+    let whole = head.len() + left_out + tail.len();
+    let tail =
+        Some(tail.trim_start_matches(is_in_key)).filter(|rest| tail.len() - rest.len() <= LONGEST_KEY).unwrap_or(tail);
+    let head = without_last_word(head);
+    let left_out = whole - head.len() - tail.len();
     format!("{head}\n[output clipped: {left_out} bytes are left out here]\n{tail}")
 }

@@ -3,7 +3,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Workspace;
+use super::workspace::denied;
+use super::{Rules, Verdict, Workspace};
 use crate::session::FileWrite;
 
 #[derive(Default)]
@@ -49,9 +50,24 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
             headings.iter().find_map(|(heading, kind)| Some((line.strip_prefix(heading)?, *kind)))
         {
             sections.push(Section { path: path.trim().into(), kind, ..Section::default() });
+        } else if let Some(old) = line.strip_prefix("rename from ")
+            && let Some(new) = lines.next_if(|next| next.starts_with("rename to "))
+        {
+            sections.push(Section {
+                path: old.into(),
+                move_to: Some(new["rename to ".len()..].into()),
+                ..Section::default()
+            });
+        } else if ["old mode ", "copy from ", "Binary files ", "GIT binary patch"]
+            .iter()
+            .any(|start| line.starts_with(start))
+        {
+            bail!("a patch can only add, change, move and delete text files: {line}");
         } else if let Some(old) = line.strip_prefix("--- ").filter(|_| is_unified)
             && let Some(new) = lines.next_if(|next| next.starts_with("+++ "))
         {
+            // git names a renamed file twice.
+            sections.pop_if(|last| last.hunks.is_empty() && last.move_to.as_deref() == Some(diff_path(&new[4..])));
             sections.push(match (diff_path(old), diff_path(&new[4..])) {
                 ("/dev/null", new) => Section { path: new.into(), kind: Kind::Add, ..Section::default() },
                 (old, "/dev/null") => Section { path: old.into(), kind: Kind::Delete, ..Section::default() },
@@ -75,7 +91,7 @@ impl Section {
             let line = heading.strip_prefix('-').and_then(|rest| rest.split([',', ' ']).next()?.parse().ok());
             let anchor = (line.is_none() && !heading.trim_matches('@').is_empty()).then(|| heading.into());
             self.hunks.push(Hunk { line, anchor, ..Hunk::default() });
-        } else if !["*** End Patch", "diff ", "index ", "new file", "deleted file", "```"]
+        } else if !["*** End Patch", "diff ", "index ", "similarity index", "new file", "deleted file", "```"]
             .iter()
             .any(|start| line.starts_with(start))
         {
@@ -91,6 +107,19 @@ impl Section {
                 _ => bail!("in {}, a line starts with none of space, + and -: {line}", self.path),
             }
         }
+        Ok(())
+    }
+
+    /// Whether a hunk fits tells the model what the file holds, so the file must be one that it may read.
+    fn check(&self, workspace: &Workspace, rules: &Rules) -> Result<()> {
+        let (place, path) = (workspace.locate(&self.path)?, &self.path);
+        let is_readable = self.kind == Kind::Add || workspace.may_read(&place, "read_file", rules) == Verdict::Allow;
+        ensure!(is_readable, denied(format!("a patch would read {path}, which may not be read unasked")));
+        let removes = self.kind == Kind::Delete || self.move_to.is_some();
+        ensure!(
+            !(removes && crate::paths::resolve(&workspace.cwd, path).is_symlink()),
+            "{path} is a link, which a patch cannot move or delete"
+        );
         Ok(())
     }
 
@@ -154,7 +183,7 @@ impl Hunk {
 }
 
 /// Works out every file's new text, and changes nothing.
-pub fn plan(sections: Vec<Section>, workspace: &Workspace) -> Result<Vec<FileWrite>> {
+pub fn plan(sections: Vec<Section>, workspace: &Workspace, rules: &Rules) -> Result<Vec<FileWrite>> {
     let mut writes: Vec<FileWrite> = Vec::new();
     let place = |writes: &mut Vec<FileWrite>, path: &str| -> Result<usize> {
         let fresh = workspace.unchanged(path)?;
@@ -164,6 +193,7 @@ pub fn plan(sections: Vec<Section>, workspace: &Workspace) -> Result<Vec<FileWri
         }))
     };
     for section in sections {
+        section.check(workspace, rules)?;
         let index = place(&mut writes, &section.path)?;
         writes[index].after = match (section.kind, &writes[index].after) {
             (Kind::Add, None) => Some(section.apply("")?),

@@ -7,8 +7,8 @@ use ignore::WalkBuilder;
 use ignore::overrides::OverrideBuilder;
 use regex::Regex;
 
-use super::workspace::{Place, is_secret};
-use super::{LARGEST_OUTPUT, Rules, Subject, Verdict, Workspace};
+use super::workspace::Place;
+use super::{LARGEST_OUTPUT, Rules, Verdict, Workspace, start_of};
 use crate::files::{self, MIB};
 
 const LARGEST_FILE: u64 = 64 * MIB;
@@ -46,13 +46,11 @@ impl Read {
                 let text = files::decode(&bytes)?;
                 let mut wanted: String = text.split_inclusive('\n').skip(*skip).take(*limit).collect();
                 if wanted.len() > LARGEST_OUTPUT {
-                    wanted.truncate(wanted.floor_char_boundary(LARGEST_OUTPUT));
+                    wanted.truncate(start_of(&wanted, LARGEST_OUTPUT).len());
                     let line = skip + wanted.matches('\n').count() + 1;
-                    write!(
-                        wanted,
-                        "\n[output clipped in line {line} of {}; read on with offset]",
-                        text.lines().count()
-                    )?;
+                    let advice =
+                        if line > skip + 1 { "read on with offset" } else { "the line is too long to read whole" };
+                    write!(wanted, "\n[output clipped in line {line} of {}; {advice}]", text.lines().count())?;
                 }
                 Ok(wanted)
             }
@@ -92,13 +90,13 @@ impl Read {
                     for (number, line) in
                         (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(LARGEST_OUTPUT)
                     {
-                        let shown = &line[..line.floor_char_boundary(LONGEST_MATCH)];
+                        let shown = start_of(line, LONGEST_MATCH);
                         writeln!(found, "{name}:{number}:{shown}{}", if shown.len() < line.len() { "…" } else { "" })?;
                     }
                 }
             }
             if found.len() > LARGEST_OUTPUT {
-                found.truncate(found.floor_char_boundary(LARGEST_OUTPUT));
+                found.truncate(start_of(&found, LARGEST_OUTPUT).len());
                 return Ok(found + "\n[output clipped: there is more; narrow the search]");
             }
         }
@@ -114,11 +112,12 @@ impl Read {
 
 /// Searching a folder must not read what reading a file would have to ask for.
 fn may_search(place: &Place, was_named: bool, workspace: &Workspace, rules: &Rules) -> bool {
-    let is_secret = is_secret(place.inside.as_ref().unwrap_or(&place.absolute));
-    let subject =
-        [Subject { default: if is_secret { Verdict::Ask } else { Verdict::Allow }, ..workspace.subject(place) }];
-    match rules.judge("read_file", &subject) {
-        Verdict::Allow => rules.judge("grep", &subject) != Verdict::Deny,
+    match workspace.may_read(place, "read_file", rules).max(workspace.may_read(
+        &Place { is_secret: false, ..place.clone() },
+        "grep",
+        rules,
+    )) {
+        Verdict::Allow => true,
         Verdict::Ask => was_named,
         Verdict::Deny => false,
     }

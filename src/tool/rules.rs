@@ -27,6 +27,8 @@ impl Verdict {
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub text: String,
+    /// For a path inside the project: the same path in full.
+    pub absolute: Option<String>,
     /// What holds when no rule speaks.
     pub default: Verdict,
     /// The text may not be what runs, so a pattern can forbid it but never clear it.
@@ -37,7 +39,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(text: &str, default: Verdict) -> Self {
-        Self { text: text.into(), default, is_doubtful: false, inner: Vec::new() }
+        Self { text: text.into(), absolute: None, default, is_doubtful: false, inner: Vec::new() }
     }
 }
 
@@ -112,12 +114,18 @@ impl Rules {
     pub fn judge(&self, tool: &str, subjects: &[Subject]) -> Verdict {
         let rules: Vec<_> = self.0.iter().filter(|rule| rule.covers(tool)).collect();
         let on = |subject: &Subject| {
+            let is_named = |pattern: &str| {
+                [&subject.text]
+                    .into_iter()
+                    .chain(subject.absolute.iter().filter(|_| pattern.starts_with('/')))
+                    .any(|text| matches(pattern, text))
+            };
             let says = |rule: &&Rule| match (&rule.pattern, rule.verdict) {
                 (None, verdict) => Some(verdict),
-                (Some(pattern), Verdict::Allow) => (pattern == "*"
-                    || !subject.is_doubtful && matches(pattern, &subject.text))
-                .then_some(Verdict::Allow),
-                (Some(pattern), verdict) if matches(pattern, &subject.text) => Some(verdict),
+                (Some(pattern), Verdict::Allow) => {
+                    (pattern == "*" || !subject.is_doubtful && is_named(pattern)).then_some(Verdict::Allow)
+                }
+                (Some(pattern), verdict) if is_named(pattern) => Some(verdict),
                 (Some(pattern), _) => (subject.is_doubtful
                     || subject.inner.iter().any(|inner| matches(pattern, inner)))
                 .then_some(Verdict::Ask),

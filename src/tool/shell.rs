@@ -12,7 +12,6 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 
 use super::process::{self, Group, PROXIES};
-use super::workspace::is_secret;
 use super::{LARGEST_OUTPUT, Refusal, Workspace, join_clipped};
 use crate::config::{Config, Sandbox, seconds};
 use crate::session::Outcome;
@@ -92,7 +91,8 @@ fn mounts(sandbox: &Sandbox, workspace: &Workspace, repository: &Path) -> Vec<Os
     for entry in walk.build().flatten().filter(|entry| entry.depth() > 0 && !entry.path_is_symlink()) {
         if entry.file_name() == ".git" {
             arguments.extend(bind("--ro-bind", entry.path()));
-        } else if is_secret(Path::new(entry.file_name())) && entry.file_type().is_some_and(|kind| !kind.is_dir()) {
+        } else if workspace.place(entry.path().into()).is_secret && entry.file_type().is_some_and(|kind| !kind.is_dir())
+        {
             arguments.extend(hide(entry.path()));
         }
     }

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use super::{Refusal, Subject, Verdict};
+use super::{Refusal, Rules, Subject, Verdict};
 use crate::files::{self, MIB};
 use crate::paths::{self, Paths};
 use crate::session::{FileWrite, Outcome};
@@ -34,9 +34,11 @@ pub struct Place {
     pub absolute: PathBuf,
     /// From the project's root; absent outside it.
     pub inside: Option<PathBuf>,
+    /// By its own name, or by that of the link which led here.
+    pub is_secret: bool,
 }
 
-pub fn is_secret(path: &Path) -> bool {
+fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     let is_sample = ends(&[".example", ".sample", ".template", ".pub"]);
@@ -60,7 +62,7 @@ pub fn is_secret(path: &Path) -> bool {
     is_named && !is_sample || path.iter().any(|part| [".ssh", ".gnupg", ".aws"].iter().any(|folder| part == *folder))
 }
 
-fn denied(reason: String) -> anyhow::Error {
+pub(super) fn denied(reason: String) -> anyhow::Error {
     Refusal::new(Outcome::Denied, reason).into()
 }
 
@@ -110,11 +112,12 @@ impl Workspace {
         if self.is_private(&place.absolute) {
             bail!(denied(format!("{typed} is digress's own data")));
         }
-        Ok(place)
+        Ok(Place { is_secret: place.is_secret || is_secret(path.strip_prefix(&self.root).unwrap_or(&path)), ..place })
     }
 
     pub fn place(&self, absolute: PathBuf) -> Place {
-        Place { inside: absolute.strip_prefix(&self.root).ok().map(Into::into), absolute }
+        let inside = absolute.strip_prefix(&self.root).ok();
+        Place { is_secret: is_secret(inside.unwrap_or(&absolute)), inside: inside.map(Into::into), absolute }
     }
 
     /// A read of `place`, for the rules.
@@ -122,7 +125,14 @@ impl Workspace {
         let is_free = place.inside.is_some() && !self.is_home || place.absolute.starts_with(&self.skills);
         let path = place.inside.as_ref().unwrap_or(&place.absolute);
         let text = if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy() };
-        Subject::new(&text, if is_free && !is_secret(path) { Verdict::Allow } else { Verdict::Ask })
+        let default = if is_free && !place.is_secret { Verdict::Allow } else { Verdict::Ask };
+        Subject { absolute: Some(place.absolute.to_string_lossy().into()), ..Subject::new(&text, default) }
+    }
+
+    /// The verdict on a read that is part of another call, which has been judged for where it reaches.
+    pub fn may_read(&self, place: &Place, tool: &str, rules: &Rules) -> Verdict {
+        let default = if place.is_secret { Verdict::Ask } else { Verdict::Allow };
+        rules.judge(tool, &[Subject { default, ..self.subject(place) }])
     }
 
     fn dir(&self) -> Result<Dir> {
@@ -163,6 +173,7 @@ impl Workspace {
             }
         };
         Ok(FileWrite {
+            root: self.root.to_string_lossy().into(),
             path: inside.to_str().context("the path is not UTF-8")?.into(),
             after: before.clone(),
             before,

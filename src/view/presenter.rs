@@ -3,7 +3,7 @@
 use anstyle::Style;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::engine::{Event, Kind, Question};
+use crate::engine::{Event, Failed, Kind, Question};
 use crate::render::{self, ACCENT, BOLD, DIM, ERROR, Look, Markdown, WARNING, inert};
 use crate::session::{Message, Outcome, Part, Role, Stop, ToolResult, one_line};
 use crate::{tool, words};
@@ -60,7 +60,14 @@ impl Page {
         }
     }
 
-    pub fn error(&mut self, text: &str) {
+    /// A turn's own failure has been shown by its last event.
+    pub fn fail(&mut self, error: &anyhow::Error) {
+        if !error.is::<Failed>() {
+            self.error(&format!("{error:#}"));
+        }
+    }
+
+    fn error(&mut self, text: &str) {
         self.prose(Stream::Err, ERROR, &format!("error: {text}"));
     }
 

@@ -12,9 +12,13 @@ use super::live::{self, Live};
 use super::presenter::{Page, Stream};
 use super::signals::Signals;
 use super::stage::Stage;
-use crate::engine::{Engine, Event, Failed, Front, Kind};
+use crate::engine::{Engine, Event, Failed, Finished, Front, Kind};
+
+/// What is printed in place of the reply, however the turn ends.
+pub type Report = fn(&Engine, Result<Finished, Failed>) -> String;
 
 pub struct Printer {
+    ending: RefCell<Option<Result<Finished, Failed>>>,
     stage: RefCell<Stage>,
     live: RefCell<Live>,
     changed: Notify,
@@ -23,23 +27,24 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// Runs `work` while printing the events that are `wanted`, and returns the exit code.
+    /// Runs `work` while printing its events, and returns the exit code.
     pub async fn drive(
         launch: Launch,
         front: Front,
-        wanted: fn(&Kind) -> bool,
+        report: Option<Report>,
         work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>,
     ) -> Result<u8> {
         let page = Page { out: live::look(io::stdout()), err: live::look(io::stderr()), ..Page::default() };
         let printer = Rc::new(Self {
             stage: Stage::new(page).into(),
+            ending: RefCell::default(),
             live: RefCell::default(),
             changed: Notify::new(),
             has_failed: false.into(),
             is_closed: false.into(),
         });
         let (mut signals, listener) = (Signals::listen()?, printer.clone());
-        let engine = launch.start(front, move |event| listener.take(event, wanted))?;
+        let engine = launch.start(front, move |event| listener.take(event, report.is_none()))?;
         let mut code = 0;
         tokio::select! {
             biased;
@@ -49,12 +54,18 @@ impl Printer {
         }
         engine.shut_down().await;
         printer.flush();
+        if let Some((report, ending)) = report.zip(printer.ending.take()) {
+            printer.write(Stream::Out, &(report(&engine, ending) + "\n"));
+        }
         Ok(code.max(printer.has_failed.get().into()))
     }
 
-    fn take(&self, event: Event, wanted: fn(&Kind) -> bool) {
-        self.has_failed.update(|has_failed| has_failed || matches!(event.kind, Kind::Ended(Err(_))));
-        if wanted(&event.kind) && self.stage.borrow_mut().take(event) {
+    fn take(&self, event: Event, shows_reply: bool) {
+        if let Kind::Ended(ending) = &event.kind {
+            self.has_failed.update(|has_failed| has_failed || ending.is_err());
+            self.ending.replace(Some(ending.clone()));
+        }
+        if (shows_reply || !matches!(event.kind, Kind::Text(_))) && self.stage.borrow_mut().take(event) {
             self.changed.notify_one();
         }
     }
@@ -69,10 +80,8 @@ impl Printer {
 
     pub fn fail(&self, error: &anyhow::Error) {
         self.has_failed.set(true);
-        if !error.is::<Failed>() {
-            self.stage.borrow_mut().page.error(&format!("{error:#}"));
-            self.changed.notify_one();
-        }
+        self.stage.borrow_mut().page.fail(error);
+        self.changed.notify_one();
     }
 
     pub fn has_failed(&self) -> bool {
@@ -97,7 +106,7 @@ impl Printer {
         }
     }
 
-    pub fn write(&self, stream: Stream, text: &str) {
+    fn write(&self, stream: Stream, text: &str) {
         if stream == Stream::Err {
             // There is nowhere left to report this stream's failure.
             io::stderr().write_all(text.as_bytes()).ok();

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::Launch;
 use super::lines::LONGEST_INPUT;
-use super::presenter::Stream;
 use super::printer::Printer;
-use crate::engine::{Finished, Front, Kind};
-use crate::files;
+use crate::engine::{Engine, Failed, Finished, Front};
+use crate::session::Session;
+use crate::{files, render};
 
 /// What was piped in, if anything.
 pub fn piped() -> Result<Option<String>> {
@@ -26,20 +26,31 @@ pub fn piped() -> Result<Option<String>> {
 }
 
 pub async fn main(launch: Launch, prompt: &str, attached: Option<String>, as_json: bool) -> Result<u8> {
-    let wanted: fn(&Kind) -> bool =
-        if as_json { |kind| !matches!(kind, Kind::Text(_) | Kind::Heading(_)) } else { |_| true };
-    Printer::drive(launch, Front::Run, wanted, async |engine, printer| {
+    Printer::drive(launch, Front::Run, as_json.then_some(report), async |engine, _| {
         let seat = engine.current();
         attached.into_iter().for_each(|text| engine.attach_text(&seat, "standard input", text));
-        let finished = engine.send(&seat, prompt)?.finished().await?;
-        if as_json {
-            printer.flush();
-            printer.write(Stream::Out, &(crate::render::json(&summary(&seat.id, &finished)) + "\n"));
-        }
+        engine.send(&seat, prompt)?.finished().await?;
         engine.all_idle().await;
         Ok(())
     })
     .await
+}
+
+fn report(engine: &Engine, ending: Result<Finished, Failed>) -> String {
+    let seat = engine.current();
+    let partial = |session: &Session| {
+        let reply = session.tree.get(session.head()).map(|node| &node.message).filter(|message| message.is_answer());
+        Finished {
+            text: reply.map(|reply| reply.text().into()).unwrap_or_default(),
+            usage: reply.and_then(|reply| reply.usage()).unwrap_or_default(),
+            ..Finished::default()
+        }
+    };
+    let mut object = summary(&seat.id, &ending.clone().unwrap_or_else(|_| seat.read(partial)));
+    if let Err(Failed(error)) = ending {
+        (object["stop"], object["error"]) = ("error".into(), error.into());
+    }
+    render::json(&object)
 }
 
 pub(super) fn summary(session: &str, finished: &Finished) -> Value {

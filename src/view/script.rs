@@ -11,43 +11,32 @@ use crate::engine::{Engine, Failed, Front, Ticket};
 
 pub async fn main(launch: Launch, keep_going: bool) -> Result<u8> {
     let mut lines = lines::read();
-    Printer::drive(
-        launch,
-        Front::Script,
-        |_| true,
-        async |engine, printer| {
-            let (mut blocks, mut number, mut start) = (Blocks::default(), 0, 0);
-            let goes_on = || !engine.is_quitting() && (keep_going || !printer.has_failed());
-            while goes_on()
-                && let Some(line) = lines.recv().await.filter(|_| goes_on())
-            {
-                number += 1;
-                start = if blocks.is_open() { start } else { number };
-                let is_readable = line.is_ok();
-                let step = async {
-                    run(
-                        engine,
-                        printer,
-                        blocks.take(line.as_ref().map_err(|error| anyhow!("{error:#}"))?),
-                        &line?,
-                        start,
-                    )
+    Printer::drive(launch, Front::Script, None, async |engine, printer| {
+        let (mut blocks, mut number, mut start) = (Blocks::default(), 0, 0);
+        let goes_on = || !engine.is_quitting() && (keep_going || !printer.has_failed());
+        while goes_on()
+            && let Some(line) = lines.recv().await.filter(|_| goes_on())
+        {
+            number += 1;
+            start = if blocks.is_open() { start } else { number };
+            let is_readable = line.is_ok();
+            let step = async {
+                run(engine, printer, blocks.take(line.as_ref().map_err(|error| anyhow!("{error:#}"))?), &line?, start)
                     .await
-                };
-                if let Err(error) = step.await {
-                    printer.fail(&at_line(if is_readable { start } else { number }, &error));
-                }
-                printer.flush();
+            };
+            if let Err(error) = step.await {
+                printer.fail(&at_line(if is_readable { start } else { number }, &error));
             }
-            if blocks.is_open() && goes_on() {
-                printer.fail(&anyhow!("line {start}: this \"\"\" is never closed, so the message was not sent"));
-            }
-            engine.all_idle().await;
-            // Lets the last turns in the background name their lines.
-            tokio::task::yield_now().await;
-            Ok(())
-        },
-    )
+            printer.flush();
+        }
+        if blocks.is_open() && goes_on() {
+            printer.fail(&anyhow!("line {start}: this \"\"\" is never closed, so the message was not sent"));
+        }
+        engine.all_idle().await;
+        // Lets the last turns in the background name their lines.
+        tokio::task::yield_now().await;
+        Ok(())
+    })
     .await
 }
 

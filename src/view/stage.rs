@@ -61,6 +61,8 @@ impl Stage {
             (Some(Kind::Text(all)), Kind::Text(more)) | (Some(Kind::Reasoning(all)), Kind::Reasoning(more)) => {
                 all.push_str(more)
             }
+            // The engine asks again when the user arrives.
+            (_, Kind::Question(_)) => {}
             _ => missed.push(event),
         }
         if is_last && self.shows_background {

@@ -13,7 +13,7 @@ const TOOLS: &str = "toolsets = ['read', 'edit', 'shell']\n";
 
 fn with_secrets(config: &str) -> Home {
     let home = Home::configured(&[TOOLS, config].concat());
-    for name in [".env", "keys/id_rsa", "../outside/private"] {
+    for name in [".env", "keys/id_rsa", ".aws/config", "../outside/private"] {
         home.write(name, "hidden-text");
     }
     symlink(home.outside("outside"), home.file("link")).unwrap();
@@ -144,7 +144,7 @@ fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
         assert_has(&shell(format!("touch {}", target.display())), "Read-only");
     }
     let seen = shell(format!(
-        "env; cat /proc/*/environ .env keys/id_rsa link/private {0}/config.toml {0}/sessions/*",
+        "env; cat /proc/*/environ .env .aws/config keys/id_rsa link/private {0}/config.toml {0}/sessions/*",
         private.display()
     ));
     ["OPENAI_API_KEY", "hidden-text", "base_url", "\"changes\""].iter().for_each(|secret| assert_lacks(&seen, secret));
@@ -164,4 +164,74 @@ fn a_sandboxed_command_has_no_network_unless_configured() {
     );
     home.configure(&[TOOLS, "[sandbox]\nnetwork = true"].concat());
     assert_eq!(result(&home, "shell", "shell", connect), "reached\n");
+}
+
+#[test]
+fn a_rule_holds_however_its_path_is_spelled() {
+    let home = Home::new();
+    home.write("private/a", "hidden-text");
+    home.write("notes/n", "hidden-text");
+    let private = home.file("private/*").display().to_string();
+    home.configure(&format!(
+        "{TOOLS}[permissions]\ndeny = ['read({private})', 'edit({private})']\nask = ['grep(notes/*)']"
+    ));
+    assert_has(&result(&home, "edit", "read_file", json!({"path": "private/a"})), "denied");
+    assert_has(&result(&home, "edit", "write_file", json!({"path": "private/b", "content": "x"})), "denied");
+    assert_lacks(&result(&home, "edit", "grep", json!({"pattern": "hidden"})), "hidden-text");
+}
+
+#[test]
+fn neither_a_patch_nor_a_link_reads_a_secret() {
+    let home = with_secrets("");
+    for section in ["@@ hidden\n+x", "@@ wrong guess\n+x", "*** Move to: plain.txt"] {
+        assert_has(
+            &result(&home, "edit", "apply_patch", json!({"patch": format!("*** Update File: .env\n{section}")})),
+            "may not be read unasked",
+        );
+    }
+    home.write("conf/dev", "hidden-text");
+    symlink("conf/dev", home.file(".env.local")).unwrap();
+    assert_has(&result(&home, "edit", "read_file", json!({"path": ".env.local"})), "denied");
+}
+
+#[test]
+fn configured_programs_do_not_start_in_the_project() {
+    let home = Home::new();
+    home.write("start.sh", format!(": > {}", home.file("started").display()));
+    let server = "[mcp.x]\ncommand = 'sh'\nargs = ['start.sh']\n";
+    home.configure(&format!(
+        "{server}[providers.lab]\nbase_url = '{}'\napi_key_command = 'sh start.sh'",
+        home.server.url
+    ));
+    home.run(&["--keep-going", "-m", "lab:m"], "/mcp connect x\nhi").fails("api_key_command");
+    assert!(!home.file("started").exists());
+    home.configure(&format!("{server}cwd = '.'"));
+    home.script("/mcp connect x").fails("cannot be reached");
+    assert!(home.file("started").exists());
+}
+
+#[test]
+fn a_worktree_runs_no_program_that_the_repository_names() {
+    let home = Home::new();
+    home.write(".gitattributes", "* filter=f\n");
+    let touch = format!("touch {}", home.outside("started").display());
+    let git = format!(
+        "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm first && git config filter.f.smudge '{touch}' && git config core.fsmonitor '{touch}'"
+    );
+    finish(home.program("sh").args(["-c", &git]), "").ok();
+    home.script("/session new w worktree=yes").ok();
+    assert!(!home.outside("started").exists() && home.stored().contains("* filter=f"));
+}
+
+#[test]
+fn no_part_of_a_key_survives_clipping() {
+    const KEY: &str = "sk-very-secret-0123456789";
+    let mut home = Home::configured(&[TOOLS, "[sandbox]\nenabled = false"].concat());
+    home.variables = vec![("OPENAI_API_KEY", KEY.into()), ("GROQ_API_KEY", "lm-studio".into())];
+    let filler = " ".repeat((16 << 10) - 20);
+    home.write("log", format!("{filler}{KEY}{}{KEY}{filler}", " ".repeat((16 << 10) - 25)));
+    home.write("manual", "use lm-studio");
+    assert_lacks(&result(&home, "shell", "shell", json!({"command": "cat log"})), "secret");
+    assert_lacks(&result(&home, "shell", "read_file", json!({"path": "log"})), "secret");
+    assert_eq!(result(&home, "shell", "read_file", json!({"path": "manual"})), "use lm-studio");
 }

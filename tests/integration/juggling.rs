@@ -116,3 +116,30 @@ fn compare_asks_all_at_once_and_survives_a_failure() {
     assert_eq!(home.server.last().said(), ["a", "re: a", "which?", "I am y", "c"]);
     home.resume("/pick 1").fails("failed");
 }
+
+#[test]
+fn a_macro_stays_in_its_own_session_and_stops_if_that_is_closed() {
+    let home = Home::configured("[macros]\nlater = ['/wait main', 'after']");
+    let mut rpc = busy(&home);
+    let [kept, closed] = ["kept", "closed"].map(|name| {
+        rpc.call("open", json!({"name": name}));
+        rpc.ask("command", json!({"line": "/later"}))
+    });
+    rpc.command("/session close");
+    rpc.command("/session new bystander");
+    home.server.release();
+    assert_eq!(
+        (&rpc.response(kept)["result"]["name"], &rpc.call("list", json!({}))[2]["exchanges"]),
+        (&json!("kept"), &json!(0))
+    );
+    assert_has(&rpc.response(closed).to_string(), "has been closed");
+    assert_eq!(home.server.requests().len(), 2);
+}
+
+#[test]
+fn advice_and_reports_say_what_really_happened() {
+    let home = Home::new();
+    assert_lacks(&home.script("a\n/aside fail").fails("unwell").err, "/retry");
+    assert_has(&home.script("/compare models=[chat:a gem:a] x\ny\n/pick 2").ok(), "/undo returns there");
+    assert_has(&home.run(&["--keep-going"], "/push\nfail\n/pop retain=last_outline").out, "there was no reply");
+}

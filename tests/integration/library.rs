@@ -122,11 +122,14 @@ fn deleting_needs_one_session_and_a_yes_and_leaves_no_text() {
     }
     let id = home.cli(&["session", "search", "zebrafish", "--json"]).json()[0]["id"].as_str().unwrap().to_owned();
     home.cli(&["session", "delete", "main", "--yes"]).fails(&id);
+    home.script("/name unique").ok();
+    finish(home.command(&["session", "delete", "unique", "--yes"]).current_dir(home.outside("user")), "")
+        .fails("no stored session");
     home.cli(&["session", "delete", &id]).fails("--yes");
     home.script(&format!("/session delete {id}")).fails("force=yes");
     home.cli(&["session", "delete", &id, "--yes"]).ok();
     assert_lacks(&home.stored(), "zebrafish");
-    assert_eq!(home.journals().len(), 1);
+    assert_eq!(home.journals().len(), 2);
 }
 
 #[test]
@@ -167,4 +170,11 @@ fn conversation_text_stays_text_in_a_page() {
         .iter()
         .for_each(|active| assert_lacks(&page, active));
     assert_has(&page, "&lt;script&gt;alert(1)");
+}
+
+#[test]
+fn a_deleted_prompt_is_not_exported_as_the_title() {
+    let home = Home::answering(|request| Response::of(&Reply::text("ok"), request));
+    home.script("my password is hunter2\nnext\n/delete 1\n/export a.md\n/export a.html\n/export a.json").ok();
+    ["a.md", "a.html", "a.json"].iter().for_each(|name| assert_lacks(&home.read(name), "hunter2"));
 }

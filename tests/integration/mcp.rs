@@ -13,13 +13,14 @@ const TIME: &str = "[mcp.time]\ncommand = 'mcp-server-time'\n";
 #[test]
 fn a_server_that_never_answers_is_reported_and_its_whole_group_ends() {
     let home = Home::configured(
-        "[limits]\nmcp_start_seconds = 1\n[mcp.mute]\ncommand = 'sh'\nargs = ['-c', 'sleep 300 & echo $! > id; wait']\nautoconnect = true\n[mcp.gone]\ncommand = 'no-such-program'",
+        "[limits]\nmcp_start_seconds = 1\n[mcp.mute]\ncommand = 'sh'\nargs = ['-c', 'sleep 300 & echo $! >> id; wait']\ncwd = '.'\nautoconnect = true\n[mcp.gone]\ncommand = 'no-such-program'",
     );
     home.script("/mcp ls").ok();
     assert!(!home.file("id").exists());
-    let ran = home.script("hello");
+    let ran = home.script("hello\nagain");
     assert_has(&ran.err, "did not answer within 1 s");
-    assert_eq!(ran.ok(), "re: hello\n");
+    assert_eq!(ran.ok(), "re: hello\nre: again\n");
+    assert_eq!(home.read("id").lines().count(), 1);
     eventually("the end of its child", || !is_running(&home.read("id")));
     home.script("/mcp connect gone").fails("cannot run no-such-program");
 }

@@ -298,3 +298,15 @@ fn typing_through_long_streams_and_resizes_leaves_an_exact_screen() {
     lines[1..].iter().zip(expected.lines()).for_each(|(shown, wanted)| assert_eq!(*shown, wanted));
     assert_eq!((lines.len(), lines.last()), (expected.lines().count() + 3, Some(&"main:1>")));
 }
+
+#[test]
+fn an_approval_is_shown_on_each_arrival_and_can_be_reached_during_a_wait() {
+    let home = Home::configured("toolsets = ['edit']");
+    let pty = home.repl(&[]);
+    pty.enter(r#"call write_file {"path": "new.txt", "content": "hello\n"}"#).shows("Answer y");
+    pty.enter("/session new b").enter("/wait main").shows("running /wait").enter("/goto main");
+    pty.until("the diff again", |pty| pty.text().matches("+hello").count() == 2)
+        .prompts("main:1>")
+        .enter("y")
+        .shows("done");
+}

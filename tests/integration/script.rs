@@ -176,3 +176,11 @@ fn debug_config_names_sources_and_hides_secrets() {
         .for_each(|row| assert_has(&out, row));
     assert_lacks(&out, "hunter2");
 }
+
+#[test]
+fn run_json_reports_a_failed_turn_too() {
+    let home = Home::answering(|request| parrot(request).before_end(Step::Reset));
+    let result: serde_json::Value =
+        serde_json::from_str(&home.cli(&["run", "--json", "a"]).fails("cut off").out).unwrap();
+    assert_eq!((&result["text"], &result["stop"]), (&json!("re: a"), &json!("error")));
+}

@@ -159,3 +159,8 @@ fn retry_asks_again_and_undo_reaches_back_across_restarts() {
     assert_has(&home.resume(&"/undo\n".repeat(121)).ok(), "Undid the turn “first”. main: depth 1, 0 exchanges");
     assert_has(&home.resume("/redo\n/redo").ok(), "Redid /push. main: depth 2, 1 exchange");
 }
+
+#[test]
+fn a_retry_in_a_child_comes_back_with_its_question() {
+    assert_eq!(Home::new().sent("a\n/push\n/retry\n/pop retain=last_outline replace=yes\nb"), ["a", "re: a", "b"]);
+}

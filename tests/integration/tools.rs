@@ -200,3 +200,34 @@ fn a_worktree_keeps_its_sessions_edits_apart_and_outlives_it() {
     let folder = out.split("Its worktree stays in ").nth(1).unwrap().split(". Now").next().unwrap();
     assert_eq!((home.read("a"), home.read(&format!("{folder}/a"))), ("shared".into(), "mine".into()));
 }
+
+#[test]
+fn a_patch_renames_as_git_writes_it_and_leaves_links_alone() {
+    let home = Home::configured(ALL);
+    home.write("a", "one\n");
+    home.write("b", "two\n");
+    let rename = |from: &str| {
+        format!("diff --git a/{from} b/{from}2\nsimilarity index 90%\nrename from {from}\nrename to {from}2\n")
+    };
+    result(
+        &home,
+        "edit",
+        "apply_patch",
+        json!({"patch": format!("{}{}--- a/b\n+++ b/b2\n@@ -1 +1 @@\n-two\n+2\n", rename("a"), rename("b"))}),
+    );
+    assert_eq!((home.read("a2"), home.read("b2"), home.file("a").exists()), ("one\n".into(), "2\n".into(), false));
+    std::os::unix::fs::symlink("a2", home.file("link")).unwrap();
+    assert_has(&result(&home, "edit", "apply_patch", patch("*** Delete File: link\n")), "is a link");
+    assert!(home.file("a2").exists());
+}
+
+#[test]
+fn undo_never_restores_files_into_another_project() {
+    let home = Home::configured(ALL);
+    home.write("old", "text");
+    result(&home, "edit", "apply_patch", patch("*** Delete File: old\n"));
+    finish(home.command(&["--session", "main"]).current_dir(home.outside("user")), "/undo")
+        .fails("start digress there");
+    home.resume("/undo").ok();
+    assert!(home.file("old").exists() && !home.outside("user/old").exists());
+}

@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::Context;
 use crate::command::Chat;
+use crate::engine::compact::NOTHING_TO_COMPACT;
 use crate::engine::turn::Lane;
 use crate::engine::{Engine, Finished, Seat};
 use crate::files::{self, MIB};
@@ -70,14 +71,14 @@ impl Context {
                 self.attach(paths.iter().map(|typed| self.attachment(typed)).collect::<Result<_>>()?)?
             }
             Chat::Retry => {
-                self.change("/retry", vec![Change::Head(Some(self.read(Session::retry_point)?))])?;
+                self.change("/retry", self.read(Session::retry)?)?;
                 self.start(async |job| job.converse().await)?;
             }
             Chat::Compact(focus) => {
                 let has_any = self.read(|session| {
                     session.compaction(session.head(), Keep::Exchanges(1)).is_some_and(|cut| !cut.summarised.is_empty())
                 });
-                ensure!(has_any, "there is nothing to compact: the latest exchange always stays as it is");
+                ensure!(has_any, NOTHING_TO_COMPACT);
                 self.start(async move |job| {
                     let mut lane = Lane::new(job.own_model().await?, job.seat.read(Session::head));
                     let changes = job.compact(&mut lane, Keep::Exchanges(1), focus.as_deref()).await?;

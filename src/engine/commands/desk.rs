@@ -63,14 +63,19 @@ impl Context {
         Ok(())
     }
 
+    fn go_to(&self, seat: &Rc<Seat>) {
+        self.engine.go_to(seat);
+        self.done.borrow_mut().moved_to = Some(seat.clone());
+    }
+
     pub(super) fn arrive(&self, seat: &Rc<Seat>, lead: &str) {
         self.print(format!("{lead} {}.", self.engine.describe(seat)));
-        self.engine.go_to(seat);
+        self.go_to(seat);
     }
 
     pub(super) fn resume(&self, id: &str) -> Result<()> {
         let seat = self.engine.open_stored(id)?;
-        self.engine.go_to(&seat);
+        self.go_to(&seat);
         self.engine.greet(&seat);
         Ok(())
     }
@@ -88,10 +93,13 @@ impl Context {
 
     fn leave(&self, seat: &Rc<Seat>, verb: &str) {
         self.engine.close(seat);
+        self.done.borrow_mut().moved_to = Rc::ptr_eq(seat, &self.seat).then(|| self.engine.current());
         let worktree = seat
             .read(|session| session.header.worktree.clone())
             .map_or(String::new(), |folder| format!(" Its worktree stays in {folder}."));
-        self.print(format!("{verb} {}.{worktree} Now in {}.", seat.name(), self.engine.current().name()));
+        let now = self.engine.current();
+        let which = if now.is_used() { "" } else { "the empty session " };
+        self.print(format!("{verb} {}.{worktree} Now in {which}{}.", seat.name(), now.name()));
     }
 
     async fn delete_session(&self, name: Option<String>, force: bool) -> Result<()> {

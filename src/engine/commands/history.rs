@@ -1,6 +1,7 @@
 //! Looking at the tree, mending it, and taking it elsewhere.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
 
@@ -131,6 +132,13 @@ impl Context {
         }
         let (workspace, mut files) = (self.engine.workspace(&self.seat), BTreeMap::<String, FileWrite>::new());
         for write in wanted {
+            // A project that has moved is taken to be this one.
+            let root = Path::new(&write.root);
+            ensure!(
+                root == workspace.root || !root.exists(),
+                "it changed files in {}; start digress there",
+                write.root
+            );
             let present = workspace.present(&write.path)?;
             let file = files.entry(write.path.clone()).or_insert_with(|| FileWrite {
                 before: present.clone(),

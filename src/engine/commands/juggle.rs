@@ -72,8 +72,14 @@ impl Context {
                     self.read(|session| session.tree.node(id).frame == session.top().id),
                     "the last comparison was made in another frame"
                 );
+                let has_moved_on = !choices.contains(&self.read(Session::head));
                 self.change("/pick", vec![Change::Head(Some(id))])?;
-                self.print(format!("Going on from answer {number}."));
+                let left = if has_moved_on {
+                    " What was said since the comparison is left on its own branch; /undo returns there."
+                } else {
+                    ""
+                };
+                self.print(format!("Going on from answer {number}.{left}"));
             }
         }
         Ok(())

@@ -32,6 +32,8 @@ pub struct Done {
     pub ticket: Option<Ticket>,
     /// The work is in another session, and the next line need not wait for it.
     pub is_elsewhere: bool,
+    /// Where the next line belongs, if the command went to another session.
+    pub moved_to: Option<Rc<Seat>>,
 }
 
 /// One command at work on one session.
@@ -85,14 +87,11 @@ impl Engine {
     async fn run_macro(&self, seat: &Rc<Seat>, name: &str) -> Result<Done> {
         let steps = self.expand(name, &[])?;
         seat.ensure_idle()?;
-        let (mut seat, mut output) = (seat.clone(), String::new());
+        let (mut moved_to, mut output) = (None, String::new());
         for (place, input) in steps {
-            let may_move = !matches!(input, Input::Message(_));
-            let before = self.current();
+            let seat = moved_to.clone().unwrap_or_else(|| seat.clone());
             let done = Box::pin(self.execute(&seat, input)).await.with_context(|| place.clone())?;
-            if may_move && !Rc::ptr_eq(&before, &self.current()) {
-                seat = self.current();
-            }
+            moved_to = done.moved_to.or(moved_to);
             output += &done.output;
             if let Some(ticket) = done.ticket.filter(|_| !done.is_elsewhere) {
                 let finished =
@@ -103,7 +102,7 @@ impl Engine {
                 break;
             }
         }
-        Ok(Done { output, ..Done::default() })
+        Ok(Done { output, moved_to, ..Done::default() })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::command::Stack;
 use crate::engine::compact::transcript;
 use crate::engine::turn::Lane;
 use crate::engine::{Engine, Finished, Kind, Seat};
-use crate::session::{Change, Frame, Push, Retain, one_line};
+use crate::session::{Change, Frame, Node, Push, Retain, one_line};
 use crate::words;
 
 impl Context {
@@ -30,6 +30,8 @@ impl Context {
             Stack::Pop { retain, replace } => self.pop(retain, replace)?,
             Stack::Transform { prefix, response, replace } => {
                 self.ensure_poppable()?;
+                let flaw =
+                    self.read(|session| flaw(session.tree.own(session.top()).find(|node| node.message.is_answer())));
                 self.change(
                     "/session pop_and_transform",
                     self.read(|session| session.pop_and_transform(&prefix, &response, replace))?,
@@ -37,7 +39,7 @@ impl Context {
                 self.print(popped(
                     &self.engine,
                     &self.seat,
-                    "the last reply, as your message, with its response",
+                    &format!("the last reply, as your message{flaw}"),
                     replace,
                 ));
                 self.engine.offer_queue(&self.seat);
@@ -137,7 +139,18 @@ fn commit_pop(
         Retain::SessionOutline => "the first question and the last reply",
         Retain::Summary => "the first question and a summary",
     };
-    Ok(popped(engine, seat, &format!("{what} ({})", words::count(count, "message")), replace))
+    let flaw = seat.read(|session| flaw(session.tree.get(session.head())));
+    Ok(popped(engine, seat, &format!("{what} ({}{flaw})", words::count(count, "message")), replace))
+}
+
+/// What is wrong with the last of the messages that a pop brings back.
+fn flaw(last: Option<&Node>) -> String {
+    match last.map(|node| &node.message) {
+        Some(message) if !message.is_answer() => "; there was no reply".into(),
+        message => message
+            .and_then(|message| message.shortfall())
+            .map_or(String::new(), |shortfall| format!("; the reply was {shortfall}")),
+    }
 }
 
 fn popped(engine: &Engine, seat: &Seat, what: &str, replace: bool) -> String {

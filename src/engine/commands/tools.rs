@@ -96,7 +96,7 @@ impl Context {
                 self.seat.ensure_idle()?;
                 let server = engine
                     .servers
-                    .connect(&name)
+                    .reconnect(&name)
                     .await
                     .map_err(|error| anyhow::anyhow!(engine.client.redact(format!("{error:#}"))))?;
                 self.adjust("/mcp connect", |settings| {

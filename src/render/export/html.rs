@@ -96,7 +96,7 @@ fn article(message: &Message) -> String {
 }
 
 pub fn page(session: &Session, items: &[Item]) -> String {
-    let title = escape(Some(session.title()).filter(|title| !title.is_empty()).unwrap_or(session.name()));
+    let title = escape(&session.branch_title());
     let about = format!(
         "{} · {:.10} · {}",
         session.name(),

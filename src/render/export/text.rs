@@ -35,8 +35,7 @@ fn section(message: &Message) -> String {
 }
 
 pub fn markdown(session: &Session, items: &[Item]) -> String {
-    let (mut out, mut depth) =
-        (format!("# {}\n\n", Some(session.title()).filter(|title| !title.is_empty()).unwrap_or(session.name())), 0);
+    let (mut out, mut depth) = (format!("# {}\n\n", session.branch_title()), 0);
     out.extend(session.settings().system.iter().map(|system| format!("## System\n\n{system}\n\n")));
     for item in items {
         let text = match item {
@@ -60,7 +59,7 @@ pub fn markdown(session: &Session, items: &[Item]) -> String {
 pub fn json(session: &Session, items: &[Item]) -> String {
     let (header, settings) = (&session.header, session.settings());
     let about = json!({
-        "id": header.id, "name": session.name(), "title": session.title(), "model": settings.model.id,
+        "id": header.id, "name": session.name(), "title": session.branch_title(), "model": settings.model.id,
         "created": words::timestamp(header.created), "system": settings.system,
     });
     let mut out = format!("{},\"messages\":[", about.to_string().trim_end_matches('}'));

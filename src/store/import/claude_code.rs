@@ -85,9 +85,13 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
         }
     }
     for (_, (_, line)) in
-        lines.iter().enumerate().filter(|(index, (_, line))| is_message(line) && !used.contains(index))
+        lines.iter().enumerate().filter(|(index, (_, line))| line["message"].is_object() && !used.contains(index))
     {
-        builder.skip(if is_spoken(line) { "message on another branch or behind a summary" } else { "injected note" });
+        builder.skip(match is_message(line) {
+            true if is_spoken(line) => "message on another branch or behind a summary",
+            true => "injected note",
+            false => "message of an unknown type",
+        });
     }
     Ok("claude-code")
 }

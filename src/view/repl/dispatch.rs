@@ -9,17 +9,17 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::display::Display;
-use crate::command::{self, Command, Desk, Input, Juggle};
+use crate::command::{self, Command, Desk, Input, Juggle, Tools};
 use crate::engine::{Answer, Engine, Seat};
+use crate::render::DIM;
 use crate::session::one_line;
 use crate::store::recall;
-use crate::view::presenter;
+use crate::view::presenter::{self, Stream};
 
 #[derive(Default)]
 struct Lines {
     /// The first is under way.
     texts: VecDeque<String>,
-    is_macro: bool,
     cancel: CancellationToken,
 }
 
@@ -64,16 +64,8 @@ impl Dispatcher {
             all.entry(seat.id.clone()).or_default().texts.push_back(text);
             return Some(tokio::task::spawn_local(this.work_through(seat)));
         };
-        let leaves_it_alone = matches!(
-            input,
-            Some(Input::Command(
-                Command::Help(_)
-                    | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
-                    | Command::Juggle(Juggle::Steer(_))
-            ))
-        );
-        if lines.is_macro && leaves_it_alone {
-            return Some(tokio::task::spawn_local(async move { this.run(&seat, &text).await }));
+        if lines.texts.len() == 1 && may_overtake(input, self.engine.parse(&lines.texts[0]).ok()) {
+            return Some(tokio::task::spawn_local(async move { drop(this.run(&seat, &text).await) }));
         }
         // Anything but a yes declines a command's own question.
         question.filter(|_| !seat.is_busy()).map(|id| self.engine.answer(id, Answer::Deny));
@@ -109,10 +101,13 @@ impl Dispatcher {
         let key = seat.id.clone();
         loop {
             let Some((text, cancel)) = self.begin_next(&key) else { return };
-            let (before, is_move) = (self.engine.current(), !matches!(self.engine.parse(&text), Ok(Input::Macro(_))));
-            cancel.run_until_cancelled(self.run(&seat, &text)).await;
-            if is_move && before.id != self.engine.current().id {
-                seat = self.engine.current();
+            match cancel.run_until_cancelled(self.run(&seat, &text)).await {
+                Some(moved_to) => seat = moved_to.unwrap_or(seat),
+                None => self.display.stage.borrow_mut().page.line(
+                    Stream::Err,
+                    DIM,
+                    &format!("Stopped {}.", one_line(&text, 60)),
+                ),
             }
             self.lines.borrow_mut().get_mut(&key).map(|lines| lines.texts.pop_front());
             self.display.touch();
@@ -133,7 +128,6 @@ impl Dispatcher {
             }
             return None;
         };
-        lines.is_macro = matches!(self.engine.parse(text), Ok(Input::Macro(_)));
         Some((text.clone(), lines.cancel.clone()))
     }
 
@@ -145,22 +139,37 @@ impl Dispatcher {
             .echo(&presenter::prompt(&seat.name(), seat.read(|session| session.top().depth)), text);
     }
 
-    async fn run(&self, seat: &Rc<Seat>, text: &str) {
+    async fn run(&self, seat: &Rc<Seat>, text: &str) -> Option<Rc<Seat>> {
         if command::is_command(text) {
             self.echo(seat, text);
         }
-        self.carry_out(seat, self.engine.parse(text)).await;
+        self.carry_out(seat, self.engine.parse(text)).await
     }
 
-    pub async fn carry_out(&self, seat: &Rc<Seat>, input: Result<Input>) {
-        if let Err(error) = async { self.engine.execute(seat, input?).await }.await {
-            self.display.fail(&error);
-        }
+    /// Returns the session that the command went to, if it did.
+    pub async fn carry_out(&self, seat: &Rc<Seat>, input: Result<Input>) -> Option<Rc<Seat>> {
+        let done = async { self.engine.execute(seat, input?).await }.await;
+        done.inspect_err(|error| self.display.fail(error)).ok()?.moved_to
     }
 
     pub fn interrupt(&self) {
         let seat = self.engine.current();
         self.engine.interrupt(&seat);
         self.lines.borrow().get(&seat.id).inspect(|lines| lines.cancel.cancel());
+    }
+}
+
+/// The user can always leave a long wait behind, if only to give an approval elsewhere.
+fn may_overtake(typed: Option<Input>, running: Option<Input>) -> bool {
+    let is_macro = matches!(running, Some(Input::Macro(_)));
+    let Some(Input::Command(typed)) = typed else { return false };
+    match typed {
+        Command::Quit => is_macro || matches!(running, Some(Input::Command(Command::Tools(Tools::Connect(_))))),
+        Command::Help(_)
+        | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
+        | Command::Juggle(Juggle::Steer(_)) => {
+            is_macro || matches!(running, Some(Input::Command(Command::Juggle(Juggle::Wait(_)))))
+        }
+        _ => false,
     }
 }

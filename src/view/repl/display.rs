@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::board::{Board, Order};
 use super::status;
-use crate::engine::{Engine, Event, Failed, Kind, Screen};
+use crate::engine::{Engine, Event, Kind, Screen};
 use crate::render::Look;
 use crate::view::live;
 use crate::view::presenter::{self, Page};
@@ -62,9 +62,7 @@ impl Display {
     }
 
     pub fn fail(&self, error: &anyhow::Error) {
-        if !error.is::<Failed>() {
-            self.stage.borrow_mut().page.error(&format!("{error:#}"));
-        }
+        self.stage.borrow_mut().page.fail(error);
         self.touch();
     }
 
@@ -91,7 +89,7 @@ impl Display {
             status::waiting(&seat, waiting, look)
                 .into_iter()
                 .chain([status::row(engine, look)])
-                .chain(choices)
+                .chain(choices.into_iter().flatten())
                 .collect()
         }));
         let prompt = presenter::prompt(&seat.name(), seat.read(|session| session.top().depth));

@@ -1,7 +1,7 @@
 //! The rows just above the prompt.
 
 use crate::engine::{Engine, Seat, State};
-use crate::render::{ACCENT, DIM, ERROR, Look, WARNING};
+use crate::render::{self, ACCENT, DIM, ERROR, Look, WARNING};
 use crate::session::one_line;
 
 const LISTED: usize = 3;
@@ -64,9 +64,11 @@ pub fn waiting(seat: &Seat, lines: &[String], look: Look) -> Vec<String> {
     rows.iter().map(|row| look.paint(DIM, row)).collect()
 }
 
-pub fn choices(for_session: Option<&String>, look: Look) -> String {
+pub fn choices(for_session: Option<&String>, look: Look) -> Vec<String> {
     let text = for_session.map_or("Answer y or n.".into(), |offer| {
-        format!("Answer y (once), s ({offer}, for this session) or n (deny).")
+        format!("Answer y (once), n (deny) or s ({offer}, for this session).")
     });
-    look.paint(WARNING.bold(), &text)
+    let mut rows = String::new();
+    render::prose(&text, WARNING.bold(), look, &mut rows);
+    rows.lines().map(Into::into).collect()
 }

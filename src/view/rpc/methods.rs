@@ -1,16 +1,15 @@
 //! What each method does. Most are a slash command in JSON, so that the command table checks them.
 
-use std::rc::Rc;
-
-use futures_util::FutureExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use tokio::sync::Mutex;
+use tokio::task::{spawn_blocking, unconstrained};
 
 use super::events::{self, merge};
-use super::{Fault, INVALID_PARAMS, Later, NO_SUCH_METHOD};
+use super::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
 use crate::command::{Command, Desk, Input, Juggle};
 use crate::engine::{Answer, Done, Engine, Seat};
-use crate::render::listing;
+use crate::render::listing::Row;
 use crate::view::run::summary;
 use crate::words;
 
@@ -67,7 +66,11 @@ fn describe(engine: &Engine, seat: &Seat) -> Value {
     })
 }
 
-pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<Result<Value, Fault>>, Fault> {
+/// Requests take `turnstile` in the order of their arrival, and give it up once they only wait.
+pub async fn call(engine: &Engine, turnstile: &Mutex<()>, method: &str, params: Value) -> Result<Value, Fault> {
+    let may_overtake = ["cancel", "answer"].contains(&method);
+    // Unconstrained, or the runtime could make it yield before it has taken its place.
+    let mut place = if may_overtake { None } else { Some(unconstrained(turnstile.lock()).await) };
     let mut params = Params(match params {
         Value::Object(params) => params,
         Value::Null => Map::new(),
@@ -78,7 +81,13 @@ pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<
     let seat =
         named.as_ref().filter(|_| method != "open").map_or(Ok(engine.current()), |wanted| engine.seat(wanted))?;
     let waits = params.take::<Option<bool>>("wait")?;
-    let parse = |line: String| engine.parse(&line).map_err(|error| Fault(INVALID_PARAMS, format!("{error:#}")));
+    let parse = |line: String| {
+        // A column means nothing in a line that was made from parameters.
+        let cause = |error: String| {
+            error.split_once(": ").filter(|_| method != "command").map_or(&*error, |(_, cause)| cause).into()
+        };
+        engine.parse(&line).map_err(|error| Fault(INVALID_PARAMS, cause(error.to_string())))
+    };
     let input = match (method, named) {
         ("send", _) => Input::Message(params.last("text")?),
         ("command", _) => parse(params.last("line")?)?,
@@ -90,70 +99,48 @@ pub async fn call(engine: &Engine, method: &str, params: Value) -> Result<Later<
         ("wait", named) => params.finish().map(|()| Input::Command(Command::Juggle(Juggle::Wait(named))))?,
         ("push" | "pop" | "fork" | "quit", _) => parse(params.into_line(&format!("/{method}"), "name")?)?,
         ("save" | "load", _) => parse(params.into_line(&format!("/session {method}"), "path")?)?,
-        _ => return query(engine, &seat, method, params).map(|result| async { Ok(result) }.boxed_local()),
+        ("stored" | "search", _) => return stored(engine, method == "search", params).await,
+        _ => return query(engine, &seat, method, params),
     };
     // These wait on turns or on an answer, which later requests must be able to bring.
-    let may_block = matches!(
+    if matches!(
         input,
         Input::Macro(_) | Input::Command(Command::Juggle(Juggle::Wait(_)) | Command::Desk(Desk::Delete { .. }))
-    );
-    let mut executed = execute(engine.clone(), seat, input, waits).boxed_local();
-    if !may_block {
-        return executed.await;
+    ) {
+        place.take();
     }
-    (&mut executed).now_or_never().unwrap_or_else(|| Ok(async { executed.await?.await }.boxed_local()))
+    let Done { output, ticket, is_elsewhere, moved_to } = engine.execute(&seat, input).await?;
+    drop(place);
+    let seat = moved_to.unwrap_or(seat);
+    let result = merge(describe(engine, &seat), json!({"output": output}));
+    let Some(ticket) = ticket.filter(|_| waits.unwrap_or(!is_elsewhere)) else { return Ok(result) };
+    let seat = engine.find_seat(&ticket.session).unwrap_or(seat);
+    let finished = ticket.finished().await?;
+    Ok([describe(engine, &seat), summary(&seat.id, &finished), json!({"turn": finished.turn})]
+        .into_iter()
+        .fold(result, merge))
 }
 
-async fn execute(
-    engine: Engine,
-    seat: Rc<Seat>,
-    input: Input,
-    waits: Option<bool>,
-) -> Result<Later<Result<Value, Fault>>, Fault> {
-    let (before, is_arrival) = (
-        engine.current(),
-        matches!(
-            input,
-            Input::Command(Command::Desk(Desk::Goto(_)) | Command::Library(crate::command::Library::Resume { .. }))
-        ),
-    );
-    let Done { output, ticket, is_elsewhere } = engine.execute(&seat, input).await?;
-    let seat = if is_arrival || before.id != engine.current().id { engine.current() } else { seat };
-    let result = merge(describe(&engine, &seat), json!({"output": output}));
-    let Some(ticket) = ticket.filter(|_| waits.unwrap_or(!is_elsewhere)) else {
-        return Ok(async { Ok(result) }.boxed_local());
+async fn stored(engine: &Engine, is_search: bool, mut params: Params) -> Result<Value, Fault> {
+    let text = is_search.then(|| params.take::<String>("text")).transpose()?;
+    let (all, library, paths) =
+        (params.last::<Option<bool>>("all")? == Some(true), engine.library.clone(), engine.paths.clone());
+    let rows = move || {
+        anyhow::Ok(match text {
+            Some(text) => library
+                .search(&text, all)?
+                .iter()
+                .map(|hit| json!(Row::new(&hit.entry, Some(&hit.snippet), &paths)))
+                .collect(),
+            None => library.list(all)?.iter().map(|entry| json!(Row::new(entry, None, &paths))).collect(),
+        })
     };
-    let finish = async move {
-        let seat = engine.find_seat(&ticket.session).unwrap_or(seat);
-        let finished = ticket.finished().await?;
-        Ok([describe(&engine, &seat), summary(&seat.id, &finished), json!({"turn": finished.turn})]
-            .into_iter()
-            .fold(result, merge))
-    };
-    Ok(finish.boxed_local())
+    Ok(spawn_blocking(rows).await.map_err(anyhow::Error::from)??)
 }
 
 fn query(engine: &Engine, seat: &Seat, method: &str, mut params: Params) -> Result<Value, Fault> {
     Ok(match method {
         "list" => params.finish().map(|()| engine.seats().iter().map(|seat| describe(engine, seat)).collect())?,
-        "stored" => json!(
-            engine
-                .library
-                .list(params.last::<Option<bool>>("all")? == Some(true))?
-                .iter()
-                .map(|entry| listing::Row::new(entry, None, &engine.paths))
-                .collect::<Vec<_>>()
-        ),
-        "search" => {
-            let hits = engine
-                .library
-                .search(&params.take::<String>("text")?, params.last::<Option<bool>>("all")? == Some(true))?;
-            json!(
-                hits.iter()
-                    .map(|hit| listing::Row::new(&hit.entry, Some(&hit.snippet), &engine.paths))
-                    .collect::<Vec<_>>()
-            )
-        }
         "cancel" => params.finish().map(|()| json!({"cancelled": engine.interrupt(seat)}))?,
         "history" => {
             let numbered = |node: &&crate::session::Node| {

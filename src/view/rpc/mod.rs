@@ -4,12 +4,14 @@ mod events;
 mod methods;
 
 use std::io::{self, BufWriter, Write};
+use std::rc::Rc;
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use anyhow::Result;
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, join_all};
+use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::signals::Signals;
@@ -30,9 +32,6 @@ impl From<anyhow::Error> for Fault {
     }
 }
 
-/// The part of a request that may take long, and so must not hold up the next request.
-type Later<T> = LocalBoxFuture<'static, T>;
-
 pub async fn main(launch: Launch) -> Result<u8> {
     let (mut signals, mut requests) = (Signals::listen()?, lines::read());
     // Unbounded, so that a slow reader neither loses an event nor stalls a stream. `None` ends it.
@@ -41,22 +40,24 @@ pub async fn main(launch: Launch) -> Result<u8> {
     let events = outbox.clone();
     let engine =
         launch.start(Front::Rpc, move |event| drop(events.send(Some(events::notification(&event).to_string()))))?;
-    let mut pending = JoinSet::new();
+    let (mut pending, turnstile) = (JoinSet::new(), Rc::new(Mutex::new(())));
     let serve = async {
-        while !engine.is_quitting()
-            && let Some(line) = requests.recv().await
-        {
-            let mut response = respond(&engine, line).await;
-            let outbox = outbox.clone();
-            match (&mut response).now_or_never() {
-                Some(response) => post(&outbox, response),
-                None => drop(pending.spawn_local(async move { post(&outbox, response.await) })),
+        while !engine.is_quitting() {
+            let line = tokio::select! {
+                line = requests.recv() => line,
+                Some(_) = pending.join_next() => continue,
+            };
+            let Some(line) = line else { break };
+            let (engine, turnstile, outbox) = (engine.clone(), turnstile.clone(), outbox.clone());
+            let mut answered = Box::pin(async move { post(&outbox, respond(&engine, &turnstile, line).await) });
+            // Polled at once, so that it takes its place before the next request is read.
+            if (&mut answered).now_or_never().is_none() {
+                pending.spawn_local(answered);
             }
-            while pending.try_join_next().is_some() {}
         }
         engine.leave_unattended();
+        while !engine.is_quitting() && pending.join_next().await.is_some() {}
         if !engine.is_quitting() {
-            while pending.join_next().await.is_some() {}
             engine.all_idle().await;
         }
     };
@@ -91,45 +92,40 @@ fn write_all(unwritten: &Receiver<Option<String>>) -> io::Result<()> {
     out.flush()
 }
 
-fn response(id: Value, result: Result<Value, Fault>) -> Option<Value> {
-    Some(match result {
+fn response(id: Value, result: Result<Value, Fault>) -> Value {
+    match result {
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
         Err(Fault(code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
-    })
+    }
 }
 
-async fn respond(engine: &Engine, line: Result<String>) -> Later<Option<Value>> {
+async fn respond(engine: &Engine, turnstile: &Mutex<()>, line: Result<String>) -> Option<Value> {
     if line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
-        return async { None }.boxed_local();
+        return None;
     }
     match line.and_then(|line| crate::store::journal::parse(line.as_bytes())) {
-        Err(error) => async move { response(Value::Null, Err(Fault(PARSE_ERROR, format!("{error:#}")))) }.boxed_local(),
+        Err(error) => Some(response(Value::Null, Err(Fault(PARSE_ERROR, format!("{error:#}"))))),
         Ok(Value::Array(batch)) if !batch.is_empty() => {
-            let mut responses = Vec::new();
-            for request in batch {
-                responses.push(begin(engine, request).await);
-            }
-            let gather = |all: Vec<Option<Value>>| {
-                Some(all.into_iter().flatten().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(Value::Array)
-            };
-            join_all(responses).map(gather).boxed_local()
+            let responses = join_all(batch.into_iter().map(|request| answer(engine, turnstile, request))).await;
+            Some(responses.into_iter().flatten().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(Value::Array)
         }
-        Ok(request) => begin(engine, request).await,
+        Ok(request) => answer(engine, turnstile, request).await,
     }
 }
 
-async fn begin(engine: &Engine, mut request: Value) -> Later<Option<Value>> {
+/// `None` for a notification.
+async fn answer(engine: &Engine, turnstile: &Mutex<()>, mut request: Value) -> Option<Value> {
     let id = request.get("id").cloned();
     let has_sound_id = id.as_ref().is_none_or(|id| id.is_string() || id.is_number() || id.is_null());
     let Some(method) =
         request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_sound_id).map(str::to_owned)
     else {
-        let fault = Fault(
-            INVALID_REQUEST,
-            r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#.into(),
-        );
-        return async move { response(id.filter(|_| has_sound_id).unwrap_or_default(), Err(fault)) }.boxed_local();
+        let rule = r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#;
+        return Some(response(
+            id.filter(|_| has_sound_id).unwrap_or_default(),
+            Err(Fault(INVALID_REQUEST, rule.into())),
+        ));
     };
-    let begun = methods::call(engine, &method, request["params"].take()).await;
-    async move { async { begun?.await }.map(|result| response(id?, result)).await }.boxed_local()
+    let result = methods::call(engine, turnstile, &method, request["params"].take()).await;
+    Some(response(id?, result))
 }
