@@ -103,6 +103,15 @@ fn compare(job: &str, target: f64, runs: usize, measure: impl Fn(Tool) -> f64) {
 
 pub fn run() {
     let bench = Bench::new(std::env::var("AICHAT").expect("AICHAT must name the aichat program"));
+    println!("|Job|digress|aichat|Ratio|Target|\n|-|-|-|-|-|");
+    compare("start to prompt, ms", 0.75, 101, |tool| {
+        let mut probe = None;
+        milliseconds(|| probe = Some(bench.repl(tool)))
+    });
+    compare("one recorded turn, ms", 0.5, 101, |tool| time(&mut bench.turn(tool, None, &[])));
+    compare("one recorded turn, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
+
+    // Only now, because a large benchmark process would add its own time to each start.
     let messages = material::messages(10_000, 1000, 1);
     material::store(&bench.home, "big", &messages);
     let messages: Vec<_> = messages
@@ -112,17 +121,16 @@ pub fn run() {
         .collect();
     // JSON is YAML, and the first run, which is not counted, rewrites it in aichat's own style.
     bench.home.write("../aichat/sessions/big.yaml", json!({"model": "chat:a", "messages": messages}).to_string());
-
-    println!("|Job|digress|aichat|Ratio|Target|\n|-|-|-|-|-|");
-    compare("start to prompt, ms", 0.75, 101, |tool| {
-        let mut probe = None;
-        milliseconds(|| probe = Some(bench.repl(tool)))
-    });
-    compare("one recorded turn, ms", 0.5, 101, |tool| time(&mut bench.turn(tool, None, &[])));
-    compare("one recorded turn, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
     compare("resume 10,000 messages and send, ms", 0.125, 11, |tool| time(&mut bench.turn(tool, Some("big"), &[])));
     assert!(bench.home.server.requests().iter().rev().take(2).all(|request| request.messages().len() > 10_000));
     compare("resume 10,000 messages and send, MB", 0.5, 3, |tool| bench.megabytes(tool, Some("big")));
+    // How much of a program counts as resident depends on how its file came into the page cache.
+    for tool in [Tool::Digress, Tool::Aichat] {
+        let file = std::fs::File::open(bench.program(tool)).unwrap();
+        file.sync_all().unwrap();
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    }
+    compare("one recorded turn, both read anew from disk, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
     compare("token to screen, ms", 0.03, 3, |tool| bench.token_latency(tool));
     compare("100 kB of Markdown, ms of CPU", 0.25, 7, |tool| bench.rendering(tool));
 }

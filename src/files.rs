@@ -81,8 +81,10 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn digest(bytes: &[u8]) -> String {
-    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(bytes))
+pub fn digest(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hash = xxhash_rust::xxh3::Xxh3Default::new();
+    pieces.into_iter().for_each(|piece| hash.update(piece.as_ref()));
+    format!("{:032x}", hash.digest128())
 }
 
 /// Milliseconds since 1970.

@@ -14,7 +14,7 @@ use crate::provider::{self, Endpoint, api};
 use crate::session::{Setup, one_line};
 use crate::store::{Library, journal};
 use crate::tool::{Rules, Workspace};
-use crate::{files, render, words};
+use crate::{render, words};
 
 pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<String>) -> Result<()> {
     let config = || Config::load(&paths.config_file());
@@ -47,13 +47,13 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
         .requests
         .get(step.wrapping_sub(1))
         .with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
-    let build = |setup: &Setup| engine::said(&session, request, |history| api::body(setup, history).bytes);
+    let build = |setup: &Setup| engine::said(&session, request, |history| api::body(setup, history).payload);
     let body = build(setup);
     ensure!(
-        files::digest(&body) == request.digest,
+        body.digest() == request.digest,
         "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time"
     );
-    let mut text = String::from_utf8(body.into())?;
+    let mut text = String::from_utf8(body.to_vec())?;
     if let Some(system) = setup.system.as_ref().filter(|_| !show_sensitive) {
         let hidden = format!(
             "[{} of instructions hidden; --show-sensitive shows them]",

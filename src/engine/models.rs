@@ -25,7 +25,7 @@ impl Engine {
             let Settings { system, think, tools, .. } = session.settings();
             // The opening message names the conversation, so a fork shares its parent's cache.
             let opening = session.tree.nodes().first().and_then(|node| node.message.texts().next());
-            let mut setup = model.setup(*think, &files::digest(opening.map_or("", |text| text.escaped()).as_bytes()));
+            let mut setup = model.setup(*think, &files::digest([opening.map_or("", |text| text.escaped())]));
             let texts = [system.as_deref().unwrap_or_default(), &self.instructions().text];
             setup.system =
                 Some(texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n"))
@@ -59,7 +59,7 @@ impl Job {
         model.endpoint.check()?;
         if name.id == LOCAL {
             let id = *self.unless_woken(self.engine.local_choice.get_or_try_init(|| self.choose_local())).await??;
-            model.name.id = id.into();
+            model = Model::new(&ModelName { id: id.into(), ..name.clone() }, &self.engine.config)?;
         }
         Ok(model)
     }

@@ -9,7 +9,7 @@ use super::job::{Interrupted, Job};
 use super::{Finished, Front, Kind};
 use crate::provider::{self, Delta, Draft, Exchange, Failure, Model, Said, api};
 use crate::session::{Change, Message, NodeId, Outcome, Request, Session, Setup, Stop, Totals};
-use crate::{files, words};
+use crate::words;
 
 /// How often one step may compact in answer to the provider's complaint.
 const MOST_OVERFLOWS: usize = 3;
@@ -197,7 +197,7 @@ impl Job {
     ) -> Result<(Message, Option<Failure>)> {
         self.unless_woken(async {}).await?;
         let body = self.seat.read(|session| said(session, &request, |history| api::body(setup, history)));
-        request.digest = files::digest(&body.bytes);
+        request.digest = body.payload.digest();
         let slot = if request.prompt.is_some() {
             "summary".into()
         } else {
@@ -212,7 +212,7 @@ impl Job {
 
         let is_quiet = lane.is_quiet;
         let mut draft = Draft::new(|delta| self.show(delta, is_quiet));
-        let exchange = Exchange { model: &lane.model, setup, body: body.bytes, slot };
+        let exchange = Exchange { model: &lane.model, setup, body: body.payload, slot };
         let (broken, failure) = match self.unless_woken(self.engine.client.send(&exchange, &mut draft)).await {
             Ok(Ok(())) => (None, None),
             Ok(Err(failure)) => (Some(Stop::CutOff), Some(failure)),

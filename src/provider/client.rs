@@ -4,17 +4,17 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::HeaderValue;
 use reqwest::{ClientBuilder, Response, Url, redirect};
 use serde_json::Value;
 
 use super::retry::{self, LONGEST_WAIT, Waits};
-use super::{Delta, Draft, Endpoint, Failure, Kind, Model, endpoint, stream};
+use super::{Delta, Draft, Endpoint, Failure, Kind, Model, Payload, endpoint, stream};
 use crate::config::{CommandLine, Config, seconds};
 use crate::files;
 use crate::paths::{Paths, variable};
@@ -31,7 +31,7 @@ const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required"
 pub struct Exchange<'a> {
     pub model: &'a Model,
     pub setup: &'a Setup,
-    pub body: Bytes,
+    pub body: Arc<Payload>,
     /// Whose cache the in-process model keeps the result in: one per session and frame.
     pub slot: String,
 }
@@ -155,7 +155,7 @@ impl Client {
 
     async fn send_patiently(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let url = exchange.model.endpoint.url(exchange.setup.name())?;
-        let wait_key = files::digest(format!("{url} {}", exchange.setup.model).as_bytes());
+        let wait_key = files::digest([format!("{url} {}", exchange.setup.model)]);
         let (mut attempt, mut pause, mut cause) = (0, Duration::ZERO, "an earlier request was refused".to_owned());
         loop {
             let wait = self.waits.remaining(&wait_key).max(pause);
@@ -183,12 +183,13 @@ impl Client {
         }
     }
 
-    async fn send_once(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    async fn post(&self, url: &Url, exchange: &Exchange<'_>) -> Result<Response, Failure> {
         let endpoint = &exchange.model.endpoint;
         let mut request = self
             .pool(url)?
             .post(url.clone())
             .header("content-type", "application/json")
+            .header("content-length", exchange.body.size())
             .header("accept", "text/event-stream");
         if let Some(key) = self.key(endpoint).await? {
             let (name, value) = endpoint.key_header(key.trim());
@@ -200,7 +201,19 @@ impl Client {
         if endpoint.api == Api::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        let response = request.body(exchange.body.clone()).send().await.map_err(|error| self.broken(&error, url))?;
+        let chunks = futures_util::stream::iter(exchange.body.clone().chunks().map(Ok::<_, std::convert::Infallible>));
+        request.body(reqwest::Body::wrap_stream(chunks)).send().await.map_err(|error| self.broken(&error, url))
+    }
+
+    async fn send_once(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        let (endpoint, mut response) = (&exchange.model.endpoint, self.post(url, exchange).await?);
+        // reqwest cannot send a streamed body a second time.
+        let location = response.headers().get("location").and_then(|place| url.join(place.to_str().ok()?).ok());
+        if let Some(moved) =
+            location.filter(|moved| response.status().is_redirection() && moved.origin() == url.origin())
+        {
+            response = self.post(&moved, exchange).await?;
+        }
         if !response.status().is_success() {
             return Err(self.refusal(response, endpoint).await);
         }

@@ -1,11 +1,10 @@
-//! JSON that borrows its long strings, so that building a request copies a history only once.
+//! A request as JSON that borrows its long strings.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
 
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::Payload;
 use crate::session::Text;
 
 pub enum Json<'a> {
@@ -15,8 +14,8 @@ pub enum Json<'a> {
     Text(&'a Text),
     Value(Box<Value>),
     List(Vec<Json<'a>>),
-    /// A list whose items are made as they are written, so it can be written once.
-    Lazy(RefCell<Box<dyn Iterator<Item = Json<'a>> + 'a>>),
+    /// A list whose items are made as they are written.
+    Lazy(Box<dyn Iterator<Item = Json<'a>> + 'a>),
     Object(Vec<(&'static str, Json<'a>)>),
 }
 
@@ -36,7 +35,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn lazy(items: impl Iterator<Item = Json<'a>> + 'a) -> Self {
-        Json::Lazy(RefCell::new(Box::new(items)))
+        Json::Lazy(Box::new(items))
     }
 
     /// A list, unless it would be empty.
@@ -46,20 +45,40 @@ impl<'a> Json<'a> {
     }
 }
 
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl Json<'_> {
+    pub fn write(self, out: &mut Payload) {
         match self {
-            Json::Absent => serializer.serialize_none(),
-            Json::Str(text) => text.serialize(serializer),
-            Json::Text(text) => text.serialize(serializer),
-            Json::Value(value) => value.serialize(serializer),
-            Json::List(items) => items.serialize(serializer),
-            Json::Lazy(items) => serializer.collect_seq(&mut *items.borrow_mut()),
-            Json::Object(fields) => serializer.collect_map(
-                fields.iter().filter(|(_, value)| !matches!(value, Json::Absent)).map(|(key, value)| (key, value)),
-            ),
+            Json::Absent => out.mark("null"),
+            Json::Str(text) => out.value(&text),
+            Json::Text(text) => out.text(text),
+            Json::Value(value) => out.value(&value),
+            Json::List(items) => enclose("[", items, "]", out, Json::write),
+            Json::Lazy(items) => enclose("[", items, "]", out, Json::write),
+            Json::Object(fields) => {
+                let present = fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent));
+                enclose("{", present, "}", out, |(key, value), out| {
+                    out.value(&key);
+                    out.mark(":");
+                    value.write(out);
+                });
+            }
         }
     }
+}
+
+fn enclose<T>(
+    open: &str,
+    items: impl IntoIterator<Item = T>,
+    close: &str,
+    out: &mut Payload,
+    write: fn(T, &mut Payload),
+) {
+    out.mark(open);
+    for (index, item) in items.into_iter().enumerate() {
+        out.mark(if index > 0 { "," } else { "" });
+        write(item, out);
+    }
+    out.mark(close);
 }
 
 macro_rules! convert {

@@ -10,6 +10,7 @@ mod json;
 #[cfg(feature = "local")]
 pub mod local;
 mod model;
+mod payload;
 mod repair;
 mod retry;
 pub mod stream;
@@ -19,4 +20,5 @@ pub use draft::{Delta, Draft};
 pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use failure::{Failure, Kind};
 pub use model::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, Model, default_model, model_name, usable_models};
+pub use payload::Payload;
 pub use repair::Said;

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::value::{RawValue, to_raw_value};
@@ -7,11 +8,11 @@ use serde_json::value::{RawValue, to_raw_value};
 /// decoded and encoded again.
 #[derive(Clone, Debug, Serialize)]
 #[serde(transparent)]
-pub struct Text(Box<RawValue>);
+pub struct Text(Arc<RawValue>);
 
 impl Text {
     pub fn new(text: &str) -> Self {
-        Self(to_raw_value(text).expect("every string has a JSON form"))
+        Self(to_raw_value(text).expect("every string has a JSON form").into())
     }
 
     pub fn get(&self) -> Cow<'_, str> {
@@ -44,6 +45,6 @@ impl PartialEq for Text {
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
-        if raw.get().starts_with('"') { Ok(Self(raw)) } else { Err(D::Error::custom("expected a string")) }
+        if raw.get().starts_with('"') { Ok(Self(raw.into())) } else { Err(D::Error::custom("expected a string")) }
     }
 }

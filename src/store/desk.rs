@@ -20,7 +20,7 @@ pub struct Desk {
 }
 
 fn path(paths: &Paths) -> PathBuf {
-    paths.data.join("desks").join(format!("{}.json", files::digest(paths.project_name().as_bytes())))
+    paths.data.join("desks").join(format!("{}.json", files::digest([paths.project_name()])))
 }
 
 impl Desk {

@@ -137,7 +137,7 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
             parameters: tool["inputSchema"].clone(),
         };
         if named.contains_key(&spec.name) {
-            spec.name = format!("{:.55}_{:.8}", spec.name, crate::files::digest(own.as_bytes()));
+            spec.name = format!("{:.55}_{:.8}", spec.name, crate::files::digest([&own]));
         }
         named.insert(spec.name.clone(), (spec, own));
     }

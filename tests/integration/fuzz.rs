@@ -108,7 +108,7 @@ fn exercise(session: &Session) {
     session.gauge(session.head(), "", 0);
     for (setup, request) in &session.requests {
         serde_json::from_slice::<serde::de::IgnoredAny>(
-            &digress::engine::said(session, request, |history| api::body(setup, history)).bytes,
+            &digress::engine::said(session, request, |history| api::body(setup, history)).payload.to_vec(),
         )
         .unwrap();
     }

@@ -333,3 +333,13 @@ fn the_strict_server_does_refuse() {
         assert_has(&strict::check(&server.last()).unwrap_err().to_string(), rule);
     }
 }
+
+#[test]
+fn a_long_request_follows_a_redirect_within_its_host() {
+    let home = Home::answering(|request| match &*request.path {
+        "/moved" => Response::of(&Reply::text("here"), request),
+        _ => Response::error(307, "").header("location", "/moved"),
+    });
+    let prompts = ["é\"".repeat(40_000), "b".repeat(70_000)];
+    assert_eq!(home.sent(&prompts.join("\n")), [&prompts[0], "here", &prompts[1]]);
+}

@@ -5,16 +5,18 @@ mod chat;
 mod gemini;
 mod responses;
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::Json;
 use super::repair::{Said, is_name_character, repair};
-use super::{Draft, Failure};
-use crate::session::{Api, Call, Setup, estimate_bytes, one_line};
+use super::{Draft, Failure, Payload};
+use crate::session::{Api, Call, Setup, one_line};
 
 pub struct Body {
-    pub bytes: bytes::Bytes,
+    pub payload: Arc<Payload>,
     /// What the reply's thinking will be bound to.
     pub bound: Option<String>,
 }
@@ -28,10 +30,9 @@ pub fn body(setup: &Setup, history: &[Said]) -> Body {
         Api::Anthropic => anthropic::request(setup, &repaired.turns),
         Api::Gemini => gemini::request(setup, &repaired.turns),
     };
-    let size = estimate_bytes(history.iter().map(|said| said.message.estimate() + 20).sum());
-    let mut bytes = Vec::with_capacity(size + 1024);
-    serde_json::to_writer(&mut bytes, &json).expect("a request has a JSON form");
-    Body { bytes: bytes.into(), bound: repaired.bound }
+    let mut payload = Payload::default();
+    json.write(&mut payload);
+    Body { payload: payload.into(), bound: repaired.bound }
 }
 
 pub(super) trait Decoder {

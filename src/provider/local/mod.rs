@@ -89,7 +89,7 @@ impl Local {
         let (sender, mut outputs) = tokio::sync::mpsc::unbounded_channel();
         let job = Job {
             file: self.file(&exchange.setup.model),
-            body: exchange.body.clone(),
+            body: exchange.body.to_vec(),
             slot: exchange.slot.clone(),
             sender,
         };

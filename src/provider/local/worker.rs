@@ -32,7 +32,7 @@ const REPEAT_SPAN: usize = 64;
 pub struct Job {
     pub file: PathBuf,
     /// A Chat Completions request.
-    pub body: bytes::Bytes,
+    pub body: Vec<u8>,
     pub slot: String,
     /// Dropping the receiver cancels the job.
     pub sender: UnboundedSender<Output>,

@@ -111,7 +111,7 @@ pub fn messages(session: &Session) -> Result<String> {
     };
     let history: Vec<_> = history.into_iter().map(|message| Said { message, is_marked: false }).collect();
     let mut messages: Vec<Value> = serde_json::from_value(
-        serde_json::from_slice::<Value>(&api::body(&setup, &history).bytes)?["messages"].take(),
+        serde_json::from_slice::<Value>(&api::body(&setup, &history).payload.to_vec())?["messages"].take(),
     )?;
     messages.truncate(messages.len() - usize::from(ends_in_reply));
     Ok(format!("{}\n", json!({"messages": messages})))

@@ -23,16 +23,8 @@ pub fn without_cache_marks(messages: &[Value]) -> Vec<Value> {
 /// Anthropic signs thinking over the model, the system prompt, the tools and the first `count` messages.
 pub fn binding(body: &Value, count: usize) -> String {
     let messages = list(&body["messages"]);
-    digress::files::digest(
-        json!([
-            body["model"],
-            body["system"],
-            body["tools"],
-            without_cache_marks(&messages[..count.min(messages.len())])
-        ])
-        .to_string()
-        .as_bytes(),
-    )
+    let earlier = without_cache_marks(&messages[..count.min(messages.len())]);
+    digress::files::digest([json!([body["model"], body["system"], body["tools"], earlier]).to_string()])
 }
 
 pub fn check(request: &Request) -> Result<()> {
