@@ -2,10 +2,14 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
+use rustyline::ExternalPrinter;
+
 use crate::command::Completion;
 
 /// From the editor to the engine.
 pub enum Request {
+    /// With the means to wake the editor.
+    Ready(Box<dyn ExternalPrinter + Send>),
     /// `question` was on screen before the line was begun.
     Line {
         text: String,

@@ -68,8 +68,7 @@ impl Editor {
             .into_iter()
             .for_each(|(event, handler)| drop(editor.bind_sequence(event, handler)));
         self.recall(&mut editor)?;
-        let (board, printer) = (self.board.clone(), editor.create_external_printer()?);
-        std::thread::spawn(move || wake(&board, printer));
+        self.requests.send(Request::Ready(Box::new(editor.create_external_printer()?))).ok();
         Ok(editor)
     }
 
@@ -154,7 +153,7 @@ impl Editor {
 }
 
 /// rustyline cannot be cancelled or given a new prompt, but it returns on SIGINT; the draft is then put back.
-fn wake(board: &Board, mut printer: impl ExternalPrinter) {
+pub fn wake(board: &Board, mut printer: Box<dyn ExternalPrinter + Send>) {
     let must_break = |state: &State| {
         state
             .reading

@@ -125,6 +125,12 @@ impl Repl {
                     timeout(PATIENCE, task).await.ok();
                 }
             }
+            // Started from here, so that the first prompt does not wait for it.
+            Request::Ready(printer) => {
+                let board = self.board.clone();
+                std::thread::spawn(move || editor::wake(&board, printer));
+                return None;
+            }
             Request::Complete(line, reply) => {
                 reply.send(command::complete(&line, |kind, typed| self.dispatcher.engine.names(kind, typed))).ok();
                 return None;
