@@ -25,7 +25,7 @@ pub use setup::*;
 pub use snapshot::Snapshot;
 pub use stack::{Push, Retain, Returned};
 pub use state::*;
-pub use text::Text;
+pub use text::{Text, mend_surrogates};
 pub use tree::{Chain, Node, NodeId, Tree};
 pub use usage::*;
 

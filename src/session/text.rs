@@ -1,6 +1,8 @@
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use memchr::memmem::Finder;
+use regex::{Captures, Regex};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -20,7 +22,6 @@ impl Text {
         if !escaped.contains('\\') {
             return escaped.into();
         }
-        // Only half a surrogate pair, typed into a journal, fails to decode.
         serde_json::from_str(self.0.get()).map_or(escaped.into(), Cow::Owned)
     }
 
@@ -45,6 +46,23 @@ impl PartialEq for Text {
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
-        if raw.get().starts_with('"') { Ok(Self(raw.into())) } else { Err(D::Error::custom("expected a string")) }
+        match mend_surrogates(raw.get()) {
+            _ if !raw.get().starts_with('"') => Err(D::Error::custom("expected a string")),
+            Cow::Owned(mended) => Ok(Self(RawValue::from_string(mended).map_err(D::Error::custom)?.into())),
+            Cow::Borrowed(_) => Ok(Self(raw.into())),
+        }
     }
+}
+
+/// JavaScript tools write half an emoji when they clip a string. It becomes U+FFFD.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    static START: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u"));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let pair = r"\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}";
+        Regex::new(&[r"\\\\", pair, r"\\u[dD][89a-fA-F][[:xdigit:]]{2}"].join("|")).expect("a valid pattern")
+    });
+    if !START.find_iter(json.as_bytes()).any(|start| json[start + 2..].starts_with(['d', 'D'])) {
+        return json.into();
+    }
+    ESCAPE.replace_all(json, |found: &Captures| if found[0].len() == 6 { "\\ufffd" } else { &found[0] }.to_owned())
 }

@@ -272,3 +272,13 @@ fn harness_second_processes() {
         assert!(ran.code == Some(0) || ran.err.contains("open elsewhere"), "{}", ran.err);
     });
 }
+
+#[test]
+fn half_an_emoji_in_a_journal_is_mended() {
+    let home = Home::new();
+    home.script("a").ok();
+    std::fs::write(&home.journals()[0], home.journal().replace("re: a", r"half \ud83d, \\ud83d, \ud83d\ude42"))
+        .unwrap();
+    home.resume("/export a.jsonl\nb").ok();
+    assert_eq!(home.server.last().said()[1], "half \u{fffd}, \\ud83d, 🙂");
+}

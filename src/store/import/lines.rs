@@ -1,6 +1,5 @@
 //! Cuts a file into JSON records: one a line, pretty-printed, or in one array.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, anyhow, bail};
@@ -97,19 +96,4 @@ pub fn branch(
     }
     path.reverse();
     Ok(path)
-}
-
-/// JavaScript tools write half an emoji when they clip a string. It becomes U+FFFD.
-pub fn mend_surrogates(text: &str) -> Cow<'_, str> {
-    if ["\\ud", "\\uD"].iter().all(|start| memchr::memmem::find(text.as_bytes(), start.as_bytes()).is_none()) {
-        return text.into();
-    }
-    let escape = regex::Regex::new(
-        r"\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|\\u[dD][89a-fA-F][[:xdigit:]]{2}",
-    )
-    .expect("a valid pattern");
-    escape.replace_all(
-        text,
-        |found: &regex::Captures| if found[0].len() == 6 { "\\ufffd".to_owned() } else { found[0].to_owned() },
-    )
 }

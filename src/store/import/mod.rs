@@ -14,7 +14,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::files;
-use crate::session::{Settings, Snapshot};
+use crate::session::{Settings, Snapshot, mend_surrogates};
 use builder::Builder;
 use lines::Lines;
 
@@ -45,7 +45,7 @@ pub fn read(path: &Path, options: Options) -> Result<Imported> {
 
 pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
     let text = if options.salvage { String::from_utf8_lossy(bytes) } else { files::decode(bytes)? };
-    let text = lines::mend_surrogates(&text);
+    let text = mend_surrogates(&text);
     let mut builder = Builder::default();
     let lines = Lines::split(&text, options.salvage, &mut builder)?;
     let first = lines.values().next().context("the file is empty")??.1;
