@@ -89,6 +89,10 @@ impl Seat {
         self.is_closed.get()
     }
 
+    pub fn is_unsaved(&self) -> bool {
+        self.is_unsaved.get()
+    }
+
     pub fn is_used(&self) -> bool {
         self.is_used.get()
     }

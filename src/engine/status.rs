@@ -1,21 +1,14 @@
 //! How things stand, for status rows and lists.
 
-use std::rc::Rc;
-
-use super::{Engine, Seat, State};
+use super::{Engine, Seat};
 use crate::provider::Model;
 use crate::session::{NodeId, Session};
 use crate::words;
 
 pub struct Status {
-    pub name: Rc<str>,
-    pub depth: u32,
     pub model: String,
     pub context: String,
-    pub state: State,
-    pub queued: usize,
     pub attached: usize,
-    pub is_unsaved: bool,
 }
 
 impl Engine {
@@ -23,15 +16,10 @@ impl Engine {
         seat.read(|session| {
             let name = &session.settings().model;
             Status {
-                name: seat.name(),
-                depth: session.top().depth,
                 model: name.alias.as_ref().unwrap_or(&name.id).clone(),
                 context: Model::new(name, &self.config)
                     .map_or("unknown provider".into(), |model| self.context_use(seat, session.head(), &model)),
-                state: seat.state(),
-                queued: session.queue.len(),
                 attached: session.view.attached.len(),
-                is_unsaved: seat.is_unsaved.get(),
             }
         })
     }

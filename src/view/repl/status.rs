@@ -12,12 +12,12 @@ pub fn row(engine: &Engine, look: Look) -> String {
     let status = engine.status(&seat);
     let counted = |count: usize, what: &str| (count > 0).then(|| (DIM, format!("{count} {what}")));
     let mut fields = vec![
-        status.is_unsaved.then(|| (ERROR, "NOT SAVED".into())),
+        seat.is_unsaved().then(|| (ERROR, "NOT SAVED".into())),
         Some((DIM, shorten(&status.model))),
         Some((DIM, status.context)),
         engine.options.no_save.then(|| (DIM, "no save".into())),
         counted(status.attached, "attached"),
-        (status.state == State::Streaming).then(|| (ACCENT, "streaming".into())),
+        (seat.state() == State::Streaming).then(|| (ACCENT, "streaming".into())),
     ];
     for (state, style) in
         [(State::Waiting, WARNING), (State::Failed, ERROR), (State::Done, ACCENT), (State::Streaming, DIM)]
@@ -48,15 +48,16 @@ fn shorten(model: &str) -> String {
 
 /// The queued messages, the command under way, and the lines held behind it.
 pub fn waiting(seat: &Seat, lines: &[String], look: Look) -> Vec<String> {
+    let label = if seat.is_unsaved() { "not saved" } else { "queued" };
     let (queued, mut rows) = seat.read(|session| {
         let rows: Vec<_> = session
             .queued_here()
             .take(LISTED)
-            .map(|item| format!("queued: {}", one_line(&item.text.get(), 200)))
+            .map(|item| format!("{label}: {}", one_line(&item.text.get(), 200)))
             .collect();
         (session.queued_here().count(), rows)
     });
-    rows.extend((queued > LISTED).then(|| format!("queued: … and {} more", queued - LISTED)));
+    rows.extend((queued > LISTED).then(|| format!("{label}: … and {} more", queued - LISTED)));
     if let Some((running, held)) = lines.split_first() {
         rows.push(format!("running {running} (Esc stops it)"));
         rows.extend(held.iter().take(LISTED).map(|line| format!("then: {line}")));
