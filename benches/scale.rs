@@ -132,11 +132,17 @@ fn measure(front: Front, scale: usize) -> Vec<(String, f64)> {
 }
 
 pub fn run() {
+    // First, while this process is small and starts others quickly.
+    long_sessions();
+    every_command();
+}
+
+fn every_command() {
     let columns: Vec<_> = [Front::Repl, Front::Script, Front::Rpc]
         .into_iter()
         .map(|front| [1, 10].map(|scale| measure(front, scale)))
         .collect();
-    println!("|ms, at 10,000 / 100,000 messages|REPL|Script|RPC|\n|-|-|-|-|");
+    println!("\n|ms, at 10,000 / 100,000 messages|REPL|Script|RPC|\n|-|-|-|-|");
     for (row, (name, _)) in columns[0][0].iter().enumerate() {
         println!(
             "|{name}|{}",
@@ -146,8 +152,10 @@ pub fn run() {
                 .collect::<String>()
         );
     }
+}
 
-    println!("\n|Messages of 1 kB|To the prompt, ms|MB|push, ms|pop, ms|goto, ms|A bare sync, ms|\n|-|-|-|-|-|-|-|");
+fn long_sessions() {
+    println!("|Messages of 1 kB|To the prompt, ms|MB|push, ms|pop, ms|goto, ms|A bare sync, ms|\n|-|-|-|-|-|-|-|");
     for messages in [2, 1000, 100_000] {
         let (home, mut driver) = (home(messages, 1000), None);
         let opening = milliseconds(|| driver = Some(Driver::open(&home, Front::Repl)));

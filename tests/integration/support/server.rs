@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
@@ -97,6 +98,7 @@ type Handler = Box<dyn Fn(&Request) -> Response + Send + Sync>;
 struct Shared {
     handler: Handler,
     is_strict: bool,
+    is_closed: AtomicBool,
     requests: Mutex<Vec<Arc<Request>>>,
     releases: Mutex<usize>,
     released: Condvar,
@@ -122,13 +124,16 @@ impl Server {
         let shared = Arc::new(Shared {
             handler,
             is_strict,
+            is_closed: AtomicBool::new(false),
             requests: Mutex::default(),
             releases: Mutex::default(),
             released: Condvar::new(),
         });
         let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), shared: shared.clone() };
         std::thread::spawn(move || {
-            for (connection, stream) in listener.incoming().flatten().enumerate() {
+            for (connection, stream) in
+                listener.incoming().flatten().take_while(|_| !shared.is_closed.load(Ordering::SeqCst)).enumerate()
+            {
                 let shared = shared.clone();
                 std::thread::spawn(move || shared.serve(&stream, connection));
             }
@@ -159,7 +164,9 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.release();
-        self.shared.requests.lock().unwrap().clear();
+        // The listener notices at its next connection.
+        self.shared.is_closed.store(true, Ordering::SeqCst);
+        TcpStream::connect(self.url.trim_start_matches("http://")).ok();
     }
 }
 
