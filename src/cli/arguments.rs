@@ -43,6 +43,7 @@ pub struct Reopen {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Subcommand {
     /// Send one message and print the reply; piped input is attached as text
     Run {
@@ -88,6 +89,7 @@ pub struct Listing {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Sessions {
     /// List stored sessions, last used first
     #[command(alias = "ls")]
@@ -125,6 +127,7 @@ pub enum Sessions {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Debug {
     /// Print the body of a past request, checked against its digest
     Prompt {
