@@ -114,6 +114,8 @@ fn home(messages: usize, bytes: usize) -> Home {
     }));
     home.write("note.txt", "text");
     material::store(&home, "big", &material::messages(messages, bytes, 2));
+    // Or the first command would pay for syncing it all.
+    std::fs::File::open(&home.journals()[0]).and_then(|file| file.sync_all()).unwrap();
     home
 }
 

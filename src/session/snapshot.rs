@@ -1,6 +1,5 @@
 //! Frames lifted out of a session: what save, load, fork and import pass around.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Change, Frame, FrameId, Message, NodeId, Session, Settings};
@@ -63,15 +62,16 @@ impl Session {
 
     fn lift(&self, frames: &[&Frame]) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        let mut places: HashMap<NodeId, Option<usize>> = HashMap::new();
+        // By node id: whether it has been seen, and then its place in the snapshot.
+        let mut places: Vec<Option<Option<usize>>> = vec![None; self.tree.next_id() as usize];
         for (level, frame) in frames.iter().enumerate() {
             let unseen: Vec<_> =
-                self.tree.ancestry(frame.head).take_while(|node| !places.contains_key(&node.id)).collect();
+                self.tree.ancestry(frame.head).take_while(|node| places[node.id as usize].is_none()).collect();
             for node in unseen.into_iter().rev() {
-                let parent = node.parent.and_then(|id| places[&id]);
+                let parent = node.parent.and_then(|id| places[id as usize]?);
                 // An empty message only marks where a damaged file lost one.
                 if node.message.parts.is_empty() {
-                    places.insert(node.id, parent);
+                    places[node.id as usize] = Some(parent);
                     continue;
                 }
                 let owner = frames[..=level].partition_point(|frame| frame.id <= node.frame).saturating_sub(1);
@@ -79,10 +79,10 @@ impl Session {
                     Some(_) if node.origin != node.id => (*node.message).clone().without_usage().into(),
                     _ => node.message.clone(),
                 };
-                places.insert(node.id, Some(snapshot.messages.len()));
+                places[node.id as usize] = Some(Some(snapshot.messages.len()));
                 snapshot.messages.push(SavedMessage { parent, owner, message });
             }
-            let head = frame.head.and_then(|id| places[&id]);
+            let head = frame.head.and_then(|id| places[id as usize]?);
             snapshot.frames.push(SavedFrame {
                 settings: (*frame.settings).clone(),
                 head,
