@@ -18,8 +18,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, inode, size, modified, listed_to, searchable_to,
         name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview);
-    CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);
-    INSERT INTO prose(prose, rank) VALUES ('secure-delete', 1);";
+    CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);";
 
 /// A stored session, as lists show it.
 #[derive(Clone, Debug, Default)]
@@ -239,8 +238,19 @@ impl Index {
         stale.extend(stamps.into_keys());
         if !stale.is_empty() {
             let transaction = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut has_erased = false;
             for id in stale {
-                entries.extend(catch_up(&transaction, &self.folder.join(format!("{id}.jsonl")), id, with_text)?);
+                entries.extend(catch_up(
+                    &transaction,
+                    &self.folder.join(format!("{id}.jsonl")),
+                    id,
+                    with_text,
+                    &mut has_erased,
+                )?);
+            }
+            // Deleted words stay in the index until it is merged. FTS5's own secure-delete takes minutes on a long session.
+            if has_erased {
+                transaction.execute("INSERT INTO prose(prose) VALUES ('optimize')", [])?;
             }
             transaction.commit()?;
         }
@@ -255,14 +265,15 @@ impl Index {
 }
 
 /// Brings one row up to date. It is read again here, under the write lock, in case another process got there first.
-fn catch_up(db: &Connection, path: &Path, id: String, with_text: bool) -> Result<Option<Entry>> {
+fn catch_up(db: &Connection, path: &Path, id: String, with_text: bool, has_erased: &mut bool) -> Result<Option<Entry>> {
     let stamp = path.metadata().ok().map(Stamp::from);
     let mut known =
         db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([&id], Entry::from_row).optional()?;
     let only_grew = |old: Stamp| stamp.is_some_and(|new| new == old || new.inode == old.inode && new.size > old.size);
     if let Some(Entry { key, .. }) = known.take_if(|entry| !only_grew(entry.stamp)) {
         db.execute("DELETE FROM sessions WHERE key = ?", [key])?;
-        db.execute("DELETE FROM prose WHERE rowid >= ? AND rowid < ?", [key << 32, (key + 1) << 32])?;
+        *has_erased |=
+            db.execute("DELETE FROM prose WHERE rowid >= ? AND rowid < ?", [key << 32, (key + 1) << 32])? > 0;
     }
     let Some(stamp) = stamp else { return Ok(None) };
     let mut entry = match known {
