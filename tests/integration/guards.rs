@@ -129,7 +129,7 @@ fn neither_a_loaded_file_nor_a_project_can_grant_or_start_anything() {
 fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
     let mut home = with_secrets("");
     home.variables.push(("OPENAI_API_KEY", "short".into()));
-    // Outside /tmp, which the sandbox hides anyway.
+    // In the build folder, because the sandbox hides /tmp anyway.
     let beside = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let private = beside.path().join("data");
     std::fs::create_dir(&private)
@@ -141,7 +141,8 @@ fn a_sandboxed_command_writes_only_the_project_and_sees_no_secret() {
     assert_eq!(shell(format!("echo a > {scratch} && cp {scratch} inside && cat inside")), "a\n");
     assert!(home.file("inside").exists() && !std::path::Path::new(&scratch).exists());
     for target in [home.file(".git/new"), beside.path().join("new")] {
-        assert_has(&shell(format!("touch {}", target.display())), "Read-only");
+        assert_has(&shell(format!("touch {}; echo tried", target.display())), "tried");
+        assert!(!target.exists());
     }
     let seen = shell(format!(
         "env; cat /proc/*/environ .env .aws/config keys/id_rsa link/private {0}/config.toml {0}/sessions/*",
