@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::engine::{self, Options};
 use crate::paths::{Paths, variable};
 use crate::provider::{self, Endpoint, api};
-use crate::session::{Setup, one_line};
+use crate::session::one_line;
 use crate::store::{Library, journal};
 use crate::tool::{Rules, Workspace};
 use crate::{render, words};
@@ -47,8 +47,7 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
         .requests
         .get(step.wrapping_sub(1))
         .with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
-    let build = |setup: &Setup| engine::said(&session, request, |history| api::body(setup, history).payload);
-    let body = build(setup);
+    let body = engine::said(&session, request, |history| api::body(setup, history).payload);
     ensure!(
         body.digest() == request.digest,
         "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time"

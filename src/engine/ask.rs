@@ -30,7 +30,7 @@ pub enum Answer {
 pub struct Pending {
     session: Rc<str>,
     turn: Option<u64>,
-    question: Question,
+    question: Rc<Question>,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -51,7 +51,12 @@ impl Engine {
         }
         let (question, (reply, answer)) = (Question { id: self.next_number(), ..question }, oneshot::channel());
         self.questions.borrow_mut().retain(|pending| !pending.reply.is_closed());
-        self.questions.borrow_mut().push(Pending { session: seat.id.clone(), turn, question: question.clone(), reply });
+        self.questions.borrow_mut().push(Pending {
+            session: seat.id.clone(),
+            turn,
+            question: Rc::new(question.clone()),
+            reply,
+        });
         seat.state.set(State::Waiting);
         let _asking = Asking(seat);
         self.emit(seat, turn, Kind::Question(question));
@@ -59,19 +64,19 @@ impl Engine {
     }
 
     /// The latest question that a session waits on.
-    pub fn open_question(&self, seat: &Seat) -> Option<u64> {
+    pub fn open_question(&self, seat: &Seat) -> Option<Rc<Question>> {
         self.questions
             .borrow()
             .iter()
             .rfind(|pending| pending.session == seat.id && !pending.reply.is_closed())
-            .map(|pending| pending.question.id)
+            .map(|pending| pending.question.clone())
     }
 
     /// Nobody should approve what has scrolled away.
     pub(super) fn repeat_question(&self, seat: &Seat) {
-        let open = self.open_question(seat).filter(|_| self.options.front == Front::Terminal);
+        let open = self.open_question(seat).filter(|_| self.options.front == Front::Terminal).map(|open| open.id);
         if let Some(pending) = self.questions.borrow().iter().find(|pending| Some(pending.question.id) == open) {
-            self.emit(seat, pending.turn, Kind::Question(pending.question.clone()));
+            self.emit(seat, pending.turn, Kind::Question((*pending.question).clone()));
         }
     }
 

@@ -125,19 +125,21 @@ impl Seat {
     /// Applies changes, which reach the disk with the next commit.
     pub(super) fn note(&self, label: Option<&str>, mut changes: Vec<Change>) {
         let (mut session, mut journal) = (self.session.borrow_mut(), self.journal.borrow_mut());
-        // A reader holds a whole line at once. New nodes change nothing until a head points at them, so they can go ahead.
-        let is_bulk = changes.len() > NODES_A_LINE;
-        let mut nodes =
-            changes.extract_if(.., |change| is_bulk && matches!(change, Change::Say { .. } | Change::Link { .. }));
-        while let batch @ [_, ..] = &nodes.by_ref().take(NODES_A_LINE).collect::<Vec<_>>()[..] {
-            let record = Record { at: files::now(), label: None, changes: batch.to_vec() };
+        let mut append = |session: &mut Session, label, changes| {
+            let record = Record { at: files::now(), label, changes };
             journal.push(&record);
             session.apply(record);
+        };
+        // A reader holds a whole line at once. New nodes change nothing until a head points at them, so they can go ahead.
+        let is_bulk = changes.len() > NODES_A_LINE;
+        let mut nodes = changes
+            .extract_if(.., |change| is_bulk && matches!(change, Change::Say { .. } | Change::Link { .. }))
+            .peekable();
+        while nodes.peek().is_some() {
+            append(&mut session, None, nodes.by_ref().take(NODES_A_LINE).collect());
         }
         drop(nodes);
-        let record = Record { at: files::now(), label: label.map(Into::into), changes };
-        journal.push(&record);
-        session.apply(record);
+        append(&mut session, label.map(Into::into), changes);
         let listing = session.listing();
         if listing != session.listed {
             let record = Record { at: session.updated, label: None, changes: vec![Change::Listing(listing)] };

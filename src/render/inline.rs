@@ -4,7 +4,7 @@ use anstyle::Style;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{ACCENT, DIM, Look, inert};
+use super::{ACCENT, DIM, Look, inert_row};
 
 pub type Spans = Vec<(Style, String)>;
 
@@ -18,7 +18,7 @@ pub fn parse(text: &str, base: Style) -> Spans {
     for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
         let style = styles.last().copied().unwrap_or(base);
         // Again after parsing, because an entity can spell a control character.
-        let mut add = |style, text: &str| spans.push((style, inert(text).replace(['\n', '\t'], " ")));
+        let mut add = |style, text: &str| spans.push((style, inert_row(text)));
         match event {
             Event::Text(text) | Event::InlineHtml(text) => add(style, &text),
             Event::Code(text) => add(style.fg_color(ACCENT.get_fg_color()), &text),
@@ -32,7 +32,7 @@ pub fn parse(text: &str, base: Style) -> Spans {
             Event::End(TagEnd::Link | TagEnd::Image) => {
                 styles.pop();
                 let target = links.pop().filter(|target| spans.last().is_none_or(|(_, label)| **label != **target));
-                spans.extend(target.map(|target| (DIM, format!(" ({})", inert(&target).replace(['\n', '\t'], " ")))));
+                spans.extend(target.map(|target| (DIM, format!(" ({})", inert_row(&target)))));
             }
             Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough) => drop(styles.pop()),
             _ => {}

@@ -99,6 +99,11 @@ pub fn inert(text: &str) -> Cow<'_, str> {
     text.chars().filter_map(picture).collect::<String>().into()
 }
 
+/// Inert text for a place that has only one row.
+pub fn inert_row(text: &str) -> String {
+    inert(text).replace(['\n', '\t'], " ")
+}
+
 /// Cuts one styled line into rows of at most `width` columns.
 pub fn rows(line: &str, width: usize) -> Vec<String> {
     let (mut rows, mut row, mut used, mut is_escape) = (Vec::new(), String::new(), 0, false);

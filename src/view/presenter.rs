@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::engine::{Event, Failed, Kind, Question};
 use crate::render::{self, ACCENT, BOLD, DIM, ERROR, Look, Markdown, WARNING, inert};
-use crate::session::{Message, Outcome, Part, Role, Stop, ToolResult, one_line};
+use crate::session::{Call, Message, Outcome, Part, Role, Stop, ToolResult, one_line};
 use crate::{tool, words};
 
 const ECHOED_LINES: usize = 12;
@@ -83,6 +83,10 @@ impl Page {
         }
     }
 
+    fn call(&mut self, call: &Call) {
+        self.line(Stream::Err, ACCENT, &format!("→ {}", tool::summary(call)));
+    }
+
     fn result(&mut self, result: &ToolResult) {
         let (text, style) = (result.text.get(), if result.outcome == Outcome::Ok { DIM } else { WARNING });
         text.lines()
@@ -143,7 +147,7 @@ impl Presenter {
         }
         match &event.kind {
             Kind::Prompt(text) if page.echoes => page.echo(&prompt(&event.name, event.depth), text),
-            Kind::Call(call) => page.line(Stream::Err, ACCENT, &format!("→ {}", tool::summary(call))),
+            Kind::Call(call) => page.call(call),
             Kind::Result(result) => page.result(result),
             Kind::Heading(text) => page.line(Stream::Out, ACCENT, &format!("── {text} ──")),
             Kind::Closing(text) => self.close(text, page),
@@ -219,7 +223,7 @@ impl Presenter {
             match part {
                 Part::Text(text) if message.role == Role::User => page.echo("> ", &text.get()),
                 Part::Text(text) => self.text(&text.get(), page),
-                Part::Call(call) => page.line(Stream::Err, ACCENT, &format!("→ {}", tool::summary(call))),
+                Part::Call(call) => page.call(call),
                 Part::Result(result) => page.result(result),
                 _ => part.attachment().iter().for_each(|name| page.line(Stream::Out, DIM, &format!("[{name}]"))),
             }

@@ -10,8 +10,6 @@ use crate::render::{ACCENT, Look};
 #[derive(Default)]
 pub struct Stage {
     pub page: Page,
-    /// A script shows a turn from the background when it ends. A terminal waits until the user goes there.
-    shows_background: bool,
     current: Rc<str>,
     /// One for each session in mid-turn.
     presenters: HashMap<Rc<str>, Presenter>,
@@ -22,7 +20,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(page: Page) -> Self {
-        Self { shows_background: !page.echoes, page, ..Self::default() }
+        Self { page, ..Self::default() }
     }
 
     /// Returns whether there may be something new to paint.
@@ -65,7 +63,8 @@ impl Stage {
             (_, Kind::Question(_)) => {}
             _ => missed.push(event),
         }
-        if is_last && self.shows_background {
+        // A script shows a turn from the background when it ends. The REPL waits until the user goes there.
+        if is_last && !self.page.echoes {
             self.ended.push(std::mem::take(missed));
         }
     }

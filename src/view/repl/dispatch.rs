@@ -9,12 +9,13 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::display::Display;
+use super::status;
 use crate::command::{self, Command, Desk, Input, Juggle, Tools};
-use crate::engine::{Answer, Engine, Seat};
+use crate::engine::{Answer, Engine, Question, Seat};
 use crate::render::DIM;
 use crate::session::one_line;
 use crate::store::recall;
-use crate::view::presenter::{self, Stream};
+use crate::view::presenter::Stream;
 
 #[derive(Default)]
 struct Lines {
@@ -47,11 +48,11 @@ impl Dispatcher {
     pub fn submit(&self, text: String, question_seen: Option<u64>) -> Option<JoinHandle<()>> {
         let seat = self.engine.current();
         let question = self.engine.open_question(&seat);
-        if let Some((id, answer)) =
-            question.filter(|_| question == question_seen).and_then(|id| Some((id, self.as_answer(&text, id)?)))
+        if let Some(seen) = question.as_ref().filter(|question| Some(question.id) == question_seen)
+            && let Some(answer) = as_answer(&text, seen)
         {
             self.echo(&seat, &text);
-            self.engine.answer(id, answer).ok();
+            self.engine.answer(seen.id, answer).ok();
             return None;
         }
         if text.trim().is_empty() {
@@ -68,33 +69,25 @@ impl Dispatcher {
             return Some(tokio::task::spawn_local(async move { drop(this.run(&seat, &text).await) }));
         }
         // Anything but a yes declines a command's own question.
-        question.filter(|_| !seat.is_busy()).map(|id| self.engine.answer(id, Answer::Deny));
+        question.filter(|_| !seat.is_busy()).map(|question| self.engine.answer(question.id, Answer::Deny));
         lines.texts.push_back(text);
         None
-    }
-
-    fn as_answer(&self, text: &str, question: u64) -> Option<Answer> {
-        match text.trim().to_lowercase().as_str() {
-            "y" | "yes" | "once" => Some(Answer::Once),
-            "n" | "no" | "deny" => Some(Answer::Deny),
-            "s" | "session" | "a" | "always" if self.display.offers_session(question) => Some(Answer::Session),
-            _ => None,
-        }
     }
 
     /// A line is filed under the session that gets its text, so that deleting the session forgets it.
     fn remember(&self, seat: &Seat, text: &str, input: Option<&Input>) {
         let engine = &self.engine;
+        if engine.options.no_save {
+            return;
+        }
         let told = match input {
             Some(Input::Command(Command::Juggle(Juggle::Tell { name, .. }))) => {
                 engine.find_seat(name).map(|seat| seat.id.to_string()).or_else(|| engine.library.find(name, false).ok())
             }
             _ => None,
         };
-        if !engine.options.no_save {
-            // The journal reports a failing disk; recall is only a convenience.
-            recall::append(&engine.paths, told.as_deref().unwrap_or(&seat.id), text).ok();
-        }
+        // The journal reports a failing disk; recall is only a convenience.
+        recall::append(&engine.paths, told.as_deref().unwrap_or(&seat.id), text).ok();
     }
 
     async fn work_through(self, mut seat: Rc<Seat>) {
@@ -132,11 +125,7 @@ impl Dispatcher {
     }
 
     fn echo(&self, seat: &Seat, text: &str) {
-        self.display
-            .stage
-            .borrow_mut()
-            .page
-            .echo(&presenter::prompt(&seat.name(), seat.read(|session| session.top().depth)), text);
+        self.display.stage.borrow_mut().page.echo(&status::prompt(seat), text);
     }
 
     async fn run(&self, seat: &Rc<Seat>, text: &str) -> Option<Rc<Seat>> {
@@ -156,6 +145,15 @@ impl Dispatcher {
         let seat = self.engine.current();
         self.engine.interrupt(&seat);
         self.lines.borrow().get(&seat.id).inspect(|lines| lines.cancel.cancel());
+    }
+}
+
+fn as_answer(text: &str, question: &Question) -> Option<Answer> {
+    match text.trim().to_lowercase().as_str() {
+        "y" | "yes" | "once" => Some(Answer::Once),
+        "n" | "no" | "deny" => Some(Answer::Deny),
+        "s" | "session" | "a" | "always" if question.for_session.is_some() => Some(Answer::Session),
+        _ => None,
     }
 }
 

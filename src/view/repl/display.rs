@@ -1,7 +1,6 @@
 //! Turns the engine's events and state into what the editor paints.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::io;
 
 use tokio::sync::Notify;
@@ -11,7 +10,7 @@ use super::status;
 use crate::engine::{Engine, Event, Kind, Screen};
 use crate::render::Look;
 use crate::view::live;
-use crate::view::presenter::{self, Page};
+use crate::view::presenter::Page;
 use crate::view::stage::Stage;
 
 pub struct Display {
@@ -19,8 +18,6 @@ pub struct Display {
     pub changed: Notify,
     /// A screen that a command has asked for.
     pub screen: RefCell<Option<Screen>>,
-    /// What each question offers to allow for the session.
-    offers: RefCell<HashMap<u64, String>>,
     /// `None` after any event that may have changed it.
     status: RefCell<Option<Vec<String>>>,
     look: Cell<Look>,
@@ -33,19 +30,14 @@ impl Display {
             stage: Stage::new(page).into(),
             changed: Notify::new(),
             screen: None.into(),
-            offers: RefCell::default(),
             status: None.into(),
             look: look.into(),
         }
     }
 
     pub fn take(&self, event: Event) {
-        match &event.kind {
-            Kind::Screen(screen) => *self.screen.borrow_mut() = Some(screen.clone()),
-            Kind::Question(question) => {
-                self.offers.borrow_mut().extend(question.for_session.clone().map(|offer| (question.id, offer)))
-            }
-            _ => {}
+        if let Kind::Screen(screen) = &event.kind {
+            *self.screen.borrow_mut() = Some(screen.clone());
         }
         if !matches!(event.kind, Kind::Text(_) | Kind::Reasoning(_)) {
             self.touch();
@@ -66,10 +58,6 @@ impl Display {
         self.touch();
     }
 
-    pub fn offers_session(&self, question: u64) -> bool {
-        self.offers.borrow().contains_key(&question)
-    }
-
     /// Follows the terminal's width, and returns its height.
     fn measure(&self) -> usize {
         let (width, height) = live::size(io::stdout());
@@ -85,19 +73,19 @@ impl Display {
         let (question, mut stage) = (engine.open_question(&seat), self.stage.borrow_mut());
         let mut live = stage.preview(look, height);
         live.extend_from_slice(self.status.borrow_mut().get_or_insert_with(|| {
-            let choices = question.map(|id| status::choices(self.offers.borrow().get(&id), look));
+            let choices = question.as_ref().map(|question| status::choices(question.for_session.as_ref(), look));
             status::waiting(&seat, waiting, look)
                 .into_iter()
                 .chain([status::row(engine, look)])
                 .chain(choices.into_iter().flatten())
                 .collect()
         }));
-        let prompt = presenter::prompt(&seat.name(), seat.read(|session| session.top().depth));
+        let prompt = status::prompt(&seat);
         board.update(|state| {
             stage.page.pieces.drain(..).for_each(|(_, text)| state.finished.push_str(&text));
             state.is_dirty |= !state.finished.is_empty() || state.live != live;
             (state.live, state.prompt, state.question, state.is_busy) =
-                (live, prompt, question, seat.is_busy() || !waiting.is_empty());
+                (live, prompt, question.map(|question| question.id), seat.is_busy() || !waiting.is_empty());
             state.order = order.unwrap_or(state.order);
         });
     }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::board::{Board, Request};
 use super::painter::Painter;
 use crate::command::{self, Blocks, Completion, Input, Kind};
-use crate::render::{ACCENT, DIM, Look, inert};
+use crate::render::{ACCENT, DIM, Look, inert_row};
 use crate::view::live;
 
 const MENU_ROWS: usize = 6;
@@ -55,7 +55,7 @@ impl Helper {
     }
 
     fn menu(&self, candidates: &[String]) -> Vec<String> {
-        let cells: Vec<_> = candidates.iter().map(|candidate| inert(candidate.trim_end()).replace('\n', " ")).collect();
+        let cells: Vec<_> = candidates.iter().map(|candidate| inert_row(candidate.trim_end())).collect();
         let widest = cells.iter().map(|cell| cell.chars().count() + 2).max().unwrap_or(1);
         let across = (live::size(std::io::stdout()).0 / widest).max(1);
         let mut rows: Vec<String> = cells

@@ -1,10 +1,15 @@
-//! The rows just above the prompt.
+//! The prompt, and the rows just above it.
 
 use crate::engine::{Engine, Seat, State};
 use crate::render::{self, ACCENT, DIM, ERROR, Look, WARNING};
 use crate::session::one_line;
+use crate::view::presenter;
 
 const LISTED: usize = 3;
+
+pub fn prompt(seat: &Seat) -> String {
+    presenter::prompt(&seat.name(), seat.read(|session| session.top().depth))
+}
 
 /// The current session's model and context, then the other sessions that have news.
 pub fn row(engine: &Engine, look: Look) -> String {

@@ -10,9 +10,10 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::{Paragraph, Wrap};
 
-use super::{FullScreen, Key, entry_line, legend, safe, type_into};
+use super::{FullScreen, Key, entry_line, legend, type_into};
 use crate::command::{Chat, Command, Desk, Input, Library};
 use crate::engine::Engine;
+use crate::render::inert_row;
 use crate::render::{export, listing};
 use crate::session::Session;
 use crate::store::journal;
@@ -73,7 +74,7 @@ fn draw(frame: &mut Frame, details: &str, foot: Line) {
     let [body, note, keys] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
     frame.render_widget(
-        Paragraph::new(details.lines().map(|line| Line::from(safe(line))).collect::<Vec<_>>())
+        Paragraph::new(details.lines().map(|line| Line::from(inert_row(line))).collect::<Vec<_>>())
             .wrap(Wrap { trim: false }),
         body,
     );
@@ -108,7 +109,7 @@ pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<
                 frame,
                 &details,
                 asking.as_ref().map_or_else(
-                    || Line::from(safe(&note)).yellow(),
+                    || Line::from(inert_row(&note)).yellow(),
                     |(asking, text)| entry_line(asking.label(), text),
                 ),
             )

@@ -19,7 +19,7 @@ use ratatui::{Frame, Terminal};
 use tokio::task::JoinHandle;
 
 use super::repl::terminal;
-use crate::render::inert;
+use crate::render::inert_row;
 
 /// How often a screen follows the sessions that work behind it.
 const TICK: Duration = Duration::from_millis(250);
@@ -120,14 +120,10 @@ fn type_into(text: &mut String, key: Key) -> bool {
     true
 }
 
-fn safe(text: &str) -> String {
-    inert(text).replace(['\n', '\t'], " ")
-}
-
 fn legend(keys: &[(&'static str, &'static str)]) -> Line<'static> {
     keys.iter().flat_map(|(key, does)| [key.cyan(), Span::from(format!(" {does}  ")).dim()]).collect()
 }
 
 fn entry_line(label: &'static str, text: &str) -> Line<'static> {
-    Line::from(vec![label.dim(), safe(text).into(), " ".reversed()])
+    Line::from(vec![label.dim(), inert_row(text).into(), " ".reversed()])
 }

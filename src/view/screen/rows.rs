@@ -8,13 +8,14 @@ use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::shelf::{Row, Scope, Shelf};
-use super::{Cursor, entry_line, legend, safe};
+use super::{Cursor, entry_line, legend};
+use crate::render::inert_row;
 use crate::store::Entry;
 use crate::{render, words};
 
 /// Exactly `width` columns, and a gap.
 fn cell(text: &str, width: usize) -> String {
-    let text = safe(text);
+    let text = inert_row(text);
     let text = if text.width() > width { render::rows(&text, width - 1).swap_remove(0) + "…" } else { text };
     format!("{text}{}", " ".repeat((width + 1).saturating_sub(text.width())))
 }
@@ -49,7 +50,7 @@ fn header(shelf: &Shelf) -> Line<'static> {
         _ => "all projects",
     };
     let count = shelf.rows.iter().filter(|row| matches!(row, Row::Entry(_))).count();
-    let space = shelf.space.as_ref().map_or(String::new(), |name| format!(" · space {}", safe(name)));
+    let space = shelf.space.as_ref().map_or(String::new(), |name| format!(" · space {}", inert_row(name)));
     let order = format!(" · sort: {:?} · group: {:?}", shelf.sort, shelf.group).to_lowercase();
     Line::from(vec![words::count(count, "session").bold(), format!(" · {scope}{space}").cyan(), order.dim()])
 }
@@ -61,8 +62,8 @@ pub fn draw(frame: &mut Frame, shelf: &Shelf, cursor: &mut Cursor, current: &str
     frame.render_widget(Paragraph::new(vec![header(shelf), entry_line("Filter: ", &shelf.filter)]), top);
     let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
     let line = |index: usize| match shelf.rows[index] {
-        Row::New => Line::from(format!("  + New session {}", safe(&shelf.filter))).cyan(),
-        Row::Heading(entry) => Line::from(safe(shelf.heading(&shelf.entries[entry]))).magenta().bold(),
+        Row::New => Line::from(format!("  + New session {}", inert_row(&shelf.filter))).cyan(),
+        Row::Heading(entry) => Line::from(inert_row(shelf.heading(&shelf.entries[entry]))).magenta().bold(),
         Row::Entry(entry) => session_line(shelf, &shelf.entries[entry], current, list.width.into()),
     };
     let window = cursor.window(shelf.rows.len(), block.inner(list).height);
@@ -76,12 +77,12 @@ pub fn draw(frame: &mut Frame, shelf: &Shelf, cursor: &mut Cursor, current: &str
             .chain(entry.space.as_deref())
             .collect::<Vec<_>>()
             .join(" · ");
-        vec![Line::from(safe(&place)).dim(), safe(&entry.preview).into()]
+        vec![Line::from(inert_row(&place)).dim(), inert_row(&entry.preview).into()]
     };
     let lines = if note.is_empty() {
         shelf.entry(cursor.selected).map(about).unwrap_or_default()
     } else {
-        vec![Line::from(safe(note)).yellow()]
+        vec![Line::from(inert_row(note)).yellow()]
     };
     frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }).block(block), preview);
     let main = legend(&[("Enter", "open"), ("→", "details"), ("Tab", "project/all/open"), ("Esc", "back")]);

@@ -8,9 +8,10 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
 
-use super::{Cursor, FullScreen, Key, entry_line, legend, safe, type_into};
+use super::{Cursor, FullScreen, Key, entry_line, legend, type_into};
 use crate::command::{Command, History, Input};
 use crate::engine::Seat;
+use crate::render::inert_row;
 use crate::render::outline::{self, TreeRow};
 use crate::session::Session;
 use crate::store::Query;
@@ -87,7 +88,7 @@ impl Browser {
         let window = self.cursor.window(self.shown.len(), block.inner(list).height);
         let line = |place: usize| {
             let row = &self.rows[self.shown[place]];
-            let line = Line::from(safe(&row.text(session)));
+            let line = Line::from(inert_row(&row.text(session)));
             match place == self.cursor.selected {
                 true => line.reversed(),
                 false if row.is_on_branch => line,
@@ -98,7 +99,7 @@ impl Browser {
         let text =
             self.selected().map_or("No message matches.".into(), |row| session.tree.node(row.id).message.transcript());
         let lines: Vec<_> =
-            text[..text.floor_char_boundary(PREVIEW_BYTES)].lines().map(|line| Line::from(safe(line))).collect();
+            text[..text.floor_char_boundary(PREVIEW_BYTES)].lines().map(|line| Line::from(inert_row(line))).collect();
         frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: false }).block(block), preview);
         let foot = match self.is_deleting {
             true => Line::from("Take this message off the branch? Press ^D again.").yellow(),
