@@ -22,6 +22,7 @@ use crate::session::{Api, Setup};
 
 /// Ollama's window on a machine with little video memory.
 const OLLAMA_CONTEXT: u64 = 4096;
+const MOST_REDIRECTS: usize = 5;
 /// Shorter values are placeholders such as `none`, and would match ordinary words.
 const SHORTEST_SECRET: usize = 8;
 /// Longer ones, which local servers' manuals tell people to set.
@@ -51,7 +52,9 @@ pub struct Client {
 /// A client that follows redirects only within one origin, so that a key cannot be led elsewhere.
 pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
     let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
-        [first, rest @ ..] if rest.len() < 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+        [first, rest @ ..] if rest.len() < MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
         _ => attempt.stop(),
     });
     let builder = reqwest::Client::builder()
@@ -208,10 +211,10 @@ impl Client {
     async fn send_once(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let (endpoint, mut response) = (&exchange.model.endpoint, self.post(url, exchange).await?);
         // reqwest cannot send a streamed body a second time.
-        let location = response.headers().get("location").and_then(|place| url.join(place.to_str().ok()?).ok());
-        if let Some(moved) =
-            location.filter(|moved| response.status().is_redirection() && moved.origin() == url.origin())
-        {
+        for _ in 0..MOST_REDIRECTS {
+            let location = response.headers().get("location").filter(|_| response.status().is_redirection());
+            let moved = location.and_then(|place| response.url().join(place.to_str().ok()?).ok());
+            let Some(moved) = moved.filter(|moved| moved.origin() == url.origin()) else { break };
             response = self.post(&moved, exchange).await?;
         }
         if !response.status().is_success() {

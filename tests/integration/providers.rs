@@ -338,7 +338,8 @@ fn the_strict_server_does_refuse() {
 fn a_long_request_follows_a_redirect_within_its_host() {
     let home = Home::answering(|request| match &*request.path {
         "/moved" => Response::of(&Reply::text("here"), request),
-        _ => Response::error(307, "").header("location", "/moved"),
+        "/between" => Response::error(307, "").header("location", "/moved"),
+        _ => Response::error(307, "").header("location", "/between"),
     });
     let prompts = ["é\"".repeat(40_000), "b".repeat(70_000)];
     assert_eq!(home.sent(&prompts.join("\n")), [&prompts[0], "here", &prompts[1]]);
