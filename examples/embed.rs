@@ -24,7 +24,6 @@ fn main() -> Result<()> {
             }
         }
         println!("{} messages are left.", engine.current().read(|session| session.path().len()));
-        engine.shut_down().await;
-        Ok(())
+        engine.shut_down().await
     })
 }

@@ -1,13 +1,34 @@
 //! Reading users' files and writing ours.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 pub const MIB: u64 = 1 << 20;
+
+/// Differs once a file has been replaced or written to.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stamp {
+    pub inode: i64,
+    pub size: i64,
+    pub modified: i64,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(Self::from)
+    }
+}
+
+impl From<Metadata> for Stamp {
+    fn from(file: Metadata) -> Self {
+        let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
+        Self { inode: file.ino() as i64, size: file.len() as i64, modified }
+    }
+}
 
 /// Reads a source to its end, unless it holds more than `limit` bytes.
 pub fn read_limited(source: impl Read, limit: u64) -> Result<Vec<u8>> {

@@ -12,7 +12,7 @@ use crate::engine::{self, Options};
 use crate::paths::{Paths, variable};
 use crate::provider::{self, Endpoint, api};
 use crate::session::one_line;
-use crate::store::{Library, journal};
+use crate::store::{Library, Purpose, journal};
 use crate::tool::{Rules, Workspace};
 use crate::{render, words};
 
@@ -23,7 +23,7 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
             let library = Library::new(paths, !options.no_save);
             let id = session.or(named).map_or_else(
                 || library.last_used().context("this project has no stored session"),
-                |wanted| library.find(&wanted, false),
+                |wanted| library.find(&wanted, Purpose::Read),
             )?;
             prompt(paths, &id, step, show_sensitive)
         }

@@ -54,9 +54,8 @@ fn run(cli: Cli) -> Result<u8> {
     match cli.command {
         None if view::repl::is_possible() => return serve(view::repl::main(launch(Reopen::default()), cli.resume)),
         None if cli.resume => bad_usage("-r needs a terminal; `digress session list` and --session work without one"),
-        None => {
-            return serve(view::script::main(launch(Reopen::default()), cli.keep_going || io::stdin().is_terminal()));
-        }
+        None if io::stdin().is_terminal() => return serve(view::plain::main(launch(Reopen::default()))),
+        None => return serve(view::script::main(launch(Reopen::default()), cli.keep_going)),
         Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen))),
         Some(Subcommand::Run { reopen, json, prompt }) => {
             let (prompt, attached) = match (prompt.join(" "), view::run::piped()?) {

@@ -10,7 +10,7 @@ use crate::paths::Paths;
 use crate::render::export::{self, Format};
 use crate::render::listing::{self, Row};
 use crate::render::{self, inert};
-use crate::store::{Library, journal};
+use crate::store::{Library, Purpose, journal};
 
 pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
     let library = Library::new(paths, may_write);
@@ -32,7 +32,7 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             print(&if wanted.json { rows() } else { listing::hits(&hits, wanted.all) })
         }
         Sessions::Export { session, path, format, digressions, force } => {
-            let session = journal::read(&paths.journal(&library.find(&session, false)?))?;
+            let session = journal::read(&paths.journal(&library.find(&session, Purpose::Read)?))?;
             if path.as_deref() == Some("-") {
                 return print(export::content(&session, format.unwrap_or(Format::Md), digressions)?.trim_end());
             }
@@ -42,7 +42,7 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             ))
         }
         Sessions::Delete { session, yes } => {
-            let id = library.find(&session, true)?;
+            let id = library.find(&session, Purpose::Delete)?;
             if !yes && !confirm(&format!("Erase {session} ({id}) for good?"))? {
                 return print("Nothing was deleted.");
             }

@@ -160,6 +160,13 @@ impl Blocks {
         self.open.is_some()
     }
 
+    /// Drops what the open block holds so far.
+    pub fn forget_lines(&mut self) {
+        if let Some(lines) = &mut self.open {
+            lines.clear();
+        }
+    }
+
     /// `None` if the line has nothing to do with a block.
     pub fn take(&mut self, line: &str) -> Option<Input> {
         match (line.trim() == BLOCK_MARK, self.open.take()) {

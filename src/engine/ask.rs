@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use tokio::sync::oneshot;
 
-use super::{Engine, Front, Kind, Seat, State};
+use super::{Engine, Kind, Seat, State};
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
@@ -74,7 +74,7 @@ impl Engine {
 
     /// Nobody should approve what has scrolled away.
     pub(super) fn repeat_question(&self, seat: &Seat) {
-        let open = self.open_question(seat).filter(|_| self.options.front == Front::Terminal).map(|open| open.id);
+        let open = self.open_question(seat).filter(|_| self.options.front.is_typed()).map(|open| open.id);
         if let Some(pending) = self.questions.borrow().iter().find(|pending| Some(pending.question.id) == open) {
             self.emit(seat, pending.turn, Kind::Question((*pending.question).clone()));
         }

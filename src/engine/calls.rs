@@ -128,7 +128,7 @@ impl Job {
                 secret.iter().for_each(|write| {
                     self.notice(format!("{} holds a provider's key, so /undo keeps no copy of it.", write.path))
                 });
-                engine.commit(&self.audience, None, kept.into_iter().map(Change::Wrote).collect())?;
+                engine.commit(&self.audience, None, kept.into_iter().map(Arc::new).map(Change::Wrote).collect())?;
                 workspace.write(&writes)?;
                 let verb = |after: &Option<String>| if after.is_some() { "Wrote" } else { "Deleted" };
                 writes
@@ -149,7 +149,7 @@ impl Job {
             }
             Action::Plan(plan) => {
                 self.notice(plan_text(&plan));
-                self.seat.note(None, vec![Change::Plan(plan)]);
+                self.seat.stage(None, vec![Change::Plan(plan)]);
                 "The plan is updated.".into()
             }
             Action::Delegate(task) => return Box::pin(self.delegate(&task)).await,
@@ -173,7 +173,7 @@ impl Job {
             self.engine.create(Header { parent: Some(self.seat.id.to_string()), worktree, ..header }, Some(settings));
         let child =
             Job { seat, control: Control::new(self.control.turn, self.control.cancel.child_token()), ..self.clone() };
-        child.commit(child.seat.read(|session| session.prompt(task)))?;
+        child.keep(child.seat.read(|session| session.prompt(task)))?;
         let finished = child.converse().await;
         let mut usage = self.control.usage.get();
         usage += child.control.usage.get();

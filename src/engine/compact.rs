@@ -78,7 +78,7 @@ impl Job {
             ));
             let mut changes = self.compact(lane, keep, None).await?;
             changes.extend(lane.is_main.then_some(Change::Head(lane.head)));
-            self.commit(changes)?;
+            self.keep(changes)?;
         }
         // Other servers refuse what does not fit; Ollama would drop it without a word.
         let would_be_dropped = lane.model.endpoint.name == "ollama" && window.is_some_and(|window| next(lane) > window);
@@ -163,7 +163,7 @@ impl Job {
             self.request(lane, &setup, Request { prompt: Some(Text::new(prompt)), ..Request::default() }).await;
         lane.is_quiet = was_quiet;
         let (reply, failure) = answer?;
-        self.seat.flush(false)?;
+        self.engine.flush(&self.seat, crate::store::Durability::Written)?;
         match (failure, reply.reply.as_ref().map_or(Stop::End, |reply| reply.stop)) {
             (Some(failure), _) => Err(failure.into()),
             (_, Stop::Interrupted) => Err(Interrupted.into()),
@@ -203,7 +203,7 @@ impl Job {
                 let labels = errand.seat.read(|session| {
                     is_untitled(session).then(|| Labels { title: Some(title), ..(*session.view.labels).clone() })
                 });
-                errand.commit(labels.map(Change::Labels).into_iter().collect())
+                errand.keep(labels.map(Change::Labels).into_iter().collect())
             });
             titled.unwrap_or_else(|error| errand.notice(format!("No title was written: {error:#}")));
             errand.engine.errands.update(|count| count - 1);

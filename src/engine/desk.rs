@@ -5,10 +5,12 @@ use std::rc::{Rc, Weak};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Engine, Front, Kind, Seat, State};
+use crate::files::{self, Stamp};
 use crate::session::{Change, FORMAT, Header, ModelName, Outcome, Session, Settings};
 use crate::store::desk::Desk;
-use crate::store::journal::{self, HeldElsewhere, Journal};
-use crate::{files, words};
+use crate::store::journal::{self, HeldElsewhere};
+use crate::store::{Journal, Purpose};
+use crate::words;
 
 const FIRST_NAME: &str = "main";
 const LONGEST_NAME: usize = 64;
@@ -26,8 +28,10 @@ pub enum Opening {
 pub struct Open {
     seats: Vec<Rc<Seat>>,
     current: Option<Rc<Seat>>,
-    /// The ids that the desk file holds, with the current one last.
-    stored: Vec<Rc<str>>,
+    /// The ids that were last put in the desk file, with the current one last.
+    stored: Vec<String>,
+    /// The desk file as it was left then.
+    stamp: Option<Stamp>,
     is_opening: bool,
     /// Stored sessions that are being worked on without being on the desk.
     visited: Vec<Weak<Seat>>,
@@ -54,7 +58,10 @@ impl Engine {
 
     /// An open session, by name or id.
     pub fn find_seat(&self, wanted: &str) -> Option<Rc<Seat>> {
-        self.desk.borrow().seats.iter().find(|seat| *seat.name() == *wanted || *seat.id == *wanted).cloned()
+        let is_wanted = |seat: &&Rc<Seat>| {
+            *seat.name() == *wanted || *seat.id == *wanted || seat.read(|session| session.header.id == wanted)
+        };
+        self.desk.borrow().seats.iter().find(is_wanted).cloned()
     }
 
     pub fn seat(&self, wanted: &str) -> Result<Rc<Seat>> {
@@ -64,8 +71,13 @@ impl Engine {
 
     pub(super) fn open(&self, opening: Opening) -> Result<()> {
         self.desk.borrow_mut().is_opening = true;
+        let mut desk_problem = None;
         let desk = if matches!(opening, Opening::Continue) && self.options.front != Front::Run {
-            Desk::read(&self.paths)?
+            // The journals are what matters: without the desk, the last used one opens.
+            Desk::read(&self.paths).unwrap_or_else(|error| {
+                desk_problem = Some(error);
+                None
+            })
         } else {
             None
         };
@@ -73,7 +85,7 @@ impl Engine {
             (_, Some(seat)) => Some(seat),
             (Opening::Fresh, _) => None,
             (Opening::Continue, _) => self.library.last_used().map(|id| self.open_stored(&id)).transpose()?,
-            (Opening::Session(wanted), _) => Some(self.open_stored(&self.library.find(wanted, false)?)?),
+            (Opening::Session(wanted), _) => Some(self.open_stored(&self.library.find(wanted, Purpose::Write)?)?),
         };
         let is_stored = seat.is_some();
         let seat = seat.unwrap_or_else(|| self.add_fresh());
@@ -83,40 +95,58 @@ impl Engine {
         } else if matches!(opening, Opening::Continue) {
             self.notice(&seat, "This project has no stored session yet, so this is a new one.");
         }
+        if let Some(problem) = desk_problem {
+            self.notice(&seat, format!("The list of open sessions cannot be read: {problem:#}"));
+        }
         self.desk.borrow_mut().is_opening = false;
         if self.options.model.is_some() && seat.read(|session| session.settings().model != self.default_model) {
-            self.commit(&seat, Some("-m"), vec![Change::Model(self.default_model.clone())])?;
+            self.keep_on_opening(&seat, Some("-m"), vec![Change::Model(self.default_model.clone())]);
             self.notice(&seat, format!("The model is now {}.", self.default_model));
         }
         Ok(())
     }
 
+    /// A disk that takes no writes does not keep a session from being read.
+    fn keep_on_opening(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) {
+        if let Err(error) = self.keep(seat, label, changes) {
+            self.notice(seat, format!("{error:#}."));
+        }
+    }
+
     /// One session that cannot be opened does not keep the others shut, unless it is the current one.
     fn reopen(&self, desk: Desk) -> Result<Option<Rc<Seat>>> {
         let mut problems = Vec::new();
+        let mut current = None;
         for header in desk.sessions {
-            let id = header.id.clone();
-            if self.paths.journal(&id).exists() {
-                match self.open_stored(&id) {
-                    Err(error) if id == desk.current => return Err(error),
-                    opened => problems.extend(opened.err()),
-                }
-            } else if !desk.used.contains(&id) {
-                self.add(&self.create(header, None));
+            let is_current = header.id == desk.current;
+            let seat = if self.paths.journal(&header.id).exists() {
+                self.open_stored(&header.id)
+            } else if desk.used.contains(&header.id) {
+                continue;
+            } else {
+                // No file locks an unused session's id, and another process may be reopening this desk too.
+                let seat = self.create(Header { id: journal::new_id(), ..header }, None);
+                self.add(&seat);
+                Ok(seat)
+            };
+            match seat {
+                Ok(seat) if is_current => current = Some(seat),
+                Ok(_) => {}
+                Err(error) if is_current => return Err(error),
+                Err(error) => problems.push(error),
             }
         }
-        let current = self.find_seat(&desk.current).or_else(|| self.seats().pop());
-        current.iter().for_each(|seat| {
-            problems.iter().for_each(|problem| self.notice(seat, format!("Left closed: {problem:#}")))
-        });
-        Ok(current)
+        let Some(current) = current.or_else(|| self.seats().pop()) else { return Ok(None) };
+        for problem in problems {
+            self.notice(&current, format!("Left closed: {problem:#}"));
+        }
+        Ok(Some(current))
     }
 
     pub(super) fn header(&self, name: &str, model: ModelName) -> Header {
-        let id = format!("{:012x}", fastrand::u64(..1 << 48));
         Header {
             digress: FORMAT,
-            id,
+            id: journal::new_id(),
             name: name.into(),
             project: self.paths.project_name(),
             created: files::now(),
@@ -141,12 +171,16 @@ impl Engine {
 
     /// A session that has no file until its first commit. Without `settings`, it takes the config's.
     pub(super) fn create(&self, header: Header, settings: Option<Settings>) -> Rc<Seat> {
-        let journal = Journal::create((!self.options.no_save).then(|| self.paths.journal(&header.id)), &header);
+        let journal = if self.options.no_save {
+            Journal::default()
+        } else {
+            Journal::create(self.paths.journal(&header.id), &header)
+        };
         let settings = settings.unwrap_or_else(|| self.configured(header.model.clone()));
         let seat = Seat::new(Session::new(header), journal);
         let changes = seat.read(|session| session.settings().changes_to(&settings));
         if !changes.is_empty() {
-            seat.note(None, changes);
+            seat.stage(None, changes);
         }
         seat
     }
@@ -207,7 +241,7 @@ impl Engine {
         }
         let (path, mut torn) = (self.paths.journal(id), None);
         let seat = if self.options.no_save {
-            Seat::new(journal::read(&path)?, Journal::create(None, &Header::default()))
+            Seat::new(journal::read(&path)?, Journal::default())
         } else {
             let fallback = Header { id: id.into(), ..self.header(FIRST_NAME, self.default_model.clone()) };
             let opened = Journal::open(&path, fallback).map_err(|error| match error.is::<HeldElsewhere>() {
@@ -223,22 +257,22 @@ impl Engine {
                 format!("The last record of {} was torn; it is set aside in {}.", seat.name(), aside.display()),
             );
         }
-        self.close_open_calls(&seat)?;
+        self.close_open_calls(&seat);
         self.desk.borrow_mut().visited.push(Rc::downgrade(&seat));
         Ok(seat)
     }
 
     /// A call without a result may or may not have run, so it is never run again.
-    fn close_open_calls(&self, seat: &Rc<Seat>) -> Result<()> {
+    fn close_open_calls(&self, seat: &Rc<Seat>) {
         let text = "outcome unknown: digress stopped during this call. It may have run, and is not run again.";
         let mut chain = seat.read(|session| session.tree.chain(session.head()));
         seat.read(|session| {
-            for call in session.open_calls() {
+            for call in session.unfinished_calls() {
                 chain.say(session.top().id, crate::session::Message::from(call.answer(Outcome::Unknown, text)));
             }
         });
         if chain.changes.is_empty() {
-            return Ok(());
+            return;
         }
         self.notice(
             seat,
@@ -247,7 +281,7 @@ impl Engine {
                 words::count(chain.changes.len(), "tool call")
             ),
         );
-        self.commit(seat, None, chain.finish())
+        self.keep_on_opening(seat, None, chain.finish());
     }
 
     /// Shows where a stored session stands.
@@ -280,26 +314,30 @@ impl Engine {
         self.store_desk();
     }
 
-    /// A desk that nobody has used must not replace the one that `-c` would bring back.
+    /// Makes this the desk that `-c` brings back, unless nobody has used it.
     pub(super) fn store_desk(&self) {
-        let open = self.desk.borrow();
+        let mut open = self.desk.borrow_mut();
         let is_worth_keeping =
-            open.seats.len() > 1 || !open.stored.is_empty() || open.seats.iter().any(|seat| seat.is_used.get());
-        let is_kept_here =
-            matches!(self.options.front, Front::Terminal | Front::Script) && !self.options.no_save && !open.is_opening;
-        let Some(current) = open.current.clone().filter(|_| is_worth_keeping && is_kept_here) else { return };
-        let used = || open.seats.iter().filter(|seat| seat.is_used.get());
-        let ids: Vec<_> = open.seats.iter().chain(used()).chain([&current]).map(|seat| seat.id.clone()).collect();
-        if ids == open.stored {
+            open.seats.len() > 1 || !open.stored.is_empty() || open.seats.iter().any(|seat| seat.is_used());
+        let has_desk = self.options.front.is_typed() || self.options.front == Front::Script;
+        if !is_worth_keeping || !has_desk || self.options.no_save || open.is_opening {
+            return;
+        }
+        let Some(current) = open.current.clone() else { return };
+        let used: Vec<String> = open.seats.iter().filter(|seat| seat.is_used()).map(|seat| seat.stored_id()).collect();
+        let all = open.seats.iter().map(|seat| seat.stored_id());
+        let ids: Vec<String> = all.chain(used.clone()).chain([current.stored_id()]).collect();
+        // Another process in this project may have stored its desk since.
+        if ids == open.stored && Desk::stamp(&self.paths) == open.stamp {
             return;
         }
         let sessions = open.seats.iter().map(|seat| seat.read(|session| session.header.clone())).collect();
-        let written =
-            Desk { current: current.id.to_string(), sessions, used: used().map(|seat| seat.id.to_string()).collect() }
-                .write(&self.paths);
-        drop(open);
-        match written {
-            Ok(()) => self.desk.borrow_mut().stored = ids,
+        let desk = Desk { current: current.stored_id(), sessions, used };
+        match desk.write(&self.paths) {
+            Ok(()) => {
+                open.stored = ids;
+                open.stamp = Desk::stamp(&self.paths);
+            }
             Err(error) => self.notice(&current, format!("-c may not find this desk: {error:#}")),
         }
     }

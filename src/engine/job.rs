@@ -22,11 +22,15 @@ pub struct Finished {
 
 /// A job's error. The job's last event has reported it already.
 #[derive(Clone, Debug)]
-pub struct Failed(pub String);
+pub struct Failed {
+    pub message: String,
+    /// Summed over every request that the job made.
+    pub usage: Usage,
+}
 
 impl std::fmt::Display for Failed {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
@@ -103,8 +107,8 @@ impl Job {
         self.emit(Kind::Notice(text.into()));
     }
 
-    pub fn commit(&self, changes: Vec<Change>) -> Result<()> {
-        self.engine.commit(&self.seat, None, changes)
+    pub fn keep(&self, changes: Vec<Change>) -> Result<()> {
+        self.engine.keep(&self.seat, None, changes)
     }
 
     pub fn is_delegated(&self) -> bool {
@@ -135,7 +139,11 @@ impl Engine {
                 Err(error) if error.is::<Interrupted>() => {
                     Ok(Finished { stop: Stop::Interrupted, ..Finished::default() })
                 }
-                result => result.map_err(|error| Failed(job.engine.client.redact(format!("{error:#}")))),
+                Err(error) => {
+                    let message = job.engine.client.redact(format!("{error:#}"));
+                    Err(Failed { message, usage: job.control.usage.get() })
+                }
+                Ok(finished) => Ok(finished),
             };
             job.engine.end_job(
                 &job,
@@ -179,14 +187,14 @@ impl Engine {
         let item =
             seat.read(|session| Queued { id: session.next_queue_id(), frame: session.top().id, text: Text::new(text) });
         let (id, (listener, ticket)) = (item.id, Ticket::new(seat));
-        self.commit(seat, None, vec![Change::Enqueue(item)])?;
+        self.keep(seat, None, vec![Change::Enqueue(item)])?;
         seat.due.borrow_mut().insert(id, listener);
         Ok((id, ticket))
     }
 
     fn begin_turn(&self, seat: &Rc<Seat>, text: &str, mut changes: Vec<Change>) -> Result<Ticket> {
         changes.extend(seat.read(|session| session.prompt(text)));
-        self.commit(seat, Some(&format!("the turn “{}”", one_line(text, 40))), changes)?;
+        self.keep(seat, Some(&format!("the turn “{}”", one_line(text, 40))), changes)?;
         let text = text.to_owned();
         Ok(self.start_job(seat, async move |job| {
             job.emit(Kind::Prompt(text));

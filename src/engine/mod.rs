@@ -10,6 +10,8 @@ mod event;
 mod job;
 mod models;
 mod names;
+mod quit;
+mod saving;
 mod seat;
 mod status;
 mod turn;
@@ -42,11 +44,19 @@ use crate::tool::{Rules, mcp};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Front {
     Terminal,
+    /// A person types, at a terminal that cannot be painted on.
+    PlainTerminal,
     Script,
     /// One turn, which leaves the project's desk alone.
     #[default]
     Run,
     Rpc,
+}
+
+impl Front {
+    fn is_typed(self) -> bool {
+        matches!(self, Front::Terminal | Front::PlainTerminal)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,6 +83,8 @@ pub struct Shared {
     rules: Arc<Rules>,
     instructions: OnceCell<Instructions>,
     desk: RefCell<desk::Open>,
+    /// The sessions that hold something which could not be written.
+    unsaved: RefCell<Vec<Rc<Seat>>>,
     questions: RefCell<Vec<ask::Pending>>,
     /// What a bare `local` turned out to be.
     local_choice: tokio::sync::OnceCell<&'static str>,
@@ -112,6 +124,7 @@ impl Engine {
             is_unattended: Cell::new(matches!(options.front, Front::Script | Front::Run)),
             instructions: OnceCell::new(),
             desk: RefCell::default(),
+            unsaved: RefCell::default(),
             questions: RefCell::default(),
             local_choice: tokio::sync::OnceCell::new(),
             last_number: Cell::new(0),
@@ -179,26 +192,5 @@ impl Engine {
     /// How often a session was erased, so that a view can drop its own copies of the text.
     pub fn deletions(&self) -> u64 {
         self.deletions.get()
-    }
-
-    pub fn is_quitting(&self) -> bool {
-        self.is_quitting.get()
-    }
-
-    /// Stops all work, keeping what has arrived, and ends the MCP servers.
-    pub async fn shut_down(&self) {
-        let busy: Vec<_> = self.loaded().into_iter().filter(|seat| seat.is_busy()).collect();
-        if !busy.is_empty() {
-            let names: Vec<_> = busy.iter().map(|seat| seat.name()).collect();
-            self.notice(
-                &self.current(),
-                format!("Interrupted the work under way in {}. The partial replies are kept.", names.join(", ")),
-            );
-        }
-        for seat in &busy {
-            self.interrupt(seat);
-        }
-        self.until(|| busy.iter().all(|seat| !seat.is_busy())).await;
-        self.servers.keep(|_| false);
     }
 }

@@ -49,7 +49,7 @@ impl Job {
         let name = self.seat.read(|session| session.settings().model.clone());
         let model = self.model(&name).await?;
         if model.name != name {
-            self.seat.note(None, vec![Change::Model(model.name.clone())]);
+            self.seat.stage(None, vec![Change::Model(model.name.clone())]);
         }
         Ok(model)
     }

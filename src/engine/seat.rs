@@ -2,16 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
+use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
 use super::job::{Control, Listener};
 use super::{Engine, Kind};
 use crate::files;
 use crate::session::{Change, Record, Session};
-use crate::store::Journal;
+use crate::store::restore::Restored;
+use crate::store::{Durability, Journal, journal};
 use crate::tool::Workspace;
 
 const NODES_A_LINE: usize = 32;
@@ -40,6 +42,7 @@ impl State {
 }
 
 pub struct Seat {
+    /// Stays the same while the session is open; see [`Seat::stored_id`].
     pub id: Rc<str>,
     /// The session's name, with a number if another on the desk has it too.
     pub(super) name: RefCell<Rc<str>>,
@@ -77,6 +80,11 @@ impl Seat {
         self.name.borrow().clone()
     }
 
+    /// The id that the session is stored under. It differs from `id` once its journal has had to move.
+    pub fn stored_id(&self) -> String {
+        self.read(|session| session.header.id.clone())
+    }
+
     pub fn state(&self) -> State {
         self.state.get()
     }
@@ -107,10 +115,19 @@ impl Seat {
         journal.path().filter(|_| journal.exists()).map(Into::into)
     }
 
+    /// Where the journal is or will be.
+    pub(super) fn intended_path(&self) -> Option<PathBuf> {
+        self.journal.borrow().path().map(Into::into)
+    }
+
+    pub(super) fn is_up_to_date(&self) -> bool {
+        self.journal.borrow().is_up_to_date()
+    }
+
     /// Closes the journal and frees its lock. Nothing is written after this.
     pub(super) fn let_go(&self) {
         self.is_closed.set(true);
-        self.journal.replace(Journal::create(None, &Default::default()));
+        self.journal.take();
     }
 
     pub(super) fn ensure_idle(&self) -> Result<()> {
@@ -122,61 +139,63 @@ impl Seat {
         Ok(())
     }
 
-    /// Applies changes, which reach the disk with the next commit.
-    pub(super) fn note(&self, label: Option<&str>, mut changes: Vec<Change>) {
-        let (mut session, mut journal) = (self.session.borrow_mut(), self.journal.borrow_mut());
-        let mut append = |session: &mut Session, label, changes| {
-            let record = Record { at: files::now(), label, changes };
-            journal.push(&record);
-            session.apply(record);
-        };
-        // A reader holds a whole line at once. New nodes change nothing until a head points at them, so they can go ahead.
-        let is_bulk = changes.len() > NODES_A_LINE;
-        let mut nodes = changes
-            .extract_if(.., |change| is_bulk && matches!(change, Change::Say { .. } | Change::Link { .. }))
-            .peekable();
-        while nodes.peek().is_some() {
-            append(&mut session, None, nodes.by_ref().take(NODES_A_LINE).collect());
+    /// Applies changes, which reach the disk with the next write.
+    pub(super) fn stage(&self, label: Option<&str>, changes: Vec<Change>) {
+        for record in records(label, changes) {
+            self.stage_record(record);
         }
-        drop(nodes);
-        append(&mut session, label.map(Into::into), changes);
-        let listing = session.listing();
-        if listing != session.listed {
-            let record = Record { at: session.updated, label: None, changes: vec![Change::Listing(listing)] };
-            journal.push(&record);
-            session.apply(record);
-        }
+        self.stage_listing();
     }
 
-    pub(super) fn flush(&self, sync: bool) -> Result<()> {
-        let mut journal = self.journal.borrow_mut();
-        let flushed = journal.flush(sync);
-        self.is_unsaved.set(flushed.is_err());
-        flushed.map_err(|error| {
-            let path = journal.path().map(|path| path.display().to_string()).unwrap_or_default();
-            anyhow!(
-                "NOT SAVED: cannot write {path}: {error}. The conversation is still in memory, and nothing is sent until it can be \
-                 written. Free the disk and /retry, or keep it with `/session save PATH stack=yes` elsewhere"
-            )
-        })
+    fn stage_record(&self, record: Record) {
+        self.journal.borrow_mut().stage(&record);
+        self.session.borrow_mut().apply(record);
+    }
+
+    /// Returns whether the way that lists show the session has changed.
+    pub(super) fn stage_listing(&self) -> bool {
+        let listing = self.read(Session::listing);
+        if self.read(|session| session.listed == listing) {
+            return false;
+        }
+        let at = self.read(|session| session.updated);
+        self.stage_record(Record { at, label: None, changes: vec![Change::Listing(listing)] });
+        true
+    }
+
+    pub(super) fn write(&self, proposed: &[Record], durability: Durability) -> io::Result<Option<Restored>> {
+        let restored = self.journal.borrow_mut().flush(&self.session.borrow(), proposed, durability)?;
+        if let Some(Restored::MovedTo(path)) = &restored {
+            self.session.borrow_mut().header.id = journal::id_of(path);
+        }
+        Ok(restored)
+    }
+
+    pub(super) fn apply_written(&self, records: Vec<Record>) {
+        let mut session = self.session.borrow_mut();
+        for record in records {
+            session.apply(record);
+        }
     }
 }
 
-impl Engine {
-    /// Makes changes durable. With a `label`, they start something that `/undo` takes back.
-    pub(super) fn commit(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) -> Result<()> {
-        ensure!(!seat.is_closed.get(), "{} has been closed", seat.name());
-        let name = seat.read(|session| session.name().to_owned());
-        seat.note(label, changes);
-        if seat.read(|session| session.name() != name) {
-            self.rename(seat);
+/// The lines for some changes. A reader holds a whole line at once, so many new nodes go ahead in
+/// lines of their own; they change nothing until a head points at them.
+pub(super) fn records(label: Option<&str>, mut changes: Vec<Change>) -> Vec<Record> {
+    let at = files::now();
+    let mut records = Vec::new();
+    if changes.len() > NODES_A_LINE {
+        let is_node = |change: &mut Change| matches!(change, Change::Say { .. } | Change::Link { .. });
+        let mut nodes = changes.extract_if(.., is_node).peekable();
+        while nodes.peek().is_some() {
+            records.push(Record { at, label: None, changes: nodes.by_ref().take(NODES_A_LINE).collect() });
         }
-        seat.is_used.set(true);
-        seat.flush(true)?;
-        self.store_desk();
-        Ok(())
     }
+    records.push(Record { at, label: label.map(Into::into), changes });
+    records
+}
 
+impl Engine {
     pub(super) fn workspace(&self, seat: &Seat) -> Workspace {
         seat.read(|session| Workspace::new(&self.paths, session.header.worktree.as_deref()))
     }

@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use super::job::{Interrupted, Job};
 use super::{Finished, Front, Kind};
 use crate::provider::{self, Delta, Draft, Exchange, Failure, Model, Said, api};
-use crate::session::{Change, Message, NodeId, Outcome, Request, Session, Setup, Stop, Totals};
+use crate::session::{Change, Message, NodeId, Outcome, Request, Session, Setup, Stop, Totals, summary_after_its_turn};
+use crate::store::Durability;
 use crate::words;
 
 /// How often one step may compact in answer to the provider's complaint.
@@ -36,12 +37,13 @@ pub fn said<T>(session: &Session, request: &Request, build: impl FnOnce(&[Said])
         return build(&[Said { message: &Message::user(&prompt.get()), is_marked: false }]);
     }
     let nodes = session.tree.context(request.head);
-    build(
-        &nodes
-            .iter()
-            .map(|node| Said { message: &node.message, is_marked: request.marks.contains(&node.id) })
-            .collect::<Vec<_>>(),
-    )
+    let summary = summary_after_its_turn(&nodes);
+    let mut history: Vec<Said> =
+        nodes.iter().map(|node| Said { message: &node.message, is_marked: request.marks.contains(&node.id) }).collect();
+    if let Some(summary) = &summary {
+        history[0].message = summary;
+    }
+    build(&history)
 }
 
 impl Job {
@@ -83,7 +85,7 @@ impl Job {
         {
             let changes =
                 [vec![Change::Dequeue(item.id)], self.seat.read(|session| session.prompt(&item.text.get()))].concat();
-            self.engine.commit(&self.seat, Some("/steer"), changes)?;
+            self.engine.keep(&self.seat, Some("/steer"), changes)?;
             self.control.listeners.borrow_mut().extend(self.seat.due.borrow_mut().remove(&item.id));
             self.emit(Kind::Prompt(item.text.get().into()));
             has_any = true;
@@ -141,7 +143,7 @@ impl Job {
     pub fn append(&self, lane: &mut Lane, message: Arc<Message>) -> Result<()> {
         let (mut chain, frame) = self.seat.read(|session| (session.tree.chain(lane.head), session.top().id));
         lane.head = Some(chain.say(frame, message));
-        self.commit(if lane.is_main { chain.finish() } else { chain.changes })
+        self.keep(if lane.is_main { chain.finish() } else { chain.changes })
     }
 
     /// Gets one reply, compacting first if it would not fit.
@@ -158,12 +160,12 @@ impl Job {
             let (reply, failure) = self.request(lane, setup, request).await?;
             let reply = Arc::new(reply);
             if reply.parts.is_empty() {
-                self.seat.flush(true)?;
+                self.engine.flush(&self.seat, Durability::Synced)?;
             } else {
                 self.append(lane, reply.clone())?;
             }
             let retry = match self.engine.options.front {
-                Front::Run => format!("`echo /retry | digress --session {}`", self.seat.id),
+                Front::Run => format!("`echo /retry | digress --session {}`", self.seat.stored_id()),
                 _ => "/retry".into(),
             };
             match failure {
@@ -204,11 +206,11 @@ impl Job {
             self.seat.read(|session| format!("{} {} {}", self.seat.id, session.top().id, lane.is_main))
         };
         let is_new = self.seat.read(|session| session.setup.as_ref() != Some(setup));
-        self.seat.note(
+        self.seat.stage(
             None,
             is_new.then(|| Change::Setup(setup.clone())).into_iter().chain([Change::Request(request)]).collect(),
         );
-        self.seat.flush(false)?;
+        self.engine.flush(&self.seat, Durability::Written)?;
 
         let is_quiet = lane.is_quiet;
         let mut draft = Draft::new(|delta| self.show(delta, is_quiet));
@@ -225,9 +227,9 @@ impl Job {
             usage += draft.usage.unwrap_or_default();
             self.control.usage.set(usage);
             if self.is_delegated() {
-                self.audience.note(None, vec![Change::Spend(spend.clone())]);
+                self.audience.stage(None, vec![Change::Spend(spend.clone())]);
             }
-            self.seat.note(None, vec![Change::Spend(spend)]);
+            self.seat.stage(None, vec![Change::Spend(spend)]);
         }
         Ok((draft.finish(setup, body.bound, broken), failure))
     }

@@ -44,6 +44,7 @@ impl Session {
     }
 
     fn begin(&mut self, at: u64, label: Option<String>) {
+        self.log.begin_record(at, label.as_ref());
         self.updated = at;
         if let Some(label) = label {
             self.undo.push(Step { label, view: self.view.clone(), writes: Vec::new() });
@@ -82,6 +83,7 @@ impl Session {
     }
 
     fn change(&mut self, change: Change) {
+        self.log.add(&change, self.view.attached.len());
         match change {
             Change::Say { id, parent, frame, attach, mut message } => {
                 if attach && !self.view.attached.is_empty() {

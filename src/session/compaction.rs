@@ -2,6 +2,13 @@
 
 use super::{Change, Message, Node, NodeId, Part, Role, Session, Text};
 
+/// Opens the last part of a summary that was written in the middle of a turn.
+const OPEN_REQUEST_LEAD: &str = "The request being worked on, word for word:";
+
+fn is_open_request(text: &Text) -> bool {
+    text.escaped().starts_with(OPEN_REQUEST_LEAD)
+}
+
 /// How much of the end of a history stays word for word.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Keep {
@@ -22,7 +29,9 @@ impl Session {
     pub fn compaction(&self, head: Option<NodeId>, keep: Keep) -> Option<Compaction<'_>> {
         let mut nodes = self.tree.context(head);
         let earlier = match nodes.first() {
-            Some(first) if first.message.role == Role::Summary => nodes.remove(0).message.texts().collect(),
+            Some(first) if first.message.role == Role::Summary => {
+                nodes.remove(0).message.texts().filter(|text| !is_open_request(text)).collect()
+            }
             _ => Vec::new(),
         };
         // Neither cut can fall between a call and its result.
@@ -42,11 +51,22 @@ impl Session {
             && let Some(prompt) =
                 self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
         {
-            parts.push(Part::text(&format!("The request being worked on, word for word:\n{}", prompt.message.text())));
+            parts.push(Part::text(&format!("{OPEN_REQUEST_LEAD}\n{}", prompt.message.text())));
         }
         let mut chain = self.tree.chain(compaction.kept[0].parent);
         chain.say(self.top().id, Message::new(Role::Summary, parts));
         chain.relink(&compaction.kept);
         (chain.changes, chain.head)
     }
+}
+
+/// The summary that opens `context`, without the request that it names as open, if a later prompt has ended that request.
+pub fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
+    let (first, rest) = context.split_first()?;
+    let names_request = first.message.role == Role::Summary && first.message.texts().any(is_open_request);
+    if !names_request || rest.iter().all(|node| node.message.role != Role::User) {
+        return None;
+    }
+    let parts = first.message.texts().filter(|text| !is_open_request(text)).cloned().map(Part::Text);
+    Some(Message::new(Role::Summary, parts.collect()))
 }

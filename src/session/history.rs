@@ -5,6 +5,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::stack::outline;
 use super::{Call, Change, Message, Node, NodeId, Part, Role, Session};
 
+/// A summary repeats all that came before it, so it cannot outlast a change to any of that.
+fn without_summaries<'a>(nodes: &[&'a Node]) -> Vec<&'a Node> {
+    nodes.iter().copied().filter(|node| node.message.role != Role::Summary).collect()
+}
+
 impl Session {
     /// Resolves `3`, a number on the current branch, or `m7`, an id anywhere in the tree.
     pub fn find(&self, reference: &str) -> Result<&Node> {
@@ -30,6 +35,12 @@ impl Session {
         Ok((path, index))
     }
 
+    /// Whether a summary further down the branch stands in for this message.
+    pub fn is_summarised(&self, id: NodeId) -> bool {
+        let Ok((path, index)) = self.locate(id) else { return false };
+        path[index + 1..].iter().any(|node| node.message.role == Role::Summary)
+    }
+
     /// Replaces a message's prose. Its tool calls and attachments stay; its reasoning no longer applies.
     pub fn edit(&self, id: NodeId, text: &str) -> Result<Vec<Change>> {
         ensure!(!text.trim().is_empty(), "the new text is empty; /delete removes a message");
@@ -45,7 +56,7 @@ impl Session {
         };
         let mut chain = self.tree.chain(path[index].parent);
         chain.say(path[index].frame, message);
-        chain.relink(&path[index + 1..]);
+        chain.relink(&without_summaries(&path[index + 1..]));
         Ok(chain.finish())
     }
 
@@ -58,7 +69,7 @@ impl Session {
         if target.role != Role::Tool {
             let results = path[index + 1..].iter().take_while(is_result).count();
             let mut chain = self.tree.chain(path[index].parent);
-            chain.relink(&path[index + 1 + results..]);
+            chain.relink(&without_summaries(&path[index + 1 + results..]));
             return Ok((chain.finish(), 1 + results));
         }
         let start = index.saturating_sub(1 + path[..index].iter().rev().take_while(is_result).count());
@@ -78,7 +89,7 @@ impl Session {
             }
             chain.relink(&path[start + 1..index]);
         }
-        chain.relink(&path[index + 1..]);
+        chain.relink(&without_summaries(&path[index + 1..]));
         Ok((chain.finish(), gone))
     }
 
@@ -104,18 +115,29 @@ impl Session {
         Ok(node.context("there is no prompt to retry")?.id)
     }
 
-    /// The calls at the end of the branch that have no result.
-    pub fn open_calls(&self) -> Vec<&Call> {
-        let mut answered = 0;
-        for node in self.tree.ancestry(self.head()) {
-            match node.message.role {
-                Role::Tool => answered += node.message.results().count(),
-                // Results are stored in the order of their calls.
-                _ if node.message.shortfall().is_none() => return node.message.calls().skip(answered).collect(),
-                _ => break,
-            }
+    /// The calls that were under way when the journal ended. A branch that was moved, forked or
+    /// loaded may also end in a call, but that one had its result elsewhere.
+    pub fn unfinished_calls(&self) -> Vec<&Call> {
+        let is_newest = self.head() == self.tree.nodes().last().map(|node| node.id);
+        let is_result = |node: &&Node| node.message.role == Role::Tool;
+        let Some(reply) = self.tree.ancestry(self.head()).find(|node| !is_result(node)) else { return Vec::new() };
+        let was_asked_for = self.requests.iter().rev().any(|(_, request)| request.head == reply.parent);
+        if !is_newest || !was_asked_for || reply.origin != reply.id || reply.message.shortfall().is_some() {
+            return Vec::new();
         }
-        Vec::new()
+        // Results are stored in the order of their calls.
+        let answered = self.tree.ancestry(self.head()).take_while(is_result).count();
+        reply.message.calls().skip(answered).collect()
+    }
+
+    /// The end of the branch without the exchange that a model is still working on.
+    pub fn head_before_open_exchange(&self) -> Option<NodeId> {
+        let is_open = self.is_unanswered() || !self.unfinished_calls().is_empty();
+        let prompt = self.tree.ancestry(self.head()).find(|node| node.message.role == Role::User);
+        match prompt {
+            Some(prompt) if is_open => prompt.parent,
+            _ => self.head(),
+        }
     }
 
     pub fn is_unanswered(&self) -> bool {

@@ -6,6 +6,7 @@
 mod apply;
 mod compaction;
 mod history;
+mod log;
 mod message;
 mod record;
 mod settings;
@@ -17,7 +18,7 @@ mod text;
 mod tree;
 mod usage;
 
-pub use compaction::{Compaction, Keep};
+pub use compaction::{Compaction, Keep, summary_after_its_turn};
 pub use message::*;
 pub use record::*;
 pub use settings::*;

@@ -79,7 +79,7 @@ pub enum Change {
     Setup(Arc<Setup>),
     Request(Request),
     Spend(Spend),
-    Wrote(FileWrite),
+    Wrote(Arc<FileWrite>),
     /// How the session reads in a list from here on, so that an index needs only a journal's tail.
     Listing(Listing),
 }

@@ -50,7 +50,13 @@ impl Snapshot {
 
 impl Session {
     pub fn snapshot(&self, whole_stack: bool) -> Snapshot {
-        let mut frames: Vec<&Frame> = self.frames().take(if whole_stack { usize::MAX } else { 1 }).collect();
+        if whole_stack { self.snapshot_of_stack_at(self.head()) } else { self.snapshot_at(self.head()) }
+    }
+
+    /// Every frame, with the current one's branch ending at `head`.
+    pub fn snapshot_of_stack_at(&self, head: Option<NodeId>) -> Snapshot {
+        let top = Frame { head, ..self.top().clone() };
+        let mut frames: Vec<&Frame> = [&top].into_iter().chain(self.frames().skip(1)).collect();
         frames.reverse();
         self.lift(&frames)
     }

@@ -44,7 +44,7 @@ pub struct View {
 pub struct Step {
     pub label: String,
     pub view: View,
-    pub writes: Vec<FileWrite>,
+    pub writes: Vec<Arc<FileWrite>>,
 }
 
 /// How full the context is.
@@ -72,6 +72,7 @@ pub struct Session {
     pub setup: Option<Arc<Setup>>,
     /// The listing that the journal last stated.
     pub listed: Listing,
+    pub(super) log: super::log::Log,
     pub(super) first_prompt: Option<String>,
     pub(super) parked: Vec<Frame>,
     pub(super) digressions: Vec<Digression>,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::journal;
-use crate::files;
+use crate::files::{self, Stamp};
 use crate::paths::Paths;
 use crate::session::Header;
 
@@ -30,6 +30,11 @@ impl Desk {
             return Ok(None);
         }
         journal::parse(&files::read(&path, 64 * files::MIB)?).map(Some).with_context(|| path.display().to_string())
+    }
+
+    /// Changes when any process stores its desk for this project.
+    pub fn stamp(paths: &Paths) -> Option<Stamp> {
+        Stamp::of(&path(paths))
     }
 
     pub fn write(&self, paths: &Paths) -> Result<()> {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -11,6 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::journal;
 use super::search::separate_ideographs;
+use crate::files::Stamp;
 use crate::session::{Change, Labels, Listing, Record, Role, Session, one_line};
 
 const VERSION: i64 = 1;
@@ -41,20 +41,6 @@ pub struct Entry {
     stamp: Stamp,
     listed_to: i64,
     searchable_to: i64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Stamp {
-    inode: i64,
-    size: i64,
-    modified: i64,
-}
-
-impl From<Metadata> for Stamp {
-    fn from(file: Metadata) -> Self {
-        let modified = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
-        Self { inode: file.ino() as i64, size: file.len() as i64, modified }
-    }
 }
 
 impl Entry {
@@ -266,7 +252,7 @@ impl Index {
 
 /// Brings one row up to date. It is read again here, under the write lock, in case another process got there first.
 fn catch_up(db: &Connection, path: &Path, id: String, with_text: bool, has_erased: &mut bool) -> Result<Option<Entry>> {
-    let stamp = path.metadata().ok().map(Stamp::from);
+    let stamp = Stamp::of(path);
     let mut known =
         db.prepare_cached("SELECT * FROM sessions WHERE id = ?")?.query_row([&id], Entry::from_row).optional()?;
     let only_grew = |old: Stamp| stamp.is_some_and(|new| new == old || new.inode == old.inode && new.size > old.size);

@@ -1,9 +1,8 @@
-//! One session's append-only file, with one writer.
+//! Reading a journal, and the lock that gives it one writer.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -24,97 +23,13 @@ impl std::fmt::Display for HeldElsewhere {
 
 impl std::error::Error for HeldElsewhere {}
 
-#[derive(Debug)]
-pub struct Journal {
-    /// `None` under `--no-save`.
-    path: Option<PathBuf>,
-    /// Made at the first flush, so that an unused session leaves no file.
-    file: Option<File>,
-    length: u64,
-    /// Lines that are not on disk yet. After a failure they wait here for the next flush.
-    unwritten: Vec<u8>,
-    is_name_synced: bool,
+pub fn new_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
-pub struct Opened {
-    pub session: Session,
-    pub journal: Journal,
-    /// Where a half-written last record was put.
-    pub torn: Option<PathBuf>,
-}
-
-impl Journal {
-    pub fn create(path: Option<PathBuf>, header: &Header) -> Self {
-        let mut journal = Self { path, file: None, length: 0, unwritten: Vec::new(), is_name_synced: false };
-        journal.push(header);
-        journal
-    }
-
-    /// Locks a journal and replays it. `fallback` stands in if even the header was torn.
-    pub fn open(path: &Path, fallback: Header) -> Result<Opened> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .open(path)
-            .with_context(|| format!("cannot open {}", path.display()))?;
-        lock(&file)?;
-        let Replayed { session, length, torn, lacks_newline } = replay(&file, path)?;
-        let aside = (!torn.is_empty()).then(|| path.with_extension("torn"));
-        if let Some(aside) = &aside {
-            let set_aside = || {
-                let mut kept = files::private().append(true).create(true).open(aside)?;
-                kept.write_all(&[&torn[..], b"\n"].concat())?;
-                kept.sync_data()?;
-                file.set_len(length)
-            };
-            set_aside().with_context(|| format!("cannot set the torn end of {} aside", path.display()))?;
-        }
-        let unwritten = if lacks_newline { b"\n".to_vec() } else { Vec::new() };
-        let mut journal = Self { path: Some(path.into()), file: Some(file), length, unwritten, is_name_synced: true };
-        let session = session.unwrap_or_else(|| {
-            journal.push(&fallback);
-            Session::new(fallback)
-        });
-        Ok(Opened { session, journal, torn: aside })
-    }
-
-    pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
-    }
-
-    pub fn exists(&self) -> bool {
-        self.file.is_some()
-    }
-
-    pub fn push(&mut self, line: &impl Serialize) {
-        if self.path.is_some() {
-            write_line(&mut self.unwritten, line).expect("records have a JSON form");
-        }
-    }
-
-    pub fn flush(&mut self, sync: bool) -> io::Result<()> {
-        let Some(path) = &self.path else { return Ok(()) };
-        let file = match &mut self.file {
-            Some(file) => file,
-            missing => {
-                files::private_folder(files::folder_of(path))?;
-                let file = files::private().write(true).create_new(true).open(path)?;
-                file.lock()?;
-                missing.insert(file)
-            }
-        };
-        // Writing at a known offset makes a retry overwrite whatever a failed attempt left.
-        file.write_all_at(&self.unwritten, self.length)?;
-        if sync {
-            file.sync_data()?;
-            if !self.is_name_synced {
-                files::sync_folder_of(path)?;
-                self.is_name_synced = true;
-            }
-        }
-        self.length += std::mem::take(&mut self.unwritten).len() as u64;
-        Ok(())
-    }
+/// The file's name is the id, also for a copy that someone put into the folder.
+pub fn id_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn write_line(mut out: impl Write, line: &impl Serialize) -> io::Result<()> {
@@ -135,7 +50,7 @@ pub fn read_header(path: &Path) -> Result<Header> {
 }
 
 pub fn is_held(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    path.is_file() && File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 pub fn lock(file: &File) -> Result<()> {
@@ -179,15 +94,15 @@ pub fn cause(error: &serde_json::Error) -> String {
 }
 
 #[derive(Default)]
-struct Replayed {
-    session: Option<Session>,
+pub(super) struct Replayed {
+    pub session: Option<Session>,
     /// Bytes up to the end of the last whole record.
-    length: u64,
-    torn: Vec<u8>,
-    lacks_newline: bool,
+    pub length: u64,
+    pub torn: Vec<u8>,
+    pub lacks_newline: bool,
 }
 
-fn replay(file: &File, path: &Path) -> Result<Replayed> {
+pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed> {
     let mut reader = BufReader::with_capacity(1 << 16, file);
     let mut state = Replayed::default();
     let mut line = Vec::new();
@@ -198,7 +113,9 @@ fn replay(file: &File, path: &Path) -> Result<Replayed> {
         }
         state.lacks_newline = !line.ends_with(b"\n");
         if state.lacks_newline && serde_json::from_slice::<serde::de::IgnoredAny>(&line).is_err() {
-            return Ok(Replayed { torn: line, lacks_newline: false, ..state });
+            state.torn = line;
+            state.lacks_newline = false;
+            break;
         }
         state.length += line.len() as u64;
         let place = || format!("{}, line {number}", path.display());
@@ -214,9 +131,8 @@ fn replay(file: &File, path: &Path) -> Result<Replayed> {
             })?,
         }
     }
-    // The file's name is the id, also for a copy that someone put into the folder.
-    if let (Some(session), Some(stem)) = (&mut state.session, path.file_stem()) {
-        session.header.id = stem.to_string_lossy().into_owned();
+    if let Some(session) = &mut state.session {
+        session.header.id = id_of(path);
     }
     Ok(state)
 }

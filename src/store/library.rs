@@ -12,6 +12,26 @@ use super::{Hit, Query, journal, recall};
 use crate::paths::Paths;
 use crate::words;
 
+/// What a session is looked up for. The more harm the wrong one would take, the less is guessed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Read,
+    Write,
+    /// A name must be of this project, and of one session only.
+    Delete,
+}
+
+impl Purpose {
+    /// Short names such as `c`, `add` or `2027` are also the starts of ids.
+    fn shortest_start_of_id(self) -> usize {
+        match self {
+            Purpose::Read => 1,
+            Purpose::Write => 5,
+            Purpose::Delete => 8,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Library {
     paths: Paths,
@@ -88,30 +108,21 @@ impl Library {
         files.into_iter().rev().map(|(_, id)| id).find(is_here)
     }
 
-    /// The id of the session that an id, a unique start of one, or a name stands for. Of several
-    /// with one name it is the last used, unless the name `must_be_unique`: then it
-    /// must also be of this project.
-    pub fn find(&self, wanted: &str, must_be_unique: bool) -> Result<String> {
+    /// The id of the session that an id, a unique start of one, or a name stands for.
+    pub fn find(&self, wanted: &str, purpose: Purpose) -> Result<String> {
         if !wanted.contains('/') && self.paths.journal(wanted).is_file() {
             return Ok(wanted.into());
         }
-        let (entries, project) = (self.list(true)?, self.paths.project_name());
-        let those = |test: &dyn Fn(&Entry) -> bool| entries.iter().filter(|entry| test(entry)).collect::<Vec<_>>();
-        let named_here = those(&|entry| entry.name == wanted && entry.project == project);
-        let named =
-            if named_here.is_empty() && !must_be_unique { those(&|entry| entry.name == wanted) } else { named_here };
-        let is_by_name = !named.is_empty();
-        let found = if is_by_name { named } else { those(&|entry| !wanted.is_empty() && entry.id.starts_with(wanted)) };
-        match found[..] {
-            [] => bail!("no stored session has the id or name `{wanted}`; `digress session list --all` shows them"),
-            [only] => Ok(only.id.clone()),
-            [last_used, ..] if is_by_name && !must_be_unique => Ok(last_used.id.clone()),
-            _ => {
-                let rows = found
-                    .iter()
-                    .map(|entry| [format!("  {}", entry.id), words::age(entry.updated), entry.title().into()]);
-                bail!("`{wanted}` is ambiguous; use one of these ids:\n{}", words::columns(rows))
-            }
+        let entries = self.list(true)?;
+        let project = self.paths.project_name();
+        let mut named: Vec<&Entry> = entries.iter().filter(|entry| entry.name == wanted).collect();
+        if purpose == Purpose::Delete || named.iter().any(|entry| entry.project == project) {
+            named.retain(|entry| entry.project == project);
+        }
+        match named[..] {
+            [] => find_by_start_of_id(wanted, &entries, purpose),
+            [_, _, ..] if purpose == Purpose::Delete => bail!(ambiguous(wanted, &named)),
+            [last_used, ..] => Ok(last_used.id.clone()),
         }
     }
 
@@ -136,4 +147,24 @@ impl Library {
         // Listing also drops the rows of the journal that has gone.
         self.list(true)?.into_iter().filter(is_its_child).try_for_each(|child| self.delete(&child.id))
     }
+}
+
+fn find_by_start_of_id(wanted: &str, entries: &[Entry], purpose: Purpose) -> Result<String> {
+    let found: Vec<&Entry> = entries.iter().filter(|entry| entry.id.starts_with(wanted)).collect();
+    let shortest = purpose.shortest_start_of_id();
+    let unknown = format!("no stored session has the id or name `{wanted}`");
+    match found[..] {
+        [] => bail!("{unknown}; `digress session list --all` shows them"),
+        _ if wanted.len() < shortest => bail!(
+            "{unknown}. The start of an id needs at least {shortest} characters here; \
+             `digress session list --all` shows the ids"
+        ),
+        [only] => Ok(only.id.clone()),
+        _ => bail!(ambiguous(wanted, &found)),
+    }
+}
+
+fn ambiguous(wanted: &str, found: &[&Entry]) -> String {
+    let rows = found.iter().map(|entry| [format!("  {}", entry.id), words::age(entry.updated), entry.title().into()]);
+    format!("`{wanted}` is ambiguous; use one of these ids:\n{}", words::columns(rows))
 }

@@ -6,10 +6,12 @@ mod index;
 pub mod journal;
 mod library;
 pub mod recall;
+pub mod restore;
 pub mod saved;
 mod search;
+mod writer;
 
 pub use index::Entry;
-pub use journal::Journal;
-pub use library::Library;
+pub use library::{Library, Purpose};
 pub use search::{Hit, Query};
+pub use writer::{Durability, Journal};

@@ -51,7 +51,7 @@ pub fn refuse_journal(path: &Path, paths: &Paths) -> Result<()> {
         .sessions()
         .canonicalize()
         .is_ok_and(|sessions| files::folder_of(&target).canonicalize().is_ok_and(|folder| folder == sessions));
-    let is_held = target.is_file() && journal::is_held(&target);
+    let is_held = journal::is_held(&target);
     ensure!(!is_stored && !is_held, "{} is the place of a live journal; choose another path", path.display());
     Ok(())
 }

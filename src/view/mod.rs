@@ -1,7 +1,10 @@
 //! The ways in: a terminal, a script, one turn, and RPC. Each submits the same commands to the engine.
 
+mod answers;
+mod exit;
 mod lines;
 mod live;
+pub mod plain;
 mod presenter;
 mod printer;
 pub mod repl;
@@ -9,7 +12,6 @@ pub mod rpc;
 pub mod run;
 mod screen;
 pub mod script;
-mod signals;
 mod stage;
 
 use anyhow::Result;

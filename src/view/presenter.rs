@@ -99,8 +99,10 @@ impl Page {
 
     fn question(&mut self, question: &Question) {
         self.prose(Stream::Err, WARNING.bold(), &question.text);
-        if let Some(look) = self.err.filter(|_| !question.exhibit.is_empty()) {
-            render::code(question.language, &question.exhibit, look, self.end_of(Stream::Err));
+        match self.err {
+            _ if question.exhibit.is_empty() => {}
+            Some(look) => render::code(question.language, &question.exhibit, look, self.end_of(Stream::Err)),
+            None => self.line(Stream::Err, Style::new(), question.exhibit.trim_end_matches('\n')),
         }
     }
 
@@ -154,7 +156,7 @@ impl Presenter {
             Kind::Ended(Ok(finished)) if finished.stop == Stop::Interrupted && !self.has_closing => {
                 self.close("interrupted", page)
             }
-            Kind::Ended(Err(failed)) => page.error(&failed.0),
+            Kind::Ended(Err(failed)) => page.error(&failed.message),
             Kind::Question(question) => page.question(question),
             // A table keeps its rows.
             Kind::Output(text) if !text.contains("  ") => page.prose(Stream::Out, Style::new(), text),

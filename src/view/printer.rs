@@ -8,11 +8,12 @@ use anyhow::Result;
 use tokio::sync::Notify;
 
 use super::Launch;
+use super::exit::{CtrlC, Exit};
 use super::live::{self, Live};
 use super::presenter::{Page, Stream};
-use super::signals::Signals;
 use super::stage::Stage;
 use crate::engine::{Engine, Event, Failed, Finished, Front, Kind};
+use crate::session::Usage;
 
 /// What is printed in place of the reply, however the turn ends.
 pub type Report = fn(&Engine, Result<Finished, Failed>) -> String;
@@ -22,6 +23,7 @@ pub struct Printer {
     stage: RefCell<Stage>,
     live: RefCell<Live>,
     changed: Notify,
+    asked: Notify,
     has_failed: Cell<bool>,
     is_closed: Cell<bool>,
 }
@@ -34,33 +36,52 @@ impl Printer {
         report: Option<Report>,
         work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>,
     ) -> Result<u8> {
-        let page = Page { out: live::look(io::stdout()), err: live::look(io::stderr()), ..Page::default() };
+        let mut page = Page::default();
+        if front != Front::PlainTerminal {
+            page.out = live::look(io::stdout());
+            page.err = live::look(io::stderr());
+        }
         let printer = Rc::new(Self {
             stage: Stage::new(page).into(),
             ending: RefCell::default(),
             live: RefCell::default(),
             changed: Notify::new(),
+            asked: Notify::new(),
             has_failed: false.into(),
             is_closed: false.into(),
         });
-        let (mut signals, listener) = (Signals::listen()?, printer.clone());
+        let mut exit = Exit::listen(if front == Front::PlainTerminal { CtrlC::StopsTheReply } else { CtrlC::Quits })?;
+        let listener = printer.clone();
         let engine = launch.start(front, move |event| listener.take(event, report.is_none()))?;
-        let mut code = 0;
-        tokio::select! {
-            biased;
-            signalled = signals.next(true) => code = signalled,
-            () = printer.print_until_closed() => {}
-            result = work(&engine, &printer) => result.err().iter().for_each(|error| printer.fail(error)),
-        }
-        engine.shut_down().await;
+        let printed_work = async {
+            tokio::select! {
+                biased;
+                () = printer.print_until_closed() => {}
+                result = work(&engine, &printer) => printer.note_result(result),
+            }
+            0
+        };
+        let ended = exit.after(&engine, printed_work).await;
+        printer.note_result(ended.saved);
         printer.flush();
         if let Some((report, ending)) = report.zip(printer.ending.take()) {
             printer.write(Stream::Out, &(report(&engine, ending) + "\n"));
         }
-        Ok(code.max(printer.has_failed.get().into()))
+        Ok(ended.code.max(printer.has_failed.get().into()))
+    }
+
+    /// A failure outside any turn is reported like a turn's.
+    fn note_result(&self, result: Result<()>) {
+        let Err(error) = result else { return };
+        self.fail(&error);
+        let failed = Failed { message: format!("{error:#}"), usage: Usage::default() };
+        self.ending.borrow_mut().get_or_insert(Err(failed));
     }
 
     fn take(&self, event: Event, shows_reply: bool) {
+        if let Kind::Question(_) = &event.kind {
+            self.asked.notify_one();
+        }
         if let Kind::Ended(ending) = &event.kind {
             self.has_failed.update(|has_failed| has_failed || ending.is_err());
             self.ending.replace(Some(ending.clone()));
@@ -86,6 +107,21 @@ impl Printer {
 
     pub fn has_failed(&self) -> bool {
         self.has_failed.get()
+    }
+
+    /// For a person, whose slips along the way are no reason for an exit code.
+    pub fn forget_failures(&self) {
+        self.has_failed.set(false);
+    }
+
+    pub async fn question_asked(&self) {
+        self.asked.notified().await;
+    }
+
+    /// Writes text that leaves its line open for an answer.
+    pub fn prompt(&self, text: &str) {
+        self.flush();
+        self.write(Stream::Err, text);
     }
 
     pub fn flush(&self) {

@@ -18,7 +18,7 @@ const LARGEST_ATTACHMENT: u64 = 20 * MIB;
 impl Engine {
     /// Text from outside, to go with a session's next message.
     pub fn attach_text(&self, seat: &Seat, name: &str, text: String) {
-        seat.note(None, vec![Change::Attach(vec![Part::file(name, &self.client.redact(text))])]);
+        seat.stage(None, vec![Change::Attach(vec![Part::file(name, &self.client.redact(text))])]);
     }
 }
 
@@ -82,11 +82,7 @@ impl Context {
                 self.start(async move |job| {
                     let mut lane = Lane::new(job.own_model().await?, job.seat.read(Session::head));
                     let changes = job.compact(&mut lane, Keep::Exchanges(1), focus.as_deref()).await?;
-                    job.engine.commit(
-                        &job.seat,
-                        Some("/compact"),
-                        [changes, vec![Change::Head(lane.head)]].concat(),
-                    )?;
+                    job.engine.keep(&job.seat, Some("/compact"), [changes, vec![Change::Head(lane.head)]].concat())?;
                     Ok(Finished::default())
                 })?;
             }

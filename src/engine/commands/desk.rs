@@ -8,6 +8,7 @@ use super::Context;
 use crate::command::Desk;
 use crate::engine::{Answer, Question, Seat};
 use crate::render::listing;
+use crate::store::{Durability, Purpose};
 use crate::{tool, words};
 
 impl Context {
@@ -15,7 +16,7 @@ impl Context {
         let engine = &self.engine;
         match command {
             Desk::List => self.list_open(),
-            Desk::Id => self.print(&*self.seat.id),
+            Desk::Id => self.print(self.seat.stored_id()),
             Desk::Info => {
                 let context = engine.status(&self.seat).context;
                 self.print(self.read(|session| listing::details(session, self.seat.path(), Some(context))));
@@ -31,10 +32,10 @@ impl Context {
                     header.worktree = Some(folder);
                 }
                 let seat = engine.create(header, None);
-                engine.add(&seat);
                 if worktree {
                     engine.commit(&seat, None, Vec::new())?;
                 }
+                engine.add(&seat);
                 self.arrive(&seat, "New session");
                 engine.forewarn(&seat);
             }
@@ -50,11 +51,10 @@ impl Context {
             Desk::Close(name) => {
                 let seat = name.map_or(Ok(self.seat.clone()), |name| engine.seat(&name))?;
                 seat.ensure_idle()?;
-                ensure!(
-                    !seat.is_unsaved.get() || seat.flush(true).is_ok(),
-                    "{} is not saved, and closing would lose it; /session save it elsewhere first",
-                    seat.name()
-                );
+                if seat.is_used() {
+                    let saved = engine.flush(&seat, Durability::Synced);
+                    saved.with_context(|| format!("{} stays open", seat.name()))?;
+                }
                 seat.let_go();
                 self.leave(&seat, "Closed");
             }
@@ -105,10 +105,10 @@ impl Context {
     async fn delete_session(&self, name: Option<String>, force: bool) -> Result<()> {
         let engine = &self.engine;
         let id = match &name {
-            None => self.seat.id.to_string(),
+            None => self.seat.stored_id(),
             Some(name) => engine
                 .find_seat(name)
-                .map_or_else(|| engine.library.find(name, true), |seat| Ok(seat.id.to_string()))?,
+                .map_or_else(|| engine.library.find(name, Purpose::Delete), |seat| Ok(seat.stored_id()))?,
         };
         engine.find_seat(&id).iter().try_for_each(|seat| seat.ensure_idle())?;
         let label = format!("{} ({id})", name.unwrap_or_else(|| self.seat.name().to_string()));

@@ -30,15 +30,16 @@ impl Context {
             }
             History::Fork { name, at } => {
                 let at = at.map(|reference| find(&reference)).transpose()?;
-                let (header, snapshot) =
-                    self.read(|session| (session.header.clone(), session.snapshot_at(at.or(session.head()))));
+                let head = at.or_else(|| self.read(|session| self.head_to_fork(session, self.seat.is_busy())));
+                let header = self.read(|session| session.header.clone());
+                let snapshot = self.read(|session| session.snapshot_at(head));
                 self.fork(name, &self.seat.name(), header, &snapshot)?;
             }
             History::Edit { message, text } => self.edit(find(&message)?, text)?,
             History::Delete(reference) => {
                 let id = find(&reference)?;
                 let (changes, count) = self.read(|session| session.delete(id))?;
-                self.change("/delete", changes)?;
+                self.change_message("/delete", id, changes)?;
                 self.print(format!(
                     "Took {} off this branch. The text stays on disk, in the journal: to erase it for good, /fork, then /session delete {}.",
                     words::count(count, "message"),
@@ -71,6 +72,27 @@ impl Context {
         Ok(())
     }
 
+    fn change_message(&self, label: &str, id: NodeId, changes: Vec<Change>) -> Result<()> {
+        let was_summarised = self.read(|session| session.is_summarised(id));
+        self.change(label, changes)?;
+        if was_summarised {
+            self.notice(
+                "A summary held that message, so it is off the branch too, and the model gets the messages themselves \
+                 again. /compact writes a new summary.",
+            );
+        }
+        Ok(())
+    }
+
+    /// A prompt that the original is still answering would be answered a second time in the fork.
+    pub(super) fn head_to_fork(&self, original: &Session, is_at_work: bool) -> Option<NodeId> {
+        let head = if is_at_work { original.head_before_open_exchange() } else { original.head() };
+        if head != original.head() {
+            self.notice(format!("The fork leaves out the last prompt, which {} has yet to answer.", original.name()));
+        }
+        head
+    }
+
     /// Opens `snapshot` as a session of its own. Spending stays with the original.
     pub(super) fn fork(&self, name: Option<String>, original: &str, source: Header, snapshot: &Snapshot) -> Result<()> {
         name.iter().try_for_each(|name| self.engine.check_name(name))?;
@@ -95,7 +117,7 @@ impl Context {
             );
             return Ok(());
         };
-        self.change("/edit", self.read(|session| session.edit(id, &text))?)?;
+        self.change_message("/edit", id, self.read(|session| session.edit(id, &text))?)?;
         self.print("Edited; the earlier text stays in the tree.");
         Ok(())
     }
@@ -107,15 +129,18 @@ impl Context {
             |session: &Session| if is_undo { session.undo.last().cloned() } else { session.redo.last().cloned() },
         );
         let step = step.with_context(|| format!("there is nothing to {verb}"))?;
-        let mut wanted = step.writes;
+        let mut wanted: Vec<FileWrite> = step.writes.iter().map(|write| (**write).clone()).collect();
         if is_undo {
-            wanted.reverse();
-            wanted.iter_mut().for_each(|write| std::mem::swap(&mut write.before, &mut write.after));
+            wanted = reversed(wanted);
         }
         let restored =
             self.restore_files(wanted).with_context(|| format!("cannot {verb} {}, so nothing changed", step.label))?;
-        self.engine.commit(&self.seat, None, vec![change])?;
-        let files = if restored.is_empty() { String::new() } else { format!(" Restored {}.", restored.join(", ")) };
+        if let Err(error) = self.engine.commit(&self.seat, None, vec![change]) {
+            self.restore_files(reversed(restored)).with_context(|| format!("{error:#}"))?;
+            return Err(error);
+        }
+        let paths: Vec<&str> = restored.iter().map(|write| write.path.as_str()).collect();
+        let files = if paths.is_empty() { String::new() } else { format!(" Restored {}.", paths.join(", ")) };
         self.print(format!(
             "{} {}.{files} {}.",
             if is_undo { "Undid" } else { "Redid" },
@@ -125,8 +150,8 @@ impl Context {
         Ok(())
     }
 
-    /// Replays writes on the files as they are now, and returns the paths that changed.
-    fn restore_files(&self, wanted: Vec<FileWrite>) -> Result<Vec<String>> {
+    /// Replays writes on the files as they are now, and returns those that changed something.
+    fn restore_files(&self, wanted: Vec<FileWrite>) -> Result<Vec<FileWrite>> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
@@ -153,6 +178,11 @@ impl Context {
         }
         let writes: Vec<_> = files.into_values().filter(|write| write.before != write.after).collect();
         workspace.write(&writes)?;
-        Ok(writes.into_iter().map(|write| write.path).collect())
+        Ok(writes)
     }
+}
+
+/// The writes that take these back.
+fn reversed(writes: Vec<FileWrite>) -> Vec<FileWrite> {
+    writes.into_iter().rev().map(|write| FileWrite { before: write.after, after: write.before, ..write }).collect()
 }

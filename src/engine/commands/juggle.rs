@@ -148,7 +148,7 @@ impl Context {
             job.emit(Kind::Heading("aside, kept out of the history".into()));
             let mut lane = Lane::new(job.own_model().await?, Some(asked));
             let finished = job.run(&mut lane).await;
-            job.commit(lane.head.map(Change::Aside).into_iter().collect())?;
+            job.keep(lane.head.map(Change::Aside).into_iter().collect())?;
             finished
         })
     }
@@ -177,7 +177,7 @@ impl Job {
         };
         let choices: Vec<_> = answers.iter().map(usable).collect();
         let first = choices.iter().position(Option::is_some);
-        self.commit(vec![Change::Head(first.map_or(prompt, |index| choices[index])), Change::Choices(choices)])?;
+        self.keep(vec![Change::Head(first.map_or(prompt, |index| choices[index])), Change::Choices(choices)])?;
         for ((number, name), answer) in (1..).zip(models).zip(&answers) {
             self.emit(Kind::Heading(format!("{number}. {name}")));
             match answer {

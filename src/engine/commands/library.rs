@@ -10,7 +10,7 @@ use crate::command::Library;
 use crate::engine::{Engine, Finished, Kind, Screen, Seat};
 use crate::render::listing;
 use crate::session::{Change, Labels, one_line};
-use crate::store::journal;
+use crate::store::{Purpose, journal};
 use crate::words;
 
 impl Engine {
@@ -43,13 +43,15 @@ impl Context {
                 false,
             )),
             Library::Resume { wanted: Some(wanted), fork: true } => {
-                let session = journal::read(&engine.paths.journal(&library.find(&wanted, false)?))?;
-                self.fork(None, session.name(), session.header.clone(), &session.snapshot(true))?;
+                let path = engine.paths.journal(&library.find(&wanted, Purpose::Read)?);
+                let session = journal::read(&path)?;
+                let head = self.head_to_fork(&session, journal::is_held(&path));
+                self.fork(None, session.name(), session.header.clone(), &session.snapshot_of_stack_at(head))?;
             }
             Library::Resume { wanted: Some(wanted), .. } => {
                 match engine.find_seat(&wanted).filter(|seat| seat.is_used.get() || *seat.id == *wanted) {
                     Some(seat) => self.arrive(&seat, "Now in"),
-                    None => self.resume(&library.find(&wanted, false)?)?,
+                    None => self.resume(&library.find(&wanted, Purpose::Write)?)?,
                 }
             }
             Library::Search(text) => {

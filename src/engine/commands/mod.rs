@@ -110,7 +110,7 @@ impl Context {
     async fn dispatch(&self, command: Command) -> Result<()> {
         match command {
             Command::Help(topic) => self.print(command::help(topic.as_deref(), &self.engine.config.macros)?),
-            Command::Quit => self.engine.is_quitting.set(true),
+            Command::Quit => self.engine.quit().await,
             Command::Desk(command) => self.desk(command).await?,
             Command::Stack(command) => self.stack(command).await?,
             Command::Chat(command) => self.chat(command)?,

@@ -19,6 +19,9 @@ pub enum Request {
     Interrupt,
     /// The editor has left the terminal, as it was told to.
     Parked,
+    /// Ctrl-D, or the terminal has gone.
+    EndOfInput,
+    /// The editor's thread has ended.
     Quit,
 }
 
@@ -59,6 +62,8 @@ pub struct State {
     pub is_tall: bool,
     /// Reading was broken off by us, not by the user.
     pub is_breaking: bool,
+    /// The terminal's modes have been changed behind the editor's back.
+    pub must_restart_line: bool,
     pub errand: Option<Errand>,
     pub was_cleared: bool,
     pub began_with_paste: bool,

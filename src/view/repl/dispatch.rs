@@ -1,6 +1,6 @@
 //! Carries out typed lines in order. Turns never hold a line up; a macro or `/wait` holds those of its own session.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
 
@@ -11,10 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::display::Display;
 use super::status;
 use crate::command::{self, Command, Desk, Input, Juggle, Tools};
-use crate::engine::{Answer, Engine, Question, Seat};
+use crate::engine::{Answer, Done, Engine, Seat};
 use crate::render::DIM;
 use crate::session::one_line;
-use crate::store::recall;
+use crate::store::{Purpose, recall};
+use crate::view::answers;
 use crate::view::presenter::Stream;
 
 #[derive(Default)]
@@ -30,11 +31,13 @@ pub struct Dispatcher {
     pub display: Rc<Display>,
     /// By the session that they were typed in.
     lines: Rc<RefCell<HashMap<Rc<str>, Lines>>>,
+    /// Ctrl-D is being carried out.
+    is_leaving: Rc<Cell<bool>>,
 }
 
 impl Dispatcher {
     pub fn new(engine: Engine, display: Rc<Display>) -> Self {
-        Self { engine, display, lines: Rc::default() }
+        Self { engine, display, lines: Rc::default(), is_leaving: Rc::default() }
     }
 
     pub fn waiting(&self) -> Vec<String> {
@@ -49,7 +52,7 @@ impl Dispatcher {
         let seat = self.engine.current();
         let question = self.engine.open_question(&seat);
         if let Some(seen) = question.as_ref().filter(|question| Some(question.id) == question_seen)
-            && let Some(answer) = as_answer(&text, seen)
+            && let Some(answer) = answers::parse(&text, seen)
         {
             self.echo(&seat, &text);
             self.engine.answer(seen.id, answer).ok();
@@ -57,6 +60,10 @@ impl Dispatcher {
         }
         if text.trim().is_empty() {
             return None;
+        }
+        // Anything but a yes declines a command's own question.
+        if let Some(question) = question.filter(|_| !seat.is_busy()) {
+            self.engine.answer(question.id, Answer::Deny).ok();
         }
         let input = self.engine.parse(&text).ok();
         self.remember(&seat, &text, input.as_ref());
@@ -68,8 +75,6 @@ impl Dispatcher {
         if lines.texts.len() == 1 && may_overtake(input, self.engine.parse(&lines.texts[0]).ok()) {
             return Some(tokio::task::spawn_local(async move { drop(this.run(&seat, &text).await) }));
         }
-        // Anything but a yes declines a command's own question.
-        question.filter(|_| !seat.is_busy()).map(|question| self.engine.answer(question.id, Answer::Deny));
         lines.texts.push_back(text);
         None
     }
@@ -82,12 +87,13 @@ impl Dispatcher {
         }
         let told = match input {
             Some(Input::Command(Command::Juggle(Juggle::Tell { name, .. }))) => {
-                engine.find_seat(name).map(|seat| seat.id.to_string()).or_else(|| engine.library.find(name, false).ok())
+                let open = engine.find_seat(name).map(|seat| seat.stored_id());
+                open.or_else(|| engine.library.find(name, Purpose::Write).ok())
             }
             _ => None,
         };
         // The journal reports a failing disk; recall is only a convenience.
-        recall::append(&engine.paths, told.as_deref().unwrap_or(&seat.id), text).ok();
+        recall::append(&engine.paths, &told.unwrap_or_else(|| seat.stored_id()), text).ok();
     }
 
     async fn work_through(self, mut seat: Rc<Seat>) {
@@ -132,28 +138,32 @@ impl Dispatcher {
         if command::is_command(text) {
             self.echo(seat, text);
         }
-        self.carry_out(seat, self.engine.parse(text)).await
+        self.carry_out(seat, self.engine.parse(text)).await?.moved_to
     }
 
-    /// Returns the session that the command went to, if it did.
-    pub async fn carry_out(&self, seat: &Rc<Seat>, input: Result<Input>) -> Option<Rc<Seat>> {
+    /// A failure is shown, and gives `None`.
+    pub async fn carry_out(&self, seat: &Rc<Seat>, input: Result<Input>) -> Option<Done> {
         let done = async { self.engine.execute(seat, input?).await }.await;
-        done.inspect_err(|error| self.display.fail(error)).ok()?.moved_to
+        done.inspect_err(|error| self.display.fail(error)).ok()
+    }
+
+    /// Starts a `/quit` that waits for no other line. `None` if one is under way, and the user insists.
+    pub fn quit(&self) -> Option<JoinHandle<()>> {
+        if self.is_leaving.replace(true) {
+            return None;
+        }
+        let this = self.clone();
+        Some(tokio::task::spawn_local(async move {
+            this.carry_out(&this.engine.current(), Ok(Input::Command(Command::Quit))).await;
+            this.is_leaving.set(false);
+            this.display.touch();
+        }))
     }
 
     pub fn interrupt(&self) {
         let seat = self.engine.current();
         self.engine.interrupt(&seat);
         self.lines.borrow().get(&seat.id).inspect(|lines| lines.cancel.cancel());
-    }
-}
-
-fn as_answer(text: &str, question: &Question) -> Option<Answer> {
-    match text.trim().to_lowercase().as_str() {
-        "y" | "yes" | "once" => Some(Answer::Once),
-        "n" | "no" | "deny" => Some(Answer::Deny),
-        "s" | "session" | "a" | "always" if question.for_session.is_some() => Some(Answer::Session),
-        _ => None,
     }
 }
 

@@ -73,7 +73,7 @@ impl Display {
         let (question, mut stage) = (engine.open_question(&seat), self.stage.borrow_mut());
         let mut live = stage.preview(look, height);
         live.extend_from_slice(self.status.borrow_mut().get_or_insert_with(|| {
-            let choices = question.as_ref().map(|question| status::choices(question.for_session.as_ref(), look));
+            let choices = question.as_ref().map(|question| status::choices(question, look));
             status::waiting(&seat, waiting, look)
                 .into_iter()
                 .chain([status::row(engine, look)])

@@ -90,6 +90,7 @@ impl Editor {
             let result = editor.readline_with_initial(&prompt, draft.split_at(cursor));
             let (errand, was_broken_off) = self.board.update(|state| {
                 state.reading = None;
+                state.must_restart_line = false;
                 (state.errand.take(), std::mem::take(&mut state.is_breaking))
             });
             let helper = editor.helper_mut().expect("it has just been set");
@@ -107,7 +108,8 @@ impl Editor {
                     self.submit(Request::Line { text, question });
                 }
                 (_, Some(errand)) => {
-                    terminal::write(&painter.clear(&mut self.board.lock()));
+                    let cleared = painter.clear(&mut self.board.lock());
+                    terminal::write(&cleared);
                     draft = self.run_errand(errand, draft);
                     cursor = draft.len();
                 }
@@ -116,7 +118,7 @@ impl Editor {
                 // Bytes that are no UTF-8, or a signal in the middle of a key.
                 (Err(ReadlineError::Io(error)), _) if error.kind() == ErrorKind::InvalidData => {}
                 (Err(ReadlineError::Signal(_)), _) => {}
-                (Err(ReadlineError::Eof), _) => self.submit(Request::Quit),
+                (Err(ReadlineError::Eof), _) => self.submit(Request::EndOfInput),
                 (Err(error), _) => return Err(error),
             }
         }
@@ -135,7 +137,10 @@ impl Editor {
                 return state.prompt.clone();
             }
             state.order = Order::Wait;
-            terminal::write(&helper.painter.get_mut().clear(&mut state));
+            let cleared = helper.painter.get_mut().clear(&mut state);
+            // A write can hang, and the engine's thread needs the lock.
+            drop(state);
+            terminal::write(&cleared);
             self.requests.send(Request::Parked).ok();
         }
     }
@@ -155,10 +160,8 @@ impl Editor {
 /// rustyline cannot be cancelled or given a new prompt, but it returns on SIGINT; the draft is then put back.
 pub fn wake(board: &Board, mut printer: Box<dyn ExternalPrinter + Send>) {
     let must_break = |state: &State| {
-        state
-            .reading
-            .as_ref()
-            .is_some_and(|prompt| state.order == Order::Park || *prompt != state.prompt && !state.is_tall)
+        let Some(prompt) = &state.reading else { return false };
+        state.order == Order::Park || state.must_restart_line || *prompt != state.prompt && !state.is_tall
     };
     loop {
         let mut state =

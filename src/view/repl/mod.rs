@@ -16,6 +16,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
+use nix::sys::signal::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
@@ -24,8 +27,8 @@ use self::dispatch::Dispatcher;
 use self::display::Display;
 use self::editor::Editor;
 use self::terminal::{Tenancy, Terminal};
+use super::exit::{CtrlC, Exit, LAST_WAIT};
 use super::presenter::Stream;
-use super::signals::Signals;
 use super::{Launch, live, screen};
 use crate::command::{self, Command, History, Input};
 use crate::engine::{Front, Screen};
@@ -35,8 +38,6 @@ use crate::render::DIM;
 const FRAME: Duration = Duration::from_millis(2);
 /// How long a command may keep the prompt away.
 const PATIENCE: Duration = Duration::from_millis(10);
-/// How long quitting waits for the editor, which a search or a dead terminal can hold up.
-const LAST_WAIT: Duration = Duration::from_secs(1);
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal() && live::look(io::stdout()).is_some()
@@ -54,7 +55,8 @@ struct Repl {
 pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     let (tenancy, look) = (Tenancy(Terminal::take()?), live::look(io::stdout()).context("the REPL needs a terminal")?);
     // Before the editor starts, which puts back whatever handler it finds.
-    let mut signals = Signals::listen()?;
+    let mut exit = Exit::listen(CtrlC::StopsTheReply)?;
+    let continued = signal(SignalKind::from_raw(Signal::SIGCONT as i32))?;
     let (board, (sender, requests)) = (Arc::<Board>::default(), unbounded_channel());
     Editor { board: board.clone(), requests: sender, terminal: tenancy.0.clone(), paths: launch.paths.clone(), look }
         .spawn();
@@ -69,15 +71,25 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     board.lock().macros = engine.config.macros.keys().cloned().collect();
 
     let dispatcher = Dispatcher::new(engine.clone(), display);
-    let mut repl =
-        Repl { dispatcher, board, requests, terminal: tenancy.0.clone(), is_quitting: false, deletions_seen: 0 };
-    let code = tokio::select! {
-        () = repl.serve() => 0,
-        code = signals.next(false) => code,
-    };
-    engine.shut_down().await;
+    tokio::task::spawn_local(retake_terminal(continued, tenancy.0.clone(), board.clone()));
+    let terminal = tenancy.0.clone();
+    let mut repl = Repl { dispatcher, board, requests, terminal, is_quitting: false, deletions_seen: 0 };
+    let ended = exit.after(&engine, repl.serve().map(|()| 0)).await;
+    // A search or a dead terminal can hold the editor up.
     timeout(LAST_WAIT, repl.park()).await.ok();
-    Ok(code)
+    ended.saved.map(|()| ended.code)
+}
+
+/// After a stop that came from outside, the shell has put the terminal into its own mode and written on it.
+async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: Terminal, board: Arc<Board>) {
+    while continued.recv().await.is_some() {
+        if terminal.retake() {
+            board.update(|state| {
+                state.was_cleared = true;
+                state.must_restart_line = true;
+            });
+        }
+    }
 }
 
 impl Repl {
@@ -89,7 +101,11 @@ impl Repl {
                 self.park().await;
                 let seat = engine.current();
                 let input = self.show(screen).await;
-                self.dispatcher.carry_out(&seat, input).await;
+                let edited = edited_text(&input);
+                let is_done = self.dispatcher.carry_out(&seat, input).await.is_some();
+                if let Some(text) = edited.filter(|_| !is_done) {
+                    display.stage.borrow_mut().page.line(Stream::Out, DIM, &format!("Your text was:\n{text}"));
+                }
                 display.touch();
                 order = Some(Order::Read);
                 continue;
@@ -139,6 +155,10 @@ impl Repl {
                 self.dispatcher.interrupt();
                 return None;
             }
+            Request::EndOfInput => match self.dispatcher.quit() {
+                Some(task) => drop(timeout(PATIENCE, task).await),
+                None => self.is_quitting = true,
+            },
             Request::Quit => self.is_quitting = true,
             Request::Parked => {}
         }
@@ -160,8 +180,8 @@ impl Repl {
     async fn show(&self, screen: Screen) -> Result<Input> {
         let engine = &self.dispatcher.engine;
         match screen {
-            Screen::Picker => screen::picker::show(engine).await,
-            Screen::Tree => screen::tree::show(&engine.current()).await,
+            Screen::Picker => screen::picker::show(engine, &self.terminal).await,
+            Screen::Tree => screen::tree::show(&engine.current(), &self.terminal).await,
             Screen::Editor { message, text } => {
                 let (terminal, original) = (self.terminal.clone(), text.clone());
                 let edited = tokio::task::spawn_blocking(move || terminal.edit(&original)).await??;
@@ -169,5 +189,13 @@ impl Repl {
                 Ok(Input::Command(Command::History(History::Edit { message, text: Some(edited) })))
             }
         }
+    }
+}
+
+/// What the user wrote in their editor, which is nowhere else if the command fails.
+fn edited_text(input: &Result<Input>) -> Option<String> {
+    match input {
+        Ok(Input::Command(Command::History(History::Edit { text, .. }))) => text.clone(),
+        _ => None,
     }
 }

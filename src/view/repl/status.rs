@@ -1,9 +1,9 @@
 //! The prompt, and the rows just above it.
 
-use crate::engine::{Engine, Seat, State};
+use crate::engine::{Engine, Question, Seat, State};
 use crate::render::{self, ACCENT, DIM, ERROR, Look, WARNING};
 use crate::session::one_line;
-use crate::view::presenter;
+use crate::view::{answers, presenter};
 
 const LISTED: usize = 3;
 
@@ -70,11 +70,8 @@ pub fn waiting(seat: &Seat, lines: &[String], look: Look) -> Vec<String> {
     rows.iter().map(|row| look.paint(DIM, row)).collect()
 }
 
-pub fn choices(for_session: Option<&String>, look: Look) -> Vec<String> {
-    let text = for_session.map_or("Answer y or n.".into(), |offer| {
-        format!("Answer y (once), n (deny) or s ({offer}, for this session).")
-    });
+pub fn choices(question: &Question, look: Look) -> Vec<String> {
     let mut rows = String::new();
-    render::prose(&text, WARNING.bold(), look, &mut rows);
+    render::prose(&answers::choices(question), WARNING.bold(), look, &mut rows);
     rows.lines().map(Into::into).collect()
 }

@@ -1,48 +1,118 @@
 //! The terminal's mode, and lending the terminal out.
 
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, raise};
-use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
 use crate::files;
 use crate::paths::variable;
 use crate::view::lines::LONGEST_INPUT;
 
-pub fn write(text: &str) {
-    // A terminal that has gone ends the REPL through its input.
-    io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()).ok();
+/// No signal says that a running job has been brought to the foreground, so it has to look.
+const FOREGROUND_CHECK: Duration = Duration::from_millis(100);
+
+/// Standard output without a lock, so that one thread's stalled write holds up no other.
+/// It never fails: a terminal that has gone ends the REPL through its input.
+pub struct Output;
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match rustix::io::write(rustix::stdio::stdout(), bytes) {
+            Ok(length) => Ok(length),
+            Err(Errno::INTR) => Err(io::ErrorKind::Interrupted.into()),
+            Err(_) => Ok(bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-/// The user's own settings.
+pub fn write(text: &str) {
+    Output.write_all(text.as_bytes()).ok();
+}
+
+/// A background job that reads the terminal or sets its modes is stopped.
+pub fn is_in_foreground(terminal: impl AsFd) -> bool {
+    tcgetpgrp(terminal).map_or(true, |group| group == rustix::process::getpgrp())
+}
+
+pub fn has_hung_up() -> bool {
+    let input = rustix::stdio::stdin();
+    let mut watched = [PollFd::new(&input, PollFlags::IN)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok() && watched[0].revents().contains(PollFlags::HUP)
+}
+
 #[derive(Clone)]
-pub struct Terminal(Termios);
+pub struct Terminal(Arc<Shared>);
+
+struct Shared {
+    users_settings: Termios,
+    /// To an editor, or to the shell.
+    is_lent: AtomicBool,
+    times_retaken: AtomicUsize,
+}
 
 impl Terminal {
     pub fn take() -> io::Result<Self> {
-        let terminal = Self(tcgetattr(io::stdin())?);
+        let users_settings = tcgetattr(io::stdin())?;
+        let terminal = Self(Arc::new(Shared { users_settings, is_lent: false.into(), times_retaken: 0.into() }));
         terminal.make_raw();
         Ok(terminal)
     }
 
     /// It stays so between two lines too, or keys typed then would be echoed and translated.
     fn make_raw(&self) {
-        let mut raw = self.0.clone();
+        let mut raw = self.0.users_settings.clone();
         raw.local_modes -= LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG | LocalModes::IEXTEN;
         raw.input_modes -= InputModes::ICRNL | InputModes::IXON;
         tcsetattr(io::stdin(), OptionalActions::Now, &raw).ok();
     }
 
     pub fn restore(&self) {
-        tcsetattr(io::stdin(), OptionalActions::Now, &self.0).ok();
+        if is_in_foreground(io::stdin()) {
+            tcsetattr(io::stdin(), OptionalActions::Now, &self.0.users_settings).ok();
+        }
+    }
+
+    /// Makes the terminal raw again if another program has changed that, and returns whether one had.
+    pub fn retake(&self) -> bool {
+        if self.0.is_lent.load(Ordering::SeqCst) || !is_in_foreground(io::stdin()) {
+            return false;
+        }
+        let is_changed = tcgetattr(io::stdin()).is_ok_and(|now| now.local_modes.contains(LocalModes::ISIG));
+        if is_changed {
+            self.make_raw();
+            self.0.times_retaken.fetch_add(1, Ordering::SeqCst);
+        }
+        is_changed
+    }
+
+    /// Grows whenever the screen may have been written on by another program.
+    pub fn times_retaken(&self) -> usize {
+        self.0.times_retaken.load(Ordering::SeqCst)
     }
 
     fn lend<T>(&self, borrower: impl FnOnce() -> T) -> T {
+        self.0.is_lent.store(true, Ordering::SeqCst);
         self.restore();
         let result = borrower();
+        // After `bg`, replies go on; after `kill`, the sessions must be saved.
+        while !is_in_foreground(io::stdin()) {
+            std::thread::sleep(FOREGROUND_CHECK);
+        }
         self.make_raw();
+        self.0.is_lent.store(false, Ordering::SeqCst);
         result
     }
 

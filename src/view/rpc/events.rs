@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::engine::{Event, Kind};
 use crate::session::Message;
-use crate::view::run::summary;
+use crate::view::run::{summary, usage};
 
 pub fn message(message: &Message) -> Value {
     json!({"role": message.role, "text": message.text(), "calls": message.calls().collect::<Vec<_>>(), "results": message.results().collect::<Vec<_>>()})
@@ -36,7 +36,7 @@ pub fn notification(event: &Event) -> Value {
         Kind::Result(result) => ("result", json!({"result": result})),
         Kind::Shown(shown) => ("message", message(shown)),
         Kind::Ended(Ok(finished)) => ("ended", summary(&event.session, finished)),
-        Kind::Ended(Err(failed)) => ("ended", json!({"error": failed.0})),
+        Kind::Ended(Err(failed)) => ("ended", json!({"error": failed.message, "usage": usage(failed.usage)})),
         Kind::Question(asked) => (
             "question",
             json!({"question": asked.id, "text": asked.text, "exhibit": asked.exhibit, "for_session": asked.for_session}),

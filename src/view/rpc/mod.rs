@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
-use super::signals::Signals;
+use super::exit::{CtrlC, Exit, LAST_WAIT};
 use super::{Launch, lines};
 use crate::engine::{Engine, Front};
 
@@ -33,7 +33,8 @@ impl From<anyhow::Error> for Fault {
 }
 
 pub async fn main(launch: Launch) -> Result<u8> {
-    let (mut signals, mut requests) = (Signals::listen()?, lines::read());
+    let mut exit = Exit::listen(CtrlC::Quits)?;
+    let mut requests = lines::read();
     // Unbounded, so that a slow reader neither loses an event nor stalls a stream. `None` ends it.
     let (outbox, unwritten) = mpsc::channel();
     let mut writer = tokio::task::spawn_blocking(move || write_all(&unwritten));
@@ -61,20 +62,22 @@ pub async fn main(launch: Launch) -> Result<u8> {
             engine.all_idle().await;
         }
     };
-    let code = tokio::select! {
-        () = serve => 0,
-        code = signals.next(true) => code,
-        _ = &mut writer => 1,
+    let served = async {
+        tokio::select! {
+            () = serve => 0,
+            _ = &mut writer => 1,
+        }
     };
-    engine.shut_down().await;
+    let ended = exit.after(&engine, served).await;
     tokio::task::yield_now().await;
-    if outbox.send(None).is_ok() && code != 1 {
+    if outbox.send(None).is_ok() && !writer.is_finished() {
         tokio::select! {
             _ = writer => {}
-            _ = signals.next(true) => {}
+            _ = exit.signalled() => {}
+            () = tokio::time::sleep(LAST_WAIT), if ended.is_signalled => {}
         }
     }
-    Ok(code)
+    ended.saved.map(|()| ended.code)
 }
 
 fn post(outbox: &Sender<Option<String>>, response: Option<Value>) {

@@ -6,11 +6,11 @@ mod rows;
 mod shelf;
 pub mod tree;
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use ratatui::style::Stylize;
@@ -18,7 +18,7 @@ use ratatui::text::{Line, Span};
 use ratatui::{Frame, Terminal};
 use tokio::task::JoinHandle;
 
-use super::repl::terminal;
+use super::repl::terminal::{self, Output};
 use crate::render::inert_row;
 
 /// How often a screen follows the sessions that work behind it.
@@ -32,29 +32,51 @@ enum Key {
     Tick,
 }
 
+/// Below this many columns, ratatui's wrapping can write a wide character outside the screen.
+const NARROWEST: u16 = 8;
+const ALTERNATE_SCREEN: &str = "\x1b[?1049h\x1b[2J";
+
 struct FullScreen {
-    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    canvas: Terminal<CrosstermBackend<BufWriter<Output>>>,
+    terminal: terminal::Terminal,
+    times_retaken: usize,
     /// One read at a time, so that none is left to take a key from the line editor.
     reading: Option<JoinHandle<io::Result<Option<Event>>>>,
 }
 
 impl FullScreen {
-    fn enter() -> Result<Self> {
-        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout())))?;
-        terminal::write("\x1b[?1049h\x1b[2J");
-        Ok(Self { terminal, reading: None })
+    fn enter(terminal: &terminal::Terminal) -> Result<Self> {
+        let canvas = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, Output)))?;
+        terminal::write(ALTERNATE_SCREEN);
+        Ok(Self { canvas, terminal: terminal.clone(), times_retaken: terminal.times_retaken(), reading: None })
     }
 
     fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
-        Ok(self.terminal.draw(paint).map(drop)?)
+        if self.times_retaken != self.terminal.times_retaken() {
+            self.times_retaken = self.terminal.times_retaken();
+            terminal::write(ALTERNATE_SCREEN);
+            // A blank frame, so that the next one is painted in full.
+            self.canvas.draw(|_| {})?;
+        }
+        self.canvas.draw(|frame| {
+            if frame.area().width >= NARROWEST {
+                paint(frame);
+            }
+        })?;
+        Ok(())
     }
 
     /// Safe to cancel.
     async fn key(&mut self) -> Result<Key> {
-        let read = self
-            .reading
-            .get_or_insert_with(|| tokio::task::spawn_blocking(|| event::poll(TICK)?.then(event::read).transpose()))
-            .await;
+        let read_one = || event::poll(TICK)?.then(event::read).transpose();
+        let read = loop {
+            // On a terminal that has gone, crossterm reads for ever.
+            ensure!(!terminal::has_hung_up(), "the terminal has gone");
+            let reading = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(read_one));
+            if let Ok(read) = tokio::time::timeout(2 * TICK, reading).await {
+                break read;
+            }
+        };
         self.reading = None;
         Ok(match read?? {
             Some(Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. })) => match code {

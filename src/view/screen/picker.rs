@@ -12,6 +12,7 @@ use super::{Cursor, FullScreen, Key, details, rows, type_into};
 use crate::command::{Command, Desk, Input, Library};
 use crate::engine::Engine;
 use crate::store::journal;
+use crate::view::repl::terminal::Terminal;
 
 /// What the threads behind the picker find out.
 enum News {
@@ -32,9 +33,9 @@ struct Picker<'a> {
     news: UnboundedReceiver<News>,
 }
 
-pub async fn show(engine: &Engine) -> Result<Input> {
+pub async fn show(engine: &Engine, terminal: &Terminal) -> Result<Input> {
     let mut picker = Picker::new(engine)?;
-    let mut screen = FullScreen::enter()?;
+    let mut screen = FullScreen::enter(terminal)?;
     loop {
         screen
             .draw(|frame| rows::draw(frame, &picker.shelf, &mut picker.cursor, &engine.current().id, &picker.note))?;

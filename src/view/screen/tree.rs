@@ -15,6 +15,7 @@ use crate::render::inert_row;
 use crate::render::outline::{self, TreeRow};
 use crate::session::Session;
 use crate::store::Query;
+use crate::view::repl::terminal::Terminal;
 
 /// More of a message than any preview can hold.
 const PREVIEW_BYTES: usize = 8000;
@@ -28,7 +29,7 @@ struct Browser {
     is_deleting: bool,
 }
 
-pub async fn show(seat: &Seat) -> Result<Input> {
+pub async fn show(seat: &Seat, terminal: &Terminal) -> Result<Input> {
     let mut browser = Browser {
         rows: seat.read(outline::tree),
         shown: Vec::new(),
@@ -37,7 +38,7 @@ pub async fn show(seat: &Seat) -> Result<Input> {
         is_deleting: false,
     };
     seat.read(|session| browser.sift(session, false));
-    let mut screen = FullScreen::enter()?;
+    let mut screen = FullScreen::enter(terminal)?;
     loop {
         screen.draw(|frame| seat.read(|session| browser.draw(frame, session)))?;
         let key = screen.key().await?;

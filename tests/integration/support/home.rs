@@ -76,7 +76,7 @@ impl Home {
 
     pub fn with(server: Server) -> Self {
         let home = Self { root: tempfile::tempdir().unwrap(), server, variables: Vec::new() };
-        ["data", "user", "project/.git"]
+        ["data", "user", "temporary", "project/.git"]
             .iter()
             .for_each(|folder| std::fs::create_dir_all(home.outside(folder)).unwrap());
         home.configure("");
@@ -121,6 +121,7 @@ impl Home {
         let mut command = Command::new(program.as_ref());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm-256color");
         command.env("HOME", self.outside("user")).env("DIGRESS_HOME", self.outside("data"));
+        command.env("TMPDIR", self.outside("temporary"));
         command.envs(self.variables.clone()).current_dir(self.outside("project"));
         command
     }

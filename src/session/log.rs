@@ -1,0 +1,100 @@
+//! Every record that a session has applied, so that its journal can be written again if the file is lost.
+//!
+//! Messages and requests are in the session already. The log only marks where they came, which keeps it small.
+
+use std::sync::Arc;
+
+use super::{Change, Node, NodeId, Record, Session};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Entry {
+    Record {
+        at: u64,
+        has_label: bool,
+    },
+    /// The tree's next node.
+    Node,
+    /// The tree's next node, which took in this many waiting attachments.
+    Prompt {
+        attachments: usize,
+    },
+    Head(Option<NodeId>),
+    /// The session's next request.
+    Request,
+    /// The next of `Log::other_changes`.
+    Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Log {
+    entries: Vec<Entry>,
+    labels: Vec<String>,
+    other_changes: Vec<Change>,
+}
+
+impl Log {
+    pub fn begin_record(&mut self, at: u64, label: Option<&String>) {
+        self.entries.push(Entry::Record { at, has_label: label.is_some() });
+        self.labels.extend(label.cloned());
+    }
+
+    pub fn add(&mut self, change: &Change, waiting_attachments: usize) {
+        let entry = match change {
+            Change::Say { attach: true, .. } => Entry::Prompt { attachments: waiting_attachments },
+            Change::Say { .. } | Change::Link { .. } => Entry::Node,
+            Change::Head(head) => Entry::Head(*head),
+            Change::Request(_) => Entry::Request,
+            other => {
+                self.other_changes.push(other.clone());
+                Entry::Other
+            }
+        };
+        self.entries.push(entry);
+    }
+}
+
+impl Session {
+    /// The records that a replay needs to arrive at this very session.
+    pub fn records(&self) -> Vec<Record> {
+        let mut labels = self.log.labels.iter().cloned();
+        let mut nodes = self.tree.nodes().iter();
+        let mut requests = self.requests.iter();
+        let mut other_changes = self.log.other_changes.iter().cloned();
+        let mut records = Vec::new();
+        for entry in &self.log.entries {
+            let change = match *entry {
+                Entry::Record { at, has_label } => {
+                    let label = if has_label { labels.next() } else { None };
+                    records.push(Record { at, label, changes: Vec::new() });
+                    continue;
+                }
+                Entry::Node => nodes.next().map(node_change),
+                Entry::Prompt { attachments } => nodes.next().map(|node| prompt_change(node, attachments)),
+                Entry::Head(head) => Some(Change::Head(head)),
+                Entry::Request => requests.next().map(|(_, request)| Change::Request(request.clone())),
+                Entry::Other => other_changes.next(),
+            };
+            let record = records.last_mut().expect("a change belongs to a record");
+            record.changes.extend(change);
+        }
+        records
+    }
+}
+
+fn node_change(node: &Node) -> Change {
+    let Node { id, parent, frame, origin, .. } = *node;
+    if origin == id {
+        Change::Say { id, parent, frame, attach: false, message: node.message.clone() }
+    } else {
+        Change::Link { id, parent, frame, of: origin }
+    }
+}
+
+fn prompt_change(node: &Node, attachments: usize) -> Change {
+    let Node { id, parent, frame, .. } = *node;
+    let mut message = node.message.clone();
+    if attachments > 0 {
+        Arc::make_mut(&mut message).parts.drain(..attachments);
+    }
+    Change::Say { id, parent, frame, attach: true, message }
+}

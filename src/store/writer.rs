@@ -1,0 +1,250 @@
+//! Appends to one session's journal. A write counts only if it reached the file that the path names afterwards.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::journal::{self, Replayed, write_line};
+use super::restore::{self, Restored};
+use crate::files::{self, Stamp};
+use crate::session::{Header, Record, Session};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Durability {
+    /// It outlives the process.
+    Written,
+    /// It outlives a loss of power.
+    Synced,
+}
+
+#[derive(Debug)]
+struct OpenFile {
+    /// Holds the lock.
+    file: File,
+    is_writable: bool,
+    /// The file as we left it. Any other stamp at its path is another program's work.
+    stamp: Stamp,
+    /// Bytes up to the end of the last whole record.
+    length: u64,
+    /// A half-written last record, which must be set aside before it is written over.
+    torn: Vec<u8>,
+    is_synced: bool,
+    is_name_synced: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    /// `None` for a session that is never written.
+    path: Option<PathBuf>,
+    /// Made at the first flush, so that an unused session leaves no file.
+    open: Option<OpenFile>,
+    /// Lines that the session has applied and the file lacks. After a failure they wait here for the next flush.
+    unwritten: Vec<u8>,
+}
+
+pub struct Opened {
+    pub session: Session,
+    pub journal: Journal,
+    /// Where a half-written last record goes.
+    pub torn: Option<PathBuf>,
+}
+
+impl Journal {
+    pub fn create(path: PathBuf, header: &Header) -> Self {
+        let mut journal = Self { path: Some(path), ..Self::default() };
+        write_line(&mut journal.unwritten, header).expect("a header has a JSON form");
+        journal
+    }
+
+    /// Locks a journal and replays it, even on a disk that takes no writes.
+    /// `fallback` stands in if even the header was torn.
+    pub fn open(path: &Path, fallback: Header) -> Result<Opened> {
+        let writable = File::options().read(true).write(true).open(path);
+        let is_writable = writable.is_ok();
+        let file = writable.or_else(|_| File::open(path)).with_context(|| format!("cannot open {}", path.display()))?;
+        journal::lock(&file)?;
+        let stamp = Stamp::from(file.metadata()?);
+        let Replayed { session, length, torn, lacks_newline } = journal::replay(&file, path)?;
+        let torn_path = (!torn.is_empty()).then(|| path.with_extension("torn"));
+        let mut open = OpenFile { file, is_writable, stamp, length, torn, is_synced: true, is_name_synced: true };
+        // If the disk refuses now, the first write tries again and reports it.
+        open.set_torn_end_aside(path).ok();
+
+        let mut unwritten = Vec::new();
+        if lacks_newline {
+            unwritten.push(b'\n');
+        }
+        if session.is_none() {
+            write_line(&mut unwritten, &fallback)?;
+        }
+        Ok(Opened {
+            session: session.unwrap_or_else(|| Session::new(fallback)),
+            journal: Self { path: Some(path.into()), open: Some(open), unwritten },
+            torn: torn_path,
+        })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn exists(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Whether the file at the path holds all that the session has applied.
+    pub fn is_up_to_date(&self) -> bool {
+        let Some(path) = &self.path else { return true };
+        self.unwritten.is_empty() && self.open.as_ref().is_some_and(|open| open.is_at(path))
+    }
+
+    /// Holds a record that the session has applied, for the next flush.
+    pub fn stage(&mut self, record: &Record) {
+        if self.path.is_some() {
+            write_line(&mut self.unwritten, record).expect("a record has a JSON form");
+        }
+    }
+
+    /// Writes what is staged, and then `proposed`: records that `session` applies only if this succeeds.
+    /// If another program has been at the file, the journal is written anew from `session`.
+    pub fn flush(
+        &mut self,
+        session: &Session,
+        proposed: &[Record],
+        durability: Durability,
+    ) -> io::Result<Option<Restored>> {
+        let Some(path) = self.path.clone() else { return Ok(None) };
+        let staged_length = self.unwritten.len();
+        for record in proposed {
+            self.stage(record);
+        }
+        let flushed = match self.append(&path, durability) {
+            Ok(true) => Ok(None),
+            Ok(false) => self.restore(&path, &restore::content(session, proposed)),
+            Err(error) => Err(error),
+        };
+        match flushed {
+            Ok(_) => self.unwritten = Vec::new(),
+            Err(_) => self.unwritten.truncate(staged_length),
+        }
+        flushed
+    }
+
+    /// Returns whether the lines are now in the file that `path` names.
+    fn append(&mut self, path: &Path, durability: Durability) -> io::Result<bool> {
+        if let Some(open) = &mut self.open {
+            return open.append(path, &self.unwritten, durability);
+        }
+        let mut open = OpenFile::new(restore::create_locked(path)?, 0)?;
+        let appended = open.append(path, &self.unwritten, durability);
+        match appended {
+            Ok(_) => self.open = Some(open),
+            // The cause that matters is the write's.
+            Err(_) => drop(std::fs::remove_file(path)),
+        }
+        appended
+    }
+
+    fn restore(&mut self, path: &Path, content: &[u8]) -> io::Result<Option<Restored>> {
+        // Backup tools and network file systems change a file's date and nothing else.
+        if let Some(open) = &mut self.open
+            && restore::is_start_of(path, content)
+            && open.adopt_stamp(path, open.length)
+            && open.append(path, &self.unwritten, Durability::Synced)?
+        {
+            return Ok(None);
+        }
+        let own_inode = self.open.as_ref().map(|open| open.stamp.inode);
+        let (file, restored) = restore::put_back(path, content, own_inode)?;
+        self.open = Some(OpenFile::new(file, content.len() as u64)?);
+        if let Restored::MovedTo(path) = &restored {
+            self.path = Some(path.clone());
+        }
+        Ok(Some(restored))
+    }
+}
+
+impl OpenFile {
+    fn new(file: File, length: u64) -> io::Result<Self> {
+        let stamp = Stamp::from(file.metadata()?);
+        Ok(Self { file, is_writable: true, stamp, length, torn: Vec::new(), is_synced: true, is_name_synced: false })
+    }
+
+    fn is_at(&self, path: &Path) -> bool {
+        Stamp::of(path) == Some(self.stamp)
+    }
+
+    fn append(&mut self, path: &Path, lines: &[u8], durability: Durability) -> io::Result<bool> {
+        if !self.is_at(path) {
+            return Ok(false);
+        }
+        if !lines.is_empty() {
+            self.make_writable(path)?;
+            self.set_torn_end_aside(path)?;
+            self.is_synced = false;
+        }
+        if let Err(error) = self.write(path, lines, durability) {
+            // Half a record, or a whole one of a command that is about to fail, must not be there after a restart.
+            self.cut_to_length().ok();
+            return Err(error);
+        }
+        Ok(lines.is_empty() || self.adopt_stamp(path, self.length + lines.len() as u64))
+    }
+
+    /// Takes the file at `path` to be as we left it, if it is still this one and has this `length`.
+    fn adopt_stamp(&mut self, path: &Path, length: u64) -> bool {
+        let found = Stamp::of(path).filter(|found| found.inode == self.stamp.inode && found.size as u64 == length);
+        let Some(found) = found else { return false };
+        self.stamp = found;
+        self.length = length;
+        true
+    }
+
+    fn write(&mut self, path: &Path, lines: &[u8], durability: Durability) -> io::Result<()> {
+        self.file.write_all_at(lines, self.length)?;
+        if durability == Durability::Written {
+            return Ok(());
+        }
+        if !self.is_synced {
+            self.file.sync_data()?;
+            self.is_synced = true;
+        }
+        if !self.is_name_synced {
+            files::sync_folder_of(path)?;
+            self.is_name_synced = true;
+        }
+        Ok(())
+    }
+
+    fn cut_to_length(&mut self) -> io::Result<()> {
+        self.file.set_len(self.length)?;
+        self.stamp = Stamp::from(self.file.metadata()?);
+        Ok(())
+    }
+
+    /// The user may have made the file writable since it was opened.
+    fn make_writable(&mut self, path: &Path) -> io::Result<()> {
+        if !self.is_writable {
+            // This drops the lock, which the new handle takes at once.
+            self.file = File::options().read(true).write(true).open(path)?;
+            journal::lock(&self.file).map_err(io::Error::other)?;
+            self.is_writable = true;
+        }
+        Ok(())
+    }
+
+    fn set_torn_end_aside(&mut self, path: &Path) -> io::Result<()> {
+        if self.torn.is_empty() || !self.is_writable {
+            return Ok(());
+        }
+        let mut aside = files::private().append(true).create(true).open(path.with_extension("torn"))?;
+        aside.write_all(&[&self.torn[..], b"\n"].concat())?;
+        aside.sync_data()?;
+        self.cut_to_length()?;
+        self.torn.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,108 @@
+//! Every view ends here, whether by itself, by a signal or by a panic, so that every session is saved.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::select_all;
+use nix::sys::signal::{SigHandler, Signal as Number};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::stdio;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::engine::Engine;
+
+/// How long a way out waits for a reader or a terminal that has stopped taking output.
+pub const LAST_WAIT: Duration = Duration::from_secs(1);
+const PANIC_CODE: u8 = 101;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CtrlC {
+    Quits,
+    StopsTheReply,
+}
+
+pub struct Exit {
+    signals: Vec<(Number, Signal)>,
+}
+
+pub struct Ending {
+    pub code: u8,
+    pub is_signalled: bool,
+    /// Says which sessions could not be saved.
+    pub saved: Result<()>,
+}
+
+impl Exit {
+    pub fn listen(ctrl_c: CtrlC) -> io::Result<Self> {
+        let listen = |number: Number| signal(SignalKind::from_raw(number as i32));
+        // Once handled, a file size limit fails the write instead of killing the process.
+        drop(listen(Number::SIGXFSZ)?);
+        let mut numbers = vec![Number::SIGTERM, Number::SIGHUP, Number::SIGQUIT];
+        match ctrl_c {
+            CtrlC::Quits => numbers.push(Number::SIGINT),
+            CtrlC::StopsTheReply => drop(listen(Number::SIGINT)?),
+        }
+        let mut signals = Vec::new();
+        for number in numbers {
+            signals.push((number, listen(number)?));
+            // SAFETY: the handler makes only system calls that are allowed in one.
+            unsafe { signal_hook_registry::register(number as i32, prepare_to_leave)? };
+        }
+        // SAFETY: as above.
+        unsafe { signal_hook_registry::register(Number::SIGALRM as i32, abandon_stalled_output)? };
+        Ok(Self { signals })
+    }
+
+    /// The exit code for the next signal.
+    pub async fn signalled(&mut self) -> u8 {
+        let arrivals = self.signals.iter_mut().map(|(_, signal)| Box::pin(signal.recv()));
+        let index = select_all(arrivals).await.1;
+        128 + self.signals[index].0 as u8
+    }
+
+    /// Runs a view's `work`, which gives an exit code, and then shuts the engine down.
+    pub async fn after(&mut self, engine: &Engine, work: impl Future<Output = u8>) -> Ending {
+        let (code, is_signalled) = tokio::select! {
+            biased;
+            code = self.signalled() => (code, true),
+            ended = AssertUnwindSafe(work).catch_unwind() => (ended.unwrap_or(PANIC_CODE), false),
+        };
+        let saved = engine.shut_down().await;
+        Ending { code: code.max(saved.is_err().into()), is_signalled, saved }
+    }
+}
+
+/// The engine's thread sees a signal only when it runs, and a write or job control can keep it from running.
+fn prepare_to_leave() {
+    for number in [Number::SIGTTIN, Number::SIGTTOU] {
+        // SAFETY: ignoring a signal runs no code.
+        unsafe { nix::sys::signal::signal(number, SigHandler::SigIgn).ok() };
+    }
+    set_alarm();
+}
+
+fn set_alarm() {
+    nix::unistd::alarm::set(LAST_WAIT.as_secs() as u32);
+}
+
+/// The alarm breaks into a write that hangs. It then starts again by itself, and finds /dev/null in the stream's place.
+fn abandon_stalled_output() {
+    if let Ok(nowhere) = rustix::fs::open(c"/dev/null", OFlags::WRONLY, Mode::empty()) {
+        if is_stalled(stdio::stdout()) {
+            stdio::dup2_stdout(&nowhere).ok();
+        }
+        if is_stalled(stdio::stderr()) {
+            stdio::dup2_stderr(&nowhere).ok();
+        }
+    }
+    set_alarm();
+}
+
+fn is_stalled(stream: BorrowedFd) -> bool {
+    poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
+}
