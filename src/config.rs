@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::session::{Api, Think};
-use crate::{files, words};
+use crate::{files, paths, words};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,7 +29,7 @@ pub struct Config {
     pub mcp: BTreeMap<String, McpConfig>,
     pub permissions: Permissions,
     pub sandbox: Sandbox,
-    /// Where the programs named here start. In a project they would pick up its files, as `python -m` does.
+    /// Where `api_key_command` starts. In a project it would pick up its files, as `python -m` does.
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -118,7 +118,7 @@ pub struct McpConfig {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
-    /// Where it starts instead; `.` is the current folder.
+    /// Where it starts, if not in a folder of its own; `.` is the current folder.
     pub cwd: Option<String>,
     pub url: Option<String>,
     pub auth_env: Option<String>,
@@ -141,11 +141,13 @@ pub struct Sandbox {
     pub network: bool,
     /// More variables to hand to shell commands.
     pub pass_env: Vec<String>,
+    /// More files and folders to show, besides the system, toolchains and the project.
+    pub readable: Vec<String>,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
-        Self { enabled: true, network: false, pass_env: Vec::new() }
+        Self { enabled: true, network: false, pass_env: Vec::new(), readable: Vec::new() }
     }
 }
 
@@ -203,7 +205,20 @@ impl Config {
             ![connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0),
             "[limits]: times and steps must be above 0"
         );
-        crate::tool::Rules::new(&self.permissions, &[]).map(drop)
+        for typed in &self.sandbox.readable {
+            let path = paths::resolve(Path::new(""), typed);
+            let is_too_wide =
+                path.is_absolute() && path.canonicalize().is_ok_and(|path| paths::is_home_or_above(&path));
+            ensure!(
+                !typed.trim().is_empty() && !typed.contains('*'),
+                "[sandbox] readable: `{typed}` is no file or folder"
+            );
+            ensure!(
+                !is_too_wide,
+                "[sandbox] readable: `{typed}` holds every program's keys; name the folders that commands need"
+            );
+        }
+        crate::tool::Rules::new(self, &[]).map(drop)
     }
 
     pub fn system_prompt(&self, name: &str) -> Result<String> {

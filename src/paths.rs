@@ -65,6 +65,16 @@ pub fn home() -> Option<PathBuf> {
     BaseDirs::new().map(|dirs| dirs.home_dir().to_owned())
 }
 
+/// The home folder, with any links in its path resolved.
+pub fn real_home() -> Option<PathBuf> {
+    home()?.canonicalize().ok()
+}
+
+/// `path` has no link in it.
+pub fn is_home_or_above(path: &Path) -> bool {
+    path.parent().is_none() || real_home().is_some_and(|home| home.starts_with(path))
+}
+
 /// An environment variable, where an empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())

@@ -29,11 +29,7 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
         }
         Debug::Permissions => {
             let config = config()?;
-            print(&engine::permissions(
-                &Rules::new(&config.permissions, &options.allow)?,
-                &config,
-                &Workspace::new(paths, None),
-            ))
+            print(&engine::permissions(&Rules::new(&config, &options.allow)?, &config, &Workspace::new(paths, None)))
         }
         Debug::Config => print(&settings(&config()?, paths, options)?),
     }

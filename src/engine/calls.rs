@@ -6,12 +6,26 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::join_all;
 
+use super::Kind;
 use super::job::{Control, Job};
 use super::turn::Lane;
-use super::{Answer, Kind, Question};
 use crate::session::{Call, Change, Header, Message, Outcome, Setup, ToolResult, plan_text};
 use crate::tool::mcp::Server;
-use crate::tool::{self, Action, Refusal, Verdict, Workspace};
+use crate::tool::shell::{self, Sandbox};
+use crate::tool::{self, Action, Edit, Refusal, Seen, Workspace};
+
+/// How a call that ran has ended.
+struct Performed {
+    outcome: Outcome,
+    text: String,
+    seen: Seen,
+}
+
+impl From<(Outcome, String)> for Performed {
+    fn from((outcome, text): (Outcome, String)) -> Self {
+        Self { outcome, text, seen: Seen::default() }
+    }
+}
 
 fn is_read_only(call: &Call) -> bool {
     tool::toolset("read").is_ok_and(|read| read.tools.contains(&call.name.as_str()))
@@ -35,73 +49,31 @@ impl Job {
                     self.unless_woken(self.admit(call, setup, servers, &workspace)).await.unwrap_or_else(stopped),
                 );
             }
-            for result in
-                join_all(batch.iter().zip(admitted).map(|(call, action)| self.settle(call, action, &workspace))).await
-            {
-                self.append(lane, Arc::new(result.clone().into()))?;
+            let settling = batch.iter().zip(admitted).map(|(call, action)| self.settle(call, action, &workspace));
+            for (result, seen) in join_all(settling).await {
+                let mut message = Message::from(result.clone());
+                message.parts.splice(..0, seen.into_part());
+                self.append(lane, Arc::new(message))?;
                 self.emit(Kind::Result(result));
             }
         }
         Ok(())
     }
 
-    async fn admit(
-        &self,
-        call: &Call,
-        setup: &Setup,
-        servers: &[Rc<Server>],
-        workspace: &Workspace,
-    ) -> Result<Action, Refusal> {
-        let spec = setup.tools.iter().find(|spec| spec.name == call.name);
-        let spec =
-            spec.ok_or_else(|| Refusal::new(Outcome::Unavailable, format!("no tool called {} is loaded", call.name)))?;
-        let served = servers
-            .iter()
-            .find_map(|server| Some((server, &server.tools.iter().find(|(spec, _)| spec.name == call.name)?.1)));
-        let action = match served {
-            Some((server, tool)) => Action::mcp(call, &server.name, tool, &spec.parameters)?,
-            None => Action::built_in(call, workspace, &self.engine.rules)?,
-        };
-        let grant = (call.name.clone(), action.grant());
-        match self.engine.rules.judge(&call.name, &action.subjects(workspace)) {
-            Verdict::Allow => return Ok(action),
-            Verdict::Deny => return Err(Refusal::new(Outcome::Denied, "a permission rule forbids this")),
-            Verdict::Ask if self.audience.grants.borrow().contains(&grant) => return Ok(action),
-            Verdict::Ask => {}
-        }
-        let (exhibit, language) = action.exhibit();
-        let for_session =
-            Some(if grant.1.is_some() { "this very call".into() } else { format!("every {} call", call.name) });
-        let question =
-            Question { text: format!("Allow {}?", call.name), exhibit, language, for_session, ..Question::default() };
-        match self.engine.ask(&self.audience, Some(self.control.turn), question).await {
-            None => {
-                return Err(Refusal::new(
-                    Outcome::Denied,
-                    format!("it needs approval, and there is nobody to ask (--allow {} permits it)", call.name),
-                ));
-            }
-            Some(Answer::Deny) => return Err(Refusal::new(Outcome::Denied, "the user declined")),
-            Some(Answer::Session) => drop(self.audience.grants.borrow_mut().insert(grant)),
-            Some(Answer::Once) => {}
-        }
-        Ok(action)
-    }
-
-    async fn settle(&self, call: &Call, action: Result<Action, Refusal>, workspace: &Workspace) -> ToolResult {
-        let (outcome, text) = match action {
-            Err(refusal) => {
-                return call.refuse(refusal.outcome, &tool::clip(self.engine.client.redact(refusal.reason)));
-            }
+    async fn settle(&self, call: &Call, action: Result<Action, Refusal>, workspace: &Workspace) -> (ToolResult, Seen) {
+        let for_model = |text: String| tool::clip(self.engine.client.redact(text));
+        let refuse = |refusal: Refusal| (call.refuse(refusal.outcome, &for_model(refusal.reason)), Seen::default());
+        let performed = match action {
+            Err(refusal) => return refuse(refusal),
             Ok(action) => match self.perform(action, workspace).await.map_err(Refusal::from) {
-                Ok(ended) => ended,
+                Ok(performed) => performed,
                 Err(Refusal { outcome: outcome @ (Outcome::Error | Outcome::Cancelled), reason }) => {
-                    (outcome, format!("{}: {reason}", outcome.name()))
+                    (outcome, format!("{}: {reason}", outcome.name())).into()
                 }
-                Err(refusal) => return call.refuse(refusal.outcome, &refusal.reason),
+                Err(refusal) => return refuse(refusal),
             },
         };
-        call.answer(outcome, &tool::clip(self.engine.client.redact(text)))
+        (call.answer(performed.outcome, &for_model(performed.text)), performed.seen)
     }
 
     async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -109,57 +81,61 @@ impl Job {
         self.control.cancel.run_until_cancelled(work).await.ok_or_else(stopped)?
     }
 
-    async fn perform(&self, action: Action, workspace: &Workspace) -> Result<(Outcome, String)> {
+    async fn perform(&self, action: Action, workspace: &Workspace) -> Result<Performed> {
         let engine = &self.engine;
-        let text = match action {
+        Ok(match action {
             Action::Read(read) => {
                 let (workspace, rules) = (workspace.clone(), engine.rules.clone());
-                self.unless_cancelled(async {
-                    tokio::task::spawn_blocking(move || read.run(&workspace, &rules)).await?
-                })
-                .await?
+                let reading = async { tokio::task::spawn_blocking(move || read.run(&workspace, &rules)).await? };
+                let (text, seen) = self.unless_cancelled(reading).await?;
+                Performed { outcome: Outcome::Ok, text, seen }
             }
-            Action::Write(writes) => {
-                workspace.check(&writes)?;
-                // The earlier text is journalled for /undo, and a key must not go with it.
-                let holds_key = |text: &String| engine.client.redact(text.clone()) != *text;
-                let (kept, secret): (Vec<_>, Vec<_>) =
-                    writes.iter().cloned().partition(|write| !write.before.iter().chain(&write.after).any(holds_key));
-                secret.iter().for_each(|write| {
-                    self.notice(format!("{} holds a provider's key, so /undo keeps no copy of it.", write.path))
-                });
-                engine.commit(&self.audience, None, kept.into_iter().map(Arc::new).map(Change::Wrote).collect())?;
-                workspace.write(&writes)?;
-                let verb = |after: &Option<String>| if after.is_some() { "Wrote" } else { "Deleted" };
-                writes
-                    .iter()
-                    .map(|write| format!("{} {}", verb(&write.after), write.path))
-                    .collect::<Vec<_>>()
-                    .join("\n")
+            Action::Write(edit) => {
+                self.write_files(&edit, workspace)?;
+                Performed { outcome: Outcome::Ok, text: edit.report(), seen: edit.seen() }
             }
-            Action::Shell(line) => {
-                return self
-                    .unless_cancelled(tool::shell::run(
-                        &line,
-                        workspace,
-                        &engine.paths.project.join(".git"),
-                        &engine.config,
-                    ))
-                    .await;
-            }
+            Action::Shell(line) => self.run_shell(&line, workspace).await?.into(),
             Action::Plan(plan) => {
                 self.notice(plan_text(&plan));
                 self.seat.stage(None, vec![Change::Plan(plan)]);
-                "The plan is updated.".into()
+                (Outcome::Ok, "The plan is updated.".into()).into()
             }
-            Action::Delegate(task) => return Box::pin(self.delegate(&task)).await,
+            Action::Delegate(task) => Box::pin(self.delegate(&task)).await?.into(),
             Action::Mcp { server, tool, arguments } => {
-                return self
-                    .unless_cancelled(async { engine.servers.connect(&server).await?.call(&tool, arguments).await })
-                    .await;
+                let calling = async { engine.servers.connect(&server).await?.call(&tool, arguments).await };
+                self.unless_cancelled(calling).await?.into()
             }
-        };
-        Ok((Outcome::Ok, text))
+        })
+    }
+
+    fn write_files(&self, edit: &Edit, workspace: &Workspace) -> Result<()> {
+        workspace.check(&edit.writes)?;
+        if edit.can_be_undone() {
+            let records = edit.writes.iter().map(|write| Change::Wrote(Arc::new(write.clone())));
+            self.engine.commit(&self.audience, None, records.collect())?;
+        } else {
+            self.notice("This replaces text that may be secret, so /undo keeps no copy of it.");
+        }
+        workspace.write(&edit.writes)
+    }
+
+    async fn run_shell(&self, line: &str, workspace: &Workspace) -> Result<(Outcome, String)> {
+        let config = &self.engine.config;
+        if !config.sandbox.enabled {
+            return self.unless_cancelled(shell::run_unconfined(line, workspace, config)).await;
+        }
+        let sandbox = self.unless_cancelled(Sandbox::new(workspace, &self.engine.rules, config)).await?;
+        let ended = self.unless_cancelled(sandbox.run(line)).await;
+        // Also after an interruption, and at once, whichever session is in view.
+        for repository in sandbox.new_repositories().await? {
+            let warning = format!(
+                "A command has made the git repository {}. git runs that repository's hooks, and programs that its \
+                 config names, outside the sandbox: look at them before you use git there.",
+                repository.display()
+            );
+            self.engine.notice(&self.audience, warning);
+        }
+        ended
     }
 
     /// The child has its parent's settings and approvals, but cannot delegate in turn.

@@ -10,6 +10,7 @@ mod event;
 mod job;
 mod models;
 mod names;
+mod permission;
 mod quit;
 mod saving;
 mod seat;
@@ -116,11 +117,13 @@ impl Engine {
     pub fn start(paths: Paths, options: Options, opening: Opening, sink: impl Fn(Event) + 'static) -> Result<Self> {
         let config = Rc::new(Config::load(&paths.config_file())?);
         let (default_model, chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
+        let rules = Arc::new(Rules::new(&config, &options.allow)?);
+        let server_folders = (!options.no_save).then(|| paths.data.join("servers"));
         let engine = Self(Rc::new(Shared {
             library: Library::new(&paths, !options.no_save),
             client: Client::new(config.clone(), &paths, !options.no_save),
-            servers: mcp::Servers::new(config.clone()),
-            rules: Arc::new(Rules::new(&config.permissions, &options.allow)?),
+            servers: mcp::Servers::new(config.clone(), rules.clone(), server_folders),
+            rules,
             is_unattended: Cell::new(matches!(options.front, Front::Script | Front::Run)),
             instructions: OnceCell::new(),
             desk: RefCell::default(),
@@ -146,7 +149,11 @@ impl Engine {
 
     fn instructions(&self) -> &Instructions {
         self.instructions.get_or_init(|| {
-            if self.config.no_instructions { Instructions::default() } else { Instructions::gather(&self.paths) }
+            if self.config.no_instructions {
+                Instructions::default()
+            } else {
+                Instructions::gather(&self.paths, &self.rules)
+            }
         })
     }
 

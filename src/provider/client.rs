@@ -28,6 +28,8 @@ const SHORTEST_SECRET: usize = 8;
 /// Longer ones, which local servers' manuals tell people to set.
 const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required", "placeholder", "anything"];
 
+pub const KEY_REMOVED: &str = "[key removed]";
+
 /// One request, ready to send.
 pub struct Exchange<'a> {
     pub model: &'a Model,
@@ -91,7 +93,7 @@ impl Client {
         for key in variables.filter_map(variable).chain(configured.chain(self.fetched_keys.borrow().values()).cloned())
         {
             if key.trim().len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key.trim()) && text.contains(key.trim()) {
-                text = text.replace(key.trim(), "[key removed]");
+                text = text.replace(key.trim(), KEY_REMOVED);
             }
         }
         text

@@ -15,7 +15,7 @@ mod repair;
 mod retry;
 pub mod stream;
 
-pub use client::{Client, Exchange, http_client};
+pub use client::{Client, Exchange, KEY_REMOVED, http_client};
 pub use draft::{Delta, Draft};
 pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use failure::{Failure, Kind};

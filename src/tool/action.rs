@@ -4,12 +4,13 @@ use anyhow::{Context, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Read, Rules, Subject, Verdict, Workspace, patch};
+use super::subject::Subject;
+use super::{Edit, Judgement, Place, Read, Rules, Verdict, Workspace, patch, shell};
 use crate::session::{Call, FileWrite, Outcome, PlanStep, one_line};
 
 pub enum Action {
     Read(Read),
-    Write(Vec<FileWrite>),
+    Write(Edit),
     Shell(String),
     Plan(Vec<PlanStep>),
     Delegate(String),
@@ -86,11 +87,31 @@ fn invalid(error: impl std::fmt::Display) -> Refusal {
     Refusal::new(Outcome::InvalidArguments, error.to_string())
 }
 
-impl Action {
-    pub fn built_in(call: &Call, workspace: &Workspace, rules: &Rules) -> Result<Self, Refusal> {
+impl Asked {
+    fn parse(call: &Call) -> Result<Self, Refusal> {
         let arguments: Map<String, Value> = serde_json::from_str(&call.arguments).map_err(invalid)?;
+        serde_json::from_value(serde_json::json!({&call.name: arguments})).map_err(invalid)
+    }
+}
+
+/// The files that must be read to make an [`Action`] of this call, if it is a patch.
+pub fn files_read_by_patch(call: &Call, workspace: &Workspace) -> Result<Vec<Place>, Refusal> {
+    let Asked::ApplyPatch { patch } = Asked::parse(call)? else { return Ok(Vec::new()) };
+    let mut places = Vec::new();
+    for section in patch::parse(&patch).map_err(invalid)?.iter().filter(|section| section.reads_its_file()) {
+        let place = workspace.locate(&section.path)?;
+        // A file outside is refused without a look.
+        if place.inside.is_some() && places.iter().all(|known: &Place| known.absolute != place.absolute) {
+            places.push(place);
+        }
+    }
+    Ok(places)
+}
+
+impl Action {
+    pub fn built_in(call: &Call, workspace: &Workspace) -> Result<Self, Refusal> {
         let place = |path: Option<String>| workspace.locate(path.as_deref().unwrap_or("."));
-        Ok(match serde_json::from_value(serde_json::json!({&call.name: arguments})).map_err(invalid)? {
+        Ok(match Asked::parse(call)? {
             Asked::ReadFile { path, offset, limit } => {
                 Action::Read(Read::file(workspace.locate(&path)?, offset, limit))
             }
@@ -98,15 +119,16 @@ impl Action {
             Asked::Grep { pattern, path, glob } => {
                 Action::Read(Read::walk(place(path)?, glob, Some(regex::Regex::new(&pattern).map_err(invalid)?)))
             }
-            Asked::WriteFile { path, content } => {
-                Action::Write(vec![FileWrite { after: Some(content), ..workspace.unchanged(&path)? }])
-            }
+            Asked::WriteFile { path, content } => Action::Write(Edit::of_whole_file(&path, &content, workspace)?),
             Asked::ApplyPatch { patch } => {
                 let sections = patch::parse(&patch).map_err(invalid)?;
-                Action::Write(patch::plan(sections, workspace, rules).context("the patch does not apply")?)
+                Action::Write(Edit::of_patch(patch::plan(sections, workspace).context("the patch does not apply")?))
             }
             Asked::Shell { command } if command.trim().is_empty() || command.contains('\0') => {
                 return Err(invalid("the command is empty or holds a NUL"));
+            }
+            Asked::Shell { command } if command.len() >= shell::LONGEST_LINE => {
+                return Err(invalid(format!("a command must be shorter than {} KiB", shell::LONGEST_LINE >> 10)));
             }
             Asked::Shell { command } => Action::Shell(command),
             Asked::UpdatePlan { plan } => Action::Plan(plan),
@@ -124,28 +146,28 @@ impl Action {
         }
     }
 
-    /// What the rules judge.
-    pub fn subjects(&self, workspace: &Workspace) -> Vec<Subject> {
-        match self {
-            Action::Read(read) => vec![workspace.subject(&read.place)],
-            Action::Write(writes) => {
-                let places = writes.iter().map(|write| workspace.place(workspace.root.join(&write.path)));
-                places.map(|place| Subject { default: Verdict::Ask, ..workspace.subject(&place) }).collect()
+    /// What the rules say of this call of `tool`.
+    pub async fn judge(&self, tool: &str, workspace: &Workspace, rules: &Rules) -> Judgement {
+        let text = |text: String, default| vec![Subject::Text { text, default }];
+        let subjects = match self {
+            Action::Read(read) => return read.judge(tool, workspace, rules),
+            Action::Write(edit) => edit.subjects(workspace),
+            Action::Shell(line) if rules.have_pattern_for(tool) => {
+                shell::commands(line).await.into_iter().map(Subject::Command).collect()
             }
-            Action::Shell(command) => super::chain::subjects(command),
-            Action::Plan(_) => vec![Subject::new("", Verdict::Allow)],
-            Action::Delegate(task) => vec![Subject::new(task, Verdict::Allow)],
-            Action::Mcp { arguments, .. } => {
-                vec![Subject::new(&Value::from(arguments.clone()).to_string(), Verdict::Ask)]
-            }
-        }
+            Action::Shell(line) => text(line.clone(), Verdict::Ask),
+            Action::Plan(_) => text(String::new(), Verdict::Allow),
+            Action::Delegate(task) => text(task.clone(), Verdict::Allow),
+            Action::Mcp { arguments, .. } => text(Value::from(arguments.clone()).to_string(), Verdict::Ask),
+        };
+        rules.judge(tool, &subjects)
     }
 
     /// What a user is shown before approving, and the language to highlight it as.
     pub fn exhibit(&self) -> (String, &'static str) {
         match self {
             Action::Read(read) => (read.place.absolute.display().to_string(), ""),
-            Action::Write(writes) => (writes.iter().map(diff).collect(), "diff"),
+            Action::Write(edit) => (edit.writes.iter().map(diff).collect(), "diff"),
             Action::Shell(command) => (command.clone(), "sh"),
             Action::Plan(plan) => (crate::session::plan_text(plan), ""),
             Action::Delegate(task) => (task.clone(), ""),
@@ -153,9 +175,12 @@ impl Action {
         }
     }
 
-    /// What "for this session" covers besides the tool: one command or path, or else every call.
-    pub fn grant(&self) -> Option<String> {
-        matches!(self, Action::Read(_) | Action::Shell(_)).then(|| self.exhibit().0)
+    /// The command or the paths, for an approval that covers these alone.
+    pub fn target(&self) -> String {
+        match self {
+            Action::Write(edit) => edit.writes.iter().map(|write| write.path.as_str()).collect::<Vec<_>>().join(" "),
+            _ => self.exhibit().0,
+        }
     }
 }
 

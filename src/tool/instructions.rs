@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Workspace;
+use super::{Rules, Workspace};
 use crate::files;
 use crate::paths::Paths;
 use crate::session::one_line;
@@ -32,7 +32,7 @@ pub struct Instructions {
 }
 
 impl Instructions {
-    pub fn gather(paths: &Paths) -> Self {
+    pub fn gather(paths: &Paths, rules: &Rules) -> Self {
         let mut found = Self::default();
         let mut folders: Vec<&Path> = paths
             .cwd
@@ -41,7 +41,7 @@ impl Instructions {
             .collect();
         folders.push(&paths.config);
         for path in folders.iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.exists()) {
-            if let Some(text) = found.read(&path, paths).filter(|text| !text.trim().is_empty()) {
+            if let Some(text) = found.read(&path, paths, rules).filter(|text| !text.trim().is_empty()) {
                 found.text += &format!("{}\n\n", text.trim());
                 found.files.push(path);
             }
@@ -55,7 +55,7 @@ impl Instructions {
                 .collect();
             files.sort();
             for path in files.into_iter().filter(|path| path.exists()) {
-                let skill = found.read(&path, paths).map(|text| Skill::new(path, text));
+                let skill = found.read(&path, paths, rules).map(|text| Skill::new(path, text));
                 found.skills.extend(skill.filter(|skill| found.skills.iter().all(|known| known.name != skill.name)));
             }
         }
@@ -64,7 +64,7 @@ impl Instructions {
         found
     }
 
-    fn read(&mut self, path: &Path, paths: &Paths) -> Option<String> {
+    fn read(&mut self, path: &Path, paths: &Paths, rules: &Rules) -> Option<String> {
         let read = || -> Result<String> {
             if path.starts_with(&paths.config) && !paths.project.starts_with(&paths.config) {
                 return files::read_text(path, LARGEST_FILE);
@@ -72,10 +72,9 @@ impl Instructions {
             // A cloned project must not be able to send one of the user's files to a provider.
             let workspace = Workspace::new(paths, None);
             let place = workspace.locate(&path.to_string_lossy())?;
-            ensure!(
-                !place.is_secret && place.inside.as_ref().is_none_or(|path| !path.starts_with(".git")),
-                "it is a link to a secret"
-            );
+            let is_gits = place.inside.as_ref().is_some_and(|path| path.starts_with(".git"));
+            ensure!(!place.is_secret && !is_gits, "it is a link to a secret");
+            ensure!(!workspace.may_read(&place, rules).is_confidential, "a rule under [permissions] guards it");
             Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())
         };
         let text = read().with_context(|| format!("{} is not used", path.display()));

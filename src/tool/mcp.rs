@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -13,13 +14,16 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RoleClient, RunningSe
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 
+use super::Rules;
 use super::process::{self, Group, PROXIES};
 use crate::config::{Config, McpConfig, lookup, seconds};
 use crate::provider::api::tool_name;
 use crate::session::{Outcome, ToolSpec, one_line};
+use crate::{files, paths};
 
 #[derive(Clone)]
 pub struct Prompt {
@@ -37,10 +41,14 @@ pub struct Server {
     service: RunningService<RoleClient, ()>,
     limit: Duration,
     _group: Option<Group>,
+    _temporary_folder: Option<TempDir>,
 }
 
 pub struct Servers {
     config: Rc<Config>,
+    rules: Arc<Rules>,
+    /// Holds the folder that each server starts in. Without it, they start in temporary ones.
+    folders: Option<PathBuf>,
     running: RefCell<HashMap<String, Rc<Server>>>,
     /// Those that ran out of time, so that not every turn waits for them again.
     silent: RefCell<HashSet<String>>,
@@ -49,9 +57,9 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new(config: Rc<Config>) -> Self {
+    pub fn new(config: Rc<Config>, rules: Arc<Rules>, folders: Option<PathBuf>) -> Self {
         let starting = config.mcp.keys().map(|name| (name.clone(), tokio::sync::Mutex::default())).collect();
-        Self { config, running: RefCell::default(), silent: RefCell::default(), starting }
+        Self { config, rules, folders, running: RefCell::default(), silent: RefCell::default(), starting }
     }
 
     pub fn running(&self, name: &str) -> Option<Rc<Server>> {
@@ -75,15 +83,34 @@ impl Servers {
             "the MCP server {name} did not answer earlier; `/mcp connect {name}` tries again"
         );
         let (limit, last_words) = (self.config.limits.mcp_start_seconds, Rc::new(RefCell::new(String::new())));
-        let started = tokio::time::timeout(seconds(limit), start(name, wanted, &self.config, last_words.clone())).await;
+        let (folder, temporary_folder) = self.folder_for(name, wanted)?;
+        let starting = start(name, wanted, &folder, &self.config, last_words.clone());
+        let started = crate::time_limit::within(seconds(limit), starting).await;
         self.silent.borrow_mut().extend(started.is_err().then(|| name.clone()));
         let started = started.unwrap_or_else(|_| Err(anyhow!("it did not answer within {limit} s")));
-        let server =
-            Rc::new(started.map_err(|error| {
-                anyhow!("the MCP server {name} cannot be reached: {error:#}{}", last_words.borrow())
-            })?);
+        let server = started.map_err(|error| {
+            let advice = folder_advice(wanted, &self.config.folder);
+            anyhow!("the MCP server {name} cannot be reached: {error:#}{}{advice}", last_words.borrow())
+        })?;
+        let tools: Vec<&str> = server.tools.iter().map(|(spec, _)| spec.name.as_str()).collect();
+        self.rules.check_server(name, &tools)?;
+        let server = Rc::new(Server { _temporary_folder: temporary_folder, ..server });
         self.running.borrow_mut().insert(name.clone(), server.clone());
         Ok(server)
+    }
+
+    /// A server that is given `.` must find neither a project's files nor digress's own there.
+    fn folder_for(&self, name: &str, wanted: &McpConfig) -> Result<(PathBuf, Option<TempDir>)> {
+        if wanted.cwd.is_some() || wanted.command.is_none() {
+            return Ok((paths::resolve(Path::new(""), wanted.cwd.as_deref().unwrap_or(".")), None));
+        }
+        let Some(folders) = &self.folders else {
+            let folder = tempfile::tempdir().context("cannot make a folder for the MCP server")?;
+            return Ok((folder.path().into(), Some(folder)));
+        };
+        let folder = folders.join(tool_name(name));
+        files::private_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok((folder, None))
     }
 
     /// Ends the servers that are not `wanted`.
@@ -92,7 +119,29 @@ impl Servers {
     }
 }
 
-async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<RefCell<String>>) -> Result<Server> {
+/// Names the setting, if the server seems to have looked for a file beside config.toml.
+fn folder_advice(wanted: &McpConfig, config_folder: &Path) -> String {
+    let is_beside_config = |word: &String| {
+        let path = Path::new(word);
+        path.is_relative()
+            && (config_folder.join(path).is_file() || config_folder.join(path).with_extension("py").is_file())
+    };
+    if wanted.cwd.is_some() || !wanted.command.iter().chain(&wanted.args).any(is_beside_config) {
+        return String::new();
+    }
+    format!(
+        ". It starts in a folder of its own; `cwd = {:?}` starts it beside config.toml",
+        config_folder.display().to_string()
+    )
+}
+
+async fn start(
+    name: &str,
+    wanted: &McpConfig,
+    folder: &Path,
+    config: &Config,
+    last_words: Rc<RefCell<String>>,
+) -> Result<Server> {
     let lifecycle = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
         legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
@@ -100,9 +149,7 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
     let (service, group) = if let Some(program) = &wanted.command {
         let mut command = process::command(program, PROXIES);
         command
-            .current_dir(
-                wanted.cwd.as_ref().map_or(config.folder.clone(), |typed| crate::paths::resolve(Path::new(""), typed)),
-            )
+            .current_dir(folder)
             .args(&wanted.args)
             .envs(&wanted.env)
             .stdin(Stdio::piped())
@@ -118,8 +165,8 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
         let url = reqwest::Url::parse(wanted.url.as_deref().unwrap_or_default()).context("its url")?;
         let mut settings = StreamableHttpClientTransportConfig::with_uri(url.as_str());
         if let Some(variable) = &wanted.auth_env {
-            settings = settings
-                .auth_header(crate::paths::variable(variable).with_context(|| format!("{variable} is not set"))?);
+            settings =
+                settings.auth_header(paths::variable(variable).with_context(|| format!("{variable} is not set"))?);
         }
         let transport =
             StreamableHttpClientTransport::with_client(crate::provider::http_client(&url, config).build()?, settings);
@@ -137,7 +184,7 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
             parameters: tool["inputSchema"].clone(),
         };
         if named.contains_key(&spec.name) {
-            spec.name = format!("{:.55}_{:.8}", spec.name, crate::files::digest([&own]));
+            spec.name = format!("{:.55}_{:.8}", spec.name, files::digest([&own]));
         }
         named.insert(spec.name.clone(), (spec, own));
     }
@@ -149,7 +196,15 @@ async fn start(name: &str, wanted: &McpConfig, config: &Config, last_words: Rc<R
             .collect(),
     };
     let (tools, prompts) = (named.into_values().collect(), items(&prompts).map(prompt).collect());
-    Ok(Server { name: name.into(), tools, prompts, service, limit: seconds(config.limits.tool_seconds), _group: group })
+    Ok(Server {
+        name: name.into(),
+        tools,
+        prompts,
+        service,
+        limit: seconds(config.limits.tool_seconds),
+        _group: group,
+        _temporary_folder: None,
+    })
 }
 
 /// A server's complaints would tear the screen, but its last one explains a failure to start.
@@ -165,7 +220,7 @@ async fn remember_last_line(errors: ChildStderr, last_words: Rc<RefCell<String>>
 
 impl Server {
     async fn in_time<T, E: Into<anyhow::Error>>(&self, request: impl Future<Output = Result<T, E>>) -> Result<T> {
-        let answer = tokio::time::timeout(self.limit, request)
+        let answer = crate::time_limit::within(self.limit, request)
             .await
             .map_err(|_| anyhow!("no answer within {} s", self.limit.as_secs()));
         answer.and_then(|answer| answer.map_err(Into::into)).with_context(|| format!("the MCP server {}", self.name))

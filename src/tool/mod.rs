@@ -1,24 +1,33 @@
 //! What a model may do. Two gates stand in its way, each without the other's help: [`Rules`]
 //! decide whether a call may run, and the [`Workspace`] and the sandbox bound what it can reach.
 
+mod access;
 mod action;
-mod chain;
+mod edit;
+mod git;
 pub mod instructions;
+mod line_ends;
 pub mod mcp;
 mod patch;
+mod pattern;
 mod process;
 mod read;
 mod rules;
+mod secrets;
+mod seen;
 pub mod shell;
+mod subject;
 mod toolsets;
 mod workspace;
 pub mod worktree;
 
-pub use action::{Action, Refusal, diff, summary};
+pub use action::{Action, Refusal, diff, files_read_by_patch, summary};
+pub use edit::Edit;
 pub use read::Read;
-pub use rules::{Rules, Subject, Verdict};
+pub use rules::{Ground, Judgement, Rules, Verdict};
+pub use seen::Seen;
 pub use toolsets::{TOOLSETS, Toolset, specs, toolset};
-pub use workspace::Workspace;
+pub use workspace::{Place, Workspace};
 
 /// Bytes of one result that a model is given.
 pub const LARGEST_OUTPUT: usize = 32 << 10;

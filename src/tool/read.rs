@@ -7,8 +7,8 @@ use ignore::WalkBuilder;
 use ignore::overrides::OverrideBuilder;
 use regex::Regex;
 
-use super::workspace::Place;
-use super::{LARGEST_OUTPUT, Rules, Verdict, Workspace, start_of};
+use super::subject::{FileSubject, Subject};
+use super::{Judgement, LARGEST_OUTPUT, Place, Rules, Seen, Verdict, Workspace, start_of};
 use crate::files::{self, MIB};
 
 const LARGEST_FILE: u64 = 64 * MIB;
@@ -39,7 +39,18 @@ impl Read {
         Self { place, kind: Kind::Walk { glob, pattern } }
     }
 
-    pub fn run(&self, workspace: &Workspace, rules: &Rules) -> Result<String> {
+    /// A list shows names only. The other tools need leave to read, and may have rules of their own.
+    pub fn judge(&self, tool: &str, workspace: &Workspace, rules: &Rules) -> Judgement {
+        let subject = workspace.subject(&self.place);
+        if let Kind::Walk { pattern: None, .. } = self.kind {
+            return rules.judge(tool, &[Subject::File(subject)]);
+        }
+        let of_tool = rules.judge(tool, &[Subject::File(FileSubject { default: Verdict::Allow, ..subject })]);
+        workspace.may_read(&self.place, rules).judgement.stricter(of_tool)
+    }
+
+    pub fn run(&self, workspace: &Workspace, rules: &Rules) -> Result<(String, Seen)> {
+        let mut seen = Seen::default();
         match &self.kind {
             Kind::File { skip, limit } => {
                 let bytes = workspace.read(&self.place, LARGEST_FILE)?;
@@ -52,9 +63,14 @@ impl Read {
                         if line > skip + 1 { "read on with offset" } else { "the line is too long to read whole" };
                     write!(wanted, "\n[output clipped in line {line} of {}; {advice}]", text.lines().count())?;
                 }
-                Ok(wanted)
+                if let Some(inside) = &self.place.inside {
+                    seen.add(&inside.to_string_lossy(), &bytes);
+                }
+                Ok((wanted, seen))
             }
-            Kind::Walk { glob, pattern } => self.search(workspace, rules, glob.as_deref(), pattern.as_ref()),
+            Kind::Walk { glob, pattern } => {
+                Ok((self.search(workspace, rules, glob.as_deref(), pattern.as_ref())?, seen))
+            }
         }
     }
 
@@ -74,16 +90,23 @@ impl Read {
         walk.hidden(false)
             .sort_by_file_name(Ord::cmp)
             .filter_entry(move |entry| entry.file_name() != ".git" && !bounds.is_private(entry.path()));
-        let (mut found, mut withheld) = (String::new(), 0);
+        // The approval for a folder covers the files in it that would ask for the same reason, and no others.
+        let approved = workspace.may_read(&self.place, rules).judgement;
+        let may_search = |place: &Place| {
+            let judgement = workspace.may_read(place, rules).judgement;
+            judgement.verdict == Verdict::Allow || judgement.has_same_reason_as(&approved)
+        };
+        let mut found = String::new();
+        let mut withheld = 0;
         for entry in walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
             if wanted.matched(entry.path(), false).is_ignore() {
                 continue;
             }
             let name = entry.path().strip_prefix(&workspace.cwd).unwrap_or(entry.path()).display();
-            let place = workspace.place(entry.path().into());
+            let place = workspace.place(entry.path().into(), false);
             match pattern {
                 None => writeln!(found, "{name}")?,
-                Some(_) if !may_search(&place, entry.depth() == 0, workspace, rules) => withheld += 1,
+                Some(_) if entry.depth() > 0 && !may_search(&place) => withheld += 1,
                 Some(pattern) => {
                     let bytes = workspace.read(&place, LARGEST_FILE).unwrap_or_default();
                     let text = if bytes.contains(&0) { "".into() } else { String::from_utf8_lossy(&bytes) };
@@ -107,18 +130,5 @@ impl Read {
             write!(found, "[not searched: {} that may not be read unasked]", crate::words::count(withheld, "file"))?;
         }
         Ok(found)
-    }
-}
-
-/// Searching a folder must not read what reading a file would have to ask for.
-fn may_search(place: &Place, was_named: bool, workspace: &Workspace, rules: &Rules) -> bool {
-    match workspace.may_read(place, "read_file", rules).max(workspace.may_read(
-        &Place { is_secret: false, ..place.clone() },
-        "grep",
-        rules,
-    )) {
-        Verdict::Allow => true,
-        Verdict::Ask => was_named,
-        Verdict::Deny => false,
     }
 }

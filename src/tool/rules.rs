@@ -1,9 +1,15 @@
 //! Permission: whether a call is allowed, denied, or put to the user.
 
-use anyhow::{Context, Result, ensure};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
 
 use super::TOOLSETS;
-use crate::config::Permissions;
+use super::pattern::{Pattern, matches};
+use super::subject::{AllowedBy, Subject};
+use crate::config::Config;
+use crate::provider::api::tool_name;
+use crate::words;
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,24 +29,24 @@ impl Verdict {
     }
 }
 
-/// One thing that a call touches: a path, or one command of a chain.
-#[derive(Clone, Debug)]
-pub struct Subject {
-    pub text: String,
-    /// For a path inside the project: the same path in full.
-    pub absolute: Option<String>,
-    /// What holds when no rule speaks.
-    pub default: Verdict,
-    /// The text may not be what runs, so a pattern can forbid it but never clear it.
-    pub is_doubtful: bool,
-    /// Commands that this one may run in turn, as `sudo rm x` runs `rm x`.
-    pub inner: Vec<String>,
+/// A verdict, and what a user would have to change to get another.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub ground: Ground,
 }
 
-impl Subject {
-    pub fn new(text: &str, default: Verdict) -> Self {
-        Self { text: text.into(), absolute: None, default, is_doubtful: false, inner: Vec::new() }
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ground {
+    /// No rule speaks.
+    Default,
+    /// No rule names this path, which is outside the project.
+    Outside(String),
+    /// No rule names this path, which holds a secret.
+    Secret(String),
+    Rule(String),
+    /// A command may turn out to be one that this rule is about.
+    Suspicion(String),
 }
 
 #[derive(Clone, Debug)]
@@ -49,99 +55,186 @@ pub struct Rule {
     pub text: String,
     pub source: &'static str,
     tool: String,
-    pattern: Option<String>,
+    pattern: Option<Pattern>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules(pub Vec<Rule>);
 
+fn built_in_names() -> impl Iterator<Item = &'static str> {
+    TOOLSETS.iter().flat_map(|toolset| [toolset.name].into_iter().chain(toolset.tools.iter().copied()))
+}
+
+/// A rule for a tool that does not exist would guard nothing, and say nothing.
+fn check_name(tool: &str, config: &Config) -> Result<()> {
+    let servers: Vec<String> = config.mcp.keys().map(|name| tool_name(name)).collect();
+    let is_of_server = |server: &String| {
+        let start = format!("{server}__");
+        let may_be_its_tool = tool.split_once('*').is_some_and(|(fixed, _)| start.starts_with(fixed));
+        tool == server || tool.len() > start.len() && tool.starts_with(&start) || may_be_its_tool
+    };
+    if built_in_names().any(|name| matches(tool, name)) || servers.iter().any(is_of_server) {
+        return Ok(());
+    }
+    let mut choices: Vec<String> = built_in_names().map(Into::into).collect();
+    choices.dedup();
+    choices.extend(servers.iter().flat_map(|server| [server.clone(), format!("{server}__TOOL")]));
+    bail!(words::unknown("tool, toolset or MCP server", tool, choices))
+}
+
 impl Rule {
-    fn new(text: &str, verdict: Verdict, source: &'static str) -> Result<Self> {
+    fn new(text: &str, verdict: Verdict, source: &'static str, config: &Config) -> Result<Self> {
         let (tool, pattern) = match text.trim().split_once('(') {
             Some((tool, rest)) => {
                 (tool.trim(), Some(rest.strip_suffix(')').context("its bracket is not closed")?.trim()))
             }
             None => (text.trim(), None),
         };
-        let names =
-            || TOOLSETS.iter().flat_map(|toolset| toolset.tools.iter().copied()).chain(["read", "edit", "plan"]);
         let is_name = !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c));
         ensure!(is_name, "write TOOL or TOOL(PATTERN), such as shell(cargo test*)");
         ensure!(pattern != Some(""), "its pattern is empty");
-        let expand = |pattern: &str| match (pattern.strip_prefix("~/"), crate::paths::home()) {
-            _ if tool == "shell" => pattern.to_owned(),
-            (Some(rest), Some(home)) => format!("{}/{rest}", home.display()),
-            _ => pattern.trim_start_matches("./").to_owned(),
-        };
-        // A misspelt deny rule would otherwise guard nothing, and say nothing.
-        let is_misspelt = !names().any(|name| name == tool)
-            && names().any(|name| strsim::damerau_levenshtein(name, &tool.to_lowercase()) <= 1);
-        ensure!(!is_misspelt, crate::words::unknown("tool", tool, names()));
-        Ok(Self { verdict, text: text.into(), source, tool: tool.into(), pattern: pattern.map(expand) })
+        check_name(tool, config)?;
+        Ok(Self { verdict, text: text.into(), source, tool: tool.into(), pattern: pattern.map(Pattern::new) })
     }
 
-    /// A rule may name a tool, its toolset, its MCP server, or an MCP tool without the server.
-    fn covers(&self, tool: &str) -> bool {
+    /// A rule may name a tool, its toolset or its MCP server.
+    pub fn covers(&self, tool: &str) -> bool {
         matches(&self.tool, tool)
-            || tool
-                .split_once("__")
-                .is_some_and(|(server, bare)| self.tool == server || self.tool == bare && !is_built_in(bare))
-            || TOOLSETS.iter().any(|toolset| toolset.name == self.tool && toolset.tools.contains(&tool))
+            || tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"))
+            || TOOLSETS.iter().any(|toolset| matches(&self.tool, toolset.name) && toolset.tools.contains(&tool))
     }
-}
 
-fn is_built_in(name: &str) -> bool {
-    TOOLSETS.iter().any(|toolset| toolset.name == name || toolset.tools.contains(&name))
+    /// Whether it singles out some paths or commands, and not a tool as a whole.
+    pub fn has_pattern(&self) -> bool {
+        self.pattern.as_ref().is_some_and(|pattern| !pattern.is_everything())
+    }
+
+    pub fn fixed_start(&self) -> Option<PathBuf> {
+        self.pattern.as_ref()?.fixed_start()
+    }
+
+    fn allows(&self, subject: &Subject) -> bool {
+        match (self.pattern.as_ref().filter(|_| self.has_pattern()), subject) {
+            (None, Subject::File(file)) => file.allowed_by == AllowedBy::AnyRule,
+            (None, _) => true,
+            (Some(pattern), Subject::File(file)) => pattern.allows_file(file),
+            (Some(pattern), Subject::Command(command)) => pattern.allows_command(command),
+            (Some(pattern), Subject::Text { text, .. }) => pattern.matches_text(text),
+        }
+    }
+
+    fn guards(&self, subject: &Subject) -> bool {
+        match (&self.pattern, subject) {
+            (None, _) => true,
+            (Some(pattern), Subject::File(file)) => pattern.guards_file(file),
+            (Some(pattern), Subject::Command(command)) => pattern.guards_command(command),
+            (Some(pattern), Subject::Text { text, .. }) => pattern.matches_text(text),
+        }
+    }
+
+    fn suspects(&self, subject: &Subject) -> bool {
+        let (Some(pattern), Subject::Command(command)) = (&self.pattern, subject) else { return false };
+        command.may_run.iter().any(|guess| pattern.may_match(guess))
+    }
+
+    fn judge(&self, subject: &Subject) -> Option<Judgement> {
+        let applies = if self.verdict == Verdict::Allow { self.allows(subject) } else { self.guards(subject) };
+        if applies {
+            return Some(Judgement { verdict: self.verdict, ground: Ground::Rule(self.text.clone()) });
+        }
+        let is_suspect = self.verdict != Verdict::Allow && self.suspects(subject);
+        is_suspect.then(|| Judgement { verdict: Verdict::Ask, ground: Ground::Suspicion(self.text.clone()) })
+    }
 }
 
 impl Rules {
-    pub fn new(permissions: &Permissions, allowed: &[String]) -> Result<Self> {
+    /// `allowed` are the rules of `--allow`.
+    pub fn new(config: &Config, allowed: &[String]) -> Result<Self> {
+        let folder_rules = |path: &String| [format!("read({path})"), format!("read({}/*)", path.trim_end_matches('/'))];
+        let readable: Vec<String> = config.sandbox.readable.iter().flat_map(folder_rules).collect();
         let lists = [
-            (&permissions.deny[..], Verdict::Deny, "config.toml"),
-            (&permissions.ask, Verdict::Ask, "config.toml"),
-            (&permissions.allow, Verdict::Allow, "config.toml"),
+            (&config.permissions.deny[..], Verdict::Deny, "config.toml"),
+            (&config.permissions.ask, Verdict::Ask, "config.toml"),
+            (&config.permissions.allow, Verdict::Allow, "config.toml"),
+            (&readable, Verdict::Allow, "[sandbox] readable"),
             (allowed, Verdict::Allow, "--allow"),
         ];
-        let rules = lists.into_iter().flat_map(|(texts, verdict, source)| {
-            texts.iter().map(move |text| {
-                Rule::new(text, verdict, source).with_context(|| format!("the permission rule `{text}`"))
-            })
-        });
-        Ok(Self(rules.collect::<Result<_>>()?))
+        let mut rules = Vec::new();
+        for (texts, verdict, source) in lists {
+            for text in texts {
+                let rule = Rule::new(text, verdict, source, config);
+                rules.push(rule.with_context(|| format!("the permission rule `{text}`"))?);
+            }
+        }
+        Ok(Self(rules))
     }
 
-    /// The strictest verdict on any subject.
-    pub fn judge(&self, tool: &str, subjects: &[Subject]) -> Verdict {
-        let rules: Vec<_> = self.0.iter().filter(|rule| rule.covers(tool)).collect();
-        let on = |subject: &Subject| {
-            let is_named = |pattern: &str| {
-                [&subject.text]
-                    .into_iter()
-                    .chain(subject.absolute.iter().filter(|_| pattern.starts_with('/')))
-                    .any(|text| matches(pattern, text))
-            };
-            let says = |rule: &&Rule| match (&rule.pattern, rule.verdict) {
-                (None, verdict) => Some(verdict),
-                (Some(pattern), Verdict::Allow) => {
-                    (pattern == "*" || !subject.is_doubtful && is_named(pattern)).then_some(Verdict::Allow)
-                }
-                (Some(pattern), verdict) if is_named(pattern) => Some(verdict),
-                (Some(pattern), _) => (subject.is_doubtful
-                    || subject.inner.iter().any(|inner| matches(pattern, inner)))
-                .then_some(Verdict::Ask),
-            };
-            rules.iter().filter_map(says).max().unwrap_or(subject.default)
-        };
-        subjects.iter().map(on).max().unwrap_or(Verdict::Ask)
+    /// The strictest judgement of any subject.
+    pub fn judge(&self, tool: &str, subjects: &[Subject]) -> Judgement {
+        let judgements = subjects.iter().map(|subject| self.judge_by(|rule| rule.covers(tool), subject));
+        judgements.reduce(Judgement::stricter).unwrap_or(Judgement { verdict: Verdict::Ask, ground: Ground::Default })
+    }
+
+    pub(super) fn have_pattern_for(&self, tool: &str) -> bool {
+        self.0.iter().any(|rule| rule.covers(tool) && rule.has_pattern())
+    }
+
+    pub(super) fn judge_by(&self, counts: impl Fn(&Rule) -> bool, subject: &Subject) -> Judgement {
+        let judgements = self.0.iter().filter(|rule| counts(rule)).filter_map(|rule| rule.judge(subject));
+        judgements.reduce(Judgement::stricter).unwrap_or_else(|| Judgement::by_default(subject))
+    }
+
+    /// Which tools a server has is known only once it runs.
+    pub fn check_server(&self, server: &str, tools: &[&str]) -> Result<()> {
+        let start = format!("{}__", tool_name(server));
+        for rule in self.0.iter().filter(|rule| rule.verdict != Verdict::Allow && rule.tool.starts_with(&start)) {
+            let is_sound = rule.tool.contains('*') || tools.iter().any(|tool| rule.covers(tool));
+            ensure!(is_sound, "the permission rule `{}`: {}", rule.text, words::unknown("tool", &rule.tool, tools));
+        }
+        Ok(())
     }
 }
 
-/// `*` stands for any text, and is the only special character.
-fn matches(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between
-        .and_then(|between| middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1)))
-        .is_some()
+impl Judgement {
+    fn by_default(subject: &Subject) -> Self {
+        let ground = match subject {
+            Subject::File(file) if file.allowed_by == AllowedBy::ItsName => Ground::Secret(file.path().into()),
+            Subject::File(file) if file.allowed_by == AllowedBy::AbsolutePattern => Ground::Outside(file.path().into()),
+            _ => Ground::Default,
+        };
+        Self { verdict: subject.default_verdict(), ground }
+    }
+
+    /// Of two with one verdict, the one whose ground says more.
+    pub fn stricter(self, other: Self) -> Self {
+        let says_more = other.verdict == self.verdict && self.ground == Ground::Default;
+        if other.verdict > self.verdict || says_more { other } else { self }
+    }
+
+    /// Whether the two are alike but for their paths.
+    pub fn has_same_reason_as(&self, other: &Self) -> bool {
+        match (&self.ground, &other.ground) {
+            (Ground::Outside(_), Ground::Outside(_)) | (Ground::Secret(_), Ground::Secret(_)) => {
+                self.verdict == other.verdict
+            }
+            _ => self == other,
+        }
+    }
+
+    /// Why a call of `tool` that this judgement did not allow has not run, and what would let it.
+    pub fn refusal(&self, tool: &str) -> String {
+        let unasked = "it needs approval, and there is nobody to ask";
+        let rule_for = |path: &str| shlex::try_quote(&format!("{tool}({path})")).unwrap_or_default().into_owned();
+        match &self.ground {
+            Ground::Rule(rule) if self.verdict == Verdict::Deny => format!("a permission rule forbids this: `{rule}`"),
+            Ground::Rule(rule) => format!("{unasked} (the rule `{rule}` under [permissions] asks)"),
+            Ground::Suspicion(rule) => format!(
+                "{unasked} (it may run what the rule `{rule}` under [permissions] is about; a command that is \
+                 spelled out in plain words is judged by itself)"
+            ),
+            Ground::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),
+            Ground::Secret(path) => format!("{unasked} (it may hold a secret; --allow {} permits it)", rule_for(path)),
+            Ground::Default => format!("{unasked} (--allow {tool} permits it)"),
+        }
+    }
 }

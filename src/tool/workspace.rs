@@ -8,24 +8,28 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use super::{Refusal, Rules, Subject, Verdict};
+use super::Refusal;
+use super::secrets::is_secret;
 use crate::files::{self, MIB};
 use crate::paths::{self, Paths};
 use crate::session::{FileWrite, Outcome};
 
 const LARGEST_EDIT: u64 = 8 * MIB;
 /// What digress keeps in its folder, for when that folder is also the project.
-const OWN_ENTRIES: [&str; 7] = ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models"];
+const OWN_ENTRIES: [&str; 8] =
+    ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models", "servers"];
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
+    /// The project, or the session's worktree of it.
     pub root: PathBuf,
+    pub project: PathBuf,
     pub cwd: PathBuf,
     /// The home folder, or one above it: too wide to count as a project.
     pub is_home: bool,
     /// digress's own data.
     pub private: Vec<PathBuf>,
-    skills: PathBuf,
+    pub(super) skills: PathBuf,
 }
 
 /// A path with every link resolved.
@@ -34,32 +38,11 @@ pub struct Place {
     pub absolute: PathBuf,
     /// From the project's root; absent outside it.
     pub inside: Option<PathBuf>,
-    /// By its own name, or by that of the link which led here.
+    /// The path that was given, if it led here through a link.
+    pub link: Option<PathBuf>,
+    pub is_folder: bool,
+    /// By its own name, or by that of the link.
     pub is_secret: bool,
-}
-
-fn is_secret(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let ends = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    let is_sample = ends(&[".example", ".sample", ".template", ".pub"]);
-    let is_named = [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"].iter().any(|start| name.starts_with(start))
-        || ends(&[
-            ".env",
-            ".envrc",
-            ".pem",
-            ".key",
-            ".p12",
-            ".pfx",
-            ".ppk",
-            ".netrc",
-            ".npmrc",
-            ".pypirc",
-            ".pgpass",
-            "credentials",
-            "credentials.json",
-            "credentials.toml",
-        ]);
-    is_named && !is_sample || path.iter().any(|part| [".ssh", ".gnupg", ".aws"].iter().any(|folder| part == *folder))
 }
 
 pub(super) fn denied(reason: String) -> anyhow::Error {
@@ -90,8 +73,9 @@ impl Workspace {
         private.dedup();
         Self {
             cwd: if worktree.is_some() { root.clone() } else { resolved(&paths.cwd) },
-            is_home: root.parent().is_none() || paths::home().is_some_and(|home| resolved(&home).starts_with(&root)),
+            is_home: paths::is_home_or_above(&root),
             skills: resolved(&paths.config.join("skills")),
+            project: resolved(&paths.project),
             private,
             root,
         }
@@ -105,34 +89,48 @@ impl Workspace {
 
     pub fn locate(&self, typed: &str) -> Result<Place> {
         let path = paths::resolve(&self.cwd, typed);
-        let place = self.place(real(&path)?);
+        let place = self.follow(&path)?;
         if place.inside.is_none() && path.starts_with(&self.root) {
             bail!(denied(format!("{typed} leaves the project by `..` or a link")));
         }
         if self.is_private(&place.absolute) {
             bail!(denied(format!("{typed} is digress's own data")));
         }
-        Ok(Place { is_secret: place.is_secret || is_secret(path.strip_prefix(&self.root).unwrap_or(&path)), ..place })
+        Ok(place)
     }
 
-    pub fn place(&self, absolute: PathBuf) -> Place {
-        let inside = absolute.strip_prefix(&self.root).ok();
-        Place { is_secret: is_secret(inside.unwrap_or(&absolute)), inside: inside.map(Into::into), absolute }
+    /// Where an absolute path leads, whether or not a tool may go there.
+    pub fn follow(&self, path: &Path) -> Result<Place> {
+        let absolute = real(path)?;
+        let is_folder = absolute.is_dir();
+        let mut place = self.place(absolute, is_folder);
+        if place.absolute != path {
+            place.is_secret |= is_secret(self.named(path), &place.absolute);
+            // Through `..`, the folders that the path names need not hold the file.
+            let has_detour = path.components().any(|part| part == Component::ParentDir);
+            place.link = (!has_detour).then(|| path.components().collect());
+        }
+        Ok(place)
     }
 
-    /// A read of `place`, for the rules.
-    pub fn subject(&self, place: &Place) -> Subject {
-        let is_free = place.inside.is_some() && !self.is_home || place.absolute.starts_with(&self.skills);
-        let path = place.inside.as_ref().unwrap_or(&place.absolute);
-        let text = if path.as_os_str().is_empty() { ".".into() } else { path.to_string_lossy() };
-        let default = if is_free && !place.is_secret { Verdict::Allow } else { Verdict::Ask };
-        Subject { absolute: Some(place.absolute.to_string_lossy().into()), ..Subject::new(&text, default) }
+    /// `absolute` has no link in it.
+    pub fn place(&self, absolute: PathBuf, is_folder: bool) -> Place {
+        Place {
+            is_secret: is_secret(self.named(&absolute), &absolute),
+            inside: absolute.strip_prefix(&self.root).ok().map(Into::into),
+            link: None,
+            is_folder,
+            absolute,
+        }
     }
 
-    /// The verdict on a read that is part of another call, which has been judged for where it reaches.
-    pub fn may_read(&self, place: &Place, tool: &str, rules: &Rules) -> Verdict {
-        let default = if place.is_secret { Verdict::Ask } else { Verdict::Allow };
-        rules.judge(tool, &[Subject { default, ..self.subject(place) }])
+    pub fn place_of(&self, write: &FileWrite) -> Place {
+        self.place(self.root.join(&write.path), false)
+    }
+
+    /// A path from the project's root, or whole if it is outside.
+    pub fn named<'a>(&self, absolute: &'a Path) -> &'a Path {
+        absolute.strip_prefix(&self.root).unwrap_or(absolute)
     }
 
     fn dir(&self) -> Result<Dir> {

@@ -33,7 +33,7 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 impl Context {
-    pub(super) fn chat(&self, command: Chat) -> Result<()> {
+    pub(super) async fn chat(&self, command: Chat) -> Result<()> {
         let (config, settings) = (&self.engine.config, self.read(|session| session.top().settings.clone()));
         match command {
             Chat::Model(None) => self.print(settings.model.to_string()),
@@ -68,6 +68,10 @@ impl Context {
                 }
             }
             Chat::Attach(paths) => {
+                self.seat.ensure_idle()?;
+                for typed in &paths {
+                    self.engine.approve_attachment(&self.seat, typed).await?;
+                }
                 self.attach(paths.iter().map(|typed| self.attachment(typed)).collect::<Result<_>>()?)?
             }
             Chat::Retry => {

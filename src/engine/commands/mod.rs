@@ -113,7 +113,7 @@ impl Context {
             Command::Quit => self.engine.quit().await,
             Command::Desk(command) => self.desk(command).await?,
             Command::Stack(command) => self.stack(command).await?,
-            Command::Chat(command) => self.chat(command)?,
+            Command::Chat(command) => self.chat(command).await?,
             Command::History(command) => self.history(command)?,
             Command::Library(command) => self.library(command).await?,
             Command::Tools(command) => self.tools(command).await?,

@@ -4,8 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Operation, Section};
 use crate::session::FileWrite;
-use crate::tool::workspace::denied;
-use crate::tool::{Rules, Verdict, Workspace};
+use crate::tool::Workspace;
 
 const NEW_EXECUTABLE: u32 = 0o755;
 const OWNER_EXECUTES: u32 = 0o100;
@@ -13,10 +12,10 @@ const ALL_EXECUTE: u32 = 0o111;
 const ALL_READ: u32 = 0o444;
 
 /// Works out every file's new text, and changes nothing.
-pub fn plan(sections: Vec<Section>, workspace: &Workspace, rules: &Rules) -> Result<Vec<FileWrite>> {
+pub fn plan(sections: Vec<Section>, workspace: &Workspace) -> Result<Vec<FileWrite>> {
     let mut writes: Vec<FileWrite> = Vec::new();
     for section in sections {
-        section.check(workspace, rules)?;
+        section.check(workspace)?;
         let source = index_of(&section.path, &mut writes, workspace)?;
         let text = section.new_text(writes[source].after.take())?;
         let mode = section.new_mode(writes[source].mode);
@@ -57,13 +56,13 @@ fn set_mode(write: &mut FileWrite, mode: Option<u32>) -> Result<()> {
 }
 
 impl Section {
-    /// Whether a hunk fits tells the model what the file holds, so the file must be one that it may read.
-    fn check(&self, workspace: &Workspace, rules: &Rules) -> Result<()> {
+    /// Whether applying it depends on what the file holds.
+    pub fn reads_its_file(&self) -> bool {
+        self.operation != Operation::Add
+    }
+
+    fn check(&self, workspace: &Workspace) -> Result<()> {
         let path = &self.path;
-        let place = workspace.locate(path)?;
-        let is_readable =
-            self.operation == Operation::Add || workspace.may_read(&place, "read_file", rules) == Verdict::Allow;
-        ensure!(is_readable, denied(format!("a patch would read {path}, which may not be read unasked")));
         let removes = self.operation == Operation::Delete || self.move_to.is_some();
         ensure!(
             !(removes && crate::paths::resolve(&workspace.cwd, path).is_symlink()),

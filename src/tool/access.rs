@@ -1,0 +1,85 @@
+//! Whether a file may be read. Every tool, patch, attachment, undo record and sandbox asks here.
+
+use std::path::PathBuf;
+
+use super::rules::Rule;
+use super::subject::{AllowedBy, FileSubject, Subject};
+use super::workspace::Place;
+use super::{Judgement, Rules, Verdict, Workspace};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReadAccess {
+    /// For the model, whichever tool it uses.
+    pub judgement: Judgement,
+    /// The file itself is singled out, as a secret or by a rule's pattern. Its text then goes
+    /// nowhere unasked: not into the sandbox, the journal or a message.
+    pub is_confidential: bool,
+}
+
+/// A pattern is about files, so it holds for each tool that reads them. Without one, a rule that
+/// guards `grep` is about that tool alone.
+fn is_about_reading(rule: &Rule) -> bool {
+    rule.covers("read_file") || rule.covers("grep") && (rule.has_pattern() || rule.verdict == Verdict::Allow)
+}
+
+fn singles_out_files(rule: &Rule) -> bool {
+    rule.has_pattern() && is_about_reading(rule)
+}
+
+impl Rules {
+    /// If not, only a secret can be confidential.
+    pub(super) fn guard_any_file(&self) -> bool {
+        self.0.iter().any(|rule| rule.verdict != Verdict::Allow && singles_out_files(rule))
+    }
+
+    /// Where the files are that absolute patterns guard.
+    pub(super) fn guarded_places(&self) -> Vec<PathBuf> {
+        let guards = self.0.iter().filter(|rule| rule.verdict != Verdict::Allow && singles_out_files(rule));
+        guards.filter_map(Rule::fixed_start).collect()
+    }
+}
+
+impl Workspace {
+    pub fn may_read(&self, place: &Place, rules: &Rules) -> ReadAccess {
+        let subject = self.subject(place);
+        let own_default = if place.is_secret { Verdict::Ask } else { Verdict::Allow };
+        let by_itself = Subject::File(FileSubject { default: own_default, ..subject.clone() });
+        ReadAccess {
+            judgement: rules.judge_by(is_about_reading, &Subject::File(subject)),
+            is_confidential: rules.judge_by(singles_out_files, &by_itself).verdict != Verdict::Allow,
+        }
+    }
+
+    /// A look at `place`, for the rules.
+    pub fn subject(&self, place: &Place) -> FileSubject {
+        let is_skill = place.absolute.starts_with(&self.skills);
+        let is_near = place.inside.is_some() || is_skill;
+        let allowed_by = match (place.is_secret, is_near) {
+            (true, _) => AllowedBy::ItsName,
+            (false, true) => AllowedBy::AnyRule,
+            (false, false) => AllowedBy::AbsolutePattern,
+        };
+        let is_free = allowed_by == AllowedBy::AnyRule && (is_skill || !self.is_home);
+        let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
+        let mut aliases = Vec::new();
+        if let Some(link) = &place.link {
+            aliases.push(text(link));
+            aliases.extend(link.strip_prefix(&self.root).map(text));
+        }
+        // A worktree holds the project's files under another root.
+        if self.project != self.root {
+            aliases.extend(place.inside.as_ref().map(|inside| text(&self.project.join(inside))));
+        }
+        FileSubject {
+            relative: place
+                .inside
+                .as_ref()
+                .map(|path| if path.as_os_str().is_empty() { ".".into() } else { text(path) }),
+            absolute: text(&place.absolute),
+            aliases,
+            is_folder: place.is_folder,
+            default: if is_free { Verdict::Allow } else { Verdict::Ask },
+            allowed_by,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The pattern of a permission rule, in which `*` stands for any text and is the only special character.
+
+use std::path::{Path, PathBuf};
+
+use super::secrets;
+use super::subject::{AllowedBy, CommandSubject, FileSubject, Guess};
+use crate::paths;
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    /// The text as a path: with `~` expanded, and again with the links in its start resolved.
+    paths: Vec<String>,
+}
+
+pub fn matches(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    between
+        .and_then(|between| middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1)))
+        .is_some()
+}
+
+/// Splits a path pattern after the last of its parts that hold no `*`.
+fn split_fixed_start(pattern: &str) -> (&str, &str) {
+    let Some(star) = pattern.find('*') else { return (pattern, "") };
+    pattern.split_at(pattern[..star].rfind('/').unwrap_or(0))
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Self {
+        let path = paths::resolve(Path::new(""), text.trim_start_matches("./")).to_string_lossy().into_owned();
+        let (start, rest) = split_fixed_start(&path);
+        let resolved = Path::new(start).canonicalize().ok().filter(|_| start.starts_with('/'));
+        let mut paths: Vec<String> = resolved.iter().map(|start| format!("{}{rest}", start.display())).collect();
+        // In a .gitignore, `**/` also stands for no folder at all.
+        paths.extend(path.contains("**/").then(|| path.replace("**/", "")));
+        paths.push(path);
+        paths.dedup();
+        Self { text: text.into(), paths }
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.text.chars().all(|c| c == '*')
+    }
+
+    /// The folder or file that holds all that an absolute pattern can match.
+    pub fn fixed_start(&self) -> Option<PathBuf> {
+        let (start, _) = split_fixed_start(&self.paths[0]);
+        start.starts_with('/').then(|| start.into())
+    }
+
+    pub fn matches_text(&self, text: &str) -> bool {
+        matches(&self.text, text)
+    }
+
+    pub fn allows_file(&self, file: &FileSubject) -> bool {
+        self.paths.iter().any(|pattern| {
+            let is_absolute = pattern.starts_with('/');
+            let path = if is_absolute { Some(&file.absolute) } else { file.relative.as_ref() };
+            let is_match = path
+                .is_some_and(|path| matches(pattern, path) || file.is_folder && matches(pattern, &format!("{path}/")));
+            is_match && (file.allowed_by != AllowedBy::ItsName || names_its_matches(pattern))
+        })
+    }
+
+    /// A folder's name also stands for all that is in it.
+    pub fn guards_file(&self, file: &FileSubject) -> bool {
+        let spellings = || file.relative.iter().chain([&file.absolute]).chain(&file.aliases);
+        self.paths.iter().any(|pattern| {
+            // Or `*secret*` would guard every file of a project that is called so.
+            let is_comparable =
+                |path: &&String| file.relative.is_none() || path.starts_with('/') == pattern.starts_with('/');
+            let contents = format!("{}/*", pattern.trim_end_matches('/'));
+            spellings().filter(is_comparable).any(|path| {
+                let as_folder = || format!("{path}/");
+                matches(pattern, path)
+                    || matches(&contents, path)
+                    || file.is_folder && pattern.contains('/') && matches(pattern, &as_folder())
+            })
+        })
+    }
+
+    pub fn allows_command(&self, command: &CommandSubject) -> bool {
+        self.is_everything() || command.is_plain && self.matches_text(&command.text)
+    }
+
+    pub fn guards_command(&self, command: &CommandSubject) -> bool {
+        self.matches_text(&command.text) || command.aliases.iter().any(|alias| self.matches_text(alias))
+    }
+
+    pub fn may_match(&self, guess: &Guess) -> bool {
+        if self.matches_text(guess.known.trim_end()) {
+            return true;
+        }
+        guess.is_open_ended
+            && match self.text.split_once('*') {
+                Some((start, _)) => start.starts_with(&guess.known) || guess.known.starts_with(start),
+                None => self.text.starts_with(&guess.known),
+            }
+    }
+}
+
+/// `.env` and `certs/*.pem` show that their writer meant secrets; `src/*` does not.
+fn names_its_matches(pattern: &str) -> bool {
+    let fixed_text = PathBuf::from(pattern.replace('*', ""));
+    !pattern.contains('*') || secrets::has_secret_name(&fixed_text) || secrets::is_in_secret_folder(&fixed_text)
+}

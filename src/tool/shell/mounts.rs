@@ -1,0 +1,176 @@
+//! A file system that starts empty, as bubblewrap's arguments.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::files::folder_of;
+
+/// bubblewrap's time grows with the square of its mounts: 100 take 50 ms, and 3,000 take 10 s.
+/// From this many hidden files on, a folder is emptied instead, and the rest of it put back.
+const CROWDED_FOLDER: usize = 50;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mount {
+    ReadOnly,
+    Writable,
+    /// Writable as before, but it cannot be renamed.
+    Pinned,
+    /// Empty, writable, and gone after the command.
+    Scratch,
+    Emptied,
+    HiddenFile,
+    /// Another file, read-only, in this one's place.
+    ReplacedBy(PathBuf),
+}
+
+#[derive(Clone, Default)]
+pub struct Mounts {
+    /// In this order a folder comes before all that is in it. No path has a link in it.
+    places: BTreeMap<PathBuf, Mount>,
+    /// The links through which shown paths are known, with their targets.
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Mounts {
+    pub fn set(&mut self, path: &Path, mount: Mount) {
+        self.places.insert(path.into(), mount);
+    }
+
+    fn covering(&self, path: &Path) -> Option<&Mount> {
+        path.ancestors().find_map(|ancestor| self.places.get(ancestor))
+    }
+
+    /// Whether a command finds the real thing at this path.
+    pub fn is_shown(&self, path: &Path) -> bool {
+        matches!(self.covering(path), Some(Mount::ReadOnly | Mount::Writable | Mount::Pinned | Mount::ReplacedBy(_)))
+    }
+
+    pub fn is_writable(&self, path: &Path) -> bool {
+        matches!(self.covering(path), Some(Mount::Writable | Mount::Pinned))
+    }
+
+    /// Makes a path readable, and returns where it really is if it was not readable before.
+    pub fn show(&mut self, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok()?;
+        if real != path {
+            self.keep_links_in(path);
+        }
+        if self.is_shown(&real) {
+            return None;
+        }
+        self.set(&real, Mount::ReadOnly);
+        Some(real)
+    }
+
+    /// Lets `path` lead where it really does, though the links in it are not shown.
+    pub fn keep_links_in(&mut self, path: &Path) {
+        for link in path.ancestors().filter(|ancestor| ancestor.is_symlink()) {
+            if let (Ok(folder), Some(name), Ok(target)) =
+                (folder_of(link).canonicalize(), link.file_name(), link.canonicalize())
+            {
+                self.links.insert(folder.join(name), target);
+            }
+        }
+    }
+
+    /// Whether the path is shown, or is a folder that stands in for the real one or leads to a shown path.
+    pub fn has_something_at(&self, path: &Path) -> bool {
+        let is_there = |(place, mount): (&PathBuf, &Mount)| place.starts_with(path) && *mount != Mount::HiddenFile;
+        self.is_shown(path) || self.places.iter().any(is_there)
+    }
+
+    pub fn hide(&mut self, path: &Path) {
+        if self.is_shown(path) && path.exists() {
+            self.set(path, if path.is_dir() { Mount::Emptied } else { Mount::HiddenFile });
+        }
+    }
+
+    /// Keeps the folders that lead to `path` from being renamed.
+    pub fn pin_folders_of(&mut self, path: &Path) {
+        for folder in path.ancestors().skip(1) {
+            if self.places.contains_key(folder) || !self.is_writable(folder) {
+                break;
+            }
+            self.set(folder, Mount::Pinned);
+        }
+    }
+
+    /// Trades the many mounts of a folder that is mostly hidden files for a few. No file can be added to it then.
+    pub fn empty_crowded_folders(&mut self) {
+        let mut counts = BTreeMap::<PathBuf, usize>::new();
+        for (path, _) in self.places.iter().filter(|(_, mount)| **mount == Mount::HiddenFile) {
+            *counts.entry(folder_of(path).into()).or_default() += 1;
+        }
+        for (folder, hidden) in counts {
+            let is_project = self.places.get(&folder) == Some(&Mount::Writable);
+            if hidden < CROWDED_FOLDER || is_project {
+                continue;
+            }
+            let entries: Vec<PathBuf> =
+                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            if entries.len() < 2 * hidden {
+                self.empty_and_put_back(&folder, entries);
+            }
+        }
+    }
+
+    fn empty_and_put_back(&mut self, folder: &Path, entries: Vec<PathBuf>) {
+        let as_before = if self.is_writable(folder) { Mount::Pinned } else { Mount::ReadOnly };
+        self.set(folder, Mount::Emptied);
+        for entry in entries {
+            if self.places.get(&entry) == Some(&Mount::HiddenFile) {
+                self.places.remove(&entry);
+            } else if let Ok(target) = entry.read_link() {
+                self.links.insert(entry, target);
+            } else {
+                self.places.entry(entry).or_insert(as_before.clone());
+            }
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Takes out the mounts that can as well be made on the real file system, before the rest, with their arguments.
+    pub fn take_refinements(&mut self) -> Vec<Vec<OsString>> {
+        let is_in_shown_folder = |path: &Path| self.is_shown(folder_of(path));
+        let is_refinement =
+            |path: &Path, mount: &Mount| matches!(mount, Mount::Pinned | Mount::HiddenFile) && is_in_shown_folder(path);
+        let paths: Vec<PathBuf> = self
+            .places
+            .iter()
+            .filter(|(path, mount)| is_refinement(path, mount))
+            .map(|(path, _)| path.clone())
+            .collect();
+        paths.iter().filter_map(|path| Some(mount_arguments(path, &self.places.remove(path)?))).collect()
+    }
+
+    pub fn arguments(&self) -> Vec<OsString> {
+        let mut arguments: Vec<OsString> =
+            self.places.iter().flat_map(|(path, mount)| mount_arguments(path, mount)).collect();
+        for (link, target) in &self.links {
+            if !self.is_shown(link) && !self.places.contains_key(link) {
+                arguments.extend(["--symlink".into(), target.into(), link.into()]);
+            }
+        }
+        // Last, once the mount points in them are made. A write there must fail, not vanish.
+        let emptied = self.places.iter().filter(|(_, mount)| **mount == Mount::Emptied).map(|(path, _)| &**path);
+        for folder in emptied.chain([Path::new("/")]) {
+            arguments.extend(["--remount-ro".into(), folder.into()]);
+        }
+        arguments
+    }
+}
+
+fn mount_arguments(path: &Path, mount: &Mount) -> Vec<OsString> {
+    let (flag, source) = match mount {
+        Mount::Scratch | Mount::Emptied => return vec!["--tmpfs".into(), path.into()],
+        Mount::ReadOnly => ("--ro-bind", path),
+        Mount::Writable | Mount::Pinned => ("--bind", path),
+        Mount::HiddenFile => ("--ro-bind", Path::new("/dev/null")),
+        Mount::ReplacedBy(source) => ("--ro-bind", &**source),
+    };
+    vec![flag.into(), source.into(), path.into()]
+}

@@ -1,0 +1,163 @@
+//! Runs one command in bubblewrap.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use tempfile::TempDir;
+use tokio::task::spawn_blocking;
+
+use super::layout::{Layout, lay_out};
+use super::mounts::{Mount, Mounts};
+use super::survey::{Survey, Surveyor};
+use super::{capture, shell_command, shell_program, tracked};
+use crate::config::{Config, seconds};
+use crate::session::Outcome;
+use crate::tool::{Refusal, Rules, Workspace, git, process};
+
+const ISOLATION: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session --dev /dev --proc /proc";
+/// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
+const MOST_MOUNTS: usize = 1400;
+const OPT_OUT: &str = "or opt out with `enabled = false` under [sandbox] in config.toml";
+const READ_ERRORS: [&str; 4] = ["No such file", "Permission denied", "not found", "ENOENT"];
+/// Each word that might be a path costs a look at the disk.
+const MOST_WORDS_CHECKED: usize = 2000;
+
+pub struct Sandbox<'a> {
+    program: PathBuf,
+    config: &'a Config,
+    workspace: Workspace,
+    rules: Arc<Rules>,
+    layout: Layout,
+}
+
+impl<'a> Sandbox<'a> {
+    pub async fn new(workspace: &Workspace, rules: &Arc<Rules>, config: &'a Config) -> Result<Self> {
+        let Some(program) = process::find("bwrap", &workspace.root) else {
+            let reason = format!("there is no sandbox (bwrap is not on the PATH); install bubblewrap, {OPT_OUT}");
+            bail!(Refusal::new(Outcome::Unavailable, reason));
+        };
+        let layout = {
+            let (settings, workspace, rules) = (config.sandbox.clone(), workspace.clone(), rules.clone());
+            spawn_blocking(move || lay_out(&settings, &workspace, &rules)).await?
+        };
+        Ok(Self { program, config, workspace: workspace.clone(), rules: rules.clone(), layout })
+    }
+
+    pub async fn run(&self, line: &str) -> Result<(Outcome, String)> {
+        let tracked = tracked::find(&self.layout.survey.hidden, &self.workspace.root).await;
+        let mut mounts = self.layout.mounts.clone();
+        let _indexes = self.replace_indexes(&tracked, &mut mounts).await?;
+        let (outcome, output) = self.run_on(mounts.clone(), line).await?;
+        if outcome != Outcome::Ok && output.starts_with("bwrap:") && self.run_on(mounts, "true").await?.0 != Outcome::Ok
+        {
+            let cause = output.lines().next().unwrap_or_default();
+            let reason = format!("there is no sandbox, because bubblewrap fails ({cause}); mend that, {OPT_OUT}");
+            bail!(Refusal::new(Outcome::Unavailable, reason));
+        }
+        let note = self.explain_missing_path(line, &output).unwrap_or_default();
+        Ok((outcome, tracked::remove_their_lines(output, &tracked) + &note))
+    }
+
+    async fn run_on(&self, mut mounts: Mounts, line: &str) -> Result<(Outcome, String)> {
+        let mut words: Vec<OsString> = Vec::new();
+        let mut argument_files = Vec::new();
+        let refinements = if mounts.len() > MOST_MOUNTS { mounts.take_refinements() } else { Vec::new() };
+        for batch in refinements.chunks(MOST_MOUNTS) {
+            let file = tempfile::NamedTempFile::new()?;
+            let arguments: Vec<&[u8]> = batch.iter().flatten().map(|argument| argument.as_bytes()).collect();
+            std::fs::write(&file, arguments.join(&0))?;
+            words.extend(["/bin/sh", "-c", r#"exec "$@" 3<"$0""#].map(Into::into));
+            words.extend([file.path().into(), self.program.clone().into()]);
+            words.extend(["--die-with-parent", "--dev-bind", "/", "/", "--args", "3", "--"].map(Into::into));
+            argument_files.push(file);
+        }
+        words.push(self.program.clone().into());
+        words.extend(ISOLATION.split(' ').map(Into::into));
+        if self.config.sandbox.network {
+            words.push("--share-net".into());
+        }
+        words.extend(mounts.arguments());
+        words.extend(["--chdir".into(), self.workspace.cwd.clone().into()]);
+        words.extend(["--", shell_program(), "-c", line].map(Into::into));
+        let mut command = shell_command(&words[0], &self.config.sandbox);
+        capture::run(command.args(&words[1..]), seconds(self.config.limits.tool_seconds)).await
+    }
+
+    /// Gives git a copy of each index in which the hidden files count as unchanged. Writing an index can
+    /// start a repository's filters, so that is done in the sandbox too. The copies last as long as the result.
+    async fn replace_indexes(
+        &self,
+        tracked: &BTreeMap<PathBuf, Vec<String>>,
+        mounts: &mut Mounts,
+    ) -> Result<Vec<TempDir>> {
+        let mut folders = Vec::new();
+        for (checkout, names) in tracked {
+            let Some(index) = git::own_folder(checkout).map(|folder| folder.join("index")) else { continue };
+            let folder = tempfile::tempdir()?;
+            let path = folder.path().canonicalize()?;
+            std::fs::copy(&index, path.join("index"))?;
+            // git compares this time with the files' own, to tell which of them it must read.
+            File::open(path.join("index"))?.set_modified(index.metadata()?.modified()?)?;
+            std::fs::write(path.join("names"), names.join("\0") + "\0")?;
+            let line = format!(
+                "GIT_INDEX_FILE={0}/index git -C {1} update-index --assume-unchanged -z --stdin <{0}/names",
+                quoted(&path)?,
+                quoted(checkout)?
+            );
+            let mut with_copy = self.layout.mounts.clone();
+            with_copy.set(&path, Mount::Writable);
+            let is_written = self.run_on(with_copy, &line).await?.0 == Outcome::Ok;
+            if is_written && !path.join("index").is_symlink() && mounts.is_shown(&index) {
+                mounts.set(&index, Mount::ReplacedBy(path.join("index")));
+            }
+            folders.push(folder);
+        }
+        Ok(folders)
+    }
+
+    /// Names the setting, if a command has failed to read something that is there but is not shown.
+    fn explain_missing_path(&self, line: &str, output: &str) -> Option<String> {
+        if !READ_ERRORS.iter().any(|error| output.contains(error)) {
+            return None;
+        }
+        let is_separator = |c: char| c.is_whitespace() || "\"'`:;,=()<>|&‘’".contains(c);
+        let words = output.split(is_separator).chain(line.split(is_separator)).filter(|word| !word.is_empty());
+        let is_withheld = |path: &PathBuf| {
+            let is_made_anew = ["/dev", "/proc"].iter().any(|folder| path.starts_with(folder));
+            !is_made_anew && !self.layout.mounts.has_something_at(path) && !self.workspace.is_private(path)
+        };
+        let path = words
+            .take(MOST_WORDS_CHECKED)
+            .filter_map(|word| crate::paths::resolve(&self.workspace.cwd, word).canonicalize().ok())
+            .find(is_withheld)?;
+        Some(format!(
+            "\n[The sandbox does not show {}. The user can add it to `readable` under [sandbox] in config.toml.]",
+            path.display()
+        ))
+    }
+
+    /// The git repositories that have appeared in the project since this sandbox was laid out.
+    pub async fn new_repositories(self) -> Result<Vec<PathBuf>> {
+        let Self { workspace, layout, .. } = self;
+        let look = move || {
+            let mut surveyor = Surveyor { workspace: &workspace, rules: &Rules::default(), found: Survey::default() };
+            if layout.mounts.is_writable(&workspace.root) {
+                surveyor.walk(&workspace.root);
+            }
+            let now = surveyor.found.repositories.into_iter();
+            now.filter(|(identity, _)| !layout.survey.repositories.contains_key(identity))
+                .map(|(_, path)| path)
+                .collect()
+        };
+        Ok(spawn_blocking(look).await?)
+    }
+}
+
+fn quoted(path: &Path) -> Result<String> {
+    Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned())
+}

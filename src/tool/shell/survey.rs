@@ -1,0 +1,106 @@
+//! Looks through a folder for what the sandbox must keep from a command.
+
+use std::collections::BTreeMap;
+use std::fs::DirEntry;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::tool::{Rules, Workspace, git, secrets};
+
+/// Stays the same when a folder is renamed. Inodes are reused, so the time of creation is part of it.
+pub type Identity = (u64, Option<SystemTime>);
+
+#[derive(Default)]
+pub struct Survey {
+    /// Confidential files, and folders that cannot be looked into.
+    pub hidden: Vec<PathBuf>,
+    /// Each `.git`, and each bare repository.
+    pub repositories: BTreeMap<Identity, PathBuf>,
+}
+
+pub struct Surveyor<'a> {
+    pub workspace: &'a Workspace,
+    pub rules: &'a Rules,
+    pub found: Survey,
+}
+
+impl Surveyor<'_> {
+    /// `start` has no link in it. Nothing is passed over by its name, since a command can move things there.
+    pub fn walk(&mut self, start: &Path) {
+        if !start.is_dir() {
+            return self.file(start.into());
+        }
+        let mut folders = vec![start.to_owned()];
+        while let Some(folder) = folders.pop() {
+            folders.extend(self.look_into(&folder));
+        }
+    }
+
+    /// Returns the folders in it.
+    pub fn look_into(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let Ok(entries) = folder.read_dir() else {
+            // A command could make it readable again.
+            self.found.hidden.push(folder.into());
+            return Vec::new();
+        };
+        let judges_all = self.rules.guard_any_file() || secrets::is_in_secret_folder(self.workspace.named(folder));
+        let mut folders = Vec::new();
+        for entry in entries.flatten() {
+            let name = entry.file_name();
+            if name == ".git" {
+                self.repository(entry.path());
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            } else if name == "HEAD" && git::is_repository(folder) {
+                self.repository(folder.into());
+            } else if judges_all || secrets::has_secret_name(name.as_ref()) {
+                self.file_or_link(&entry);
+            }
+        }
+        folders.retain(|folder| !self.workspace.is_private(folder));
+        folders
+    }
+
+    fn repository(&mut self, path: PathBuf) {
+        if let Ok(metadata) = path.symlink_metadata() {
+            self.found.repositories.insert((metadata.ino(), metadata.created().ok()), path);
+        }
+    }
+
+    fn file_or_link(&mut self, entry: &DirEntry) {
+        if !entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+            return self.file(entry.path());
+        }
+        let Ok(place) = self.workspace.follow(&entry.path()) else { return };
+        if place.absolute.is_file() && self.workspace.may_read(&place, self.rules).is_confidential {
+            self.found.hidden.push(place.absolute);
+        }
+    }
+
+    fn file(&mut self, path: PathBuf) {
+        let place = self.workspace.place(path, false);
+        if self.workspace.may_read(&place, self.rules).is_confidential {
+            self.found.hidden.push(place.absolute);
+        }
+    }
+}
+
+/// What root may read in a system folder and other users may not, such as /etc/shadow.
+pub fn privileged_files(start: &Path) -> Vec<PathBuf> {
+    const READABLE_BY_ALL: u32 = 0o004;
+    let mut found = Vec::new();
+    let mut folders = vec![start.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+            let Some(metadata) = (!is_link).then(|| entry.metadata().ok()).flatten() else { continue };
+            if metadata.mode() & READABLE_BY_ALL != 0 {
+                folders.extend(metadata.is_dir().then(|| entry.path()));
+            } else if rustix::fs::access(entry.path(), rustix::fs::Access::READ_OK).is_ok() {
+                found.push(entry.path());
+            }
+        }
+    }
+    found
+}

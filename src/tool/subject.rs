@@ -1,0 +1,76 @@
+//! The things that a call touches, in the form that permission rules are matched against.
+
+use super::Verdict;
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    File(FileSubject),
+    /// One command of a shell line.
+    Command(CommandSubject),
+    Text {
+        text: String,
+        default: Verdict,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct FileSubject {
+    /// From the project's root; absent outside it.
+    pub relative: Option<String>,
+    pub absolute: String,
+    /// Other paths that lead to it, such as a link's. A rule can forbid it by these, but not allow it.
+    pub aliases: Vec<String>,
+    pub is_folder: bool,
+    pub default: Verdict,
+    pub allowed_by: AllowedBy,
+}
+
+/// Which allow rules count for a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AllowedBy {
+    AnyRule,
+    /// It is outside the project, so the rule must say where.
+    AbsolutePattern,
+    /// It is a secret, so the rule must name it.
+    ItsName,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CommandSubject {
+    /// Its words, without their quotes.
+    pub text: String,
+    /// The text is all that it does. Otherwise a pattern can forbid it, but never allow it.
+    pub is_plain: bool,
+    /// The same command, spelled another way.
+    pub aliases: Vec<String>,
+    /// What it may turn out to run, as `sudo rm x` runs `rm x`.
+    pub may_run: Vec<Guess>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Guess {
+    pub known: String,
+    /// More follows that only the running shell knows.
+    pub is_open_ended: bool,
+}
+
+impl Guess {
+    pub const ANYTHING: Self = Self { known: String::new(), is_open_ended: true };
+}
+
+impl FileSubject {
+    /// As a rule for this very file would spell it.
+    pub fn path(&self) -> &str {
+        self.relative.as_ref().unwrap_or(&self.absolute)
+    }
+}
+
+impl Subject {
+    pub fn default_verdict(&self) -> Verdict {
+        match self {
+            Subject::File(file) => file.default,
+            Subject::Command(_) => Verdict::Ask,
+            Subject::Text { default, .. } => *default,
+        }
+    }
+}
