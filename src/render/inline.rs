@@ -1,45 +1,43 @@
-//! Emphasis, code and links within one line, and wrapping it to a width.
+//! One line's emphasis, code and links as terminal styles, and wrapping it to a width.
 
 use anstyle::Style;
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Tag, TagEnd};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::{ACCENT, DIM, Look, inert_row};
+use super::{ACCENT, DIM, Look, inert_row, markup};
 
 pub type Spans = Vec<(Style, String)>;
 
+/// `text` must be inert already.
 pub fn parse(text: &str, base: Style) -> Spans {
-    if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
+    if markup::is_plain(text) {
         return vec![(base, text.replace('\t', " "))];
     }
-    // Behind a word, nothing in the line can open a block.
-    let source = format!("x {text}");
-    let (mut spans, mut styles, mut links) = (Spans::new(), vec![base], Vec::new());
-    for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
+    let mut spans = Spans::new();
+    let mut styles = Vec::new();
+    let mut links = Vec::new();
+    for event in markup::events(text) {
         let style = styles.last().copied().unwrap_or(base);
-        // Again after parsing, because an entity can spell a control character.
-        let mut add = |style, text: &str| spans.push((style, inert_row(text)));
         match event {
-            Event::Text(text) | Event::InlineHtml(text) => add(style, &text),
-            Event::Code(text) => add(style.fg_color(ACCENT.get_fg_color()), &text),
+            Event::Text(text) => spans.push((style, text.replace('\t', " "))),
+            Event::Code(text) => spans.push((style.fg_color(ACCENT.get_fg_color()), text.replace('\t', " "))),
             Event::Start(Tag::Emphasis) => styles.push(style.italic()),
             Event::Start(Tag::Strong) => styles.push(style.bold()),
             Event::Start(Tag::Strikethrough) => styles.push(style.strikethrough()),
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+            Event::Start(Tag::Link { dest_url, title, .. }) => {
                 styles.push(style.underline());
-                links.push(dest_url);
+                links.push((dest_url, title));
             }
-            Event::End(TagEnd::Link | TagEnd::Image) => {
+            Event::End(TagEnd::Link) => {
                 styles.pop();
-                let target = links.pop().filter(|target| spans.last().is_none_or(|(_, label)| **label != **target));
-                spans.extend(target.map(|target| (DIM, format!(" ({})", inert_row(&target)))));
+                if let Some((target, title)) = links.pop() {
+                    let is_shown = spans.last().is_some_and(|(_, label)| **label == *target);
+                    spans.push((DIM, inert_row(&markup::link_note(if is_shown { "" } else { &target }, &title))));
+                }
             }
-            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough) => drop(styles.pop()),
+            Event::End(_) => drop(styles.pop()),
             _ => {}
         }
-    }
-    if let Some((_, first)) = spans.first_mut() {
-        first.drain(..first.len().min(2));
     }
     spans
 }

@@ -4,25 +4,20 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
+use super::blocks::{Block, Blocks};
 use super::highlight::Highlighter;
 use super::{ACCENT, BOLD, DIM, Look, inert, inline, rows, table};
 
 /// How much of an unfinished line is laid out again for each preview.
 const PREVIEW_BYTES: usize = 3000;
-
-struct Fence {
-    marker: String,
-    indent: usize,
-    highlighter: Highlighter,
-}
+const WIDEST_RULE: usize = 40;
+const QUOTE_BAR: &str = "│ ";
 
 #[derive(Default)]
 pub struct Markdown {
     open: String,
-    fence: Option<Fence>,
-    /// A table, or a line that may turn out to head one.
-    held: Vec<String>,
-    is_in_list: bool,
+    blocks: Blocks,
+    painter: Painter,
 }
 
 impl Markdown {
@@ -30,9 +25,9 @@ impl Markdown {
     pub fn push(&mut self, text: &str, look: Look, out: &mut String) {
         for piece in inert(text).split_inclusive('\n') {
             self.open.push_str(piece);
-            if piece.ends_with('\n') {
-                let line = std::mem::take(&mut self.open);
-                self.line(&line[..line.len() - 1], look, out);
+            if let Some(line) = self.open.strip_suffix('\n') {
+                self.blocks.line(line, &mut |block| self.painter.paint(block, look, out));
+                self.open.clear();
             }
         }
     }
@@ -41,7 +36,7 @@ impl Markdown {
         if !self.open.is_empty() {
             self.push("\n", look, out);
         }
-        self.release(look, out);
+        self.blocks.finish(&mut |block| self.painter.paint(block, look, out));
         *self = Self::default();
     }
 
@@ -51,103 +46,106 @@ impl Markdown {
             &line[line.ceil_char_boundary(line.len().saturating_sub(PREVIEW_BYTES))..]
         }
         let mut text = String::new();
-        self.held[self.held.len().saturating_sub(count)..].iter().for_each(|line| text.extend([end(line), "\n"]));
-        if self.fence.is_some() || !self.held.is_empty() {
+        let held = self.blocks.held();
+        for line in &held[held.len().saturating_sub(count)..] {
+            text.extend([end(line), "\n"]);
+        }
+        if self.blocks.is_in_fence() || !held.is_empty() {
             text.push_str(end(&self.open));
         } else if !self.open.is_empty() {
-            prose(end(&self.open), self.is_in_list, look, &mut text);
+            let mut blocks = self.blocks.clone();
+            let mut painter = Painter { margins: self.painter.margins.clone(), ..Painter::default() };
+            let mut paint = |block: Block| painter.paint(block, look, &mut text);
+            blocks.line(end(&self.open), &mut paint);
+            blocks.finish(&mut paint);
         }
         let mut all: Vec<_> = text.lines().flat_map(|line| rows(line, look.width)).collect();
         all.split_off(all.len().saturating_sub(count))
     }
+}
 
-    fn line(&mut self, line: &str, look: Look, out: &mut String) {
-        let text = line.trim_start_matches(' ');
-        let indent = line.len() - text.len();
-        if let Some(fence) = &mut self.fence {
-            let is_marker =
-                text.starts_with(&fence.marker) && text.trim_end().trim_start_matches(&fence.marker[..1]).is_empty();
-            if is_marker && indent < fence.indent + 4 {
-                look.put(out, DIM, text);
-                self.fence = None;
-            } else {
-                fence.highlighter.paint(&line[indent.min(fence.indent)..], look, out);
+#[derive(Default)]
+struct Painter {
+    /// What each open quote and item puts before the next row.
+    margins: Vec<String>,
+    language: String,
+    /// Made at a fence's first line of code, so that a preview loads no grammar.
+    highlighter: Option<Highlighter>,
+}
+
+impl Painter {
+    fn paint(&mut self, block: Block, look: Look, out: &mut String) {
+        let margin_width: usize = self.margins.iter().map(|margin| margin.width()).sum();
+        let inside = Look { width: look.width.saturating_sub(margin_width).max(1), ..look };
+        match block {
+            Block::QuoteStart => self.margins.push(QUOTE_BAR.into()),
+            Block::ItemStart("-" | "*") => self.margins.push("• ".into()),
+            Block::ItemStart(marker) => self.margins.push(format!("{marker} ")),
+            Block::End => drop(self.margins.pop()),
+            Block::Blank => {
+                self.code_margin(look, out);
+                out.push('\n');
             }
-            return out.push('\n');
-        }
-        let marker = &text[..text.len() - text.trim_start_matches(if text.starts_with('~') { '~' } else { '`' }).len()];
-        let info = text[marker.len()..].trim();
-        let opens_fence = marker.len() >= 3 && !info.contains('`');
-        let is_row = line.contains('|') && !opens_fence;
-        if !is_row || self.held.len() == 1 && !table::is_rule(line) {
-            self.release(look, out);
-        }
-        if is_row {
-            self.held.push(line.into());
-        } else if opens_fence {
-            look.put(out, DIM, text);
-            out.push('\n');
-            self.fence = Some(Fence {
-                marker: marker.into(),
-                indent,
-                highlighter: Highlighter::new(if look.has_colour { info } else { "" }),
-            });
-        } else {
-            self.is_in_list = prose(line, self.is_in_list, look, out);
+            Block::Rule => self.row(&look.paint(DIM, &"─".repeat(inside.width.min(WIDEST_RULE))), look, out),
+            Block::Heading { level: 1 | 2, text } => self.prose(0, text, ACCENT.bold(), inside, out),
+            Block::Heading { text, .. } => self.prose(0, text, BOLD, inside, out),
+            Block::Text { indent, text } => self.prose(indent, text, Style::new(), inside, out),
+            Block::Verbatim(line) => self.row(line, look, out),
+            Block::FenceStart { line, info } => {
+                self.language = if look.has_colour { info.into() } else { String::new() };
+                self.highlighter = None;
+                self.fence_line(line, look, out);
+            }
+            Block::Code(line) => {
+                self.code_margin(look, out);
+                self.highlighter.get_or_insert_with(|| Highlighter::new(&self.language)).paint(line, look, out);
+                out.push('\n');
+            }
+            Block::FenceEnd(Some(line)) => self.fence_line(line, look, out),
+            Block::FenceEnd(None) => {}
+            Block::Table(cells) => {
+                for row in table::rows(cells, inside) {
+                    self.row(&row, look, out);
+                }
+            }
         }
     }
 
-    fn release(&mut self, look: Look, out: &mut String) {
-        match &std::mem::take(&mut self.held)[..] {
-            [] => {}
-            [line] => self.is_in_list = prose(line, self.is_in_list, look, out),
-            lines => table::render(lines, look, out),
+    /// An item's marker is shown once, and leaves its width in spaces.
+    fn margin(&mut self, look: Look, out: &mut String) {
+        for margin in &mut self.margins {
+            if margin == QUOTE_BAR {
+                look.put(out, DIM, margin);
+            } else {
+                out.push_str(margin);
+                *margin = " ".repeat(margin.width());
+            }
         }
     }
-}
 
-/// A list item's marker as it is shown, and the item's text.
-fn list_item(text: &str) -> Option<(String, &str)> {
-    let (marker, rest) = text.split_once(' ')?;
-    let is_number = |digits: &str| (1..10).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit());
-    match marker {
-        "-" | "*" | "+" => Some(("• ".into(), rest)),
-        _ => marker.strip_suffix(['.', ')']).is_some_and(is_number).then(|| (format!("{marker} "), rest)),
+    /// Leaves out a margin of mere spaces, so that code copies intact.
+    fn code_margin(&mut self, look: Look, out: &mut String) {
+        if self.margins.iter().any(|margin| !margin.starts_with(' ')) {
+            self.margin(look, out);
+        }
     }
-}
 
-/// Renders a line that is neither code nor table. Returns whether a list is open after it.
-fn prose(line: &str, is_in_list: bool, look: Look, out: &mut String) -> bool {
-    let mut text = line.trim();
-    let indent = line[..line.len() - line.trim_start().len()].replace('\t', "    ").len();
-    let is_rule = |mark: char| text.matches(mark).count() >= 3 && text.chars().all(|c| c == mark || c == ' ');
-    if text.is_empty() || indent >= 4 && !is_in_list {
-        out.extend([line.trim_end(), "\n"]);
-        return is_in_list;
-    }
-    if ['-', '*', '_'].into_iter().any(is_rule) {
-        look.put(out, DIM, &"─".repeat(look.width.min(40)));
+    fn fence_line(&mut self, line: &str, look: Look, out: &mut String) {
+        self.code_margin(look, out);
+        look.put(out, DIM, line);
         out.push('\n');
-        return false;
     }
-    let mut margin = " ".repeat(indent.min(look.width / 2));
-    while let Some(quoted) = text.strip_prefix('>').filter(|_| margin.len() < look.width / 2) {
-        margin.push_str("│ ");
-        text = quoted.trim_start();
+
+    fn row(&mut self, text: &str, look: Look, out: &mut String) {
+        self.margin(look, out);
+        out.extend([text, "\n"]);
     }
-    let item = list_item(text);
-    let (marker, text) = item.clone().unwrap_or((String::new(), text));
-    let heading = text
-        .split_once(' ')
-        .filter(|(marks, _)| (1..=6).contains(&marks.len()) && marks.bytes().all(|byte| byte == b'#'));
-    let spans = match heading {
-        Some((marks, title)) => inline::parse(title.trim(), if marks.len() <= 2 { ACCENT.bold() } else { BOLD }),
-        None => inline::parse(text.trim_start(), Style::new()),
-    };
-    let width = look.width.saturating_sub(margin.width() + marker.width()).max(1);
-    for (index, (row, _)) in inline::wrap(&spans, Look { width, ..look }, false).iter().enumerate() {
-        look.put(out, if margin.contains('│') { DIM } else { Style::new() }, &margin);
-        out.extend([&if index == 0 { marker.clone() } else { " ".repeat(marker.width()) }, row, "\n"]);
+
+    fn prose(&mut self, indent: usize, text: &str, style: Style, look: Look, out: &mut String) {
+        let width = look.width.saturating_sub(indent).max(1);
+        for (row, _) in inline::wrap(&inline::parse(text, style), Look { width, ..look }, false) {
+            self.margin(look, out);
+            out.extend([&" ".repeat(indent), &row, "\n"]);
+        }
     }
-    item.is_some() || is_in_list && indent > 0
 }

@@ -1,10 +1,14 @@
 //! Text for people: Markdown in a terminal, lists, and exported pages.
 
+mod blocks;
+mod cells;
 pub mod export;
 mod highlight;
 mod inline;
 pub mod listing;
+mod literal;
 mod markdown;
+mod markup;
 pub mod outline;
 mod table;
 

@@ -14,6 +14,7 @@ mod local;
 mod mcp;
 mod properties;
 mod providers;
+mod rendering;
 mod repl;
 mod rpc;
 mod screens;

@@ -1,71 +1,12 @@
 //! One page that fetches nothing and runs nothing. Conversation text stays text.
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
-
 use super::items::{Item, arguments, speaker};
-use crate::render::highlight::Highlighter;
+use super::prose::{code, escape, prose};
 use crate::session::{Message, Part, Role, Session};
 use crate::{tool, words};
 
 const STYLE: &str = include_str!("page.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-fn code(text: &str, language: &str) -> String {
-    let (mut out, mut highlighter) = (String::from("<pre><code>"), Highlighter::new(language));
-    for line in text.lines() {
-        match line.chars().next().filter(|_| language == "diff") {
-            Some('+') => out += &format!("<ins>{}</ins>", escape(line)),
-            Some('-') => out += &format!("<del>{}</del>", escape(line)),
-            _ => highlighter.line(line, |colour, run| {
-                out += &colour.map_or_else(
-                    || escape(run),
-                    |index| format!("<span class=\"c{}\">{}</span>", index % 8, escape(run)),
-                )
-            }),
-        }
-        out.push('\n');
-    }
-    out + "</code></pre>"
-}
-
-fn prose(text: &str) -> String {
-    let mut parser = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-    let (mut events, mut links) = (Vec::new(), Vec::new());
-    while let Some(event) = parser.next() {
-        events.push(match event {
-            Event::Start(Tag::CodeBlock(kind)) => {
-                let body: String = std::iter::from_fn(|| {
-                    if let Event::Text(text) = parser.next()? { Some(text.into_string()) } else { None }
-                })
-                .collect();
-                Event::Html(code(&body, if let CodeBlockKind::Fenced(info) = &kind { info } else { "" }).into())
-            }
-            Event::Start(Tag::HtmlBlock) => Event::Html("<pre>".into()),
-            Event::End(TagEnd::HtmlBlock) => Event::Html("</pre>".into()),
-            Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
-            Event::SoftBreak => Event::HardBreak,
-            // An image becomes a link, since showing it would fetch it.
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-                let is_safe = ["https://", "http://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme));
-                links.push(if is_safe { "</a>" } else { "</span>" });
-                Event::InlineHtml(if is_safe {
-                    format!("<a href=\"{}\" rel=\"noreferrer\">", escape(&dest_url)).into()
-                } else {
-                    "<span>".into()
-                })
-            }
-            Event::End(TagEnd::Link | TagEnd::Image) => Event::InlineHtml(links.pop().unwrap_or_default().into()),
-            other => other,
-        });
-    }
-    let mut out = String::new();
-    pulldown_cmark::html::push_html(&mut out, events.into_iter());
-    out
-}
 
 fn folded(label: &str, inside: &str) -> String {
     format!("<details><summary>{}</summary>{inside}</details>\n", escape(label))
@@ -73,6 +14,8 @@ fn folded(label: &str, inside: &str) -> String {
 
 fn article(message: &Message) -> String {
     let part = |part: &Part| match part {
+        // People do not write Markdown on purpose, and the terminal shows their words as typed too.
+        Part::Text(text) if message.role == Role::User => format!("<p class=\"typed\">{}</p>\n", escape(&text.get())),
         Part::Text(text) => prose(&text.get()),
         Part::Reasoning(text) if !text.is_blank() => folded("Reasoning", &prose(&text.get())),
         Part::Call(call) => {

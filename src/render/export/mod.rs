@@ -2,6 +2,7 @@
 
 mod html;
 mod items;
+mod prose;
 mod text;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,98 @@
+//! Cuts a table's lines into cells, without losing a `|` that is part of one.
+
+use super::literal::{Literals, covers};
+
+#[derive(Clone, Copy)]
+pub enum Alignment {
+    Left,
+    Centre,
+    Right,
+}
+
+pub struct Table {
+    /// One for each column. No row has more cells.
+    pub alignments: Vec<Alignment>,
+    /// The heading comes first.
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// `lines` are the heading, the rule and the rows.
+    pub fn read(lines: &[String]) -> Self {
+        let alignment = |dashes: &str| match (dashes.starts_with(':'), dashes.ends_with(':')) {
+            (true, true) => Alignment::Centre,
+            (false, true) => Alignment::Right,
+            _ => Alignment::Left,
+        };
+        let mut alignments: Vec<_> = rule_cells(&lines[1]).map(alignment).collect();
+        let heading = Row::new(&lines[0]);
+        let columns = alignments.len().max(heading.borders(alignments.len()).len() + 1);
+        alignments.resize(columns, Alignment::Left);
+        let mut rows = vec![heading.cells(columns)];
+        rows.extend(lines[2..].iter().map(|line| Row::new(line).cells(columns)));
+        Self { alignments, rows }
+    }
+}
+
+/// Whether `line` is the row of dashes under a table's heading.
+pub fn is_rule(line: &str) -> bool {
+    line.contains('|') && rule_cells(line).all(|cell| cell.contains('-') && cell.trim_matches(['-', ':']).is_empty())
+}
+
+fn rule_cells(line: &str) -> impl Iterator<Item = &str> {
+    without_outer_borders(line).split('|').map(str::trim)
+}
+
+fn without_outer_borders(line: &str) -> &str {
+    let line = line.trim();
+    let line = line.strip_prefix('|').unwrap_or(line);
+    line.strip_suffix('|').filter(|rest| !rest.ends_with('\\')).unwrap_or(line)
+}
+
+struct Row<'a> {
+    text: &'a str,
+    literals: Literals,
+}
+
+impl<'a> Row<'a> {
+    fn new(line: &'a str) -> Self {
+        let text = without_outer_borders(line);
+        Self { text, literals: Literals::find(text) }
+    }
+
+    /// Where the cells part. The number of columns tells whether a doubtful `|` is a border.
+    fn borders(&self, columns: usize) -> Vec<usize> {
+        let text = self.text;
+        let is_literal = |at: usize| covers(&self.literals.code, at) || covers(&self.literals.formulas, at);
+        let is_padded = |at: usize| text[..at].ends_with(' ') && text[at + 1..].starts_with(' ');
+        let pipes = text.match_indices('|').map(|(at, _)| at);
+        let unescaped: Vec<_> = pipes.filter(|&at| !text[..at].ends_with('\\')).collect();
+        let outside_literals: Vec<_> = unescaped.iter().copied().filter(|&at| !is_literal(at)).collect();
+        if outside_literals.len() + 1 == columns {
+            return outside_literals;
+        }
+        let padded: Vec<_> = unescaped.iter().copied().filter(|&at| is_padded(at)).collect();
+        [padded, unescaped].into_iter().find(|borders| borders.len() + 1 == columns).unwrap_or(outside_literals)
+    }
+
+    /// What is beyond the last column stays in it, as it was written.
+    fn cells(&self, columns: usize) -> Vec<String> {
+        let mut cells = Vec::new();
+        let mut start = 0;
+        for end in self.borders(columns).into_iter().take(columns - 1).chain([self.text.len()]) {
+            cells.push(unescape_pipes(self.text[start..end].trim()));
+            start = end + 1;
+        }
+        cells
+    }
+}
+
+/// In a formula, `\|` is a symbol of its own.
+fn unescape_pipes(cell: &str) -> String {
+    if !cell.contains("\\|") {
+        return cell.into();
+    }
+    let formulas = Literals::find(cell).formulas;
+    let is_escape = |at: usize| cell[at..].starts_with("\\|") && !covers(&formulas, at);
+    cell.char_indices().filter(|(at, _)| !is_escape(*at)).map(|(_, c)| c).collect()
+}

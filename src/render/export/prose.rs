@@ -1,0 +1,189 @@
+//! Markdown and code as HTML, in which conversation text stays text.
+
+use pulldown_cmark::{Event, Tag, TagEnd};
+
+use crate::render::blocks::{Block, Blocks};
+use crate::render::cells::{Alignment, Table};
+use crate::render::highlight::Highlighter;
+use crate::render::markup;
+
+const SAFE_SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
+
+pub fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+pub fn code(text: &str, language: &str) -> String {
+    let (mut out, mut highlighter) = (String::from("<pre><code>"), Highlighter::new(language));
+    for line in text.lines() {
+        match line.chars().next().filter(|_| language == "diff") {
+            Some('+') => out += &format!("<ins>{}</ins>", escape(line)),
+            Some('-') => out += &format!("<del>{}</del>", escape(line)),
+            _ => highlighter.line(line, |colour, run| {
+                out += &colour.map_or_else(
+                    || escape(run),
+                    |index| format!("<span class=\"c{}\">{}</span>", index % 8, escape(run)),
+                )
+            }),
+        }
+        out.push('\n');
+    }
+    out + "</code></pre>"
+}
+
+pub fn prose(text: &str) -> String {
+    let mut blocks = Blocks::default();
+    let mut writer = Writer::default();
+    for line in text.lines() {
+        blocks.line(line, &mut |block| writer.write(block));
+    }
+    blocks.finish(&mut |block| writer.write(block));
+    writer.close_run();
+    writer.out
+}
+
+/// An element that the next block may add to.
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    Paragraph,
+    /// An item's first paragraph, which has no element of its own.
+    ItemText,
+    Verbatim,
+    /// With its tag's name.
+    List(&'static str),
+}
+
+#[derive(Default)]
+struct Writer {
+    out: String,
+    run: Option<Run>,
+    /// For each open quote `None`, and for each open item the name of its list's tag.
+    containers: Vec<Option<&'static str>>,
+    is_at_item_start: bool,
+    fence_info: String,
+    fenced_code: String,
+}
+
+impl Writer {
+    fn write(&mut self, block: Block) {
+        let is_at_item_start = std::mem::take(&mut self.is_at_item_start);
+        match block {
+            Block::QuoteStart => {
+                self.element("<blockquote>");
+                self.containers.push(None);
+            }
+            Block::ItemStart(marker) => self.start_item(marker),
+            Block::End => {
+                let list = self.containers.pop().flatten();
+                self.element(if list.is_some() { "</li>" } else { "</blockquote>" });
+                self.run = list.map(Run::List);
+            }
+            Block::Blank => self.close_run(),
+            Block::Rule => self.element("<hr>"),
+            Block::Heading { level, text } => self.element(&format!("<h{level}>{}</h{level}>", inline(text))),
+            Block::Text { text, .. } => {
+                match self.run {
+                    Some(Run::Paragraph | Run::ItemText) => self.out.push_str("<br>\n"),
+                    _ if is_at_item_start => self.run = Some(Run::ItemText),
+                    _ => self.open_run(Run::Paragraph, "<p>"),
+                }
+                self.out.push_str(&inline(text));
+            }
+            Block::Verbatim(line) => {
+                self.open_run(Run::Verbatim, "<pre>");
+                self.out.extend([&escape(line), "\n"]);
+            }
+            Block::FenceStart { info, .. } => self.fence_info = info.into(),
+            Block::Code(line) => self.fenced_code.extend([line, "\n"]),
+            Block::FenceEnd(_) => self.end_fence(),
+            Block::Table(cells) => self.element(&table(cells)),
+        }
+    }
+
+    fn element(&mut self, html: &str) {
+        self.close_run();
+        self.out.extend([html, "\n"]);
+    }
+
+    fn open_run(&mut self, run: Run, opening: &str) {
+        if self.run != Some(run) {
+            self.close_run();
+            self.out.push_str(opening);
+            self.run = Some(run);
+        }
+    }
+
+    fn close_run(&mut self) {
+        match self.run.take() {
+            None | Some(Run::ItemText) => {}
+            Some(Run::Paragraph) => self.out.push_str("</p>\n"),
+            Some(Run::Verbatim) => self.out.push_str("</pre>\n"),
+            Some(Run::List(list)) => self.out.extend(["</", list, ">\n"]),
+        }
+    }
+
+    /// The marker is shown as written: a browser would count from the first number, and make `+` a bullet.
+    fn start_item(&mut self, marker: &str) {
+        let list = if marker.ends_with(['.', ')']) { "ol" } else { "ul" };
+        self.open_run(Run::List(list), &format!("<{list}>\n"));
+        self.run = None;
+        match marker {
+            "-" | "*" => self.out.push_str("<li>"),
+            _ => self.out.extend(["<li class=\"marked\"><span class=\"marker\">", marker, " </span>"]),
+        }
+        self.containers.push(Some(list));
+        self.is_at_item_start = true;
+    }
+
+    fn end_fence(&mut self) {
+        let info = std::mem::take(&mut self.fence_info);
+        if !info.is_empty() {
+            self.element(&format!("<div class=\"info\">{}</div>", escape(&info)));
+        }
+        let text = std::mem::take(&mut self.fenced_code);
+        self.element(&code(&text, &info));
+    }
+}
+
+fn table(table: &Table) -> String {
+    let mut out = String::from("<table>\n");
+    for (index, cells) in table.rows.iter().enumerate() {
+        let tag = if index == 0 { "th" } else { "td" };
+        out.push_str("<tr>");
+        for (cell, alignment) in cells.iter().zip(&table.alignments) {
+            let style = match alignment {
+                Alignment::Left => "",
+                Alignment::Centre => " style=\"text-align: center\"",
+                Alignment::Right => " style=\"text-align: right\"",
+            };
+            out += &format!("<{tag}{style}>{}</{tag}>", inline(cell));
+        }
+        out.push_str("</tr>\n");
+    }
+    out + "</table>"
+}
+
+fn inline(line: &str) -> String {
+    let mut link_endings = Vec::new();
+    let events = markup::events(line).into_iter().map(|event| match event {
+        Event::Start(Tag::Link { dest_url, title, .. }) => {
+            let (opening, ending) = link(&dest_url, &title);
+            link_endings.push(ending);
+            Event::InlineHtml(opening.into())
+        }
+        Event::End(TagEnd::Link) => Event::InlineHtml(link_endings.pop().unwrap_or_default().into()),
+        other => other,
+    });
+    let mut out = String::with_capacity(line.len());
+    pulldown_cmark::html::push_html(&mut out, events);
+    out
+}
+
+/// What goes before and after a link's label. A target that is not safe to follow is shown as text.
+fn link(target: &str, title: &str) -> (String, String) {
+    if !SAFE_SCHEMES.iter().any(|scheme| target.starts_with(scheme)) {
+        return (String::new(), escape(&markup::link_note(target, title)));
+    }
+    let opening = format!("<a href=\"{}\" rel=\"noreferrer\">", escape(target));
+    (opening, format!("</a>{}", escape(&markup::link_note("", title))))
+}
