@@ -8,6 +8,7 @@ mod grammar;
 mod guards;
 mod imports;
 mod juggling;
+mod left_out;
 mod library;
 #[cfg(feature = "local")]
 mod local;

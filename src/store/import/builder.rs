@@ -1,41 +1,18 @@
 //! Collects imported messages. The tools' content blocks differ in spelling only, so one reader serves all.
+//! Whatever is handed to it is either kept or counted in `left_out`.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use anyhow::{Result, bail};
 use serde_json::Value;
 
-use crate::session::{Call, Image, Message, Outcome, Part, Role, Text};
+use super::json::{any_field, block_text, image_source, is_image, is_result, items, string};
+use super::notes::Typed;
+use crate::session::{Call, Image, Message, Outcome, Part, Role, Text, one_line};
 
-/// A field that is present and not null, whatever the case of its key.
-pub fn field<'a>(object: &'a Value, key: &str) -> Option<&'a Value> {
-    let loosely =
-        || object.as_object()?.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value);
-    object.get(key).or_else(loosely).filter(|value| !value.is_null())
-}
-
-pub fn string<'a>(object: &'a Value, keys: &[&str]) -> &'a str {
-    keys.iter().find_map(|key| field(object, key)?.as_str()).unwrap_or_default()
-}
-
-/// A list's items, or a lone value as the only one.
-pub fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        other => std::slice::from_ref(other),
-    }
-}
-
-/// The text of a string or of text blocks; any other JSON as it stands.
-pub fn plain_text(content: &Value) -> String {
-    let text = |block: &Value| match (block.as_str().or(block["text"].as_str()), block["type"].as_str()) {
-        (Some(text), _) => text.to_owned(),
-        (None, Some("image" | "input_image" | "image_url")) => "[image]".into(),
-        (None, _) => block.to_string(),
-    };
-    items(content).iter().map(text).collect::<Vec<_>>().join("\n")
-}
+/// A name from a file is cut to this, so that the list of what was left out stays readable.
+const LONGEST_NAME: usize = 30;
+pub const UNREADABLE: &str = "message with nothing readable";
+pub const INJECTED: &str = "injected note";
 
 #[derive(Default)]
 pub struct Builder {
@@ -58,18 +35,55 @@ impl Builder {
         }
     }
 
-    pub fn say(&mut self, role: Role, parts: Vec<Part>) {
-        if role == Role::User {
-            self.unanswered.clear();
+    /// Counts a part, record or message by the type or role that the file gives it.
+    pub fn skip_named(&mut self, name: &str, noun: &str) {
+        let name = if name.trim().is_empty() { "untyped".into() } else { one_line(name, LONGEST_NAME) };
+        self.skip(&format!("{name} {noun}"));
+    }
+
+    pub fn system_text(&mut self, content: &Value) {
+        let text = self.plain_text(content);
+        if text.trim().is_empty() { self.skip(UNREADABLE) } else { self.system.push(text) }
+    }
+
+    /// Reads a user's message. `typed` takes the tool's notes out of each block of text.
+    pub fn prompt<'a>(&mut self, blocks: impl IntoIterator<Item = &'a Value>, typed: fn(&str) -> Typed) {
+        let mut parts = Vec::new();
+        let mut has_note_or_result = false;
+        for block in blocks {
+            has_note_or_result |= is_result(block);
+            match self.part(block) {
+                Some(Part::Text(text)) => {
+                    let Typed { text, notes } = typed(&text.get());
+                    self.skip_many(INJECTED, notes);
+                    has_note_or_result |= notes > 0;
+                    if !text.trim().is_empty() {
+                        parts.push(Part::text(&text));
+                    }
+                }
+                Some(Part::Call(_) | Part::Reasoning(_)) => self.skip("reply's part in a prompt"),
+                other => parts.extend(other),
+            }
         }
-        if parts.iter().any(|part| !matches!(part, Part::Reasoning(_))) {
-            self.messages.push(Message::new(role, parts));
+        if !parts.is_empty() {
+            self.unanswered.clear();
+            self.messages.push(Message::new(Role::User, parts));
+        } else if !has_note_or_result {
+            self.skip(UNREADABLE);
         }
     }
 
     pub fn user_text(&mut self, text: &str) {
-        if !text.trim().is_empty() {
-            self.say(Role::User, vec![Part::text(text)]);
+        self.prompt([&text.into()], super::notes::all_typed);
+    }
+
+    pub fn reply(&mut self, parts: Vec<Part>) {
+        if parts.is_empty() {
+            self.skip(UNREADABLE);
+        } else if parts.iter().all(|part| matches!(part, Part::Reasoning(_))) {
+            self.skip("reply that holds only reasoning");
+        } else {
+            self.messages.push(Message::new(Role::Assistant, parts));
         }
     }
 
@@ -77,14 +91,22 @@ impl Builder {
     pub fn extend_reply(&mut self, part: Part) {
         match self.messages.last_mut().filter(|last| last.role == Role::Assistant) {
             Some(reply) => reply.parts.push(part),
-            None => self.say(Role::Assistant, vec![part]),
+            None => self.reply(vec![part]),
         }
     }
 
     /// Reads a call in any of the tools' shapes.
-    pub fn call(&mut self, call: &Value) -> Part {
-        let function = field(call, "function").unwrap_or(call);
-        let arguments = match ["arguments", "input", "action"].iter().find_map(|key| field(function, key)) {
+    pub fn call(&mut self, call: &Value) -> Option<Part> {
+        let function = any_field(call, &["function", "custom"]).unwrap_or(call);
+        let name = match string(function, &["name"]) {
+            "" => string(call, &["type"]),
+            name => name,
+        };
+        if name.is_empty() {
+            self.skip("call without a name");
+            return None;
+        }
+        let arguments = match any_field(function, &["arguments", "input", "action", "args", "parameters"]) {
             Some(Value::String(text)) => text.clone(),
             Some(other) => other.to_string(),
             None => "{}".into(),
@@ -93,61 +115,68 @@ impl Builder {
             "" => format!("call_{}", self.names.len() + 1),
             id => id.to_owned(),
         };
-        let name = Some(string(function, &["name"])).filter(|name| !name.is_empty()).unwrap_or(string(call, &["type"]));
         self.unanswered.push_back(id.clone());
         self.names.insert(id.clone(), name.into());
-        Part::call(&id, name, arguments)
+        Some(Part::call(&id, name, arguments))
     }
 
     pub fn result(&mut self, call: &str, content: &Value, is_error: bool) {
         let id = if call.is_empty() { self.unanswered.pop_front().unwrap_or_default() } else { call.to_owned() };
         let Some(name) = self.names.get(&id).cloned() else { return self.skip("result without a call") };
-        let call = Call { id, name, arguments: String::new() };
-        self.messages
-            .push(call.answer(if is_error { Outcome::Error } else { Outcome::Ok }, &plain_text(content)).into());
+        let outcome = if is_error { Outcome::Error } else { Outcome::Ok };
+        let text = self.plain_text(content);
+        self.messages.push(Call { id, name, arguments: String::new() }.answer(outcome, &text).into());
     }
 
-    /// Reads a string or a list of blocks. Text that opens with one of `injected` was added by the tool.
-    pub fn parts(&mut self, content: &Value, injected: &[&str]) -> Result<Vec<Part>> {
-        let mut parts = Vec::new();
+    pub fn result_block(&mut self, block: &Value) {
+        self.result(string(block, &["tool_use_id"]), &block["content"], block["is_error"] == true);
+    }
+
+    /// The text of a string or of text blocks; any other JSON as it stands.
+    pub fn plain_text(&mut self, content: &Value) -> String {
+        let mut texts = Vec::new();
         for block in items(content) {
-            let text = match (block, string(block, &["type"])) {
-                (Value::String(text), _) => text.clone(),
-                (Value::Number(_) | Value::Bool(_), _) => block.to_string(),
-                (_, "tool_use" | "toolCall") => {
-                    parts.push(self.call(block));
-                    continue;
-                }
-                (_, "thinking") => {
-                    parts.push(Part::Reasoning(Text::new(string(block, &["thinking"]))));
-                    continue;
-                }
-                (_, "tool_result") => continue,
-                (_, "image" | "image_url" | "input_image") => {
-                    parts.extend(self.image(block));
-                    continue;
-                }
-                _ if block["text"].is_string() || block["refusal"].is_string() => {
-                    string(block, &["text", "refusal"]).to_owned()
-                }
-                (_, "") => bail!("content must be text, or a list of parts that each have a type"),
-                (_, other) => {
-                    self.skip(&format!("{} part", crate::session::one_line(other, 30)));
-                    continue;
-                }
-            };
-            if injected.iter().any(|opening| text.trim_start().starts_with(opening)) {
-                self.skip("injected note");
-            } else if !text.trim().is_empty() {
-                parts.push(Part::text(&text));
+            // A tool's own object may have a `text` among its fields.
+            let is_data = block.as_object().is_some_and(|fields| fields.len() > 1 && !fields.contains_key("type"));
+            if let Some(text) = block_text(block).filter(|_| !is_data) {
+                texts.push(text.to_owned());
+            } else if is_image(block) {
+                self.skip("image in a result or system prompt");
+                texts.push("[image]".into());
+            } else {
+                texts.push(block.to_string());
             }
         }
-        Ok(parts)
+        texts.join("\n")
+    }
+
+    /// Reads a string or a list of blocks.
+    pub fn parts(&mut self, content: &Value) -> Vec<Part> {
+        items(content).iter().filter_map(|block| self.part(block)).collect()
+    }
+
+    pub fn part(&mut self, block: &Value) -> Option<Part> {
+        let kind = string(block, &["type"]);
+        let reasoning = any_field(block, &["thinking", "text", "value"]).and_then(Value::as_str);
+        match (kind, reasoning) {
+            _ if block.is_number() || block.is_boolean() => return Some(Part::text(&block.to_string())),
+            _ if is_image(block) => return self.image(block),
+            ("tool_use" | "toolCall", _) => return self.call(block),
+            ("thinking" | "reasoning", Some(text)) => return Some(Part::Reasoning(Text::new(text))),
+            _ => {}
+        }
+        match block_text(block) {
+            _ if is_result(block) => self.result_block(block),
+            Some(text) if text.trim().is_empty() => {}
+            Some(text) => return Some(Part::text(text)),
+            None => self.skip_named(kind, "part"),
+        }
+        None
     }
 
     /// Only embedded images are kept: a link in a file is never fetched or passed on.
-    pub fn image(&mut self, block: &Value) -> Option<Part> {
-        let source = field(block, "source").or(field(block, "image_url")).unwrap_or(block);
+    fn image(&mut self, block: &Value) -> Option<Part> {
+        let source = image_source(block);
         let url = source.as_str().unwrap_or(string(source, &["url"]));
         let embedded = url.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
         let (media_type, data) =

@@ -1,76 +1,195 @@
 //! Codex rollouts: a linear log of Responses items, with events that repeat or rewind them.
 
-use anyhow::{Context, Result};
+use std::collections::HashSet;
+
+use anyhow::Result;
 use serde_json::Value;
 
-use super::builder::{items, string};
+use super::builder::INJECTED;
+use super::json::{block_text, items, string};
+use super::notes::{self, Delimiters, Typed};
 use super::{Builder, Lines};
 use crate::session::Role;
 
-const INJECTED: &[&str] = &[
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions",
-    "<turn_aborted>",
-    "<skill>",
-    "<user_shell_command>",
-    "<subagent_notification>",
+const NOTES: [Delimiters; 7] = [
+    ("<environment_context>", "</environment_context>"),
+    ("<user_instructions>", "</user_instructions>"),
+    ("# AGENTS.md instructions", "</INSTRUCTIONS>"),
+    ("<turn_aborted>", "</turn_aborted>"),
+    ("<skill>", "</skill>"),
+    ("<user_shell_command>", "</user_shell_command>"),
+    ("<subagent_notification>", "</subagent_notification>"),
 ];
+/// Types of record that hold no message.
+const BOOKKEEPING: [&str; 3] = ["session_meta", "turn_context", "world_state"];
+
+/// The kinds of record that a file may repeat a message in, the fullest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Item,
+    Event,
+    Completion,
+}
+
+struct Spoken<'a> {
+    source: Source,
+    role: Role,
+    content: &'a Value,
+}
+
+impl<'a> Spoken<'a> {
+    fn in_line(line: &'a Value) -> Option<Self> {
+        if let Some(item) = item_in(line) {
+            return Self::in_item(item);
+        }
+        let event = line.get("payload").filter(|_| line["type"] == "event_msg")?;
+        let completed = &event["item"];
+        let (source, role, content) = match (string(event, &["type"]), string(completed, &["type"])) {
+            ("user_message", _) => (Source::Event, Role::User, &event["message"]),
+            ("agent_message", _) => (Source::Event, Role::Assistant, &event["message"]),
+            ("item_completed", "UserMessage") => (Source::Completion, Role::User, &completed["content"]),
+            ("item_completed", "AgentMessage") => (Source::Completion, Role::Assistant, &completed["content"]),
+            _ => return None,
+        };
+        Some(Self { source, role, content })
+    }
+
+    fn in_item(item: &'a Value) -> Option<Self> {
+        let role = match (string(item, &["type"]), string(item, &["role"])) {
+            ("message" | "", "user") => Role::User,
+            ("message" | "", "assistant") => Role::Assistant,
+            _ => return None,
+        };
+        Some(Self { source: Source::Item, role, content: &item["content"] })
+    }
+
+    /// Each block's text without notes, and then all of them as one.
+    fn texts(&self) -> Vec<String> {
+        let blocks = items(self.content).iter().filter_map(block_text);
+        let mut texts: Vec<_> = blocks.map(|text| notes::split(text, &NOTES).0.trim().to_owned()).collect();
+        texts.push(texts.concat());
+        texts
+    }
+
+    fn is_only_notes(&self) -> bool {
+        let is_note = |block| block_text(block).is_some_and(|text| notes::split(text, &NOTES).0.trim().is_empty());
+        items(self.content).iter().all(is_note)
+    }
+
+    fn load(&self, builder: &mut Builder) {
+        if self.role == Role::User {
+            builder.prompt(items(self.content), typed);
+        } else {
+            let parts = builder.parts(self.content);
+            builder.reply(parts);
+        }
+    }
+}
+
+/// Which records the conversation is taken from, and the texts that they hold.
+struct Sources {
+    of_prompts: Source,
+    of_replies: Source,
+    texts: HashSet<String>,
+}
+
+impl Sources {
+    fn choose(lines: &[(usize, Value)]) -> Self {
+        let spoken: Vec<_> = lines.iter().filter_map(|(_, line)| Spoken::in_line(line)).collect();
+        let fullest = |role: Role| {
+            let of_role = spoken.iter().filter(|message| message.role == role && !message.is_only_notes());
+            of_role.map(|message| message.source).min().unwrap_or(Source::Item)
+        };
+        let mut sources =
+            Self { of_prompts: fullest(Role::User), of_replies: fullest(Role::Assistant), texts: HashSet::new() };
+        for message in &spoken {
+            if sources.takes(message) {
+                sources.texts.extend(message.texts());
+            }
+        }
+        sources
+    }
+
+    fn takes(&self, message: &Spoken) -> bool {
+        message.source <= if message.role == Role::User { self.of_prompts } else { self.of_replies }
+    }
+}
+
+fn typed(text: &str) -> Typed {
+    let (text, notes) = notes::split(text, &NOTES);
+    Typed { text: text.into(), notes: notes.len() }
+}
+
+fn item_in(line: &Value) -> Option<&Value> {
+    match (string(line, &["type"]), &line["payload"]) {
+        // Files from 2025 hold bare items.
+        (_, Value::Null) => Some(line),
+        ("response_item" | "", payload) => Some(payload),
+        _ => None,
+    }
+}
+
+fn is_bookkeeping(line: &Value) -> bool {
+    let is_from_2025 = line.get("record_type").is_some() || line.get("instructions").is_some();
+    BOOKKEEPING.contains(&string(line, &["type"])) || is_from_2025 && line.get("content").is_none()
+}
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let lines = lines.all()?;
-    let any = |test: &dyn Fn(&Value) -> bool| lines.iter().any(|(_, line)| test(line.get("payload").unwrap_or(line)));
-    let has_items = any(&|payload| payload["type"] == "message");
-    let has_events = any(&|payload| payload["type"] == "user_message");
-    for (number, line) in &lines {
-        let payload = &line["payload"];
-        let read = match (string(line, &["type"]), string(payload, &["type"])) {
-            ("response_item", _) => item(payload, builder),
-            ("compacted", _) => compacted(payload, builder),
-            ("event_msg", "thread_rolled_back") => {
-                roll_back(payload["num_turns"].as_u64().unwrap_or(0) as usize, builder);
-                Ok(())
+    let sources = Sources::choose(&lines);
+    for (_, line) in lines.iter().filter(|(_, line)| !is_bookkeeping(line)) {
+        if let Some(message) = Spoken::in_line(line) {
+            if sources.takes(&message) {
+                message.load(builder);
+            } else if message.texts().last().is_some_and(|whole| !sources.texts.contains(whole)) {
+                builder.skip("message that only an event holds");
             }
-            ("event_msg", kind @ ("user_message" | "agent_message")) if !has_items => {
-                say(kind == "user_message", &payload["message"], builder)
+        } else if let Some(given) = item_in(line) {
+            item(given, builder);
+        } else {
+            match string(line, &["type"]) {
+                "compacted" => compacted(&line["payload"], builder),
+                "event_msg" => event(&line["payload"], sources.of_replies, builder),
+                other => builder.skip_named(other, "record"),
             }
-            ("event_msg", "item_completed") if !has_items && !has_events => match string(&payload["item"], &["type"]) {
-                kind @ ("UserMessage" | "AgentMessage") => {
-                    say(kind == "UserMessage", &payload["item"]["content"], builder)
-                }
-                _ => Ok(()),
-            },
-            // Files from 2025 hold bare items.
-            _ if payload.is_null() => item(line, builder),
-            _ => Ok(()),
-        };
-        read.with_context(|| format!("line {number}"))?;
+        }
     }
     Ok("codex")
 }
 
-fn say(is_user: bool, content: &Value, builder: &mut Builder) -> Result<()> {
-    let parts = builder.parts(content, if is_user { INJECTED } else { &[] })?;
-    builder.say(if is_user { Role::User } else { Role::Assistant }, parts);
-    Ok(())
+/// Most events only report on items.
+fn event(event: &Value, source: Source, builder: &mut Builder) {
+    match string(event, &["type"]) {
+        "thread_rolled_back" => match event["num_turns"].as_u64() {
+            Some(turns) => roll_back(turns as usize, builder),
+            None => builder.skip("unreadable rollback (its turns are kept)"),
+        },
+        "item_completed" if source == Source::Completion => {
+            builder.skip_named(string(&event["item"], &["type"]), "item")
+        }
+        _ => {}
+    }
 }
 
-fn item(item: &Value, builder: &mut Builder) -> Result<()> {
+fn item(item: &Value, builder: &mut Builder) {
+    if let Some(message) = Spoken::in_item(item) {
+        return message.load(builder);
+    }
     match (string(item, &["type"]), string(item, &["role"])) {
-        ("message", role @ ("user" | "assistant")) => say(role == "user", &item["content"], builder)?,
-        ("message", _) => builder.skip("injected note"),
+        ("message" | "", "developer" | "system") => builder.skip(INJECTED),
+        ("message", role) => builder.skip_named(role, "message"),
+        ("", role) if !role.is_empty() => builder.skip_named(role, "message"),
         ("function_call" | "custom_tool_call" | "local_shell_call", _) => {
-            let call = builder.call(item);
-            builder.extend_reply(call);
+            if let Some(call) = builder.call(item) {
+                builder.extend_reply(call);
+            }
         }
         ("function_call_output" | "custom_tool_call_output", _) => {
             builder.result(string(item, &["call_id"]), &item["output"], false)
         }
         ("reasoning", _) => builder.skip("opaque reasoning item"),
-        ("", _) => {}
-        _ => builder.skip("other item"),
+        (other, _) => builder.skip_named(other, "item"),
     }
-    Ok(())
 }
 
 fn roll_back(turns: usize, builder: &mut Builder) {
@@ -81,16 +200,21 @@ fn roll_back(turns: usize, builder: &mut Builder) {
     }
 }
 
-fn compacted(payload: &Value, builder: &mut Builder) -> Result<()> {
-    let (summary, replacement) = (string(payload, &["message"]), items(&payload["replacement_history"]));
-    if summary.is_empty() && (replacement.is_empty() || replacement.iter().any(|item| item["type"] == "compaction")) {
-        builder.skip("encrypted summary (the history before it is kept)");
-        return Ok(());
+fn compacted(payload: &Value, builder: &mut Builder) {
+    let summary = string(payload, &["message"]);
+    let replacement = items(&payload["replacement_history"]);
+    let is_encrypted =
+        summary.is_empty() && (replacement.is_empty() || replacement.iter().any(|item| item["type"] == "compaction"));
+    if is_encrypted && !builder.messages.is_empty() {
+        return builder.skip("encrypted summary (the history before it is kept)");
     }
     let gone = builder.messages.extract_if(.., |message| !replacement.is_empty() || message.role != Role::User).count();
     builder.skip_many("message behind a summary", gone);
-    if replacement.is_empty() {
+    for each in replacement {
+        item(each, builder);
+    }
+    let holds_summary = builder.messages.iter().any(|message| message.text().contains(summary.trim()));
+    if replacement.is_empty() || !holds_summary {
         builder.user_text(summary);
     }
-    replacement.iter().try_for_each(|each| item(each, builder))
 }

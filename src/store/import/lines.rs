@@ -1,13 +1,10 @@
 //! Cuts a file into JSON records: one a line, pretty-printed, or in one array.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::{Result, anyhow, bail};
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Builder;
+use super::{Builder, SALVAGE_ADVICE};
 use crate::store::journal::{self, cause};
 
 /// Each record with the number of the line that it starts on.
@@ -22,16 +19,17 @@ impl<'a> Lines<'a> {
         let mut records = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive('\n')) {
             // Files joined with `cat` have a byte-order mark in the middle.
-            let record = line.trim().trim_start_matches('\u{feff}');
-            match serde_json::from_str::<IgnoredAny>(record) {
-                _ if record.is_empty() => {}
-                Ok(_) => records.push((number, record)),
-                Err(error) if error.is_eof() && !line.ends_with('\n') && !records.is_empty() => {
-                    builder.skip(&format!("torn last line (line {number})"))
-                }
-                Err(_) if salvage => builder.skip("broken line"),
-                Err(error) => {
-                    bail!("line {number} is not valid JSON: {}. Add salvage=yes to load the rest", cause(&error))
+            let content = line.trim().trim_start_matches('\u{feff}');
+            // Two writers at once may leave two records on a line.
+            for record in serde_json::Deserializer::from_str(content).into_iter::<&RawValue>() {
+                match record {
+                    Ok(record) if record.get().starts_with('{') => records.push((number, record.get())),
+                    Err(error) if error.is_eof() && !line.ends_with('\n') && !records.is_empty() => {
+                        builder.skip(&format!("torn last line (line {number})"))
+                    }
+                    _ if salvage => builder.skip("broken line"),
+                    Ok(_) => bail!("line {number}: expected a JSON object. {SALVAGE_ADVICE}"),
+                    Err(error) => bail!("line {number} is not valid JSON: {}. {SALVAGE_ADVICE}", cause(&error)),
                 }
             }
         }
@@ -77,23 +75,4 @@ impl<'a> Lines<'a> {
     pub fn all(&self) -> Result<Vec<(usize, Value)>> {
         self.values().collect()
     }
-}
-
-/// The indices from a root down to `leaf`, given each record's id and its parent's.
-pub fn branch(
-    links: &[(Option<&str>, Option<&str>)],
-    leaf: usize,
-    line_of: impl Fn(usize) -> usize,
-) -> Result<Vec<usize>> {
-    let places: HashMap<&str, usize> =
-        links.iter().enumerate().filter_map(|(index, (id, _))| Some(((*id)?, index))).collect();
-    let (mut path, mut seen) = (Vec::new(), HashSet::new());
-    for index in std::iter::successors(Some(leaf), |&index| places.get(links[index].1?).copied()) {
-        if !seen.insert(index) {
-            bail!("line {}: the records' parents form a cycle", line_of(index));
-        }
-        path.push(index);
-    }
-    path.reverse();
-    Ok(path)
 }

@@ -1,9 +1,12 @@
 //! `/session load`: our own files, and the transcripts of other tools, recognised from their content.
 
+mod branch;
 mod builder;
 mod claude_code;
 mod codex;
+mod json;
 mod lines;
+mod notes;
 mod openai;
 mod own;
 mod pi;
@@ -19,12 +22,13 @@ use builder::Builder;
 use lines::Lines;
 
 pub const LARGEST_FILE: u64 = 1024 * files::MIB;
+const SALVAGE_ADVICE: &str = "Add salvage=yes to load the rest";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Options {
     /// From 1, for a file of several conversations.
     pub conversation: Option<usize>,
-    /// Skip lines that are broken.
+    /// Skip lines and messages that are broken.
     pub salvage: bool,
 }
 
@@ -48,8 +52,9 @@ pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
     let text = mend_surrogates(&text);
     let mut builder = Builder::default();
     let lines = Lines::split(&text, options.salvage, &mut builder)?;
+    ensure!(lines.len() > 0 || builder.left_out.is_empty(), "every line of the file is broken");
     let first = lines.values().next().context("the file is empty")??.1;
-    let has = |key: &str| builder::field(&first, key).is_some();
+    let has = |key: &str| json::field(&first, key).is_some();
     let chosen = options.conversation.unwrap_or(1);
     let is_collection = !has("role") && (has("messages") || has("conversations"));
     let conversations = if is_collection { lines.len() } else { 1 };
@@ -61,14 +66,14 @@ pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
     }
     let format = match first["type"].as_str() {
         _ if first["app"] == "Enkaidu" => openai::enkaidu(&lines, &mut builder)?,
-        Some("session") if first["created"].is_number() => pi::e(&lines, &mut builder)?,
+        Some("session") if first.get("created").is_some() => pi::e(&lines, &mut builder)?,
         Some("session") => pi::pi(&lines, &mut builder)?,
-        Some("session_meta" | "response_item") => codex::read(&lines, &mut builder)?,
+        Some("session_meta" | "response_item" | "turn_context" | "event_msg") => codex::read(&lines, &mut builder)?,
         None if has("id") && has("timestamp") && first.get("instructions").is_some() => {
             codex::read(&lines, &mut builder)?
         }
-        _ if is_collection => openai::collection(&lines, chosen, &mut builder)?,
-        _ if has("role") || has("from") => openai::plain(&lines, &mut builder)?,
+        _ if is_collection => openai::collection(&lines, chosen, options.salvage, &mut builder)?,
+        _ if has("role") || has("from") => openai::plain(&lines, options.salvage, &mut builder)?,
         _ if claude_code::recognises(&lines) => claude_code::read(&lines, &mut builder)?,
         _ => bail!(
             "line {}: this is no transcript that digress knows. It reads its own saves, one {{\"role\", \"content\"}} a line, \
@@ -78,7 +83,15 @@ pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
     };
     let system = (!builder.system.is_empty()).then(|| builder.system.join("\n\n").into());
     let messages = builder.take_messages();
-    ensure!(!messages.is_empty() || system.is_some(), "this {format} file holds no messages");
+    if messages.is_empty() && system.is_none() {
+        ensure!(!builder.left_out.is_empty(), "this {format} file holds no messages");
+        bail!("this {format} file holds no messages that can be loaded. Left out: {}", counts(&builder.left_out));
+    }
     let snapshot = Snapshot::linear(Settings { system, ..Settings::default() }, messages);
     Ok(Imported { format, is_own: false, snapshot, conversations, left_out: builder.left_out })
+}
+
+/// Each kind of thing that was left out, with its number.
+pub fn counts(left_out: &BTreeMap<String, usize>) -> String {
+    left_out.iter().map(|(what, count)| format!("{what} ×{count}")).collect::<Vec<_>>().join(", ")
 }

@@ -1,22 +1,72 @@
 //! Formats made of OpenAI-style messages: one a line, fine-tuning, ShareGPT and Enkaidu.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::builder::{field, items, plain_text, string};
-use super::{Builder, Lines};
-use crate::session::{Part, Role, Text};
+use super::builder::UNREADABLE;
+use super::json::{any_field, field, image_source, items, string};
+use super::notes::all_typed;
+use super::{Builder, Lines, SALVAGE_ADVICE};
+use crate::session::{Part, Text};
 use crate::words;
 
-pub fn plain(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
+const CONTENT_KEYS: [&str; 4] = ["content", "value", "text", "parts"];
+
+/// Why a message was not read.
+enum Fault {
+    NoRole,
+    UnknownRole(String),
+    NoContent,
+    BrokenCall,
+}
+
+impl Fault {
+    fn explain(&self) -> String {
+        match self {
+            Fault::NoRole => "the message has no `role`".into(),
+            Fault::UnknownRole(role) => {
+                words::unknown("role", role, ["system", "developer", "user", "assistant", "tool"])
+            }
+            Fault::NoContent => "the message has no `content`".into(),
+            Fault::BrokenCall => "a function_call must hold JSON".into(),
+        }
+    }
+
+    fn count(&self, builder: &mut Builder) {
+        match self {
+            Fault::NoRole => builder.skip("message without a role"),
+            Fault::UnknownRole(role) => builder.skip_named(role, "message"),
+            Fault::NoContent | Fault::BrokenCall => builder.skip(UNREADABLE),
+        }
+    }
+}
+
+/// Reads a message that a tool wrote. What is unknown in it is newer than this reader, and is counted.
+pub fn recorded_message(message: &Value, builder: &mut Builder) {
+    if let Err(fault) = read_message(message, builder) {
+        fault.count(builder);
+    }
+}
+
+/// Reads a message that a person may have written, and can mend when told its `place`.
+fn written_message(message: &Value, place: impl Fn() -> String, salvage: bool, builder: &mut Builder) -> Result<()> {
+    match read_message(message, builder) {
+        Ok(()) => {}
+        Err(fault) if salvage => fault.count(builder),
+        Err(fault) => bail!("{}: {}. {SALVAGE_ADVICE}", place(), fault.explain()),
+    }
+    Ok(())
+}
+
+pub fn plain(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<&'static str> {
     for record in lines.values() {
         let (number, record) = record?;
-        message(&record, builder).with_context(|| format!("line {number}"))?;
+        written_message(&record, || format!("line {number}"), salvage, builder)?;
     }
     Ok("openai-messages")
 }
 
-pub fn collection(lines: &Lines, chosen: usize, builder: &mut Builder) -> Result<&'static str> {
+pub fn collection(lines: &Lines, chosen: usize, salvage: bool, builder: &mut Builder) -> Result<&'static str> {
     let mut format = "";
     for (position, record) in (1..).zip(lines.values()) {
         let (number, record) = record?;
@@ -25,67 +75,74 @@ pub fn collection(lines: &Lines, chosen: usize, builder: &mut Builder) -> Result
             (_, Some(Value::Array(messages))) => ("sharegpt", messages),
             _ => bail!("line {number}: expected a list under `messages` or `conversations`"),
         };
-        if position == chosen {
-            format = kind;
-            builder.system.extend(field(&record, "system").map(plain_text).filter(|text| !text.is_empty()));
-            builder.skip_many(
-                "list of tool definitions",
-                field(&record, "tools").or(field(&record, "functions")).iter().count(),
-            );
-            messages.iter().zip(1..).try_for_each(|(item, index)| {
-                message(item, builder).with_context(|| format!("line {number}, message {index}"))
-            })?;
+        if position != chosen {
+            continue;
+        }
+        format = kind;
+        if let Some(system) = field(&record, "system").filter(|system| *system != "") {
+            builder.system_text(system);
+        }
+        if any_field(&record, &["tools", "functions"]).is_some() {
+            builder.skip("list of tool definitions");
+        }
+        builder.skip_many("ranked answer", items(&record["chosen"]).len() + items(&record["rejected"]).len());
+        builder.skip_many("linked image", items(&record["images"]).len());
+        for (index, message) in (1..).zip(messages) {
+            written_message(message, || format!("line {number}, message {index}"), salvage, builder)?;
         }
     }
     Ok(format)
 }
 
 pub fn enkaidu(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
-    for (number, record) in lines.all()? {
+    for (_, record) in lines.all()? {
+        if ["app", "mcp_servers", "toolsets", "messages"].iter().all(|key| record.get(key).is_none()) {
+            builder.skip_named(string(&record, &["type", "format"]), "record");
+        }
         builder.skip_many("Enkaidu MCP server", items(&record["mcp_servers"]).len());
         builder.skip_many("Enkaidu toolset", items(&record["toolsets"]).len());
         for entry in items(&record["messages"]) {
-            message(&entry["message"], builder).with_context(|| format!("line {number}"))?;
+            recorded_message(field(entry, "message").unwrap_or(entry), builder);
         }
     }
     Ok("enkaidu")
 }
 
-pub fn message(message: &Value, builder: &mut Builder) -> Result<()> {
-    let given = field(message, "content").or(field(message, "value"));
+fn read_message(message: &Value, builder: &mut Builder) -> Result<(), Fault> {
+    let given = any_field(message, &CONTENT_KEYS).or(field(&message["message"], "content"));
     let content = given.unwrap_or(&Value::Null);
     let role = string(message, &["role", "from"]).trim().to_lowercase();
     match role.as_str() {
-        "system" | "developer" => builder.system.push(plain_text(content)),
+        "system" | "developer" => builder.system_text(content),
+        "user" | "human" if given.is_none() && message.get("content").is_none() => return Err(Fault::NoContent),
         "user" | "human" => {
-            anyhow::ensure!(given.is_some() || message.get("content").is_some(), "the message has no `content`");
-            for block in items(content).iter().filter(|block| block["type"] == "tool_result") {
-                builder.result(string(block, &["tool_use_id"]), &block["content"], block["is_error"] == true);
-            }
-            let mut parts = builder.parts(content, &[])?;
-            parts.extend(items(&message["images"]).iter().filter_map(|image| builder.image(image)));
-            builder.say(Role::User, parts);
+            let as_block = |image: &Value| serde_json::json!({"type": "image", "source": image_source(image)});
+            let images: Vec<_> = items(&message["images"]).iter().map(as_block).collect();
+            builder.prompt(items(content).iter().chain(&images), all_typed);
         }
-        "assistant" | "gpt" | "model" | "ai" | "bot" | "chatgpt" => {
-            let reasoning = Some(string(message, &["reasoning_content", "reasoning"])).filter(|text| !text.is_empty());
-            let mut parts = Vec::from_iter(reasoning.map(|text| Part::Reasoning(Text::new(text))));
-            parts.extend(builder.parts(given.unwrap_or(&message["refusal"]), &[])?);
-            parts.extend(
-                items(&message["tool_calls"])
-                    .iter()
-                    .chain(items(&message["function_call"]))
-                    .map(|call| builder.call(call)),
-            );
-            builder.say(Role::Assistant, parts);
-        }
+        "assistant" | "gpt" | "model" | "ai" | "bot" | "chatgpt" => reply(message, content, builder),
         "function_call" => {
-            let calls: Value = serde_json::from_str(&plain_text(content)).context("a function_call must hold JSON")?;
-            let parts = items(&calls).iter().map(|call| builder.call(call)).collect();
-            builder.say(Role::Assistant, parts);
+            let calls: Value = serde_json::from_str(&builder.plain_text(content)).map_err(|_| Fault::BrokenCall)?;
+            let parts = items(&calls).iter().filter_map(|call| builder.call(call)).collect();
+            builder.reply(parts);
         }
         "tool" | "function" | "observation" => builder.result(string(message, &["tool_call_id"]), content, false),
-        "" => bail!("the message has no `role`"),
-        other => bail!(words::unknown("role", other, ["system", "developer", "user", "assistant", "tool"])),
+        "" => return Err(Fault::NoRole),
+        _ => return Err(Fault::UnknownRole(role)),
     }
     Ok(())
+}
+
+fn reply(message: &Value, content: &Value, builder: &mut Builder) {
+    let mut parts = Vec::new();
+    let reasoning = string(message, &["reasoning_content", "reasoning", "thinking"]);
+    if !reasoning.is_empty() {
+        parts.push(Part::Reasoning(Text::new(reasoning)));
+    }
+    parts.extend(builder.parts(content));
+    parts.extend(builder.parts(&message["refusal"]));
+    for call in items(&message["tool_calls"]).iter().chain(items(&message["function_call"])) {
+        parts.extend(builder.call(call));
+    }
+    builder.reply(parts);
 }

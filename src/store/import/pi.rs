@@ -1,41 +1,65 @@
 //! pi and e: a header, then entries that name their parents.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::Value;
 
-use super::builder::{plain_text, string};
-use super::lines::branch;
+use super::branch::{Ids, Link, Parent, path_to};
+use super::json::{items, string};
+use super::notes::all_typed;
 use super::{Builder, Lines, openai};
-use crate::session::Role;
 
-/// The indices of the active branch, which ends at the last entry. Entries from before the
-/// formats had ids follow one another.
-fn active(entries: &[(usize, Value)], parent_key: &str, builder: &mut Builder) -> Result<Vec<usize>> {
-    let ids: Vec<String> = entries
-        .iter()
-        .enumerate()
-        .map(|(index, (_, entry))| entry["id"].as_str().map_or(format!("legacy-{index}"), Into::into))
-        .collect();
-    let parent = |index: usize| match &entries[index].1 {
-        entry if entry["id"].is_string() => entry[parent_key].as_str(),
-        _ => index.checked_sub(1).map(|before| ids[before].as_str()),
+/// Types of entry that hold no message.
+const PI_BOOKKEEPING: [&str; 6] =
+    ["session", "model_change", "thinking_level_change", "label", "session_info", "custom"];
+const E_BOOKKEEPING: [&str; 3] = ["session", "name", "response"];
+
+/// The entries of the active branch, which ends at the last one, with their indices.
+fn active<'a>(
+    entries: &'a [(usize, Value)],
+    parent_key: &str,
+    builder: &mut Builder,
+) -> Result<Vec<(usize, &'a Value)>> {
+    let mut ids = Ids::default();
+    for (index, (_, entry)) in entries.iter().enumerate() {
+        // This is how e names the entries from before the format had ids.
+        let legacy_id = format!("legacy-{index}").into();
+        ids.add(entry.get("id").filter(|id| !id.is_null()).unwrap_or(&legacy_id), index);
+    }
+    let link = |(index, (line, entry)): (usize, &(usize, Value))| {
+        let parent = if entry["id"].is_null() { Parent::Unnamed } else { ids.parent(entry.get(parent_key), index) };
+        Link { line: *line, parent, is_message: true }
     };
-    let links: Vec<_> = (0..entries.len()).map(|index| (Some(ids[index].as_str()), parent(index))).collect();
+    let links: Vec<_> = entries.iter().enumerate().map(link).collect();
     let Some(leaf) = entries.len().checked_sub(1) else { return Ok(Vec::new()) };
-    let path = branch(&links, leaf, |index| entries[index].0)?;
-    builder.skip_many("entry on another branch", entries.len() - path.len());
+    let path: Vec<_> = path_to(leaf, &links, builder)?.into_iter().map(|index| (index, &entries[index].1)).collect();
+    let on_path = count_messages(path.iter().map(|(_, entry)| *entry));
+    builder.skip_many("entry on another branch", count_messages(entries.iter().map(|(_, entry)| entry)) - on_path);
     Ok(path)
+}
+
+fn count_messages<'a>(entries: impl Iterator<Item = &'a Value>) -> usize {
+    entries.filter(|entry| !PI_BOOKKEEPING.contains(&entry_type(entry))).count()
+}
+
+fn entry_type(entry: &Value) -> &str {
+    match string(entry, &["type"]) {
+        "" if entry["message"].is_object() => "message",
+        given => given,
+    }
 }
 
 pub fn e(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let mut entries = lines.all()?;
-    entries.retain(|(_, entry)| entry["type"] == "message");
-    for index in active(&entries, "parent", builder)? {
-        let (number, entry) = &entries[index];
+    for (_, other) in entries.extract_if(.., |(_, entry)| entry_type(entry) != "message") {
+        if !E_BOOKKEEPING.contains(&entry_type(&other)) {
+            builder.skip_named(entry_type(&other), "record");
+        }
+    }
+    for (_, entry) in active(&entries, "parent", builder)? {
         if entry["message"]["role"] == "reasoning" {
             builder.skip("opaque reasoning item");
         } else {
-            openai::message(&entry["message"], builder).with_context(|| format!("line {number}"))?;
+            openai::recorded_message(&entry["message"], builder);
         }
     }
     Ok("e")
@@ -44,43 +68,45 @@ pub fn e(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
 pub fn pi(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let entries = lines.all()?.split_off(1);
     let mut path = active(&entries, "parentId", builder)?;
-    if let Some(cut) = path.iter().rposition(|&index| entries[index].1["type"] == "compaction") {
-        let compaction = &entries[path[cut]].1;
-        let is_first_kept = |&index: &usize| match compaction["firstKeptEntryId"].as_str() {
-            Some(id) => entries[index].1["id"] == id,
+    let is_summary = |entry: &Value| entry["type"] == "compaction" && !string(entry, &["summary"]).trim().is_empty();
+    if let Some(cut) = path.iter().rposition(|(_, entry)| is_summary(entry)) {
+        let (_, compaction) = path.remove(cut);
+        let is_first_kept = |(index, entry): &(usize, &Value)| match compaction["firstKeptEntryId"].as_str() {
+            Some(id) => entry["id"] == id,
             // This index counts the header.
             None => compaction["firstKeptEntryIndex"] == index + 1,
         };
         let start = path[..cut].iter().position(is_first_kept).unwrap_or(cut);
-        builder.skip_many("entry behind a summary", path.drain(..start).count());
+        builder.skip_many("entry behind a summary", count_messages(path.drain(..start).map(|(_, entry)| entry)));
         builder.user_text(string(compaction, &["summary"]));
     }
-    for index in path {
-        let (number, entry) = &entries[index];
-        match string(entry, &["type"]) {
-            "message" => message(&entry["message"], builder).with_context(|| format!("line {number}"))?,
-            "custom_message" => builder.user_text(&plain_text(&entry["content"])),
+    for (_, entry) in path {
+        match entry_type(entry) {
+            "message" => message(&entry["message"], builder),
+            "custom_message" => builder.prompt(items(&entry["content"]), all_typed),
             "branch_summary" => builder.user_text(string(entry, &["summary"])),
-            _ => {}
+            "compaction" => builder.skip("replaced or empty summary"),
+            other if PI_BOOKKEEPING.contains(&other) => {}
+            other => builder.skip_named(other, "record"),
         }
     }
     Ok("pi")
 }
 
-fn message(message: &Value, builder: &mut Builder) -> Result<()> {
+fn message(message: &Value, builder: &mut Builder) {
+    let content = &message["content"];
     match string(message, &["role"]) {
         "assistant" if matches!(string(message, &["stopReason"]), "error" | "aborted") => builder.skip("aborted reply"),
-        role @ ("assistant" | "user" | "custom" | "hookMessage") => {
-            let parts = builder.parts(&message["content"], &[])?;
-            builder.say(if role == "assistant" { Role::Assistant } else { Role::User }, parts);
+        "assistant" => {
+            let parts = builder.parts(content);
+            builder.reply(parts);
         }
-        "toolResult" => {
-            builder.result(string(message, &["toolCallId"]), &message["content"], message["isError"] == true)
-        }
-        "bashExecution" if message["excludeFromContext"] != true => {
+        "user" | "custom" | "hookMessage" => builder.prompt(items(content), all_typed),
+        "toolResult" => builder.result(string(message, &["toolCallId"]), content, message["isError"] == true),
+        "bashExecution" if message["excludeFromContext"] == true => builder.skip("message kept out of the context"),
+        "bashExecution" => {
             builder.user_text(&format!("I ran `{}`:\n{}", string(message, &["command"]), string(message, &["output"])));
         }
-        _ => builder.skip("message kept out of the context"),
+        other => builder.skip_named(other, "message"),
     }
-    Ok(())
 }
