@@ -8,12 +8,14 @@ mod grammar;
 mod guards;
 mod imports;
 mod juggling;
+mod left_out;
 mod library;
 #[cfg(feature = "local")]
 mod local;
 mod mcp;
 mod properties;
 mod providers;
+mod rendering;
 mod repl;
 mod rpc;
 mod screens;
