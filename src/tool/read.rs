@@ -94,7 +94,8 @@ impl Read {
         let approved = workspace.may_read(&self.place, rules).judgement;
         let may_search = |place: &Place| {
             let judgement = workspace.may_read(place, rules).judgement;
-            judgement.verdict == Verdict::Allow || judgement.has_same_reason_as(&approved)
+            let is_covered = judgement.has_same_reason_as(&approved) && place.is_secret == self.place.is_secret;
+            judgement.verdict == Verdict::Allow || is_covered
         };
         let mut found = String::new();
         let mut withheld = 0;

@@ -132,3 +132,54 @@ fn context_use_without_a_report_is_marked_as_an_estimate() {
     });
     assert_has(&home.script("a\n/session usage").ok(), "no tokens reported; context ~");
 }
+
+/// Calls a tool with long arguments nine times for a prompt that starts with `task`.
+fn laborious() -> Home {
+    let calls_left = std::sync::atomic::AtomicI32::new(9);
+    let home = Home::answering(move |request| {
+        let is_summary = request.body.contains("Write a summary");
+        if is_summary || calls_left.fetch_sub(1, std::sync::atomic::Ordering::SeqCst) <= 0 {
+            return parrot(request);
+        }
+        Response::of(&Reply::call("nothing", json!({"text": "filler ".repeat(140)})), request)
+    });
+    home.configure(&MODELS.map(|model| format!("[models.'{model}']\ncontext = 1200\n")).concat());
+    home
+}
+
+#[test]
+fn a_turn_that_compacts_keeps_its_task_in_sight_once_and_only_while_it_lasts() {
+    for model in MODELS {
+        let home = laborious();
+        let ran = home.run(&["-m", model], "task: count the wombats\nsomething new");
+        assert!(ran.err.matches("compacting").count() >= 3, "{}", ran.err);
+        assert_eq!(ran.ok(), "done\nre: something new\n");
+        let mut turns: Vec<_> = home.server.requests();
+        turns.retain(|request| !request.body.contains("Write a summary"));
+        let last = turns.pop().unwrap();
+        for request in turns {
+            assert_eq!(request.body.matches("count the wombats").count(), 1, "{}", request.body);
+        }
+        assert_lacks(&last.body, "being worked on");
+        assert_lacks(&last.body, "wombats");
+        assert_has(&home.cli(&["debug", "prompt"]).err, "the digest matches");
+    }
+}
+
+#[test]
+fn a_summary_does_not_outlast_a_change_to_what_it_holds() {
+    let summary_of_all = |request: &Request| match request.last() {
+        prompt if prompt.contains("Write a summary") => {
+            Response::of(&Reply::text(&prompt.replace("Write", "")), request)
+        }
+        _ => Response::of(&Reply::text("ok"), request),
+    };
+    for (change, first) in [("/delete 1", "(The conversation begins.)"), ("/edit 1 harmless", "harmless")] {
+        let home = Home::answering(summary_of_all);
+        let ran = home.script(&format!("hunter2\nb\n/compact\nc\n/compact\nd\n{change}\ne"));
+        assert_has(&ran.err, "/compact writes a new summary");
+        assert_eq!(home.server.last().said(), [first, "ok", "b", "ok", "c", "ok", "d", "ok", "e"]);
+    }
+    let home = Home::new();
+    assert_has(&home.sent("a\nb\n/compact\n/edit 4 c\nd").concat(), "summary 2\n\nc");
+}

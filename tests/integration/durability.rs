@@ -2,12 +2,8 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Stdio;
-use std::time::Duration;
 
-use digress::store::journal;
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -96,13 +92,12 @@ fn a_full_disk_is_said_at_once_and_the_text_stays_in_memory() {
     let mut rpc = home.rpc(&[]);
     rpc.command("/push");
     (0..20).for_each(|number| drop(rpc.command(&format!("turn {number}"))));
-    let limit = |pid, bytes| prlimit(Some(pid), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-    limit(Pid::from_child(&rpc.child), Some(home.journal().len() as u64 + 20));
+    limit_file_size(&rpc.child, Some(home.journal().len() as u64 + 20));
     assert_has(&rpc.refusal("precious"), "NOT SAVED");
     assert_eq!(home.server.requests().len(), 20);
     rpc.command("/session save rescue.jsonl stack=yes");
     assert_has(&home.read("rescue.jsonl"), "precious");
-    limit(Pid::from_child(&rpc.child), None);
+    limit_file_size(&rpc.child, None);
     rpc.command("/retry");
     drop(rpc);
     assert_has(&home.resume("").ok(), "> precious\nre: precious");
@@ -155,122 +150,6 @@ fn format_1_files_open_whole() {
     assert_eq!(shown, std::fs::read_to_string(fixture("journal.txt")).unwrap());
     let shown = home.script(&format!("/session load {} tail=0\n/history\n/session stack", fixture("saved.jsonl"))).ok();
     assert_eq!(shown, std::fs::read_to_string(fixture("saved.txt")).unwrap());
-}
-
-/// A workload in which each line's mark must survive once the line is acknowledged.
-fn workload(random: &mut fastrand::Rng, round: u64) -> Vec<String> {
-    let line = |step| {
-        let mark = format!("mark-{round}-{step}.");
-        match random.u8(..14) {
-            0 | 1 => "/push".into(),
-            2 => format!("/pop retain={}", random.choice(["none", "session", "last_full", "summary"]).unwrap()),
-            3 => random.choice(["/undo", "/redo", "/retry", "/compact"]).unwrap().into(),
-            4 => format!("/system {mark}"),
-            5 => format!("/title {mark}"),
-            6 => format!("/aside {mark}"),
-            7 => format!("/edit 1 {mark}"),
-            8 => format!("/model {}", random.choice(MODELS).unwrap()),
-            9 => format!("call nothing {{\"a\": \"{mark}\"}}"),
-            10 => format!("{mark} {}", "long ".repeat(random.usize(..20_000))),
-            _ => mark,
-        }
-    };
-    (0..60).map(line).collect()
-}
-
-/// Feeds a workload to `digress rpc`, and does `harm` after a random number of answers.
-fn survives(seed: u64, harm: impl Fn(Pid, &mut fastrand::Rng, &Home) + Sync) {
-    let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(seed));
-    let mut acknowledged = Vec::<String>::new();
-    for round in 0..4 {
-        let lines = workload(&mut random, round);
-        let mut child = home.command(&["rpc", "-c"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut input, mut output, pid) = (
-            child.stdin.take().unwrap(),
-            BufReader::new(child.stdout.take().unwrap()).lines(),
-            Pid::from_child(&child),
-        );
-        let (moment, mut harms_random) = (random.usize(..40), random.fork());
-        std::thread::scope(|scope| {
-            for (id, line) in lines.iter().enumerate() {
-                if id == moment {
-                    let (mut random, harm, home) = (harms_random.fork(), &harm, &home);
-                    scope.spawn(move || {
-                        std::thread::sleep(Duration::from_micros(random.u64(..8000)));
-                        harm(pid, &mut random, home);
-                    });
-                }
-                writeln!(
-                    input,
-                    "{}",
-                    json!({"jsonrpc": "2.0", "id": id, "method": "command", "params": {"line": line}})
-                )
-                .ok();
-                let mut messages = output.by_ref().map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
-                let Some(response) = messages.find(|message| message["id"] == id) else { break };
-                assert_lacks(&response.to_string(), "strict:");
-                let mark = line.find("mark-").filter(|_| response.get("result").is_some());
-                acknowledged.extend(mark.map(|start| line[start..].split_inclusive('.').next().unwrap().to_owned()));
-            }
-        });
-        child.kill().and_then(|()| child.wait()).unwrap();
-        // A request that has left counts as an acknowledgement of its prompt.
-        let asked = home
-            .server
-            .requests()
-            .into_iter()
-            .map(|request| request.last())
-            .filter(|prompt| prompt.starts_with("mark-"));
-        let asked: Vec<_> = asked.map(|prompt| prompt.split_inclusive('.').next().unwrap().to_owned()).collect();
-        let ran = home.resume("/history");
-        assert_eq!(ran.code, Some(0), "seed {seed}: {}", ran.err);
-        let opened = home
-            .journals()
-            .into_iter()
-            .filter(|path| path.metadata().unwrap().len() > 0)
-            .map(|path| format!("{:?}", journal::read(&path).unwrap()));
-        let replayed: String = opened
-            .chain([home.journals().iter().map(|path| std::fs::read_to_string(path).unwrap()).collect()])
-            .collect();
-        acknowledged.iter().chain(&asked).for_each(|mark| assert!(replayed.contains(mark), "seed {seed} lost {mark}"));
-    }
-}
-
-/// `DIGRESS_TEST_HARMS` sets how many times each harm is done.
-fn harness(harm: impl Fn(Pid, &mut fastrand::Rng, &Home) + Sync) {
-    let count: u64 = std::env::var("DIGRESS_TEST_HARMS").map_or(12, |count| count.parse().unwrap());
-    (0..count.div_ceil(4)).for_each(|seed| survives(seed, &harm));
-}
-
-#[test]
-fn harness_kills() {
-    harness(|pid, _, _| kill_process(pid, Signal::KILL).unwrap());
-}
-
-#[test]
-fn harness_hang_ups() {
-    harness(|pid, _, _| kill_process(pid, Signal::HUP).unwrap());
-}
-
-#[test]
-fn harness_full_disks() {
-    harness(|pid, random, home| {
-        let size = home.journals().iter().map(|path| path.metadata().unwrap().len()).max().unwrap_or(0);
-        let limit = |bytes| prlimit(Some(pid), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-        limit(Some(size + random.u64(..2000)));
-        if random.bool() {
-            std::thread::sleep(Duration::from_millis(random.u64(..20)));
-            limit(None);
-        }
-    });
-}
-
-#[test]
-fn harness_second_processes() {
-    harness(|_, _, home| {
-        let ran = home.cli(&["run", "-c", "intruder"]);
-        assert!(ran.code == Some(0) || ran.err.contains("open elsewhere"), "{}", ran.err);
-    });
 }
 
 #[test]

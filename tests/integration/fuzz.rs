@@ -6,8 +6,9 @@ use digress::command;
 use digress::provider::api;
 use digress::render::export::{self, Format};
 use digress::render::{Look, Markdown, outline};
-use digress::session::{Header, Session};
+use digress::session::{Header, Role, Session};
 use digress::store::{import, journal};
+use serde::de::IgnoredAny;
 
 use crate::support::{cases, source};
 use crate::{grammar, streams};
@@ -100,14 +101,21 @@ fn fixture(name: &str) -> Vec<u8> {
 /// A session that opened must also bear being used.
 fn exercise(session: &Session) {
     assert!(!outline::tree_text(session).is_empty() && !outline::history(session).is_empty());
-    for format in [Format::Md, Format::Json, Format::Messages] {
-        export::content(session, format, true).ok();
+    for format in [Format::Md, Format::Html] {
+        assert!(!export::content(session, format, true).unwrap().is_empty());
+    }
+    let is_json = |format| serde_json::from_str::<IgnoredAny>(&export::content(session, format, true).unwrap()).is_ok();
+    assert!(is_json(Format::Json));
+    if session.path().iter().any(|node| node.message.role != Role::Summary) {
+        assert!(is_json(Format::Messages));
+    } else {
+        assert!(export::content(session, Format::Messages, true).is_err());
     }
     let mut copy = Session::new(Header::default());
     copy.replay(digress::session::Record { at: 0, label: None, changes: copy.graft(&session.snapshot(true)) }).unwrap();
     session.gauge(session.head(), "", 0);
     for (setup, request) in &session.requests {
-        serde_json::from_slice::<serde::de::IgnoredAny>(
+        serde_json::from_slice::<IgnoredAny>(
             &digress::engine::said(session, request, |history| api::body(setup, history)).payload.to_vec(),
         )
         .unwrap();

@@ -236,3 +236,31 @@ fn no_part_of_a_key_survives_clipping() {
     assert_lacks(&result(&home, "shell", "read_file", json!({"path": "log"})), "secret");
     assert_eq!(result(&home, "shell", "read_file", json!({"path": "manual"})), "use lm-studio");
 }
+
+#[test]
+fn a_rule_that_names_nothing_is_an_error() {
+    let home = Home::new();
+    let server = "[mcp.'my.time']\ncommand = 'true'\n[permissions]\n";
+    for rule in ["Bash(touch *)", "Read(.env)", "WebFetch", "other__tool", "convert_time", "web*", "mcp__my_time__x"] {
+        home.configure(&format!("{server}deny = ['{rule}']"));
+        home.script("hi").fails(rule).fails("unknown tool, toolset or MCP server");
+    }
+    home.configure(&format!("{server}deny = ['my_time', 'my_time__x', 'my*', '*_file(x)', 'delegate']"));
+    home.script("hi").ok();
+    home.run(&["--allow", "Bash"], "hi").fails("unknown tool");
+}
+
+#[test]
+fn a_server_starts_in_an_empty_folder_of_its_own() {
+    let home = Home::new();
+    let seen = home.outside("seen");
+    home.configure(&format!("[mcp.x]\ncommand = 'sh'\nargs = ['-c', '{{ ls -A .; echo end; }} > {}']", seen.display()));
+    for arguments in [&[][..], &["--no-save"]] {
+        home.run(arguments, "a\n/mcp connect x").fails("cannot be reached");
+        assert_eq!(std::fs::read_to_string(&seen).unwrap(), "end\n");
+        std::fs::remove_file(&seen).unwrap();
+    }
+    std::fs::write(home.data("server.sh"), "").unwrap();
+    home.configure("[mcp.x]\ncommand = 'sh'\nargs = ['server.sh']");
+    home.script("/mcp connect x").fails("`cwd = ");
+}

@@ -178,3 +178,48 @@ fn a_deleted_prompt_is_not_exported_as_the_title() {
     home.script("my password is hunter2\nnext\n/delete 1\n/export a.md\n/export a.html\n/export a.json").ok();
     ["a.md", "a.html", "a.json"].iter().for_each(|name| assert_lacks(&home.read(name), "hunter2"));
 }
+
+#[test]
+fn a_branch_that_ends_in_a_finished_call_gets_no_false_record() {
+    for line in ["/tree 2", "/tree 3", "/fork at=2", "/tree 2\n/session save s.jsonl\n/session load s.jsonl"] {
+        let home = Home::new();
+        home.script(&format!("call nothing {{}} ;; more {{}}\n{line}")).ok();
+        assert_lacks(&home.resume("/history").err, "outcome unknown");
+        assert_lacks(&home.stored(), "digress stopped");
+    }
+}
+
+#[test]
+fn a_fork_during_a_reply_leaves_the_open_prompt_behind() {
+    for line in ["/fork", "/resume main fork=yes"] {
+        let home = Home::new();
+        let mut rpc = home.rpc(&[]);
+        rpc.command("a");
+        rpc.ask("send", json!({"text": "hold on"}));
+        home.server.await_requests(2);
+        rpc.command(line);
+        rpc.event("notice", "leaves out the last prompt");
+        rpc.command("question");
+        assert_eq!(home.server.last().said(), ["a", "re: a", "question"]);
+    }
+}
+
+#[test]
+fn a_short_word_is_not_taken_for_the_start_of_an_id_where_that_could_do_harm() {
+    let home = Home::new();
+    finish(home.command(&[]).current_dir(home.outside("user")), "precious").ok();
+    std::fs::rename(&home.journals()[0], home.data("sessions/cafe12345678.jsonl")).unwrap();
+    let before = home.journal();
+    for word in ["c", "cafe", "cafe123"] {
+        home.cli(&["session", "delete", word, "--yes"]).fails("at least 8 characters");
+        home.script(&format!("/session delete {word} force=yes")).fails("at least 8 characters");
+    }
+    for word in ["c", "cafe"] {
+        home.cli(&["run", "--session", word, "hi"]).fails("at least 5 characters");
+        home.script(&format!("/resume {word}\nhi")).fails("at least 5 characters");
+    }
+    assert_eq!(home.journal(), before);
+    assert_has(&home.cli(&["session", "export", "c", "-"]).ok(), "precious");
+    home.cli(&["session", "delete", "cafe1234", "--yes"]).ok();
+    assert!(home.journals().is_empty());
+}

@@ -40,6 +40,13 @@ fn a_servers_tools_belong_to_a_frame_and_need_leave() {
     assert!(home.server.last().tools().is_empty());
 }
 
+#[test]
+#[ignore = "needs mcp-server-time"]
+fn a_rule_for_a_tool_that_the_server_lacks_is_an_error() {
+    let home = Home::configured(&format!("{TIME}[permissions]\nallow = ['time']\ndeny = ['time__convert']"));
+    home.script("/mcp connect time").fails("did you mean `time__convert_time`");
+}
+
 fn uses_everything(home: &Home) {
     let script =
         format!("/mcp connect all\n/prompt use args-prompt city=Porto\n{}", call("all__echo", json!({"message": "é"})));

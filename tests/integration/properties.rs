@@ -3,13 +3,14 @@
 use digress::engine::{self, Engine, Opening, Options};
 use digress::paths::Paths;
 use digress::session::{Header, Session};
-use digress::store::{Journal, import, journal, saved};
+use digress::store::{Journal, import, journal, restore, saved};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::support::*;
 
-const LINES: [&str; 24] = [
+const LINES: [&str; 25] = [
+    "/attach a.txt",
     "hello",
     "think “é” \\ \"q\"",
     "call nothing {} ;; more {}",
@@ -39,6 +40,7 @@ const LINES: [&str; 24] = [
 /// Runs the lines in a live engine, and returns its session with its home.
 fn live(lines: &[&str]) -> (Session, Home) {
     let home = Home::new();
+    home.write("a.txt", "attached");
     let session = engine::runtime().unwrap().block_on(async {
         let options = Options { model: Some("chat:a".into()), ..Options::default() };
         let engine = Engine::start(Paths::under(&home.data(""), home.file("")), options, Opening::Fresh, drop).unwrap();
@@ -70,6 +72,12 @@ proptest! {
     fn a_replay_equals_the_live_state(lines in lines(40)) {
         let (session, home) = live(&lines);
         prop_assert_eq!(journal::read(&home.journals()[0]).unwrap(), session);
+    }
+
+    #[test]
+    fn a_journal_can_be_written_again_from_memory_byte_for_byte(lines in lines(40)) {
+        let (session, home) = live(&lines);
+        prop_assert_eq!(String::from_utf8(restore::content(&session, &[])).unwrap(), home.journal());
     }
 
     #[test]

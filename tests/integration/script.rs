@@ -184,3 +184,17 @@ fn run_json_reports_a_failed_turn_too() {
         serde_json::from_str(&home.cli(&["run", "--json", "a"]).fails("cut off").out).unwrap();
     assert_eq!((&result["text"], &result["stop"]), (&json!("re: a"), &json!("error")));
 }
+
+#[test]
+fn run_json_reports_what_a_failed_turn_spent() {
+    let home = Home::answering(|request| match request.number {
+        4 => Response::error(400, "unwell"),
+        _ => Response::of(&Reply { usage: Some([100, 40, 7]), ..Reply::call("nothing", json!({})) }, request),
+    });
+    home.configure("[limits]\nsteps = 3");
+    for (cause, requests) in [("step limit", 3), ("unwell", 1)] {
+        let result: serde_json::Value =
+            serde_json::from_str(&home.cli(&["run", "--json", "go"]).fails(cause).out).unwrap();
+        assert_eq!(result["usage"], json!({"input": 100 * requests, "cached": 40 * requests, "output": 7 * requests}));
+    }
+}

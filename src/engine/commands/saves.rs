@@ -53,8 +53,7 @@ impl Context {
             file.format, settings.model, settings.tools
         ));
         if !file.left_out.is_empty() {
-            let counts: Vec<_> = file.left_out.iter().map(|(what, count)| format!("{what} ×{count}")).collect();
-            self.print(format!("Left out: {}.", counts.join(", ")));
+            self.print(format!("Left out: {}.", import::counts(&file.left_out)));
         }
         if file.conversations > 1 {
             self.print(format!(

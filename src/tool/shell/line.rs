@@ -123,10 +123,8 @@ impl Finder {
                 self.other_syntax(&format!("for (({}))", parts.join("; ")));
                 self.lists([&clause.body.list]);
             }
-            CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => {
-                // Bash reads `((a); b)` as two subshells, where the parser may see a sum.
-                self.found.push(unknown(&compound.to_string()));
-            }
+            CompoundCommand::Arithmetic(sum) => self.other_syntax(&sum.to_string()),
+            CompoundCommand::Coprocess(_) => self.found.push(unknown(&compound.to_string())),
         }
     }
 

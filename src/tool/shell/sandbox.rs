@@ -31,7 +31,6 @@ pub struct Sandbox<'a> {
     program: PathBuf,
     config: &'a Config,
     workspace: Workspace,
-    rules: Arc<Rules>,
     layout: Layout,
 }
 
@@ -45,7 +44,7 @@ impl<'a> Sandbox<'a> {
             let (settings, workspace, rules) = (config.sandbox.clone(), workspace.clone(), rules.clone());
             spawn_blocking(move || lay_out(&settings, &workspace, &rules)).await?
         };
-        Ok(Self { program, config, workspace: workspace.clone(), rules: rules.clone(), layout })
+        Ok(Self { program, config, workspace: workspace.clone(), layout })
     }
 
     pub async fn run(&self, line: &str) -> Result<(Outcome, String)> {

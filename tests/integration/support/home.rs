@@ -75,7 +75,11 @@ impl Home {
     }
 
     pub fn with(server: Server) -> Self {
-        let home = Self { root: tempfile::tempdir().unwrap(), server, variables: Vec::new() };
+        Self::under(&std::env::temp_dir(), server)
+    }
+
+    pub fn under(folder: &Path, server: Server) -> Self {
+        let home = Self { root: tempfile::tempdir_in(folder).unwrap(), server, variables: Vec::new() };
         ["data", "user", "temporary", "project/.git"]
             .iter()
             .for_each(|folder| std::fs::create_dir_all(home.outside(folder)).unwrap());
@@ -129,6 +133,13 @@ impl Home {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.program(BINARY);
         command.args(arguments);
+        command
+    }
+
+    /// A line for `sh`, in which `digress` is the program under test.
+    pub fn shell(&self, line: &str) -> Command {
+        let mut command = self.program("sh");
+        command.args(["-c", &format!("digress() {{ '{BINARY}' \"$@\"; }}; {line}")]);
         command
     }
 

@@ -9,7 +9,10 @@ pub mod strict;
 mod wire;
 
 use std::path::{Path, PathBuf};
+use std::process::Child;
 use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 
 pub use home::{BINARY, Home, finish};
 pub use pty::{Pty, spawn_in_pty};
@@ -49,6 +52,21 @@ pub fn cases(folder: &Path, ending: &str) -> Vec<(PathBuf, serde_json::Value)> {
         .collect();
     assert!(!cases.is_empty(), "{} holds no cases", folder.display());
     cases
+}
+
+/// Stands in for a full disk.
+pub fn limit_file_size(child: &Child, bytes: Option<u64>) {
+    prlimit(Some(Pid::from_child(child)), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+}
+
+pub fn send_signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+#[track_caller]
+pub fn exit_code(child: &mut Child) -> Option<i32> {
+    eventually("an exit", || child.try_wait().unwrap().is_some());
+    child.wait().unwrap().code()
 }
 
 #[track_caller]

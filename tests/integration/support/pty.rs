@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
-use super::{Home, PATIENCE, eventually};
+use super::{Home, PATIENCE};
 
 fn set_size(terminal: &File, columns: u16, rows: u16) {
     tcsetwinsize(terminal, Winsize { ws_col: columns, ws_row: rows, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
@@ -93,6 +93,11 @@ impl Pty {
         set_size(&self.master, columns, rows);
     }
 
+    /// Tells the program a size that the emulator could not show.
+    pub fn set_size_unseen(&self, columns: u16, rows: u16) {
+        set_size(&self.master, columns, rows);
+    }
+
     /// Scrollback and screen, with folded lines joined.
     pub fn text(&self) -> String {
         let seen = self.seen.lock().unwrap();
@@ -145,8 +150,7 @@ impl Pty {
 
     #[track_caller]
     pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("an exit", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().code()
+        super::exit_code(&mut self.child)
     }
 }
 

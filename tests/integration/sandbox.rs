@@ -1,0 +1,187 @@
+//! What a sandboxed command is shown, and that ordinary work goes on in it.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::*;
+use crate::tools::{call, result};
+
+const SHELL: &str = "toolsets = ['shell']\n";
+const HIDDEN: &str = "hidden-text";
+const COMMIT: &str = "git init -q && git add -f . && git -c user.name=t -c user.email=t@example.com commit -qm first";
+
+/// In the build folder, because the sandbox has a /tmp of its own anyway.
+fn home(config: &str) -> Home {
+    let home = Home::under(Path::new(env!("CARGO_TARGET_TMPDIR")), Server::strict(parrot));
+    home.configure(&[SHELL, config].concat());
+    home
+}
+
+fn shell(home: &Home, command: &str) -> String {
+    result(home, "shell", "shell", json!({"command": command}))
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn only_what_is_listed_can_be_read_and_the_setting_is_named() {
+    let home = home("");
+    for name in [
+        "../other/.env",
+        "../other/notes",
+        "../user/diary",
+        "../user/.config/gh/hosts.yml",
+        "../user/.cargo/credentials.toml",
+    ] {
+        home.write(name, HIDDEN);
+    }
+    home.write("../user/.gitconfig", format!("[url \"https://{HIDDEN}@example.com\"]\ninsteadOf = x"));
+    let seen = shell(&home, "cat ../other/.env ../other/notes; grep -r . .. ~; touch ../new ~/new");
+    assert_lacks(&seen, HIDDEN);
+    assert_eq!(seen.matches("Read-only file system").count(), 2, "{seen}");
+    assert_has(&seen, "other/.env. The user can add it to `readable` under [sandbox]");
+    assert_lacks(&shell(&home, "cat missing ../missing"), "readable");
+    assert_eq!(shell(&home, "head -c 5 /etc/shadow 2>/dev/null; head -c 5 /etc/passwd"), "root:");
+
+    home.configure(&format!("{SHELL}[sandbox]\nreadable = ['../other', '~/diary']"));
+    assert_eq!(shell(&home, "cat ../other/notes ~/diary ../other/.env 2>/dev/null; true"), HIDDEN.repeat(2));
+    home.configure(&format!("{SHELL}[sandbox]\nreadable = ['~']"));
+    home.script("hi").fails("name the folders");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_worktree_sees_its_history_and_nothing_else_of_the_main_checkout() {
+    let home = home("");
+    home.write("a", "tracked\n");
+    finish(&mut home.shell(COMMIT), "").ok();
+    home.write(".env", HIDDEN);
+    let command = format!("git log --format=%s; git status --short; cat a {}", home.file(".env").display());
+    home.run(
+        &["--allow", "shell"],
+        format!("/session new w worktree=yes\n{}", call("shell", json!({"command": command}))),
+    )
+    .ok();
+    let seen = home.server.last().results().remove(0);
+    assert!(seen.starts_with("first\ntracked\n") && !seen.contains(HIDDEN), "{seen}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_secret_stays_hidden_whatever_is_done_to_its_folder() {
+    let home = home("[permissions]\nask = ['read(docs/notes/*)']");
+    for name in [".aws/config", "keys/id_rsa", "docs/notes/n", "conf/dev", "locked/.env"] {
+        home.write(name, HIDDEN);
+    }
+    symlink("conf/dev", home.file(".env.local")).unwrap();
+    let moves = [
+        "mv .aws plain; mv docs/notes docs/open; mv docs papers; mv conf settings; ln keys/id_rsa hard; chmod 111 locked",
+        "mkdir -p node_modules/x target && mv keys node_modules/x/ && touch node_modules/CACHEDIR.TAG",
+    ];
+    for command in moves {
+        shell(&home, command);
+        assert_lacks(&shell(&home, "chmod 755 locked; cat .env.local; grep -r . ."), HIDDEN);
+    }
+    assert!(home.file("node_modules/x/keys/id_rsa").exists());
+    finish(&mut home.shell("chmod 755 locked"), "").ok();
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_user_is_told_of_a_repository_that_a_command_makes() {
+    let home = home("");
+    home.write("old/.git/HEAD", "");
+    let told = |command: &str| home.run(&["--allow", "shell"], call("shell", json!({"command": command}))).err;
+    assert_lacks(&told("mv old renamed; echo hook > renamed/.git/hook"), "git repository");
+    assert!(!home.file("renamed/.git/hook").exists());
+    for (command, place) in [
+        ("mkdir -p sub/.git/hooks; false", "sub/.git."),
+        ("git init -q node_modules/x", "node_modules/x/.git."),
+        ("git init -q --bare docs", "docs."),
+        ("mkdir linked; echo 'gitdir: ../docs' > linked/.git", "linked/.git."),
+    ] {
+        assert_has(&told(command), &format!("the git repository {}", home.file(place).display()));
+    }
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    rpc.ask("send", json!({"text": call("shell", json!({"command": "mkdir -p late/.git; sleep 60"}))}));
+    eventually("the folder", || home.file("late/.git").exists());
+    rpc.call("cancel", json!({}));
+    rpc.event("notice", "late/.git");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn git_works_with_a_tracked_secret_and_does_not_print_it() {
+    let home = home("");
+    home.write(".npmrc", format!("_authToken={HIDDEN}\n"));
+    home.write("web/.npmrc", "engine-strict=true\n");
+    home.write("a", "one\n");
+    finish(&mut home.shell(COMMIT), "").ok();
+    home.write("a", "two\n");
+    assert_eq!(
+        shell(&home, "git status --short; git diff | tail -n 1; cat web/.npmrc"),
+        " M a\n+two\nengine-strict=true\n"
+    );
+    let seen = shell(&home, "cat .npmrc; git log -p; git show HEAD:.npmrc; git grep -n Token HEAD");
+    assert!(!seen.contains(HIDDEN) && seen.contains("+one"), "{seen}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn certificates_can_be_read_and_thousands_of_keys_do_not_stop_a_command() {
+    let certificate = "-----BEGIN CERTIFICATE-----\n";
+    for name in ["keys/N.pem", "N/key.pem"] {
+        let home = home("");
+        home.write("env/lib/site-packages/certifi/cacert.pem", certificate);
+        home.write("keys/README", "about keys\n");
+        for number in 0..3100 {
+            home.write(&name.replace('N', &number.to_string()), HIDDEN);
+        }
+        let seen = shell(
+            &home,
+            "cat env/lib/*/certifi/cacert.pem keys/README; grep -rl hidden . 2>/dev/null; echo made > new",
+        );
+        assert_eq!((seen, home.read("new")), (format!("{certificate}about keys\n"), "made\n".into()));
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_toolchain_under_the_home_folder_is_found_by_the_path() {
+    let mut home = home("");
+    let script = "#!/bin/sh\ncat \"$(dirname \"$(readlink -f \"$0\")\")/../lib/data\"\n";
+    for tool in ["direct", "linked"] {
+        home.write(&format!("../user/tools/{tool}/bin/{tool}"), script);
+        home.write(&format!("../user/tools/{tool}/lib/data"), tool);
+        home.write(&format!("../user/tools/{tool}/notes"), HIDDEN);
+        home.write(&format!("../user/tools/{tool}/bin/.env"), HIDDEN);
+    }
+    finish(
+        &mut home
+            .shell("cd ~; chmod +x tools/*/bin/*; mkdir -p .local/bin; ln -s ~/tools/linked/bin/linked .local/bin"),
+        "",
+    )
+    .ok();
+    let folders =
+        ["user/tools/direct/bin", "user/.local/bin", "user"].map(|name| home.outside(name).display().to_string());
+    home.variables.push(("PATH", format!("{}:/usr/bin:/bin", folders.join(":"))));
+    assert_eq!(shell(&home, "direct; linked; grep -rs hidden ~; true"), "directlinked");
+}
+
+#[test]
+#[ignore = "needs bubblewrap, npm and python3"]
+fn ordinary_commands_work_with_the_machines_own_toolchains() {
+    let mut home = home("");
+    let users = std::env::home_dir().unwrap();
+    for (variable, folder) in [("RUSTUP_HOME", ".rustup"), ("CARGO_HOME", ".cargo"), ("PYENV_ROOT", ".pyenv")] {
+        home.variables.push((variable, std::env::var(variable).unwrap_or(users.join(folder).display().to_string())));
+    }
+    home.write("Cargo.toml", "[package]\nname = 'x'\nedition = '2021'\n[dependencies]\nitoa = '1'\n[workspace]");
+    home.write("src/main.rs", r#"fn main() { println!("cargo {}", itoa::Buffer::new().format(1)) }"#);
+    home.write("package.json", r#"{"scripts": {"test": "node -p \"'npm ' + 2\""}}"#);
+    finish(&mut home.shell(COMMIT), "").ok();
+    let python = "python3 -m venv .venv && .venv/bin/pip --version >/dev/null && .venv/bin/python -c 'import ssl; print(\"python\", 3)'";
+    let seen = shell(&home, &format!("cargo run -q --offline && npm test --silent && {python} && git log --format=%s"));
+    assert_eq!(seen, "cargo 1\nnpm 2\npython 3\nfirst\n");
+}

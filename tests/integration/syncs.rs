@@ -1,0 +1,82 @@
+//! What must be synced before what. A kill cannot show this, because the kernel keeps what was only written.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use serde_json::json;
+
+use crate::support::*;
+use crate::tools::call;
+
+static RECORDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("record_syncs-{}.so", std::process::id()));
+    let mut rustc = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"));
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Cstrip=symbols", "-Dwarnings", "-o"]).arg(&library);
+    assert!(rustc.arg(source("tests/preload/record_syncs.rs")).status().unwrap().success());
+    library
+});
+
+/// The log of syncs at the moment when each request arrived.
+type Logs = Arc<Mutex<Vec<String>>>;
+
+fn recorded_home() -> (Home, Logs) {
+    let (logs, path) = (Logs::default(), Arc::new(OnceLock::<PathBuf>::new()));
+    let (seen, log) = (logs.clone(), path.clone());
+    let mut home = Home::answering(move |request| {
+        seen.lock().unwrap().push(std::fs::read_to_string(log.get().unwrap()).unwrap_or_default());
+        parrot(request)
+    });
+    path.set(home.file("syncs")).unwrap();
+    home.configure("toolsets = ['shell', 'edit']\n[sandbox]\nenabled = false");
+    home.variables.push(("LD_PRELOAD", RECORDER.display().to_string()));
+    home.variables.push(("SYNC_LOG", home.file("syncs").display().to_string()));
+    (home, logs)
+}
+
+/// What a loss of power would leave of the journal, going by a log.
+fn durable(home: &Home, log: &str) -> String {
+    let size_of = |path: &Path| log.lines().rev().find_map(|line| line.strip_prefix(&format!("{}\t", path.display())));
+    let has_name = size_of(&home.data("sessions")).is_some();
+    let size = size_of(&home.journals()[0]).filter(|_| has_name).map_or(0, |size| size.parse().unwrap());
+    home.journal()[..size].into()
+}
+
+#[test]
+fn a_prompt_is_synced_before_its_request_leaves() {
+    let (home, logs) = recorded_home();
+    home.script("first\nsecond\n/aside third").ok();
+    let logs = logs.lock().unwrap();
+    assert_eq!(logs.len(), 3);
+    for (log, prompt) in logs.iter().zip(["first", "second", "third"]) {
+        assert_has(&durable(&home, log), &format!(r#"{{"text":"{prompt}"}}"#));
+    }
+}
+
+#[test]
+fn a_call_is_synced_before_it_runs_and_its_result_before_it_is_sent() {
+    let (home, logs) = recorded_home();
+    home.run(&["--allow", "shell"], call("shell", json!({"command": "cp syncs at-call; echo $((6 * 7))"}))).ok();
+    assert_has(&durable(&home, &home.read("at-call")), r#"{"call":{"#);
+    assert_has(&durable(&home, &logs.lock().unwrap()[1]), r#""text":"42\n""#);
+}
+
+#[test]
+fn a_files_earlier_text_is_synced_before_the_file_is_written() {
+    let (home, _) = recorded_home();
+    home.write("a", "earlier text");
+    home.run(&["--allow", "edit"], call("write_file", json!({"path": "a", "content": "later"}))).ok();
+    let log = home.read("syncs");
+    let (before_write, _) = log.split_once("/.digress-").expect("the new text is synced too");
+    assert_has(&durable(&home, before_write), "earlier text");
+}
+
+#[test]
+fn a_command_and_a_reply_are_synced_before_they_are_acknowledged() {
+    let (home, _) = recorded_home();
+    let mut rpc = home.rpc(&[]);
+    for (line, stored) in [("/push", r#"{"push":1}"#), ("hello", "re: hello"), ("/pop", r#""pop""#)] {
+        rpc.command(line);
+        assert_has(&durable(&home, &home.read("syncs")), stored);
+    }
+}
