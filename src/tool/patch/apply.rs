@@ -48,7 +48,7 @@ impl Section {
 
     /// In the file's order.
     fn place_hunks(&self, old: &[&str]) -> Result<Vec<Placed<'_>>> {
-        let mut placer = Placer::new(old);
+        let mut placer = Placer::new(old, self.has_blob_ids);
         let mut placed = Vec::new();
         for (number, hunk) in (1..).zip(&self.hunks) {
             let start = placer.place(hunk).with_context(|| format!("hunk {number} of {}", self.path))?;

@@ -45,6 +45,12 @@ impl Blocks {
         let begins_name = |line: &&str| line.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_' || c == '$');
         lines[..start].iter().rposition(begins_name).is_some_and(|line| self.starts.binary_search(&line).is_ok())
     }
+
+    /// The same for git's language drivers, which may name an inner block that has ended, but pass over none like it.
+    pub fn may_head_driver_hunk(&self, start: usize, lines: &[&str]) -> bool {
+        let Some(&heading) = self.starts.iter().rfind(|line| **line < start) else { return false };
+        lines[heading + 1..start].iter().all(|line| first_token(line) != first_token(lines[heading]))
+    }
 }
 
 fn is_whole_line(heading: &str, line: &str) -> bool {
@@ -103,7 +109,8 @@ fn block_at(start: usize, lines: &[&str]) -> Range<usize> {
         let token = first_token(line);
         let is_name = token.starts_with(is_word_character) || token == "\"";
         let goes_on = CONTINUATIONS.contains(&token) || is_label(line) && !is_label(heading);
-        token == first_token(heading) || has_body && is_name && !goes_on && opens_block(*index, lines)
+        let is_outside = has_body || indent(line) < indent(heading);
+        token == first_token(heading) || is_outside && is_name && !goes_on && opens_block(*index, lines)
     };
     start..(start + 1..lines.len()).find(begins_another).unwrap_or(lines.len())
 }

@@ -22,6 +22,8 @@ pub struct Section {
     is_executable: Option<bool>,
     /// The patch says that the file was empty.
     was_empty: bool,
+    /// It has the `index` line that git writes.
+    has_blob_ids: bool,
     hunks: Vec<Hunk>,
 }
 

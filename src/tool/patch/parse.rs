@@ -1,6 +1,6 @@
 //! A patch's text into sections. A line that could be part of a change is understood or refused, never skipped.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::names::{Names, git_name};
 use super::{Hunk, Line, Mark, Operation, Section};
@@ -45,7 +45,7 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
     let mut parser = Parser::default();
     let mut index = 0;
     while index < lines.len() {
-        index += parser.read(&lines[index..]).with_context(|| format!("line {} of the patch", index + 1))?;
+        index += parser.read(&lines[index..]).map_err(|error| anyhow!("line {}: {error:#}", index + 1))?;
     }
     parser.end_hunk();
     ensure!(!parser.sections.is_empty(), "the patch names no file");

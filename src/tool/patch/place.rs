@@ -16,11 +16,12 @@ pub struct Placer<'a> {
     cursor: usize,
     /// How far the previous numbered hunk was from where it said.
     drift: isize,
+    is_from_git: bool,
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(lines: &[&'a str]) -> Self {
-        Self { lines: lines.iter().map(|line| line.trim_end()).collect(), cursor: 0, drift: 0 }
+    pub fn new(lines: &[&'a str], is_from_git: bool) -> Self {
+        Self { lines: lines.iter().map(|line| line.trim_end()).collect(), cursor: 0, drift: 0, is_from_git }
     }
 
     pub fn place(&mut self, hunk: &Hunk) -> Result<usize> {
@@ -77,10 +78,11 @@ impl<'a> Placer<'a> {
             // Some tools put a remark there, which does no harm while the lines leave no doubt.
             Err(_) if candidates.len() == 1 => {}
             Err(heading) => return Err(unknown(heading, &candidates)),
+            Ok(blocks) if candidates.contains(&stated) && self.is_as_git_wrote(&blocks, stated) => return Ok(stated),
             Ok(blocks) => {
                 let agrees = |start: usize| hunk.is_in(&blocks, start) || blocks.head_git_hunk(start, &self.lines);
                 if candidates.contains(&expected) && blocks.starts[0] < expected && !agrees(expected) {
-                    // git's drivers for some languages name a block that has ended, so the number may yet be right.
+                    // A heading can mean no more than "somewhere above", so the number may yet be right.
                     return only(&candidates);
                 }
                 let agreeing: Vec<usize> = candidates.iter().copied().filter(|start| agrees(*start)).collect();
@@ -93,6 +95,10 @@ impl<'a> Placer<'a> {
             candidates.retain(|start| *start == expected || *start == stated);
         }
         only(&candidates)
+    }
+
+    fn is_as_git_wrote(&self, blocks: &Blocks, start: usize) -> bool {
+        self.is_from_git && self.drift == 0 && blocks.may_head_driver_hunk(start, &self.lines)
     }
 
     /// A hunk that only adds has no text to be found by.
@@ -109,7 +115,7 @@ impl<'a> Placer<'a> {
                 ensure!(after <= length, "it adds after line {after}, and the file has {length}; {advice}");
                 let is_inside = after > 0 && blocks.hold(after - 1) || blocks.head_git_hunk(after, &self.lines);
                 ensure!(
-                    hunk.headings.is_empty() || is_inside,
+                    hunk.headings.is_empty() || is_inside || self.is_as_git_wrote(&blocks, after),
                     "it adds after line {after}, but its heading is at {}; {advice}",
                     listed(&blocks.starts)
                 );
@@ -140,7 +146,7 @@ fn prefer(candidates: &mut Vec<usize>, suits: impl Fn(usize) -> bool) {
 fn only(candidates: &[usize]) -> Result<usize> {
     match candidates {
         [only] => Ok(*only),
-        _ => bail!("it is ambiguous: its lines occur at {}; add unchanged lines around them", listed(candidates)),
+        _ => bail!("it is ambiguous: its text is at {}; add unchanged lines around them", listed(candidates)),
     }
 }
 

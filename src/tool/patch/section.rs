@@ -31,6 +31,7 @@ impl Section {
         } else if let Some(name) = line.strip_prefix("rename to ") {
             self.move_to = Some(unquote(name)?);
         } else if let Some(ids) = line.strip_prefix("index ") {
+            self.has_blob_ids = true;
             self.was_empty = ids.starts_with(EMPTY_BLOB);
             if let Some((_, mode)) = ids.split_once(' ') {
                 is_executable(mode)?;
