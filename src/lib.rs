@@ -12,6 +12,7 @@ pub mod provider;
 pub mod render;
 pub mod session;
 pub mod store;
+pub mod time_limit;
 pub mod tool;
 pub mod view;
 pub mod words;
