@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 use super::failure::seconds;
 use super::{Delta, Draft};
@@ -19,11 +21,17 @@ const LONGEST_HELD: Duration = Duration::from_secs(24 * 3600);
 pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let date = |text| {
-        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(Duration::from_millis((time.as_millisecond().max(0) as u64).saturating_sub(files::now())))
+        // Both dates are by the server's clock, which ours may not agree with.
+        let now = header("date").and_then(milliseconds_of).unwrap_or_else(files::now);
+        Some(Duration::from_millis(milliseconds_of(text)?.saturating_sub(now)))
     };
     let precise = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
     precise.or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
+}
+
+fn milliseconds_of(date: &str) -> Option<u64> {
+    let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
+    Some(time.as_millisecond().max(0) as u64)
 }
 
 pub fn backoff(attempt: u32) -> Duration {
@@ -39,29 +47,73 @@ pub async fn count_down(wait: Duration, draft: &mut Draft<'_>) {
     (draft.show)(Delta::Progress(""));
 }
 
+/// A length and a start by two clocks, all in milliseconds. A deadline would move when the clock is set.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Wait {
+    length: u64,
+    /// Since 1970. This clock outlasts a reboot, but can be set.
+    started_at: u64,
+    started_at_uptime: u64,
+}
+
+impl Wait {
+    fn remaining(self) -> Duration {
+        let by_date = files::now().checked_sub(self.started_at);
+        let by_uptime = uptime().checked_sub(self.started_at_uptime);
+        // Either clock can fall short, so the one that shows more is believed. With both behind the start, nothing
+        // says that the wait goes on.
+        let passed = by_date.max(by_uptime).unwrap_or(self.length);
+        Duration::from_millis(self.length.saturating_sub(passed))
+    }
+}
+
+/// Milliseconds since the machine started, with the time that it slept.
+fn uptime() -> u64 {
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = ClockId::Monotonic;
+    Duration::try_from(clock_gettime(clock)).map_or(0, |uptime| uptime.as_millis() as u64)
+}
+
 pub struct Waits {
     folder: PathBuf,
     may_write: bool,
-    until: RefCell<HashMap<String, u64>>,
+    held: RefCell<HashMap<String, Wait>>,
 }
 
 impl Waits {
     pub fn new(folder: PathBuf, may_write: bool) -> Self {
-        Self { folder, may_write, until: RefCell::default() }
+        Self { folder, may_write, held: RefCell::default() }
     }
 
     pub fn remaining(&self, key: &str) -> Duration {
-        let stored = std::fs::read_to_string(self.folder.join(key)).ok().and_then(|text| text.parse().ok());
-        let until = stored.max(self.until.borrow().get(key).copied());
-        Duration::from_millis(until.unwrap_or(0).saturating_sub(files::now()))
+        let own = self.held.borrow().get(key).map_or(Duration::ZERO, |wait| wait.remaining());
+        if own.is_zero() {
+            self.held.borrow_mut().remove(key);
+        }
+        own.max(self.stored_remaining(key))
     }
 
-    pub fn hold(&self, key: &str, wait: Duration) {
-        let until = files::now() + wait.min(LONGEST_HELD).as_millis() as u64;
-        self.until.borrow_mut().insert(key.into(), until);
+    /// A file that holds anything else, such as a bare deadline, counts as a wait that is over.
+    fn stored_remaining(&self, key: &str) -> Duration {
+        let path = self.folder.join(key);
+        let Ok(bytes) = std::fs::read(&path) else { return Duration::ZERO };
+        let remaining = serde_json::from_slice(&bytes).map_or(Duration::ZERO, Wait::remaining);
+        // So that no later change of the clock can bring it back.
+        if remaining.is_zero() && self.may_write {
+            std::fs::remove_file(path).ok();
+        }
+        remaining
+    }
+
+    pub fn hold(&self, key: &str, length: Duration) {
+        let length = length.min(LONGEST_HELD).as_millis() as u64;
+        let wait = Wait { length, started_at: files::now(), started_at_uptime: uptime() };
+        self.held.borrow_mut().insert(key.into(), wait);
         // If the disk refuses, the wait still holds for this process.
         if self.may_write && files::private_folder(&self.folder).is_ok() {
-            files::write_atomically(&self.folder.join(key), |out| write!(out, "{until}")).ok();
+            files::write_atomically(&self.folder.join(key), |out| Ok(serde_json::to_writer(out, &wait)?)).ok();
         }
     }
 }
