@@ -39,6 +39,8 @@ pub struct Config {
 pub struct Limits {
     pub connect_seconds: u32,
     pub silence_seconds: u32,
+    /// Read through [`Limits::progress_seconds`].
+    progress_seconds: Option<u32>,
     pub retries: u32,
     pub steps: u32,
     pub tool_seconds: u32,
@@ -51,12 +53,22 @@ impl Default for Limits {
         Self {
             connect_seconds: 15,
             silence_seconds: 180,
+            progress_seconds: None,
             retries: 3,
             steps: 40,
             tool_seconds: 120,
             mcp_start_seconds: 20,
             local_cache_mb: 2048,
         }
+    }
+}
+
+impl Limits {
+    /// How long a stream may send only keep-alive messages. A model can think for many minutes behind them, so by
+    /// default this is far longer than silence is borne, and grows with that setting.
+    pub fn progress_seconds(&self) -> u32 {
+        const SILENCES: u32 = 10;
+        self.progress_seconds.unwrap_or(self.silence_seconds.saturating_mul(SILENCES))
     }
 }
 
@@ -199,8 +211,9 @@ impl Config {
             ensure!(server.command.is_some() != server.url.is_some(), "[mcp.{name}] needs either command or url");
         }
         let Limits { connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds, .. } = self.limits;
+        let progress_seconds = self.limits.progress_seconds();
         ensure!(
-            ![connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0),
+            ![connect_seconds, silence_seconds, progress_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0),
             "[limits]: times and steps must be above 0"
         );
         crate::tool::Rules::new(&self.permissions, &[]).map(drop)

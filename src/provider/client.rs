@@ -1,6 +1,6 @@
 //! Sends a request, and tries again while that can help.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -8,20 +8,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::HeaderValue;
+use futures_util::TryStreamExt;
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{ClientBuilder, Response, Url, redirect};
 use serde_json::Value;
 
+use super::network::{self, NetworkError};
 use super::retry::{self, LONGEST_WAIT, Waits};
 use super::{Delta, Draft, Endpoint, Failure, Kind, Model, Payload, endpoint, stream};
 use crate::config::{CommandLine, Config, seconds};
 use crate::files;
 use crate::paths::{Paths, variable};
 use crate::session::{Api, Setup};
+use crate::time_limit::within;
 
 /// Ollama's window on a machine with little video memory.
 const OLLAMA_CONTEXT: u64 = 4096;
+/// For asking Ollama, which answers at once if it runs.
+const OLLAMA_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_REDIRECTS: usize = 5;
 /// Shorter values are placeholders such as `none`, and would match ordinary words.
 const SHORTEST_SECRET: usize = 8;
@@ -128,8 +132,8 @@ impl Client {
         }
         let ask = async || {
             let url = model.endpoint.base().ok()?.join("/api/ps").ok()?;
-            let response = self.pool(&url).ok()?.get(url).timeout(Duration::from_secs(2)).send().await.ok()?;
-            let running: Value = serde_json::from_slice(&start_of(response).await).ok()?;
+            let response = within(OLLAMA_PATIENCE, self.pool(&url).ok()?.get(url).send()).await.ok()?.ok()?;
+            let running: Value = serde_json::from_slice(&network::start_of(response, OLLAMA_PATIENCE).await).ok()?;
             let bare = |name: &str| name.trim_start_matches("ollama:").trim_end_matches(":latest").to_owned();
             let is_it = |entry: &&Value| entry["name"].as_str().is_some_and(|name| bare(name) == bare(&model.name.id));
             running["models"].as_array()?.iter().find(is_it)?["context_length"].as_u64().filter(|size| *size > 0)
@@ -188,24 +192,27 @@ impl Client {
 
     async fn post(&self, url: &Url, exchange: &Exchange<'_>) -> Result<Response, Failure> {
         let endpoint = &exchange.model.endpoint;
-        let mut request = self
-            .pool(url)?
-            .post(url.clone())
-            .header("content-type", "application/json")
-            .header("content-length", exchange.body.size())
-            .header("accept", "text/event-stream");
+        let mut headers = HeaderMap::new();
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        headers.insert("content-length", exchange.body.size().into());
+        headers.insert("accept", HeaderValue::from_static("text/event-stream"));
         if let Some(key) = self.key(endpoint).await? {
             let (name, value) = endpoint.key_header(key.trim());
             let mut value =
                 HeaderValue::from_str(&value).ok().context("the key holds a character that cannot go into a header")?;
             value.set_sensitive(true);
-            request = request.header(name, value);
+            headers.insert(name, value);
         }
         if endpoint.api == Api::Anthropic {
-            request = request.header("anthropic-version", "2023-06-01");
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let chunks = futures_util::stream::iter(exchange.body.clone().chunks().map(Ok::<_, std::convert::Infallible>));
-        request.body(reqwest::Body::wrap_stream(chunks)).send().await.map_err(|error| self.broken(&error, url))
+        let pool = self.pool(url)?;
+        let request = || {
+            let chunks = exchange.body.clone().chunks().map(Ok::<_, std::convert::Infallible>);
+            let body = reqwest::Body::wrap_stream(futures_util::stream::iter(chunks));
+            pool.post(url.clone()).headers(headers.clone()).body(body)
+        };
+        network::send(request, &self.config.limits).await.map_err(|error| broken(&error, url))
     }
 
     async fn send_once(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
@@ -220,12 +227,13 @@ impl Client {
         if !response.status().is_success() {
             return Err(self.refusal(response, endpoint).await);
         }
-        let mut bytes = response.bytes_stream().map_err(|error| self.broken(&error, url)).fuse();
-        stream::decode(endpoint.api, &mut bytes, draft).await?;
+        let has_grown = Cell::new(false);
+        let chunks = network::reply_chunks(&mut response, &self.config.limits, &has_grown);
+        stream::decode(endpoint.api, chunks.map_err(|error| broken(&error, url)), draft, || has_grown.set(true))
+            .await?;
         // A connection returns to the pool only once its body has been read to the end.
-        tokio::time::timeout(Duration::from_millis(50), async { while let Some(Ok(_)) = bytes.next().await {} })
-            .await
-            .ok();
+        let rest = async { while let Ok(Some(_)) = response.chunk().await {} };
+        tokio::time::timeout(Duration::from_millis(50), rest).await.ok();
         Ok(())
     }
 
@@ -234,8 +242,7 @@ impl Client {
         if let Some(client) = cell.get() {
             return Ok(client);
         }
-        let client =
-            http_client(url, &self.config).read_timeout(seconds(self.config.limits.silence_seconds)).build()?;
+        let client = http_client(url, &self.config).build()?;
         Ok(cell.get_or_init(|| client))
     }
 
@@ -251,30 +258,12 @@ impl Client {
         Ok(Some(key))
     }
 
-    fn broken(&self, error: &reqwest::Error, url: &Url) -> Failure {
-        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        let (cause, origin) =
-            (causes.last().map(ToString::to_string).unwrap_or_default(), url.origin().ascii_serialization());
-        if error.is_connect() {
-            let message = format!(
-                "cannot connect to {origin} ({cause}); check that the server is running and that its address is right"
-            );
-            if cause.contains("certificate") { Failure::fatal(message) } else { Failure::transient(message) }
-        } else if error.is_timeout() {
-            let limit = self.config.limits.silence_seconds;
-            Failure::fatal(format!(
-                "{origin} stalled: it sent nothing for {limit} s (silence_seconds under [limits] sets this time limit)"
-            ))
-        } else {
-            Failure::transient(format!("the reply was cut off: the connection to {origin} broke ({cause})"))
-        }
-    }
-
     async fn refusal(&self, response: Response, endpoint: &Endpoint) -> Failure {
         let (status, asked) = (response.status(), retry::asked_wait(response.headers()));
         let should_retry = response.headers().get("x-should-retry").map(|value| value == "true");
+        let bytes = network::start_of(response, seconds(self.config.limits.silence_seconds)).await;
         // Before the text is clipped, which could cut a key in half.
-        let body = self.redact(String::from_utf8_lossy(&start_of(response).await).into_owned());
+        let body = self.redact(String::from_utf8_lossy(&bytes).into_owned());
         let failure =
             Failure::reported(&serde_json::from_str(&body).unwrap_or(Value::String(body)), Some(status.as_u16()));
         let advice = match status.as_u16() {
@@ -302,14 +291,24 @@ impl Client {
     }
 }
 
-async fn start_of(mut response: Response) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while let Ok(Some(chunk)) = response.chunk().await
-        && bytes.len() < 1 << 16
-    {
-        bytes.extend(chunk);
+fn broken(error: &NetworkError, url: &Url) -> Failure {
+    let origin = url.origin().ascii_serialization();
+    match error {
+        NetworkError::Http(cause) if cause.is_connect() => {
+            let message = format!(
+                "cannot connect to {origin} ({error}); check that the server is running and that its address is right"
+            );
+            if error.to_string().contains("certificate") {
+                Failure::fatal(message)
+            } else {
+                Failure::transient(message)
+            }
+        }
+        NetworkError::Http(_) => {
+            Failure::transient(format!("the reply was cut off: the connection to {origin} broke ({error})"))
+        }
+        NetworkError::Silence(_) | NetworkError::NoProgress(_) => Failure::fatal(format!("{origin} stalled: {error}")),
     }
-    bytes
 }
 
 async fn fetch_key(command: &CommandLine, folder: &Path) -> Result<String> {

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::think_tags::{Piece, ThinkTags};
+use super::{Failure, ending};
 use crate::session::{Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
 
 /// What a user should see at once.
@@ -31,11 +33,14 @@ pub struct Draft<'a> {
     pub stop: Option<Stop>,
     /// The provider's own word for that.
     pub stop_word: Option<String>,
+    /// What else the provider said about it.
+    stop_explanation: String,
     /// The stream's end marker has come.
     pub(super) is_closed: bool,
     pub(super) size: usize,
     /// Prose goes on in the last block only from here, so that blocks stay as the provider cut them.
     open_from: usize,
+    tags: ThinkTags,
     pub(super) show: Box<dyn FnMut(Delta) + 'a>,
 }
 
@@ -47,14 +52,57 @@ impl<'a> Draft<'a> {
             usage: None,
             stop: None,
             stop_word: None,
+            stop_explanation: String::new(),
             is_closed: false,
             size: 0,
             open_from: 0,
+            tags: ThinkTags::default(),
             show,
         }
     }
 
     pub(super) fn text(&mut self, text: &str) {
+        self.grow(text.len());
+        if self.tags.is_in_answer() {
+            return self.add_answer(text);
+        }
+        for piece in self.tags.push(text) {
+            self.add(piece);
+        }
+    }
+
+    pub(super) fn reasoning(&mut self, text: &str) {
+        self.grow(text.len());
+        self.add_reasoning(text);
+    }
+
+    /// Reasoning that the provider signs must go back unchanged, so none from the text may join it.
+    pub(super) fn keep_tags_as_text(&mut self) {
+        self.release_held_text();
+        self.tags.stop_looking();
+    }
+
+    /// A reply that goes on after its ending is not whole until the server ends it again.
+    fn grow(&mut self, bytes: usize) {
+        self.size += bytes;
+        if bytes > 0 && self.stop == Some(Stop::End) {
+            self.stop = None;
+        }
+    }
+
+    fn add(&mut self, piece: Piece) {
+        match piece {
+            Piece::Answer(text) => self.add_answer(&text),
+            Piece::Reasoning(text) => self.add_reasoning(&text),
+        }
+    }
+
+    fn release_held_text(&mut self) {
+        let held = self.tags.release();
+        self.add(held);
+    }
+
+    fn add_answer(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
@@ -67,11 +115,10 @@ impl<'a> Draft<'a> {
                 self.blocks.push(Block::Text(text.into()));
             }
         }
-        self.size += text.len();
         (self.show)(Delta::Text(text));
     }
 
-    pub(super) fn reasoning(&mut self, text: &str) {
+    fn add_reasoning(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
@@ -79,12 +126,12 @@ impl<'a> Draft<'a> {
             Some(Block::Reasoning(open)) => open.push_str(text),
             _ => self.blocks.push(Block::Reasoning(text.into())),
         }
-        self.size += text.len();
         (self.show)(Delta::Reasoning(text));
     }
 
     /// Adds a block, and returns its place.
     pub(super) fn open(&mut self, block: Block) -> usize {
+        self.release_held_text();
         self.size += size_of::<Block>();
         self.blocks.push(block);
         self.open_from = self.blocks.len();
@@ -92,7 +139,9 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn call(&mut self, id: &str, name: &str) -> usize {
-        self.size += id.len() + name.len();
+        self.grow(id.len() + name.len());
+        // Models go from thinking to a call without closing the tag.
+        self.keep_tags_as_text();
         self.open(Block::Call(Call { id: id.into(), name: name.into(), arguments: String::new() }))
     }
 
@@ -105,14 +154,43 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn arguments(&mut self, place: usize, fragment: &str) {
-        self.size += fragment.len();
+        self.grow(fragment.len());
         if let Some(call) = self.call_at(place) {
             call.arguments.push_str(fragment);
         }
     }
 
-    pub(super) fn end(&mut self, word: &str, stop: Stop) {
-        (self.stop, self.stop_word) = (Some(stop), Some(word.into()));
+    /// Takes the provider's word for how the reply ends. A later one cannot make a reply whole that was not.
+    pub(super) fn end(&mut self, word: &str, explanation: &str) {
+        let Some(stop) = ending::stop(word) else { return };
+        let is_first_fault = self.stop.is_none_or(|earlier| earlier == Stop::End);
+        if is_first_fault || stop == Stop::CutOff {
+            self.stop = Some(stop);
+            self.stop_word = Some(word.into());
+            self.stop_explanation = explanation.into();
+        }
+    }
+
+    /// Whether a call's arguments stop in the middle of their JSON.
+    pub(super) fn has_unfinished_call(&self) -> bool {
+        let is_unfinished = |arguments: &str| {
+            !arguments.trim().is_empty() && serde_json::from_str::<Value>(arguments).is_err_and(|error| error.is_eof())
+        };
+        self.blocks.iter().any(|block| matches!(block, Block::Call(call) if is_unfinished(&call.arguments)))
+    }
+
+    /// Judges a reply that the provider has ended.
+    pub(super) fn conclude(&mut self) -> Result<(), Failure> {
+        self.release_held_text();
+        match self.stop {
+            Some(Stop::CutOff) => {
+                Err(ending::cut_off(self.stop_word.as_deref().unwrap_or_default(), &self.stop_explanation))
+            }
+            Some(Stop::End) if self.tags.is_in_reasoning() => {
+                Err(Failure::fatal("the reply was cut off: it ended inside its reasoning, before any answer"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether a user has seen any of it, after which trying again would say it twice.
@@ -122,12 +200,18 @@ impl<'a> Draft<'a> {
 
     pub(super) fn clear(&mut self) {
         self.blocks.clear();
-        (self.stop, self.stop_word, self.is_closed, self.size, self.open_from) = (None, None, false, 0, 0);
+        self.stop = None;
+        self.stop_word = None;
+        self.is_closed = false;
+        self.size = 0;
+        self.open_from = 0;
+        self.tags = ThinkTags::default();
     }
 
     /// `broken` says how the reply ended, if not by the provider's choice.
-    pub fn finish(self, setup: &Setup, bound: Option<String>, broken: Option<Stop>) -> Message {
-        let mut stop = broken.or(self.stop).unwrap_or_default();
+    pub fn finish(mut self, setup: &Setup, bound: Option<String>, broken: Option<Stop>) -> Message {
+        self.release_held_text();
+        let mut stop = broken.or(self.stop).unwrap_or(Stop::CutOff);
         let mut ids = HashSet::new();
         let part = |block| match block {
             Block::Text(text) => Some(Part::text(&text)),

@@ -49,6 +49,9 @@ const OVERFLOW: [&str; 9] = [
 const PASSING: [&str; 7] =
     ["overloaded", "rate_limit", "server_error", "api_error", "unavailable", "resource_exhausted", "timeout"];
 
+/// Where servers put an error's words.
+const MESSAGE_FIELDS: [&str; 4] = ["message", "detail", "error_message", "status_msg"];
+
 impl Failure {
     pub fn fatal(message: impl Into<String>) -> Self {
         Self { kind: Kind::Fatal, message: message.into() }
@@ -58,11 +61,37 @@ impl Failure {
         Self { kind: Kind::Transient(None), message: message.into() }
     }
 
+    /// The error that an event holds, in any of the shapes that servers use.
+    pub fn found_in(event: &Value) -> Option<Self> {
+        let event = event.get(0).unwrap_or(event);
+        if is_set(&event["errors"]) {
+            return Some(Self::reported(&event["errors"], None));
+        }
+        if is_set(&event["base_resp"]["status_code"]) {
+            return Some(Self::reported(&event["base_resp"], None));
+        }
+        let is_labelled = event["object"] == "error" || event["type"] == "error";
+        let has_words = MESSAGE_FIELDS.iter().any(|field| event[field].is_string());
+        let has_bad_code = ["code", "status", "statusCode"].iter().any(|field| event[field].as_u64() >= Some(400));
+        // A message may also be a harmless remark, but then the event says what kind it is.
+        let is_complaint = has_words && (has_bad_code || event["type"].is_null() && event["object"].is_null());
+        (is_set(&event["error"]) || is_labelled || is_complaint).then(|| Self::reported(event, None))
+    }
+
+    /// Reads an error that may or may not be JSON.
+    pub fn reported_as_text(text: &str) -> Self {
+        Self::reported(&serde_json::from_str(text).unwrap_or_else(|_| text.into()), None)
+    }
+
     /// Reads an error object, from a response's body or from inside a stream.
     pub fn reported(body: &Value, status: Option<u16>) -> Self {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-        let text = error.as_str().or(error["message"].as_str()).or(error["detail"].as_str());
+        if !is_set(body) {
+            return Self::reported(&"the server reported an error, and gave no reason".into(), status);
+        }
+        let words_in = |object| MESSAGE_FIELDS.iter().find_map(|field| Value::as_str(Value::get(object, field)?));
+        let text = error.as_str().or_else(|| words_in(error)).or_else(|| words_in(body));
         let whole = error.to_string().to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
         let status = status.map(u64::from).or(error["code"].as_u64());
@@ -76,6 +105,18 @@ impl Failure {
             Kind::Fatal
         };
         Self { kind, message: one_line(&text.map_or_else(|| error.to_string(), str::to_owned), 600) }
+    }
+}
+
+/// Some servers fill an error field with an empty value when all is well.
+pub(super) fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(number) => number.as_u64() != Some(0),
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => !fields.is_empty(),
     }
 }
 

@@ -8,25 +8,53 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
+use super::stray_lines::StrayLines;
 use super::{Draft, Failure, api};
 use crate::session::{Api, one_line};
 
 /// For one event, and for all that a reply holds.
 pub const LARGEST_REPLY: usize = 16 << 20;
-const OPENING_BYTES: usize = 2048;
 
-/// Reads up to the stream's end marker.
+/// Reads up to the stream's end marker, and calls `on_growth` after each event that adds to the reply.
 pub async fn decode(
     api: Api,
     bytes: impl Stream<Item = Result<Bytes, Failure>>,
     draft: &mut Draft<'_>,
+    on_growth: impl Fn(),
 ) -> Result<(), Failure> {
+    let stray = RefCell::new(StrayLines::default());
+    let bytes = bytes.inspect_ok(|chunk| stray.borrow_mut().push(chunk));
+    let read = read_events(api, bytes, draft, on_growth).await;
+    let stray = stray.into_inner();
+    if let Some(failure) = stray.error() {
+        return Err(failure);
+    }
+    let has_events = read?;
+    if draft.stop.is_some() {
+        return draft.conclude();
+    }
+    let text = stray.text();
+    if has_events || text.is_empty() {
+        let missing = if draft.is_closed { "no stop reason" } else { "no end marker" };
+        let words = if text.is_empty() { text } else { format!(" ({})", one_line(&text, 120)) };
+        return Err(Failure::transient(format!("the reply was cut off: the stream ended with {missing}{words}")));
+    }
+    Err(Failure::fatal(format!(
+        "the answer is not an event stream; check the provider's base_url and api. It starts: {}",
+        one_line(&text, 120)
+    )))
+}
+
+/// Returns whether there were any.
+async fn read_events(
+    api: Api,
+    bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    draft: &mut Draft<'_>,
+    on_growth: impl Fn(),
+) -> Result<bool, Failure> {
     let too_large = || Failure::fatal(format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20));
-    let (since_event, opening) = (Cell::new(0), RefCell::new(Vec::new()));
+    let since_event = Cell::new(0);
     let counted = bytes.and_then(|chunk| {
-        let mut opening = opening.borrow_mut();
-        let room = OPENING_BYTES - opening.len();
-        opening.extend(&chunk[..room.min(chunk.len())]);
         since_event.set(since_event.get() + chunk.len());
         std::future::ready(if since_event.get() > LARGEST_REPLY { Err(too_large()) } else { Ok(chunk) })
     });
@@ -37,12 +65,15 @@ pub async fn decode(
         Ok(Bytes::from_static(b"\n\n"))
     });
     let mut events = pin!(SseByteStream::new(counted.chain(closing)));
-    let (mut decoder, mut has_events) = (api::decoder(api), false);
-    while let Some(event) = events.next().await {
+    let mut decoder = api::decoder(api);
+    let mut has_events = false;
+    while !draft.is_closed
+        && let Some(event) = events.next().await
+    {
         let event = match event {
             Ok(event) => event,
-            // The reply is whole; only its usage report can be missing.
-            Err(_) if draft.stop.is_some() => return Ok(()),
+            // The server has said how the reply ends; only its usage report can be missing.
+            Err(_) if draft.stop.is_some() => break,
             Err(sse_stream::Error::Body(error)) => {
                 return Err(error
                     .downcast()
@@ -51,33 +82,26 @@ pub async fn decode(
             Err(_) if is_at_end.get() => break,
             Err(error) => return Err(Failure::fatal(format!("the server's stream cannot be read: {error}"))),
         };
-        let Some(data) = event.data.filter(|data| !data.trim().is_empty()) else { continue };
+        let data = event.data.unwrap_or_default();
+        if event.event.is_some_and(|name| name == "error" || name.ends_with(".error")) {
+            return Err(Failure::reported_as_text(&data));
+        }
+        if data.trim().is_empty() {
+            continue;
+        }
         has_events = true;
         since_event.set(0);
-        if event.event.as_deref() == Some("error") {
-            return Err(Failure::reported(&serde_json::from_str(&data).unwrap_or(Value::String(data)), None));
-        }
         if is_at_end.get() && serde_json::from_str::<Value>(&data).is_err_and(|error| error.is_eof()) {
             break;
         }
+        let size_before = draft.size;
         decoder.event(&data, draft)?;
         if draft.size > LARGEST_REPLY {
             return Err(too_large());
         }
-        if draft.is_closed {
-            return Ok(());
+        if draft.size > size_before {
+            on_growth();
         }
     }
-    let opening = String::from_utf8_lossy(&opening.borrow()).trim().to_owned();
-    match serde_json::from_str::<Value>(&opening) {
-        _ if draft.stop.is_some() => Ok(()),
-        _ if has_events || opening.is_empty() || opening.starts_with([':', 'd', 'e']) => {
-            Err(Failure::transient("the reply was cut off: the stream ended with no end marker"))
-        }
-        Ok(body) if !body["error"].is_null() => Err(Failure::reported(&body, None)),
-        _ => Err(Failure::fatal(format!(
-            "the answer is not an event stream; check the provider's base_url and api. It starts: {}",
-            one_line(&opening, 120)
-        ))),
-    }
+    Ok(has_events)
 }

@@ -23,7 +23,7 @@ pub fn decode(api: Api, bytes: &[u8], mut chunk_size: impl FnMut() -> usize) -> 
         Delta::Reasoning(text) => reasoning.push_str(text),
         _ => {}
     });
-    let error = stream::decode(api, futures_util::stream::iter(chunks), &mut draft)
+    let error = stream::decode(api, futures_util::stream::iter(chunks), &mut draft, || {})
         .now_or_never()
         .unwrap()
         .err()

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Decoder, append, arguments, number, parse, text};
+use super::{Decoder, append, arguments, number, parse_event, text};
 use crate::provider::draft::Block;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
 use crate::provider::{Draft, Failure, Kind};
-use crate::session::{Outcome, Part, Setup, Stop, Think, Usage};
+use crate::session::{Outcome, Part, Setup, Think, Usage};
 
 const SMALLEST_BUDGET: u64 = 1024;
 
@@ -96,7 +96,7 @@ pub struct Stream {
 
 impl Decoder for Stream {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
-        let event: Value = parse(data)?;
+        let event = parse_event(data)?;
         let (index, delta) = (number(&event["index"]), &event["delta"]);
         match text(&event["type"]) {
             "content_block_start" => self.open(index, &event["content_block"], draft),
@@ -117,20 +117,16 @@ impl Decoder for Stream {
             "message_delta" => {
                 self.count(&event["usage"], draft);
                 match text(&delta["stop_reason"]) {
-                    "" => {}
                     "model_context_window_exceeded" if !draft.is_shown() => {
                         return Err(Failure {
                             kind: Kind::Overflow(None),
                             message: "the model's context window is full".into(),
                         });
                     }
-                    word @ ("max_tokens" | "model_context_window_exceeded") => draft.end(word, Stop::Length),
-                    word @ "refusal" => draft.end(word, Stop::Filtered),
-                    word => draft.end(word, Stop::End),
+                    word => draft.end(word, text(&delta["stop_details"]["explanation"])),
                 }
             }
             "message_stop" => draft.is_closed = true,
-            "error" => return Err(Failure::reported(&event, None)),
             _ => {}
         }
         Ok(())
@@ -145,6 +141,7 @@ impl Stream {
             "redacted_thinking" => draft.open(Block::State(json!({"redacted": block["data"]}))),
             _ => return draft.text(text(&block["text"])),
         };
+        draft.keep_tags_as_text();
         draft.size += text(&block["data"]).len();
         draft.reasoning(text(&block["thinking"]));
         self.places.insert(index, place);

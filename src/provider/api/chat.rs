@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, append, list, number, parse, text};
+use super::{Decoder, append, list, number, parse, parse_event, text};
 use crate::provider::draft::Block;
+use crate::provider::failure::is_set;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure};
+use crate::provider::{Draft, Failure, ending};
 use crate::session::{Part, Setup, Stop, Text, Think, Usage};
 
 pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
@@ -113,12 +114,19 @@ struct Chunk {
     x_groq: Value,
     timings: Value,
     error: Value,
+    /// MiniMax reports errors here.
+    base_resp: Value,
 }
 
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Fragment>,
     finish_reason: Option<String>,
+    /// The word of the server behind OpenRouter.
+    native_finish_reason: Option<Value>,
+    /// vLLM's detail.
+    stop_reason: Option<Value>,
+    error: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,6 +154,10 @@ impl Decoder for Stream {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         if data.trim() == "[DONE]" {
             draft.is_closed = true;
+            // Some servers never give a reason, and end every reply this way.
+            if draft.stop.is_none() && !draft.has_unfinished_call() {
+                draft.stop = Some(Stop::End);
+            }
             return Ok(());
         }
         let chunk: Chunk = parse(data)?;
@@ -161,23 +173,36 @@ impl Decoder for Stream {
                 output: number(&usage["completion_tokens"]),
             });
         }
-        if let Some(choice) = chunk.choices.into_iter().flatten().next() {
-            choice.delta.iter().for_each(|fragment| self.fragment(fragment, draft));
-            match choice.finish_reason.as_deref() {
-                None | Some("") => {}
-                Some(word @ "length") => draft.end(word, Stop::Length),
-                Some(word @ "content_filter") => draft.end(word, Stop::Filtered),
-                Some(word @ ("error" | "insufficient_system_resource")) if chunk.error.is_null() => {
-                    return Err(Failure::transient(format!("the server gave up on the reply ({word})")));
-                }
-                Some(word) => draft.end(word, Stop::End),
-            }
+        let choice = chunk.choices.iter().flatten().next();
+        if let Some(choice) = choice {
+            self.choice(choice, draft)?;
         }
-        if chunk.error.is_null() { Ok(()) } else { Err(Failure::reported(&chunk.error, None)) }
+        // Only an event that may be an error is read a second time.
+        if choice.is_none() || is_set(&chunk.error) || is_set(&chunk.base_resp["status_code"]) {
+            parse_event(data)?;
+        }
+        Ok(())
     }
 }
 
 impl Stream {
+    fn choice(&mut self, choice: &Choice, draft: &mut Draft) -> Result<(), Failure> {
+        if let Some(fragment) = &choice.delta {
+            self.fragment(fragment, draft);
+        }
+        if let Some(word) = &choice.finish_reason {
+            draft.end(word, choice.stop_reason.as_ref().map_or("", text));
+        }
+        let native = choice.native_finish_reason.as_ref().map_or("", text);
+        if draft.stop == Some(Stop::End) && ending::known_stop(native).is_some_and(|stop| stop != Stop::End) {
+            draft.end(native, "");
+        }
+        match &choice.error {
+            Some(error) if is_set(error) => Err(Failure::reported(error, None)),
+            _ => Ok(()),
+        }
+    }
+
     fn fragment(&mut self, fragment: &Fragment, draft: &mut Draft) {
         list(&fragment.reasoning_details).iter().for_each(|detail| self.detail(detail, draft));
         if !text(&fragment.reasoning_content).is_empty() && !std::mem::replace(&mut self.has_reasoning_content, true) {
@@ -225,14 +250,19 @@ impl Stream {
     /// OpenRouter's signed reasoning comes in fragments that share a type and an index.
     fn detail(&mut self, detail: &Value, draft: &mut Draft) {
         let place = *self.details.get_or_insert_with(|| draft.open(Block::State(json!({"reasoning_details": []}))));
-        draft.size += ["text", "summary", "data"].iter().map(|key| text(&detail[key]).len() + 8).sum::<usize>();
+        draft.size +=
+            ["text", "summary", "data", "signature"].iter().map(|key| text(&detail[key]).len()).sum::<usize>();
         let Some(details) = draft.state_at(place).and_then(|state| state["reasoning_details"].as_array_mut()) else {
             return;
         };
         let continues = |last: &&mut Value| {
             detail["data"].is_null() && ["type", "index"].iter().all(|key| last[key] == detail[key])
         };
-        let Some(last) = details.last_mut().filter(continues) else { return details.push(detail.clone()) };
+        let Some(last) = details.last_mut().filter(continues) else {
+            details.push(detail.clone());
+            draft.size += size_of::<Value>();
+            return;
+        };
         for key in ["text", "summary", "signature"].into_iter().filter(|key| !text(&detail[key]).is_empty()) {
             append(last, key, text(&detail[key]));
         }

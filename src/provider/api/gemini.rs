@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Decoder, arguments, list, number, parse, text};
+use super::{Decoder, arguments, list, number, parse_event, text};
 use crate::provider::draft::Block;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
 use crate::provider::{Draft, Failure};
-use crate::session::{Outcome, Part, Setup, Stop, Think, Usage};
+use crate::session::{Outcome, Part, Setup, Think, Usage};
 
 /// Google's stand-in for the signature of a call that another model made.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -70,10 +70,7 @@ pub struct Stream {
 
 impl Decoder for Stream {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
-        let event: Value = parse(data)?;
-        if !event["error"].is_null() {
-            return Err(Failure::reported(&event, None));
-        }
+        let event = parse_event(data)?;
         let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
         if let Some(input) = usage["promptTokenCount"].as_u64() {
             let output = number(&usage["candidatesTokenCount"]).saturating_add(number(&usage["thoughtsTokenCount"]));
@@ -83,15 +80,7 @@ impl Decoder for Stream {
             return Err(Failure::fatal(format!("the provider blocked the prompt ({reason})")));
         }
         list(&candidate["content"]["parts"]).iter().for_each(|part| self.part(part, draft));
-        match text(&candidate["finishReason"]) {
-            "" => {}
-            word @ "STOP" => draft.end(word, Stop::End),
-            word @ "MAX_TOKENS" => draft.end(word, Stop::Length),
-            word if word.contains("CALL") || word.contains("SIGNATURE") || word == "OTHER" => {
-                return Err(Failure::transient(format!("the model gave up on the reply ({word})")));
-            }
-            word => draft.end(word, Stop::Filtered),
-        }
+        draft.end(text(&candidate["finishReason"]), text(&candidate["finishMessage"]));
         Ok(())
     }
 }

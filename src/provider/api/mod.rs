@@ -60,6 +60,12 @@ fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
     })
 }
 
+/// An event that is not an error.
+fn parse_event(data: &str) -> Result<Value, Failure> {
+    let event = parse(data)?;
+    Failure::found_in(&event).map_or(Ok(event), Err)
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

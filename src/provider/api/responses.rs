@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Decoder, list, number, parse, text};
+use super::{Decoder, list, number, parse_event, text};
 use crate::provider::draft::Block;
+use crate::provider::failure::is_set;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure};
+use crate::provider::{Draft, Failure, ending};
 use crate::session::{Part, Setup, Stop, Think, Usage};
 
 pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
@@ -90,6 +91,9 @@ fn assistant<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
 pub struct Stream {
     /// For each output item, where its state is. Its content comes next.
     items: HashMap<u64, usize>,
+    /// The open message came in deltas, so its closing event only repeats it.
+    has_text_deltas: bool,
+    has_incomplete_item: bool,
 }
 
 impl Decoder for Stream {
@@ -97,10 +101,13 @@ impl Decoder for Stream {
         if data.trim() == "[DONE]" {
             return Ok(());
         }
-        let event: Value = parse(data)?;
+        let event = parse_event(data)?;
         let (index, delta) = (number(&event["output_index"]), text(&event["delta"]));
         match text(&event["type"]).trim_start_matches("response.") {
-            "output_text.delta" | "refusal.delta" => draft.text(delta),
+            "output_text.delta" | "refusal.delta" => {
+                self.has_text_deltas |= !delta.is_empty();
+                draft.text(delta);
+            }
             "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
             "reasoning_summary_part.added" if number(&event["summary_index"]) > 0 => draft.reasoning("\n\n"),
             "function_call_arguments.delta" => {
@@ -108,9 +115,10 @@ impl Decoder for Stream {
             }
             "output_item.added" => drop(self.open(index, &event["item"], draft)),
             "output_item.done" => self.close(index, &event["item"], draft),
-            "completed" | "incomplete" | "failed" | "done" => return end(&event["response"], draft),
+            kind @ ("completed" | "incomplete" | "failed" | "cancelled" | "done") => {
+                return self.end(kind, &event["response"], draft);
+            }
             "error" => return Err(Failure::reported(&event, None)),
-            "" if !event["error"].is_null() => return Err(Failure::reported(&event, None)),
             _ => {}
         }
         Ok(())
@@ -133,9 +141,11 @@ impl Stream {
         if let (Some(call), Some(arguments)) = (draft.call_at(place + 1), item["arguments"].as_str()) {
             call.arguments = arguments.into();
         }
-        if !draft.blocks.iter().rev().take(1).any(|block| matches!(block, Block::Text(_))) && item["type"] == "message"
-        {
-            list(&item["content"]).iter().for_each(|content| draft.text(text(&content["text"])));
+        self.has_incomplete_item |= item["status"] == "incomplete";
+        if item["type"] == "message" && !std::mem::take(&mut self.has_text_deltas) {
+            for content in list(&item["content"]) {
+                draft.text(text(&content["text"]));
+            }
         }
         let kept = match text(&item["type"]) {
             "reasoning" => {
@@ -149,22 +159,36 @@ impl Stream {
             *state = kept;
         }
     }
-}
 
-fn end(response: &Value, draft: &mut Draft) -> Result<(), Failure> {
-    let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-    draft.usage = usage["input_tokens"].as_u64().map(|input| Usage {
-        input,
-        cached: number(&details["cached_tokens"]),
-        written: number(&details["cache_write_tokens"]),
-        output: number(&usage["output_tokens"]),
-    });
-    draft.is_closed = true;
-    match (text(&response["status"]), text(&response["incomplete_details"]["reason"])) {
-        ("failed", _) => return Err(Failure::reported(&response["error"], None)),
-        (word @ "incomplete", "content_filter") => draft.end(word, Stop::Filtered),
-        (word @ "incomplete", _) => draft.end(word, Stop::Length),
-        (word, _) => draft.end(word, Stop::End),
+    fn end(&self, kind: &str, response: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        draft.usage = usage["input_tokens"].as_u64().map(|input| Usage {
+            input,
+            cached: number(&details["cached_tokens"]),
+            written: number(&details["cache_write_tokens"]),
+            output: number(&usage["output_tokens"]),
+        });
+        draft.is_closed = true;
+        let status = match response["status"].as_str() {
+            None | Some("completed") => kind,
+            Some(status) => status,
+        };
+        if status == "failed" || is_set(&response["error"]) {
+            return Err(Failure::reported(&response["error"], None));
+        }
+        let reason = text(&response["incomplete_details"]["reason"]);
+        let is_completed = status == "completed" || status == "done" && response["status"] == "completed";
+        if !is_completed {
+            draft.end(status, reason);
+            // The reason may name an ordinary limit.
+            if let Some(stop @ (Stop::Length | Stop::Filtered)) = ending::known_stop(reason) {
+                draft.stop = Some(stop);
+            }
+        } else if self.has_incomplete_item {
+            draft.end("incomplete", "one of its items is unfinished");
+        } else {
+            draft.end("completed", "");
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 use reqwest::{StatusCode, Url, redirect};
 use sha2::{Digest, Sha256};
 
-use crate::config::{Config, seconds};
+use crate::config::{Config, Limits};
 use crate::paths::variable;
-use crate::provider::{Delta, http_client};
+use crate::provider::{Delta, http_client, network};
 
 const BAR_WIDTH: u64 = 20;
 
@@ -26,6 +26,7 @@ impl std::fmt::Display for Refused {
 
 pub struct Hub {
     client: reqwest::Client,
+    limits: Limits,
     base: Url,
     folder: PathBuf,
     /// Keeps other processes out of the folder.
@@ -36,17 +37,14 @@ impl Hub {
     pub async fn new(config: &Config, folder: &Path, show: &mut dyn FnMut(Delta)) -> Result<Self> {
         let base = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let base = Url::parse(&format!("{}/", base.trim_end_matches('/'))).context("HF_ENDPOINT")?;
-        let client = http_client(&base, config)
-            .redirect(redirect::Policy::none())
-            .read_timeout(seconds(config.limits.silence_seconds))
-            .build()?;
+        let client = http_client(&base, config).redirect(redirect::Policy::none()).build()?;
         crate::files::private_folder(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::open(folder)?;
         while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
             show(Delta::Progress("another digress is downloading this model"));
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
-        Ok(Self { client, base, folder: folder.into(), _lock: lock })
+        Ok(Self { client, limits: config.limits.clone(), base, folder: folder.into(), _lock: lock })
     }
 
     pub async fn fetch(&self, repository: &str, name: &str, show: &mut dyn FnMut(Delta)) -> Result<()> {
@@ -76,10 +74,8 @@ impl Hub {
         }
         file.set_len(have)?;
         let (total, mut shown) = (response.content_length().map(|rest| rest + have), None);
-        while let Some(chunk) = response
-            .chunk()
+        while let Some(chunk) = network::next_chunk(&mut response, &self.limits)
             .await
-            .map_err(reqwest::Error::without_url)
             .context("the download broke off; the next try goes on from here")?
         {
             file.write_all(&chunk)?;
@@ -103,16 +99,18 @@ impl Hub {
     async fn get(&self, mut url: Url, from: u64) -> Result<(reqwest::Response, Option<String>)> {
         let mut checksum = None;
         for _ in 0..10 {
-            let mut request = self.client.get(url.clone());
-            if from > 0 {
-                request = request.header("range", format!("bytes={from}-"));
-            }
             let is_hub = url.origin() == self.base.origin();
-            if let Some(token) = variable("HF_TOKEN").filter(|_| is_hub) {
-                request = request.bearer_auth(token);
-            }
-            let response =
-                request.send().await.map_err(reqwest::Error::without_url).context("the hub cannot be reached")?;
+            let request = || {
+                let mut request = self.client.get(url.clone());
+                if from > 0 {
+                    request = request.header("range", format!("bytes={from}-"));
+                }
+                if let Some(token) = variable("HF_TOKEN").filter(|_| is_hub) {
+                    request = request.bearer_auth(token);
+                }
+                request
+            };
+            let response = network::send(request, &self.limits).await.context("the hub cannot be reached")?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let tag = header("x-linked-etag").or(header("etag")).map(|tag| tag.trim_matches('"'));
             checksum = checksum.or(tag.filter(|tag| is_hub && tag.len() == 64).map(str::to_owned));

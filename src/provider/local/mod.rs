@@ -100,7 +100,10 @@ impl Local {
                 Output::Progress(text) => (draft.show)(Delta::Progress(&text)),
                 Output::Usage(usage) => draft.usage = Some(usage),
                 Output::Text(text) => draft.text(&text),
-                Output::End(result) => return result.map(|stop| draft.stop = Some(stop)),
+                Output::End(result) => {
+                    draft.stop = Some(result?);
+                    return draft.conclude();
+                }
             }
         }
     }

@@ -18,7 +18,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::template::{Line, Template};
 use crate::provider::model::LOCAL_CONTEXT;
-use crate::provider::{Failure, Kind};
+use crate::provider::{Failure, Kind, think_tags};
 use crate::session::{Stop, Usage};
 
 /// Prompt tokens per pass: few enough that an interruption is noticed soon.
@@ -169,6 +169,9 @@ impl Loaded {
                 cache_bytes,
             );
         }
+        if let Some(tag) = think_tags::left_open(&prompt) {
+            job.tell(Output::Text(tag.into()))?;
+        }
         (reading.slot, reading.text) = (job.slot.clone(), prompt);
         job.tell(Output::Progress(String::new()))?;
         let usage = Usage { input: input as u64, cached: cached as u64, ..Usage::default() };
@@ -204,7 +207,12 @@ impl Loaded {
                 return Ok(Stop::End);
             }
             said.push(token);
-            if let Some(text) = decoder.step(token).map_err(|error| anyhow!(error))? {
+            // The decoder leaves out control tokens, and a reasoning tag may be one.
+            let text = match self.template.tokenizer.id_to_token(token) {
+                Some(tag) if think_tags::is_tag(&tag) => Some(tag),
+                _ => decoder.step(token).map_err(|error| anyhow!(error))?,
+            };
+            if let Some(text) = text {
                 reading.text.push_str(&text);
                 job.tell(Output::Text(text))?;
             }

@@ -1,0 +1,101 @@
+//! Waiting for a server, under limits that a stop of this process does not use up.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::Stream;
+use reqwest::{RequestBuilder, Response};
+
+use crate::config::{Limits, seconds};
+use crate::time_limit::{Expired, TimeLimit, within};
+
+#[derive(Debug)]
+pub enum NetworkError {
+    Http(reqwest::Error),
+    /// Nothing came for this many seconds.
+    Silence(u32),
+    /// Bytes came for this many seconds, but none of them added to the reply.
+    NoProgress(u32),
+}
+
+impl std::fmt::Display for NetworkError {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            NetworkError::Http(error) => {
+                let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+                write!(f, "{}", causes.last().unwrap_or(error))
+            }
+            NetworkError::Silence(limit) => {
+                write!(f, "it sent nothing for {limit} s (silence_seconds under [limits] sets this time limit)")
+            }
+            NetworkError::NoProgress(limit) => write!(
+                f,
+                "it kept the connection open but added nothing to the reply for {limit} s \
+                 (progress_seconds under [limits] sets this time limit)"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for NetworkError {}
+
+impl From<reqwest::Error> for NetworkError {
+    fn from(error: reqwest::Error) -> Self {
+        // An address may be signed.
+        NetworkError::Http(error.without_url())
+    }
+}
+
+/// Sends a request, and waits for the response's headers.
+pub async fn send(request: impl Fn() -> RequestBuilder, limits: &Limits) -> Result<Response, NetworkError> {
+    loop {
+        let mut silence = TimeLimit::new(seconds(limits.silence_seconds));
+        match silence.run(request().send()).await {
+            Err(Expired) => return Err(NetworkError::Silence(limits.silence_seconds)),
+            // reqwest's connect limit runs on during a stop. Nothing has been sent, so starting again is safe.
+            Ok(Err(error)) if error.is_connect() && silence.has_seen_stop() => {}
+            Ok(result) => return Ok(result?),
+        }
+    }
+}
+
+pub async fn next_chunk(response: &mut Response, limits: &Limits) -> Result<Option<Bytes>, NetworkError> {
+    match within(seconds(limits.silence_seconds), response.chunk()).await {
+        Ok(chunk) => Ok(chunk?),
+        Err(Expired) => Err(NetworkError::Silence(limits.silence_seconds)),
+    }
+}
+
+/// A reply's bytes. The reader sets `has_grown` when they add to the reply, which keep-alive messages do not.
+pub fn reply_chunks(
+    response: &mut Response,
+    limits: &Limits,
+    has_grown: &Cell<bool>,
+) -> impl Stream<Item = Result<Bytes, NetworkError>> {
+    let limit = limits.progress_seconds();
+    let fresh = move || TimeLimit::new(seconds(limit));
+    futures_util::stream::try_unfold((response, fresh()), move |(response, mut progress)| async move {
+        if has_grown.take() {
+            progress = fresh();
+        }
+        let chunk =
+            progress.run(next_chunk(response, limits)).await.map_err(|Expired| NetworkError::NoProgress(limit))??;
+        Ok(chunk.map(|chunk| (chunk, (response, progress))))
+    })
+}
+
+/// As much of a short body as comes within `limit`.
+pub async fn start_of(mut response: Response, limit: Duration) -> Vec<u8> {
+    const MOST_BYTES: usize = 1 << 16;
+    let mut bytes = Vec::new();
+    let read = async {
+        while bytes.len() < MOST_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            bytes.extend(chunk);
+        }
+    };
+    within(limit, read).await.ok();
+    bytes
+}
