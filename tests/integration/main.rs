@@ -2,6 +2,7 @@
 
 mod context;
 mod durability;
+mod endings;
 mod examples;
 mod fuzz;
 mod grammar;
@@ -12,6 +13,7 @@ mod library;
 #[cfg(feature = "local")]
 mod local;
 mod mcp;
+mod patches;
 mod properties;
 mod providers;
 mod repl;
@@ -22,3 +24,4 @@ mod stack;
 mod streams;
 mod support;
 mod tools;
+mod waiting;
