@@ -2,6 +2,7 @@
 
 mod context;
 mod durability;
+mod endings;
 mod examples;
 mod exits;
 mod fuzz;
@@ -16,6 +17,7 @@ mod library;
 mod local;
 mod mcp;
 mod overwriting;
+mod patches;
 mod piped_input;
 mod properties;
 mod providers;
@@ -34,3 +36,4 @@ mod support;
 mod syncs;
 mod terminals;
 mod tools;
+mod waiting;
