@@ -15,6 +15,7 @@ mod quit;
 mod saving;
 mod seat;
 mod status;
+mod summary;
 mod turn;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -94,7 +94,7 @@ impl Job {
             self.seat.read(|session| edit.check_against(session))?;
             edit.protect_secrets(workspace, &self.engine.rules, |text| self.engine.client.redact(text.into()) != text)?;
         }
-        let judgement = action.judge(&call.name, workspace, &self.engine.rules).await;
+        let judgement = action.judge(&call.name, workspace, &self.engine.rules);
         let (exhibit, language) = action.exhibit();
         let is_for_good = matches!(&action, Action::Write(edit) if !edit.can_be_undone());
         let warning =

@@ -147,13 +147,13 @@ impl Action {
     }
 
     /// What the rules say of this call of `tool`.
-    pub async fn judge(&self, tool: &str, workspace: &Workspace, rules: &Rules) -> Judgement {
+    pub fn judge(&self, tool: &str, workspace: &Workspace, rules: &Rules) -> Judgement {
         let text = |text: String, default| vec![Subject::Text { text, default }];
         let subjects = match self {
             Action::Read(read) => return read.judge(tool, workspace, rules),
             Action::Write(edit) => edit.subjects(workspace),
             Action::Shell(line) if rules.have_pattern_for(tool) => {
-                shell::commands(line).await.into_iter().map(Subject::Command).collect()
+                shell::commands(line).into_iter().map(Subject::Command).collect()
             }
             Action::Shell(line) => text(line.clone(), Verdict::Ask),
             Action::Plan(_) => text(String::new(), Verdict::Allow),

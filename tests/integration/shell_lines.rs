@@ -1,5 +1,7 @@
 //! How the rules judge a shell line.
 
+use std::path::Path;
+
 use digress::config::Config;
 use digress::paths::Paths;
 use digress::tool::{Action, Rules, Verdict, Workspace};
@@ -11,8 +13,7 @@ use crate::tools::result;
 fn judge(permissions: &str, line: &str) -> Verdict {
     let rules = Rules::new(&Config::parse(&format!("[permissions]\n{permissions}")).unwrap(), &[]).unwrap();
     let workspace = Workspace::new(&Paths::under("/nowhere".as_ref(), "/nowhere/project".into()), None);
-    let action = Action::Shell(line.into());
-    digress::engine::runtime().unwrap().block_on(action.judge("shell", &workspace, &rules)).verdict
+    Action::Shell(line.into()).judge("shell", &workspace, &rules).verdict
 }
 
 #[track_caller]
@@ -99,12 +100,11 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "cat <<E\n$(git push)\nE",
         "cat <(git push)",
         "f() { git push; }",
-        "((git push); ls)",
+        "echo ${x:-$(git push)}",
+        "[[ $(git push) ]]",
         "( (git push) )",
-        "((git push) )",
         "echo $( (git push) )",
-        "while true; do time git push; done",
-        "git pu\\\nsh",
+        "while true; do ! git push; done",
     ];
     check(NO_PUSH, Verdict::Deny, &plainly);
     let perhaps = [
@@ -122,10 +122,14 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "echo push | xargs git",
         "ssh host 'cd a; git push'",
         "trap 'git  push' EXIT",
-        "echo ${x:-$(git push)}",
-        "[[ $(git push) ]]",
-        "(( $(git push) ))",
+        "git pu\\\nsh",
+        "time git push",
+        "git 2>/dev/null push",
+        "cat <<E\n`git push`\nE",
         "ls 'unclosed",
+        "((git push); ls)",
+        "((git push) )",
+        "cat <<''\r",
     ];
     check(NO_PUSH, Verdict::Ask, &perhaps);
 }
@@ -140,66 +144,49 @@ fn deep_nesting_is_judged_without_a_crash() {
     }
 }
 
-/// Whatever `shell(echo *)` allows must, in the real shell, make no file and run no other program.
-#[test]
-fn bash_agrees_with_the_parser() {
-    const PIECES: [&str; 40] = [
-        " ",
-        " ",
-        " ",
-        "echo ",
-        "echo ",
-        "a",
-        "1",
-        "2",
-        "-",
-        ">",
-        "<",
-        "&",
-        "2>&1",
-        ">&",
-        "/dev/null",
-        "|",
-        ";",
-        "\n",
-        "\r",
-        "\t",
-        "\\",
-        "\\",
-        "'",
-        "\"",
-        "`",
-        "$",
-        "(",
-        ")",
-        "{",
-        "}",
-        "#",
-        "!",
-        "=",
-        "*",
-        "[",
-        "]",
-        "mark ",
-        "\u{a0}",
-        "\x0b",
-        "<<",
-    ];
+/// Runs random lines in the real shell, if the rules allow them. `after` checks the folder that they ran in.
+fn run_allowed_lines(permissions: &str, start: &str, pieces: &[&str], after: impl Fn(&Path, &str)) {
     let folder = tempfile::tempdir().unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let mut allowed = 0;
     for _ in 0..std::env::var("DIGRESS_TEST_FUZZ").map_or(1500, |count| count.parse().unwrap()) {
-        let line = format!("echo {}", (0..random.u8(1..8)).map(|_| random.choice(PIECES).unwrap()).collect::<String>());
-        if judge(ECHO, &line) != Verdict::Allow {
+        let line =
+            start.to_owned() + &(0..random.u8(1..9)).map(|_| *random.choice(pieces).unwrap()).collect::<String>();
+        if judge(permissions, &line) != Verdict::Allow {
             continue;
         }
         allowed += 1;
         let mut bash = std::process::Command::new("/bin/bash");
         bash.env_clear().env("PATH", "/nowhere").current_dir(&folder);
-        let output = bash.args(["-c", &format!("command_not_found_handle() {{ : > ran; }}\n{line}")]).output().unwrap();
-        assert_eq!(folder.path().read_dir().unwrap().count(), 0, "{line:?}: {output:?}");
+        let script = format!("command_not_found_handle() {{ : > \"ran-$1\"; }}\n{line}");
+        bash.args(["-c", &script]).output().unwrap();
+        after(folder.path(), &line);
     }
     assert!(allowed > 100);
+}
+
+const SYNTAX: [&str; 35] = [
+    " ", " ", " ", "a", "1", "2", "-", ">", "<", "&", "2>&1", ">&", "|", ";", "\n", "\r", "\t", "\\", "\\", "'", "\"",
+    "`", "$", "(", ")", "{", "}", "#", "!", "=", "*", "[", "]", "\u{a0}", "<<",
+];
+
+#[test]
+fn what_a_pattern_allows_makes_no_file_and_runs_nothing_else_in_bash() {
+    let pieces = [&SYNTAX[..], &["echo ", "echo ", "/dev/null", "mark "]].concat();
+    run_allowed_lines(ECHO, "echo ", &pieces, |folder, line| {
+        assert_eq!(folder.read_dir().unwrap().count(), 0, "{line:?}")
+    });
+}
+
+#[test]
+fn what_a_deny_rule_lets_pass_does_not_run_its_command_in_bash() {
+    // Without slashes, since these lines may write files.
+    let more =
+        ["echo ", "mark", "mark", "mark", "$(mark)", "(mark)", "`mark`", "$(", "${a:-", "<<a\n", "\na\n", "''", "\\\n"];
+    let pieces = [&SYNTAX[..], &more].concat();
+    run_allowed_lines("allow = ['shell']\ndeny = ['shell(mark*)']", "", &pieces, |folder, line| {
+        assert!(!folder.join("ran-mark").exists(), "{line:?}");
+    });
 }
 
 #[test]

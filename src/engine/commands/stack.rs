@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Context;
 use crate::command::Stack;
-use crate::engine::compact::transcript;
+use crate::engine::summary::transcript;
 use crate::engine::turn::Lane;
 use crate::engine::{Engine, Finished, Kind, Seat};
 use crate::session::{Change, Frame, Node, Push, Retain, one_line};

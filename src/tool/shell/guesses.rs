@@ -1,6 +1,7 @@
 //! What one command's words say about what it will run.
 
-use super::line;
+use super::line::LineReader;
+use super::word::Word;
 use crate::tool::subject::{CommandSubject, Guess};
 
 /// Programs whose arguments are only ever text or file names.
@@ -9,9 +10,9 @@ const TAKE_ONLY_DATA: [&str; 16] = [
     "test", "[",
 ];
 /// Programs that run one of their arguments as a command.
-const WRAPPERS: [&str; 22] = [
-    "sudo", "doas", "env", "command", "builtin", "exec", "nohup", "nice", "ionice", "time", "timeout", "setsid",
-    "stdbuf", "flock", "strace", "watch", "busybox", "chronic", "unbuffer", "xargs", "parallel", "find",
+const WRAPPERS: [&str; 23] = [
+    "coproc", "sudo", "doas", "env", "command", "builtin", "exec", "nohup", "nice", "ionice", "time", "timeout",
+    "setsid", "stdbuf", "flock", "strace", "watch", "busybox", "chronic", "unbuffer", "xargs", "parallel", "find",
 ];
 /// Wrappers that add arguments of their own.
 const ADD_ARGUMENTS: [&str; 3] = ["xargs", "parallel", "find"];
@@ -20,67 +21,18 @@ const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
 const EVALUATORS: [&str; 3] = ["eval", "trap", "alias"];
 /// A wrapper puts the real command a few words in.
 const LEADING_WORDS: usize = 32;
-
-/// A word without its quotes. An expansion stands in it as it was written.
-#[derive(Clone, Debug, Default)]
-pub struct Word {
-    text: String,
-    /// Where the part begins that only the running shell knows.
-    unknown_from: Option<usize>,
-    /// That part is more than a pattern for file names.
-    has_expansion: bool,
-}
-
-impl Word {
-    pub fn expanded(source: &str) -> Self {
-        let mut word = Self::default();
-        word.add_expansion(source);
-        word
-    }
-
-    pub fn add_literal(&mut self, text: &str) {
-        self.text.push_str(text);
-    }
-
-    pub fn add_expansion(&mut self, source: &str) {
-        self.unknown_from.get_or_insert(self.text.len());
-        self.has_expansion = true;
-        self.text.push_str(source);
-    }
-
-    /// `whole` is the word that `text` is part of, as it was written.
-    pub fn add_unquoted(&mut self, text: &str, whole: &str) {
-        let has_braces = whole.contains('}') && (whole.contains(',') || whole.contains(".."));
-        let is_special = |c: char| "*?$`".contains(c) || c == '[' && whole.contains(']') || c == '{' && has_braces;
-        if let Some(start) = text.find(is_special) {
-            self.unknown_from.get_or_insert(self.text.len() + start);
-            self.has_expansion |= text.contains(['$', '`']) || has_braces;
-        }
-        self.text.push_str(text);
-    }
-
-    fn program(&self) -> &str {
-        self.text.rsplit('/').next().unwrap_or_default()
-    }
-
-    fn is_option(&self) -> bool {
-        self.text.starts_with('-')
-    }
-}
+/// Longer than any rule's pattern. A command has many guesses, and each is a copy.
+const LONGEST_GUESS: usize = 1000;
 
 /// The first `assignments` of the words set variables for the command.
-pub fn subject(words: &[Word], assignments: usize, file_redirects: &[String]) -> CommandSubject {
+pub fn subject(words: &[Word], assignments: usize, reader: &LineReader) -> CommandSubject {
     let text = joined(words);
     let command = &words[assignments..];
     let has_plain_name = command.first().is_some_and(|name| name.unknown_from.is_none() && !name.text.contains(' '));
-    let mut aliases = vec![joined(command), without_folder(command)];
-    if !file_redirects.is_empty() {
-        aliases.push(format!("{text} {}", file_redirects.join(" ")));
-    }
     CommandSubject {
-        is_plain: has_plain_name && file_redirects.is_empty() && !words.iter().any(|word| word.has_expansion),
-        may_run: may_run(command),
-        aliases,
+        is_plain: has_plain_name && !words.iter().any(|word| word.has_expansion),
+        may_run: may_run(command, reader),
+        aliases: vec![joined(command), without_folder(command)],
         text,
     }
 }
@@ -94,9 +46,9 @@ fn without_folder(command: &[Word]) -> String {
     joined(command)[name.text.len() - name.program().len()..].into()
 }
 
-fn may_run(command: &[Word]) -> Vec<Guess> {
+fn may_run(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     let Some(name) = command.first() else { return Vec::new() };
-    let mut guesses = as_command(command);
+    let mut guesses = as_command(command, reader);
     if TAKE_ONLY_DATA.contains(&name.program()) {
         return guesses;
     }
@@ -104,7 +56,7 @@ fn may_run(command: &[Word]) -> Vec<Guess> {
     if WRAPPERS.contains(&name.program()) {
         let first_wrapped = if name.program() == "find" { find_action(command) } else { 1 };
         for start in (first_wrapped..command.len()).take(LEADING_WORDS) {
-            let mut wrapped = as_command(&command[start..]);
+            let mut wrapped = as_command(&command[start..], reader);
             if ADD_ARGUMENTS.contains(&name.program()) {
                 wrapped.extend(with_more_arguments(&command[start..]));
             }
@@ -127,9 +79,9 @@ fn with_more_arguments(command: &[Word]) -> Vec<Guess> {
     if given == 0 { Vec::new() } else { spellings(&words) }
 }
 
-fn as_command(command: &[Word]) -> Vec<Guess> {
+fn as_command(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     let mut guesses = spellings(command);
-    guesses.extend(evaluated(command));
+    guesses.extend(evaluated(command, reader));
     guesses
 }
 
@@ -156,7 +108,9 @@ fn guess(program: &str, arguments: &[Word]) -> Guess {
     for word in arguments {
         known.push(' ');
         known.push_str(&word.text[..word.unknown_from.unwrap_or(word.text.len())]);
-        if word.unknown_from.is_some() {
+        let is_too_long = known.len() > LONGEST_GUESS;
+        known.truncate(known.floor_char_boundary(LONGEST_GUESS));
+        if word.unknown_from.is_some() || is_too_long {
             return Guess { known, is_open_ended: true };
         }
     }
@@ -164,7 +118,7 @@ fn guess(program: &str, arguments: &[Word]) -> Guess {
 }
 
 /// What a shell or `eval` is given to run. A script's content is out of sight, as any program's is.
-fn evaluated(command: &[Word]) -> Vec<Guess> {
+fn evaluated(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     let Some((name, arguments)) = command.split_first() else { return Vec::new() };
     let operands: Vec<Word> = arguments.iter().filter(|word| !word.is_option()).cloned().collect();
     let is_shell = SHELLS.contains(&name.program());
@@ -172,14 +126,14 @@ fn evaluated(command: &[Word]) -> Vec<Guess> {
         arguments.iter().any(|word| word.is_option() && !word.text.starts_with("--") && word.text.contains(letter))
     };
     if is_shell && has_option('c') {
-        return operands.chunks(1).flat_map(in_text).collect();
+        return operands.chunks(1).flat_map(|operand| in_text(operand, reader)).collect();
     }
     if name.text == "eval" {
-        return in_text(arguments);
+        return in_text(arguments, reader);
     }
     if EVALUATORS.contains(&name.text.as_str()) {
         let value = |word: &Word| Word { text: word.text.replacen('=', " ; ", 1), ..word.clone() };
-        return operands.iter().flat_map(|word| in_text(&[value(word)])).collect();
+        return operands.iter().flat_map(|word| in_text(&[value(word)], reader)).collect();
     }
     let reads_script = is_shell || ["source", "."].contains(&name.text.as_str());
     let script = operands.first().filter(|script| !script.has_expansion && !script.text.starts_with("/dev/"));
@@ -191,11 +145,11 @@ fn evaluated(command: &[Word]) -> Vec<Guess> {
     }
 }
 
-fn in_text(words: &[Word]) -> Vec<Guess> {
+fn in_text(words: &[Word], reader: &LineReader) -> Vec<Guess> {
     if words.iter().any(|word| word.unknown_from.is_some()) {
         return vec![Guess::ANYTHING];
     }
-    line::parse(&joined(words)).into_iter().flat_map(|command| command.may_run).collect()
+    reader.read(&joined(words)).into_iter().flat_map(|command| command.may_run).collect()
 }
 
 /// Any program may run what its arguments spell, as `ssh host git push` does. A message is not that.

@@ -7,8 +7,10 @@ mod line;
 mod mounts;
 mod sandbox;
 mod survey;
+mod syntax_check;
 mod toolchains;
 mod tracked;
+mod word;
 
 use std::ffi::OsStr;
 use std::path::Path;
