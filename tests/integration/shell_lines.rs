@@ -87,6 +87,9 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "find . -name \"$x\" -exec wc -l {} +",
         "python3 -c 'print(1)'",
         "((n += 1))",
+        "python3 - <<E\nprint(1)\nE",
+        "cd a &&\\\n  make",
+        "git commit -m \"$(cat <<'E'\nFix (it)\nE\n)\"",
         "bash -c 'ls; echo $x'",
         "x=$(date); case $x in a) ls;; esac",
     ];

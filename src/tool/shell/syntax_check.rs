@@ -24,7 +24,9 @@ pub fn agrees_with_bash(nodes: &[Node], line: &str) -> bool {
             continue;
         }
         let gap = &line[covered_to..node.start_byte()];
-        if !is_blank(gap) || !is_sound_token(*node, line) {
+        // The grammar drops the dash of `python3 - <<END`, which says only what the redirection does.
+        let is_dash_before_document = gap == " - " && node.kind().starts_with("<<");
+        if !(is_blank(gap) || is_dash_before_document) || !is_sound_token(*node, line) {
             return false;
         }
         covered_to = node.end_byte();
@@ -34,7 +36,7 @@ pub fn agrees_with_bash(nodes: &[Node], line: &str) -> bool {
 
 /// The grammar also skips an escaped space, a carriage return, and a line continuation inside a word.
 fn is_blank(gap: &str) -> bool {
-    gap.replace(" \\\n", " ").chars().all(|c| " \t\n".contains(c))
+    gap.replace(" \\\n", " ").replace("\\\n ", " ").chars().all(|c| " \t\n".contains(c))
 }
 
 /// A command's words stand apart and on one line, and a word's parts stand together.
