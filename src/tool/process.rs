@@ -6,19 +6,11 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-const PASSED: [&str; 23] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "LANG",
-    "LC_ALL",
-    "LC_CTYPE",
-    "TZ",
-    "CARGO_HOME",
+const PASSED: [&str; 11] =
+    ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "CARGO_HOME", "GOPATH"];
+/// Passed too. Each names folders or files that a toolchain reads whole.
+pub const TOOLCHAIN_PATHS: [&str; 12] = [
     "RUSTUP_HOME",
-    "GOPATH",
     "GOROOT",
     "JAVA_HOME",
     "VIRTUAL_ENV",
@@ -36,7 +28,8 @@ pub const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_p
 /// A command in a process group of its own, with only harmless variables and `also`.
 pub fn command<'a>(program: impl AsRef<OsStr>, also: impl IntoIterator<Item = &'a str>) -> Command {
     let mut command = Command::new(program);
-    let passed = PASSED.into_iter().chain(also).filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let passed =
+        PASSED.into_iter().chain(TOOLCHAIN_PATHS).chain(also).filter_map(|name| Some((name, std::env::var_os(name)?)));
     command.env_clear().envs(passed).process_group(0).kill_on_drop(true);
     command
 }

@@ -21,7 +21,8 @@ fn with_unsaved_reply(home: &Home) -> Pty {
 
 #[test]
 fn what_was_not_saved_is_saved_on_every_way_out() {
-    let ways: [(fn(&Pty), i32); 4] = [
+    type WayOut = fn(&Pty);
+    let ways: [(WayOut, i32); 4] = [
         (|pty| _ = pty.enter("/quit"), 0),
         (|pty| _ = pty.press("\x04"), 0),
         (|pty| send_signal(&pty.child, Signal::TERM), 143),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::paths;
+use crate::tool::process::TOOLCHAIN_PATHS;
 use crate::tool::secrets;
 
 pub const SYSTEM: [&str; 20] = [
@@ -88,21 +89,6 @@ const SETTINGS_AT_HOME: [&str; 8] = [
 ];
 const OF_CARGO: [&str; 3] = ["bin", "registry", "git"];
 const SETTINGS_OF_CARGO: [&str; 2] = ["config.toml", "config"];
-/// Each holds paths that a toolchain reads.
-const VARIABLES: [&str; 12] = [
-    "RUSTUP_HOME",
-    "GOROOT",
-    "JAVA_HOME",
-    "VIRTUAL_ENV",
-    "CONDA_PREFIX",
-    "PYENV_ROOT",
-    "NVM_DIR",
-    "NODE_PATH",
-    "PYTHONPATH",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-];
 /// What an installation keeps beside its `bin`. The rest of that folder could be a project.
 const OF_INSTALLATION: [&str; 12] = [
     "bin",
@@ -128,7 +114,7 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
 pub fn installed(project: &Path) -> Vec<PathBuf> {
     let home = paths::home().unwrap_or_default();
     let cargo = paths_in("CARGO_HOME").pop().unwrap_or_else(|| home.join(".cargo"));
-    let mut found: Vec<PathBuf> = VARIABLES.iter().flat_map(|variable| paths_in(variable)).collect();
+    let mut found: Vec<PathBuf> = TOOLCHAIN_PATHS.iter().flat_map(|variable| paths_in(variable)).collect();
     found.extend(INSTALLED_AT_HOME.map(|name| home.join(name)));
     found.extend(OF_CARGO.map(|name| cargo.join(name)));
     found.extend(paths_in("GOPATH").iter().map(|folder| folder.join("pkg")));
