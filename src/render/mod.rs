@@ -76,6 +76,13 @@ pub fn prose(text: &str, style: Style, look: Look, out: &mut String) {
     }
 }
 
+/// Inert rows of at most `width` columns, folded between words where it can be.
+pub fn folded(text: &str, width: usize) -> Vec<String> {
+    let look = Look { width: width.max(1), has_colour: false };
+    let rows = |line: &str| inline::wrap(&vec![(Style::new(), inert_row(line))], look, true);
+    text.lines().flat_map(rows).map(|(row, _)| row).collect()
+}
+
 /// Source code, in colour.
 pub fn code(language: &str, text: &str, look: Look, out: &mut String) {
     let mut highlighter = highlight::Highlighter::new(if look.has_colour { language } else { "" });

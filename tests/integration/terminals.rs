@@ -7,15 +7,15 @@ use crate::support::*;
 #[test]
 fn no_width_crashes_a_screen() {
     let home = Home::new();
-    home.script("/name 日本\n日本語 の 長い文🙂 x日本語の長い行日本語の長い行 a 日\n/push\n横\n/pop").ok();
-    for columns in 1..=12 {
-        let mut pty = Pty::spawn(home.command(&["-c"]), 80, 12);
+    home.script("/name 日本\n日本語 の a日b本 長い文🙂 x日本語の長い行日本語の長い行 a 日 abcdefghi日x abcdefghijkl日x\n/push\n横\n/pop").ok();
+    for columns in 1..=16 {
+        let mut pty = Pty::spawn(home.command(&["-c"]), 80, 100);
         pty.prompts("日本:1>");
         for line in ["/tree", "/resume"] {
             pty.enter(line).shows(if line == "/tree" { "Search:" } else { "Filter:" });
             for width in [columns, 80] {
                 let before = pty.raw().matches("\x1b[2J").count();
-                pty.set_size_unseen(width, 12);
+                pty.set_size_unseen(width, 100);
                 pty.until("a repaint", |pty| pty.raw().matches("\x1b[2J").count() > before);
             }
             pty.press("\x03").prompts("日本:1>");

@@ -7,13 +7,11 @@ use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
-use ratatui::text::Line;
-use ratatui::widgets::{Paragraph, Wrap};
+use ratatui::widgets::Paragraph;
 
-use super::{FullScreen, Key, entry_line, legend, type_into};
+use super::{FullScreen, Key, folded, legend, type_into};
 use crate::command::{Chat, Command, Desk, Input, Library};
 use crate::engine::Engine;
-use crate::render::inert_row;
 use crate::render::{export, listing};
 use crate::session::Session;
 use crate::store::journal;
@@ -70,15 +68,16 @@ impl Asking {
     }
 }
 
-fn draw(frame: &mut Frame, details: &str, foot: Line) {
-    let [body, note, keys] =
+fn draw(frame: &mut Frame, details: &str, note: &str, asking: Option<&(Asking, String)>) {
+    let [body, foot, keys] =
         Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
-    frame.render_widget(
-        Paragraph::new(details.lines().map(|line| Line::from(inert_row(line))).collect::<Vec<_>>())
-            .wrap(Wrap { trim: false }),
-        body,
-    );
-    frame.render_widget(Paragraph::new(foot).wrap(Wrap { trim: false }), note);
+    frame.render_widget(Paragraph::new(folded(details, body.width)), body);
+    match asking {
+        Some((asking, text)) => {
+            frame.render_widget(Paragraph::new(folded(&format!("{}{text}█", asking.label()), foot.width)), foot)
+        }
+        None => frame.render_widget(Paragraph::new(folded(note, foot.width)).yellow(), foot),
+    }
     frame.render_widget(
         legend(&[
             ("e", "export"),
@@ -104,16 +103,7 @@ pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<
         (describe()?, String::new(), None::<(Asking, String)>, false);
     let mut task = None;
     loop {
-        screen.draw(|frame| {
-            draw(
-                frame,
-                &details,
-                asking.as_ref().map_or_else(
-                    || Line::from(inert_row(&note)).yellow(),
-                    |(asking, text)| entry_line(asking.label(), text),
-                ),
-            )
-        })?;
+        screen.draw(|frame| draw(frame, &details, &note, asking.as_ref()))?;
         let key = tokio::select! {
             key = screen.key() => key?,
             Some(result) = async { Some(task.as_mut()?.await) } => {

@@ -19,7 +19,7 @@ use ratatui::{Frame, Terminal};
 use tokio::task::JoinHandle;
 
 use super::repl::terminal::{self, Output};
-use crate::render::inert_row;
+use crate::render::{self, inert_row};
 
 /// How often a screen follows the sessions that work behind it.
 const TICK: Duration = Duration::from_millis(250);
@@ -32,8 +32,6 @@ enum Key {
     Tick,
 }
 
-/// Below this many columns, ratatui's wrapping can write a wide character outside the screen.
-const NARROWEST: u16 = 8;
 const ALTERNATE_SCREEN: &str = "\x1b[?1049h\x1b[2J";
 
 struct FullScreen {
@@ -58,11 +56,7 @@ impl FullScreen {
             // A blank frame, so that the next one is painted in full.
             self.canvas.draw(|_| {})?;
         }
-        self.canvas.draw(|frame| {
-            if frame.area().width >= NARROWEST {
-                paint(frame);
-            }
-        })?;
+        self.canvas.draw(paint)?;
         Ok(())
     }
 
@@ -140,6 +134,11 @@ fn type_into(text: &mut String, key: Key) -> bool {
         _ => return false,
     }
     true
+}
+
+/// In place of ratatui's wrapping, which can put a wide character outside the screen and panic.
+fn folded(text: &str, width: u16) -> Vec<Line<'static>> {
+    render::folded(text, width.into()).into_iter().map(Line::from).collect()
 }
 
 fn legend(keys: &[(&'static str, &'static str)]) -> Line<'static> {

@@ -4,11 +4,11 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
+use ratatui::widgets::{Block, Borders, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 use super::shelf::{Row, Scope, Shelf};
-use super::{Cursor, entry_line, legend};
+use super::{Cursor, entry_line, folded, legend};
 use crate::render::inert_row;
 use crate::store::Entry;
 use crate::{render, words};
@@ -77,14 +77,15 @@ pub fn draw(frame: &mut Frame, shelf: &Shelf, cursor: &mut Cursor, current: &str
             .chain(entry.space.as_deref())
             .collect::<Vec<_>>()
             .join(" · ");
-        vec![Line::from(inert_row(&place)).dim(), inert_row(&entry.preview).into()]
+        let place = folded(&inert_row(&place), preview.width).into_iter().map(Stylize::dim);
+        place.chain(folded(&entry.preview, preview.width)).collect()
     };
     let lines = if note.is_empty() {
         shelf.entry(cursor.selected).map(about).unwrap_or_default()
     } else {
-        vec![Line::from(inert_row(note)).yellow()]
+        folded(note.trim_end(), preview.width).into_iter().map(Stylize::yellow).collect::<Vec<_>>()
     };
-    frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: true }).block(block), preview);
+    frame.render_widget(Paragraph::new(lines).block(block), preview);
     let main = legend(&[("Enter", "open"), ("→", "details"), ("Tab", "project/all/open"), ("Esc", "back")]);
     frame.render_widget(
         Paragraph::new(vec![

@@ -6,9 +6,9 @@ use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Paragraph, Wrap};
+use ratatui::widgets::{Block, Borders, Paragraph};
 
-use super::{Cursor, FullScreen, Key, entry_line, legend, type_into};
+use super::{Cursor, FullScreen, Key, entry_line, folded, legend, type_into};
 use crate::command::{Command, History, Input};
 use crate::engine::Seat;
 use crate::render::inert_row;
@@ -99,9 +99,8 @@ impl Browser {
         frame.render_widget(Paragraph::new(window.map(line).collect::<Vec<_>>()).block(block.clone()), list);
         let text =
             self.selected().map_or("No message matches.".into(), |row| session.tree.node(row.id).message.transcript());
-        let lines: Vec<_> =
-            text[..text.floor_char_boundary(PREVIEW_BYTES)].lines().map(|line| Line::from(inert_row(line))).collect();
-        frame.render_widget(Paragraph::new(lines).wrap(Wrap { trim: false }).block(block), preview);
+        let lines = folded(&text[..text.floor_char_boundary(PREVIEW_BYTES)], preview.width);
+        frame.render_widget(Paragraph::new(lines).block(block), preview);
         let foot = match self.is_deleting {
             true => Line::from("Take this message off the branch? Press ^D again.").yellow(),
             false => legend(&[
