@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::session::{Api, Think};
-use crate::{files, paths, words};
+use crate::{files, words};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -219,16 +219,9 @@ impl Config {
             "[limits]: times and steps must be above 0"
         );
         for typed in &self.sandbox.readable {
-            let path = paths::resolve(Path::new(""), typed);
-            let is_too_wide =
-                path.is_absolute() && path.canonicalize().is_ok_and(|path| paths::is_home_or_above(&path));
             ensure!(
                 !typed.trim().is_empty() && !typed.contains('*'),
                 "[sandbox] readable: `{typed}` is no file or folder"
-            );
-            ensure!(
-                !is_too_wide,
-                "[sandbox] readable: `{typed}` holds every program's keys; name the folders that commands need"
             );
         }
         crate::tool::Rules::new(self, &[]).map(drop)

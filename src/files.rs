@@ -1,6 +1,6 @@
 //! Reading users' files and writing ours.
 
-use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::fs::{DirBuilder, DirEntry, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 pub const MIB: u64 = 1 << 20;
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// Differs once a file has been replaced or written to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -64,6 +65,11 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
 /// The line, from 1, that holds the byte at `offset`.
 pub fn line_at(text: &str, offset: usize) -> usize {
     memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() + 1
+}
+
+/// What is in a folder, and nothing if it cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().flatten()
 }
 
 pub fn private_folder(path: &Path) -> io::Result<()> {

@@ -75,6 +75,19 @@ pub fn is_home_or_above(path: &Path) -> bool {
     path.parent().is_none() || real_home().is_some_and(|home| home.starts_with(path))
 }
 
+/// Whether the way to `path` takes a link that lies in `folder`, where whoever may write there could have put it.
+/// `folder` has no link in it.
+pub fn takes_link_in(path: &Path, folder: &Path) -> bool {
+    let takes = |link: &Path| {
+        let (Ok(target), Ok(parent)) = (link.read_link(), crate::files::folder_of(link).canonicalize()) else {
+            return false;
+        };
+        parent.starts_with(folder) || takes_link_in(&parent.join(target), folder)
+    };
+    // A loop of links does not exist in this sense, so the search ends.
+    path.exists() && path.ancestors().any(takes)
+}
+
 /// An environment variable, where an empty one counts as unset.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())

@@ -29,7 +29,8 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
         }
         Debug::Permissions => {
             let config = config()?;
-            print(&engine::permissions(&Rules::new(&config, &options.allow)?, &config, &Workspace::new(paths, None)))
+            let rules = Rules::of_project(&config, &options.allow, &paths.project)?;
+            print(&engine::permissions(&rules, &config, &Workspace::new(paths, None)))
         }
         Debug::Config => print(&settings(&config()?, paths, options)?),
     }

@@ -12,7 +12,7 @@ use super::turn::Lane;
 use crate::session::{Call, Change, Header, Message, Outcome, Setup, ToolResult, plan_text};
 use crate::tool::mcp::Server;
 use crate::tool::shell::{self, Sandbox};
-use crate::tool::{self, Action, Edit, Refusal, Seen, Workspace};
+use crate::tool::{self, Action, Edit, Hooks, Refusal, Seen, Workspace};
 
 /// How a call that ran has ended.
 struct Performed {
@@ -91,10 +91,18 @@ impl Job {
                 Performed { outcome: Outcome::Ok, text, seen }
             }
             Action::Write(edit) => {
+                let hooks = Hooks::of(&workspace.root);
                 self.write_files(&edit, workspace)?;
+                self.report_change_of(hooks);
                 Performed { outcome: Outcome::Ok, text: edit.report(), seen: edit.seen() }
             }
-            Action::Shell(line) => self.run_shell(&line, workspace).await?.into(),
+            Action::Shell(line) => {
+                let hooks = Hooks::of(&workspace.root);
+                let ended = self.run_shell(&line, workspace).await;
+                self.report_change_of(hooks);
+                let (outcome, text) = ended?;
+                Performed { outcome, text, seen: Seen::named_by(&line, workspace) }
+            }
             Action::Plan(plan) => {
                 self.notice(plan_text(&plan));
                 self.seat.stage(None, vec![Change::Plan(plan)]);
@@ -117,6 +125,16 @@ impl Job {
             self.notice("This replaces text that may be secret, so /undo keeps no copy of it.");
         }
         workspace.write(&edit.writes)
+    }
+
+    fn report_change_of(&self, hooks: Hooks) {
+        if let Some(folder) = hooks.changed_folder() {
+            let warning = format!(
+                "The git hooks in {} have changed. git runs them outside the sandbox: look at them before you use git.",
+                folder.display()
+            );
+            self.engine.notice(&self.audience, warning);
+        }
     }
 
     async fn run_shell(&self, line: &str, workspace: &Workspace) -> Result<(Outcome, String)> {

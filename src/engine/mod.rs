@@ -118,7 +118,7 @@ impl Engine {
     pub fn start(paths: Paths, options: Options, opening: Opening, sink: impl Fn(Event) + 'static) -> Result<Self> {
         let config = Rc::new(Config::load(&paths.config_file())?);
         let (default_model, chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
-        let rules = Arc::new(Rules::new(&config, &options.allow)?);
+        let rules = Arc::new(Rules::of_project(&config, &options.allow, &paths.project)?);
         let server_folders = (!options.no_save).then(|| paths.data.join("servers"));
         let engine = Self(Rc::new(Shared {
             library: Library::new(&paths, !options.no_save),

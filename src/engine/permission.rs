@@ -91,7 +91,7 @@ impl Job {
             }
         };
         if let Action::Write(edit) = &mut action {
-            self.seat.read(|session| edit.check_against(session))?;
+            self.seat.read(|session| edit.check_against(session, workspace))?;
             edit.protect_secrets(workspace, &self.engine.rules, |text| self.engine.client.redact(text.into()) != text)?;
         }
         let judgement = action.judge(&call.name, workspace, &self.engine.rules);

@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::Failure;
 
 const FIELDS: [&[u8]; 5] = [b"data:", b":", b"event:", b"id:", b"retry:"];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Enough for any error object.
 const MOST_KEPT: usize = 1 << 16;
 
@@ -46,7 +45,7 @@ impl StrayLines {
 
     fn open_line(&self) -> &[u8] {
         let line = &self.kept[self.line_start..];
-        line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line)
+        line.strip_prefix(crate::files::BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
     }
 
     /// Without a last line that was cut inside a field's name.

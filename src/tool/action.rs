@@ -1,6 +1,6 @@
 //! A call, checked and made concrete, so that what a user approves is exactly what runs.
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -122,7 +122,7 @@ impl Action {
             Asked::WriteFile { path, content } => Action::Write(Edit::of_whole_file(&path, &content, workspace)?),
             Asked::ApplyPatch { patch } => {
                 let sections = patch::parse(&patch).map_err(invalid)?;
-                Action::Write(Edit::of_patch(patch::plan(sections, workspace).context("the patch does not apply")?))
+                Action::Write(Edit::of_patch(sections, workspace)?)
             }
             Asked::Shell { command } if command.trim().is_empty() || command.contains('\0') => {
                 return Err(invalid("the command is empty or holds a NUL"));

@@ -47,6 +47,21 @@ pub fn common_folder(own_folder: &Path) -> Option<PathBuf> {
     own_folder.join(named).canonicalize().ok().filter(|folder| is_repository(folder))
 }
 
+/// Whether a git folder names this checkout in turn. A command could write a `.git` file that names any other.
+pub fn belongs_to(own_folder: &Path, checkout: &Path) -> bool {
+    let of_worktree = first_line(&own_folder.join("gitdir")).map(|entry| own_folder.join(entry).with_file_name(""));
+    let of_submodule = values_in(&own_folder.join("config"), "worktree").pop().map(|folder| own_folder.join(folder));
+    of_worktree.or(of_submodule).is_some_and(|named| named.canonicalize().is_ok_and(|named| named == checkout))
+}
+
+/// The values of a key, in whichever section of one config file.
+pub fn values_in(config: &Path, key: &str) -> Vec<String> {
+    let text = crate::files::read_text(config, crate::files::MIB).unwrap_or_default();
+    let settings = text.lines().filter_map(|line| line.rsplit(']').next()?.split_once('='));
+    let values = settings.filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
+    values.map(|(_, value)| value.trim().trim_matches('"').into()).collect()
+}
+
 pub fn is_repository(folder: &Path) -> bool {
     ["HEAD", "objects", "refs"].iter().all(|name| folder.join(name).exists())
 }

@@ -5,6 +5,7 @@ mod access;
 mod action;
 mod edit;
 mod git;
+mod hooks;
 pub mod instructions;
 mod line_ends;
 pub mod mcp;
@@ -23,6 +24,7 @@ pub mod worktree;
 
 pub use action::{Action, Refusal, diff, files_read_by_patch, summary};
 pub use edit::Edit;
+pub use hooks::Hooks;
 pub use read::Read;
 pub use rules::{Ground, Judgement, Rules, Verdict};
 pub use seen::Seen;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::secrets;
 use super::subject::{AllowedBy, CommandSubject, FileSubject, Guess};
+use super::{Verdict, secrets};
 use crate::paths;
 
 #[derive(Clone, Debug)]
@@ -31,14 +31,24 @@ fn split_fixed_start(pattern: &str) -> (&str, &str) {
 impl Pattern {
     pub fn new(text: &str) -> Self {
         let path = paths::resolve(Path::new(""), text.trim_start_matches("./")).to_string_lossy().into_owned();
-        let (start, rest) = split_fixed_start(&path);
-        let resolved = Path::new(start).canonicalize().ok().filter(|_| start.starts_with('/'));
-        let mut paths: Vec<String> = resolved.iter().map(|start| format!("{}{rest}", start.display())).collect();
+        let mut paths = vec![path.clone()];
         // In a .gitignore, `**/` also stands for no folder at all.
         paths.extend(path.contains("**/").then(|| path.replace("**/", "")));
-        paths.push(path);
-        paths.dedup();
         Self { text: text.into(), paths }
+    }
+
+    /// Makes it match by where its start really is, past any `..` and links.
+    pub fn add_real_path(&mut self, project: &Path, verdict: Verdict) {
+        let (start, rest) = split_fixed_start(&self.paths[0]);
+        let written = project.join(start);
+        // A link in the project may widen what is guarded, but not what is allowed.
+        if start.is_empty() || verdict == Verdict::Allow && paths::takes_link_in(&written, project) {
+            return;
+        }
+        let Some(real) = written.canonicalize().ok().filter(|real| *real != written) else { return };
+        let inside = real.strip_prefix(project).ok().filter(|inside| *inside != Path::new(""));
+        let pattern = format!("{}{rest}", inside.unwrap_or(&real).display());
+        self.paths.insert(0, pattern);
     }
 
     pub fn is_everything(&self) -> bool {
@@ -87,18 +97,25 @@ impl Pattern {
     }
 
     pub fn guards_command(&self, command: &CommandSubject) -> bool {
-        self.matches_text(&command.text) || command.aliases.iter().any(|alias| self.matches_text(alias))
+        let pattern = self.as_command_guard();
+        [&command.text].into_iter().chain(&command.aliases).any(|text| matches(&pattern, text))
     }
 
     pub fn may_match(&self, guess: &Guess) -> bool {
-        if self.matches_text(guess.known.trim_end()) {
+        let pattern = self.as_command_guard();
+        if matches(&pattern, guess.known.trim_end()) {
             return true;
         }
         guess.is_open_ended
-            && match self.text.split_once('*') {
+            && match pattern.split_once('*') {
                 Some((start, _)) => start.starts_with(&guess.known) || guess.known.starts_with(start),
-                None => self.text.starts_with(&guess.known),
+                None => pattern.starts_with(&guess.known),
             }
+    }
+
+    /// Claude Code writes `git push:*` for all that starts with `git push`, and such rules get copied.
+    fn as_command_guard(&self) -> String {
+        self.text.strip_suffix(":*").map_or_else(|| self.text.clone(), |start| format!("{start}*"))
     }
 }
 

@@ -64,12 +64,13 @@ impl Read {
                     write!(wanted, "\n[output clipped in line {line} of {}; {advice}]", text.lines().count())?;
                 }
                 if let Some(inside) = &self.place.inside {
-                    seen.add(&inside.to_string_lossy(), &bytes);
+                    let add = if wanted == text { Seen::add } else { Seen::add_partly };
+                    add(&mut seen, &inside.to_string_lossy(), &bytes);
                 }
                 Ok((wanted, seen))
             }
             Kind::Walk { glob, pattern } => {
-                Ok((self.search(workspace, rules, glob.as_deref(), pattern.as_ref())?, seen))
+                Ok((self.search(workspace, rules, glob.as_deref(), pattern.as_ref(), &mut seen)?, seen))
             }
         }
     }
@@ -80,6 +81,7 @@ impl Read {
         rules: &Rules,
         glob: Option<&str>,
         pattern: Option<&Regex>,
+        seen: &mut Seen,
     ) -> Result<String> {
         let start = &self.place.absolute;
         ensure!(start.exists(), "{} does not exist", start.display());
@@ -111,11 +113,15 @@ impl Read {
                 Some(pattern) => {
                     let bytes = workspace.read(&place, LARGEST_FILE).unwrap_or_default();
                     let text = if bytes.contains(&0) { "".into() } else { String::from_utf8_lossy(&bytes) };
+                    let length_before = found.len();
                     for (number, line) in
                         (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(LARGEST_OUTPUT)
                     {
                         let shown = start_of(line, LONGEST_MATCH);
                         writeln!(found, "{name}:{number}:{shown}{}", if shown.len() < line.len() { "…" } else { "" })?;
+                    }
+                    if let Some(inside) = place.inside.as_ref().filter(|_| found.len() > length_before) {
+                        seen.add_partly(&inside.to_string_lossy(), &bytes);
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! Permission: whether a call is allowed, denied, or put to the user.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -9,7 +9,7 @@ use super::pattern::{Pattern, matches};
 use super::subject::{AllowedBy, Subject};
 use crate::config::Config;
 use crate::provider::api::tool_name;
-use crate::words;
+use crate::{paths, words};
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -167,6 +167,25 @@ impl Rules {
             }
         }
         Ok(Self(rules))
+    }
+
+    /// The same, with their paths looked up from `project`.
+    pub fn of_project(config: &Config, allowed: &[String], project: &Path) -> Result<Self> {
+        for typed in &config.sandbox.readable {
+            let path = paths::resolve(project, typed).canonicalize();
+            ensure!(
+                !path.is_ok_and(|path| paths::is_home_or_above(&path)),
+                "[sandbox] readable: `{typed}` holds every program's keys; name the folders that commands need"
+            );
+        }
+        let project = project.canonicalize().unwrap_or_else(|_| project.into());
+        let mut rules = Self::new(config, allowed)?;
+        for rule in &mut rules.0 {
+            if let Some(pattern) = &mut rule.pattern {
+                pattern.add_real_path(&project, rule.verdict);
+            }
+        }
+        Ok(rules)
     }
 
     /// The strictest judgement of any subject.

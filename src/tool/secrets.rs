@@ -1,14 +1,14 @@
 //! Which files hold keys and passwords.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::Regex;
 
 use crate::files::{self, MIB};
 
-const NAME_STARTS: [&str; 5] = [".env.", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const NAME_ENDS: [&str; 16] = [
+const NAME_STARTS: [&str; 8] = [".env.", ".env-", ".env_", ".dev.vars", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const NAME_ENDS: [&str; 28] = [
     ".env",
     ".envrc",
     ".pem",
@@ -16,62 +16,114 @@ const NAME_ENDS: [&str; 16] = [
     ".p12",
     ".pfx",
     ".ppk",
+    ".jks",
     ".netrc",
-    ".npmrc",
+    "npmrc",
     ".pypirc",
     ".pgpass",
+    ".htpasswd",
     ".bash_history",
     ".zsh_history",
+    ".tfstate",
+    ".tfvars",
     "credentials",
     "credentials.json",
     "credentials.toml",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
+    "service-account.json",
+    "service_account.json",
+    "client_secret.json",
+    "kubeconfig",
 ];
-const SAMPLE_ENDS: [&str; 4] = [".example", ".sample", ".template", ".pub"];
+/// Other files are called so too, so these count only if they hold a private key.
+const KEY_ENDS: [&str; 5] = ["_key", "-key", "_rsa", "_ecdsa", "_ed25519"];
+const COPY_ENDS: [&str; 8] = ["~", ".swp", ".swo", ".bak", ".backup", ".old", ".orig", ".save"];
+const SAMPLE_ENDS: [&str; 4] = ["example", "sample", "template", ".pub"];
 const FOLDERS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".password-store"];
 /// Far more than a bundle of every public certificate authority.
 const LARGEST_PUBLIC_FILE: u64 = 4 * MIB;
 
-fn lowercase_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(_auth|token|password|secret|extraheader|\bkey|\bpass)\w*\s*=").expect("a valid pattern")
+});
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@").expect("a valid pattern"));
+
+/// In lower case, and as it was before an editor or a user made a copy.
+fn original_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    COPY_ENDS.iter().find_map(|end| name.strip_suffix(end)).map(Into::into).unwrap_or(name)
+}
+
+fn ends_with_any(name: &str, ends: &[&str]) -> bool {
+    ends.iter().any(|end| name.ends_with(end))
+}
+
+fn is_of_secret_kind(name: &str) -> bool {
+    NAME_STARTS.iter().any(|start| name.starts_with(start)) || ends_with_any(name, &NAME_ENDS)
 }
 
 pub fn has_secret_name(path: &Path) -> bool {
-    let name = lowercase_name(path);
-    let is_named =
-        NAME_STARTS.iter().any(|start| name.starts_with(start)) || NAME_ENDS.iter().any(|end| name.ends_with(end));
-    is_named && !SAMPLE_ENDS.iter().any(|end| name.ends_with(end))
+    let name = original_name(path);
+    (is_of_secret_kind(&name) || ends_with_any(&name, &KEY_ENDS)) && !ends_with_any(&name, &SAMPLE_ENDS)
 }
 
 pub fn is_in_secret_folder(path: &Path) -> bool {
     path.iter().any(|part| FOLDERS.iter().any(|folder| part == *folder))
 }
 
+/// The same names as git's patterns: those of secrets, and those of the samples among them.
+pub fn git_patterns() -> (Vec<String>, Vec<String>) {
+    let mut secrets: Vec<String> = NAME_STARTS.map(|start| format!("{start}*")).into();
+    secrets.extend(NAME_ENDS.map(|end| format!("*{end}")));
+    secrets.extend(FOLDERS.map(|folder| format!("**/{folder}/**")));
+    (secrets, SAMPLE_ENDS.map(|end| format!("*{end}")).into())
+}
+
 /// `named` is the path that leads to `file`, from the project's root if it is inside.
 pub fn is_secret(named: &Path, file: &Path) -> bool {
-    is_in_secret_folder(named) || has_secret_name(named) && !file.is_dir() && !is_plainly_public(named, file)
+    is_in_secret_folder(named)
+        || has_secret_name(named) && !file.is_dir() && !is_plainly_public(named, file)
+        || named.ends_with(".git/config") && file.is_file() && holds_credentials(file)
+}
+
+/// Where the links in `folder` lead that have the name of a secret.
+pub fn linked_from(folder: &Path) -> Vec<PathBuf> {
+    let links = files::entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let secret_links = links.filter(|link| is_secret(link.file_name().as_ref(), &link.path()));
+    secret_links.filter_map(|link| link.path().canonicalize().ok()).collect()
+}
+
+fn read(file: &Path) -> Option<String> {
+    files::read(file, LARGEST_PUBLIC_FILE).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Certificates and npm's settings share their names with secrets, and ordinary commands need them.
 fn is_plainly_public(named: &Path, file: &Path) -> bool {
-    let name = lowercase_name(named);
-    let read = || files::read(file, LARGEST_PUBLIC_FILE).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let name = original_name(named);
+    if !is_of_secret_kind(&name) {
+        return !read(file).is_some_and(|text| text.starts_with("-----BEGIN") && text.contains("PRIVATE KEY"));
+    }
     if name.ends_with(".pem") {
         let is_public = |text: String| {
             let has_public_part = text.contains("-----BEGIN CERTIFICATE") || text.contains("-----BEGIN PUBLIC KEY");
             (has_public_part || name == "cacert.pem") && !text.contains("PRIVATE KEY")
         };
-        return read().is_ok_and(is_public);
+        return read(file).is_some_and(is_public);
     }
     let is_setting = |line: &str| line.trim().is_empty() || line.starts_with(['#', ';']) || line.contains('=');
-    name == ".npmrc" && read().is_ok_and(|text| text.lines().all(is_setting)) && !holds_credentials(file)
+    name.ends_with("npmrc") && read(file).is_some_and(|text| text.lines().all(is_setting)) && !holds_credentials(file)
 }
 
 /// Whether a file of settings has a token, a password or an address with a login in it.
 pub fn holds_credentials(file: &Path) -> bool {
-    static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-        let setting = r"(_auth|token|password|secret|extraheader|\bkey|\bpass)\w*\s*=";
-        let login = r"https?://[^/\s]+@";
-        Regex::new(&format!("(?i-u){setting}|{login}")).expect("a valid pattern")
-    });
-    files::read(file, LARGEST_PUBLIC_FILE).map_or(true, |bytes| CREDENTIAL.is_match(&bytes))
+    read(file).is_none_or(|text| SECRET_SETTING.is_match(&text) || LOGIN.is_match(&text))
+}
+
+/// The text of such a file, less those.
+pub fn without_credentials(file: &Path) -> String {
+    let text = read(file).unwrap_or_default();
+    LOGIN.replace_all(&text, "$1").split_inclusive('\n').filter(|line| !SECRET_SETTING.is_match(line)).collect()
 }

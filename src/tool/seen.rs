@@ -7,33 +7,77 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::files;
-use crate::session::{Node, Part, Role};
+use super::Workspace;
+use super::workspace::LARGEST_EDIT;
+use crate::files::{self, BYTE_ORDER_MARK};
+use crate::session::{FileWrite, Node, Part};
 
-const KEY: &str = "files_seen";
+const WHOLE: &str = "files_seen";
+const PARTLY: &str = "files_partly_seen";
+/// Each costs a read, and a digest in the journal.
+const MOST_PARTLY_SEEN: usize = 50;
 
 /// Digests, by path from the project's root.
 #[derive(Clone, Debug, Default)]
-pub struct Seen(BTreeMap<String, String>);
+pub struct Seen {
+    whole: BTreeMap<String, String>,
+    partly: BTreeMap<String, String>,
+}
 
 impl Seen {
     pub fn add(&mut self, path: &str, content: &[u8]) {
-        self.0.insert(path.into(), files::digest([content]));
+        self.whole.insert(path.into(), files::digest([content]));
+    }
+
+    /// The model may take this version for the present one, but it need not have seen a change in it.
+    pub fn add_partly(&mut self, path: &str, content: &[u8]) {
+        if self.partly.len() < MOST_PARTLY_SEEN {
+            self.partly.insert(path.into(), files::digest([content]));
+        }
+    }
+
+    /// The files that a shell line names, and so may have shown.
+    pub fn named_by(line: &str, workspace: &Workspace) -> Self {
+        let mut seen = Self::default();
+        for place in super::shell::possible_paths(line).filter_map(|word| workspace.locate(word).ok()) {
+            if let Some(inside) = place.inside.as_ref().filter(|_| !place.is_secret)
+                && let Ok(content) = workspace.read(&place, LARGEST_EDIT)
+            {
+                seen.add_partly(&inside.to_string_lossy(), &content);
+            }
+        }
+        seen
     }
 
     /// The part that goes before a result.
     pub fn into_part(self) -> Option<Part> {
-        (!self.0.is_empty()).then(|| Part::State(Box::new(json!({KEY: self.0}))))
+        let kinds = [(WHOLE, self.whole), (PARTLY, self.partly)];
+        let kinds: BTreeMap<_, _> = kinds.into_iter().filter(|(_, digests)| !digests.is_empty()).collect();
+        (!kinds.is_empty()).then(|| Part::State(Box::new(json!(kinds))))
     }
 }
 
-/// Whether the file has changed since the model last saw it. `branch` is the history, newest first.
-pub fn is_out_of_date<'a>(branch: impl Iterator<Item = &'a Node>, path: &str, content: &str) -> bool {
-    let digest_in = |part: &'a Part| match part {
-        Part::State(state) => state[KEY][path].as_str(),
-        _ => None,
-    };
-    let results = branch.filter(|node| node.message.role == Role::Tool);
-    let last_seen = results.flat_map(|node| &node.message.parts).find_map(digest_in);
-    last_seen.is_some_and(|digest| digest != files::digest([content]))
+/// Whether the file has changed since the model last saw all of it, or else since it first saw some.
+/// `branch` is the history, newest first.
+pub fn is_out_of_date<'a>(branch: impl Iterator<Item = &'a Node>, write: &FileWrite, workspace: &Workspace) -> bool {
+    let Some(content) = &write.before else { return false };
+    let (digest, absolute) = (files::digest([content]), workspace.root.join(&write.path));
+    let mut has_changed_since_first_look = false;
+    for part in branch.flat_map(|node| node.message.parts.iter().rev()) {
+        match part {
+            Part::State(state) => {
+                if let Some(seen) = state[WHOLE][&write.path].as_str() {
+                    return seen != digest;
+                }
+                if let Some(seen) = state[PARTLY][&write.path].as_str() {
+                    has_changed_since_first_look = seen != digest;
+                }
+            }
+            Part::File(file) if workspace.locate(&file.name).is_ok_and(|place| place.absolute == absolute) => {
+                return file.text.get() != content.trim_start_matches(BYTE_ORDER_MARK);
+            }
+            _ => {}
+        }
+    }
+    has_changed_since_first_look
 }

@@ -4,17 +4,18 @@
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use super::Refusal;
-use super::secrets::is_secret;
+use super::secrets::{self, is_secret};
+use super::{Refusal, git};
 use crate::files::{self, MIB};
 use crate::paths::{self, Paths};
 use crate::session::{FileWrite, Outcome};
 
-const LARGEST_EDIT: u64 = 8 * MIB;
+pub(super) const LARGEST_EDIT: u64 = 8 * MIB;
 /// What digress keeps in its folder, for when that folder is also the project.
 const OWN_ENTRIES: [&str; 8] =
     ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models", "servers"];
@@ -30,6 +31,8 @@ pub struct Workspace {
     /// digress's own data.
     pub private: Vec<PathBuf>,
     pub(super) skills: PathBuf,
+    /// Where links such as `.env` lead, from the root and from the current folder.
+    linked_secrets: OnceLock<Vec<PathBuf>>,
 }
 
 /// A path with every link resolved.
@@ -76,6 +79,7 @@ impl Workspace {
             is_home: paths::is_home_or_above(&root),
             skills: resolved(&paths.config.join("skills")),
             project: resolved(&paths.project),
+            linked_secrets: OnceLock::new(),
             private,
             root,
         }
@@ -91,7 +95,9 @@ impl Workspace {
         let path = paths::resolve(&self.cwd, typed);
         let place = self.follow(&path)?;
         if place.inside.is_none() && path.starts_with(&self.root) {
-            bail!(denied(format!("{typed} leaves the project by `..` or a link")));
+            bail!(denied(format!(
+                "{typed} leaves the project by `..` or a link; only an absolute path can ask to read outside it"
+            )));
         }
         if self.is_private(&place.absolute) {
             bail!(denied(format!("{typed} is digress's own data")));
@@ -115,17 +121,16 @@ impl Workspace {
 
     /// `absolute` has no link in it.
     pub fn place(&self, absolute: PathBuf, is_folder: bool) -> Place {
+        let find_linked =
+            || [&self.root, &self.cwd].into_iter().flat_map(|folder| secrets::linked_from(folder)).collect();
+        let is_linked = self.linked_secrets.get_or_init(find_linked).iter().any(|secret| absolute.starts_with(secret));
         Place {
-            is_secret: is_secret(self.named(&absolute), &absolute),
+            is_secret: is_linked || is_secret(self.named(&absolute), &absolute),
             inside: absolute.strip_prefix(&self.root).ok().map(Into::into),
             link: None,
             is_folder,
             absolute,
         }
-    }
-
-    pub fn place_of(&self, write: &FileWrite) -> Place {
-        self.place(self.root.join(&write.path), false)
     }
 
     /// A path from the project's root, or whole if it is outside.
@@ -159,7 +164,9 @@ impl Workspace {
             .inside
             .as_ref()
             .ok_or_else(|| denied(format!("{typed} is outside the project, where nothing is written")))?;
-        if inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || place.absolute.starts_with(&self.skills) {
+        let mut folders = place.absolute.ancestors().take_while(|folder| *folder != self.root);
+        let is_gits = inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || folders.any(git::is_repository);
+        if is_gits || place.absolute.starts_with(&self.skills) {
             bail!(denied(format!("{typed} belongs to git or to digress, and is not written")));
         }
         let (before, mode) = match place.absolute.metadata() {

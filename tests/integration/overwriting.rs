@@ -50,6 +50,41 @@ fn a_patch_does_not_count_as_having_seen_the_users_change() {
 }
 
 #[test]
+fn every_way_of_seeing_a_file_counts_and_only_reading_all_of_it_catches_up() {
+    let looks = [
+        "/attach a\nhi".into(),
+        call("grep", json!({"pattern": "one"})),
+        call("read_file", json!({"path": "a", "limit": 1})),
+        call("shell", json!({"command": "cat a"})),
+    ];
+    for look in looks {
+        let home = project("one\ntwo\n");
+        home.configure(
+            "toolsets = ['read', 'edit', 'shell']\n[permissions]\nallow = ['*']\n[sandbox]\nenabled = false",
+        );
+        home.script(&look).ok();
+        home.write("a", "one\ntwo\nthe user's\n");
+        assert_has(&write(&home, "1\n"), "has changed since");
+        next(&home, "read_file", json!({"path": "a", "limit": 1}));
+        let anew = json!({"patch": "*** Delete File: a\n*** Add File: a\n+1\n"});
+        assert_has(&next(&home, "apply_patch", anew), "has changed since");
+        next(&home, "read_file", json!({"path": "a"}));
+        assert_eq!(write(&home, "1\n"), "Wrote a");
+        home.resume(&look).ok();
+        assert_eq!(write(&home, "2\n"), "Wrote a");
+    }
+}
+
+#[test]
+fn a_change_to_the_hooks_in_use_is_reported() {
+    let home = project("");
+    finish(&mut home.shell("git init -q && git config core.hooksPath .husky/_"), "").ok();
+    let told = |path: &str| home.script(&call("write_file", json!({"path": path, "content": "x"}))).err;
+    assert_lacks(&told("a"), "git hooks");
+    assert_has(&told(".husky/pre-commit"), "git hooks");
+}
+
+#[test]
 fn what_the_model_has_seen_follows_the_branch() {
     let home = project("one\n");
     next(&home, "read_file", json!({"path": "a"}));

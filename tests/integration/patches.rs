@@ -75,6 +75,34 @@ fn a_heading_matches_whole_words_and_bounds_the_search() {
 }
 
 #[test]
+fn a_heading_that_does_not_hold_the_hunk_is_never_passed_over() {
+    let change = "-    return 3\n+    return 4\n";
+    assert_refused(TWINS, &unified(&format!("@@ -8 +8 @@ def gone():\n{change}")), "line 8");
+    assert_refused(TWINS, &unified(&format!("@@ -8 +8 @@ def a():\n{change}")), "not under `def a():`");
+    assert_applies(
+        TWINS,
+        &unified(&format!("@@ -8 +8 @@ raise the value\n{change}")),
+        &with_line(TWINS, 8, "    return 4"),
+    );
+    let cases = [
+        ("def a():\n    # like def b\n    on = 1\ndef b():\n    on = 2\n", "def b", "    on = 1"),
+        ("[a]\non = 2\n[[b]]\non = 1\n", "[a]", "on = 1"),
+        ("## A\non = 2\n# B\non = 1\n", "## A", "on = 1"),
+        ("function a() {\n  go();\n}\n(function () {\n  on = 1\n})();\n", "function a", "  on = 1"),
+    ];
+    for (text, heading, line) in cases {
+        assert_refused(text, &starred(&format!("@@ {heading}\n-{line}\n+x\n")), "not under");
+    }
+    assert_refused("def a(\n    x,\n):\n    go()\n", &starred("@@ def a\n+    first()\n"), "goes on in the next line");
+}
+
+#[test]
+fn a_patch_that_is_cut_short_deletes_nothing() {
+    assert_refused(TWINS, "*** Begin Patch\n*** Update File: f\n@@ def b():\n-    return 1\n", "may be cut short");
+    assert_refused(TWINS, &unified("@@ -4,2 +4,5 @@\n def b():\n-    return 1\n"), "ends before the added lines");
+}
+
+#[test]
 fn headings_in_a_row_narrow_each_other() {
     let change = "-        go()\n+        stop()\n";
     for (class, line) in [("A", 3), ("B", 6)] {

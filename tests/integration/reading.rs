@@ -83,6 +83,52 @@ fn only_a_rule_that_names_the_path_clears_a_secret_or_an_outside_file() {
 }
 
 #[test]
+fn a_link_passes_its_name_on_to_what_it_leads_to() {
+    let home = Home::configured(&format!("{TOOLS}[permissions]\ndeny = ['read(notes/*)']"));
+    for (link, target) in [(".env", "conf/live"), (".aws", "cloud"), ("notes", "data")] {
+        symlink(target, home.file(link)).unwrap();
+    }
+    for name in ["conf/live", "cloud/config", "data/n"] {
+        home.write(name, HIDDEN);
+    }
+    for path in [".env", "conf/live", "cloud/config", "data/n"] {
+        assert_unread(&home, &["read", "edit"], path);
+    }
+    home.write("other/live", HIDDEN);
+    home.write("web/index", "");
+    symlink("../other/live", home.file("web/.env")).unwrap();
+    assert_unread(&home, &["read", "edit"], "web/.env");
+}
+
+#[test]
+fn copies_of_secrets_and_the_secrets_of_common_tools_are_known() {
+    let home = Home::configured(TOOLS);
+    let key = format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{HIDDEN}");
+    for name in
+        [".env~", ".env-prod", "..env.swp", "prod.env.bak", ".dev.vars", "a/secrets.toml", "x.tfstate", "deploy_key"]
+    {
+        home.write(name, &key);
+        assert_unread(&home, &["read", "edit"], name);
+    }
+    home.write(".git/config", format!("[remote \"o\"]\nurl = https://me:{HIDDEN}@example.com/a"));
+    assert_has(&result(&home, "read", "read_file", json!({"path": ".git/config"})), "may hold a secret");
+    for name in [".env-example", "make_key"] {
+        home.write(name, "plain");
+        assert_eq!(result(&home, "read", "read_file", json!({"path": name})), "plain");
+    }
+}
+
+#[test]
+fn a_readable_folder_is_looked_up_from_the_project() {
+    let home = Home::configured(&format!("{TOOLS}[sandbox]\nreadable = ['../other']"));
+    home.write("../other/notes", "open");
+    assert_eq!(result(&home, "plan", "read_file", json!({"path": home.outside("other/notes")})), "open");
+    home.write("../user/diary", HIDDEN);
+    home.configure("[sandbox]\nreadable = ['..']");
+    home.script("hi").fails("name the folders");
+}
+
+#[test]
 fn a_secret_that_is_replaced_with_leave_stays_out_of_the_journal() {
     let home = Home::configured(TOOLS);
     home.write(".env", HIDDEN);

@@ -70,13 +70,15 @@ fn a_worktree_sees_its_history_and_nothing_else_of_the_main_checkout() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_secret_stays_hidden_whatever_is_done_to_its_folder() {
-    let home = home("[permissions]\nask = ['read(docs/notes/*)']");
-    for name in [".aws/config", "keys/id_rsa", "docs/notes/n", "conf/dev", "locked/.env"] {
+    let home = home("[permissions]\nask = ['read(docs/notes/*)', 'read(web/.npmrc)']");
+    home.write("web/.npmrc", format!("a={HIDDEN}"));
+    symlink("../cloud", home.file("web/.kube")).unwrap();
+    for name in ["cloud/config", ".aws/config", "keys/id_rsa", "docs/notes/n", "conf/dev", "locked/.env"] {
         home.write(name, HIDDEN);
     }
     symlink("conf/dev", home.file(".env.local")).unwrap();
     let moves = [
-        "mv .aws plain; mv docs/notes docs/open; mv docs papers; mv conf settings; ln keys/id_rsa hard; chmod 111 locked",
+        "mv .aws plain; mv web site; mv docs/notes docs/open; mv docs papers; mv conf settings; ln keys/id_rsa hard; chmod 111 locked",
         "mkdir -p node_modules/x target && mv keys node_modules/x/ && touch node_modules/CACHEDIR.TAG",
     ];
     for command in moves {
@@ -123,8 +125,70 @@ fn git_works_with_a_tracked_secret_and_does_not_print_it() {
         shell(&home, "git status --short; git diff | tail -n 1; cat web/.npmrc"),
         " M a\n+two\nengine-strict=true\n"
     );
-    let seen = shell(&home, "cat .npmrc; git log -p; git show HEAD:.npmrc; git grep -n Token HEAD");
+    let seen = shell(&home, "cat .npmrc; git log -p; git show --word-diff --color; git grep -n Token HEAD");
     assert!(!seen.contains(HIDDEN) && seen.contains("+one"), "{seen}");
+    for command in ["git show HEAD:.npmrc > copy", "git blame HEAD -- .npmrc"] {
+        assert_has(&shell(&home, command), ".npmrc. The user can add it to `readable`");
+    }
+    assert_has(&shell(&home, "git add a"), "The sandbox writes only");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn git_prints_no_past_secret_and_no_login_and_other_files_whole() {
+    let home = home("[permissions]\ndeny = ['read(my notes/*)']");
+    for name in [".env", "my notes/é"] {
+        home.write(name, format!("MODE=testing\n{HIDDEN}\n"));
+    }
+    home.write(".env.example", "MODE=testing\n");
+    home.write("../user/.gitconfig", "[include]\npath = more\n[core]\nexcludesfile = ~/ignored");
+    home.write("../user/more", "[alias]\nurl = remote get-url o");
+    home.write("../user/ignored", ".env");
+    let setup = format!("{COMMIT} && git rm -q --cached .env && git remote add o https://me:{HIDDEN}@example.com/a");
+    finish(&mut home.shell(&setup), "").ok();
+    let seen = shell(&home, "git diff --cached; git log -p; cat .git/config");
+    assert!(!seen.contains(HIDDEN) && seen.matches("+MODE=testing").count() == 1, "{seen}");
+    assert_eq!(shell(&home, "git url; git status --short"), "https://example.com/a\nD  .env\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_command_cannot_widen_the_next_ones_sandbox() {
+    let mut home = home("[sandbox]\nreadable = ['data']");
+    for name in ["../other/lib/notes", "../other/bin/notes", "../library/web/.env"] {
+        home.write(name, HIDDEN);
+    }
+    finish(&mut home.shell(&format!("cd ../other && {COMMIT}")), "").ok();
+    home.variables.push(("PATH", format!("{}:/usr/bin:/bin", home.file(".venv/bin").display())));
+    home.variables.push(("PYTHONPATH", home.outside("library").display().to_string()));
+    shell(&home, "ln -s ../other .venv; ln -s ../other data; echo 'gitdir: ../other/.git' > .git");
+    let seen = shell(&home, "ls ../library; git show; grep -r . ../other ../library");
+    assert!(seen.starts_with("web\n") && !seen.contains(HIDDEN), "{seen}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_git_folder_under_another_name_is_not_written() {
+    let home = home("");
+    finish(&mut home.shell("git init -q --separate-git-dir .bare"), "").ok();
+    assert_has(&shell(&home, "touch .bare/hooks/pre-commit"), "Read-only");
+    home.configure("toolsets = ['edit']");
+    let write = json!({"path": ".bare/hooks/pre-commit", "content": ""});
+    assert_has(&result(&home, "edit", "write_file", write), "belongs to git");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_secret_that_appears_in_a_folder_that_was_looked_through_is_hidden() {
+    let home = home("");
+    home.write("old/deep/a", "");
+    // Until then, a folder is not remembered.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    let commands =
+        [format!("echo {HIDDEN} | tr h H > old/deep/.env; touch -r old old/deep"), "cat old/deep/.env".into()];
+    let script: String = commands.iter().map(|command| call("shell", json!({"command": command}))).collect();
+    home.run(&["--allow", "shell"], script).ok();
+    assert_has(&home.server.last().results()[1], "Permission denied");
 }
 
 #[test]
@@ -179,9 +243,15 @@ fn ordinary_commands_work_with_the_machines_own_toolchains() {
     }
     home.write("Cargo.toml", "[package]\nname = 'x'\nedition = '2021'\n[dependencies]\nitoa = '1'\n[workspace]");
     home.write("src/main.rs", r#"fn main() { println!("cargo {}", itoa::Buffer::new().format(1)) }"#);
-    home.write("package.json", r#"{"scripts": {"test": "node -p \"'npm ' + 2\""}}"#);
+    home.write("package.json", r#"{"name": "x", "version": "1.0.0", "scripts": {"test": "node -p \"'npm ' + 2\""}}"#);
+    home.write("../user/.npm/_cacache/tmp/a", "");
     finish(&mut home.shell(COMMIT), "").ok();
     let python = "python3 -m venv .venv && .venv/bin/pip --version >/dev/null && .venv/bin/python -c 'import ssl; print(\"python\", 3)'";
-    let seen = shell(&home, &format!("cargo run -q --offline && npm test --silent && {python} && git log --format=%s"));
+    let seen = shell(
+        &home,
+        &format!(
+            "cargo run -q --offline && npm test --silent && npm pack --silent >/dev/null && {python} && git log --format=%s"
+        ),
+    );
     assert_eq!(seen, "cargo 1\nnpm 2\npython 3\nfirst\n");
 }

@@ -87,6 +87,8 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "find . -name \"$x\" -exec wc -l {} +",
         "python3 -c 'print(1)'",
         "((n += 1))",
+        "timeout 5 ls *.py; env A=1 wc -l *.py; time ls \"$HOME\"",
+        "command -v \"$SHELL\"",
         "python3 - <<E\nprint(1)\nE",
         "cd a &&\\\n  make",
         "git commit -m \"$(cat <<'E'\nFix (it)\nE\n)\"",
@@ -110,6 +112,7 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "while true; do ! git push; done",
     ];
     check(NO_PUSH, Verdict::Deny, &plainly);
+    check(&NO_PUSH.replace("push*", "push:*"), Verdict::Deny, &plainly);
     let perhaps = [
         "git $x",
         "$x",
@@ -119,6 +122,8 @@ fn a_deny_rule_stops_its_command_and_no_other() {
         "git -C . push",
         "sudo git push",
         "env A=1 $x",
+        "sudo -u ls $x",
+        "env flock ls $x",
         "bash -lc 'cd a && git  \"push\"'",
         "eval \"$x\"",
         "echo 'git push' | sh",

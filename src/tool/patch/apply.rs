@@ -4,8 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::place::Placer;
 use super::{Hunk, Mark, Section};
-
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+use crate::files::BYTE_ORDER_MARK;
 
 struct Placed<'a> {
     /// From 1, in the patch.

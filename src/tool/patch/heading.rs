@@ -6,6 +6,11 @@ use std::ops::Range;
 const SHORTEST_CUT_HEADING: usize = 72;
 /// Words that go on with the block above, though they are not indented under it.
 const CONTINUATIONS: [&str; 2] = ["where", "begin"];
+const COMMENT_STARTS: [&str; 7] = ["# ", "//", "/*", "* ", "-- ", "; ", "<!--"];
+const DEFINING_WORDS: [&str; 10] =
+    ["def", "class", "fn", "func", "function", "impl", "struct", "pub", "async", "export"];
+/// Besides a name, a definition can start with these, as `(function () {` and `.rule {` do.
+const OPENING_SIGNS: [char; 6] = ['"', '\'', '(', '[', '.', '$'];
 
 /// The blocks that a hunk's headings name.
 pub struct Blocks {
@@ -23,6 +28,10 @@ impl Blocks {
             let mut starts: Vec<usize> = within().filter(|index| is_whole_line(heading, lines[*index])).collect();
             if starts.is_empty() {
                 starts = within().filter(|index| holds_words(lines[*index], heading)).collect();
+                let is_code = |index: &usize| !is_comment(lines[*index]);
+                if starts.iter().any(is_code) || looks_like_code(heading) && !is_comment(heading) {
+                    starts.retain(is_code);
+                }
             }
             if starts.is_empty() {
                 return Err(heading);
@@ -55,6 +64,25 @@ impl Blocks {
 
 fn is_whole_line(heading: &str, line: &str) -> bool {
     line.trim() == heading || heading.len() >= SHORTEST_CUT_HEADING && line.trim_start().starts_with(heading)
+}
+
+fn is_comment(line: &str) -> bool {
+    COMMENT_STARTS.iter().any(|start| line.trim_start().starts_with(start))
+}
+
+/// As against a remark, such as "fix the return value".
+pub fn looks_like_code(heading: &str) -> bool {
+    heading.contains(['(', '{', '[', '=', '_'])
+        || heading.ends_with(':')
+        || DEFINING_WORDS.contains(&first_token(heading))
+}
+
+/// Whether a definition's first line goes on in the next, so that nothing can be put between them.
+pub fn is_unfinished(start: usize, lines: &[&str]) -> bool {
+    let line = lines[start];
+    let opens_list = line.matches('(').count() > line.matches(')').count() && !line.ends_with('{');
+    let is_continued = |next: &&str| next.trim() == "{" || CONTINUATIONS.contains(&first_token(next));
+    opens_list || lines.get(start + 1).is_some_and(is_continued)
 }
 
 fn is_word_character(c: char) -> bool {
@@ -107,10 +135,16 @@ fn block_at(start: usize, lines: &[&str]) -> Range<usize> {
             return false;
         }
         let token = first_token(line);
-        let is_name = token.starts_with(is_word_character) || token == "\"";
+        let is_name = token.starts_with(is_word_character) || token.starts_with(OPENING_SIGNS) && line.trim() != token;
         let goes_on = CONTINUATIONS.contains(&token) || is_label(line) && !is_label(heading);
         let is_outside = has_body || indent(line) < indent(heading);
-        token == first_token(heading) || is_outside && is_name && !goes_on && opens_block(*index, lines)
+        is_peer(token, first_token(heading)) || is_outside && is_name && !goes_on && opens_block(*index, lines)
     };
     start..(start + 1..lines.len()).find(begins_another).unwrap_or(lines.len())
+}
+
+/// `[[b]]` ends the table `[a]`, and `# B` ends the section `## A`.
+fn is_peer(token: &str, of_heading: &str) -> bool {
+    let both_start_with = |sign: char| token.starts_with(sign) && of_heading.starts_with(sign);
+    token == of_heading || both_start_with('[') || both_start_with('#') && token.len() < of_heading.len()
 }

@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::names::{Names, git_name};
 use super::{Hunk, Line, Mark, Operation, Section};
 
+const BEGIN_PATCH: &str = "*** Begin Patch";
 const END_PATCH: &str = "*** End Patch";
 const FILE_HEADERS: [(&str, Operation); 3] = [
     ("*** Update File:", Operation::Update),
@@ -49,6 +50,12 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
     }
     parser.end_hunk();
     ensure!(!parser.sections.is_empty(), "the patch names no file");
+    let last_bound = lines.iter().map(|line| line.trim_end()).rfind(|line| [BEGIN_PATCH, END_PATCH].contains(line));
+    ensure!(last_bound != Some(BEGIN_PATCH), "`{END_PATCH}` is missing, so the patch may be cut short");
+    ensure!(
+        !parser.open_hunk().is_some_and(Hunk::lacks_added_lines),
+        "the last hunk ends before the added lines that it counts"
+    );
     for section in &mut parser.sections {
         section.finish()?;
     }
@@ -80,7 +87,7 @@ impl Parser {
             self.start(Section { path: git_name(both).unwrap_or_default(), ..Section::default() }, State::GitHeader);
         } else if line == END_PATCH {
             self.leave(State::Closed);
-        } else if line == "*** Begin Patch" || is_file_preamble(lines) || is_signature(lines) {
+        } else if line == BEGIN_PATCH || is_file_preamble(lines) || is_signature(lines) {
             self.leave(State::Prose);
         } else if matches!(self.state, State::Prose | State::Closed) {
             self.skip_prose(line)?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::heading::{Blocks, opens_block};
+use super::heading::{Blocks, is_unfinished, looks_like_code, opens_block};
 use super::{Hunk, Mark, Numbers};
 
 /// More would bury the advice that follows them.
@@ -76,14 +76,14 @@ impl<'a> Placer<'a> {
         match Blocks::find(&hunk.headings, &self.lines) {
             _ if hunk.headings.is_empty() => {}
             // Some tools put a remark there, which does no harm while the lines leave no doubt.
-            Err(_) if candidates.len() == 1 => {}
+            Err(heading) if candidates.len() == 1 && !looks_like_code(heading) => {}
             Err(heading) => return Err(unknown(heading, &candidates)),
             Ok(blocks) if candidates.contains(&stated) && self.is_as_git_wrote(&blocks, stated) => return Ok(stated),
             Ok(blocks) => {
                 let agrees = |start: usize| hunk.is_in(&blocks, start) || blocks.head_git_hunk(start, &self.lines);
                 if candidates.contains(&expected) && blocks.starts[0] < expected && !agrees(expected) {
                     // A heading can mean no more than "somewhere above", so the number may yet be right.
-                    return only(&candidates);
+                    only(&candidates)?;
                 }
                 let agreeing: Vec<usize> = candidates.iter().copied().filter(|start| agrees(*start)).collect();
                 ensure!(!agreeing.is_empty(), elsewhere(hunk, &blocks, &candidates));
@@ -121,7 +121,11 @@ impl<'a> Placer<'a> {
                 );
                 Ok(after)
             }
-            None if blocks.starts.len() == 1 => Ok(blocks.starts[0] + 1),
+            None if blocks.starts.len() == 1 => {
+                let is_whole = !is_unfinished(blocks.starts[0], &self.lines);
+                ensure!(is_whole, "its heading at {} goes on in the next line; {advice}", listed(&blocks.starts));
+                Ok(blocks.starts[0] + 1)
+            }
             None if !hunk.headings.is_empty() => bail!("its heading fits at {}; {advice}", listed(&blocks.starts)),
             _ => bail!("nothing shows where its lines go; {advice}"),
         }

@@ -61,6 +61,15 @@ impl Section {
         self.operation != Operation::Add
     }
 
+    pub fn deletes_its_file(&self) -> bool {
+        self.operation == Operation::Delete
+    }
+
+    /// Its file, and where that moves to.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        [&self.path].into_iter().chain(&self.move_to)
+    }
+
     fn check(&self, workspace: &Workspace) -> Result<()> {
         let path = &self.path;
         let removes = self.operation == Operation::Delete || self.move_to.is_some();

@@ -101,6 +101,14 @@ fn is_executable(mode: &str) -> Result<bool> {
 }
 
 impl Hunk {
+    /// Counts are often a little off, but a hunk that is cut short here would delete what it meant to replace.
+    pub(super) fn lacks_added_lines(&self) -> bool {
+        let missing_new = |numbers: Numbers| numbers.new_count.saturating_sub(self.new_lines().count());
+        let missing_old = |numbers: Numbers| numbers.old_count.saturating_sub(self.old_lines().count());
+        self.lines.last().is_some_and(|line| line.mark == Mark::Removed)
+            && self.numbers.is_some_and(|numbers| missing_new(numbers) > missing_old(numbers))
+    }
+
     /// Whether its counts call for another old line and another new one.
     pub(super) fn expects_both_sides(&self) -> bool {
         self.numbers.is_some_and(|numbers| {

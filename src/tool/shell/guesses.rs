@@ -16,6 +16,8 @@ const WRAPPERS: [&str; 23] = [
 ];
 /// Wrappers that add arguments of their own.
 const ADD_ARGUMENTS: [&str; 3] = ["xargs", "parallel", "find"];
+/// Wrappers that, without options, take nothing before their command that looks like a program.
+const RUN_FIRST_PROGRAM: [&str; 7] = ["sudo", "env", "command", "nohup", "nice", "time", "timeout"];
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
 /// Built-ins that take text and run it, now or later.
 const EVALUATORS: [&str; 3] = ["eval", "trap", "alias"];
@@ -49,7 +51,9 @@ fn without_folder(command: &[Word]) -> String {
 fn may_run(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     let Some(name) = command.first() else { return Vec::new() };
     let mut guesses = as_command(command, reader);
-    if TAKE_ONLY_DATA.contains(&name.program()) {
+    let only_looks_up =
+        name.text == "command" && command.get(1).is_some_and(|option| option.text.eq_ignore_ascii_case("-v"));
+    if TAKE_ONLY_DATA.contains(&name.program()) || only_looks_up {
         return guesses;
     }
     guesses.extend(commands_in_arguments(command));
@@ -61,6 +65,11 @@ fn may_run(command: &[Word], reader: &LineReader) -> Vec<Guess> {
                 wrapped.extend(with_more_arguments(&command[start..]));
             }
             guesses.extend(wrapped);
+            let is_surely_program = RUN_FIRST_PROGRAM.contains(&name.program())
+                && command[1..start].iter().all(|word| !word.is_option() && !WRAPPERS.contains(&word.program()));
+            if is_surely_program && TAKE_ONLY_DATA.contains(&command[start].program()) {
+                break;
+            }
         }
     }
     guesses

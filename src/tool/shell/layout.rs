@@ -6,6 +6,7 @@ use super::mounts::{Mount, Mounts};
 use super::survey::{Survey, Surveyor, privileged_files};
 use super::toolchains::{self, HOLD_PROJECTS, SYSTEM};
 use crate::config::Sandbox;
+use crate::files;
 use crate::paths::{self, is_home_or_above};
 use crate::tool::{Rules, Workspace, git, secrets};
 
@@ -25,22 +26,13 @@ pub fn lay_out(settings: &Sandbox, workspace: &Workspace, rules: &Rules) -> Layo
     if let Some(folder) = show_project(&mut mounts, workspace) {
         surveyor.walk(&folder);
     }
-    for path in toolchains::installed(&workspace.root) {
-        let is_too_wide =
-            path.canonicalize().is_ok_and(|path| is_home_or_above(&path) || workspace.root.starts_with(path));
-        if !is_too_wide && let Some(shown) = mounts.show(&path) {
-            // A toolchain is too large to look through at each command, and a user's own files lie at its top.
-            if shown.is_dir() {
-                surveyor.look_into(&shown);
-            } else if secrets::is_secret(&shown, &shown) {
-                surveyor.walk(&shown);
-            }
-        }
-    }
+    show_toolchains(&mut mounts, &mut surveyor);
     for typed in &settings.readable {
         let path = paths::resolve(&workspace.project, typed);
-        mounts.show(&path);
-        if let Ok(real) = path.canonicalize() {
+        if let Ok(real) = path.canonicalize()
+            && !paths::takes_link_in(&path, &workspace.root)
+        {
+            mounts.show(&path);
             surveyor.walk(&real);
         }
     }
@@ -80,6 +72,30 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, settings: &Sandbox) {
     }
 }
 
+fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) {
+    let project = &surveyor.workspace.root;
+    let toolchains = toolchains::installed(project);
+    let mut show = |path: &PathBuf| {
+        let real = path.canonicalize().ok()?;
+        if is_home_or_above(&real) || project.starts_with(real) { None } else { mounts.show(path) }
+    };
+    for shown in toolchains.known.iter().filter_map(&mut show) {
+        if shown.is_dir() {
+            surveyor.look_into(&shown);
+        } else {
+            surveyor.walk(&shown);
+        }
+    }
+    for shown in toolchains.searched.iter().filter_map(&mut show) {
+        surveyor.walk(&shown);
+    }
+    for folder in toolchains.settings.iter().filter_map(|folder| folder.canonicalize().ok()) {
+        if mounts.is_shown(&folder) {
+            surveyor.look_into(&folder);
+        }
+    }
+}
+
 /// Returns the folder that is shown. The home folder is too wide to count as a project.
 fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
     if workspace.is_home {
@@ -88,6 +104,7 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
     mounts.set(&workspace.root, Mount::Writable);
     // A worktree's git folder is in its main checkout.
     if let Some(own) = git::own_folder(&workspace.root)
+        && git::belongs_to(&own, &workspace.root)
         && let Some(common) = git::common_folder(&own)
     {
         mounts.show(&common);
@@ -96,14 +113,20 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
 }
 
 fn keep_out(mounts: &mut Mounts, workspace: &Workspace, survey: &Survey) {
-    for repository in survey.repositories.values() {
-        if repository.ends_with(".git") && !repository.is_symlink() && mounts.is_writable(repository) {
-            mounts.set(repository, Mount::ReadOnly);
+    for entry in survey.repositories.values().filter(|path| path.ends_with(".git")) {
+        let own = git::own_folder(files::folder_of(entry));
+        let common = own.as_deref().and_then(git::common_folder);
+        for path in [entry].into_iter().chain(&common).chain(&own) {
+            if !path.is_symlink() && mounts.is_writable(path) && *path != workspace.root {
+                mounts.set(path, Mount::ReadOnly);
+            }
         }
     }
     for path in workspace.private.iter().chain(&survey.hidden) {
         // A file that is known by its own name stays known wherever its folder goes.
-        if mounts.is_shown(path) && path.exists() && !secrets::has_secret_name(path) {
+        let is_known_by_name =
+            path.is_file() && secrets::is_secret(path.file_name().unwrap_or_default().as_ref(), path);
+        if mounts.is_shown(path) && path.exists() && !is_known_by_name {
             mounts.pin_folders_of(path);
         }
         mounts.hide(path);

@@ -4,6 +4,7 @@ mod capture;
 mod guesses;
 mod layout;
 mod line;
+mod listing;
 mod mounts;
 mod sandbox;
 mod survey;
@@ -25,6 +26,15 @@ use super::Workspace;
 use super::process::{self, PROXIES};
 use crate::config::{self, Config, seconds};
 use crate::session::Outcome;
+
+/// Each costs a look at the disk.
+const MOST_POSSIBLE_PATHS: usize = 2000;
+
+/// The words of a command or of its output, some of which may be paths.
+pub(super) fn possible_paths(text: &str) -> impl Iterator<Item = &str> {
+    let is_separator = |c: char| c.is_whitespace() || "\"'`:;,=()<>|&‘’".contains(c);
+    text.split(is_separator).filter(|word| !word.is_empty()).take(MOST_POSSIBLE_PATHS)
+}
 
 pub fn describe(settings: &config::Sandbox, workspace: &Workspace) -> String {
     match process::find("bwrap", &workspace.root) {

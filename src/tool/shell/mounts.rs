@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::files::folder_of;
+use crate::files::{self, folder_of};
 
 /// bubblewrap's time grows with the square of its mounts: 100 take 50 ms, and 3,000 take 10 s.
 /// From this many hidden files on, a folder is emptied instead, and the rest of it put back.
@@ -107,8 +107,7 @@ impl Mounts {
             if hidden < CROWDED_FOLDER || is_project {
                 continue;
             }
-            let entries: Vec<PathBuf> =
-                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            let entries: Vec<PathBuf> = files::entries(&folder).map(|entry| entry.path()).collect();
             if entries.len() < 2 * hidden {
                 self.empty_and_put_back(&folder, entries);
             }

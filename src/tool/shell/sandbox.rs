@@ -14,23 +14,27 @@ use tokio::task::spawn_blocking;
 use super::layout::{Layout, lay_out};
 use super::mounts::{Mount, Mounts};
 use super::survey::{Survey, Surveyor};
-use super::{capture, shell_command, shell_program, tracked};
+use super::{capture, possible_paths, shell_command, shell_program, tracked};
 use crate::config::{Config, seconds};
+use crate::files::folder_of;
 use crate::session::Outcome;
-use crate::tool::{Refusal, Rules, Workspace, git, process};
+use crate::tool::{Refusal, Rules, Workspace, git, process, secrets};
 
 const ISOLATION: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session --dev /dev --proc /proc";
 /// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
 const MOST_MOUNTS: usize = 1400;
 const OPT_OUT: &str = "or opt out with `enabled = false` under [sandbox] in config.toml";
-const READ_ERRORS: [&str; 4] = ["No such file", "Permission denied", "not found", "ENOENT"];
-/// Each word that might be a path costs a look at the disk.
-const MOST_WORDS_CHECKED: usize = 2000;
+const READ_ERRORS: [&str; 6] = ["No such file", "Permission denied", "not found", "ENOENT", "resource busy", "EBUSY"];
+const WRITE_ERRORS: [&str; 2] = ["Read-only file system", "EROFS"];
+const GIT_ATTRIBUTES: &str = "/run/digress/git-attributes";
+const GIT_VARIABLES: [(&str, &str); 3] =
+    [("GIT_CONFIG_COUNT", "1"), ("GIT_CONFIG_KEY_0", "core.attributesFile"), ("GIT_CONFIG_VALUE_0", GIT_ATTRIBUTES)];
 
 pub struct Sandbox<'a> {
     program: PathBuf,
     config: &'a Config,
     workspace: Workspace,
+    rules: Arc<Rules>,
     layout: Layout,
 }
 
@@ -44,13 +48,18 @@ impl<'a> Sandbox<'a> {
             let (settings, workspace, rules) = (config.sandbox.clone(), workspace.clone(), rules.clone());
             spawn_blocking(move || lay_out(&settings, &workspace, &rules)).await?
         };
-        Ok(Self { program, config, workspace: workspace.clone(), layout })
+        Ok(Self { program, config, workspace: workspace.clone(), rules: rules.clone(), layout })
     }
 
     pub async fn run(&self, line: &str) -> Result<(Outcome, String)> {
+        if let Some(path) = tracked::asked_for(line, &self.workspace, &self.rules) {
+            let reason = format!("git would print a version of a hidden file. {}", how_to_show(&path));
+            bail!(Refusal::new(Outcome::Denied, reason));
+        }
         let tracked = tracked::find(&self.layout.survey.hidden, &self.workspace.root).await;
         let mut mounts = self.layout.mounts.clone();
         let _indexes = self.replace_indexes(&tracked, &mut mounts).await?;
+        let _settings = self.replace_git_settings(&tracked, &mut mounts)?;
         let (outcome, output) = self.run_on(mounts.clone(), line).await?;
         if outcome != Outcome::Ok && output.starts_with("bwrap:") && self.run_on(mounts, "true").await?.0 != Outcome::Ok
         {
@@ -58,8 +67,9 @@ impl<'a> Sandbox<'a> {
             let reason = format!("there is no sandbox, because bubblewrap fails ({cause}); mend that, {OPT_OUT}");
             bail!(Refusal::new(Outcome::Unavailable, reason));
         }
-        let note = self.explain_missing_path(line, &output).unwrap_or_default();
-        Ok((outcome, tracked::remove_their_lines(output, &tracked) + &note))
+        let notes = [self.explain_missing_path(line, &output), explain_failed_write(&output)];
+        let notes: String = notes.into_iter().flatten().map(|note| format!("\n[{note}]")).collect();
+        Ok((outcome, output + &notes))
     }
 
     async fn run_on(&self, mut mounts: Mounts, line: &str) -> Result<(Outcome, String)> {
@@ -84,7 +94,7 @@ impl<'a> Sandbox<'a> {
         words.extend(["--chdir".into(), self.workspace.cwd.clone().into()]);
         words.extend(["--", shell_program(), "-c", line].map(Into::into));
         let mut command = shell_command(&words[0], &self.config.sandbox);
-        capture::run(command.args(&words[1..]), seconds(self.config.limits.tool_seconds)).await
+        capture::run(command.envs(GIT_VARIABLES).args(&words[1..]), seconds(self.config.limits.tool_seconds)).await
     }
 
     /// Gives git a copy of each index in which the hidden files count as unchanged. Writing an index can
@@ -119,25 +129,42 @@ impl<'a> Sandbox<'a> {
         Ok(folders)
     }
 
+    /// Gives git attributes that keep secrets out of diffs, and each repository's config without its credentials.
+    fn replace_git_settings(&self, tracked: &BTreeMap<PathBuf, Vec<String>>, mounts: &mut Mounts) -> Result<TempDir> {
+        let mut texts = vec![(PathBuf::from(GIT_ATTRIBUTES), tracked::attributes(tracked))];
+        for entry in self.layout.survey.repositories.values() {
+            let own = git::own_folder(folder_of(entry)).filter(|_| entry.ends_with(".git"));
+            let common = git::common_folder(own.as_ref().unwrap_or(entry));
+            let config = common.and_then(|folder| folder.join("config").canonicalize().ok());
+            if let Some(config) = config.filter(|config| mounts.is_shown(config) && secrets::holds_credentials(config))
+            {
+                let text = secrets::without_credentials(&config);
+                texts.push((config, text));
+            }
+        }
+        let folder = tempfile::tempdir()?;
+        for (number, (path, text)) in texts.into_iter().enumerate() {
+            let copy = folder.path().join(number.to_string());
+            std::fs::write(&copy, text)?;
+            mounts.set(&path, Mount::ReplacedBy(copy));
+        }
+        Ok(folder)
+    }
+
     /// Names the setting, if a command has failed to read something that is there but is not shown.
     fn explain_missing_path(&self, line: &str, output: &str) -> Option<String> {
         if !READ_ERRORS.iter().any(|error| output.contains(error)) {
             return None;
         }
-        let is_separator = |c: char| c.is_whitespace() || "\"'`:;,=()<>|&‘’".contains(c);
-        let words = output.split(is_separator).chain(line.split(is_separator)).filter(|word| !word.is_empty());
+        let words = possible_paths(output).chain(possible_paths(line));
         let is_withheld = |path: &PathBuf| {
             let is_made_anew = ["/dev", "/proc"].iter().any(|folder| path.starts_with(folder));
             !is_made_anew && !self.layout.mounts.has_something_at(path) && !self.workspace.is_private(path)
         };
         let path = words
-            .take(MOST_WORDS_CHECKED)
             .filter_map(|word| crate::paths::resolve(&self.workspace.cwd, word).canonicalize().ok())
             .find(is_withheld)?;
-        Some(format!(
-            "\n[The sandbox does not show {}. The user can add it to `readable` under [sandbox] in config.toml.]",
-            path.display()
-        ))
+        Some(how_to_show(&path))
     }
 
     /// The git repositories that have appeared in the project since this sandbox was laid out.
@@ -155,6 +182,20 @@ impl<'a> Sandbox<'a> {
         };
         Ok(spawn_blocking(look).await?)
     }
+}
+
+fn how_to_show(path: &Path) -> String {
+    format!(
+        "The sandbox does not show {}. The user can add it to `readable` under [sandbox] in config.toml.",
+        path.display()
+    )
+}
+
+fn explain_failed_write(output: &str) -> Option<String> {
+    let has_failed = WRITE_ERRORS.iter().any(|error| output.contains(error));
+    has_failed.then(|| {
+        format!("The sandbox writes only to /tmp and the project, less .git. The user can run this, {OPT_OUT}.")
+    })
 }
 
 fn quoted(path: &Path) -> Result<String> {

@@ -1,11 +1,12 @@
 //! Looks through a folder for what the sandbox must keep from a command.
 
 use std::collections::BTreeMap;
-use std::fs::DirEntry;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::listing::Listing;
+use crate::files;
 use crate::tool::{Rules, Workspace, git, secrets};
 
 /// Stays the same when a folder is renamed. Inodes are reused, so the time of creation is part of it.
@@ -39,27 +40,29 @@ impl Surveyor<'_> {
 
     /// Returns the folders in it.
     pub fn look_into(&mut self, folder: &Path) -> Vec<PathBuf> {
-        let Ok(entries) = folder.read_dir() else {
+        let judges_all = self.rules.guard_any_file() || secrets::is_in_secret_folder(self.workspace.named(folder));
+        let Ok(listing) = (if judges_all { Listing::of_all(folder) } else { Listing::of_notable(folder) }) else {
             // A command could make it readable again.
             self.found.hidden.push(folder.into());
             return Vec::new();
         };
-        let judges_all = self.rules.guard_any_file() || secrets::is_in_secret_folder(self.workspace.named(folder));
-        let mut folders = Vec::new();
-        for entry in entries.flatten() {
-            let name = entry.file_name();
-            if name == ".git" {
-                self.repository(entry.path());
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(entry.path());
-            } else if name == "HEAD" && git::is_repository(folder) {
-                self.repository(folder.into());
-            } else if judges_all || secrets::has_secret_name(name.as_ref()) {
-                self.file_or_link(&entry);
-            }
+        let has = |wanted: &str| {
+            listing.folders.iter().chain(&listing.files).chain(&listing.links).any(|name| name == wanted)
+        };
+        if has(".git") {
+            self.repository(folder.join(".git"));
         }
-        folders.retain(|folder| !self.workspace.is_private(folder));
-        folders
+        if has("HEAD") && git::is_repository(folder) {
+            self.repository(folder.into());
+        }
+        for name in &listing.files {
+            self.file(folder.join(name));
+        }
+        for name in &listing.links {
+            self.link(&folder.join(name));
+        }
+        let folders = listing.folders.iter().filter(|name| *name != ".git").map(|name| folder.join(name));
+        folders.filter(|folder| !self.workspace.is_private(folder)).collect()
     }
 
     fn repository(&mut self, path: PathBuf) {
@@ -68,12 +71,10 @@ impl Surveyor<'_> {
         }
     }
 
-    fn file_or_link(&mut self, entry: &DirEntry) {
-        if !entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            return self.file(entry.path());
-        }
-        let Ok(place) = self.workspace.follow(&entry.path()) else { return };
-        if place.absolute.is_file() && self.workspace.may_read(&place, self.rules).is_confidential {
+    fn link(&mut self, path: &Path) {
+        let Ok(place) = self.workspace.follow(path) else { return };
+        let holds_project = self.workspace.root.starts_with(&place.absolute);
+        if !holds_project && self.workspace.may_read(&place, self.rules).is_confidential {
             self.found.hidden.push(place.absolute);
         }
     }
@@ -92,7 +93,7 @@ pub fn privileged_files(start: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut folders = vec![start.to_owned()];
     while let Some(folder) = folders.pop() {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
+        for entry in files::entries(&folder) {
             let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
             let Some(metadata) = (!is_link).then(|| entry.metadata().ok()).flatten() else { continue };
             if metadata.mode() & READABLE_BY_ALL != 0 {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::paths;
 use crate::tool::process::TOOLCHAIN_PATHS;
-use crate::tool::secrets;
+use crate::tool::{git, secrets};
+use crate::{files, paths};
 
 pub const SYSTEM: [&str; 20] = [
     "/usr",
@@ -32,7 +32,7 @@ pub const SYSTEM: [&str; 20] = [
 pub const HOLD_PROJECTS: [&str; 3] = ["/opt", "/usr/src", "/usr/local/src"];
 
 /// Under the home folder. Where a tool keeps tokens beside its programs, only the parts without them are listed.
-const INSTALLED_AT_HOME: [&str; 42] = [
+const INSTALLED_AT_HOME: [&str; 40] = [
     ".rustup",
     ".nvm",
     ".fnm",
@@ -41,8 +41,6 @@ const INSTALLED_AT_HOME: [&str; 42] = [
     ".bun/bin",
     ".bun/install",
     ".deno/bin",
-    ".npm/_cacache",
-    ".npm/_npx",
     ".pyenv",
     ".virtualenvs",
     ".conda/envs",
@@ -77,16 +75,13 @@ const INSTALLED_AT_HOME: [&str; 42] = [
     ".config/git/attributes",
 ];
 /// Under the home folder, and shown only if they hold no token.
-const SETTINGS_AT_HOME: [&str; 8] = [
-    ".gitconfig",
-    ".config/git/config",
-    ".gitignore",
-    ".gitignore_global",
-    ".npmrc",
-    ".config/pip/pip.conf",
-    ".tool-versions",
-    ".config/mise/config.toml",
-];
+const SETTINGS_AT_HOME: [&str; 6] =
+    [".gitignore", ".gitignore_global", ".npmrc", ".config/pip/pip.conf", ".tool-versions", ".config/mise/config.toml"];
+const SETTINGS_OF_GIT: [&str; 2] = [".gitconfig", ".config/git/config"];
+/// The keys by which those name further files: an include, and the list of what to ignore.
+const FILE_KEYS_OF_GIT: [&str; 2] = ["path", "excludesFile"];
+/// Of [`TOOLCHAIN_PATHS`], those that often name a project.
+const LIBRARY_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
 const OF_CARGO: [&str; 3] = ["bin", "registry", "git"];
 const SETTINGS_OF_CARGO: [&str; 2] = ["config.toml", "config"];
 /// What an installation keeps beside its `bin`. The rest of that folder could be a project.
@@ -110,50 +105,78 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
     std::env::split_paths(&value).filter(|path| path.is_absolute()).collect()
 }
 
-/// Files and folders, which need not exist. `project` may hold a virtual environment whose Python is elsewhere.
-pub fn installed(project: &Path) -> Vec<PathBuf> {
+/// Files and folders, which need not exist.
+pub struct Toolchains {
+    /// A toolchain's own files. They are too many to look through, and their test keys are public.
+    pub known: Vec<PathBuf>,
+    /// Where programs and libraries are looked for, which may as well be in another project.
+    pub searched: Vec<PathBuf>,
+    /// Folders among those where an installation keeps its user's settings.
+    pub settings: Vec<PathBuf>,
+}
+
+/// `project` may hold a virtual environment whose Python is elsewhere.
+pub fn installed(project: &Path) -> Toolchains {
     let home = paths::home().unwrap_or_default();
     let cargo = paths_in("CARGO_HOME").pop().unwrap_or_else(|| home.join(".cargo"));
-    let mut found: Vec<PathBuf> = TOOLCHAIN_PATHS.iter().flat_map(|variable| paths_in(variable)).collect();
-    found.extend(INSTALLED_AT_HOME.map(|name| home.join(name)));
-    found.extend(OF_CARGO.map(|name| cargo.join(name)));
-    found.extend(paths_in("GOPATH").iter().map(|folder| folder.join("pkg")));
-
-    let settings = SETTINGS_AT_HOME.map(|name| home.join(name));
-    let settings = settings.into_iter().chain(SETTINGS_OF_CARGO.map(|name| cargo.join(name)));
-    found.extend(settings.filter(|file| file.is_file() && !secrets::holds_credentials(file)));
+    let variables = TOOLCHAIN_PATHS.into_iter().filter(|variable| !LIBRARY_PATHS.contains(variable));
+    let mut known: Vec<PathBuf> = variables.flat_map(paths_in).collect();
+    known.extend(INSTALLED_AT_HOME.map(|name| home.join(name)));
+    known.extend(OF_CARGO.map(|name| cargo.join(name)));
+    known.extend(paths_in("GOPATH").iter().map(|folder| folder.join("pkg")));
+    known.extend(settings_without_credentials(&home, &cargo));
 
     let mut program_folders = paths_in("PATH");
-    let environments = [".venv/bin", "venv/bin", "env/bin"].map(|name| project.join(name));
-    let linked_to = |folder: &PathBuf| link_targets(folder, folder.starts_with(project));
-    program_folders.extend(paths_in("PATH").iter().chain(&environments).flat_map(linked_to));
+    program_folders.extend([".venv/bin", "venv/bin", "env/bin"].map(|name| project.join(name)));
+    let linked: Vec<PathBuf> = program_folders.iter().flat_map(|folder| link_targets(folder, project)).collect();
+    program_folders.extend(linked);
     program_folders.sort();
     program_folders.dedup();
-    for folder in program_folders {
-        found.extend(beside_programs(&folder, &home));
-        found.push(folder);
+    let mut searched: Vec<PathBuf> = LIBRARY_PATHS.into_iter().flat_map(paths_in).collect();
+    searched.extend(program_folders.iter().flat_map(|folder| beside_programs(folder, &home)));
+    searched.extend(program_folders.iter().cloned());
+
+    for list in [&mut known, &mut searched] {
+        list.retain(|path| !paths::takes_link_in(path, project) || is_of_virtual_environment(path));
     }
-    found
+    let settings = program_folders.iter().map(|folder| folder.with_file_name("etc")).collect();
+    Toolchains { known, searched, settings }
+}
+
+fn settings_without_credentials(home: &Path, cargo: &Path) -> Vec<PathBuf> {
+    let mut settings: Vec<PathBuf> = SETTINGS_AT_HOME.map(|name| home.join(name)).into();
+    settings.extend(SETTINGS_OF_CARGO.map(|name| cargo.join(name)));
+    for config in SETTINGS_OF_GIT.map(|name| home.join(name)) {
+        let named = FILE_KEYS_OF_GIT.iter().flat_map(|key| git::values_in(&config, key));
+        settings.extend(named.map(|typed| paths::resolve(files::folder_of(&config), &typed)));
+        settings.push(config);
+    }
+    settings.retain(|file| file.is_file() && !secrets::holds_credentials(file));
+    settings
+}
+
+/// A command can make links in the project, but no virtual environment outside it.
+fn is_of_virtual_environment(path: &Path) -> bool {
+    let Ok(real) = path.canonicalize() else { return false };
+    let is_part = OF_INSTALLATION.iter().any(|name| real.ends_with(name));
+    is_part && real.with_file_name("pyvenv.cfg").is_file()
 }
 
 /// The folders that the links among some programs lead to, as pipx and version managers make them.
-fn link_targets(folder: &Path, is_in_project: bool) -> Vec<PathBuf> {
+fn link_targets(folder: &Path, project: &Path) -> Vec<PathBuf> {
     // These are large, and link only within the system.
     if ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| folder == Path::new(system)) {
         return Vec::new();
     }
     let mut folders = Vec::new();
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-        let Some(target) = entry.path().canonicalize().ok().filter(|target| is_link && target.is_file()) else {
-            continue;
-        };
-        let target_folder = crate::files::folder_of(&target);
+    for link in files::entries(folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+        let Some(target) = link.path().canonicalize().ok().filter(|target| target.is_file()) else { continue };
         // A command can make links in the project, so there they must lead to a real Python.
-        if is_in_project && !is_python(&target) {
+        if paths::takes_link_in(&link.path(), project) && !is_python(&target) {
             continue;
         }
         // A link to one script must not show the project that the script is in.
+        let target_folder = files::folder_of(&target);
         folders.push(if target_folder.ends_with("bin") { target_folder.into() } else { target });
     }
     folders
@@ -163,8 +186,7 @@ fn is_python(program: &Path) -> bool {
     let Some(installation) = program.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent) else {
         return false;
     };
-    let has_library = |entry: std::fs::DirEntry| entry.path().join("os.py").is_file();
-    installation.join("lib").read_dir().into_iter().flatten().flatten().any(has_library)
+    files::entries(&installation.join("lib")).any(|entry| entry.path().join("os.py").is_file())
 }
 
 fn beside_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::possible_paths;
 use crate::files::{self, MIB};
 use crate::tool::git::Git;
+use crate::tool::{Rules, Workspace, secrets};
 
-/// A shorter line is more likely punctuation or a common word than a secret.
-const SHORTEST_SECRET_LINE: usize = 8;
-/// git puts at most a commit, a path and a line number before a line.
-const MOST_LABELS: usize = 3;
+/// git's commands and options that print a file's lines whatever its attributes say.
+const PRINT_ANYWAY: [&str; 4] = ["blame", "annotate", "--text", "-L"];
 
 /// For each checkout in the project, those of `hidden` that it tracks, from its root.
 pub async fn find(hidden: &[PathBuf], project: &Path) -> BTreeMap<PathBuf, Vec<String>> {
@@ -33,28 +33,30 @@ pub async fn find(hidden: &[PathBuf], project: &Path) -> BTreeMap<PathBuf, Vec<S
     tracked
 }
 
-/// Keeps `git show`, `git log -p` and `git grep` from printing the files by accident.
-pub fn remove_their_lines(output: String, tracked: &BTreeMap<PathBuf, Vec<String>>) -> String {
-    let paths = tracked.iter().flat_map(|(checkout, names)| names.iter().map(|name| checkout.join(name)));
-    let texts: Vec<String> = paths.filter_map(|path| files::read_text(&path, MIB).ok()).collect();
-    let secret_lines: HashSet<&str> = texts
-        .iter()
-        .flat_map(|text| text.lines())
-        .map(str::trim)
-        .filter(|line| line.len() >= SHORTEST_SECRET_LINE)
-        .collect();
-    if secret_lines.is_empty() {
-        return output;
+/// The user's git attributes, and more by which git takes each secret for a binary file, in every commit.
+/// `git diff`, `git log -p` and `git grep` then print none of their lines.
+pub fn attributes(tracked: &BTreeMap<PathBuf, Vec<String>>) -> String {
+    let users = crate::paths::home().unwrap_or_default().join(".config/git/attributes");
+    let (secret, samples) = secrets::git_patterns();
+    let mut lines: Vec<String> = secret.iter().map(|pattern| format!("{pattern} -diff")).collect();
+    lines.extend(samples.iter().map(|pattern| format!("{pattern} !diff")));
+    // `?` stands for any one byte, so nothing needs quoting.
+    let as_pattern = |byte: u8| if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) { byte.into() } else { '?' };
+    for name in tracked.values().flatten() {
+        lines.push(format!("/{} -diff", name.bytes().map(as_pattern).collect::<String>()));
     }
-    let mut cleaned = String::new();
-    for line in output.split_inclusive('\n') {
-        let after_sign = line.starts_with(['+', '-']).then_some(1);
-        let after_labels = line.match_indices(':').take(MOST_LABELS).map(|(index, _)| index + 1);
-        let mut starts = [0].into_iter().chain(after_sign).chain(after_labels);
-        match starts.find(|start| secret_lines.contains(line[*start..].trim())) {
-            Some(start) => cleaned.extend([&line[..start], "[a line of a hidden file]\n"]),
-            None => cleaned.push_str(line),
-        }
+    format!("{}\n{}\n", files::read_text(&users, MIB).unwrap_or_default(), lines.join("\n"))
+}
+
+/// The confidential file whose stored text a line asks git for by name, as `git show HEAD:.env` does.
+pub fn asked_for(line: &str, workspace: &Workspace, rules: &Rules) -> Option<PathBuf> {
+    if !possible_paths(line).any(|word| word == "git") {
+        return None;
     }
-    cleaned
+    let prints_anyway = possible_paths(line).any(|word| PRINT_ANYWAY.iter().any(|start| word.starts_with(start)));
+    let follows_commit = |word: &str| line.contains(&format!(":{word}"));
+    let names = possible_paths(line).filter(|word| prints_anyway || follows_commit(word));
+    let paths = names.flat_map(|name| [workspace.root.join(name), workspace.cwd.join(name)]);
+    let mut places = paths.filter_map(|path| workspace.follow(&path).ok());
+    places.find(|place| workspace.may_read(place, rules).is_confidential).map(|place| place.absolute)
 }
