@@ -110,6 +110,11 @@ fn restored_notice(seat: &Seat, restored: &Restored) -> String {
         Restored::OverCopy => format!(
             "The journal of {name} was replaced by a copy with nothing new in it. It has been written again, whole."
         ),
+        Restored::OtherKeptAt(path) if path.is_dir() => format!(
+            "A folder stood in the place of the journal of {name}. The journal has been written again, whole, and the \
+             folder is now {}.",
+            path.display()
+        ),
         Restored::OtherKeptAt(path) => format!(
             "The journal of {name} was changed by another program. It has been written again, whole, and the other \
              version is kept as {}; `/resume {}` opens it.",

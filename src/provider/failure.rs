@@ -50,7 +50,7 @@ const PASSING: [&str; 7] =
     ["overloaded", "rate_limit", "server_error", "api_error", "unavailable", "resource_exhausted", "timeout"];
 
 /// Where servers put an error's words.
-const MESSAGE_FIELDS: [&str; 4] = ["message", "detail", "error_message", "status_msg"];
+const MESSAGE_FIELDS: [&str; 5] = ["message", "msg", "detail", "error_message", "status_msg"];
 
 impl Failure {
     pub fn fatal(message: impl Into<String>) -> Self {

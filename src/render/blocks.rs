@@ -130,6 +130,7 @@ impl Blocks {
         for depth in 0..self.containers.len() {
             let (indent, text) = split_indent(line);
             let inside = match self.containers[depth] {
+                Container::Quote if text.starts_with(">=") => None,
                 Container::Quote => line.trim_start().strip_prefix('>').map(|rest| strip_indent(rest, 1)),
                 Container::Item { marker, text: column } => {
                     let is_next_number = || list_item(text).is_some_and(|(marker, _)| marker.ends_with(['.', ')']));

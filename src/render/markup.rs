@@ -131,10 +131,17 @@ fn belongs_to_text(marks: &str, inside: &str, after: &str) -> bool {
     // `**S**ingle` is bold, but `**kwargs and a**b` is not.
     let ends_within_word = after.starts_with(|next: char| next.is_alphanumeric() && !is_wide(next));
     // From the pointer of `f(*p)` to some later star.
-    let leaves_brackets = marks == "*" && inside.matches(')').count() > inside.matches('(').count();
+    let leaves_brackets = marks == "*" && inside.matches(')').count() != inside.matches('(').count();
+    // `int *p = a* b` goes on with an operand, but the formula in `so *x = 1*, and` does not.
+    let is_statement = marks == "*" && inside.contains(" = ") && after.starts_with(' ') && is_operand_next(after);
     let last_word = inside.rsplit(' ').next().unwrap_or(inside);
     let ends_in_pattern = last_word.ends_with('.') && last_word.starts_with(['.', '*']) && marks == "*";
-    is_name || is_glob || leaves_brackets || ends_in_pattern || ends_within_word && !is_one_word
+    is_name || is_glob || leaves_brackets || is_statement || ends_in_pattern || ends_within_word && !is_one_word
+}
+
+/// Whether all that is left of a statement is one word.
+fn is_operand_next(after: &str) -> bool {
+    after.split(';').next().is_some_and(|rest| rest.split_whitespace().count() == 1)
 }
 
 /// Tells an address or a file from the `(y)` of `x[i](y)` and the group of `[a-z](.*)`.

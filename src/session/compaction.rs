@@ -1,6 +1,6 @@
 //! Where a history is cut for a summary. The summary becomes a node in place, so the branch stays whole.
 
-use super::{Change, Message, Node, NodeId, Part, Role, Session, Text};
+use super::{Change, Message, Node, NodeId, Outcome, Part, Role, Session, Text};
 
 /// Opens the last part of a summary that was written in the middle of a turn.
 const OPEN_REQUEST_LEAD: &str = "The request being worked on, word for word:";
@@ -62,11 +62,16 @@ impl Session {
 
 /// The summary that opens `context`, without the request that it names as open, if a later prompt has ended that request.
 pub fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
-    let (first, rest) = context.split_first()?;
+    let first = context.first()?;
     let names_request = first.message.role == Role::Summary && first.message.texts().any(is_open_request);
-    if !names_request || rest.iter().all(|node| node.message.role != Role::User) {
+    if !names_request || !context.windows(2).any(|pair| starts_turn(&pair[1].message, &pair[0].message)) {
         return None;
     }
     let parts = first.message.texts().filter(|text| !is_open_request(text)).cloned().map(Part::Text);
     Some(Message::new(Role::Summary, parts.collect()))
+}
+
+/// A prompt straight after a tool's result steers the turn, unless the user stopped that tool.
+fn starts_turn(message: &Message, previous: &Message) -> bool {
+    message.role == Role::User && previous.results().all(|result| result.outcome == Outcome::Cancelled)
 }

@@ -81,10 +81,10 @@ impl Splitter {
     }
 
     fn take_text(&mut self, mut text: &str) {
+        self.has_line_feeds |= text.contains('\n');
         while let Some(index) = memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
             self.extend_line(&text[..index]);
             if text[index..].starts_with('\n') {
-                self.has_line_feeds = true;
                 if !std::mem::take(&mut self.follows_carriage_return) {
                     self.end_line();
                 }

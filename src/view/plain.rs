@@ -21,6 +21,8 @@ struct PlainRepl<'a> {
     /// Lines that were typed before a question appeared, and so are no answer to it.
     typed_ahead: VecDeque<Result<String>>,
     blocks: Blocks,
+    /// Why the open block cannot be sent. It goes whole or not at all.
+    fault_in_block: Option<anyhow::Error>,
     /// The line that is being carried out.
     work: Option<LocalBoxFuture<'a, Result<()>>>,
 }
@@ -33,6 +35,7 @@ pub async fn main(launch: Launch) -> Result<u8> {
             lines: lines::read(),
             typed_ahead: VecDeque::new(),
             blocks: Blocks::default(),
+            fault_in_block: None,
             work: None,
         };
         repl.serve().await?;
@@ -100,6 +103,8 @@ impl PlainRepl<'_> {
                 self.printer.prompt("\n");
                 if question.is_some() {
                     self.engine.leave_unattended();
+                } else if self.blocks.is_open() {
+                    return self.printer.prompt("A \"\"\" block is open. \"\"\" sends it, and Ctrl-C drops it.\n");
                 }
                 self.start(Ok(Input::Command(Command::Quit)));
             }
@@ -107,8 +112,14 @@ impl PlainRepl<'_> {
     }
 
     fn submit(&mut self, line: Result<String>) {
-        let input = line.and_then(|line| self.blocks.take(&line).map_or_else(|| self.engine.parse(&line), Ok));
-        self.start(input);
+        let was_in_block = self.blocks.is_open();
+        match line.and_then(|line| self.blocks.take(&line).map_or_else(|| self.engine.parse(&line), Ok)) {
+            Err(error) if was_in_block => self.fault_in_block = Some(error.context("the \"\"\" block was not sent")),
+            input => {
+                let fault = self.fault_in_block.take_if(|_| !self.blocks.is_open());
+                self.start(fault.map_or(input, Err));
+            }
+        }
     }
 
     fn start(&mut self, input: Result<Input>) {
@@ -126,6 +137,7 @@ impl PlainRepl<'_> {
     fn interrupt(&mut self) {
         let seat = self.engine.current();
         self.blocks = Blocks::default();
+        self.fault_in_block = None;
         if self.engine.interrupt(&seat) {
             return;
         }

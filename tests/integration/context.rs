@@ -167,6 +167,27 @@ fn a_turn_that_compacts_keeps_its_task_in_sight_once_and_only_while_it_lasts() {
 }
 
 #[test]
+fn steering_a_turn_that_has_compacted_keeps_its_task_in_sight() {
+    let home = Home::answering(|request| match request.body.as_str() {
+        body if body.contains("Write a summary") || body.contains("now this") => parrot(request),
+        body if body.contains("being worked on") => {
+            let command = "touch began; until [ -e go ]; do sleep 0.01; done";
+            Response::of(&Reply::call("shell", json!({"command": command})), request)
+        }
+        _ => Response::of(&Reply::call("nothing", json!({"text": "filler ".repeat(140)})), request),
+    });
+    home.configure("toolsets = ['shell']\n[sandbox]\nenabled = false\n[models.'chat:a']\ncontext = 2000");
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    rpc.ask("send", json!({"text": "count the wombats"}));
+    eventually("the command", || home.file("began").exists());
+    rpc.call("command", json!({"line": "/steer now this", "wait": false}));
+    home.write("go", "");
+    rpc.call("wait", json!({}));
+    assert_eq!(home.server.last().last(), "now this");
+    assert_has(&home.server.last().body, "count the wombats");
+}
+
+#[test]
 fn a_summary_does_not_outlast_a_change_to_what_it_holds() {
     let summary_of_all = |request: &Request| match request.last() {
         prompt if prompt.contains("Write a summary") => {

@@ -49,6 +49,14 @@ fn bad_endings() -> Vec<(&'static str, String, &'static str)> {
         ("chat:a", chat_end("stop") + &chat_text(" and"), "no end marker"),
         ("chat:a", choice(json!({"finish_reason": "stop", "error": error})), "engine died"),
         ("chat:a", choice(json!({"finish_reason": "stop", "native_finish_reason": "abort"})), "abort"),
+        ("chat:a", choice(json!({"delta": {}, "native_finish_reason": "abort"})), "abort"),
+        ("chat:a", choice(json!({"delta": {}, "stop_reason": "abort"})), "abort"),
+        (
+            "chat:a",
+            data(json!({"object": "error", "message": "engine died", "choices": [{"delta": {}}]})) + DONE,
+            "engine died",
+        ),
+        ("chat:a", data(json!({"code": 500, "msg": "engine died"})) + DONE, "engine died"),
         ("claude:a", anthropic_end("pause_turn"), "pause_turn"),
         ("claude:a", data(json!({"type": "message_stop"})), "no stop reason"),
         ("gem:a", gemini(json!({"finishReason": "CONTINUATION"})), "CONTINUATION"),
@@ -102,6 +110,27 @@ fn the_endings_of_other_servers_are_known() {
     for (word, stop) in cases {
         assert_eq!(home.cli(&["run", "--json", word]).json()["stop"], stop, "{word}");
     }
+}
+
+#[test]
+fn a_reply_in_one_piece_is_read_once() {
+    let whole = data(json!({"choices": [{"message": {"content": "all"}, "finish_reason": "stop"}]})) + DONE;
+    for stream in [whole.clone(), chat_text("all") + &whole] {
+        let home = Home::answering(move |_| Response::stream([stream.clone()]));
+        assert_eq!(home.cli(&["run", "go"]).ok(), "all\n");
+    }
+}
+
+#[test]
+fn a_reply_that_is_not_whole_is_no_example_for_fine_tuning() {
+    let home = Home::answering(|request| {
+        Response::stream([chat_text(&request.last()), chat_end(&request.last()), DONE.into()])
+    });
+    home.run(&["--keep-going"], "stop\nlength\n/export out.jsonl");
+    let example: Value = serde_json::from_str(&home.read("out.jsonl")).unwrap();
+    let weights: Vec<&Value> =
+        example["messages"].as_array().unwrap().iter().map(|message| &message["weight"]).collect();
+    assert_eq!(json!(weights), json!([null, null, null, 0]));
 }
 
 #[test]

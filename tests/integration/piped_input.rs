@@ -37,6 +37,8 @@ fn a_carriage_return_inside_a_line_starts_no_command() {
     let home = Home::new();
     home.script("first\r\n50%\r/quit\nlast").ok();
     assert_eq!(prompts(&home), ["first", "50%\r/quit", "last"]);
+    home.script("60%\r/quit\n").ok();
+    assert_eq!(home.server.last().last(), "60%\r/quit");
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn a_person_who_pipes_in_text_is_asked_first() {
     for (answer, code, sent) in [("y", 0, vec![DIFF]), ("l", 0, DIFF.lines().collect()), ("", 1, vec![])] {
         let home = Home::new();
         home.write("diff", DIFF);
-        let mut pty = Pty::spawn(home.shell("cat diff | digress"), 80, 24);
+        let mut pty = Pty::spawn(home.shell("cat diff | digress 2>/dev/null"), 80, 24);
         pty.shows("8 separate messages");
         assert!(home.server.requests().is_empty());
         pty.enter(answer);

@@ -73,6 +73,8 @@ const PHRASES: &[&str] = &[
 
 /// Whole lines of that kind.
 const LINES: &[&str] = &[
+    "void *a = (int*) b",
+    "int *p = a* b;",
     "[1]: https://example.com \"A title\"",
     "[^1]: remark",
     "ends in C:\\",
@@ -297,6 +299,11 @@ fn real_markup_is_rendered() {
         assert_has(&html(source), in_page);
     }
     assert_eq!(terminal("**a**", Look { width: 80, has_colour: true }), "\x1b[1ma\x1b[0m\n");
+}
+
+#[test]
+fn a_comparison_under_a_quote_keeps_its_sign() {
+    assert_has(&plain("> quoted\n>= 5 is needed"), "\n>= 5 is needed");
 }
 
 #[test]

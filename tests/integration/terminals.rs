@@ -76,3 +76,13 @@ fn a_dumb_terminal_gets_prompts_questions_and_a_ctrl_c_that_only_stops_the_reply
     assert_eq!((pty.exit_code(), home.read("a")), (Some(0), "hello\n".into()));
     assert_lacks(&pty.raw(), "\x1b");
 }
+
+#[test]
+fn a_dumb_terminal_sends_a_block_whole_or_not_at_all() {
+    let mut home = Home::new();
+    home.variables.push(("TERM", "dumb".into()));
+    let pty = home.repl(&[]);
+    pty.enter("\"\"\"\rgood\rbad\0\rmore\r\"\"\"").shows("block was not sent").prompts("main:1>");
+    pty.enter("\"\"\"\rkept").press("\x04").shows("block is open").enter("\"\"\"").shows("re: kept");
+    assert_eq!(home.server.requests().len(), 1);
+}

@@ -116,11 +116,14 @@ struct Chunk {
     error: Value,
     /// MiniMax reports errors here.
     base_resp: Value,
+    object: Value,
 }
 
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Fragment>,
+    /// Some gateways send the reply in one piece, as if it were not streamed.
+    message: Option<Fragment>,
     finish_reason: Option<String>,
     /// The word of the server behind OpenRouter.
     native_finish_reason: Option<Value>,
@@ -148,6 +151,7 @@ pub struct Stream {
     last_call: Option<usize>,
     details: Option<usize>,
     has_reasoning_content: bool,
+    has_deltas: bool,
 }
 
 impl Decoder for Stream {
@@ -178,7 +182,8 @@ impl Decoder for Stream {
             self.choice(choice, draft)?;
         }
         // Only an event that may be an error is read a second time.
-        if choice.is_none() || is_set(&chunk.error) || is_set(&chunk.base_resp["status_code"]) {
+        let is_labelled = chunk.object == "error" || is_set(&chunk.error) || is_set(&chunk.base_resp["status_code"]);
+        if choice.is_none() || is_labelled {
             parse_event(data)?;
         }
         Ok(())
@@ -188,14 +193,22 @@ impl Decoder for Stream {
 impl Stream {
     fn choice(&mut self, choice: &Choice, draft: &mut Draft) -> Result<(), Failure> {
         if let Some(fragment) = &choice.delta {
+            self.has_deltas = true;
             self.fragment(fragment, draft);
+        } else if let Some(whole) = choice.message.as_ref().filter(|_| !self.has_deltas) {
+            self.fragment(whole, draft);
         }
         if let Some(word) = &choice.finish_reason {
             draft.end(word, choice.stop_reason.as_ref().map_or("", text));
         }
         let native = choice.native_finish_reason.as_ref().map_or("", text);
-        if draft.stop == Some(Stop::End) && ending::known_stop(native).is_some_and(|stop| stop != Stop::End) {
-            draft.end(native, "");
+        // Beside a `finish_reason`, this is the stop text that matched.
+        let detail = choice.stop_reason.as_ref().filter(|_| draft.stop.is_none()).map_or("", text);
+        for word in [native, detail] {
+            let is_short = ending::known_stop(word).is_some_and(|stop| stop != Stop::End);
+            if is_short && draft.stop.is_none_or(|stop| stop == Stop::End) {
+                draft.end(word, "");
+            }
         }
         match &choice.error {
             Some(error) if is_set(error) => Err(Failure::reported(error, None)),

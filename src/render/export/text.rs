@@ -114,5 +114,14 @@ pub fn messages(session: &Session) -> Result<String> {
         serde_json::from_slice::<Value>(&api::body(&setup, &history).payload.to_vec())?["messages"].take(),
     )?;
     messages.truncate(messages.len() - usize::from(ends_in_reply));
+    // The format's way to say that a reply is no example to learn from.
+    for unfinished in path.iter().filter(|node| node.message.shortfall().is_some()).map(|node| node.message.text()) {
+        let holds_it =
+            |message: &&mut Value| message["content"].as_str().is_some_and(|text| text.trim() == unfinished.trim());
+        let replies = messages.iter_mut().filter(|message| message["role"] == "assistant" && !unfinished.is_empty());
+        for reply in replies.filter(holds_it) {
+            reply["weight"] = 0.into();
+        }
+    }
     Ok(format!("{}\n", json!({"messages": messages})))
 }

@@ -1,7 +1,7 @@
 //! Text that a person has piped in, as in `git diff | digress`, is seldom meant as one paid request a line.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -31,8 +31,8 @@ pub struct Guard {
 impl Guard {
     pub fn for_a_person() -> Self {
         // Some build servers give their jobs a terminal that nobody watches.
-        let is_watched = io::stderr().is_terminal() && variable("CI").is_none();
-        let terminal = if is_watched { File::open("/dev/tty").ok() } else { None };
+        let is_watched = (io::stderr().is_terminal() || io::stdout().is_terminal()) && variable("CI").is_none();
+        let terminal = if is_watched { File::options().read(true).write(true).open("/dev/tty").ok() } else { None };
         Self {
             terminal: terminal.filter(|terminal| is_in_foreground(terminal)),
             messages: 0,
@@ -48,12 +48,14 @@ impl Guard {
         if self.finds_command(source, engine).await {
             self.terminal = None;
         }
-        let Some(terminal) = self.terminal.take_if(|_| self.messages >= MANY_MESSAGES) else { return Ok(()) };
-        printer.prompt(&format!(
+        let Some(mut terminal) = self.terminal.take_if(|_| self.messages >= MANY_MESSAGES) else { return Ok(()) };
+        printer.flush();
+        write!(
+            terminal,
             "Standard input holds no command, and would be sent as {} separate messages.\n\
              Send it as one message (y), line by line (l), or not at all (n)? ",
             self.messages
-        ));
+        )?;
         let answer = tokio::task::spawn_blocking(move || BufReader::new(terminal).lines().next()).await?;
         match answer.transpose()?.unwrap_or_default().trim().to_lowercase().as_str() {
             "y" | "yes" | "o" | "one" => source.join_the_rest().await,
