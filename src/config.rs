@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::session::{Api, Think};
 use crate::{files, words};
 
+/// Far more than anyone writes by hand.
+const LARGEST_FILE: u64 = 4 * files::MIB;
+
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -28,7 +31,7 @@ pub struct Config {
     pub spaces: BTreeMap<String, String>,
     pub mcp: BTreeMap<String, McpConfig>,
     pub permissions: Permissions,
-    pub sandbox: Sandbox,
+    pub sandbox: SandboxConfig,
     /// Where `api_key_command` starts. In a project it would pick up its files, as `python -m` does.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -70,6 +73,19 @@ impl Limits {
         const SILENCES: u32 = 10;
         self.progress_seconds.unwrap_or(self.silence_seconds.saturating_mul(SILENCES))
     }
+
+    fn check(&self) -> Result<()> {
+        let must_be_positive = [
+            self.connect_seconds,
+            self.silence_seconds,
+            self.progress_seconds(),
+            self.steps,
+            self.tool_seconds,
+            self.mcp_start_seconds,
+        ];
+        ensure!(!must_be_positive.contains(&0), "[limits]: times and steps must be above 0");
+        Ok(())
+    }
 }
 
 pub fn seconds(count: u32) -> std::time::Duration {
@@ -104,6 +120,22 @@ pub struct ModelConfig {
     pub temperature: Option<f64>,
     pub vision: Option<bool>,
     pub price: Option<Price>,
+}
+
+impl ModelConfig {
+    /// `name` is that of its table.
+    fn check(&self, name: &str) -> Result<()> {
+        let id = self.id.as_deref().unwrap_or(name);
+        ensure!(
+            id.contains(':') || self.id.as_deref() == Some("local"),
+            "[models.{name}] needs id = \"PROVIDER:NAME\""
+        );
+        let has_room = self.context != Some(0) && self.max_output != Some(0);
+        ensure!(has_room, "[models.{name}]: context and max_output must be above 0");
+        let is_in_range = self.temperature.is_none_or(|value| (0.0..=2.0).contains(&value));
+        ensure!(is_in_range, "[models.{name}]: temperature must be from 0 to 2");
+        Ok(())
+    }
 }
 
 /// A default effort, or only whether the model reasons.
@@ -148,7 +180,7 @@ pub struct Permissions {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Sandbox {
+pub struct SandboxConfig {
     pub enabled: bool,
     pub network: bool,
     /// More variables to hand to shell commands.
@@ -157,74 +189,46 @@ pub struct Sandbox {
     pub readable: Vec<String>,
 }
 
-impl Default for Sandbox {
+impl Default for SandboxConfig {
     fn default() -> Self {
         Self { enabled: true, network: false, pass_env: Vec::new(), readable: Vec::new() }
     }
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self> {
+    /// Checks what the file can be checked for by itself. `project::load_config` also checks the names in it.
+    pub fn read(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let config =
-            Self::parse(&files::read_text(path, 4 * files::MIB)?).with_context(|| path.display().to_string())?;
+        let text = files::read_text(path, LARGEST_FILE)?;
+        let config = Self::parse(&text).with_context(|| path.display().to_string())?;
         Ok(Self { folder: files::folder_of(path).into(), ..config })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         // The parser's own message quotes the line, which might hold a key.
         let config: Self = toml::from_str(text).map_err(|error| {
-            anyhow!("line {}: {}", files::line_at(text, error.span().map_or(0, |span| span.start)), error.message())
+            let offset = error.span().map_or(0, |span| span.start);
+            anyhow!("line {}: {}", files::line_at(text, offset), error.message())
         })?;
-        config.validate()?;
+        config.check()?;
         Ok(config)
     }
 
-    fn validate(&self) -> Result<()> {
-        for name in &self.toolsets {
-            crate::tool::toolset(name).context("toolsets")?;
-        }
-        for name in self.macros.keys() {
-            ensure!(
-                !crate::command::is_built_in(name),
-                "[macros] {name}: /{name} is a built-in command; choose another name"
-            );
-        }
-        for (name, provider) in &self.providers {
-            crate::provider::check_provider(name, provider).with_context(|| format!("[providers.{name}]"))?;
-        }
+    fn check(&self) -> Result<()> {
         for (name, model) in &self.models {
-            ensure!(
-                model.id.as_ref().unwrap_or(name).contains(':') || model.id.as_deref() == Some("local"),
-                "[models.{name}] needs id = \"PROVIDER:NAME\""
-            );
-            ensure!(
-                model.context != Some(0) && model.max_output != Some(0),
-                "[models.{name}]: context and max_output must be above 0"
-            );
-            ensure!(
-                model.temperature.is_none_or(|value| (0.0..=2.0).contains(&value)),
-                "[models.{name}]: temperature must be from 0 to 2"
-            );
+            model.check(name)?;
         }
         for (name, server) in &self.mcp {
             ensure!(server.command.is_some() != server.url.is_some(), "[mcp.{name}] needs either command or url");
         }
-        let Limits { connect_seconds, silence_seconds, steps, tool_seconds, mcp_start_seconds, .. } = self.limits;
-        let progress_seconds = self.limits.progress_seconds();
-        ensure!(
-            ![connect_seconds, silence_seconds, progress_seconds, steps, tool_seconds, mcp_start_seconds].contains(&0),
-            "[limits]: times and steps must be above 0"
-        );
+        self.limits.check()?;
         for typed in &self.sandbox.readable {
-            ensure!(
-                !typed.trim().is_empty() && !typed.contains('*'),
-                "[sandbox] readable: `{typed}` is no file or folder"
-            );
+            let is_path = !typed.trim().is_empty() && !typed.contains('*');
+            ensure!(is_path, "[sandbox] readable: `{typed}` is no file or folder");
         }
-        crate::tool::Rules::new(self, &[]).map(drop)
+        Ok(())
     }
 
     pub fn system_prompt(&self, name: &str) -> Result<String> {

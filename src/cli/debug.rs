@@ -9,15 +9,15 @@ use super::arguments::Debug;
 use super::print;
 use crate::config::Config;
 use crate::engine::{self, Options};
+use crate::environment::Environment;
 use crate::paths::{Paths, variable};
+use crate::project::{Project, load_config};
 use crate::provider::{self, Endpoint, api};
 use crate::session::one_line;
 use crate::store::{Library, Purpose, journal};
-use crate::tool::{Rules, Workspace};
 use crate::{render, words};
 
 pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<String>) -> Result<()> {
-    let config = || Config::load(&paths.config_file());
     match command {
         Debug::Prompt { session, step, show_sensitive } => {
             let library = Library::new(paths, !options.no_save);
@@ -28,11 +28,11 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
             prompt(paths, &id, step, show_sensitive)
         }
         Debug::Permissions => {
-            let config = config()?;
-            let rules = Rules::of_project(&config, &options.allow, &paths.project)?;
-            print(&engine::permissions(&rules, &config, &Workspace::new(paths, None)))
+            let config = load_config(paths)?.into();
+            let project = Project::new(paths.clone(), config, Environment::of_process(), &options.allow, false)?;
+            print(&engine::permissions(&project.rules, &project.config, &project.workspace(None)))
         }
-        Debug::Config => print(&settings(&config()?, paths, options)?),
+        Debug::Config => print(&settings(&load_config(paths)?, paths, options)?),
     }
 }
 

@@ -3,14 +3,14 @@
 use anyhow::Result;
 
 use super::print;
-use crate::config::Config;
 use crate::engine::Options;
 use crate::paths::Paths;
+use crate::project::load_config;
 use crate::provider::{self, Model};
 use crate::words;
 
 pub fn list(paths: &Paths, options: &Options, everything: bool) -> Result<()> {
-    let config = Config::load(&paths.config_file())?;
+    let config = load_config(paths)?;
     let (default, _) = provider::default_model(options.model.as_deref(), &config)?;
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".into());
     let mut rows = vec![["model", "context", "max output", "input $/M", "cached $/M", "output $/M"].map(String::from)];

@@ -18,9 +18,8 @@ mod status;
 mod summary;
 mod turn;
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::Notify;
@@ -35,12 +34,12 @@ pub use status::Status;
 pub use turn::said;
 
 use crate::config::Config;
+use crate::environment::Environment;
 use crate::paths::Paths;
-use crate::provider::{self, Client};
+use crate::project::{self, Project};
+use crate::provider::{self, ModelClient};
 use crate::session::ModelName;
 use crate::store::Library;
-use crate::tool::instructions::Instructions;
-use crate::tool::{Rules, mcp};
 
 /// Who is on the other side.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -80,10 +79,8 @@ pub struct Shared {
     pub default_model: ModelName,
     /// The variable whose key chose the default model, if the user named none.
     chosen_by: Option<String>,
-    client: Client,
-    servers: mcp::Servers,
-    rules: Arc<Rules>,
-    instructions: OnceCell<Instructions>,
+    client: ModelClient,
+    project: Rc<Project>,
     desk: RefCell<desk::Open>,
     /// The sessions that hold something which could not be written.
     unsaved: RefCell<Vec<Rc<Seat>>>,
@@ -116,17 +113,15 @@ pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
 impl Engine {
     /// `sink` is called for every event, in order, and must not call back into the engine.
     pub fn start(paths: Paths, options: Options, opening: Opening, sink: impl Fn(Event) + 'static) -> Result<Self> {
-        let config = Rc::new(Config::load(&paths.config_file())?);
+        let config = Rc::new(project::load_config(&paths)?);
         let (default_model, chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
-        let rules = Arc::new(Rules::of_project(&config, &options.allow, &paths.project)?);
-        let server_folders = (!options.no_save).then(|| paths.data.join("servers"));
+        let project =
+            Project::new(paths.clone(), config.clone(), Environment::of_process(), &options.allow, !options.no_save)?;
         let engine = Self(Rc::new(Shared {
             library: Library::new(&paths, !options.no_save),
-            client: Client::new(config.clone(), &paths, !options.no_save),
-            servers: mcp::Servers::new(config.clone(), rules.clone(), server_folders),
-            rules,
+            client: ModelClient::new(config.clone(), &paths, !options.no_save),
+            project: Rc::new(project),
             is_unattended: Cell::new(matches!(options.front, Front::Script | Front::Run)),
-            instructions: OnceCell::new(),
             desk: RefCell::default(),
             unsaved: RefCell::default(),
             questions: RefCell::default(),
@@ -148,19 +143,9 @@ impl Engine {
         Ok(engine)
     }
 
-    fn instructions(&self) -> &Instructions {
-        self.instructions.get_or_init(|| {
-            if self.config.no_instructions {
-                Instructions::default()
-            } else {
-                Instructions::gather(&self.paths, &self.rules)
-            }
-        })
-    }
-
     /// Says what the user did not choose but will be affected by.
     fn introduce(&self) {
-        let (seat, found) = (self.current(), self.instructions());
+        let (seat, found) = (self.current(), self.project.instructions());
         let model = seat.read(|session| session.settings().model.clone());
         if let Some(variable) = self.chosen_by.as_ref().filter(|_| model == self.default_model) {
             self.notice(&seat, format!("Using {model}, because {variable} is set. /model or -m chooses another."));

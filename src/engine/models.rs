@@ -15,7 +15,7 @@ use crate::{files, tool};
 impl Engine {
     /// Starts MCP servers where need be. One that is dead is reported and left out.
     pub(super) async fn connect(&self, names: &BTreeSet<String>, report: impl Fn(String)) -> Vec<Rc<Server>> {
-        let started = futures_util::future::join_all(names.iter().map(|name| self.servers.connect(name))).await;
+        let started = futures_util::future::join_all(names.iter().map(|name| self.project.servers.connect(name))).await;
         let report = |error| report(self.client.redact(format!("{error:#}. Going on without it.")));
         started.into_iter().filter_map(|server| server.map_err(report).ok()).collect()
     }
@@ -26,7 +26,7 @@ impl Engine {
             // The opening message names the conversation, so a fork shares its parent's cache.
             let opening = session.tree.nodes().first().and_then(|node| node.message.texts().next());
             let mut setup = model.setup(*think, &files::digest([opening.map_or("", |text| text.escaped())]));
-            let texts = [system.as_deref().unwrap_or_default(), &self.instructions().text];
+            let texts = [system.as_deref().unwrap_or_default(), &self.project.instructions().text];
             setup.system =
                 Some(texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n"))
                     .filter(|text| !text.is_empty());

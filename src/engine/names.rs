@@ -5,21 +5,22 @@ use std::collections::BTreeSet;
 use super::Engine;
 use crate::command::Kind;
 use crate::provider;
-use crate::tool::{self, TOOLSETS};
+use crate::tool;
 
 impl Engine {
     /// `typed` is the start of the value, which only a path needs.
     pub fn names(&self, kind: Kind, typed: &str) -> Vec<String> {
         let (config, settings) = (&self.config, self.current().read(|session| session.top().settings.clone()));
-        let running =
-            |names: &BTreeSet<String>| names.iter().filter_map(|name| self.servers.running(name)).collect::<Vec<_>>();
+        let running = |names: &BTreeSet<String>| {
+            names.iter().filter_map(|name| self.project.servers.running(name)).collect::<Vec<_>>()
+        };
         let mut names = BTreeSet::new();
         match kind {
             Kind::Command => names.extend(config.macros.keys().cloned()),
             Kind::SystemPrompt => names.extend(config.system_prompts.keys().cloned()),
             Kind::Server => names.extend(config.mcp.keys().cloned()),
-            Kind::Toolset => names.extend(TOOLSETS.map(|toolset| toolset.name.to_owned())),
-            Kind::Skill => names.extend(self.instructions().skills.iter().map(|skill| skill.name.clone())),
+            Kind::Toolset => names.extend(tool::toolsets().iter().map(|toolset| toolset.name.to_owned())),
+            Kind::Skill => names.extend(self.project.instructions().skills.iter().map(|skill| skill.name.clone())),
             Kind::Model if typed.contains(':') => names.extend(provider::usable_models(config, true)),
             Kind::Model => names.extend(
                 config
@@ -40,7 +41,7 @@ impl Engine {
                 );
             }
             Kind::Tool => {
-                names.extend(tool::TOOLSETS.iter().flat_map(|toolset| toolset.tools).map(|name| (*name).to_owned()));
+                names.extend(tool::toolsets().iter().flat_map(|toolset| &toolset.tools).map(|name| (*name).to_owned()));
                 names.extend(
                     running(&settings.tools.servers)
                         .iter()

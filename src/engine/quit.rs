@@ -39,7 +39,7 @@ impl Engine {
     /// It fails if a session is still not saved.
     pub async fn shut_down(&self) -> Result<()> {
         self.stop_work().await;
-        self.servers.keep(|_| false);
+        self.project.servers.keep(|_| false);
         let mut problems = Vec::new();
         for (seat, problem) in self.save_all() {
             problems.push(format!("{problem}. {}", rescue(&seat)));

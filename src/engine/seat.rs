@@ -197,7 +197,7 @@ pub(super) fn records(label: Option<&str>, mut changes: Vec<Change>) -> Vec<Reco
 
 impl Engine {
     pub(super) fn workspace(&self, seat: &Seat) -> Workspace {
-        seat.read(|session| Workspace::new(&self.paths, session.header.worktree.as_deref()))
+        seat.read(|session| self.project.workspace(session.header.worktree.as_deref()))
     }
 
     pub(super) fn show_tail(&self, seat: &Seat, exchanges: usize) {

@@ -26,7 +26,7 @@ impl Engine {
 
     pub(super) fn gauge(&self, seat: &Seat, head: Option<NodeId>, model: &Model) -> crate::session::Gauge {
         let servers: Vec<_> = seat.read(|session| {
-            session.settings().tools.servers.iter().filter_map(|name| self.servers.running(name)).collect()
+            session.settings().tools.servers.iter().filter_map(|name| self.project.servers.running(name)).collect()
         });
         seat.read(|session| session.gauge(head, &model.name.id, self.setup(seat, model, &servers).overhead()))
     }

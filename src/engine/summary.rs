@@ -70,7 +70,7 @@ impl Job {
                     if text.len() > SMALLEST_PIECE
                         && error
                             .downcast_ref::<Failure>()
-                            .is_some_and(|failure| matches!(failure.kind, provider::Kind::Overflow(_))) =>
+                            .is_some_and(|failure| matches!(failure.kind, provider::FailureKind::Overflow(_))) =>
                 {
                     piece = text.len() / 2
                 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::job::{Interrupted, Job};
 use super::{Finished, Front, Kind};
-use crate::provider::{self, Delta, Draft, Exchange, Failure, Model, Said, api};
+use crate::provider::{self, Delta, Draft, Exchange, Failure, HistoryEntry, Model, api};
 use crate::session::{Change, Message, NodeId, Outcome, Request, Session, Setup, Stop, Totals, summary_after_its_turn};
 use crate::store::Durability;
 use crate::words;
@@ -32,14 +32,16 @@ impl Lane {
 }
 
 /// Calls `build` with the history that `request` stands for.
-pub fn said<T>(session: &Session, request: &Request, build: impl FnOnce(&[Said]) -> T) -> T {
+pub fn said<T>(session: &Session, request: &Request, build: impl FnOnce(&[HistoryEntry]) -> T) -> T {
     if let Some(prompt) = &request.prompt {
-        return build(&[Said { message: &Message::user(&prompt.get()), is_marked: false }]);
+        return build(&[HistoryEntry { message: &Message::user(&prompt.get()), is_marked: false }]);
     }
     let nodes = session.tree.context(request.head);
     let summary = summary_after_its_turn(&nodes);
-    let mut history: Vec<Said> =
-        nodes.iter().map(|node| Said { message: &node.message, is_marked: request.marks.contains(&node.id) }).collect();
+    let mut history: Vec<HistoryEntry> = nodes
+        .iter()
+        .map(|node| HistoryEntry { message: &node.message, is_marked: request.marks.contains(&node.id) })
+        .collect();
     if let Some(summary) = &summary {
         history[0].message = summary;
     }
@@ -171,7 +173,7 @@ impl Job {
             match failure {
                 None => return Ok(reply),
                 Some(failure)
-                    if matches!(failure.kind, provider::Kind::Overflow(_))
+                    if matches!(failure.kind, provider::FailureKind::Overflow(_))
                         && reply.parts.is_empty()
                         && overflows < MOST_OVERFLOWS =>
                 {

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::ending;
+use super::failure::Failure;
 use super::think_tags::{Piece, ThinkTags};
-use super::{Failure, ending};
 use crate::session::{Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
 
 /// What a user should see at once.

@@ -1,6 +1,6 @@
 //! The words with which servers end a reply. Gateways pass one API's words on in another, so all share one list.
 
-use super::Failure;
+use super::failure::Failure;
 use crate::session::{Stop, one_line};
 
 const WHOLE: [&str; 11] = [

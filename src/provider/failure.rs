@@ -8,12 +8,12 @@ use crate::session::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
-    pub kind: Kind,
+    pub kind: FailureKind,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FailureKind {
     Fatal,
     /// With the wait that the server asked for, if any.
     Transient(Option<Duration>),
@@ -54,11 +54,11 @@ const MESSAGE_FIELDS: [&str; 5] = ["message", "msg", "detail", "error_message", 
 
 impl Failure {
     pub fn fatal(message: impl Into<String>) -> Self {
-        Self { kind: Kind::Fatal, message: message.into() }
+        Self { kind: FailureKind::Fatal, message: message.into() }
     }
 
     pub fn transient(message: impl Into<String>) -> Self {
-        Self { kind: Kind::Transient(None), message: message.into() }
+        Self { kind: FailureKind::Transient(None), message: message.into() }
     }
 
     /// The error that an event holds, in any of the shapes that servers use.
@@ -97,12 +97,14 @@ impl Failure {
         let status = status.map(u64::from).or(error["code"].as_u64());
         let is_passing = status.map_or_else(|| mentions(&PASSING), |code| matches!(code, 408 | 409 | 429 | 500..));
         let kind = if status != Some(429) && (status == Some(413) || mentions(&OVERFLOW)) {
-            Kind::Overflow(error["n_ctx"].as_u64().or_else(|| named_window(&whole)).filter(|size| *size > 0))
+            FailureKind::Overflow(error["n_ctx"].as_u64().or_else(|| named_window(&whole)).filter(|size| *size > 0))
         } else if is_passing && !mentions(&["insufficient_quota"]) {
             let mut details = error["details"].as_array().into_iter().flatten();
-            Kind::Transient(details.find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?)))
+            FailureKind::Transient(
+                details.find_map(|detail| parse_seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?)),
+            )
         } else {
-            Kind::Fatal
+            FailureKind::Fatal
         };
         Self { kind, message: one_line(&text.map_or_else(|| error.to_string(), str::to_owned), 600) }
     }
@@ -120,7 +122,7 @@ pub(super) fn is_set(value: &Value) -> bool {
     }
 }
 
-pub(super) fn seconds(text: &str) -> Option<Duration> {
+pub(super) fn parse_seconds(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
 }
 

@@ -1,29 +1,40 @@
 //! Talking to models: which they are, what they are sent, and how their answers arrive.
 
 pub mod api;
-pub mod catalogue;
+mod catalogue;
 mod client;
 mod draft;
 mod ending;
 mod endpoint;
+mod exchange;
 mod failure;
 mod json;
+mod keys;
 #[cfg(feature = "local")]
 pub mod local;
 mod model;
+mod model_name;
 mod network;
 mod payload;
+mod presets;
 mod repair;
 mod retry;
 mod stray_lines;
 pub mod stream;
 mod think_tags;
+mod tool_name;
+mod transport;
+mod windows;
 
-pub use client::{Client, Exchange, KEY_REMOVED, http_client};
+pub use client::ModelClient;
 pub use draft::{Delta, Draft};
 pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
-pub use failure::{Failure, Kind};
-pub use model::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, Model, default_model, model_name, usable_models};
-pub use payload::Payload;
-pub use repair::Said;
+pub use exchange::Exchange;
+pub use failure::{Failure, FailureKind};
+pub use keys::KEY_REMOVED;
+pub use model::Model;
+pub use model_name::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, default_model, model_name, usable_models};
+pub use network::http_client;
+pub use repair::HistoryEntry;
 pub use think_tags::after_lone_closing;
+pub use tool_name::tool_name;

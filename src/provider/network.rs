@@ -1,14 +1,37 @@
-//! Waiting for a server, under limits that a stop of this process does not use up.
+//! Reaching a server and waiting for it, under limits that a stop of this process does not use up.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use reqwest::{RequestBuilder, Response};
+use reqwest::{ClientBuilder, RequestBuilder, Response, Url, redirect};
 
-use crate::config::{Limits, seconds};
+use crate::config::{Config, Limits, seconds};
+use crate::paths::variable;
 use crate::time_limit::{Expired, TimeLimit, within};
+
+/// More than any real server needs, and few enough to end a circle.
+pub const MOST_REDIRECTS: usize = 5;
+/// These name the proxy for a plain `http` address.
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+
+/// A client that follows redirects only within one origin, so that a key cannot be led elsewhere.
+pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
+    let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
+        [first, rest @ ..] if rest.len() < MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
+            attempt.follow()
+        }
+        _ => attempt.stop(),
+    });
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("digress/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(seconds(config.limits.connect_seconds))
+        .redirect(same_origin);
+    let has_secure_proxy = PROXY_VARIABLES.into_iter().filter_map(variable).any(|proxy| proxy.starts_with("https"));
+    let needs_root_certificates = url.scheme() == "https" || has_secure_proxy;
+    if needs_root_certificates { builder } else { builder.tls_certs_only([]) }
+}
 
 #[derive(Debug)]
 pub enum NetworkError {

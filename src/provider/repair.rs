@@ -8,13 +8,14 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::tool_name::{LONGEST_NAME, is_name_character, tool_name};
 use crate::session::{Api, Call, Message, Outcome, Part, Role, Setup, Text, ToolResult};
 
 const SUMMARY_LEAD: &str = "The earlier part of this conversation was replaced by this summary:";
 
 /// A message of the history, and whether a cache mark follows it.
 #[derive(Clone, Copy)]
-pub struct Said<'a> {
+pub struct HistoryEntry<'a> {
     pub message: &'a Message,
     pub is_marked: bool,
 }
@@ -58,7 +59,7 @@ struct Repair<'a, 's> {
     sent: Option<Xxh3>,
 }
 
-pub fn repair<'a>(setup: &Setup, history: &[Said<'a>]) -> Repaired<'a> {
+pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     let sent = (setup.api == Api::Anthropic).then(|| {
         let mut hash = Xxh3::new();
         hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
@@ -121,7 +122,7 @@ impl<'a> Repair<'a, '_> {
         }
     }
 
-    fn reply(&mut self, message: &'a Message, answers: &[Said<'a>]) {
+    fn reply(&mut self, message: &'a Message, answers: &[HistoryEntry<'a>]) {
         let is_whole = message.shortfall().is_none();
         if !(message.has_text() || is_whole && message.calls().next().is_some()) {
             return;
@@ -164,7 +165,7 @@ impl<'a> Repair<'a, '_> {
         let model = self.setup.model.to_lowercase();
         let is_mistral =
             ["mistral", "mixtral", "codestral", "devstral", "magistral"].iter().any(|name| model.contains(name));
-        let longest = if self.setup.api == Api::OpenaiChat { 40 } else { 64 };
+        let longest = if self.setup.api == Api::OpenaiChat { 40 } else { LONGEST_NAME };
         let fits = |id: &str| match is_mistral {
             true => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
             false => (1..=longest).contains(&id.len()) && id.chars().all(is_name_character),
@@ -177,12 +178,8 @@ impl<'a> Repair<'a, '_> {
             Ok(_) => call.arguments.clone(),
             Err(_) => json!({"input": Text::new(&call.arguments)}).to_string(),
         };
-        Call { id, name: crate::provider::api::tool_name(&call.name), arguments }
+        Call { id, name: tool_name(&call.name), arguments }
     }
-}
-
-pub(super) fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
 struct HashWriter<'a>(&'a mut Xxh3);

@@ -9,8 +9,8 @@ use reqwest::header::HeaderMap;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::failure::seconds;
-use super::{Delta, Draft};
+use super::draft::{Delta, Draft};
+use super::failure::parse_seconds;
 use crate::files;
 
 /// A longer wait ends the turn, rather than leaving it hanging.
@@ -25,8 +25,8 @@ pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
         let now = header("date").and_then(milliseconds_of).unwrap_or_else(files::now);
         Some(Duration::from_millis(milliseconds_of(text)?.saturating_sub(now)))
     };
-    let precise = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-    precise.or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
+    let precise = header("retry-after-ms").and_then(parse_seconds).map(|wait| wait / 1000);
+    precise.or_else(|| header("retry-after").and_then(|text| parse_seconds(text).or_else(|| date(text))))
 }
 
 fn milliseconds_of(date: &str) -> Option<u64> {
@@ -38,9 +38,14 @@ pub fn backoff(attempt: u32) -> Duration {
     Duration::from_millis(500 << attempt.min(4)).mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
+/// Rounded up.
+pub fn whole_seconds(wait: Duration) -> u64 {
+    u64::try_from(wait.as_millis().div_ceil(1000)).unwrap_or(u64::MAX)
+}
+
 pub async fn count_down(wait: Duration, draft: &mut Draft<'_>) {
     let end = tokio::time::Instant::now() + wait;
-    for left in (0..wait.as_millis().div_ceil(1000) as u64).rev() {
+    for left in (0..whole_seconds(wait)).rev() {
         (draft.show)(Delta::Progress(&format!("retrying in {} s", left + 1)));
         tokio::time::sleep_until(end - Duration::from_secs(left)).await;
     }
@@ -107,13 +112,19 @@ impl Waits {
         remaining
     }
 
-    pub fn hold(&self, key: &str, length: Duration) {
+    pub async fn hold(&self, key: &str, length: Duration) {
         let length = length.min(LONGEST_HELD).as_millis() as u64;
         let wait = Wait { length, started_at: files::now(), started_at_uptime: uptime() };
         self.held.borrow_mut().insert(key.into(), wait);
-        // If the disk refuses, the wait still holds for this process.
-        if self.may_write && files::private_folder(&self.folder).is_ok() {
-            files::write_atomically(&self.folder.join(key), |out| Ok(serde_json::to_writer(out, &wait)?)).ok();
+        if !self.may_write {
+            return;
         }
+        let path = self.folder.join(key);
+        let store = move || {
+            files::private_folder(files::folder_of(&path))?;
+            files::write_atomically(&path, |out| Ok(serde_json::to_writer(out, &wait)?))
+        };
+        // If the disk refuses, the wait still holds for this process.
+        tokio::task::spawn_blocking(store).await.ok();
     }
 }

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::Failure;
+use super::failure::Failure;
 
 const FIELDS: [&[u8]; 5] = [b"data:", b":", b"event:", b"id:", b"retry:"];
 /// Enough for any error object.

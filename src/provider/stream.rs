@@ -8,8 +8,10 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
+use super::api;
+use super::draft::Draft;
+use super::failure::Failure;
 use super::stray_lines::StrayLines;
-use super::{Draft, Failure, api};
 use crate::session::{Api, one_line};
 
 /// For one event, and for all that a reply holds.
@@ -65,7 +67,7 @@ async fn read_events(
         Ok(Bytes::from_static(b"\n\n"))
     });
     let mut events = pin!(SseByteStream::new(counted.chain(closing)));
-    let mut decoder = api::decoder(api);
+    let mut decoder = (api::wire(api).decoder)();
     let mut has_events = false;
     while !draft.is_closed
         && let Some(event) = events.next().await

@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::rules::Rule;
-use super::subject::{AllowedBy, FileSubject, Subject};
-use super::workspace::Place;
-use super::{Judgement, Rules, Verdict, Workspace};
+use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Rules, Subject, Verdict};
+use super::workspace::{Place, Workspace};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReadAccess {
@@ -48,6 +46,13 @@ impl Workspace {
             judgement: rules.judge_by(is_about_reading, &Subject::File(subject)),
             is_confidential: rules.judge_by(singles_out_files, &by_itself).verdict != Verdict::Allow,
         }
+    }
+
+    /// A tool that shows a file's text needs permission to read it, and may have rules of its own.
+    pub(super) fn judge_reading(&self, tool: &str, place: &Place, rules: &Rules) -> Judgement {
+        let subject = FileSubject { default: Verdict::Allow, ..self.subject(place) };
+        let of_tool = rules.judge(tool, &[Subject::File(subject)]);
+        self.may_read(place, rules).judgement.stricter(of_tool)
     }
 
     /// A look at `place`, for the rules.

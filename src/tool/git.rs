@@ -5,25 +5,32 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::process;
+use crate::environment::Environment;
+use crate::files::{self, MIB};
 
-const HARMLESS: [(&str, &str); 4] = [
+/// They override whatever would make git start another program.
+const SAFE_SETTINGS: [(&str, &str); 4] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("submodule.recurse", "false"),
     ("protocol.allow", "never"),
 ];
 
-pub struct Git(PathBuf);
+pub struct Git {
+    program: PathBuf,
+    environment: Environment,
+}
 
 impl Git {
-    pub fn find(project: &Path) -> Result<Self> {
-        process::find("git", project).map(Self).context("git is not installed")
+    pub fn find(environment: &Environment, project: &Path) -> Result<Self> {
+        let program = process::find("git", environment, project).context("git is not installed")?;
+        Ok(Self { program, environment: environment.clone() })
     }
 
     /// Returns its output. The settings that `emptied` names are overridden too.
     pub async fn run(&self, folder: &Path, arguments: &[&str], emptied: &[&str]) -> Result<String> {
-        let mut git = process::command(&self.0, []);
-        let settings: Vec<_> = HARMLESS.into_iter().chain(emptied.iter().map(|key| (*key, ""))).collect();
+        let mut git = process::command(&self.program, &self.environment, []);
+        let settings: Vec<_> = SAFE_SETTINGS.into_iter().chain(emptied.iter().map(|key| (*key, ""))).collect();
         for (index, (key, value)) in settings.iter().enumerate() {
             git.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
@@ -56,7 +63,7 @@ pub fn belongs_to(own_folder: &Path, checkout: &Path) -> bool {
 
 /// The values of a key, in whichever section of one config file.
 pub fn values_in(config: &Path, key: &str) -> Vec<String> {
-    let text = crate::files::read_text(config, crate::files::MIB).unwrap_or_default();
+    let text = files::read_text(config, MIB).unwrap_or_default();
     let settings = text.lines().filter_map(|line| line.rsplit(']').next()?.split_once('='));
     let values = settings.filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
     values.map(|(_, value)| value.trim().trim_matches('"').into()).collect()
@@ -67,5 +74,5 @@ pub fn is_repository(folder: &Path) -> bool {
 }
 
 fn first_line(file: &Path) -> Option<String> {
-    Some(crate::files::read_text(file, crate::files::MIB).ok()?.lines().next()?.into())
+    Some(files::read_text(file, MIB).ok()?.lines().next()?.into())
 }

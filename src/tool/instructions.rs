@@ -5,13 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Rules, Workspace};
+use super::permission::Rules;
+use super::workspace::Workspace;
+use crate::environment::Environment;
 use crate::files;
 use crate::paths::Paths;
 use crate::session::one_line;
 
+/// These bound what every request carries.
 const LARGEST_FILE: u64 = files::MIB;
 const MOST_SKILLS: usize = 40;
+const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 240;
 const SKILL_FOLDERS: [&str; 3] = [".agents/skills", ".digress/skills", ".claude/skills"];
 
@@ -32,31 +36,21 @@ pub struct Instructions {
 }
 
 impl Instructions {
-    pub fn gather(paths: &Paths, rules: &Rules) -> Self {
+    pub fn gather(paths: &Paths, environment: &Environment, rules: &Rules) -> Self {
+        let read = |path: &Path| {
+            read_file(path, paths, environment, rules).with_context(|| format!("{} is not used", path.display()))
+        };
         let mut found = Self::default();
-        let mut folders: Vec<&Path> = paths
-            .cwd
-            .ancestors()
-            .take_while(|folder| folder.starts_with(&paths.project) && *folder != paths.config)
-            .collect();
-        folders.push(&paths.config);
-        for path in folders.iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.exists()) {
-            if let Some(text) = found.read(&path, paths, rules).filter(|text| !text.trim().is_empty()) {
-                found.text += &format!("{}\n\n", text.trim());
-                found.files.push(path);
+        for path in agents_files(paths) {
+            match read(&path) {
+                Ok(text) => found.add_file(path, text.trim()),
+                Err(error) => found.problems.push(format!("{error:#}")),
             }
         }
-        for folder in SKILL_FOLDERS.iter().map(|name| paths.project.join(name)).chain([paths.config.join("skills")]) {
-            let mut files: Vec<_> = std::fs::read_dir(folder)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path().join("SKILL.md"))
-                .collect();
-            files.sort();
-            for path in files.into_iter().filter(|path| path.exists()) {
-                let skill = found.read(&path, paths, rules).map(|text| Skill::new(path, text));
-                found.skills.extend(skill.filter(|skill| found.skills.iter().all(|known| known.name != skill.name)));
+        for path in skill_files(paths) {
+            match read(&path) {
+                Ok(text) => found.add_skill(Skill::new(path, text)),
+                Err(error) => found.problems.push(format!("{error:#}")),
             }
         }
         found.add_catalogue(paths);
@@ -64,21 +58,18 @@ impl Instructions {
         found
     }
 
-    fn read(&mut self, path: &Path, paths: &Paths, rules: &Rules) -> Option<String> {
-        let read = || -> Result<String> {
-            if path.starts_with(&paths.config) && !paths.project.starts_with(&paths.config) {
-                return files::read_text(path, LARGEST_FILE);
-            }
-            // A cloned project must not be able to send one of the user's files to a provider.
-            let workspace = Workspace::new(paths, None);
-            let place = workspace.locate(&path.to_string_lossy())?;
-            let is_gits = place.inside.as_ref().is_some_and(|path| path.starts_with(".git"));
-            ensure!(!place.is_secret && !is_gits, "it is a link to a secret");
-            ensure!(!workspace.may_read(&place, rules).is_confidential, "a rule under [permissions] guards it");
-            Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())
-        };
-        let text = read().with_context(|| format!("{} is not used", path.display()));
-        text.map(|text| text.replace("\r\n", "\n")).map_err(|error| self.problems.push(format!("{error:#}"))).ok()
+    fn add_file(&mut self, path: PathBuf, text: &str) {
+        if !text.is_empty() {
+            self.text += &format!("{text}\n\n");
+            self.files.push(path);
+        }
+    }
+
+    /// The first of a name wins.
+    fn add_skill(&mut self, skill: Skill) {
+        if self.skills.iter().all(|known| known.name != skill.name) {
+            self.skills.push(skill);
+        }
     }
 
     fn add_catalogue(&mut self, paths: &Paths) {
@@ -100,25 +91,64 @@ impl Instructions {
     }
 }
 
+/// The user's own, and then those from the project's root down to the current folder.
+fn agents_files(paths: &Paths) -> Vec<PathBuf> {
+    let is_in_project = |folder: &&Path| folder.starts_with(&paths.project) && *folder != paths.config;
+    let mut folders: Vec<&Path> = paths.cwd.ancestors().take_while(is_in_project).collect();
+    folders.push(&paths.config);
+    folders.iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.exists()).collect()
+}
+
+/// The project's, and then the user's own.
+fn skill_files(paths: &Paths) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for folder in SKILL_FOLDERS.iter().map(|name| paths.project.join(name)).chain([paths.config.join("skills")]) {
+        let mut in_folder: Vec<_> = files::entries(&folder).map(|entry| entry.path().join("SKILL.md")).collect();
+        in_folder.sort();
+        found.extend(in_folder.into_iter().filter(|path| path.exists()));
+    }
+    found
+}
+
+fn read_file(path: &Path, paths: &Paths, environment: &Environment, rules: &Rules) -> Result<String> {
+    let is_users_own = path.starts_with(&paths.config) && !paths.project.starts_with(&paths.config);
+    let text = if is_users_own {
+        files::read_text(path, LARGEST_FILE)?
+    } else {
+        read_project_file(path, &Workspace::new(paths, environment, None), rules)?
+    };
+    Ok(text.replace("\r\n", "\n"))
+}
+
+/// A cloned project must not be able to send one of the user's files to a provider.
+fn read_project_file(path: &Path, workspace: &Workspace, rules: &Rules) -> Result<String> {
+    let place = workspace.locate(&path.to_string_lossy())?;
+    let belongs_to_git = place.inside.as_ref().is_some_and(|path| path.starts_with(".git"));
+    ensure!(!place.is_secret && !belongs_to_git, "it is a link to a secret");
+    ensure!(!workspace.may_read(&place, rules).is_confidential, "a rule under [permissions] guards it");
+    Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())
+}
+
 impl Skill {
     fn new(path: PathBuf, text: String) -> Self {
-        let front =
-            text.trim_start().strip_prefix("---").and_then(|rest| rest.split("\n---").next()).unwrap_or_default();
-        let field = |key: &str| {
-            let mut lines = front.lines().skip_while(|line| !line.starts_with(key));
-            let first = lines.next()?[key.len()..].trim().trim_start_matches(['>', '|', '-']);
-            let value = lines
-                .take_while(|line| line.starts_with([' ', '\t']))
-                .fold(first.to_owned(), |value, more| value + more);
-            Some(value.trim().trim_matches(['"', '\'']).to_owned()).filter(|value| !value.is_empty())
-        };
-        let folder = || files::folder_of(&path).file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let name = one_line(&field("name:").unwrap_or_else(folder), 64);
+        let folder_name = files::folder_of(&path).file_name().unwrap_or_default().to_string_lossy();
+        let name = front_matter_field(&text, "name:").unwrap_or_else(|| folder_name.into());
+        let description = front_matter_field(&text, "description:").unwrap_or_default();
         Self {
-            name,
-            description: one_line(&field("description:").unwrap_or_default(), LONGEST_DESCRIPTION),
+            name: one_line(&name, LONGEST_NAME),
+            description: one_line(&description, LONGEST_DESCRIPTION),
             path,
             text,
         }
     }
+}
+
+/// A value may go on in indented lines.
+fn front_matter_field(text: &str, key: &str) -> Option<String> {
+    let front_matter = text.trim_start().strip_prefix("---")?.split("\n---").next()?;
+    let mut lines = front_matter.lines().skip_while(|line| !line.starts_with(key));
+    let mut value = lines.next()?[key.len()..].trim().trim_start_matches(['>', '|', '-']).to_owned();
+    value.extend(lines.take_while(|line| line.starts_with([' ', '\t'])));
+    let value = value.trim().trim_matches(['"', '\'']);
+    (!value.is_empty()).then(|| value.into())
 }

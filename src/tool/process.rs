@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
+use crate::environment::Environment;
+
+/// The variables that every child gets.
 const PASSED: [&str; 11] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "CARGO_HOME", "GOPATH"];
 /// Passed too. Each names folders or files that a toolchain reads whole.
@@ -26,32 +29,39 @@ pub const TOOLCHAIN_PATHS: [&str; 12] = [
 pub const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
 /// A command in a process group of its own, with only harmless variables and `also`.
-pub fn command<'a>(program: impl AsRef<OsStr>, also: impl IntoIterator<Item = &'a str>) -> Command {
+pub fn command<'a>(
+    program: impl AsRef<OsStr>,
+    environment: &Environment,
+    also: impl IntoIterator<Item = &'a str>,
+) -> Command {
     let mut command = Command::new(program);
-    let passed =
-        PASSED.into_iter().chain(TOOLCHAIN_PATHS).chain(also).filter_map(|name| Some((name, std::env::var_os(name)?)));
-    command.env_clear().envs(passed).process_group(0).kill_on_drop(true);
+    command.env_clear().process_group(0).kill_on_drop(true);
+    for name in PASSED.into_iter().chain(TOOLCHAIN_PATHS).chain(also) {
+        if let Some(value) = environment.get(name) {
+            command.env(name, value);
+        }
+    }
     command
 }
 
 /// Finds a program on the PATH, passing over any that a project could have put there.
-pub fn find(name: &str, project: &Path) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
+pub fn find(name: &str, environment: &Environment, project: &Path) -> Option<PathBuf> {
+    let path = environment.get("PATH").unwrap_or("/usr/bin:/bin".as_ref());
     let is_trusted =
         |folder: &PathBuf| folder.is_absolute() && (project.parent().is_none() || !folder.starts_with(project));
-    std::env::split_paths(&path).filter(is_trusted).map(|folder| folder.join(name)).find(|file| file.is_file())
+    std::env::split_paths(path).filter(is_trusted).map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
 /// Kills a child's whole group when dropped.
-pub struct Group(Option<Pid>);
+pub struct ProcessGroup(Option<Pid>);
 
-impl Group {
+impl ProcessGroup {
     pub fn of(child: &Child) -> Self {
         Self(child.id().and_then(|id| Pid::from_raw(id as i32)))
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
             // It fails only if the group has ended already.

@@ -4,13 +4,13 @@
 //! through pops, undos, forks and restarts, just as the model's own does.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Workspace;
-use super::workspace::LARGEST_EDIT;
+use super::workspace::Workspace;
 use crate::files::{self, BYTE_ORDER_MARK};
-use crate::session::{FileWrite, Node, Part};
+use crate::session::{FileWrite, Message, Part};
 
 const WHOLE: &str = "files_seen";
 const PARTLY: &str = "files_partly_seen";
@@ -36,19 +36,6 @@ impl Seen {
         }
     }
 
-    /// The files that a shell line names, and so may have shown.
-    pub fn named_by(line: &str, workspace: &Workspace) -> Self {
-        let mut seen = Self::default();
-        for place in super::shell::possible_paths(line).filter_map(|word| workspace.locate(word).ok()) {
-            if let Some(inside) = place.inside.as_ref().filter(|_| !place.is_secret)
-                && let Ok(content) = workspace.read(&place, LARGEST_EDIT)
-            {
-                seen.add_partly(&inside.to_string_lossy(), &content);
-            }
-        }
-        seen
-    }
-
     /// The part that goes before a result.
     pub fn into_part(self) -> Option<Part> {
         let kinds = [(WHOLE, self.whole), (PARTLY, self.partly)];
@@ -58,12 +45,13 @@ impl Seen {
 }
 
 /// Whether the file has changed since the model last saw all of it, or else since it first saw some.
-/// `branch` is the history, newest first.
-pub fn is_out_of_date<'a>(branch: impl Iterator<Item = &'a Node>, write: &FileWrite, workspace: &Workspace) -> bool {
+/// `history` is newest first.
+pub fn is_out_of_date(history: &[Arc<Message>], write: &FileWrite, workspace: &Workspace) -> bool {
     let Some(content) = &write.before else { return false };
-    let (digest, absolute) = (files::digest([content]), workspace.root.join(&write.path));
+    let digest = files::digest([content]);
+    let absolute = workspace.root.join(&write.path);
     let mut has_changed_since_first_look = false;
-    for part in branch.flat_map(|node| node.message.parts.iter().rev()) {
+    for part in history.iter().flat_map(|message| message.parts.iter().rev()) {
         match part {
             Part::State(state) => {
                 if let Some(seen) = state[WHOLE][&write.path].as_str() {

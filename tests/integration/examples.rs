@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use digress::config::Config;
-
 use crate::support::*;
 
 fn example(name: &str) -> String {
@@ -17,11 +15,6 @@ fn the_scripts() {
     assert_has(&home.script(&example("juggling.txt")).ok(), "Pulled the last exchange of critic.");
     home.script(&example("handoff.txt")).ok();
     assert_has(&home.read("handoff.html"), "Notes so far:");
-}
-
-#[test]
-fn the_config() {
-    assert_eq!(Config::parse(&example("config.toml")).unwrap().macros["handoff"].len(), 3);
 }
 
 const PLANETS: &str = "re: Name a planet.\n";

@@ -9,7 +9,7 @@ use crate::command::Desk;
 use crate::engine::{Answer, Question, Seat};
 use crate::render::listing;
 use crate::store::{Durability, Purpose};
-use crate::{tool, words};
+use crate::words;
 
 impl Context {
     pub(super) async fn desk(&self, command: Desk) -> Result<()> {
@@ -27,7 +27,7 @@ impl Context {
                     .header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
                 if worktree {
                     ensure!(!engine.options.no_save, "a worktree is written to disk, and --no-save is on");
-                    let (folder, branch) = tool::worktree::create(&engine.paths, &name, &header.id).await?;
+                    let (folder, branch) = engine.project.create_worktree(&name, &header.id).await?;
                     self.print(format!("Its worktree is {folder}, on the branch {branch}."));
                     header.worktree = Some(folder);
                 }

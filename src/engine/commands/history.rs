@@ -13,7 +13,7 @@ use crate::session::{Change, FileWrite, Header, NodeId, Session, Settings, Snaps
 use crate::words;
 
 impl Context {
-    pub(super) fn history(&self, command: History) -> Result<()> {
+    pub(super) async fn history(&self, command: History) -> Result<()> {
         let find = |reference: &str| self.read(|session| session.find(reference).map(|node| node.id));
         match command {
             History::Show => self.print(self.read(outline::history)),
@@ -60,8 +60,8 @@ impl Context {
                     Kind::Clipboard(self.read(|session| session.tree.node(id).message.editable())),
                 );
             }
-            History::Undo => self.travel(true)?,
-            History::Redo => self.travel(false)?,
+            History::Undo => self.travel(true).await?,
+            History::Redo => self.travel(false).await?,
             History::Export { path, format, digressions, force } => {
                 let paths = &self.engine.paths;
                 let written =
@@ -122,7 +122,7 @@ impl Context {
         Ok(())
     }
 
-    fn travel(&self, is_undo: bool) -> Result<()> {
+    async fn travel(&self, is_undo: bool) -> Result<()> {
         self.seat.ensure_idle()?;
         let (verb, change) = if is_undo { ("undo", Change::Undo) } else { ("redo", Change::Redo) };
         let step = self.read(
@@ -133,10 +133,12 @@ impl Context {
         if is_undo {
             wanted = reversed(wanted);
         }
-        let restored =
-            self.restore_files(wanted).with_context(|| format!("cannot {verb} {}, so nothing changed", step.label))?;
+        let restored = self
+            .restore_files(wanted)
+            .await
+            .with_context(|| format!("cannot {verb} {}, so nothing changed", step.label))?;
         if let Err(error) = self.engine.commit(&self.seat, None, vec![change]) {
-            self.restore_files(reversed(restored)).with_context(|| format!("{error:#}"))?;
+            self.restore_files(reversed(restored)).await.with_context(|| format!("{error:#}"))?;
             return Err(error);
         }
         let paths: Vec<&str> = restored.iter().map(|write| write.path.as_str()).collect();
@@ -151,7 +153,7 @@ impl Context {
     }
 
     /// Replays writes on the files as they are now, and returns those that changed something.
-    fn restore_files(&self, wanted: Vec<FileWrite>) -> Result<Vec<FileWrite>> {
+    async fn restore_files(&self, wanted: Vec<FileWrite>) -> Result<Vec<FileWrite>> {
         if wanted.is_empty() {
             return Ok(Vec::new());
         }
@@ -177,7 +179,7 @@ impl Context {
             (file.after, file.mode) = (write.after, write.mode.or(file.mode));
         }
         let writes: Vec<_> = files.into_values().filter(|write| write.before != write.after).collect();
-        workspace.write(&writes)?;
+        workspace.write(&writes, async { Ok(()) }).await?;
         Ok(writes)
     }
 }

@@ -56,7 +56,7 @@ impl Engine {
             Input::Macro(name) => return self.run_macro(seat, &name).await,
             Input::Command(command) => {
                 let result = context.dispatch(command).await;
-                self.servers.keep(|name| {
+                self.project.servers.keep(|name| {
                     self.seats()
                         .iter()
                         .any(|seat| seat.read(|session| session.frames().any(|frame| frame.settings.uses_server(name))))
@@ -114,7 +114,7 @@ impl Context {
             Command::Desk(command) => self.desk(command).await?,
             Command::Stack(command) => self.stack(command).await?,
             Command::Chat(command) => self.chat(command).await?,
-            Command::History(command) => self.history(command)?,
+            Command::History(command) => self.history(command).await?,
             Command::Library(command) => self.library(command).await?,
             Command::Tools(command) => self.tools(command).await?,
             Command::Juggle(command) => self.juggle(command).await?,

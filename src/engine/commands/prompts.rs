@@ -116,7 +116,7 @@ impl Context {
     }
 
     pub(super) fn skill(&self, name: Option<String>) -> Result<()> {
-        let skills = &self.engine.instructions().skills;
+        let skills = &self.engine.project.instructions().skills;
         let Some(name) = name else {
             let table =
                 words::columns(skills.iter().map(|skill| [skill.name.clone(), one_line(&skill.description, 70)]));

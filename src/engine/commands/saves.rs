@@ -90,7 +90,7 @@ impl Context {
         settings
             .tools
             .toolsets
-            .retain(|name, _| is_known("toolset", name, tool::TOOLSETS.iter().any(|toolset| toolset.name == name)));
+            .retain(|name, _| is_known("toolset", name, tool::toolsets().iter().any(|toolset| toolset.name == name)));
         for servers in [&mut settings.tools.servers, &mut settings.prompts.servers] {
             servers.retain(|name| is_known("MCP server", name, config.mcp.contains_key(name)));
         }

@@ -8,7 +8,7 @@ use super::Context;
 use crate::command::Tools;
 use crate::config::Config;
 use crate::session::{ToolSpec, one_line};
-use crate::tool::{self, Rules, TOOLSETS, Workspace};
+use crate::tool::{self, Rules, Workspace};
 use crate::words;
 
 /// The rules in force, strictest first, with where each came from.
@@ -33,7 +33,7 @@ impl Context {
         let (engine, settings) = (&self.engine, self.read(|session| session.top().settings.clone()));
         let mark = |is_on: bool, name: &str| format!("{} {name}", if is_on { '*' } else { ' ' });
         match command {
-            Tools::Toolsets => self.print(words::columns(TOOLSETS.map(|toolset| {
+            Tools::Toolsets => self.print(words::columns(tool::toolsets().iter().map(|toolset| {
                 [mark(settings.tools.toolsets.contains_key(toolset.name), toolset.name), toolset.tools.join(", ")]
             }))),
             Tools::Load { name, select } => {
@@ -44,7 +44,7 @@ impl Context {
                         .iter()
                         .find(|tool| tool.eq_ignore_ascii_case(name))
                         .map(|tool| (*tool).into())
-                        .with_context(|| words::unknown("tool", name, toolset.tools))
+                        .with_context(|| words::unknown("tool", name, &toolset.tools))
                 };
                 let select =
                     select.map(|names| names.iter().map(known).collect::<Result<BTreeSet<String>>>()).transpose()?;
@@ -84,6 +84,7 @@ impl Context {
             Tools::Servers => {
                 let state = |name| {
                     engine
+                        .project
                         .servers
                         .running(name)
                         .map_or("not running".into(), |server| format!("running, {}", offers(&server)))
@@ -95,6 +96,7 @@ impl Context {
             Tools::Connect(name) => {
                 self.seat.ensure_idle()?;
                 let server = engine
+                    .project
                     .servers
                     .reconnect(&name)
                     .await
@@ -125,7 +127,7 @@ impl Context {
                     format!("\nAllowed for this session: {tool} {}", only.as_deref().unwrap_or("(every call)"))
                 };
                 let grants: String = self.seat.grants.borrow().iter().map(grant).collect();
-                self.print(permissions(&engine.rules, &engine.config, &engine.workspace(&self.seat)) + &grants);
+                self.print(permissions(&engine.project.rules, &engine.config, &engine.workspace(&self.seat)) + &grants);
             }
             Tools::Revoke => {
                 self.print(format!("Withdrew {}.", words::count(self.seat.grants.take().len(), "approval")))

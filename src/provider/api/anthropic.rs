@@ -2,18 +2,36 @@
 
 use std::collections::HashMap;
 
+use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Decoder, append, arguments, number, parse_event, text};
-use crate::provider::draft::Block;
+use super::values::{append, arguments, number, parse_event, text};
+use super::wire::{Decoder, Wire, ends_in_version, extend_path};
+use crate::provider::draft::{Block, Draft};
+use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure, Kind};
 use crate::session::{Outcome, Part, Setup, Think, Usage};
 
 const SMALLEST_BUDGET: u64 = 1024;
 
-pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+pub const WIRE: Wire = Wire {
+    maker: "anthropic",
+    complete_url,
+    key_header: Some("x-api-key"),
+    headers: &[("anthropic-version", "2023-06-01")],
+    request,
+    decoder: || Box::<ReplyDecoder>::default(),
+};
+
+fn complete_url(url: &mut Url, _model: &str) {
+    if !ends_in_version(url) {
+        extend_path(url, &["v1"]);
+    }
+    extend_path(url, &["messages"]);
+}
+
+fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     let message = move |(index, turn): (usize, &'a Turn)| {
         object! {"role": if turn.is_user { "user" } else { "assistant" }, "content": content(turn, index + 1 == turns.len())}
     };
@@ -88,13 +106,13 @@ fn thinking<'a>(state: &'a Value, next: Option<&'a Part>) -> Option<Json<'a>> {
 }
 
 #[derive(Default)]
-pub struct Stream {
+struct ReplyDecoder {
     places: HashMap<u64, usize>,
     /// Fresh input, cache reads, cache writes and output. Each report replaces those that it names.
     counts: [u64; 4],
 }
 
-impl Decoder for Stream {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         let event = parse_event(data)?;
         let (index, delta) = (number(&event["index"]), &event["delta"]);
@@ -119,7 +137,7 @@ impl Decoder for Stream {
                 match text(&delta["stop_reason"]) {
                     "model_context_window_exceeded" if !draft.is_shown() => {
                         return Err(Failure {
-                            kind: Kind::Overflow(None),
+                            kind: FailureKind::Overflow(None),
                             message: "the model's context window is full".into(),
                         });
                     }
@@ -133,7 +151,7 @@ impl Decoder for Stream {
     }
 }
 
-impl Stream {
+impl ReplyDecoder {
     fn open(&mut self, index: u64, block: &Value, draft: &mut Draft) {
         let place = match text(&block["type"]) {
             "tool_use" => draft.call(text(&block["id"]), text(&block["name"])),

@@ -2,18 +2,33 @@
 
 use std::collections::HashMap;
 
+use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Decoder, append, list, number, parse, parse_event, text};
-use crate::provider::draft::Block;
-use crate::provider::failure::is_set;
+use super::values::{append, list, number, parse, parse_event, text};
+use super::wire::{Decoder, Wire, extend_path};
+use crate::provider::draft::{Block, Draft};
+use crate::provider::ending;
+use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure, ending};
 use crate::session::{Part, Setup, Stop, Text, Think, Usage};
 
-pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+pub const WIRE: Wire = Wire {
+    maker: "openai",
+    complete_url,
+    key_header: None,
+    headers: &[],
+    request,
+    decoder: || Box::<ReplyDecoder>::default(),
+};
+
+fn complete_url(url: &mut Url, _model: &str) {
+    extend_path(url, &["chat", "completions"]);
+}
+
+fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     let system = setup.system.as_ref().map(|system| object! {"role": "system", "content": system});
     let said = turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { vec![assistant(setup, turn)] });
     let tools = setup.tools.iter().map(|tool| {
@@ -145,7 +160,7 @@ struct Fragment {
 }
 
 #[derive(Default)]
-pub struct Stream {
+struct ReplyDecoder {
     by_index: HashMap<u64, usize>,
     by_id: HashMap<String, usize>,
     last_call: Option<usize>,
@@ -154,7 +169,7 @@ pub struct Stream {
     has_deltas: bool,
 }
 
-impl Decoder for Stream {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         if data.trim() == "[DONE]" {
             draft.is_closed = true;
@@ -190,7 +205,7 @@ impl Decoder for Stream {
     }
 }
 
-impl Stream {
+impl ReplyDecoder {
     fn choice(&mut self, choice: &Choice, draft: &mut Draft) -> Result<(), Failure> {
         if let Some(fragment) = &choice.delta {
             self.has_deltas = true;

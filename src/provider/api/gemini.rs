@@ -1,18 +1,38 @@
 //! Gemini's streamGenerateContent.
 
+use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Decoder, arguments, list, number, parse_event, text};
-use crate::provider::draft::Block;
+use super::values::{arguments, list, number, parse_event, text};
+use super::wire::{Decoder, Wire, ends_in_version, extend_path};
+use crate::provider::draft::{Block, Draft};
+use crate::provider::failure::Failure;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure};
 use crate::session::{Outcome, Part, Setup, Think, Usage};
 
 /// Google's stand-in for the signature of a call that another model made.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+pub const WIRE: Wire = Wire {
+    maker: "gemini",
+    complete_url,
+    key_header: Some("x-goog-api-key"),
+    headers: &[],
+    request,
+    decoder: || Box::<ReplyDecoder>::default(),
+};
+
+fn complete_url(url: &mut Url, model: &str) {
+    if !ends_in_version(url) {
+        extend_path(url, &["v1beta"]);
+    }
+    let method = format!("{}:streamGenerateContent", model.trim_start_matches("models/"));
+    extend_path(url, &["models", &method]);
+    url.query_pairs_mut().append_pair("alt", "sse");
+}
+
+fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     let declarations = setup.tools.iter().map(|tool| {
         object! {"name": &tool.name, "description": &tool.description, "parametersJsonSchema": tool.parameters.clone()}
     });
@@ -63,12 +83,12 @@ fn content<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
 }
 
 #[derive(Default)]
-pub struct Stream {
+struct ReplyDecoder {
     /// Where the state of the open text is. Its signature comes last, often on an empty part.
     text_state: Option<usize>,
 }
 
-impl Decoder for Stream {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         let event = parse_event(data)?;
         let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
@@ -85,7 +105,7 @@ impl Decoder for Stream {
     }
 }
 
-impl Stream {
+impl ReplyDecoder {
     fn part(&mut self, part: &Value, draft: &mut Draft) {
         let signature = part["thoughtSignature"].as_str().map(|signature| json!({"thoughtSignature": signature}));
         draft.size += text(&part["thoughtSignature"]).len();

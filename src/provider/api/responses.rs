@@ -2,17 +2,32 @@
 
 use std::collections::HashMap;
 
+use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Decoder, list, number, parse_event, text};
-use crate::provider::draft::Block;
-use crate::provider::failure::is_set;
+use super::values::{list, number, parse_event, text};
+use super::wire::{Decoder, Wire, extend_path};
+use crate::provider::draft::{Block, Draft};
+use crate::provider::ending;
+use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::Turn;
-use crate::provider::{Draft, Failure, ending};
 use crate::session::{Part, Setup, Stop, Think, Usage};
 
-pub fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+pub const WIRE: Wire = Wire {
+    maker: "openai",
+    complete_url,
+    key_header: None,
+    headers: &[],
+    request,
+    decoder: || Box::<ReplyDecoder>::default(),
+};
+
+fn complete_url(url: &mut Url, _model: &str) {
+    extend_path(url, &["responses"]);
+}
+
+fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     let input = Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(turn) }));
     let tools = setup.tools.iter().map(|tool| {
         object! {
@@ -88,7 +103,7 @@ fn assistant<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
 }
 
 #[derive(Default)]
-pub struct Stream {
+struct ReplyDecoder {
     /// For each output item, where its state is. Its content comes next.
     items: HashMap<u64, usize>,
     /// The open message came in deltas, so its closing event only repeats it.
@@ -96,7 +111,7 @@ pub struct Stream {
     has_incomplete_item: bool,
 }
 
-impl Decoder for Stream {
+impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         if data.trim() == "[DONE]" {
             return Ok(());
@@ -125,7 +140,7 @@ impl Decoder for Stream {
     }
 }
 
-impl Stream {
+impl ReplyDecoder {
     fn open(&mut self, index: u64, item: &Value, draft: &mut Draft) -> usize {
         let place = draft.open(Block::State(Value::Null));
         self.items.insert(index, place);

@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::config::{Config, Limits};
 use crate::paths::variable;
-use crate::provider::{Delta, http_client, network};
+use crate::provider::draft::Delta;
+use crate::provider::network::{self, http_client};
 
 const BAR_WIDTH: u64 = 20;
 

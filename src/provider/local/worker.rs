@@ -17,8 +17,9 @@ use serde::Deserialize;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::template::{Line, Template};
+use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::model::LOCAL_CONTEXT;
-use crate::provider::{Failure, Kind, think_tags};
+use crate::provider::think_tags;
 use crate::session::{Stop, Usage};
 
 /// Prompt tokens per pass: few enough that an interruption is noticed soon.
@@ -154,7 +155,7 @@ impl Loaded {
         let input = cached + fresh.len();
         let Some(room) = (LOCAL_CONTEXT as usize).checked_sub(input).filter(|room| *room >= LEAST_ROOM) else {
             let message = format!("the prompt has {input} tokens, and the window holds {LOCAL_CONTEXT}");
-            return Err(Failure { kind: Kind::Overflow(Some(LOCAL_CONTEXT)), message }.into());
+            return Err(Failure { kind: FailureKind::Overflow(Some(LOCAL_CONTEXT)), message }.into());
         };
         let (last, bulk) = fresh.split_last().context("the prompt is empty")?;
         for batch in bulk.chunks(BATCH) {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::items::{Item, arguments, speaker};
-use crate::provider::{Said, api};
+use crate::provider::{HistoryEntry, api};
 use crate::session::{Abilities, Message, Part, Role, Session, Setup};
 use crate::words;
 
@@ -109,7 +109,7 @@ pub fn messages(session: &Session) -> Result<String> {
         abilities: Abilities { vision: true, ..Abilities::default() },
         ..Setup::default()
     };
-    let history: Vec<_> = history.into_iter().map(|message| Said { message, is_marked: false }).collect();
+    let history: Vec<_> = history.into_iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
     let mut messages: Vec<Value> = serde_json::from_value(
         serde_json::from_slice::<Value>(&api::body(&setup, &history).payload.to_vec())?["messages"].take(),
     )?;

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::hunk::{Hunk, Mark};
 use super::place::Placer;
-use super::{Hunk, Mark, Section};
+use super::section::Section;
 use crate::files::BYTE_ORDER_MARK;
 
 struct Placed<'a> {

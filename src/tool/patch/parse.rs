@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
+use super::hunk::{Hunk, Line, Mark};
 use super::names::{Names, git_name};
-use super::{Hunk, Line, Mark, Operation, Section};
+use super::section::{Operation, Section};
 
 const BEGIN_PATCH: &str = "*** Begin Patch";
 const END_PATCH: &str = "*** End Patch";

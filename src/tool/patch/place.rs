@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::heading::{Blocks, is_unfinished, looks_like_code, opens_block};
-use super::{Hunk, Mark, Numbers};
+use super::hunk::{Hunk, Mark, Numbers};
 
 /// More would bury the advice that follows them.
 const MOST_LISTED: usize = 20;

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Operation, Section};
+use super::section::{Operation, Section};
 use crate::session::FileWrite;
-use crate::tool::Workspace;
+use crate::tool::workspace::Workspace;
 
 const NEW_EXECUTABLE: u32 = 0o755;
 const OWNER_EXECUTES: u32 = 0o100;

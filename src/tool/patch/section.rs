@@ -1,12 +1,35 @@
-//! Builds one file's section from its headers and lines.
+//! One file's part of a patch, built from its headers and lines.
 
 use anyhow::{Result, bail, ensure};
 
+use super::hunk::{Hunk, Line, Mark, Numbers};
 use super::names::unquote;
-use super::{Hunk, Line, Mark, Numbers, Operation, Section};
 
 /// The start of git's id for a file with nothing in it.
 const EMPTY_BLOB: &str = "e69de29";
+
+/// What a patch does to one file.
+#[derive(Default)]
+pub struct Section {
+    pub path: String,
+    pub(super) operation: Operation,
+    pub(super) move_to: Option<String>,
+    /// Whether the file is to be executable, if the patch says.
+    pub(super) is_executable: Option<bool>,
+    /// The patch says that the file was empty.
+    pub(super) was_empty: bool,
+    /// It has the `index` line that git writes.
+    pub(super) has_blob_ids: bool,
+    pub(super) hunks: Vec<Hunk>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Operation {
+    #[default]
+    Update,
+    Add,
+    Delete,
+}
 
 impl Section {
     /// Under `git diff --no-prefix`, an added or deleted file's `a/` or `b/` is a real folder.
@@ -98,35 +121,4 @@ fn is_executable(mode: &str) -> Result<bool> {
         "160000" => bail!("mode 160000 is a submodule, and a patch can only change text files"),
         other => bail!("mode {other} is not known; a file's is 100644 or 100755"),
     }
-}
-
-impl Hunk {
-    /// Counts are often a little off, but a hunk that is cut short here would delete what it meant to replace.
-    pub(super) fn lacks_added_lines(&self) -> bool {
-        let missing_new = |numbers: Numbers| numbers.new_count.saturating_sub(self.new_lines().count());
-        let missing_old = |numbers: Numbers| numbers.old_count.saturating_sub(self.old_lines().count());
-        self.lines.last().is_some_and(|line| line.mark == Mark::Removed)
-            && self.numbers.is_some_and(|numbers| missing_new(numbers) > missing_old(numbers))
-    }
-
-    /// Whether its counts call for another old line and another new one.
-    pub(super) fn expects_both_sides(&self) -> bool {
-        self.numbers.is_some_and(|numbers| {
-            self.old_lines().count() < numbers.old_count && self.new_lines().count() < numbers.new_count
-        })
-    }
-}
-
-impl Numbers {
-    fn read(ranges: &str) -> Option<Self> {
-        let mut ranges = ranges.split_whitespace();
-        let (old_start, old_count) = start_and_count(ranges.next()?.strip_prefix('-')?)?;
-        let new = ranges.next().and_then(|range| start_and_count(range.strip_prefix('+')?));
-        Some(Self { old_start, old_count, new_count: new.map_or(0, |(_, count)| count) })
-    }
-}
-
-fn start_and_count(range: &str) -> Option<(usize, usize)> {
-    let (start, count) = range.split_once(',').unwrap_or((range, "1"));
-    Some((start.parse().ok()?, count.parse().ok()?))
 }

@@ -1,8 +1,7 @@
 //! What one command's words say about what it will run.
 
-use super::line::LineReader;
 use super::word::Word;
-use crate::tool::subject::{CommandSubject, Guess};
+use crate::tool::permission::{CommandSubject, Guess};
 
 /// Programs whose arguments are only ever text or file names.
 const TAKE_ONLY_DATA: [&str; 16] = [
@@ -26,14 +25,17 @@ const LEADING_WORDS: usize = 32;
 /// Longer than any rule's pattern. A command has many guesses, and each is a copy.
 const LONGEST_GUESS: usize = 1000;
 
+/// Finds the commands in a text that is handed to `eval` or a shell.
+type ReadLine<'a> = &'a dyn Fn(&str) -> Vec<CommandSubject>;
+
 /// The first `assignments` of the words set variables for the command.
-pub fn subject(words: &[Word], assignments: usize, reader: &LineReader) -> CommandSubject {
+pub fn subject(words: &[Word], assignments: usize, read_line: ReadLine) -> CommandSubject {
     let text = joined(words);
     let command = &words[assignments..];
     let has_plain_name = command.first().is_some_and(|name| name.unknown_from.is_none() && !name.text.contains(' '));
     CommandSubject {
         is_plain: has_plain_name && !words.iter().any(|word| word.has_expansion),
-        may_run: may_run(command, reader),
+        may_run: may_run(command, read_line),
         aliases: vec![joined(command), without_folder(command)],
         text,
     }
@@ -48,9 +50,9 @@ fn without_folder(command: &[Word]) -> String {
     joined(command)[name.text.len() - name.program().len()..].into()
 }
 
-fn may_run(command: &[Word], reader: &LineReader) -> Vec<Guess> {
+fn may_run(command: &[Word], read_line: ReadLine) -> Vec<Guess> {
     let Some(name) = command.first() else { return Vec::new() };
-    let mut guesses = as_command(command, reader);
+    let mut guesses = as_command(command, read_line);
     let only_looks_up =
         name.text == "command" && command.get(1).is_some_and(|option| option.text.eq_ignore_ascii_case("-v"));
     if TAKE_ONLY_DATA.contains(&name.program()) || only_looks_up {
@@ -60,7 +62,7 @@ fn may_run(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     if WRAPPERS.contains(&name.program()) {
         let first_wrapped = if name.program() == "find" { find_action(command) } else { 1 };
         for start in (first_wrapped..command.len()).take(LEADING_WORDS) {
-            let mut wrapped = as_command(&command[start..], reader);
+            let mut wrapped = as_command(&command[start..], read_line);
             if ADD_ARGUMENTS.contains(&name.program()) {
                 wrapped.extend(with_more_arguments(&command[start..]));
             }
@@ -88,9 +90,9 @@ fn with_more_arguments(command: &[Word]) -> Vec<Guess> {
     if given == 0 { Vec::new() } else { spellings(&words) }
 }
 
-fn as_command(command: &[Word], reader: &LineReader) -> Vec<Guess> {
+fn as_command(command: &[Word], read_line: ReadLine) -> Vec<Guess> {
     let mut guesses = spellings(command);
-    guesses.extend(evaluated(command, reader));
+    guesses.extend(evaluated(command, read_line));
     guesses
 }
 
@@ -127,7 +129,7 @@ fn guess(program: &str, arguments: &[Word]) -> Guess {
 }
 
 /// What a shell or `eval` is given to run. A script's content is out of sight, as any program's is.
-fn evaluated(command: &[Word], reader: &LineReader) -> Vec<Guess> {
+fn evaluated(command: &[Word], read_line: ReadLine) -> Vec<Guess> {
     let Some((name, arguments)) = command.split_first() else { return Vec::new() };
     let operands: Vec<Word> = arguments.iter().filter(|word| !word.is_option()).cloned().collect();
     let is_shell = SHELLS.contains(&name.program());
@@ -135,14 +137,14 @@ fn evaluated(command: &[Word], reader: &LineReader) -> Vec<Guess> {
         arguments.iter().any(|word| word.is_option() && !word.text.starts_with("--") && word.text.contains(letter))
     };
     if is_shell && has_option('c') {
-        return operands.chunks(1).flat_map(|operand| in_text(operand, reader)).collect();
+        return operands.chunks(1).flat_map(|operand| in_text(operand, read_line)).collect();
     }
     if name.text == "eval" {
-        return in_text(arguments, reader);
+        return in_text(arguments, read_line);
     }
     if EVALUATORS.contains(&name.text.as_str()) {
         let value = |word: &Word| Word { text: word.text.replacen('=', " ; ", 1), ..word.clone() };
-        return operands.iter().flat_map(|word| in_text(&[value(word)], reader)).collect();
+        return operands.iter().flat_map(|word| in_text(&[value(word)], read_line)).collect();
     }
     let reads_script = is_shell || ["source", "."].contains(&name.text.as_str());
     let script = operands.first().filter(|script| !script.has_expansion && !script.text.starts_with("/dev/"));
@@ -154,11 +156,11 @@ fn evaluated(command: &[Word], reader: &LineReader) -> Vec<Guess> {
     }
 }
 
-fn in_text(words: &[Word], reader: &LineReader) -> Vec<Guess> {
+fn in_text(words: &[Word], read_line: ReadLine) -> Vec<Guess> {
     if words.iter().any(|word| word.unknown_from.is_some()) {
         return vec![Guess::ANYTHING];
     }
-    reader.read(&joined(words)).into_iter().flat_map(|command| command.may_run).collect()
+    read_line(&joined(words)).into_iter().flat_map(|command| command.may_run).collect()
 }
 
 /// Any program may run what its arguments spell, as `ssh host git push` does. A message is not that.

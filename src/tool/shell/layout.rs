@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use super::mounts::{Mount, Mounts};
 use super::survey::{Survey, Surveyor, privileged_files};
 use super::toolchains::{self, HOLD_PROJECTS, SYSTEM};
-use crate::config::Sandbox;
+use crate::config::SandboxConfig;
 use crate::files;
 use crate::paths::{self, is_home_or_above};
-use crate::tool::{Rules, Workspace, git, secrets};
+use crate::tool::permission::Rules;
+use crate::tool::workspace::Workspace;
+use crate::tool::{git, secrets};
 
 const SCRATCH: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Under the home folder. Tools fail or complain if they cannot write there.
@@ -19,7 +21,7 @@ pub struct Layout {
     pub survey: Survey,
 }
 
-pub fn lay_out(settings: &Sandbox, workspace: &Workspace, rules: &Rules) -> Layout {
+pub fn lay_out(settings: &SandboxConfig, workspace: &Workspace, rules: &Rules) -> Layout {
     let mut mounts = Mounts::default();
     let mut surveyor = Surveyor { workspace, rules, found: Survey::default() };
     show_system(&mut mounts, workspace, settings);
@@ -46,7 +48,7 @@ pub fn lay_out(settings: &Sandbox, workspace: &Workspace, rules: &Rules) -> Layo
     Layout { mounts, survey }
 }
 
-fn show_system(mounts: &mut Mounts, workspace: &Workspace, settings: &Sandbox) {
+fn show_system(mounts: &mut Mounts, workspace: &Workspace, settings: &SandboxConfig) {
     for folder in SYSTEM {
         mounts.show(Path::new(folder));
     }
@@ -74,7 +76,7 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, settings: &Sandbox) {
 
 fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) {
     let project = &surveyor.workspace.root;
-    let toolchains = toolchains::installed(project);
+    let toolchains = toolchains::installed(project, &surveyor.workspace.environment);
     let mut show = |path: &PathBuf| {
         let real = path.canonicalize().ok()?;
         if is_home_or_above(&real) || project.starts_with(real) { None } else { mounts.show(path) }

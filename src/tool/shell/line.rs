@@ -7,10 +7,8 @@ use tree_sitter::{Node, Parser};
 use super::guesses;
 use super::syntax_check::agrees_with_bash;
 use super::word::Word;
-use crate::tool::subject::{CommandSubject, Guess};
+use crate::tool::permission::{CommandSubject, Guess};
 
-/// The kernel passes no longer argument to the shell.
-pub const LONGEST_LINE: usize = 128 << 10;
 /// A command's text holds all that is nested in it, so the work grows with the depth.
 const DEEPEST_NESTING: usize = 300;
 /// The line itself, and the texts that it hands to `eval` or `sh -c`.
@@ -64,12 +62,12 @@ fn all_nodes(root: Node) -> Option<Vec<Node>> {
     Some(nodes)
 }
 
-pub(super) struct LineReader {
+struct LineReader {
     parses_left: Cell<usize>,
 }
 
 impl LineReader {
-    pub fn read(&self, line: &str) -> Vec<CommandSubject> {
+    fn read(&self, line: &str) -> Vec<CommandSubject> {
         let Some(parses_left) = self.parses_left.get().checked_sub(1) else { return vec![unknown(line)] };
         self.parses_left.set(parses_left);
         let mut parser = Parser::new();
@@ -109,7 +107,7 @@ impl LineReader {
             assignments += usize::from(child.kind() == "variable_assignment");
             words.push(Word::read(child, line));
         }
-        guesses::subject(&words, assignments, self)
+        guesses::subject(&words, assignments, &|text| self.read(text))
     }
 }
 

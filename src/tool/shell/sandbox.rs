@@ -11,14 +11,20 @@ use anyhow::{Result, bail};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
+use super::launch::{shell_command, shell_program};
 use super::layout::{Layout, lay_out};
 use super::mounts::{Mount, Mounts};
+use super::possible_paths::possible_paths;
 use super::survey::{Survey, Surveyor};
-use super::{capture, possible_paths, shell_command, shell_program, tracked};
-use crate::config::{Config, seconds};
+use super::{capture, tracked};
+use crate::config::{Config, SandboxConfig, seconds};
 use crate::files::folder_of;
 use crate::session::Outcome;
-use crate::tool::{Refusal, Rules, Workspace, git, process, secrets};
+use crate::tool::output::ToolOutput;
+use crate::tool::permission::Rules;
+use crate::tool::refusal::Refusal;
+use crate::tool::workspace::Workspace;
+use crate::tool::{git, process, secrets};
 
 const ISOLATION: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session --dev /dev --proc /proc";
 /// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
@@ -40,39 +46,44 @@ pub struct Sandbox<'a> {
 
 impl<'a> Sandbox<'a> {
     pub async fn new(workspace: &Workspace, rules: &Arc<Rules>, config: &'a Config) -> Result<Self> {
-        let Some(program) = process::find("bwrap", &workspace.root) else {
+        let Some(program) = find_bubblewrap(workspace) else {
             let reason = format!("there is no sandbox (bwrap is not on the PATH); install bubblewrap, {OPT_OUT}");
             bail!(Refusal::new(Outcome::Unavailable, reason));
         };
         let layout = {
-            let (settings, workspace, rules) = (config.sandbox.clone(), workspace.clone(), rules.clone());
+            let settings = config.sandbox.clone();
+            let workspace = workspace.clone();
+            let rules = rules.clone();
             spawn_blocking(move || lay_out(&settings, &workspace, &rules)).await?
         };
         Ok(Self { program, config, workspace: workspace.clone(), rules: rules.clone(), layout })
     }
 
-    pub async fn run(&self, line: &str) -> Result<(Outcome, String)> {
+    pub async fn run(&self, line: &str) -> Result<ToolOutput> {
         if let Some(path) = tracked::asked_for(line, &self.workspace, &self.rules) {
             let reason = format!("git would print a version of a hidden file. {}", how_to_show(&path));
-            bail!(Refusal::new(Outcome::Denied, reason));
+            bail!(Refusal::denied(reason));
         }
-        let tracked = tracked::find(&self.layout.survey.hidden, &self.workspace.root).await;
+        let tracked = tracked::find(&self.layout.survey.hidden, &self.workspace).await;
         let mut mounts = self.layout.mounts.clone();
         let _indexes = self.replace_indexes(&tracked, &mut mounts).await?;
         let _settings = self.replace_git_settings(&tracked, &mut mounts)?;
-        let (outcome, output) = self.run_on(mounts.clone(), line).await?;
-        if outcome != Outcome::Ok && output.starts_with("bwrap:") && self.run_on(mounts, "true").await?.0 != Outcome::Ok
-        {
-            let cause = output.lines().next().unwrap_or_default();
+        let mut output = self.run_on(mounts.clone(), line).await?;
+        // A command can print anything, so bubblewrap is blamed only if it also fails without one.
+        let may_be_broken = output.outcome != Outcome::Ok && output.text.starts_with("bwrap:");
+        if may_be_broken && self.run_on(mounts, "true").await?.outcome != Outcome::Ok {
+            let cause = output.text.lines().next().unwrap_or_default();
             let reason = format!("there is no sandbox, because bubblewrap fails ({cause}); mend that, {OPT_OUT}");
             bail!(Refusal::new(Outcome::Unavailable, reason));
         }
-        let notes = [self.explain_missing_path(line, &output), explain_failed_write(&output)];
-        let notes: String = notes.into_iter().flatten().map(|note| format!("\n[{note}]")).collect();
-        Ok((outcome, output + &notes))
+        let notes = [self.explain_missing_path(line, &output.text), explain_failed_write(&output.text)];
+        for note in notes.into_iter().flatten() {
+            output.text += &format!("\n[{note}]");
+        }
+        Ok(output)
     }
 
-    async fn run_on(&self, mut mounts: Mounts, line: &str) -> Result<(Outcome, String)> {
+    async fn run_on(&self, mut mounts: Mounts, line: &str) -> Result<ToolOutput> {
         let mut words: Vec<OsString> = Vec::new();
         let mut argument_files = Vec::new();
         let refinements = if mounts.len() > MOST_MOUNTS { mounts.take_refinements() } else { Vec::new() };
@@ -93,8 +104,9 @@ impl<'a> Sandbox<'a> {
         words.extend(mounts.arguments());
         words.extend(["--chdir".into(), self.workspace.cwd.clone().into()]);
         words.extend(["--", shell_program(), "-c", line].map(Into::into));
-        let mut command = shell_command(&words[0], &self.config.sandbox);
-        capture::run(command.envs(GIT_VARIABLES).args(&words[1..]), seconds(self.config.limits.tool_seconds)).await
+        let mut command = shell_command(&words[0], &self.config.sandbox, &self.workspace.environment);
+        command.envs(GIT_VARIABLES).args(&words[1..]);
+        capture::run(&mut command, seconds(self.config.limits.tool_seconds)).await
     }
 
     /// Gives git a copy of each index in which the hidden files count as unchanged. Writing an index can
@@ -120,7 +132,7 @@ impl<'a> Sandbox<'a> {
             );
             let mut with_copy = self.layout.mounts.clone();
             with_copy.set(&path, Mount::Writable);
-            let is_written = self.run_on(with_copy, &line).await?.0 == Outcome::Ok;
+            let is_written = self.run_on(with_copy, &line).await?.outcome == Outcome::Ok;
             if is_written && !path.join("index").is_symlink() && mounts.is_shown(&index) {
                 mounts.set(&index, Mount::ReplacedBy(path.join("index")));
             }
@@ -182,6 +194,22 @@ impl<'a> Sandbox<'a> {
         };
         Ok(spawn_blocking(look).await?)
     }
+}
+
+fn find_bubblewrap(workspace: &Workspace) -> Option<PathBuf> {
+    process::find("bwrap", &workspace.environment, &workspace.root)
+}
+
+/// How shell commands would be confined.
+pub fn describe(settings: &SandboxConfig, workspace: &Workspace) -> String {
+    if !settings.enabled {
+        return "off (config.toml): shell commands run with your full rights".into();
+    }
+    let Some(program) = find_bubblewrap(workspace) else {
+        return "unavailable: shell commands do not run until bubblewrap is installed".into();
+    };
+    let network = if settings.network { "on (config.toml)" } else { "off" };
+    format!("bubblewrap ({}), network {network}", program.display())
 }
 
 fn how_to_show(path: &Path) -> String {

@@ -7,7 +7,9 @@ use std::time::SystemTime;
 
 use super::listing::Listing;
 use crate::files;
-use crate::tool::{Rules, Workspace, git, secrets};
+use crate::tool::permission::Rules;
+use crate::tool::workspace::Workspace;
+use crate::tool::{git, secrets};
 
 /// Stays the same when a folder is renamed. Inodes are reused, so the time of creation is part of it.
 pub type Identity = (u64, Option<SystemTime>);

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::environment::Environment;
 use crate::tool::process::TOOLCHAIN_PATHS;
 use crate::tool::{git, secrets};
 use crate::{files, paths};
@@ -100,11 +101,6 @@ const OF_INSTALLATION: [&str; 12] = [
     "pyvenv.cfg",
 ];
 
-fn paths_in(variable: &str) -> Vec<PathBuf> {
-    let value = std::env::var_os(variable).unwrap_or_default();
-    std::env::split_paths(&value).filter(|path| path.is_absolute()).collect()
-}
-
 /// Files and folders, which need not exist.
 pub struct Toolchains {
     /// A toolchain's own files. They are too many to look through, and their test keys are public.
@@ -116,7 +112,11 @@ pub struct Toolchains {
 }
 
 /// `project` may hold a virtual environment whose Python is elsewhere.
-pub fn installed(project: &Path) -> Toolchains {
+pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
+    let paths_in = |variable: &str| -> Vec<PathBuf> {
+        let value = environment.get(variable).unwrap_or_default();
+        std::env::split_paths(value).filter(|path| path.is_absolute()).collect()
+    };
     let home = paths::home().unwrap_or_default();
     let cargo = paths_in("CARGO_HOME").pop().unwrap_or_else(|| home.join(".cargo"));
     let variables = TOOLCHAIN_PATHS.into_iter().filter(|variable| !LIBRARY_PATHS.contains(variable));

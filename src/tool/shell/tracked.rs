@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::possible_paths;
+use super::possible_paths::possible_paths;
 use crate::files::{self, MIB};
 use crate::tool::git::Git;
-use crate::tool::{Rules, Workspace, secrets};
+use crate::tool::permission::Rules;
+use crate::tool::secrets;
+use crate::tool::workspace::Workspace;
 
 /// git's commands and options that print a file's lines whatever its attributes say.
 const PRINT_ANYWAY: [&str; 4] = ["blame", "annotate", "--text", "-L"];
 
 /// For each checkout in the project, those of `hidden` that it tracks, from its root.
-pub async fn find(hidden: &[PathBuf], project: &Path) -> BTreeMap<PathBuf, Vec<String>> {
+pub async fn find(hidden: &[PathBuf], workspace: &Workspace) -> BTreeMap<PathBuf, Vec<String>> {
+    let project = &workspace.root;
     let mut by_checkout = BTreeMap::<&Path, HashSet<&Path>>::new();
     for file in hidden {
         let mut folders = file.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
@@ -22,7 +25,7 @@ pub async fn find(hidden: &[PathBuf], project: &Path) -> BTreeMap<PathBuf, Vec<S
     }
     let mut tracked = BTreeMap::new();
     for (checkout, files) in by_checkout {
-        let Ok(git) = Git::find(project) else { break };
+        let Ok(git) = Git::find(&workspace.environment, project) else { break };
         let Ok(listed) = git.run(checkout, &["ls-files", "-z"], &[]).await else { continue };
         let names: Vec<String> =
             listed.split('\0').filter(|name| files.contains(Path::new(name))).map(Into::into).collect();

@@ -1,6 +1,6 @@
 //! The things that a call touches, in the form that permission rules are matched against.
 
-use super::Verdict;
+use super::judgement::{Ground, Judgement, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum Subject {
@@ -66,11 +66,19 @@ impl FileSubject {
 }
 
 impl Subject {
-    pub fn default_verdict(&self) -> Verdict {
+    /// What holds if no rule applies.
+    pub fn default_judgement(&self) -> Judgement {
         match self {
-            Subject::File(file) => file.default,
-            Subject::Command(_) => Verdict::Ask,
-            Subject::Text { default, .. } => *default,
+            Subject::File(file) => {
+                let ground = match file.allowed_by {
+                    AllowedBy::AnyRule => Ground::Default,
+                    AllowedBy::AbsolutePattern => Ground::Outside(file.path().into()),
+                    AllowedBy::ItsName => Ground::Secret(file.path().into()),
+                };
+                Judgement { verdict: file.default, ground }
+            }
+            Subject::Command(_) => Judgement { verdict: Verdict::Ask, ground: Ground::Default },
+            Subject::Text { default, .. } => Judgement { verdict: *default, ground: Ground::Default },
         }
     }
 }

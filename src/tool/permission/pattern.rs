@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::judgement::Verdict;
 use super::subject::{AllowedBy, CommandSubject, FileSubject, Guess};
-use super::{Verdict, secrets};
 use crate::paths;
+use crate::tool::secrets;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {

@@ -1,0 +1,52 @@
+//! Reading events. Servers leave fields out or set them to null, so a missing value counts as an empty one.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::provider::failure::Failure;
+use crate::provider::json::Json;
+use crate::session::{Call, one_line};
+
+/// Enough of an unreadable event to tell what sent it.
+const LONGEST_QUOTE: usize = 80;
+
+pub fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
+    serde_json::from_str(data).map_err(|error| {
+        Failure::fatal(format!(
+            "the server sent an event that cannot be read ({error}): {}",
+            one_line(data, LONGEST_QUOTE)
+        ))
+    })
+}
+
+/// An event that is not an error.
+pub fn parse_event(data: &str) -> Result<Value, Failure> {
+    let event = parse(data)?;
+    Failure::found_in(&event).map_or(Ok(event), Err)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+/// Repair has made the arguments an object.
+pub fn arguments<'a>(call: &Call) -> Json<'a> {
+    serde_json::from_str::<Value>(&call.arguments).unwrap_or_default().into()
+}
+
+/// Appends to a string field, creating it if need be.
+pub fn append(object: &mut Value, key: &str, more: &str) {
+    match object.as_object_mut().map(|fields| fields.entry(key).or_insert(Value::Null)) {
+        Some(Value::String(text)) => text.push_str(more),
+        Some(other) => *other = more.into(),
+        None => {}
+    }
+}

@@ -1,0 +1,15 @@
+//! One request, ready to send.
+
+use std::sync::Arc;
+
+use super::model::Model;
+use super::payload::Payload;
+use crate::session::Setup;
+
+pub struct Exchange<'a> {
+    pub model: &'a Model,
+    pub setup: &'a Setup,
+    pub body: Arc<Payload>,
+    /// Whose cache the in-process model keeps the result in: one per session and frame.
+    pub slot: String,
+}

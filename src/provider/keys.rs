@@ -1,0 +1,98 @@
+//! Providers' keys: getting one for a request, and keeping all of them out of text.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Stdio;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::Command;
+
+use super::endpoint::Endpoint;
+use super::presets::PRESETS;
+use crate::config::{CommandLine, Config};
+use crate::files;
+use crate::paths::variable;
+
+pub const KEY_REMOVED: &str = "[key removed]";
+/// Shorter values are placeholders such as `none`, and would match ordinary words.
+const SHORTEST_SECRET: usize = 8;
+/// Longer ones, which local servers' manuals tell people to set.
+const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required", "placeholder", "anything"];
+/// One of these in the name of an MCP server's variable marks its value as a key.
+const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+
+pub struct Keys {
+    config: Rc<Config>,
+    /// What each provider's `api_key_command` has printed.
+    fetched: RefCell<HashMap<String, String>>,
+}
+
+impl Keys {
+    pub fn new(config: Rc<Config>) -> Self {
+        Self { config, fetched: RefCell::default() }
+    }
+
+    pub async fn get(&self, endpoint: &Endpoint) -> Result<Option<String>> {
+        let Some(command) = &endpoint.key_command else { return Ok(endpoint.key_variable().map(|(_, key)| key)) };
+        if let Some(key) = self.fetched.borrow().get(&endpoint.name) {
+            return Ok(Some(key.clone()));
+        }
+        let key = run_key_command(command, &self.config.folder)
+            .await
+            .with_context(|| format!("the api_key_command of {}", endpoint.name))?;
+        self.fetched.borrow_mut().insert(endpoint.name.clone(), key.clone());
+        Ok(Some(key))
+    }
+
+    /// Makes the next request run the key's command again. Returns whether the key came from one.
+    pub fn forget_fetched(&self, endpoint: &Endpoint) -> bool {
+        self.fetched.borrow_mut().remove(&endpoint.name).is_some()
+    }
+
+    pub fn redact(&self, mut text: String) -> String {
+        for key in self.all() {
+            let key = key.trim();
+            let is_real = key.len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key);
+            if is_real && text.contains(key) {
+                text = text.replace(key, KEY_REMOVED);
+            }
+        }
+        text
+    }
+
+    fn all(&self) -> Vec<String> {
+        let Config { providers, mcp: servers, .. } = &*self.config;
+        let mut variables: Vec<&str> = PRESETS.iter().flat_map(|preset| preset.key_variables).copied().collect();
+        variables.extend(providers.values().filter_map(|provider| provider.api_key_env.as_deref()));
+        variables.extend(servers.values().filter_map(|server| server.auth_env.as_deref()));
+        let mut keys: Vec<String> = variables.into_iter().filter_map(variable).collect();
+        for (name, value) in servers.values().flat_map(|server| &server.env) {
+            if SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word)) {
+                keys.push(value.clone());
+            }
+        }
+        keys.extend(self.fetched.borrow().values().cloned());
+        keys
+    }
+}
+
+async fn run_key_command(command: &CommandLine, folder: &Path) -> Result<String> {
+    let words = match command {
+        CommandLine::Shell(line) => &vec!["/bin/sh".into(), "-c".into(), line.clone()],
+        CommandLine::Words(words) => words,
+    };
+    let (program, arguments) = words.split_first().context("it is empty")?;
+    let output = Command::new(program)
+        .args(arguments)
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output()
+        .await?;
+    ensure!(output.status.success(), "it failed with {}", output.status);
+    let printed = files::decode(&output.stdout)?;
+    let key = printed.lines().map(str::trim).find(|line| !line.is_empty()).context("it printed no key")?;
+    Ok(key.into())
+}

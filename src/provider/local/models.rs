@@ -1,0 +1,108 @@
+//! The in-process models: where their files are, getting them, and handing requests to the worker.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::mpsc::Sender;
+
+use anyhow::{Context, Result};
+
+use super::convert;
+use super::hub::Hub;
+use super::worker::{self, Job, Output};
+use crate::config::Config;
+use crate::paths::Paths;
+use crate::provider::draft::{Delta, Draft};
+use crate::provider::exchange::Exchange;
+use crate::provider::failure::Failure;
+use crate::provider::model_name::{LOCAL_LARGE, LOCAL_SMALL};
+
+const LARGE_REPOSITORY: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF";
+const LARGE_FILE: &str = "smollm2-1.7b-instruct-q4_k_m.gguf";
+const SMALL_REPOSITORY: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+pub struct Local {
+    config: Rc<Config>,
+    folder: PathBuf,
+    may_write: bool,
+    worker: OnceCell<Sender<Job>>,
+    /// Sessions that want a model at the same time share one download.
+    downloading: tokio::sync::Mutex<()>,
+}
+
+impl Local {
+    pub fn new(config: Rc<Config>, paths: &Paths, may_write: bool) -> Self {
+        Self {
+            config,
+            folder: paths.cache.join("models"),
+            may_write,
+            worker: OnceCell::new(),
+            downloading: tokio::sync::Mutex::default(),
+        }
+    }
+
+    fn file(&self, id: &str) -> PathBuf {
+        match id {
+            LOCAL_LARGE => self.folder.join("smollm2-1.7b").join(LARGE_FILE),
+            LOCAL_SMALL => self.folder.join("smollm2-135m").join("smollm2-135m-instruct-q8_0.gguf"),
+            _ => id.trim_start_matches("local:").into(),
+        }
+    }
+
+    pub fn is_downloaded(&self, id: &str) -> bool {
+        self.file(id).is_file()
+    }
+
+    /// Makes sure that the model is on disk.
+    pub async fn download(&self, id: &str, show: &mut dyn FnMut(Delta)) -> Result<()> {
+        let file = self.file(id);
+        if ![LOCAL_LARGE, LOCAL_SMALL].contains(&id) || file.is_file() {
+            return Ok(());
+        }
+        anyhow::ensure!(
+            self.may_write,
+            "the model is not downloaded yet, and --no-save writes nothing; run once without it"
+        );
+        let _lock = self.downloading.lock().await;
+        let folder = crate::files::folder_of(&file).to_owned();
+        let hub = Hub::new(&self.config, &folder, show).await?;
+        if file.is_file() {
+            return Ok(());
+        }
+        show(Delta::Notice(&format!("Downloading {id}, once, into {}", folder.display())));
+        if id == LOCAL_LARGE {
+            return hub.fetch(LARGE_REPOSITORY, LARGE_FILE, show).await;
+        }
+        for name in convert::SOURCES {
+            hub.fetch(SMALL_REPOSITORY, name, show).await?;
+        }
+        show(Delta::Progress("preparing the model"));
+        tokio::task::spawn_blocking(move || convert::to_gguf(&folder, &file)).await??;
+        show(Delta::Progress(""));
+        Ok(())
+    }
+
+    pub async fn send(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        self.download(&exchange.setup.model, &mut *draft.show).await?;
+        let (sender, mut outputs) = tokio::sync::mpsc::unbounded_channel();
+        let job = Job {
+            file: self.file(&exchange.setup.model),
+            body: exchange.body.to_vec(),
+            slot: exchange.slot.clone(),
+            sender,
+        };
+        let worker = self.worker.get_or_init(|| worker::spawn(u64::from(self.config.limits.local_cache_mb) << 20));
+        worker.send(job).ok().context("the in-process model has stopped")?;
+        loop {
+            match outputs.recv().await.context("the in-process model has stopped")? {
+                Output::Progress(text) => (draft.show)(Delta::Progress(&text)),
+                Output::Usage(usage) => draft.usage = Some(usage),
+                Output::Text(text) => draft.text(&text),
+                Output::End(result) => {
+                    draft.stop = Some(result?);
+                    return draft.conclude();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! delegate: a task for a child session.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::tool::action::{Action, Running};
+use crate::tool::context::CallContext;
+use crate::tool::definition::{Tool, object_schema, string_schema};
+use crate::tool::host::Preview;
+use crate::tool::permission::{Judgement, Verdict};
+use crate::tool::refusal::Refusal;
+
+#[derive(Deserialize)]
+pub struct Delegate {
+    task: String,
+}
+
+impl Tool for Delegate {
+    const NAME: &str = "delegate";
+    const TOOLSET: &str = "delegate";
+    const DESCRIPTION: &str =
+        "Give a task to a helper, which has your other tools but not this conversation. Returns its final reply.";
+
+    type Action = Self;
+
+    fn parameters() -> Value {
+        let task = string_schema("The whole task, with all that the helper needs to know");
+        object_schema(json!({"task": task}), &["task"])
+    }
+
+    async fn prepare(self, _: &CallContext<'_>) -> Result<Self, Refusal> {
+        if self.task.trim().is_empty() {
+            return Err(Refusal::invalid_arguments("the task is empty"));
+        }
+        Ok(self)
+    }
+}
+
+impl Action for Delegate {
+    fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
+        context.rules.judge_text(tool, &self.task, Verdict::Allow)
+    }
+
+    fn preview(&self) -> Preview {
+        Preview::plain(&self.task)
+    }
+
+    fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
+        Box::pin(async move {
+            // The child is awaited even after an interruption, so that it can store what it has.
+            let result = context.host.delegate(&self.task).await;
+            context.ensure_not_cancelled()?;
+            result
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Shortening what a model is given. Half a key would escape redaction, so no cut falls in a word that could be one.
+
+/// Bytes of one result that a model is given.
+pub const LARGEST_OUTPUT: usize = 32 << 10;
+/// So that a text which a tool has clipped and annotated is not clipped again.
+const ROOM_FOR_NOTES: usize = 200;
+/// A longer word is no key, and may be cut.
+const LONGEST_KEY: usize = 250;
+
+/// Keeps the start and the end of a long text, and says how much lay between.
+pub fn clip(text: String) -> String {
+    if text.len() <= LARGEST_OUTPUT + ROOM_FOR_NOTES {
+        return text;
+    }
+    let head_end = text.floor_char_boundary(LARGEST_OUTPUT / 2);
+    let tail_start = text.ceil_char_boundary(text.len() - LARGEST_OUTPUT / 2);
+    join_clipped(&text[..head_end], tail_start - head_end, &text[tail_start..])
+}
+
+/// At most `bytes` of the text.
+pub fn start_of(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes { text } else { without_last_word(&text[..text.floor_char_boundary(bytes)]) }
+}
+
+pub fn join_clipped(head: &str, left_out: usize, tail: &str) -> String {
+    let whole = head.len() + left_out + tail.len();
+    let head = without_last_word(head);
+    let tail = without_first_word(tail);
+    let left_out = whole - head.len() - tail.len();
+    format!("{head}\n[output clipped: {left_out} bytes are left out here]\n{tail}")
+}
+
+fn is_key_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_.".contains(c)
+}
+
+fn without_last_word(text: &str) -> &str {
+    let rest = text.trim_end_matches(is_key_character);
+    if text.len() - rest.len() <= LONGEST_KEY { rest } else { text }
+}
+
+fn without_first_word(text: &str) -> &str {
+    let rest = text.trim_start_matches(is_key_character);
+    if text.len() - rest.len() <= LONGEST_KEY { rest } else { text }
+}

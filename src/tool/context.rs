@@ -1,0 +1,62 @@
+//! What a call runs in.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::hooks::Hooks;
+use super::host::{ToolHost, ToolNotice};
+use super::mcp::Servers;
+use super::output::ToolOutput;
+use super::permission::Rules;
+use super::refusal::Refusal;
+use super::workspace::Workspace;
+use crate::config::Config;
+use crate::session::Outcome;
+
+pub struct CallContext<'a> {
+    pub workspace: Workspace,
+    pub config: &'a Config,
+    pub rules: &'a Arc<Rules>,
+    pub servers: &'a Servers,
+    pub host: &'a dyn ToolHost,
+    pub cancel: CancellationToken,
+}
+
+impl CallContext<'_> {
+    pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match self.cancel.run_until_cancelled(work).await {
+            Some(result) => result,
+            None => Err(interrupted()),
+        }
+    }
+
+    pub(super) fn ensure_not_cancelled(&self) -> Result<()> {
+        if self.cancel.is_cancelled() { Err(interrupted()) } else { Ok(()) }
+    }
+
+    /// Reads files on another thread, so that the engine goes on meanwhile.
+    pub(super) async fn read_in_background(
+        &self,
+        read: impl FnOnce(&Workspace, &Rules) -> Result<ToolOutput> + Send + 'static,
+    ) -> Result<ToolOutput> {
+        let workspace = self.workspace.clone();
+        let rules = self.rules.clone();
+        self.unless_cancelled(async { tokio::task::spawn_blocking(move || read(&workspace, &rules)).await? }).await
+    }
+
+    /// Tells the user if `work` changes the project's git hooks, even if it then fails.
+    pub(super) async fn watching_hooks<T>(&self, work: impl Future<Output = T>) -> T {
+        let hooks = Hooks::of(&self.workspace.root);
+        let result = work.await;
+        if let Some(folder) = hooks.changed_folder() {
+            self.host.notify(ToolNotice::HooksChanged(folder));
+        }
+        result
+    }
+}
+
+fn interrupted() -> anyhow::Error {
+    Refusal::new(Outcome::Cancelled, "the user interrupted this call, which may have partly run").into()
+}

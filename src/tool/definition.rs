@@ -1,0 +1,83 @@
+//! What makes a built-in tool.
+
+use futures_util::future::LocalBoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::action::Action;
+use super::context::CallContext;
+use super::refusal::Refusal;
+use crate::session::ToolSpec;
+
+/// The type's fields are the tool's arguments.
+pub trait Tool: DeserializeOwned + 'static {
+    const NAME: &str;
+    const TOOLSET: &str;
+    const DESCRIPTION: &str;
+    /// Such calls run side by side.
+    const IS_READ_ONLY: bool = false;
+
+    type Action: Action;
+
+    /// The JSON Schema of the arguments.
+    fn parameters() -> Value;
+
+    /// Checks the arguments and works out what the call would do. It changes nothing, since no rule has allowed it yet.
+    async fn prepare(self, context: &CallContext) -> Result<Self::Action, Refusal>;
+}
+
+pub type Arguments = Map<String, Value>;
+type Preparing<'a> = LocalBoxFuture<'a, Result<Box<dyn Action>, Refusal>>;
+
+/// A [`Tool`] as a value, so that all can stand in one list.
+pub struct Definition {
+    pub name: &'static str,
+    pub toolset: &'static str,
+    pub is_read_only: bool,
+    pub spec: fn() -> ToolSpec,
+    pub prepare: for<'a> fn(Arguments, &'a CallContext) -> Preparing<'a>,
+}
+
+impl Definition {
+    pub const fn of<T: Tool>() -> Self {
+        Self {
+            name: T::NAME,
+            toolset: T::TOOLSET,
+            is_read_only: T::IS_READ_ONLY,
+            spec: spec::<T>,
+            prepare: prepare::<T>,
+        }
+    }
+}
+
+fn spec<T: Tool>() -> ToolSpec {
+    ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), parameters: T::parameters() }
+}
+
+fn prepare<'a, T: Tool>(arguments: Arguments, context: &'a CallContext) -> Preparing<'a> {
+    Box::pin(async move {
+        let tool: T = serde_json::from_value(arguments.into()).map_err(Refusal::invalid_arguments)?;
+        let action: Box<dyn Action> = Box::new(tool.prepare(context).await?);
+        Ok(action)
+    })
+}
+
+pub fn object_schema(properties: Value, required: &[&str]) -> Value {
+    json!({"type": "object", "properties": properties, "required": required})
+}
+
+pub fn string_schema(description: &str) -> Value {
+    json!({"type": "string", "description": description})
+}
+
+pub fn integer_schema(description: &str) -> Value {
+    json!({"type": "integer", "description": description})
+}
+
+pub fn path_schema() -> Value {
+    string_schema("Relative to the working folder")
+}
+
+pub fn glob_schema() -> Value {
+    string_schema("Only files that match, such as *.rs")
+}

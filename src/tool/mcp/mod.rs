@@ -1,0 +1,8 @@
+//! MCP servers from the user's config.
+
+mod connection;
+mod server;
+mod servers;
+
+pub use server::{Prompt, Server};
+pub use servers::Servers;

@@ -1,0 +1,12 @@
+//! Permission: whether a call is allowed, denied, or put to the user.
+
+mod judgement;
+mod pattern;
+mod rule;
+mod rules;
+mod subject;
+
+pub use judgement::{Ground, Judgement, Verdict};
+pub use rule::{Rule, Toolset};
+pub use rules::Rules;
+pub use subject::{AllowedBy, CommandSubject, FileSubject, Guess, Subject};

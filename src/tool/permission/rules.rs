@@ -1,0 +1,95 @@
+//! All the rules in force. Of those that apply to a call, the strictest wins.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::judgement::{Ground, Judgement, Verdict};
+use super::rule::{Rule, Toolset};
+use super::subject::Subject;
+use crate::config::Config;
+use crate::provider::tool_name;
+use crate::{paths, words};
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules(pub Vec<Rule>);
+
+impl Rules {
+    /// `allowed` are the rules of `--allow`.
+    pub fn new(config: &Config, allowed: &[String], toolsets: &[Toolset]) -> Result<Self> {
+        let folder_rules = |path: &String| [format!("read({path})"), format!("read({}/*)", path.trim_end_matches('/'))];
+        let readable: Vec<String> = config.sandbox.readable.iter().flat_map(folder_rules).collect();
+        let lists = [
+            (&config.permissions.deny[..], Verdict::Deny, "config.toml"),
+            (&config.permissions.ask, Verdict::Ask, "config.toml"),
+            (&config.permissions.allow, Verdict::Allow, "config.toml"),
+            (&readable, Verdict::Allow, "[sandbox] readable"),
+            (allowed, Verdict::Allow, "--allow"),
+        ];
+        let mut rules = Vec::new();
+        for (texts, verdict, source) in lists {
+            for text in texts {
+                let rule = Rule::new(text, verdict, source, config, toolsets);
+                rules.push(rule.with_context(|| format!("the permission rule `{text}`"))?);
+            }
+        }
+        Ok(Self(rules))
+    }
+
+    /// The same, with their paths looked up from `project`.
+    pub fn of_project(config: &Config, allowed: &[String], toolsets: &[Toolset], project: &Path) -> Result<Self> {
+        for typed in &config.sandbox.readable {
+            let path = paths::resolve(project, typed).canonicalize();
+            ensure!(
+                !path.is_ok_and(|path| paths::is_home_or_above(&path)),
+                "[sandbox] readable: `{typed}` holds every program's keys; name the folders that commands need"
+            );
+        }
+        let project = project.canonicalize().unwrap_or_else(|_| project.into());
+        let mut rules = Self::new(config, allowed, toolsets)?;
+        for rule in &mut rules.0 {
+            rule.add_real_path(&project);
+        }
+        Ok(rules)
+    }
+
+    /// Rules from the lines of a `[permissions]` table, for a `read` and a `shell` toolset and an MCP server `docs`.
+    #[cfg(test)]
+    pub fn for_test(permissions: &str) -> Result<Self> {
+        let config = Config::parse(&format!("mcp.docs.command = 'docs'\n[permissions]\n{permissions}"))?;
+        let read = Toolset { name: "read", tools: vec!["read_file", "grep"] };
+        let shell = Toolset { name: "shell", tools: vec!["shell"] };
+        Self::new(&config, &[], &[read, shell])
+    }
+
+    /// The strictest judgement of any subject.
+    pub fn judge(&self, tool: &str, subjects: &[Subject]) -> Judgement {
+        let judgements = subjects.iter().map(|subject| self.judge_by(|rule| rule.covers(tool), subject));
+        judgements.reduce(Judgement::stricter).unwrap_or(Judgement { verdict: Verdict::Ask, ground: Ground::Default })
+    }
+
+    /// For a call that touches no file and runs no command. `default` holds if no rule speaks.
+    pub fn judge_text(&self, tool: &str, text: &str, default: Verdict) -> Judgement {
+        self.judge(tool, &[Subject::Text { text: text.into(), default }])
+    }
+
+    pub fn have_pattern_for(&self, tool: &str) -> bool {
+        self.0.iter().any(|rule| rule.covers(tool) && rule.has_pattern())
+    }
+
+    /// By those rules alone that `counts` picks.
+    pub fn judge_by(&self, counts: impl Fn(&Rule) -> bool, subject: &Subject) -> Judgement {
+        let judgements = self.0.iter().filter(|rule| counts(rule)).filter_map(|rule| rule.judge(subject));
+        judgements.reduce(Judgement::stricter).unwrap_or_else(|| subject.default_judgement())
+    }
+
+    /// Which tools a server has is known only once it runs.
+    pub fn check_server(&self, server: &str, tools: &[&str]) -> Result<()> {
+        let start = format!("{}__", tool_name(server));
+        for rule in self.0.iter().filter(|rule| rule.verdict != Verdict::Allow && rule.tool.starts_with(&start)) {
+            let can_match = rule.tool.contains('*') || tools.iter().any(|tool| rule.covers(tool));
+            ensure!(can_match, "the permission rule `{}`: {}", rule.text, words::unknown("tool", &rule.tool, tools));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Changing a workspace's files: all of them or none, and never over a change that was not foreseen.
+
+use std::fs::Permissions;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use cap_std::fs::{Dir, OpenOptions};
+use tokio::sync::Mutex;
+
+use super::git;
+use super::refusal::Refusal;
+use super::workspace::{LARGEST_EDIT, Place, Workspace};
+use crate::files;
+use crate::session::FileWrite;
+
+/// Without setuid, setgid and the sticky bit.
+const PERMISSION_BITS: u32 = 0o777;
+
+/// Held from the check of the files until they are written, or two sessions could both pass the check.
+static WRITING: Mutex<()> = Mutex::const_new(());
+
+impl Workspace {
+    /// A write that would leave the file as it is now.
+    pub fn unchanged(&self, typed: &str) -> Result<FileWrite> {
+        let place = self.locate(typed)?;
+        let Some(inside) = &place.inside else {
+            bail!(Refusal::denied(format!("{typed} is outside the project, where nothing is written")));
+        };
+        if self.belongs_to_git(&place, inside) || place.absolute.starts_with(&self.skills) {
+            bail!(Refusal::denied(format!("{typed} belongs to git or to digress, and is not written")));
+        }
+        let mut text = None;
+        let mut mode = None;
+        let metadata = place.absolute.metadata();
+        let is_missing = metadata.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        if !is_missing {
+            let bytes = self.read(&place, LARGEST_EDIT)?;
+            text = Some(String::from_utf8(bytes).with_context(|| format!("{typed} is not UTF-8 text"))?);
+            mode = Some(metadata?.permissions().mode() & PERMISSION_BITS);
+        }
+        Ok(FileWrite {
+            root: self.root.to_string_lossy().into(),
+            path: inside.to_str().context("the path is not UTF-8")?.into(),
+            before: text.clone(),
+            after: text,
+            mode,
+        })
+    }
+
+    fn belongs_to_git(&self, place: &Place, inside: &Path) -> bool {
+        let mut folders = place.absolute.ancestors().take_while(|folder| *folder != self.root);
+        inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || folders.any(git::is_repository)
+    }
+
+    /// The present text of a file that a [`FileWrite`] names.
+    pub fn present(&self, path: &str) -> Result<Option<String>> {
+        Ok(self.unchanged(&self.root.join(path).to_string_lossy())?.before)
+    }
+
+    /// Checks that each file still holds its `before`, awaits `record`, and then makes all the writes or none.
+    pub async fn write(&self, writes: &[FileWrite], record: impl Future<Output = Result<()>>) -> Result<()> {
+        let lock = WRITING.lock().await;
+        for write in writes {
+            ensure!(self.present(&write.path)? == write.before, "{} has changed in the meantime", write.path);
+        }
+        record.await?;
+        let root = self.open_root()?;
+        let writes = writes.to_vec();
+        let write_files = move || {
+            let _lock = lock;
+            write_all(&root, &writes)
+        };
+        tokio::task::spawn_blocking(write_files).await?
+    }
+}
+
+fn write_all(root: &Dir, writes: &[FileWrite]) -> Result<()> {
+    for (done, write) in writes.iter().enumerate() {
+        if let Err(error) = set_file(root, &write.path, write.after.as_deref(), write.mode) {
+            take_back(root, &writes[..done])?;
+            return Err(error).with_context(|| format!("cannot write {}", write.path));
+        }
+    }
+    Ok(())
+}
+
+fn take_back(root: &Dir, writes: &[FileWrite]) -> Result<()> {
+    for write in writes.iter().rev() {
+        set_file(root, &write.path, write.before.as_deref(), write.mode)
+            .with_context(|| format!("cannot restore {}", write.path))?;
+    }
+    Ok(())
+}
+
+/// Replaces the file in one step, or deletes it if there is no text.
+fn set_file(root: &Dir, path: &str, text: Option<&str>, mode: Option<u32>) -> io::Result<()> {
+    let Some(text) = text else { return root.remove_file(path) };
+    let folder = files::folder_of(Path::new(path));
+    root.create_dir_all(folder)?;
+    let temporary = folder.join(format!(".digress-{:x}", fastrand::u64(..)));
+    let mut file = root.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?.into_std();
+    let mut fill_and_rename = || {
+        if let Some(mode) = mode {
+            file.set_permissions(Permissions::from_mode(mode & PERMISSION_BITS))?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_data()?;
+        root.rename(&temporary, root, path)
+    };
+    let result = fill_and_rename();
+    if result.is_err() {
+        root.remove_file(&temporary).ok();
+    }
+    result
+}
