@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub const MIB: u64 = 1 << 20;
 pub const BYTE_ORDER_MARK: &str = "\u{feff}";
+/// Larger than the default, so that a long save takes few system calls.
+const WRITE_BUFFER_BYTES: usize = 64 << 10;
 
 /// Differs once a file has been replaced or written to.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,7 +55,8 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
-        bail!("line {} is not UTF-8 text; save it as UTF-8", line_at(&text, text.find('\u{fffd}').unwrap_or(0)));
+        let first_bad = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        bail!("line {} is not UTF-8 text; save it as UTF-8", line_at(&text, first_bad));
     }
     Ok(text)
 }
@@ -72,6 +75,7 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     folder.read_dir().into_iter().flatten().flatten()
 }
 
+/// Creates it, and the folders above it, so that only their owner can enter them.
 pub fn private_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -83,6 +87,7 @@ pub fn private() -> OpenOptions {
     options
 }
 
+/// `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
@@ -98,7 +103,8 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
     let attempt = || {
         ensure!(target.metadata().map_or(true, |metadata| metadata.is_file()), "it is not a regular file");
         ensure!(folder_of(&target).is_dir(), "the folder {} does not exist", folder_of(&target).display());
-        let mut file = BufWriter::with_capacity(1 << 16, tempfile::NamedTempFile::new_in(folder_of(&target))?);
+        let mut file =
+            BufWriter::with_capacity(WRITE_BUFFER_BYTES, tempfile::NamedTempFile::new_in(folder_of(&target))?);
         write(&mut file)?;
         let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
         file.as_file().sync_data()?;
@@ -110,7 +116,9 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
 
 pub fn digest(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hash = xxhash_rust::xxh3::Xxh3Default::new();
-    pieces.into_iter().for_each(|piece| hash.update(piece.as_ref()));
+    for piece in pieces {
+        hash.update(piece.as_ref());
+    }
     format!("{:032x}", hash.digest128())
 }
 

@@ -55,10 +55,12 @@ impl Paths {
 
 /// A path as the user typed it: `~` is the home folder, and the rest starts at `folder`.
 pub fn resolve(folder: &Path, typed: &str) -> PathBuf {
-    match (Path::new(typed).strip_prefix("~"), home()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => folder.join(typed),
+    if let Ok(rest) = Path::new(typed).strip_prefix("~")
+        && let Some(home) = home()
+    {
+        return home.join(rest);
     }
+    folder.join(typed)
 }
 
 pub fn home() -> Option<PathBuf> {
@@ -79,9 +81,8 @@ pub fn is_home_or_above(path: &Path) -> bool {
 /// `folder` has no link in it.
 pub fn takes_link_in(path: &Path, folder: &Path) -> bool {
     let takes = |link: &Path| {
-        let (Ok(target), Ok(parent)) = (link.read_link(), crate::files::folder_of(link).canonicalize()) else {
-            return false;
-        };
+        let Ok(target) = link.read_link() else { return false };
+        let Ok(parent) = crate::files::folder_of(link).canonicalize() else { return false };
         parent.starts_with(folder) || takes_link_in(&parent.join(target), folder)
     };
     // A loop of links does not exist in this sense, so the search ends.

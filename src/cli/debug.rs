@@ -1,6 +1,7 @@
 //! `digress debug …`
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -17,14 +18,20 @@ use crate::session::one_line;
 use crate::store::{Library, Purpose, journal};
 use crate::{render, words};
 
+/// In characters, so that a long prompt stays on one row.
+const LONGEST_VALUE: usize = 100;
+
+/// A setting's name, where its value comes from, and the value.
+type SettingRow = [String; 3];
+
 pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<String>) -> Result<()> {
     match command {
         Debug::Prompt { session, step, show_sensitive } => {
             let library = Library::new(paths, !options.no_save);
-            let id = session.or(named).map_or_else(
-                || library.last_used().context("this project has no stored session"),
-                |wanted| library.find(&wanted, Purpose::Read),
-            )?;
+            let id = match session.or(named) {
+                Some(wanted) => library.find(&wanted, Purpose::Read)?,
+                None => library.last_used().context("this project has no stored session")?,
+            };
             prompt(paths, &id, step, show_sensitive)
         }
         Debug::Permissions => {
@@ -66,43 +73,25 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
 fn hide(value: &mut Value, secret: &str, stand_in: &str) {
     match value {
         Value::String(text) if text == secret => *text = stand_in.into(),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide(item, secret, stand_in)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide(field, secret, stand_in)),
+        Value::Array(items) => {
+            for item in items {
+                hide(item, secret, stand_in);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                hide(field, secret, stand_in);
+            }
+        }
         _ => {}
     }
 }
 
 fn settings(config: &Config, paths: &Paths, options: &Options) -> Result<String> {
-    let (model, key) = provider::default_model(options.model.as_deref(), config)?;
-    let choosers = [
-        (options.model.is_some(), "-m"),
-        (variable("DIGRESS_MODEL").is_some(), "DIGRESS_MODEL"),
-        (config.model.is_some(), "config.toml"),
-    ];
-    let chooser = choosers
-        .iter()
-        .find(|(is_set, _)| *is_set)
-        .map(|(_, name)| (*name).into())
-        .or(key)
-        .unwrap_or_else(|| "default".into());
-    let home = if variable("DIGRESS_HOME").is_some() { "DIGRESS_HOME" } else { "default" };
-    let places = [
-        ("config", paths.config_file(), home),
-        ("sessions", paths.sessions(), home),
-        ("cache", paths.cache.clone(), home),
-        ("project", paths.project.clone(), "the current folder"),
-    ];
-    let mut rows: Vec<_> = places
-        .into_iter()
-        .map(|(name, path, source)| [name.into(), source.into(), path.display().to_string()])
-        .collect();
-    rows.push(["model".into(), chooser, model.to_string()]);
-    flatten(
-        "",
-        &serde_json::to_value(Config { model: None, ..config.clone() })?,
-        &serde_json::to_value(Config::default())?,
-        &mut rows,
-    );
+    let mut rows = path_rows(paths);
+    rows.push(model_row(config, options)?);
+    let values = serde_json::to_value(Config { model: None, ..config.clone() })?;
+    add_value_rows("", &values, &serde_json::to_value(Config::default())?, &mut rows);
     for name in provider::provider_names(config) {
         let endpoint = Endpoint::new(name, config)?;
         let source = if config.providers.contains_key(name) { "config.toml" } else { "built in" };
@@ -111,23 +100,51 @@ fn settings(config: &Config, paths: &Paths, options: &Options) -> Result<String>
     Ok(words::columns(rows))
 }
 
-/// One row for each value. Whatever could hold a key is hidden.
-fn flatten(name: &str, value: &Value, default: &Value, rows: &mut Vec<[String; 3]>) {
+fn path_rows(paths: &Paths) -> Vec<SettingRow> {
+    let row = |name: &str, source: &str, path: &Path| [name.into(), source.into(), path.display().to_string()];
+    let home_source = if variable("DIGRESS_HOME").is_some() { "DIGRESS_HOME" } else { "default" };
+    vec![
+        row("config", home_source, &paths.config_file()),
+        row("sessions", home_source, &paths.sessions()),
+        row("cache", home_source, &paths.cache),
+        row("project", "the current folder", &paths.project),
+    ]
+}
+
+fn model_row(config: &Config, options: &Options) -> Result<SettingRow> {
+    let (model, key_source) = provider::default_model(options.model.as_deref(), config)?;
+    let source = if options.model.is_some() {
+        "-m"
+    } else if variable("DIGRESS_MODEL").is_some() {
+        "DIGRESS_MODEL"
+    } else if config.model.is_some() {
+        "config.toml"
+    } else {
+        key_source.as_deref().unwrap_or("default")
+    };
+    Ok(["model".into(), source.into(), model.to_string()])
+}
+
+/// One row for each value that is set, under its dotted name.
+fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<SettingRow>) {
     let shown = match value {
         Value::Object(fields) => {
-            return fields.iter().for_each(|(key, field)| {
-                flatten(format!("{name}.{key}").trim_start_matches('.'), field, &default[key], rows)
-            });
+            for (key, field) in fields {
+                add_value_rows(format!("{name}.{key}").trim_start_matches('.'), field, &default[key], rows);
+            }
+            return;
         }
         Value::Null => return,
         Value::Array(items) if items.is_empty() => return,
-        _ if name.ends_with(".api_key_command")
-            || name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args")) =>
-        {
-            "(hidden)".into()
-        }
+        _ if may_hold_key(name) => "(hidden)".into(),
         Value::String(address) if name.ends_with("url") => provider::public_address(address),
-        _ => one_line(&value.to_string(), 100),
+        _ => one_line(&value.to_string(), LONGEST_VALUE),
     };
-    rows.push([name.into(), if value == default { "default" } else { "config.toml" }.into(), shown]);
+    let source = if value == default { "default" } else { "config.toml" };
+    rows.push([name.into(), source.into(), shown]);
+}
+
+fn may_hold_key(name: &str) -> bool {
+    let is_given_to_server = name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args"));
+    is_given_to_server || name.ends_with(".api_key_command")
 }

@@ -6,8 +6,16 @@ use crate::config::Price;
 
 const TABLE: &str = include_str!("catalogue.tsv");
 
+// The table's columns. A price takes four.
+const CONTEXT: usize = 1;
+const MAX_OUTPUT: usize = 2;
+const FLAGS: usize = 3;
+const PRICE: usize = 4;
+const LONG_PRICE_THRESHOLD: usize = 8;
+const LONG_PRICE: usize = 9;
+
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Listed {
+pub struct CatalogueEntry {
     pub context: Option<u64>,
     pub max_output: Option<u64>,
     pub vision: bool,
@@ -22,7 +30,7 @@ pub fn ids() -> impl Iterator<Item = &'static str> {
     TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split('\t').next())
 }
 
-pub fn find(id: &str) -> Option<Listed> {
+pub fn find(id: &str) -> Option<CatalogueEntry> {
     let start = memchr::memmem::find(TABLE.as_bytes(), format!("\n{id}\t").as_bytes())?;
     let cells: Vec<&str> = TABLE[start + 1..].lines().next()?.split('\t').collect();
     let count = |column: usize| cells.get(column)?.parse::<u64>().ok();
@@ -35,14 +43,14 @@ pub fn find(id: &str) -> Option<Listed> {
             cache_write: dollars(first + 3),
         })
     };
-    let flags = cells.get(3)?;
-    Some(Listed {
-        context: count(1),
-        max_output: count(2),
+    let flags = cells.get(FLAGS)?;
+    Some(CatalogueEntry {
+        context: count(CONTEXT),
+        max_output: count(MAX_OUTPUT),
         vision: flags.contains('v'),
         reasons: flags.contains('r'),
         adaptive: flags.contains('a'),
-        price: price(4),
-        long_price: count(8).zip(price(9)),
+        price: price(PRICE),
+        long_price: count(LONG_PRICE_THRESHOLD).zip(price(LONG_PRICE)),
     })
 }

@@ -118,7 +118,8 @@ impl ModelClient {
         let seconds = retry::whole_seconds(wait);
         if wait > LONGEST_WAIT {
             return Err(Failure::fatal(format!(
-                "{cause}; the server asked for a wait, of which {seconds} s are left. /retry then, or choose another model"
+                "{cause}; the server asked for a wait, of which {seconds} s are left. \
+                 /retry then, or choose another model"
             )));
         }
         let notice = self.redact(format!("{model}: {cause}; retrying in {seconds} s"));

@@ -38,6 +38,7 @@ pub struct Draft<'a> {
     stop_explanation: String,
     /// The stream's end marker has come.
     pub(super) is_closed: bool,
+    /// In bytes, with what is not shown, so that an endless reply can be stopped.
     pub(super) size: usize,
     /// Prose goes on in the last block only from here, so that blocks stay as the provider cut them.
     open_from: usize,
@@ -164,8 +165,8 @@ impl<'a> Draft<'a> {
     /// Takes the provider's word for how the reply ends. A later one cannot make a reply whole that was not.
     pub(super) fn end(&mut self, word: &str, explanation: &str) {
         let Some(stop) = ending::stop(word) else { return };
-        let is_first_fault = self.stop.is_none_or(|earlier| earlier == Stop::End);
-        if is_first_fault || stop == Stop::CutOff {
+        let was_whole_so_far = self.stop.is_none_or(|earlier| earlier == Stop::End);
+        if was_whole_so_far || stop == Stop::CutOff {
             self.stop = Some(stop);
             self.stop_word = Some(word.into());
             self.stop_explanation = explanation.into();
@@ -219,10 +220,10 @@ impl<'a> Draft<'a> {
             Block::Reasoning(text) => Some(Part::Reasoning(Text::new(&text))),
             Block::State(state) => (!state.is_null()).then(|| Part::State(Box::new(state))),
             Block::Call(mut call) => {
-                while call.id.is_empty() || !ids.insert(call.id.clone()) {
-                    call.id =
-                        format!("call_{}", std::iter::repeat_with(fastrand::alphanumeric).take(12).collect::<String>());
+                while call.id.is_empty() || ids.contains(&call.id) {
+                    call.id = random_call_id();
                 }
+                ids.insert(call.id.clone());
                 if call.arguments.trim().is_empty() && stop.shortfall().is_none() {
                     call.arguments = "{}".into();
                 }
@@ -237,4 +238,10 @@ impl<'a> Draft<'a> {
         let reply = Reply { model: setup.model.clone(), api: setup.api, stop, usage: self.usage, bound };
         Message { role: Role::Assistant, parts, reply: Some(Box::new(reply)) }
     }
+}
+
+fn random_call_id() -> String {
+    /// Enough that no two in a session are the same.
+    const LENGTH: usize = 12;
+    format!("call_{}", std::iter::repeat_with(fastrand::alphanumeric).take(LENGTH).collect::<String>())
 }

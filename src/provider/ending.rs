@@ -41,7 +41,7 @@ const FILTERED: [&str; 15] = [
     "image_recitation",
 ];
 /// Failures that another try may not meet.
-const PASSING: [&str; 10] = [
+const TRANSIENT: [&str; 10] = [
     "abort",
     "error",
     "network_error",
@@ -64,8 +64,12 @@ fn is_among(words: &[&str], word: &str) -> bool {
 
 /// What an ending means, if `word` is one.
 pub fn known_stop(word: &str) -> Option<Stop> {
-    let meanings: [(&[&str], Stop); 4] =
-        [(&WHOLE, Stop::End), (&AT_LENGTH_LIMIT, Stop::Length), (&FILTERED, Stop::Filtered), (&PASSING, Stop::CutOff)];
+    let meanings: [(&[&str], Stop); 4] = [
+        (&WHOLE, Stop::End),
+        (&AT_LENGTH_LIMIT, Stop::Length),
+        (&FILTERED, Stop::Filtered),
+        (&TRANSIENT, Stop::CutOff),
+    ];
     meanings.into_iter().find(|(words, _)| is_among(words, word)).map(|(_, stop)| stop)
 }
 
@@ -79,5 +83,34 @@ pub fn cut_off(word: &str, explanation: &str) -> Failure {
     if !explanation.is_empty() {
         message += &format!(" ({})", one_line(explanation, LONGEST_QUOTE));
     }
-    if is_among(&PASSING, word) { Failure::transient(message) } else { Failure::fatal(message) }
+    if is_among(&TRANSIENT, word) { Failure::transient(message) } else { Failure::fatal(message) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::failure::FailureKind;
+
+    #[test]
+    fn only_a_known_word_makes_a_reply_whole() {
+        let cases = [
+            ("end_turn", Some(Stop::End)),
+            ("STOP", Some(Stop::End)),
+            ("MAX_TOKENS", Some(Stop::Length)),
+            ("refusal", Some(Stop::Filtered)),
+            ("abort", Some(Stop::CutOff)),
+            ("stopped", Some(Stop::CutOff)),
+            ("", None),
+            ("FINISH_REASON_UNSPECIFIED", None),
+        ];
+        for (word, expected) in cases {
+            assert_eq!(stop(word), expected, "{word}");
+        }
+    }
+
+    #[test]
+    fn only_a_known_failure_is_tried_again() {
+        assert_eq!(cut_off("network_error", "").kind, FailureKind::Transient(None));
+        assert_eq!(cut_off("stopped", "").kind, FailureKind::Fatal);
+    }
 }

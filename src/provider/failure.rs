@@ -46,9 +46,11 @@ const OVERFLOW: [&str; 9] = [
     "reduce the length",
     "maximum context length",
 ];
-const PASSING: [&str; 7] =
+const TRANSIENT: [&str; 7] =
     ["overloaded", "rate_limit", "server_error", "api_error", "unavailable", "resource_exhausted", "timeout"];
 
+/// In characters. An error can be a whole web page.
+const LONGEST_MESSAGE: usize = 600;
 /// Where servers put an error's words.
 const MESSAGE_FIELDS: [&str; 5] = ["message", "msg", "detail", "error_message", "status_msg"];
 
@@ -92,22 +94,30 @@ impl Failure {
         }
         let words_in = |object| MESSAGE_FIELDS.iter().find_map(|field| Value::as_str(Value::get(object, field)?));
         let text = error.as_str().or_else(|| words_in(error)).or_else(|| words_in(body));
-        let whole = error.to_string().to_lowercase();
-        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
-        let status = status.map(u64::from).or(error["code"].as_u64());
-        let is_passing = status.map_or_else(|| mentions(&PASSING), |code| matches!(code, 408 | 409 | 429 | 500..));
-        let kind = if status != Some(429) && (status == Some(413) || mentions(&OVERFLOW)) {
-            FailureKind::Overflow(error["n_ctx"].as_u64().or_else(|| named_window(&whole)).filter(|size| *size > 0))
-        } else if is_passing && !mentions(&["insufficient_quota"]) {
-            let mut details = error["details"].as_array().into_iter().flatten();
-            FailureKind::Transient(
-                details.find_map(|detail| parse_seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?)),
-            )
-        } else {
-            FailureKind::Fatal
-        };
-        Self { kind, message: one_line(&text.map_or_else(|| error.to_string(), str::to_owned), 600) }
+        let message = text.map_or_else(|| error.to_string(), str::to_owned);
+        Self { kind: kind_of(error, status), message: one_line(&message, LONGEST_MESSAGE) }
     }
+}
+
+fn kind_of(error: &Value, status: Option<u16>) -> FailureKind {
+    let text = error.to_string().to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let status = status.map(u64::from).or(error["code"].as_u64());
+    // A limit on tokens a minute can be worded like an overflow.
+    let is_rate_limit = status == Some(429);
+    if !is_rate_limit && (status == Some(413) || mentions(&OVERFLOW)) {
+        let window = error["n_ctx"].as_u64().or_else(|| named_window(&text));
+        return FailureKind::Overflow(window.filter(|size| *size > 0));
+    }
+    let is_transient = match status {
+        Some(status) => matches!(status, 408 | 409 | 429 | 500..),
+        None => mentions(&TRANSIENT),
+    };
+    if !is_transient || mentions(&["insufficient_quota"]) {
+        return FailureKind::Fatal;
+    }
+    let retry_delay = |detail: &Value| parse_seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?);
+    FailureKind::Transient(error["details"].as_array().into_iter().flatten().find_map(retry_delay))
 }
 
 /// Some servers fill an error field with an empty value when all is well.
@@ -130,4 +140,29 @@ fn named_window(message: &str) -> Option<u64> {
     let leads = ["maximum context length is ", "tokens > ", "tokens allowed ("];
     let rest = leads.iter().find_map(|lead| message.split_once(lead))?.1;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_says_whether_another_try_can_help() {
+        use FailureKind::{Fatal, Overflow, Transient};
+        let cases = [
+            (Some(400), r#"{"error": {"message": "bad field"}}"#, Fatal),
+            (Some(529), r#""busy""#, Transient(None)),
+            (None, r#"{"error": {"type": "overloaded_error"}}"#, Transient(None)),
+            (None, r#"[{"error": {"code": 503}}]"#, Transient(None)),
+            (Some(429), r#"{"error": {"code": "insufficient_quota"}}"#, Fatal),
+            (Some(429), r#"{"details": [{"retryDelay": "7s"}]}"#, Transient(Some(Duration::from_secs(7)))),
+            (Some(429), r#""reduce the length""#, Transient(None)),
+            (Some(413), "null", Overflow(None)),
+            (Some(400), r#""prompt is too long: 900 tokens > 800 maximum""#, Overflow(Some(800))),
+            (Some(400), r#"{"type": "exceed_context_size_error", "n_ctx": 0}"#, Overflow(None)),
+        ];
+        for (status, body, expected) in cases {
+            assert_eq!(Failure::reported(&serde_json::from_str(body).unwrap(), status).kind, expected, "{body}");
+        }
+    }
 }

@@ -38,8 +38,7 @@ impl<'a> Json<'a> {
         Json::Lazy(Box::new(items))
     }
 
-    /// A list, unless it would be empty.
-    pub fn some(items: impl IntoIterator<Item = Json<'a>>) -> Self {
+    pub fn list_or_absent(items: impl IntoIterator<Item = Json<'a>>) -> Self {
         let items: Vec<_> = items.into_iter().collect();
         if items.is_empty() { Json::Absent } else { Json::List(items) }
     }
@@ -48,17 +47,17 @@ impl<'a> Json<'a> {
 impl Json<'_> {
     pub fn write(self, out: &mut Payload) {
         match self {
-            Json::Absent => out.mark("null"),
-            Json::Str(text) => out.value(&text),
-            Json::Text(text) => out.text(text),
-            Json::Value(value) => out.value(&value),
+            Json::Absent => out.push_raw("null"),
+            Json::Str(text) => out.push_value(&text),
+            Json::Text(text) => out.push_text(text),
+            Json::Value(value) => out.push_value(&value),
             Json::List(items) => enclose("[", items, "]", out, Json::write),
             Json::Lazy(items) => enclose("[", items, "]", out, Json::write),
             Json::Object(fields) => {
                 let present = fields.into_iter().filter(|(_, value)| !matches!(value, Json::Absent));
                 enclose("{", present, "}", out, |(key, value), out| {
-                    out.value(&key);
-                    out.mark(":");
+                    out.push_value(&key);
+                    out.push_raw(":");
                     value.write(out);
                 });
             }
@@ -73,12 +72,14 @@ fn enclose<T>(
     out: &mut Payload,
     write: fn(T, &mut Payload),
 ) {
-    out.mark(open);
+    out.push_raw(open);
     for (index, item) in items.into_iter().enumerate() {
-        out.mark(if index > 0 { "," } else { "" });
+        if index > 0 {
+            out.push_raw(",");
+        }
         write(item, out);
     }
-    out.mark(close);
+    out.push_raw(close);
 }
 
 macro_rules! convert {

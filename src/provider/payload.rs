@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::session::Text;
 
+/// A request is copied for sending this much at a time.
 const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -17,16 +18,16 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub(super) fn mark(&mut self, punctuation: &str) {
+    pub(super) fn push_raw(&mut self, punctuation: &str) {
         self.skeleton.extend(punctuation.as_bytes());
     }
 
-    pub(super) fn value(&mut self, value: &impl Serialize) {
+    pub(super) fn push_value(&mut self, value: &impl Serialize) {
         serde_json::to_writer(&mut self.skeleton, value).expect("a request has a JSON form");
     }
 
-    pub(super) fn text(&mut self, text: &Text) {
-        self.mark("\"\"");
+    pub(super) fn push_text(&mut self, text: &Text) {
+        self.push_raw("\"\"");
         self.texts.push((self.skeleton.len() - 1, text.clone()));
     }
 
@@ -60,7 +61,9 @@ impl Payload {
             while chunk.len() < CHUNK_BYTES
                 && let Some(index) = indices.next()
             {
-                self.piece(index).iter().for_each(|piece| chunk.extend_from_slice(piece));
+                for piece in self.piece(index) {
+                    chunk.extend_from_slice(piece);
+                }
             }
             Some(chunk).filter(|chunk| !chunk.is_empty())
         })

@@ -12,6 +12,11 @@ use super::tool_name::{LONGEST_NAME, is_name_character, tool_name};
 use crate::session::{Api, Call, Message, Outcome, Part, Role, Setup, Text, ToolResult};
 
 const SUMMARY_LEAD: &str = "The earlier part of this conversation was replaced by this summary:";
+/// Chat Completions refuses a longer id of a call.
+const LONGEST_CHAT_ID: usize = 40;
+/// Mistral's models take only ids of just this many letters and digits.
+const MISTRAL_ID_LENGTH: usize = 9;
+const MISTRAL_FAMILIES: [&str; 5] = ["mistral", "mixtral", "codestral", "devstral", "magistral"];
 
 /// A message of the history, and whether a cache mark follows it.
 #[derive(Clone, Copy)]
@@ -21,14 +26,14 @@ pub struct HistoryEntry<'a> {
 }
 
 /// Turns alternate, and start and end with the user's. Tool results open the user's turn.
-pub struct Turn<'a> {
+pub struct RepairedTurn<'a> {
     pub is_user: bool,
     pub parts: Vec<Cow<'a, Part>>,
     /// The parts that end a prefix worth caching.
     pub marks: Vec<usize>,
 }
 
-impl Turn<'_> {
+impl RepairedTurn<'_> {
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
         self.parts.iter().map(|part| &**part)
     }
@@ -47,32 +52,34 @@ impl Turn<'_> {
 }
 
 pub struct Repaired<'a> {
-    pub turns: Vec<Turn<'a>>,
+    pub turns: Vec<RepairedTurn<'a>>,
     /// A digest of the whole prompt, for an API that binds thinking to it.
     pub bound: Option<String>,
 }
 
 struct Repair<'a, 's> {
     setup: &'s Setup,
-    turns: Vec<Turn<'a>>,
+    turns: Vec<RepairedTurn<'a>>,
+    /// Those of the calls so far.
     ids: HashSet<String>,
-    sent: Option<Xxh3>,
+    /// Of the prompt so far, for an API that binds thinking to it.
+    hash: Option<Xxh3>,
 }
 
 pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
-    let sent = (setup.api == Api::Anthropic).then(|| {
+    let hash = (setup.api == Api::Anthropic).then(|| {
         let mut hash = Xxh3::new();
         hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
         hash
     });
-    let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), ids: HashSet::new(), sent };
+    let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), ids: HashSet::new(), hash };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
         match group[0].message.role {
             Role::Assistant => pass.reply(group[0].message, &group[1..]),
             Role::Tool => {}
             Role::User | Role::Summary => pass.prompt(group[0].message),
         }
-        if let Some(turn) = pass.turns.last_mut().filter(|_| group.iter().any(|said| said.is_marked)) {
+        if let Some(turn) = pass.turns.last_mut().filter(|_| group.iter().any(|entry| entry.is_marked)) {
             turn.marks.push(turn.parts.len() - 1);
         }
     }
@@ -84,20 +91,20 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
 
 impl<'a> Repair<'a, '_> {
     fn digest(&self) -> Option<String> {
-        self.sent.as_ref().map(|hash| format!("{:016x}", hash.digest()))
+        self.hash.as_ref().map(|hash| format!("{:016x}", hash.digest()))
     }
 
     fn add(&mut self, is_user: bool, part: Cow<'a, Part>) {
         if self.turns.is_empty() && !is_user {
             self.add_text(true, "(The conversation begins.)");
         }
-        if let Some(hash) = &mut self.sent {
+        if let Some(hash) = &mut self.hash {
             hash.update(&[u8::from(is_user)]);
             serde_json::to_writer(HashWriter(hash), &part).expect("hashing cannot fail");
         }
         match self.turns.last_mut().filter(|turn| turn.is_user == is_user) {
             Some(turn) => turn.parts.push(part),
-            None => self.turns.push(Turn { is_user, parts: vec![part], marks: Vec::new() }),
+            None => self.turns.push(RepairedTurn { is_user, parts: vec![part], marks: Vec::new() }),
         }
     }
 
@@ -128,16 +135,16 @@ impl<'a> Repair<'a, '_> {
             return;
         }
         if self.setup.api == Api::Local {
-            let said = if is_whole { message.transcript() } else { message.text().into_owned() };
-            self.add_text(false, &said);
-            return answers.iter().for_each(|answer| self.add_text(true, &answer.message.transcript()));
+            let text = if is_whole { message.transcript() } else { message.text().into_owned() };
+            self.add_text(false, &text);
+            for answer in answers {
+                self.add_text(true, &answer.message.transcript());
+            }
+            return;
         }
         // Thinking has to open its turn, so a reply that merges into another gives it up.
-        let keeps_thinking = is_whole
-            && self.turns.last().is_some_and(|turn| turn.is_user)
-            && message.reply.as_ref().is_some_and(|reply| {
-                (reply.api, &reply.model) == (self.setup.api, &self.setup.model) && reply.bound == self.digest()
-            });
+        let opens_turn = self.turns.last().is_some_and(|turn| turn.is_user);
+        let keeps_thinking = is_whole && opens_turn && self.accepts_thinking_of(message);
         let mut unused: Vec<&ToolResult> = answers.iter().flat_map(|answer| answer.message.results()).collect();
         let mut results = Vec::new();
         for part in &message.parts {
@@ -158,22 +165,34 @@ impl<'a> Repair<'a, '_> {
                 _ => {}
             }
         }
-        results.into_iter().for_each(|result| self.add(true, Cow::Owned(Part::Result(Box::new(result)))));
+        for result in results {
+            self.add(true, Cow::Owned(Part::Result(Box::new(result))));
+        }
+    }
+
+    /// Thinking goes back only to the model that made it, and only after the prompt that it is bound to.
+    fn accepts_thinking_of(&self, message: &Message) -> bool {
+        let Some(reply) = &message.reply else { return false };
+        reply.api == self.setup.api && reply.model == self.setup.model && reply.bound == self.digest()
+    }
+
+    fn accepts_id(&self, id: &str) -> bool {
+        let model = self.setup.model.to_lowercase();
+        if MISTRAL_FAMILIES.iter().any(|family| model.contains(family)) {
+            return id.len() == MISTRAL_ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        }
+        let longest = if self.setup.api == Api::OpenaiChat { LONGEST_CHAT_ID } else { LONGEST_NAME };
+        (1..=longest).contains(&id.len()) && id.chars().all(is_name_character)
     }
 
     fn call(&mut self, call: &Call) -> Call {
-        let model = self.setup.model.to_lowercase();
-        let is_mistral =
-            ["mistral", "mixtral", "codestral", "devstral", "magistral"].iter().any(|name| model.contains(name));
-        let longest = if self.setup.api == Api::OpenaiChat { 40 } else { LONGEST_NAME };
-        let fits = |id: &str| match is_mistral {
-            true => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-            false => (1..=longest).contains(&id.len()) && id.chars().all(is_name_character),
-        };
         let mut id = call.id.clone();
-        while !fits(&id) || !self.ids.insert(id.clone()) {
-            id = format!("c{:08x}", xxh3_64(format!("{id}{}", self.ids.len()).as_bytes()) as u32);
+        while !self.accepts_id(&id) || self.ids.contains(&id) {
+            // Nine characters, which every model accepts.
+            let hash = xxh3_64(format!("{id}{}", self.ids.len()).as_bytes());
+            id = format!("c{:08x}", hash as u32);
         }
+        self.ids.insert(id.clone());
         let arguments = match serde_json::from_str::<Map<String, Value>>(&call.arguments) {
             Ok(_) => call.arguments.clone(),
             Err(_) => json!({"input": Text::new(&call.arguments)}).to_string(),
@@ -192,5 +211,85 @@ impl std::io::Write for HashWriter<'_> {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::{Reply, Stop};
+
+    fn calling(id: &str, name: &str, arguments: &str) -> Message {
+        Message::new(Role::Assistant, vec![Part::call(id, name, arguments.into())])
+    }
+
+    fn answering(id: &str, text: &str) -> Message {
+        Call { id: id.into(), name: "f".into(), arguments: "{}".into() }.answer(Outcome::Ok, text).into()
+    }
+
+    fn ended(stop: Stop, model: &str, parts: Vec<Part>) -> Message {
+        let reply = Reply { model: model.into(), api: Api::OpenaiChat, stop, usage: None, bound: None };
+        Message { role: Role::Assistant, parts, reply: Some(Box::new(reply)) }
+    }
+
+    /// The turns, the user's first, each as its parts with `+` between them.
+    fn repaired(model: &str, messages: &[Message]) -> Vec<String> {
+        let describe = |part: &Part| match part {
+            Part::Text(text) => text.get().into_owned(),
+            Part::Reasoning(text) => format!("thinks {}", text.get()),
+            Part::Call(call) => format!("{}: {} {}", call.id, call.name, call.arguments),
+            Part::Result(result) => format!("{}: {}", result.call, result.text.get()),
+            other => panic!("{other:?}"),
+        };
+        let history: Vec<_> = messages.iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
+        let turns = repair(&Setup { model: model.into(), ..Setup::default() }, &history).turns;
+        assert!(turns.iter().enumerate().all(|(index, turn)| turn.is_user == (index % 2 == 0)));
+        turns.iter().map(|turn| turn.parts().map(describe).collect::<Vec<_>>().join(" + ")).collect()
+    }
+
+    #[track_caller]
+    fn check(messages: &[Message], expected: &[&str]) {
+        assert_eq!(repaired("p:m", messages), expected);
+    }
+
+    #[test]
+    fn turns_alternate_and_start_and_end_with_the_users() {
+        check(&[], &["Continue."]);
+        check(&[Message::assistant("a")], &["(The conversation begins.)", "a", "Continue."]);
+        check(&[Message::user("a"), Message::assistant(" "), Message::user("b")], &["a + b"]);
+    }
+
+    #[test]
+    fn every_call_has_one_result_and_every_result_a_call() {
+        let ask = || Message::user("q");
+        let call = || calling("1", "f", "{}");
+        check(&[ask(), call(), answering("1", "r"), answering("1", "again")], &["q", "1: f {}", "1: r"]);
+        check(&[ask(), call(), answering("1", "")], &["q", "1: f {}", "1: (no output)"]);
+        check(&[ask(), call(), ask()], &["q", "1: f {}", "1: No result was recorded for this call. + q"]);
+        check(&[ask(), answering("1", "r")], &["q"]);
+        check(&[ask(), calling("1", "a.b", "[1"), answering("1", "r")], &["q", r#"1: a_b {"input":"[1"}"#, "1: r"]);
+        let cut_off = ended(Stop::CutOff, "p:m", vec![Part::text("a"), Part::call("1", "f", "{".into())]);
+        check(&[ask(), cut_off, ask()], &["q", "a", "q"]);
+    }
+
+    #[test]
+    fn reasoning_goes_back_only_whole_and_to_the_model_that_made_it() {
+        let cases = [(Stop::End, "p:m", "thinks t + a"), (Stop::End, "p:other", "a"), (Stop::Length, "p:m", "a")];
+        for (stop, model, expected) in cases {
+            let reply = ended(stop, model, vec![Part::Reasoning(Text::new("t")), Part::text("a")]);
+            check(&[Message::user("q"), reply, Message::user("q")], &["q", expected, "q"]);
+        }
+    }
+
+    #[test]
+    fn an_id_that_the_target_would_refuse_is_replaced_in_the_call_and_its_result() {
+        let too_long = "a".repeat(LONGEST_CHAT_ID + 1);
+        for (model, id) in [("p:m", "used"), ("p:m", "a b"), ("p:m", &too_long), ("p:Mistral-7B", "call_1")] {
+            let earlier = [Message::user("q"), calling("used", "f", "{}"), answering("used", "r")];
+            let turns = repaired(model, &[&earlier[..], &[calling(id, "f", "{}"), answering(id, "s")]].concat());
+            let (sent, _) = turns[3].split_once(':').unwrap();
+            assert!(sent.len() == MISTRAL_ID_LENGTH && !turns[1].starts_with(sent), "{id} became {sent}");
+            assert_eq!(turns[4], format!("{sent}: s"));
+        }
     }
 }

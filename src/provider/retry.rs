@@ -17,6 +17,12 @@ use crate::files;
 pub const LONGEST_WAIT: Duration = Duration::from_secs(120);
 /// So that one absurd header cannot lock a model out for good.
 const LONGEST_HELD: Duration = Duration::from_secs(24 * 3600);
+/// Short enough that a single dropped connection goes almost unnoticed.
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// Up to 8 s, since a person is waiting.
+const MOST_DOUBLINGS: u32 = 4;
+/// Up to this share is taken off, so that sessions which failed together do not try again together.
+const JITTER: f64 = 0.25;
 
 pub fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
@@ -34,8 +40,10 @@ fn milliseconds_of(date: &str) -> Option<u64> {
     Some(time.as_millisecond().max(0) as u64)
 }
 
-pub fn backoff(attempt: u32) -> Duration {
-    Duration::from_millis(500 << attempt.min(4)).mul_f64(1.0 - fastrand::f64() / 4.0)
+/// The wait after `retries` earlier ones, if the server has asked for none.
+pub fn backoff(retries: u32) -> Duration {
+    let full = FIRST_BACKOFF * 2u32.pow(retries.min(MOST_DOUBLINGS));
+    full.mul_f64(1.0 - JITTER * fastrand::f64())
 }
 
 /// Rounded up.
@@ -126,5 +134,39 @@ impl Waits {
         };
         // If the disk refuses, the wait still holds for this process.
         tokio::task::spawn_blocking(store).await.ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_asks_for_a_wait_in_seconds_milliseconds_or_by_date() {
+        const NOON: &str = "Sat, 01 Jan 2000 12:00:00 GMT";
+        const LATER: &str = "Sat, 01 Jan 2000 12:00:30 GMT";
+        let check = |headers: &[(&str, &str)], milliseconds: Option<u64>| {
+            let map = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+            assert_eq!(asked_wait(&map), milliseconds.map(Duration::from_millis), "{headers:?}");
+        };
+        check(&[], None);
+        check(&[("retry-after", "2")], Some(2000));
+        check(&[("retry-after", "0.5")], Some(500));
+        check(&[("retry-after", "2"), ("retry-after-ms", "1250")], Some(1250));
+        check(&[("retry-after", LATER), ("date", NOON)], Some(30_000));
+        check(&[("retry-after", NOON), ("date", LATER)], Some(0));
+        check(&[("retry-after", NOON)], Some(0));
+        for unreadable in ["-1", "soon", "NaN", "1e99"] {
+            check(&[("retry-after", unreadable)], None);
+        }
+    }
+
+    #[test]
+    fn the_backoff_doubles_up_to_a_bound() {
+        fastrand::seed(1);
+        for (retries, longest) in [(0, 500), (1, 1000), (4, 8000), (u32::MAX, 8000)] {
+            let wait = backoff(retries).as_millis();
+            assert!((longest * 3 / 4..=longest).contains(&wait), "{retries}: {wait} ms");
+        }
     }
 }

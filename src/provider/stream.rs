@@ -15,7 +15,9 @@ use super::stray_lines::StrayLines;
 use crate::session::{Api, one_line};
 
 /// For one event, and for all that a reply holds.
-pub const LARGEST_REPLY: usize = 16 << 20;
+const LARGEST_REPLY: usize = 16 << 20;
+/// Enough of what is no event to tell what sent it.
+const LONGEST_QUOTE: usize = 120;
 
 /// Reads up to the stream's end marker, and calls `on_growth` after each event that adds to the reply.
 pub async fn decode(
@@ -38,12 +40,12 @@ pub async fn decode(
     let text = stray.text();
     if has_events || text.is_empty() {
         let missing = if draft.is_closed { "no stop reason" } else { "no end marker" };
-        let words = if text.is_empty() { text } else { format!(" ({})", one_line(&text, 120)) };
+        let words = if text.is_empty() { text } else { format!(" ({})", one_line(&text, LONGEST_QUOTE)) };
         return Err(Failure::transient(format!("the reply was cut off: the stream ended with {missing}{words}")));
     }
     Err(Failure::fatal(format!(
         "the answer is not an event stream; check the provider's base_url and api. It starts: {}",
-        one_line(&text, 120)
+        one_line(&text, LONGEST_QUOTE)
     )))
 }
 
@@ -55,10 +57,10 @@ async fn read_events(
     on_growth: impl Fn(),
 ) -> Result<bool, Failure> {
     let too_large = || Failure::fatal(format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20));
-    let since_event = Cell::new(0);
+    let bytes_since_event = Cell::new(0);
     let counted = bytes.and_then(|chunk| {
-        since_event.set(since_event.get() + chunk.len());
-        std::future::ready(if since_event.get() > LARGEST_REPLY { Err(too_large()) } else { Ok(chunk) })
+        bytes_since_event.set(bytes_since_event.get() + chunk.len());
+        std::future::ready(if bytes_since_event.get() > LARGEST_REPLY { Err(too_large()) } else { Ok(chunk) })
     });
     // Some servers leave out the blank line that ends the last event.
     let is_at_end = Cell::new(false);
@@ -92,7 +94,7 @@ async fn read_events(
             continue;
         }
         has_events = true;
-        since_event.set(0);
+        bytes_since_event.set(0);
         if is_at_end.get() && serde_json::from_str::<Value>(&data).is_err_and(|error| error.is_eof()) {
             break;
         }

@@ -26,11 +26,14 @@ pub enum Piece {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum TagState {
     #[default]
     AtStart,
-    /// With the closing tag, and whether any reasoning has come.
-    Inside(&'static str, bool),
+    Inside {
+        closing: &'static str,
+        /// Whether any reasoning has come.
+        has_begun: bool,
+    },
     /// Another block may follow.
     AfterBlock,
     InAnswer,
@@ -38,18 +41,18 @@ enum State {
 
 #[derive(Default)]
 pub struct ThinkTags {
-    state: State,
+    state: TagState,
     /// Text that may yet turn out to be a tag.
     held: String,
 }
 
 impl ThinkTags {
     pub fn is_in_answer(&self) -> bool {
-        self.state == State::InAnswer
+        self.state == TagState::InAnswer
     }
 
     pub fn is_in_reasoning(&self) -> bool {
-        matches!(self.state, State::Inside(..))
+        matches!(self.state, TagState::Inside { .. })
     }
 
     /// Takes more text, and returns what is now certain.
@@ -58,9 +61,9 @@ impl ThinkTags {
         let mut pieces = Vec::new();
         loop {
             let goes_on = match self.state {
-                State::AtStart | State::AfterBlock => self.look_for_opening(),
-                State::Inside(closing, has_begun) => self.look_for_closing(closing, has_begun, &mut pieces),
-                State::InAnswer => {
+                TagState::AtStart | TagState::AfterBlock => self.look_for_opening(),
+                TagState::Inside { closing, has_begun } => self.look_for_closing(closing, has_begun, &mut pieces),
+                TagState::InAnswer => {
                     pieces.push(Piece::Answer(std::mem::take(&mut self.held)));
                     false
                 }
@@ -78,7 +81,7 @@ impl ThinkTags {
         }
         if !self.held.trim().is_empty() {
             self.begin_answer();
-        } else if self.state == State::AfterBlock {
+        } else if self.state == TagState::AfterBlock {
             self.held.clear();
         }
         Piece::Answer(std::mem::take(&mut self.held))
@@ -86,7 +89,7 @@ impl ThinkTags {
 
     /// From here on, a tag is text.
     pub fn stop_looking(&mut self) {
-        self.state = State::InAnswer;
+        self.state = TagState::InAnswer;
     }
 
     /// Returns whether the state changed.
@@ -94,12 +97,12 @@ impl ThinkTags {
         let text = self.held.trim_start();
         if let Some((opening, closing)) = TAGS.iter().find(|(opening, _)| text.starts_with(opening)) {
             self.held = text[opening.len()..].into();
-            self.state = State::Inside(closing, false);
+            self.state = TagState::Inside { closing, has_begun: false };
             return true;
         }
         if let Some(rest) = text.strip_prefix(LONE_CLOSING) {
             self.held = rest.into();
-            self.state = State::AfterBlock;
+            self.state = TagState::AfterBlock;
             return true;
         }
         let may_become_tag =
@@ -113,12 +116,12 @@ impl ThinkTags {
 
     /// Drops the gap after a block, but not the indentation of the answer's first line.
     fn begin_answer(&mut self) {
-        if self.state == State::AfterBlock {
+        if self.state == TagState::AfterBlock {
             let gap = self.held.len() - self.held.trim_start().len();
             let start = self.held[..gap].rfind('\n').map_or(gap, |newline| newline + 1);
             self.held.drain(..start);
         }
-        self.state = State::InAnswer;
+        self.state = TagState::InAnswer;
     }
 
     /// Returns whether the block ended.
@@ -127,13 +130,13 @@ impl ThinkTags {
         if let Some((reasoning, rest)) = text.split_once(closing) {
             pieces.push(Piece::Reasoning(reasoning.into()));
             self.held = rest.into();
-            self.state = State::AfterBlock;
+            self.state = TagState::AfterBlock;
             return true;
         }
         let tag_starts = closing.char_indices().rev().map(|(length, _)| &closing[..length]);
         let certain = tag_starts.filter_map(|start| text.strip_suffix(start)).next().unwrap_or(text);
         pieces.push(Piece::Reasoning(certain.into()));
-        self.state = State::Inside(closing, has_begun || !certain.is_empty());
+        self.state = TagState::Inside { closing, has_begun: has_begun || !certain.is_empty() };
         self.held = text[certain.len()..].into();
         false
     }

@@ -1,6 +1,6 @@
 //! Whether a file may be read. Every tool, patch, attachment, undo record and sandbox asks here.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Rules, Subject, Verdict};
 use super::workspace::{Place, Workspace};
@@ -58,32 +58,32 @@ impl Workspace {
     /// A look at `place`, for the rules.
     pub fn subject(&self, place: &Place) -> FileSubject {
         let is_skill = place.absolute.starts_with(&self.skills);
-        let is_near = place.inside.is_some() || is_skill;
-        let allowed_by = match (place.is_secret, is_near) {
+        let is_in_reach = place.inside.is_some() || is_skill;
+        let allowed_by = match (place.is_secret, is_in_reach) {
             (true, _) => AllowedBy::ItsName,
             (false, true) => AllowedBy::AnyRule,
             (false, false) => AllowedBy::AbsolutePattern,
         };
-        let is_free = allowed_by == AllowedBy::AnyRule && (is_skill || !self.is_home);
-        let text = |path: &std::path::Path| path.to_string_lossy().into_owned();
+        let is_open_to_read = allowed_by == AllowedBy::AnyRule && (is_skill || !self.is_home);
+        let text = |path: &Path| path.to_string_lossy().into_owned();
         let mut aliases = Vec::new();
         if let Some(link) = &place.link {
             aliases.push(text(link));
             aliases.extend(link.strip_prefix(&self.root).map(text));
         }
         // A worktree holds the project's files under another root.
-        if self.project != self.root {
-            aliases.extend(place.inside.as_ref().map(|inside| text(&self.project.join(inside))));
+        if self.project != self.root
+            && let Some(inside) = &place.inside
+        {
+            aliases.push(text(&self.project.join(inside)));
         }
+        let relative = place.inside.as_deref().map(|path| if path == "" { ".".into() } else { text(path) });
         FileSubject {
-            relative: place
-                .inside
-                .as_ref()
-                .map(|path| if path.as_os_str().is_empty() { ".".into() } else { text(path) }),
+            relative,
             absolute: text(&place.absolute),
             aliases,
             is_folder: place.is_folder,
-            default: if is_free { Verdict::Allow } else { Verdict::Ask },
+            default: if is_open_to_read { Verdict::Allow } else { Verdict::Ask },
             allowed_by,
         }
     }

@@ -75,13 +75,14 @@ async fn prepare(
 
 /// Runs the call if it was admitted. Either way it gets a result, without keys and of a bounded size.
 pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &CallContext<'_>) -> CallResult {
+    // A name that no tool has is the model's own text, which stays out of the log.
+    let is_known = admitted.is_ok() || definition(&call.name).is_some();
+    let tool = if is_known { &call.name } else { "(other)" };
     let for_model = |text: String| clip(context.host.redact(text));
     let (result, seen) = match perform(admitted, context).await {
         Ok(output) => (call.answer(output.outcome, &for_model(output.text)), output.seen),
         Err(refusal) => (call.refuse(refusal.outcome, &for_model(refusal.reason)), Seen::default()),
     };
-    // A name that no tool has is the model's own text, which stays out of the log.
-    let tool = if result.outcome == Outcome::Unavailable { "(not available)" } else { &call.name };
     tracing::info!(tool, outcome = result.outcome.name(), "tool call ended");
     let mut message = Message::from(result.clone());
     if let Some(part) = seen.into_part() {

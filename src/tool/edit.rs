@@ -6,7 +6,7 @@ use super::action::{Action, Running};
 use super::context::CallContext;
 use super::host::{ApprovalTopic, Preview, ToolNotice};
 use super::output::ToolOutput;
-use super::permission::{AllowedBy, FileSubject, Ground, Judgement, Subject, Verdict};
+use super::permission::{AllowedBy, FileSubject, Judgement, Reason, Subject, Verdict};
 use super::refusal::Refusal;
 use super::seen::{self, Seen};
 use super::workspace::Place;
@@ -98,7 +98,7 @@ impl Action for Edit {
     }
 
     fn approval_limit(&self, judgement: &Judgement) -> Option<String> {
-        let touches_secret = !self.can_be_undone() || matches!(judgement.ground, Ground::Secret(_));
+        let touches_secret = !self.can_be_undone() || matches!(judgement.reason, Reason::Secret(_));
         touches_secret.then(|| self.writes.iter().map(|write| write.path.as_str()).collect::<Vec<_>>().join(" "))
     }
 

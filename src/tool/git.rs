@@ -1,4 +1,5 @@
-//! Running git outside the sandbox. A repository's own config can name programs, and nothing in a project may start one.
+//! Running git outside the sandbox. A repository's own config can name programs,
+//! and nothing in a project may start one.
 
 use std::path::{Path, PathBuf};
 

@@ -15,11 +15,7 @@ pub struct Hooks {
 
 impl Hooks {
     pub fn of(checkout: &Path) -> Self {
-        let common = git::own_folder(checkout).and_then(|own| git::common_folder(&own));
-        let named = common.and_then(|folder| git::values_in(&folder.join("config"), "hooksPath").pop());
-        let folder = named.map(|named| paths::resolve(checkout, &named));
-        // husky names `.husky/_`, whose hooks run those in the folder above.
-        let folder = folder.map(|folder| if folder.ends_with("_") { files::folder_of(&folder).into() } else { folder });
+        let folder = configured_folder(checkout);
         Self { digests: folder.as_deref().map(digests_in).unwrap_or_default(), folder }
     }
 
@@ -28,8 +24,20 @@ impl Hooks {
     }
 }
 
+fn configured_folder(checkout: &Path) -> Option<PathBuf> {
+    let git_folder = git::common_folder(&git::own_folder(checkout)?)?;
+    let named = git::values_in(&git_folder.join("config"), "hooksPath").pop()?;
+    let folder = paths::resolve(checkout, &named);
+    // husky names `.husky/_`, whose hooks run those in the folder above.
+    Some(if folder.ends_with("_") { files::folder_of(&folder).into() } else { folder })
+}
+
 fn digests_in(folder: &Path) -> BTreeMap<PathBuf, String> {
-    let entries = [folder.to_owned(), folder.join("_")].into_iter().flat_map(|folder| files::entries(&folder));
-    let with_digest = |path: PathBuf| files::read(&path, MIB).ok().map(|content| (path, files::digest([content])));
-    entries.map(|entry| entry.path()).filter_map(with_digest).collect()
+    let mut digests = BTreeMap::new();
+    for entry in files::entries(folder).chain(files::entries(&folder.join("_"))) {
+        if let Ok(content) = files::read(&entry.path(), MIB) {
+            digests.insert(entry.path(), files::digest([content]));
+        }
+    }
+    digests
 }

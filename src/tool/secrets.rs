@@ -84,9 +84,13 @@ pub fn git_patterns() -> (Vec<String>, Vec<String>) {
 
 /// `named` is the path that leads to `file`, from the project's root if it is inside.
 pub fn is_secret(named: &Path, file: &Path) -> bool {
-    is_in_secret_folder(named)
-        || has_secret_name(named) && !file.is_dir() && !is_plainly_public(named, file)
-        || named.ends_with(".git/config") && file.is_file() && holds_credentials(file)
+    if is_in_secret_folder(named) {
+        return true;
+    }
+    if named.ends_with(".git/config") {
+        return file.is_file() && holds_credentials(file);
+    }
+    has_secret_name(named) && !file.is_dir() && !is_plainly_public(named, file)
 }
 
 /// Where the links in `folder` lead that have the name of a secret.
@@ -126,4 +130,42 @@ pub fn holds_credentials(file: &Path) -> bool {
 pub fn without_credentials(file: &Path) -> String {
     let text = read(file).unwrap_or_default();
     LOGIN.replace_all(&text, "$1").split_inclusive('\n').filter(|line| !SECRET_SETTING.is_match(line)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PRIVATE_KEY: &str = "-----BEGIN PRIVATE KEY-----\n";
+    const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----\n";
+
+    #[test]
+    fn a_secret_is_known_by_its_name_and_where_that_leaves_doubt_by_its_text() {
+        let cases = [
+            (".env", "", true),
+            ("app/.ENV.production", "", true),
+            (".env.bak", "", true),
+            ("credentials.json~", "", true),
+            (".env.example", "", false),
+            ("environment.rs", "", false),
+            ("id_ed25519", "", true),
+            ("id_ed25519.pub", "", false),
+            (".ssh/config", "", true),
+            ("my.ssh/config", "", false),
+            ("deploy_key", PRIVATE_KEY, true),
+            ("primary_key", "id", false),
+            ("site.pem", PRIVATE_KEY, true),
+            ("site.pem", CERTIFICATE, false),
+            ("site.pem", &format!("{CERTIFICATE}{PRIVATE_KEY}"), true),
+            (".npmrc", "save-exact=true\n", false),
+            (".npmrc", "_authToken=abc\n", true),
+            (".git/config", "url = https://example.invalid/a\n", false),
+            (".git/config", "url = https://me:abc@example.invalid/a\n", true),
+        ];
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (name, text, expected) in cases {
+            std::fs::write(&file, text).unwrap();
+            assert_eq!(is_secret(Path::new(name), file.path()), expected, "{name} holding {text:?}");
+        }
+    }
 }

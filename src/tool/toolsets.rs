@@ -46,3 +46,17 @@ fn is_loaded(tool: &Definition, loaded: &Tools) -> bool {
 pub fn definition(name: &str) -> Option<&'static Definition> {
     TOOLS.iter().find(|tool| tool.name == name)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Other bytes would spoil every cached prompt.
+    #[test]
+    fn the_specs_keep_their_bytes() {
+        let mut loaded = Tools::default();
+        loaded.toolsets.extend(toolsets().iter().map(|toolset| (toolset.name.into(), None)));
+        let json = serde_json::to_string_pretty(&specs(&loaded)).unwrap();
+        assert_eq!(json, include_str!("../../tests/fixtures/tool-specs.json").trim_end());
+    }
+}

@@ -115,3 +115,31 @@ fn set_file(root: &Dir, path: &str, text: Option<&str>, mode: Option<u32>) -> io
     }
     result
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::environment::Environment;
+    use crate::paths::Paths;
+
+    #[tokio::test]
+    async fn of_two_writes_to_one_file_the_later_is_refused_before_it_is_recorded() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join(".git")).unwrap();
+        let paths = Paths::under(&folder.path().join("home"), folder.path().into());
+        let workspace = Workspace::new(&paths, &Environment::default(), None);
+        let write = |text: &str| [FileWrite { after: Some(text.into()), ..workspace.unchanged("f").unwrap() }];
+        let writes = [write("first"), write("second")];
+        let slow_record = async {
+            tokio::task::yield_now().await;
+            Ok(())
+        };
+        let (first, second) = tokio::join!(
+            workspace.write(&writes[0], slow_record),
+            workspace.write(&writes[1], async { bail!("it was recorded") })
+        );
+        first.unwrap();
+        assert_eq!(second.unwrap_err().to_string(), "f has changed in the meantime");
+        assert_eq!(workspace.present("f").unwrap().as_deref(), Some("first"));
+    }
+}

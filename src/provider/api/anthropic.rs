@@ -10,10 +10,13 @@ use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::json::{Json, object};
-use crate::provider::repair::Turn;
+use crate::provider::repair::RepairedTurn;
 use crate::session::{Outcome, Part, Setup, Think, Usage};
 
+/// The API refuses a smaller thinking budget.
 const SMALLEST_BUDGET: u64 = 1024;
+/// The API needs a cap. This one is for a model whose own is not known.
+const DEFAULT_MAX_TOKENS: u64 = 8192;
 
 pub const WIRE: Wire = Wire {
     maker: "anthropic",
@@ -31,14 +34,16 @@ fn complete_url(url: &mut Url, _model: &str) {
     extend_path(url, &["messages"]);
 }
 
-fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
-    let message = move |(index, turn): (usize, &'a Turn)| {
-        object! {"role": if turn.is_user { "user" } else { "assistant" }, "content": content(turn, index + 1 == turns.len())}
+fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
+    let message = move |(index, turn): (usize, &'a RepairedTurn)| {
+        let role = if turn.is_user { "user" } else { "assistant" };
+        let is_last = index + 1 == turns.len();
+        object! {"role": role, "content": content(turn, is_last)}
     };
     let tools = setup.tools.iter().map(
         |tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()},
     );
-    let max_tokens = setup.max_output.unwrap_or(8192);
+    let max_tokens = setup.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
     request = match setup.think {
         // The newest models cannot stop thinking; the least effort is the nearest that they take.
@@ -48,33 +53,31 @@ fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
             request.with("thinking", thinking).with("output_config", object! {"effort": effort})
         }
         Some(think) if think != Think::Off && max_tokens > SMALLEST_BUDGET && !lacks_thinking(turns) => {
-            let budget = think.budget().min(max_tokens * 3 / 4).max(SMALLEST_BUDGET);
+            let leaving_room_to_answer = max_tokens * 3 / 4;
+            let budget = think.budget().min(leaving_room_to_answer).max(SMALLEST_BUDGET);
             request.with("thinking", object! {"type": "enabled", "budget_tokens": budget})
         }
         _ => request.with("temperature", setup.temperature),
     };
     let messages = Json::lazy(turns.iter().enumerate().map(message));
-    request.with("tools", Json::some(tools)).with("system", setup.system.as_ref()).with("messages", messages)
+    request.with("tools", Json::list_or_absent(tools)).with("system", setup.system.as_ref()).with("messages", messages)
 }
 
 /// A tool loop that did not open with thinking cannot go on with a thinking budget.
-fn lacks_thinking(turns: &[Turn]) -> bool {
-    let is_in_loop = |turn: &&Turn| !turn.is_user || matches!(turn.parts().next(), Some(Part::Result(_)));
-    turns
-        .iter()
-        .rev()
-        .take_while(is_in_loop)
-        .last()
-        .is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
+fn lacks_thinking(turns: &[RepairedTurn]) -> bool {
+    let is_in_loop = |turn: &&RepairedTurn| !turn.is_user || matches!(turn.parts().next(), Some(Part::Result(_)));
+    let opening = turns.iter().rev().take_while(is_in_loop).last();
+    opening.is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
 }
 
-fn content<'a>(turn: &'a Turn, is_last: bool) -> Vec<Json<'a>> {
+fn content<'a>(turn: &'a RepairedTurn, is_last: bool) -> Vec<Json<'a>> {
     let mut blocks = Vec::with_capacity(turn.parts.len());
     for (index, part) in turn.parts().enumerate() {
         let block = match part {
             Part::Text(text) => object! {"type": "text", "text": text},
             Part::Image(image) => {
-                object! {"type": "image", "source": object! {"type": "base64", "media_type": &image.media_type, "data": &image.base64}}
+                let source = object! {"type": "base64", "media_type": &image.media_type, "data": &image.base64};
+                object! {"type": "image", "source": source}
             }
             Part::Call(call) => {
                 object! {"type": "tool_use", "id": &call.id, "name": &call.name, "input": arguments(call)}
@@ -100,13 +103,13 @@ fn thinking<'a>(state: &'a Value, next: Option<&'a Part>) -> Option<Json<'a>> {
         return Some(object! {"type": "redacted_thinking", "data": data});
     }
     let thought = if let Some(Part::Reasoning(text)) = next { Json::from(text) } else { "".into() };
-    Some(
-        object! {"type": "thinking", "thinking": thought, "signature": state["signature"].as_str().filter(|text| !text.is_empty())?},
-    )
+    let signature = state["signature"].as_str().filter(|signature| !signature.is_empty())?;
+    Some(object! {"type": "thinking", "thinking": thought, "signature": signature})
 }
 
 #[derive(Default)]
 struct ReplyDecoder {
+    /// For each of the server's blocks, its place in the draft.
     places: HashMap<u64, usize>,
     /// Fresh input, cache reads, cache writes and output. Each report replaces those that it names.
     counts: [u64; 4],
@@ -115,7 +118,8 @@ struct ReplyDecoder {
 impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         let event = parse_event(data)?;
-        let (index, delta) = (number(&event["index"]), &event["delta"]);
+        let index = number(&event["index"]);
+        let delta = &event["delta"];
         match text(&event["type"]) {
             "content_block_start" => self.open(index, &event["content_block"], draft),
             "content_block_delta" => match (text(&delta["type"]), self.places.get(&index)) {
@@ -123,11 +127,11 @@ impl Decoder for ReplyDecoder {
                 ("thinking_delta", _) => draft.reasoning(text(&delta["thinking"])),
                 ("input_json_delta", Some(&place)) => draft.arguments(place, text(&delta["partial_json"])),
                 ("signature_delta", Some(&place)) => {
-                    draft.size += text(&delta["signature"]).len();
-                    draft
-                        .state_at(place)
-                        .into_iter()
-                        .for_each(|state| append(state, "signature", text(&delta["signature"])));
+                    let fragment = text(&delta["signature"]);
+                    draft.size += fragment.len();
+                    if let Some(state) = draft.state_at(place) {
+                        append(state, "signature", fragment);
+                    }
                 }
                 _ => {}
             },

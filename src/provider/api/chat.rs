@@ -12,7 +12,7 @@ use crate::provider::draft::{Block, Draft};
 use crate::provider::ending;
 use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
-use crate::provider::repair::Turn;
+use crate::provider::repair::RepairedTurn;
 use crate::session::{Part, Setup, Stop, Text, Think, Usage};
 
 pub const WIRE: Wire = Wire {
@@ -28,9 +28,10 @@ fn complete_url(url: &mut Url, _model: &str) {
     extend_path(url, &["chat", "completions"]);
 }
 
-fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     let system = setup.system.as_ref().map(|system| object! {"role": "system", "content": system});
-    let said = turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { vec![assistant(setup, turn)] });
+    let conversation =
+        turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { vec![assistant(setup, turn)] });
     let tools = setup.tools.iter().map(|tool| {
         let function =
             object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
@@ -43,11 +44,11 @@ fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         "stream_options": object! {"include_usage": true},
         "temperature": setup.temperature,
         "prompt_cache_key": setup.cache_key.as_ref(),
-        "tools": Json::some(tools),
+        "tools": Json::list_or_absent(tools),
     };
     // From GPT-5.4 on, this API takes tools only without reasoning.
-    let think =
-        setup.think.or((is_openai && !setup.tools.is_empty() && is_gpt_from(setup.name(), 5.4)).then_some(Think::Off));
+    let must_not_think = is_openai && !setup.tools.is_empty() && is_gpt_from(setup.name(), 5.4);
+    let think = setup.think.or(must_not_think.then_some(Think::Off));
     let effort = think.map(|think| if think == Think::Off { "none" } else { think.name() });
     let request = match (setup.provider(), think) {
         (_, None) => request,
@@ -57,7 +58,7 @@ fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
     };
     request
         .with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output)
-        .with("messages", Json::lazy(system.into_iter().chain(said)))
+        .with("messages", Json::lazy(system.into_iter().chain(conversation)))
 }
 
 fn is_gpt_from(name: &str, version: f32) -> bool {
@@ -67,7 +68,7 @@ fn is_gpt_from(name: &str, version: f32) -> bool {
 }
 
 /// One string, which every server accepts.
-fn joined<'a>(turn: &'a Turn) -> Option<Json<'a>> {
+fn joined_text<'a>(turn: &'a RepairedTurn) -> Option<Json<'a>> {
     let mut texts =
         turn.parts().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None }).peekable();
     let first = texts.next()?;
@@ -77,7 +78,7 @@ fn joined<'a>(turn: &'a Turn) -> Option<Json<'a>> {
     })
 }
 
-fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
+fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut messages = Vec::new();
     for part in turn.parts() {
         if let Part::Result(result) = part {
@@ -90,14 +91,17 @@ fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
         _ => None,
     };
     let has_image = turn.parts().any(|part| matches!(part, Part::Image(_)));
-    let content = if has_image { Some(Json::some(turn.parts().filter_map(block))) } else { joined(turn) };
+    let content =
+        if has_image { Some(Json::list_or_absent(turn.parts().filter_map(block))) } else { joined_text(turn) };
     messages.extend(content.map(|content| object! {"role": "user", "content": content}));
     messages
 }
 
-fn assistant<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
-    let mut message = object! {"role": "assistant", "content": joined(turn).unwrap_or_else(|| Value::Null.into())};
-    let (mut calls, mut reasoning, mut wants_reasoning) = (Vec::new(), String::new(), false);
+fn assistant<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
+    let mut message = object! {"role": "assistant", "content": joined_text(turn).unwrap_or_else(|| Value::Null.into())};
+    let mut calls = Vec::new();
+    let mut reasoning = String::new();
+    let mut wants_reasoning = false;
     for part in turn.parts() {
         match part {
             Part::Call(call) => {
@@ -134,6 +138,20 @@ struct Chunk {
     object: Value,
 }
 
+impl Chunk {
+    fn usage(&self) -> Option<Usage> {
+        let usage = [&self.usage, &self.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64())?;
+        let details = &usage["prompt_tokens_details"];
+        let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &self.timings["cache_n"]];
+        Some(Usage {
+            input: number(&usage["prompt_tokens"]),
+            cached: cached.into_iter().find_map(Value::as_u64).unwrap_or(0),
+            written: number(&details["cache_write_tokens"]),
+            output: number(&usage["completion_tokens"]),
+        })
+    }
+}
+
 #[derive(Deserialize)]
 struct Choice {
     delta: Option<Fragment>,
@@ -161,9 +179,11 @@ struct Fragment {
 
 #[derive(Default)]
 struct ReplyDecoder {
+    /// The places of the calls in the draft.
     by_index: HashMap<u64, usize>,
     by_id: HashMap<String, usize>,
     last_call: Option<usize>,
+    /// The place of OpenRouter's signed reasoning.
     details: Option<usize>,
     has_reasoning_content: bool,
     has_deltas: bool,
@@ -180,17 +200,8 @@ impl Decoder for ReplyDecoder {
             return Ok(());
         }
         let chunk: Chunk = parse(data)?;
-        if let Some(usage) =
-            [&chunk.usage, &chunk.x_groq["usage"]].into_iter().find(|usage| usage["prompt_tokens"].is_u64())
-        {
-            let details = &usage["prompt_tokens_details"];
-            let cached = [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &chunk.timings["cache_n"]];
-            draft.usage = Some(Usage {
-                input: number(&usage["prompt_tokens"]),
-                cached: cached.into_iter().find_map(Value::as_u64).unwrap_or(0),
-                written: number(&details["cache_write_tokens"]),
-                output: number(&usage["completion_tokens"]),
-            });
+        if let Some(usage) = chunk.usage() {
+            draft.usage = Some(usage);
         }
         let choice = chunk.choices.iter().flatten().next();
         if let Some(choice) = choice {
@@ -232,23 +243,32 @@ impl ReplyDecoder {
     }
 
     fn fragment(&mut self, fragment: &Fragment, draft: &mut Draft) {
-        list(&fragment.reasoning_details).iter().for_each(|detail| self.detail(detail, draft));
-        if !text(&fragment.reasoning_content).is_empty() && !std::mem::replace(&mut self.has_reasoning_content, true) {
+        for detail in list(&fragment.reasoning_details) {
+            self.detail(detail, draft);
+        }
+        if !text(&fragment.reasoning_content).is_empty() && !self.has_reasoning_content {
+            self.has_reasoning_content = true;
             draft.open(Block::State(json!({"reasoning_content": true})));
         }
         let reasoning = [&fragment.reasoning_content, &fragment.reasoning, &fragment.reasoning_text].map(text);
         draft.reasoning(reasoning.into_iter().find(|text| !text.is_empty()).unwrap_or_default());
         for block in list(&fragment.content) {
-            list(&block["thinking"]).iter().for_each(|thought| draft.reasoning(text(&thought["text"])));
+            for thought in list(&block["thinking"]) {
+                draft.reasoning(text(&thought["text"]));
+            }
             draft.text(text(&block["text"]));
         }
         draft.text(text(&fragment.content));
         draft.text(text(&fragment.refusal));
-        list(&fragment.tool_calls).iter().for_each(|call| self.call(call, draft));
+        for call in list(&fragment.tool_calls) {
+            self.call(call, draft);
+        }
     }
 
     fn call(&mut self, call: &Value, draft: &mut Draft) {
-        let (id, name, index) = (text(&call["id"]), text(&call["function"]["name"]), call["index"].as_u64());
+        let id = text(&call["id"]);
+        let name = text(&call["function"]["name"]);
+        let index = call["index"].as_u64();
         let known = match index {
             // Some servers give every call one id, and tell them apart by index.
             Some(index) if !self.by_index.contains_key(&index) && !name.is_empty() => None,
@@ -262,9 +282,14 @@ impl ReplyDecoder {
             serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok()
         };
         let is_another = id.is_empty() && !name.is_empty() && !text(&call["function"]["arguments"]).is_empty();
-        let place = known.filter(|place| !(is_another && is_whole(place))).unwrap_or_else(|| draft.call(id, name));
+        let place = match known {
+            Some(place) if !(is_another && is_whole(&place)) => place,
+            _ => draft.call(id, name),
+        };
         self.by_id.insert(id.into(), place);
-        self.by_index.extend(index.map(|index| (index, place)));
+        if let Some(index) = index {
+            self.by_index.insert(index, place);
+        }
         self.last_call = Some(place);
         if let Some(open) = draft.call_at(place).filter(|open| open.name.is_empty()) {
             open.name = name.into();

@@ -8,7 +8,7 @@ use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::Failure;
 use crate::provider::json::{Json, object};
-use crate::provider::repair::Turn;
+use crate::provider::repair::RepairedTurn;
 use crate::session::{Outcome, Part, Setup, Think, Usage};
 
 /// Google's stand-in for the signature of a call that another model made.
@@ -32,7 +32,7 @@ fn complete_url(url: &mut Url, model: &str) {
     url.query_pairs_mut().append_pair("alt", "sse");
 }
 
-fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     let declarations = setup.tools.iter().map(|tool| {
         object! {"name": &tool.name, "description": &tool.description, "parametersJsonSchema": tool.parameters.clone()}
     });
@@ -48,38 +48,49 @@ fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         }
         Some(think) => Some(object! {"includeThoughts": think != Think::Off, "thinkingBudget": think.budget()}),
     };
+    let generation =
+        object! {"maxOutputTokens": setup.max_output, "temperature": setup.temperature, "thinkingConfig": thinking};
+    let tools =
+        (!setup.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::list_or_absent(declarations)}]);
     object! {
-        "generationConfig": object! {"maxOutputTokens": setup.max_output, "temperature": setup.temperature, "thinkingConfig": thinking},
-        "tools": (!setup.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::some(declarations)}]),
+        "generationConfig": generation,
+        "tools": tools,
         "systemInstruction": setup.system.as_ref().map(|system| object! {"parts": vec![object! {"text": system}]}),
         "contents": Json::lazy(turns.iter().map(|turn| content(setup, turn))),
     }
 }
 
-fn content<'a>(setup: &Setup, turn: &'a Turn) -> Json<'a> {
+fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
     // Ids and required signatures came with Gemini 3, as effort levels did.
     let is_recent = setup.abilities.adaptive;
     let mut is_first_call = true;
-    let part = |(part, state): (&'a Part, &'a Value)| {
-        let signature = state["thoughtSignature"].as_str();
-        Some(match part {
-            Part::Text(text) => object! {"text": text, "thoughtSignature": signature},
+    let mut parts = Vec::new();
+    for (part, state) in turn.described() {
+        let mut signature = state["thoughtSignature"].as_str();
+        match part {
+            Part::Text(text) => parts.push(object! {"text": text, "thoughtSignature": signature}),
             Part::Image(image) => {
-                object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}}
+                parts.push(object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}});
             }
-            Part::Call(call) => object! {
-                "functionCall": object! {"id": is_recent.then_some(&call.id), "name": &call.name, "args": arguments(call)},
-                "thoughtSignature": signature.or((std::mem::take(&mut is_first_call) && is_recent).then_some(FOREIGN_SIGNATURE)),
-            },
+            Part::Call(call) => {
+                if is_first_call && is_recent {
+                    signature = signature.or(Some(FOREIGN_SIGNATURE));
+                }
+                is_first_call = false;
+                let id = is_recent.then_some(&call.id);
+                let function_call = object! {"id": id, "name": &call.name, "args": arguments(call)};
+                parts.push(object! {"functionCall": function_call, "thoughtSignature": signature});
+            }
             Part::Result(result) => {
-                let response =
-                    object! {}.with(if result.outcome == Outcome::Ok { "output" } else { "error" }, &result.text);
-                object! {"functionResponse": object! {"id": is_recent.then_some(&result.call), "name": &result.name, "response": response}}
+                let id = is_recent.then_some(&result.call);
+                let key = if result.outcome == Outcome::Ok { "output" } else { "error" };
+                let response = object! {"id": id, "name": &result.name, "response": object! {}.with(key, &result.text)};
+                parts.push(object! {"functionResponse": response});
             }
-            _ => return None,
-        })
-    };
-    object! {"role": if turn.is_user { "user" } else { "model" }, "parts": Json::some(turn.described().filter_map(part))}
+            _ => {}
+        }
+    }
+    object! {"role": if turn.is_user { "user" } else { "model" }, "parts": Json::list_or_absent(parts)}
 }
 
 #[derive(Default)]
@@ -91,7 +102,7 @@ struct ReplyDecoder {
 impl Decoder for ReplyDecoder {
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure> {
         let event = parse_event(data)?;
-        let (usage, candidate) = (&event["usageMetadata"], &event["candidates"][0]);
+        let usage = &event["usageMetadata"];
         if let Some(input) = usage["promptTokenCount"].as_u64() {
             let output = number(&usage["candidatesTokenCount"]).saturating_add(number(&usage["thoughtsTokenCount"]));
             draft.usage = Some(Usage { input, cached: number(&usage["cachedContentTokenCount"]), written: 0, output });
@@ -99,7 +110,10 @@ impl Decoder for ReplyDecoder {
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             return Err(Failure::fatal(format!("the provider blocked the prompt ({reason})")));
         }
-        list(&candidate["content"]["parts"]).iter().for_each(|part| self.part(part, draft));
+        let candidate = &event["candidates"][0];
+        for part in list(&candidate["content"]["parts"]) {
+            self.part(part, draft);
+        }
         draft.end(text(&candidate["finishReason"]), text(&candidate["finishMessage"]));
         Ok(())
     }
@@ -113,10 +127,9 @@ impl ReplyDecoder {
             self.text_state = None;
             draft.open(Block::State(signature.unwrap_or_default()));
             let place = draft.call(text(&call["id"]), text(&call["name"]));
-            draft.arguments(
-                place,
-                &call.get("args").filter(|args| !args.is_null()).map(Value::to_string).unwrap_or_default(),
-            );
+            if !call["args"].is_null() {
+                draft.arguments(place, &call["args"].to_string());
+            }
         } else if part["thought"] == true {
             self.text_state = None;
             draft.reasoning(text(&part["text"]));
@@ -125,7 +138,8 @@ impl ReplyDecoder {
                 self.text_state.get_or_insert_with(|| draft.open(Block::State(Value::Null)));
                 draft.text(text(&part["text"]));
             }
-            if let (Some(signature), Some(state)) = (signature, self.text_state.and_then(|place| draft.state_at(place)))
+            if let Some(signature) = signature
+                && let Some(state) = self.text_state.and_then(|place| draft.state_at(place))
             {
                 *state = signature;
             }

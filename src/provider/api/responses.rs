@@ -11,7 +11,7 @@ use crate::provider::draft::{Block, Draft};
 use crate::provider::ending;
 use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
-use crate::provider::repair::Turn;
+use crate::provider::repair::RepairedTurn;
 use crate::session::{Part, Setup, Stop, Think, Usage};
 
 pub const WIRE: Wire = Wire {
@@ -27,7 +27,7 @@ fn complete_url(url: &mut Url, _model: &str) {
     extend_path(url, &["responses"]);
 }
 
-fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
+fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     let input = Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(turn) }));
     let tools = setup.tools.iter().map(|tool| {
         object! {
@@ -48,14 +48,15 @@ fn request<'a>(setup: &'a Setup, turns: &'a [Turn]) -> Json<'a> {
         "max_output_tokens": setup.max_output,
         "temperature": setup.temperature,
         "prompt_cache_key": setup.cache_key.as_ref(),
-        "tools": Json::some(tools),
+        "tools": Json::list_or_absent(tools),
         "instructions": setup.system.as_ref(),
         "input": input,
     }
 }
 
-fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
-    let (mut input, mut content) = (Vec::new(), Vec::new());
+fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
+    let mut input = Vec::new();
+    let mut content = Vec::new();
     for part in turn.parts() {
         match part {
             Part::Result(result) => {
@@ -72,14 +73,17 @@ fn user<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
     input
 }
 
-fn assistant<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
+fn assistant<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut input = Vec::new();
     // A reasoning item is refused without the item that followed it, so it waits for one.
-    let (mut waiting, mut state) = (Vec::new(), &Value::Null);
+    let mut waiting = Vec::new();
+    let mut state = &Value::Null;
     for part in turn.parts() {
         let item = match part {
             Part::State(item) if item["type"] == "reasoning" => {
-                waiting.extend(item["encrypted_content"].is_string().then(|| Json::from((**item).clone())));
+                if item["encrypted_content"].is_string() {
+                    waiting.push(Json::from((**item).clone()));
+                }
                 continue;
             }
             Part::State(next) => {
@@ -97,7 +101,8 @@ fn assistant<'a>(turn: &'a Turn) -> Vec<Json<'a>> {
             _ => continue,
         };
         input.append(&mut waiting);
-        input.push(item.with("id", std::mem::replace(&mut state, &Value::Null)["id"].as_str()));
+        input.push(item.with("id", state["id"].as_str()));
+        state = &Value::Null;
     }
     input
 }
@@ -117,7 +122,8 @@ impl Decoder for ReplyDecoder {
             return Ok(());
         }
         let event = parse_event(data)?;
-        let (index, delta) = (number(&event["output_index"]), text(&event["delta"]));
+        let index = number(&event["output_index"]);
+        let delta = text(&event["delta"]);
         match text(&event["type"]).trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => {
                 self.has_text_deltas |= !delta.is_empty();
@@ -126,9 +132,13 @@ impl Decoder for ReplyDecoder {
             "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
             "reasoning_summary_part.added" if number(&event["summary_index"]) > 0 => draft.reasoning("\n\n"),
             "function_call_arguments.delta" => {
-                self.items.get(&index).iter().for_each(|place| draft.arguments(**place + 1, delta))
+                if let Some(place) = self.items.get(&index) {
+                    draft.arguments(place + 1, delta);
+                }
             }
-            "output_item.added" => drop(self.open(index, &event["item"], draft)),
+            "output_item.added" => {
+                self.items.insert(index, open_item(&event["item"], draft));
+            }
             "output_item.done" => self.close(index, &event["item"], draft),
             kind @ ("completed" | "incomplete" | "failed" | "cancelled" | "done") => {
                 return self.end(kind, &event["response"], draft);
@@ -140,20 +150,21 @@ impl Decoder for ReplyDecoder {
     }
 }
 
-impl ReplyDecoder {
-    fn open(&mut self, index: u64, item: &Value, draft: &mut Draft) -> usize {
-        let place = draft.open(Block::State(Value::Null));
-        self.items.insert(index, place);
-        if item["type"] == "function_call" {
-            draft.call(text(&item["call_id"]), text(&item["name"]));
-        }
-        place
+/// Returns the place of its state.
+fn open_item(item: &Value, draft: &mut Draft) -> usize {
+    let place = draft.open(Block::State(Value::Null));
+    if item["type"] == "function_call" {
+        draft.call(text(&item["call_id"]), text(&item["name"]));
     }
+    place
+}
 
+impl ReplyDecoder {
     fn close(&mut self, index: u64, item: &Value, draft: &mut Draft) {
-        let place = self.items.remove(&index).unwrap_or_else(|| self.open(index, item, draft));
-        self.items.remove(&index);
-        if let (Some(call), Some(arguments)) = (draft.call_at(place + 1), item["arguments"].as_str()) {
+        let place = self.items.remove(&index).unwrap_or_else(|| open_item(item, draft));
+        if let Some(call) = draft.call_at(place + 1)
+            && let Some(arguments) = item["arguments"].as_str()
+        {
             call.arguments = arguments.into();
         }
         self.has_incomplete_item |= item["status"] == "incomplete";
@@ -163,9 +174,12 @@ impl ReplyDecoder {
             }
         }
         let kept = match text(&item["type"]) {
-            "reasoning" => {
-                json!({"type": "reasoning", "id": item["id"], "summary": list(&item["summary"]), "encrypted_content": item["encrypted_content"]})
-            }
+            "reasoning" => json!({
+                "type": "reasoning",
+                "id": item["id"],
+                "summary": list(&item["summary"]),
+                "encrypted_content": item["encrypted_content"],
+            }),
             "message" | "function_call" => json!({"id": item["id"], "phase": item["phase"]}),
             _ => Value::Null,
         };
@@ -176,7 +190,8 @@ impl ReplyDecoder {
     }
 
     fn end(&self, kind: &str, response: &Value, draft: &mut Draft) -> Result<(), Failure> {
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        let usage = &response["usage"];
+        let details = &usage["input_tokens_details"];
         draft.usage = usage["input_tokens"].as_u64().map(|input| Usage {
             input,
             cached: number(&details["cached_tokens"]),

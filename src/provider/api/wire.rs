@@ -5,7 +5,7 @@ use reqwest::Url;
 use crate::provider::draft::Draft;
 use crate::provider::failure::Failure;
 use crate::provider::json::Json;
-use crate::provider::repair::Turn;
+use crate::provider::repair::RepairedTurn;
 use crate::session::Setup;
 
 pub struct Wire {
@@ -17,7 +17,7 @@ pub struct Wire {
     pub key_header: Option<&'static str>,
     /// Sent with every request.
     pub headers: &'static [(&'static str, &'static str)],
-    pub request: for<'a> fn(&'a Setup, &'a [Turn]) -> Json<'a>,
+    pub request: for<'a> fn(&'a Setup, &'a [RepairedTurn]) -> Json<'a>,
     pub decoder: fn() -> Box<dyn Decoder>,
 }
 

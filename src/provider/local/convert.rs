@@ -10,8 +10,10 @@ use serde::Deserialize;
 
 use crate::files;
 
+const SHAPE: &str = "config.json";
+const CHAT: &str = "tokenizer_config.json";
 const WEIGHTS: &str = "model.safetensors";
-pub const SOURCES: [&str; 4] = ["config.json", "tokenizer_config.json", "tokenizer.json", WEIGHTS];
+pub const SOURCES: [&str; 4] = [SHAPE, CHAT, "tokenizer.json", WEIGHTS];
 const RENAMES: [(&str, &str); 13] = [
     ("model.embed_tokens", "token_embd"),
     ("model.norm", "output_norm"),
@@ -46,8 +48,8 @@ struct Chat {
 
 pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
     let read = |name: &str| files::read(&folder.join(name), files::MIB);
-    let shape: Shape = serde_json::from_slice(&read(SOURCES[0])?).context(SOURCES[0])?;
-    let chat: Chat = serde_json::from_slice(&read(SOURCES[1])?).context(SOURCES[1])?;
+    let shape: Shape = serde_json::from_slice(&read(SHAPE)?).context(SHAPE)?;
+    let chat: Chat = serde_json::from_slice(&read(CHAT)?).context(CHAT)?;
     let head_size = shape.hidden_size / shape.num_attention_heads;
     let mut tensors = Vec::new();
     for (name, tensor) in candle_core::safetensors::load(folder.join(WEIGHTS), &Device::Cpu)? {
@@ -56,10 +58,8 @@ pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
         if name.contains("attn_q") || name.contains("attn_k") {
             tensor = interleave_halves(&tensor, head_size as usize)?;
         }
-        tensors.push((
-            name,
-            QTensor::quantize(&tensor, if tensor.rank() == 1 { GgmlDType::F32 } else { GgmlDType::Q8_0 })?,
-        ));
+        let precision = if tensor.rank() == 1 { GgmlDType::F32 } else { GgmlDType::Q8_0 };
+        tensors.push((name, QTensor::quantize(&tensor, precision)?));
     }
     let metadata = [
         ("general.architecture", Value::String("llama".into())),
@@ -75,11 +75,8 @@ pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
     ];
     let mut bytes = std::io::Cursor::new(Vec::new());
     let metadata: Vec<_> = metadata.iter().map(|(key, value)| (*key, value)).collect();
-    gguf_file::write(
-        &mut bytes,
-        &metadata,
-        &tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect::<Vec<_>>(),
-    )?;
+    let tensors: Vec<_> = tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
+    gguf_file::write(&mut bytes, &metadata, &tensors)?;
     files::write_atomically(target, |out| out.write_all(bytes.get_ref()))?;
     Ok(std::fs::remove_file(folder.join(WEIGHTS))?)
 }

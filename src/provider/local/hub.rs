@@ -15,6 +15,15 @@ use crate::provider::draft::Delta;
 use crate::provider::network::{self, http_client};
 
 const BAR_WIDTH: u64 = 20;
+const MEGABYTE: u64 = 1_000_000;
+/// A smaller file is there before a bar could be read.
+const SMALLEST_WITH_BAR: u64 = 10 * MEGABYTE;
+/// The hub hands a download on to its storage, which may do so again.
+const MOST_REDIRECTS: usize = 10;
+/// The hub's tag is a checksum only if it is this long. That of a small file is git's id.
+const SHA256_DIGITS: usize = 64;
+/// Another process's download takes minutes, so this adds nothing that shows.
+const LOCK_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub struct Refused(StatusCode);
@@ -43,7 +52,7 @@ impl Hub {
         let lock = File::open(folder)?;
         while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
             show(Delta::Progress("another digress is downloading this model"));
-            tokio::time::sleep(Duration::from_millis(250)).await;
+            tokio::time::sleep(LOCK_POLL).await;
         }
         Ok(Self { client, limits: config.limits.clone(), base, folder: folder.into(), _lock: lock })
     }
@@ -74,7 +83,8 @@ impl Hub {
             }
         }
         file.set_len(have)?;
-        let (total, mut shown) = (response.content_length().map(|rest| rest + have), None);
+        let total = response.content_length().map(|rest| rest + have);
+        let mut shown_percent = None;
         while let Some(chunk) = network::next_chunk(&mut response, &self.limits)
             .await
             .context("the download broke off; the next try goes on from here")?
@@ -82,10 +92,10 @@ impl Hub {
             file.write_all(&chunk)?;
             have += chunk.len() as u64;
             let total = total.unwrap_or(have).max(1);
-            if total > 10_000_000 && shown.replace(have * 100 / total) != Some(have * 100 / total) {
-                let bar: String =
-                    (0..BAR_WIDTH).map(|cell| if cell < have * BAR_WIDTH / total { '█' } else { '░' }).collect();
-                show(Delta::Progress(&format!("{bar} {}/{} MB", have / 1_000_000, total / 1_000_000)));
+            let percent = Some(have * 100 / total);
+            if total > SMALLEST_WITH_BAR && percent != shown_percent {
+                shown_percent = percent;
+                show(Delta::Progress(&progress_bar(have, total)));
             }
         }
         let found = tokio::task::spawn_blocking(move || file.sync_all().and_then(|()| sha256(file))).await??;
@@ -99,7 +109,7 @@ impl Hub {
     /// Follows redirects itself, because the checksum is on the hub's answer and not on the storage's.
     async fn get(&self, mut url: Url, from: u64) -> Result<(reqwest::Response, Option<String>)> {
         let mut checksum = None;
-        for _ in 0..10 {
+        for _ in 0..MOST_REDIRECTS {
             let is_hub = url.origin() == self.base.origin();
             let request = || {
                 let mut request = self.client.get(url.clone());
@@ -114,7 +124,7 @@ impl Hub {
             let response = network::send(request, &self.limits).await.context("the hub cannot be reached")?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             let tag = header("x-linked-etag").or(header("etag")).map(|tag| tag.trim_matches('"'));
-            checksum = checksum.or(tag.filter(|tag| is_hub && tag.len() == 64).map(str::to_owned));
+            checksum = checksum.or(tag.filter(|tag| is_hub && tag.len() == SHA256_DIGITS).map(str::to_owned));
             match header("location").filter(|_| response.status().is_redirection()) {
                 Some(location) => url = url.join(location)?,
                 None => return Ok((response, checksum)),
@@ -124,8 +134,15 @@ impl Hub {
     }
 }
 
+fn progress_bar(have: u64, total: u64) -> String {
+    let filled = have * BAR_WIDTH / total;
+    let bar: String = (0..BAR_WIDTH).map(|cell| if cell < filled { '█' } else { '░' }).collect();
+    format!("{bar} {}/{} MB", have / MEGABYTE, total / MEGABYTE)
+}
+
 fn sha256(mut file: File) -> std::io::Result<String> {
-    let (mut hash, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 20];
     file.rewind()?;
     while let length @ 1.. = file.read(&mut buffer)? {
         hash.update(&buffer[..length]);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::convert;
 use super::hub::Hub;
-use super::worker::{self, Job, Output};
+use super::worker::{self, Generation, Update};
 use crate::config::Config;
 use crate::paths::Paths;
 use crate::provider::draft::{Delta, Draft};
@@ -25,7 +25,7 @@ pub struct Local {
     config: Rc<Config>,
     folder: PathBuf,
     may_write: bool,
-    worker: OnceCell<Sender<Job>>,
+    worker: OnceCell<Sender<Generation>>,
     /// Sessions that want a model at the same time share one download.
     downloading: tokio::sync::Mutex<()>,
 }
@@ -84,21 +84,21 @@ impl Local {
 
     pub async fn send(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         self.download(&exchange.setup.model, &mut *draft.show).await?;
-        let (sender, mut outputs) = tokio::sync::mpsc::unbounded_channel();
-        let job = Job {
+        let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
+        let generation = Generation {
             file: self.file(&exchange.setup.model),
             body: exchange.body.to_vec(),
             slot: exchange.slot.clone(),
             sender,
         };
         let worker = self.worker.get_or_init(|| worker::spawn(u64::from(self.config.limits.local_cache_mb) << 20));
-        worker.send(job).ok().context("the in-process model has stopped")?;
+        worker.send(generation).ok().context("the in-process model has stopped")?;
         loop {
-            match outputs.recv().await.context("the in-process model has stopped")? {
-                Output::Progress(text) => (draft.show)(Delta::Progress(&text)),
-                Output::Usage(usage) => draft.usage = Some(usage),
-                Output::Text(text) => draft.text(&text),
-                Output::End(result) => {
+            match updates.recv().await.context("the in-process model has stopped")? {
+                Update::Progress(text) => (draft.show)(Delta::Progress(&text)),
+                Update::Usage(usage) => draft.usage = Some(usage),
+                Update::Text(text) => draft.text(&text),
+                Update::End(result) => {
                     draft.stop = Some(result?);
                     return draft.conclude();
                 }

@@ -20,7 +20,7 @@ const TEMPLATE_STEPS: u64 = 10_000_000;
 const END_MARKS: [&str; 5] = ["<|im_end|>", "<|eot_id|>", "<|end|>", "<|endoftext|>", "</s>"];
 
 #[derive(Deserialize, Serialize)]
-pub struct Line {
+pub struct ChatMessage {
     pub role: String,
     pub content: String,
 }
@@ -54,33 +54,29 @@ impl Template {
                 .map_err(|error| anyhow!("this model needs its tokenizer at {}: {error}", beside.display()))?
         };
         let token = |key| id(key).and_then(|id| tokenizer.id_to_token(id)).unwrap_or_default();
+        let source = text("tokenizer.chat_template")
+            .context("the file has no chat template; choose an instruction-tuned model")?;
+        let added = tokenizer.get_added_vocabulary().get_vocab();
+        let mut ends: Vec<u32> = END_MARKS.iter().filter_map(|mark| added.get(*mark).copied()).collect();
+        ends.extend(id("tokenizer.ggml.eos_token_id"));
+        let special = tokenizer.get_added_tokens_decoder().into_values().filter(|token| token.special);
         Ok(Self {
-            source: text("tokenizer.chat_template")
-                .context("the file has no chat template; choose an instruction-tuned model")?
-                .into(),
+            source: source.into(),
             start: token("tokenizer.ggml.bos_token_id"),
             end: token("tokenizer.ggml.eos_token_id"),
-            ends: END_MARKS
-                .iter()
-                .filter_map(|mark| tokenizer.get_added_vocabulary().get_vocab().get(*mark).copied())
-                .chain(id("tokenizer.ggml.eos_token_id"))
-                .collect(),
-            special: tokenizer
-                .get_added_tokens_decoder()
-                .into_values()
-                .filter(|token| token.special)
-                .map(|token| token.content)
-                .collect(),
+            ends,
+            special: special.map(|token| token.content).collect(),
             tokenizer,
         })
     }
 
-    pub fn render(&self, mut lines: Vec<Line>) -> Result<String> {
+    pub fn render(&self, mut messages: Vec<ChatMessage>) -> Result<String> {
         // Text that spells a control token stays text.
-        for line in &mut lines {
+        for message in &mut messages {
             for token in self.special.iter().filter(|token| token.len() > 1 && token.is_char_boundary(1)) {
-                if line.content.contains(token) {
-                    line.content = line.content.replace(token, &format!("{}\u{200b}{}", &token[..1], &token[1..]));
+                if message.content.contains(token) {
+                    let broken_up = format!("{}\u{200b}{}", &token[..1], &token[1..]);
+                    message.content = message.content.replace(token, &broken_up);
                 }
             }
         }
@@ -91,8 +87,12 @@ impl Template {
         environment.add_function("raise_exception", |message: String| {
             Err::<String, _>(Error::new(ErrorKind::InvalidOperation, message))
         });
-        let values =
-            json!({"messages": lines, "add_generation_prompt": true, "bos_token": self.start, "eos_token": self.end});
+        let values = json!({
+            "messages": messages,
+            "add_generation_prompt": true,
+            "bos_token": self.start,
+            "eos_token": self.end,
+        });
         environment.render_str(&self.source, Serde(values)).context("the model's chat template failed")
     }
 

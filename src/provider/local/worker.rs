@@ -16,7 +16,7 @@ use candle_transformers::utils::apply_repeat_penalty;
 use serde::Deserialize;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::template::{Line, Template};
+use super::template::{ChatMessage, Template};
 use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::model::LOCAL_CONTEXT;
 use crate::provider::think_tags;
@@ -24,51 +24,57 @@ use crate::session::{Stop, Usage};
 
 /// Prompt tokens per pass: few enough that an interruption is noticed soon.
 const BATCH: usize = 64;
+/// With fewer tokens left for the reply, the prompt counts as too long.
 const LEAST_ROOM: usize = 64;
+/// In tokens. A small model may never end by itself.
 const LONGEST_REPLY: usize = 768;
 /// Small models loop without a penalty on their recent words.
 const REPEAT_PENALTY: f32 = 1.1;
 const REPEAT_SPAN: usize = 64;
+/// Sampling stays narrow, since a small model's unlikely words are mostly wrong.
+const DEFAULT_TEMPERATURE: f64 = 0.3;
+const TOP_K: usize = 40;
+const TOP_P: f64 = 0.9;
 
-pub struct Job {
+pub struct Generation {
     pub file: PathBuf,
     /// A Chat Completions request.
     pub body: Vec<u8>,
     pub slot: String,
-    /// Dropping the receiver cancels the job.
-    pub sender: UnboundedSender<Output>,
+    /// Dropping the receiver cancels the generation.
+    pub sender: UnboundedSender<Update>,
 }
 
-pub enum Output {
+pub enum Update {
     Progress(String),
     Usage(Usage),
     Text(String),
     End(Result<Stop, Failure>),
 }
 
-impl Job {
-    fn tell(&self, output: Output) -> Result<()> {
+impl Generation {
+    fn report(&self, output: Update) -> Result<()> {
         self.sender.send(output).ok().context("cancelled")
     }
 }
 
 #[derive(Deserialize)]
-struct Request {
-    messages: Vec<Line>,
+struct ChatRequest {
+    messages: Vec<ChatMessage>,
     temperature: Option<f64>,
     max_tokens: Option<usize>,
 }
 
 /// The model after reading `text`. Clones share the weights and the cache.
 #[derive(Clone)]
-struct Reading {
+struct Checkpoint {
     slot: String,
     text: String,
     tokens: usize,
     weights: ModelWeights,
 }
 
-impl Reading {
+impl Checkpoint {
     fn feed(&mut self, tokens: &[u32]) -> Result<Tensor> {
         let logits = self.weights.forward(&Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?, self.tokens)?;
         self.tokens += tokens.len();
@@ -76,82 +82,79 @@ impl Reading {
     }
 }
 
-struct Loaded {
+struct LoadedModel {
     file: PathBuf,
     template: Template,
-    blank: Reading,
+    blank: Checkpoint,
     bytes_per_token: u64,
     /// Least recently used first.
-    kept: VecDeque<Reading>,
+    kept: VecDeque<Checkpoint>,
 }
 
-pub fn spawn(cache_bytes: u64) -> Sender<Job> {
-    let (sender, jobs) = channel::<Job>();
+pub fn spawn(cache_bytes: u64) -> Sender<Generation> {
+    let (sender, generations) = channel::<Generation>();
     std::thread::spawn(move || {
-        let mut loaded: Option<Loaded> = None;
-        for job in jobs {
+        let mut loaded: Option<LoadedModel> = None;
+        for generation in generations {
             let run = || {
-                let model = match loaded.take().filter(|model| model.file == job.file) {
+                let model = match loaded.take().filter(|model| model.file == generation.file) {
                     Some(model) => model,
                     None => {
-                        job.tell(Output::Progress("loading the model".into()))?;
-                        Loaded::new(&job.file).with_context(|| format!("cannot load {}", job.file.display()))?
+                        generation.report(Update::Progress("loading the model".into()))?;
+                        LoadedModel::new(&generation.file)
+                            .with_context(|| format!("cannot load {}", generation.file.display()))?
                     }
                 };
-                loaded.insert(model).answer(&job, cache_bytes)
+                loaded.insert(model).answer(&generation, cache_bytes)
             };
             let result = catch_unwind(AssertUnwindSafe(run))
-                .unwrap_or_else(|_| Err(anyhow!("{} is damaged", job.file.display())));
-            job.tell(Output::End(result.map_err(Failure::from))).ok();
+                .unwrap_or_else(|_| Err(anyhow!("{} is damaged", generation.file.display())));
+            generation.report(Update::End(result.map_err(Failure::from))).ok();
         }
     });
     sender
 }
 
-impl Loaded {
+impl LoadedModel {
     fn new(file: &Path) -> Result<Self> {
         let mut reader = BufReader::new(File::open(file)?);
         let content = Content::read(&mut reader).context("it is not a GGUF file")?;
-        let architecture = content
-            .metadata
-            .get("general.architecture")
-            .and_then(|value| value.to_string().ok())
-            .map_or("unknown", String::as_str);
+        let architecture = content.metadata.get("general.architecture").and_then(|value| value.to_string().ok());
+        let architecture = architecture.map_or("unknown", String::as_str);
         ensure!(
             architecture == "llama",
             "its architecture is {architecture}, and only llama runs in process; serve it with Ollama or llama.cpp"
         );
         let size = |key: &str| {
-            content
-                .metadata
-                .get(&format!("llama.{key}"))
-                .and_then(|value| value.to_u32().ok())
-                .map_or(1, |size| u64::from(size).max(1))
+            let size = content.metadata.get(&format!("llama.{key}")).and_then(|value| value.to_u32().ok());
+            u64::from(size.unwrap_or(1).max(1))
         };
         let per_layer = size("embedding_length") / size("attention.head_count") * size("attention.head_count_kv");
+        // A key and a value in each layer.
         let bytes_per_token = 2 * size_of::<f32>() as u64 * size("block_count") * per_layer;
         let template = Template::new(&content, file)?;
         let weights = ModelWeights::from_gguf(content, &mut reader, &Device::Cpu)?;
-        let blank = Reading { slot: String::new(), text: String::new(), tokens: 0, weights };
+        let blank = Checkpoint { slot: String::new(), text: String::new(), tokens: 0, weights };
         Ok(Self { file: file.into(), template, blank, bytes_per_token, kept: VecDeque::new() })
     }
 
-    /// Keeps a reading in place of the slot's earlier one, and drops the oldest past the bound.
-    fn keep(&mut self, reading: Reading, cache_bytes: u64) {
-        self.kept.retain(|kept| kept.slot != reading.slot);
-        self.kept.push_back(reading);
+    /// Keeps a checkpoint in place of the slot's earlier one, and drops the oldest past the bound.
+    fn keep(&mut self, checkpoint: Checkpoint, cache_bytes: u64) {
+        self.kept.retain(|kept| kept.slot != checkpoint.slot);
+        self.kept.push_back(checkpoint);
         while self.kept.iter().map(|kept| kept.tokens as u64 * self.bytes_per_token).sum::<u64>() > cache_bytes {
             self.kept.pop_front();
         }
     }
 
-    fn answer(&mut self, job: &Job, cache_bytes: u64) -> Result<Stop> {
-        let request: Request = serde_json::from_slice(&job.body)?;
+    fn answer(&mut self, generation: &Generation, cache_bytes: u64) -> Result<Stop> {
+        let request: ChatRequest = serde_json::from_slice(&generation.body)?;
         let prompt = self.template.render(request.messages)?;
         // Matched as text, because a reply's text need not encode to the tokens that made it.
         let usable = self.kept.iter().filter(|kept| kept.text.len() < prompt.len() && prompt.starts_with(&kept.text));
-        let mut reading = usable.max_by_key(|kept| kept.tokens).unwrap_or(&self.blank).clone();
-        let (cached, fresh) = (reading.tokens, self.template.encode(&prompt[reading.text.len()..])?);
+        let mut checkpoint = usable.max_by_key(|kept| kept.tokens).unwrap_or(&self.blank).clone();
+        let cached = checkpoint.tokens;
+        let fresh = self.template.encode(&prompt[checkpoint.text.len()..])?;
         let input = cached + fresh.len();
         let Some(room) = (LOCAL_CONTEXT as usize).checked_sub(input).filter(|room| *room >= LEAST_ROOM) else {
             let message = format!("the prompt has {input} tokens, and the window holds {LOCAL_CONTEXT}");
@@ -159,65 +162,68 @@ impl Loaded {
         };
         let (last, bulk) = fresh.split_last().context("the prompt is empty")?;
         for batch in bulk.chunks(BATCH) {
-            job.tell(Output::Progress(format!("reading {}/{input} tokens", reading.tokens)))?;
-            reading.feed(batch)?;
+            generation.report(Update::Progress(format!("reading {}/{input} tokens", checkpoint.tokens)))?;
+            checkpoint.feed(batch)?;
         }
-        // A second reading, from before the reply, serves /retry and an interrupted turn.
+        // A second checkpoint, from before the reply, serves /retry and an interrupted turn.
         let unread = self.template.tokenizer.decode(&[*last], false).map_err(|error| anyhow!(error))?;
         if let Some(text) = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()) {
             self.keep(
-                Reading { slot: format!("{} before", job.slot), text: text.into(), ..reading.clone() },
+                Checkpoint { slot: format!("{} before", generation.slot), text: text.into(), ..checkpoint.clone() },
                 cache_bytes,
             );
         }
         if let Some(tag) = think_tags::left_open(&prompt) {
-            job.tell(Output::Text(tag.into()))?;
+            generation.report(Update::Text(tag.into()))?;
         }
-        (reading.slot, reading.text) = (job.slot.clone(), prompt);
-        job.tell(Output::Progress(String::new()))?;
+        checkpoint.slot = generation.slot.clone();
+        checkpoint.text = prompt;
+        generation.report(Update::Progress(String::new()))?;
         let usage = Usage { input: input as u64, cached: cached as u64, ..Usage::default() };
         let most = request.max_tokens.unwrap_or(LONGEST_REPLY).min(room);
-        let stop = self.generate(job, &mut reading, *last, most, request.temperature.unwrap_or(0.3), usage)?;
-        self.keep(reading, cache_bytes);
+        let temperature = request.temperature.unwrap_or(DEFAULT_TEMPERATURE);
+        let stop = self.generate(generation, &mut checkpoint, *last, most, temperature, usage)?;
+        self.keep(checkpoint, cache_bytes);
         Ok(stop)
     }
 
     fn generate(
         &self,
-        job: &Job,
-        reading: &mut Reading,
+        generation: &Generation,
+        checkpoint: &mut Checkpoint,
         first: u32,
         most: usize,
         temperature: f64,
         mut usage: Usage,
     ) -> Result<Stop> {
-        let sampling =
-            if temperature > 0.0 { Sampling::TopKThenTopP { k: 40, p: 0.9, temperature } } else { Sampling::ArgMax };
+        let sampling = if temperature > 0.0 {
+            Sampling::TopKThenTopP { k: TOP_K, p: TOP_P, temperature }
+        } else {
+            Sampling::ArgMax
+        };
         let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), sampling);
-        let (mut decoder, mut said) = (self.template.tokenizer.decode_stream(true), Vec::new());
-        let mut logits = reading.feed(&[first])?;
-        while said.len() < most {
-            let token = sampler.sample(&apply_repeat_penalty(
-                &logits,
-                REPEAT_PENALTY,
-                &said[said.len().saturating_sub(REPEAT_SPAN)..],
-            )?)?;
+        let mut decoder = self.template.tokenizer.decode_stream(true);
+        let mut tokens = Vec::new();
+        let mut logits = checkpoint.feed(&[first])?;
+        while tokens.len() < most {
+            let recent = &tokens[tokens.len().saturating_sub(REPEAT_SPAN)..];
+            let token = sampler.sample(&apply_repeat_penalty(&logits, REPEAT_PENALTY, recent)?)?;
             usage.output += 1;
-            job.tell(Output::Usage(usage))?;
+            generation.report(Update::Usage(usage))?;
             if self.template.ends.contains(&token) {
                 return Ok(Stop::End);
             }
-            said.push(token);
+            tokens.push(token);
             // The decoder leaves out control tokens, and a reasoning tag may be one.
             let text = match self.template.tokenizer.id_to_token(token) {
                 Some(tag) if think_tags::is_tag(&tag) => Some(tag),
                 _ => decoder.step(token).map_err(|error| anyhow!(error))?,
             };
             if let Some(text) = text {
-                reading.text.push_str(&text);
-                job.tell(Output::Text(text))?;
+                checkpoint.text.push_str(&text);
+                generation.report(Update::Text(text))?;
             }
-            logits = reading.feed(&[token])?;
+            logits = checkpoint.feed(&[token])?;
         }
         Ok(Stop::Length)
     }

@@ -21,7 +21,8 @@ pub struct ApplyPatch {
 impl Tool for ApplyPatch {
     const NAME: &str = "apply_patch";
     const TOOLSET: &str = "edit";
-    const DESCRIPTION: &str = "Change files. Either every section applies or none does. Give a unified diff, or this form:\n\
+    const DESCRIPTION: &str = "Change files. Either every section applies or none does. \
+         Give a unified diff, or this form:\n\
          *** Begin Patch\n*** Update File: PATH\n@@\n unchanged line\n-old line\n+new line\n\
          *** Add File: PATH\n+line\n*** Delete File: PATH\n*** End Patch";
 

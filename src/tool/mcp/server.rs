@@ -109,7 +109,8 @@ fn read_tools(server: &str, listed: &Value) -> Vec<(ToolSpec, String)> {
     for tool in items(listed) {
         let own_name = text(&tool["name"]);
         let mut name = tool_name(&format!("{server}__{own_name}"));
-        // Two names can become one when they are made acceptable. With the digest this is 64 characters, the most allowed.
+        // Two names can become one when they are made acceptable.
+        // With the digest this is 64 characters, the most allowed.
         if by_name.contains_key(&name) {
             name = format!("{name:.55}_{:.8}", files::digest([&own_name]));
         }

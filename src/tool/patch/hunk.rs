@@ -9,7 +9,7 @@ pub struct Hunk {
     pub must_end_file: bool,
     /// The mark of the last line that `\ No newline at end of file` follows.
     pub lacks_newline: Option<Mark>,
-    pub lines: Vec<Line>,
+    pub lines: Vec<HunkLine>,
 }
 
 /// From `@@ -OLD_START,OLD_COUNT +_,NEW_COUNT @@`.
@@ -20,7 +20,7 @@ pub struct Numbers {
     pub new_count: usize,
 }
 
-pub struct Line {
+pub struct HunkLine {
     pub mark: Mark,
     pub text: String,
     pub has_carriage_return: bool,
@@ -35,11 +35,11 @@ pub enum Mark {
 
 impl Hunk {
     /// The lines that the file must hold.
-    pub fn old_lines(&self) -> impl Iterator<Item = &Line> {
+    pub fn old_lines(&self) -> impl Iterator<Item = &HunkLine> {
         self.lines.iter().filter(|line| line.mark != Mark::Added)
     }
 
-    pub fn new_lines(&self) -> impl Iterator<Item = &Line> {
+    pub fn new_lines(&self) -> impl Iterator<Item = &HunkLine> {
         self.lines.iter().filter(|line| line.mark != Mark::Removed)
     }
 

@@ -9,6 +9,8 @@ mod parse;
 mod place;
 mod plan;
 mod section;
+#[cfg(test)]
+mod tests;
 
 pub use parse::parse;
 pub use plan::plan;

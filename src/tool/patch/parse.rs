@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::hunk::{Hunk, Line, Mark};
+use super::hunk::{Hunk, HunkLine, Mark};
 use super::names::{Names, git_name};
 use super::section::{Operation, Section};
 
@@ -19,7 +19,7 @@ const UNSUPPORTED: [&str; 6] =
 
 /// What the line before belonged to.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum Region {
     /// Prose or a commit message, which may hold lists and indented lines.
     #[default]
     Prose,
@@ -36,7 +36,7 @@ enum State {
 #[derive(Default)]
 struct Parser {
     sections: Vec<Section>,
-    state: State,
+    region: Region,
     is_in_fence: bool,
     /// Empty lines that are context if more of the hunk follows, and otherwise only set it apart.
     waiting_blanks: usize,
@@ -83,39 +83,39 @@ impl Parser {
             bail!("a patch can only add, change, move and delete text files: {line}");
         }
         if let Some(section) = starred_section(line) {
-            self.start(section, State::StarredSection);
+            self.start(section, Region::StarredSection);
         } else if let Some(both) = line.strip_prefix("diff --git ") {
-            self.start(Section { path: git_name(both).unwrap_or_default(), ..Section::default() }, State::GitHeader);
+            self.start(Section { path: git_name(both).unwrap_or_default(), ..Section::default() }, Region::GitHeader);
         } else if line == END_PATCH {
-            self.leave(State::Closed);
+            self.leave(Region::Closed);
         } else if line == BEGIN_PATCH || is_file_preamble(lines) || is_signature(lines) {
-            self.leave(State::Prose);
-        } else if matches!(self.state, State::Prose | State::Closed) {
+            self.leave(Region::Prose);
+        } else if matches!(self.region, Region::Prose | Region::Closed) {
             self.skip_prose(line)?;
         } else if self.is_closing_fence(lines) {
             self.is_in_fence = false;
-            self.leave(State::Closed);
-        } else if self.state != State::GitHeader || !self.section().take_git_header(line)? {
+            self.leave(Region::Closed);
+        } else if self.region != Region::GitHeader || !self.section().take_git_header(line)? {
             self.take_section_line(lines[0])?;
         }
         Ok(1)
     }
 
     fn section(&mut self) -> &mut Section {
-        self.sections.last_mut().expect("every state but Prose and Closed has a section")
+        self.sections.last_mut().expect("every region but Prose and Closed has a section")
     }
 
     fn open_hunk(&self) -> Option<&Hunk> {
-        if matches!(self.state, State::Prose | State::Closed) { None } else { self.sections.last()?.hunks.last() }
+        if matches!(self.region, Region::Prose | Region::Closed) { None } else { self.sections.last()?.hunks.last() }
     }
 
-    fn leave(&mut self, next: State) {
+    fn leave(&mut self, next: Region) {
         self.end_hunk();
-        self.state = next;
+        self.region = next;
     }
 
-    fn start(&mut self, section: Section, state: State) {
-        self.leave(state);
+    fn start(&mut self, section: Section, region: Region) {
+        self.leave(region);
         self.sections.push(section);
     }
 
@@ -127,10 +127,10 @@ impl Parser {
         let are_plainly_files = names.as_ref().is_ok_and(|names| names.are_plainly_files);
         let precedes_hunk = rest.first().is_some_and(|line| line.starts_with("@@"));
         let is_header = match self.open_hunk() {
-            _ if self.state == State::StarredSection => are_plainly_files && precedes_hunk,
+            _ if self.region == Region::StarredSection => are_plainly_files && precedes_hunk,
             None => true,
             Some(hunk) if hunk.expects_both_sides() => {
-                self.state != State::GitSection && are_plainly_files && precedes_hunk
+                self.region != Region::GitSection && are_plainly_files && precedes_hunk
             }
             Some(_) => are_plainly_files || precedes_hunk,
         };
@@ -145,13 +145,13 @@ impl Parser {
             (Some(path), Some(new)) => Section { move_to: (new != path).then_some(new), path, ..Section::default() },
         };
         let follows_header =
-            matches!(self.state, State::GitHeader | State::StarredSection) && self.open_hunk().is_none();
+            matches!(self.region, Region::GitHeader | Region::StarredSection) && self.open_hunk().is_none();
         if !follows_header || !self.section().is_named_by(&named.path) {
-            self.start(named, State::UnifiedSection);
+            self.start(named, Region::UnifiedSection);
             return Ok(());
         }
-        if self.state == State::GitHeader {
-            self.state = State::GitSection;
+        if self.region == Region::GitHeader {
+            self.region = Region::GitSection;
         }
         let section = self.section();
         if section.path.is_empty() {
@@ -179,8 +179,8 @@ impl Parser {
         let is_list_or_rule = line.starts_with("- ") || line == "---";
         let is_directive =
             ["@@", "***", "rename from ", "old mode "].iter().any(|start| line.trim_start().starts_with(start));
-        let is_change = match self.state {
-            State::Prose => line.starts_with(['+', '-']) && !is_list_or_rule,
+        let is_change = match self.region {
+            Region::Prose => line.starts_with(['+', '-']) && !is_list_or_rule,
             _ => line.starts_with(['+', '-', ' ']),
         };
         ensure!(!is_directive && !is_change, "this line is not under a file's header, and is not one itself: {line}");
@@ -193,8 +193,8 @@ impl Parser {
             self.waiting_blanks += 1;
             return Ok(());
         }
-        if self.state == State::GitHeader {
-            self.state = State::GitSection;
+        if self.region == Region::GitHeader {
+            self.region = Region::GitSection;
         }
         if let Some(path) = bare.strip_prefix("*** Move to:") {
             let section = self.section();
@@ -222,7 +222,11 @@ impl Parser {
             let blanks = std::mem::take(&mut self.waiting_blanks);
             let section = self.section();
             section.push_blanks(blanks);
-            section.last_hunk().lines.push(Line { mark, text: bare[1..].into(), has_carriage_return: bare != line });
+            section.last_hunk().lines.push(HunkLine {
+                mark,
+                text: bare[1..].into(),
+                has_carriage_return: bare != line,
+            });
         }
         Ok(())
     }

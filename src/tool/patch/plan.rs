@@ -80,7 +80,7 @@ impl Section {
         Ok(())
     }
 
-    fn new_text(&self, old: Option<String>) -> Result<Option<String>> {
+    pub(super) fn new_text(&self, old: Option<String>) -> Result<Option<String>> {
         let path = &self.path;
         match (self.operation, old) {
             (Operation::Add, None) => self.apply("").map(Some),

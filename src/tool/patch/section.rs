@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::hunk::{Hunk, Line, Mark, Numbers};
+use super::hunk::{Hunk, HunkLine, Mark, Numbers};
 use super::names::unquote;
 
 /// The start of git's id for a file with nothing in it.
@@ -92,7 +92,7 @@ impl Section {
     pub(super) fn push_blanks(&mut self, count: usize) {
         let mark = if self.operation == Operation::Add { Mark::Added } else { Mark::Kept };
         for _ in 0..count {
-            self.last_hunk().lines.push(Line { mark, text: String::new(), has_carriage_return: false });
+            self.last_hunk().lines.push(HunkLine { mark, text: String::new(), has_carriage_return: false });
         }
     }
 

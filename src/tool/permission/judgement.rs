@@ -22,11 +22,11 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Judgement {
     pub verdict: Verdict,
-    pub ground: Ground,
+    pub reason: Reason,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ground {
+pub enum Reason {
     /// No rule speaks.
     Default,
     /// No rule names this path, which is outside the project.
@@ -35,20 +35,20 @@ pub enum Ground {
     Secret(String),
     Rule(String),
     /// A command may turn out to be one that this rule is about.
-    Suspicion(String),
+    PossibleMatch(String),
 }
 
 impl Judgement {
-    /// Of two with one verdict, the one whose ground says more.
+    /// Of two with one verdict, the one whose reason says more.
     pub fn stricter(self, other: Self) -> Self {
-        let says_more = other.verdict == self.verdict && self.ground == Ground::Default;
+        let says_more = other.verdict == self.verdict && self.reason == Reason::Default;
         if other.verdict > self.verdict || says_more { other } else { self }
     }
 
     /// Whether the two are alike but for their paths.
     pub fn has_same_reason_as(&self, other: &Self) -> bool {
-        match (&self.ground, &other.ground) {
-            (Ground::Outside(_), Ground::Outside(_)) | (Ground::Secret(_), Ground::Secret(_)) => {
+        match (&self.reason, &other.reason) {
+            (Reason::Outside(_), Reason::Outside(_)) | (Reason::Secret(_), Reason::Secret(_)) => {
                 self.verdict == other.verdict
             }
             _ => self == other,
@@ -59,16 +59,16 @@ impl Judgement {
     pub fn refusal(&self, tool: &str) -> String {
         let unasked = "it needs approval, and there is nobody to ask";
         let rule_for = |path: &str| shlex::try_quote(&format!("{tool}({path})")).unwrap_or_default().into_owned();
-        match &self.ground {
-            Ground::Rule(rule) if self.verdict == Verdict::Deny => format!("a permission rule forbids this: `{rule}`"),
-            Ground::Rule(rule) => format!("{unasked} (the rule `{rule}` under [permissions] asks)"),
-            Ground::Suspicion(rule) => format!(
+        match &self.reason {
+            Reason::Rule(rule) if self.verdict == Verdict::Deny => format!("a permission rule forbids this: `{rule}`"),
+            Reason::Rule(rule) => format!("{unasked} (the rule `{rule}` under [permissions] asks)"),
+            Reason::PossibleMatch(rule) => format!(
                 "{unasked} (it may run what the rule `{rule}` under [permissions] is about; a command that is \
                  spelled out in plain words is judged by itself)"
             ),
-            Ground::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),
-            Ground::Secret(path) => format!("{unasked} (it may hold a secret; --allow {} permits it)", rule_for(path)),
-            Ground::Default => format!("{unasked} (--allow {tool} permits it)"),
+            Reason::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),
+            Reason::Secret(path) => format!("{unasked} (it may hold a secret; --allow {} permits it)", rule_for(path)),
+            Reason::Default => format!("{unasked} (--allow {tool} permits it)"),
         }
     }
 }

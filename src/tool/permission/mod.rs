@@ -6,7 +6,7 @@ mod rule;
 mod rules;
 mod subject;
 
-pub use judgement::{Ground, Judgement, Verdict};
+pub use judgement::{Judgement, Reason, Verdict};
 pub use rule::{Rule, Toolset};
 pub use rules::Rules;
 pub use subject::{AllowedBy, CommandSubject, FileSubject, Guess, Subject};

@@ -17,10 +17,12 @@ pub struct Pattern {
 pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between
-        .and_then(|between| middle.split('*').try_fold(between, |left, piece| Some(left.split_once(piece)?.1)))
-        .is_some()
+    let Some(mut left) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else { return false };
+    for piece in middle.split('*') {
+        let Some((_, after)) = left.split_once(piece) else { return false };
+        left = after;
+    }
+    true
 }
 
 /// Splits a path pattern after the last of its parts that hold no `*`.
@@ -34,7 +36,9 @@ impl Pattern {
         let path = paths::resolve(Path::new(""), text.trim_start_matches("./")).to_string_lossy().into_owned();
         let mut paths = vec![path.clone()];
         // In a .gitignore, `**/` also stands for no folder at all.
-        paths.extend(path.contains("**/").then(|| path.replace("**/", "")));
+        if path.contains("**/") {
+            paths.push(path.replace("**/", ""));
+        }
         Self { text: text.into(), paths }
     }
 
@@ -107,11 +111,13 @@ impl Pattern {
         if matches(&pattern, guess.known.trim_end()) {
             return true;
         }
-        guess.is_open_ended
-            && match pattern.split_once('*') {
-                Some((start, _)) => start.starts_with(&guess.known) || guess.known.starts_with(start),
-                None => pattern.starts_with(&guess.known),
-            }
+        if !guess.is_open_ended {
+            return false;
+        }
+        match pattern.split_once('*') {
+            Some((start, _)) => start.starts_with(&guess.known) || guess.known.starts_with(start),
+            None => pattern.starts_with(&guess.known),
+        }
     }
 
     /// Claude Code writes `git push:*` for all that starts with `git push`, and such rules get copied.
@@ -124,4 +130,62 @@ impl Pattern {
 fn names_its_matches(pattern: &str) -> bool {
     let fixed_text = PathBuf::from(pattern.replace('*', ""));
     !pattern.contains('*') || secrets::has_secret_name(&fixed_text) || secrets::is_in_secret_folder(&fixed_text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_star_is_special() {
+        let cases = [
+            ("a", "a", true),
+            ("a", "ab", false),
+            ("*", "", true),
+            ("a*", "a/b c", true),
+            ("a*a", "a", false),
+            ("*b*c*", "abbcd", true),
+            ("*c*b*", "abc", false),
+            ("a?[b]", "axb", false),
+            ("a?[b]", "a?[b]", true),
+        ];
+        for (pattern, text, expected) in cases {
+            assert_eq!(matches(pattern, text), expected, "{pattern} on {text}");
+        }
+    }
+
+    fn project_file(relative: &str, allowed_by: AllowedBy) -> FileSubject {
+        FileSubject {
+            relative: Some(relative.into()),
+            absolute: format!("/secret-plans/{relative}"),
+            aliases: Vec::new(),
+            is_folder: false,
+            default: Verdict::Ask,
+            allowed_by,
+        }
+    }
+
+    #[test]
+    fn a_pattern_guards_more_files_than_it_allows() {
+        use AllowedBy::{AnyRule, ItsName};
+        // The pattern and the file, then whether it allows the file, and whether it guards it.
+        let cases = [
+            ("src/*", "src/a/b.rs", AnyRule, true, true),
+            ("./src/*", "src/a.rs", AnyRule, true, true),
+            ("src", "src/a.rs", AnyRule, false, true),
+            ("src", "src2/a.rs", AnyRule, false, false),
+            ("**/a.rs", "a.rs", AnyRule, true, true),
+            ("/secret-plans/*", "a.rs", AnyRule, true, true),
+            ("*secret*", "a.rs", AnyRule, false, false),
+            ("src/*", "src/.env", ItsName, false, true),
+            ("src/.env", "src/.env", ItsName, true, true),
+            ("certs/*.pem", "certs/a.pem", ItsName, true, true),
+        ];
+        for (text, path, allowed_by, allows, guards) in cases {
+            let pattern = Pattern::new(text);
+            let file = project_file(path, allowed_by);
+            assert_eq!(pattern.allows_file(&file), allows, "{text} allows {path}");
+            assert_eq!(pattern.guards_file(&file), guards, "{text} guards {path}");
+        }
+    }
 }

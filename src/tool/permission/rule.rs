@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::judgement::{Ground, Judgement, Verdict};
+use super::judgement::{Judgement, Reason, Verdict};
 use super::pattern::{Pattern, matches};
 use super::subject::{AllowedBy, Subject};
 use crate::config::Config;
@@ -104,10 +104,10 @@ impl Rule {
     pub(super) fn judge(&self, subject: &Subject) -> Option<Judgement> {
         let applies = if self.verdict == Verdict::Allow { self.allows(subject) } else { self.guards(subject) };
         if applies {
-            return Some(Judgement { verdict: self.verdict, ground: Ground::Rule(self.text.clone()) });
+            return Some(Judgement { verdict: self.verdict, reason: Reason::Rule(self.text.clone()) });
         }
         let is_suspect = self.verdict != Verdict::Allow && self.may_guard(subject);
-        is_suspect.then(|| Judgement { verdict: Verdict::Ask, ground: Ground::Suspicion(self.text.clone()) })
+        is_suspect.then(|| Judgement { verdict: Verdict::Ask, reason: Reason::PossibleMatch(self.text.clone()) })
     }
 }
 

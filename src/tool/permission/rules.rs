@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::judgement::{Ground, Judgement, Verdict};
+use super::judgement::{Judgement, Reason, Verdict};
 use super::rule::{Rule, Toolset};
 use super::subject::Subject;
 use crate::config::Config;
@@ -65,7 +65,7 @@ impl Rules {
     /// The strictest judgement of any subject.
     pub fn judge(&self, tool: &str, subjects: &[Subject]) -> Judgement {
         let judgements = subjects.iter().map(|subject| self.judge_by(|rule| rule.covers(tool), subject));
-        judgements.reduce(Judgement::stricter).unwrap_or(Judgement { verdict: Verdict::Ask, ground: Ground::Default })
+        judgements.reduce(Judgement::stricter).unwrap_or(Judgement { verdict: Verdict::Ask, reason: Reason::Default })
     }
 
     /// For a call that touches no file and runs no command. `default` holds if no rule speaks.
@@ -91,5 +91,47 @@ impl Rules {
             ensure!(can_match, "the permission rule `{}`: {}", rule.text, words::unknown("tool", &rule.tool, tools));
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_names_a_tool_a_toolset_or_a_server_and_the_strictest_wins() {
+        let cases = [
+            ("", "grep", Verdict::Ask),
+            ("allow = ['grep']", "grep", Verdict::Allow),
+            ("allow = ['grep']", "read_file", Verdict::Ask),
+            ("allow = ['read']", "grep", Verdict::Allow),
+            ("allow = ['rea*']", "grep", Verdict::Allow),
+            ("allow = ['docs']", "docs__find", Verdict::Allow),
+            ("allow = ['docs']", "docs2__find", Verdict::Ask),
+            ("allow = ['docs__find(*cats*)']", "docs__find", Verdict::Allow),
+            ("allow = ['docs__find(*dogs*)']", "docs__find", Verdict::Ask),
+            ("allow = ['*']\nask = ['docs']", "docs__find", Verdict::Ask),
+            ("allow = ['docs__find']\ndeny = ['docs']", "docs__find", Verdict::Deny),
+        ];
+        for (permissions, tool, expected) in cases {
+            let judgement = Rules::for_test(permissions).unwrap().judge_text(tool, "about cats", Verdict::Ask);
+            assert_eq!(judgement.verdict, expected, "{permissions} on {tool}");
+        }
+    }
+
+    #[test]
+    fn a_rule_that_could_guard_nothing_is_refused() {
+        let cases = [
+            ("shell(ls", "bracket is not closed"),
+            ("shell( )", "pattern is empty"),
+            ("shell ls", "write TOOL or TOOL(PATTERN)"),
+            ("(ls)", "write TOOL or TOOL(PATTERN)"),
+            ("Bash(ls)", "unknown tool"),
+            ("docs__", "unknown tool"),
+        ];
+        for (rule, cause) in cases {
+            let error = format!("{:#}", Rules::for_test(&format!("deny = ['{rule}']")).unwrap_err());
+            assert!(error.contains(cause), "{rule}: {error}");
+        }
     }
 }

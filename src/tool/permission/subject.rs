@@ -1,6 +1,6 @@
 //! The things that a call touches, in the form that permission rules are matched against.
 
-use super::judgement::{Ground, Judgement, Verdict};
+use super::judgement::{Judgement, Reason, Verdict};
 
 #[derive(Clone, Debug)]
 pub enum Subject {
@@ -70,15 +70,15 @@ impl Subject {
     pub fn default_judgement(&self) -> Judgement {
         match self {
             Subject::File(file) => {
-                let ground = match file.allowed_by {
-                    AllowedBy::AnyRule => Ground::Default,
-                    AllowedBy::AbsolutePattern => Ground::Outside(file.path().into()),
-                    AllowedBy::ItsName => Ground::Secret(file.path().into()),
+                let reason = match file.allowed_by {
+                    AllowedBy::AnyRule => Reason::Default,
+                    AllowedBy::AbsolutePattern => Reason::Outside(file.path().into()),
+                    AllowedBy::ItsName => Reason::Secret(file.path().into()),
                 };
-                Judgement { verdict: file.default, ground }
+                Judgement { verdict: file.default, reason }
             }
-            Subject::Command(_) => Judgement { verdict: Verdict::Ask, ground: Ground::Default },
-            Subject::Text { default, .. } => Judgement { verdict: *default, ground: Ground::Default },
+            Subject::Command(_) => Judgement { verdict: Verdict::Ask, reason: Reason::Default },
+            Subject::Text { default, .. } => Judgement { verdict: *default, reason: Reason::Default },
         }
     }
 }

@@ -32,3 +32,19 @@ pub fn shell_command(program: impl AsRef<OsStr>, settings: &SandboxConfig, envir
     }
     process::command(program, environment, passed)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::paths::Paths;
+
+    #[tokio::test]
+    async fn a_command_gets_the_listed_variables_of_its_project_and_none_of_the_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let environment = Environment::from_iter([("TZ", "project"), ("LISTED", "yes"), ("UNLISTED", "no")]);
+        let workspace = Workspace::new(&Paths::under(folder.path(), folder.path().into()), &environment, None);
+        let config = Config::parse("sandbox.pass_env = ['LISTED', 'CARGO_PKG_NAME']").unwrap();
+        let output = run_unconfined("echo $TZ,$LISTED,$UNLISTED,$CARGO_PKG_NAME", &workspace, &config).await.unwrap();
+        assert_eq!(output.text, "project,yes,,\n");
+    }
+}

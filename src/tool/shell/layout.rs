@@ -1,4 +1,5 @@
-//! What a sandboxed command is shown: the system, toolchains, the project and `[sandbox] readable`, less what is confidential.
+//! What a sandboxed command is shown: the system, toolchains, the project and `[sandbox] readable`,
+//! less what is confidential.
 
 use std::path::{Path, PathBuf};
 
@@ -77,19 +78,21 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, settings: &SandboxCon
 fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) {
     let project = &surveyor.workspace.root;
     let toolchains = toolchains::installed(project, &surveyor.workspace.environment);
-    let mut show = |path: &PathBuf| {
-        let real = path.canonicalize().ok()?;
-        if is_home_or_above(&real) || project.starts_with(real) { None } else { mounts.show(path) }
-    };
-    for shown in toolchains.known.iter().filter_map(&mut show) {
-        if shown.is_dir() {
-            surveyor.look_into(&shown);
-        } else {
-            surveyor.walk(&shown);
+    let is_too_wide = |real: PathBuf| is_home_or_above(&real) || project.starts_with(real);
+    let mut show = |path: &Path| if is_too_wide(path.canonicalize().ok()?) { None } else { mounts.show(path) };
+    for path in &toolchains.known {
+        match show(path) {
+            Some(folder) if folder.is_dir() => {
+                surveyor.look_into(&folder);
+            }
+            Some(file) => surveyor.walk(&file),
+            None => {}
         }
     }
-    for shown in toolchains.searched.iter().filter_map(&mut show) {
-        surveyor.walk(&shown);
+    for path in &toolchains.searched {
+        if let Some(shown) = show(path) {
+            surveyor.walk(&shown);
+        }
     }
     for folder in toolchains.settings.iter().filter_map(|folder| folder.canonicalize().ok()) {
         if mounts.is_shown(&folder) {

@@ -104,7 +104,9 @@ impl LineReader {
         let mut assignments = 0;
         let mut words = Vec::new();
         for child in node.children(&mut node.walk()).filter(|child| !child.kind().ends_with("_redirect")) {
-            assignments += usize::from(child.kind() == "variable_assignment");
+            if child.kind() == "variable_assignment" {
+                assignments += 1;
+            }
             words.push(Word::read(child, line));
         }
         guesses::subject(&words, assignments, &|text| self.read(text))
@@ -136,4 +138,36 @@ fn redirect(node: Node, line: &str) -> Option<CommandSubject> {
     let discards = [">/dev/null", ">>/dev/null", "&>/dev/null", "</dev/null"].contains(&operation.as_str());
     let statement = node.parent().map(|statement| line[statement.byte_range()].into());
     (!joins_streams && !discards).then(|| CommandSubject { aliases: Vec::from_iter(statement), ..opaque(text) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A command that no pattern can allow is marked with `?`.
+    #[track_caller]
+    fn check(line: &str, expected: &[&str]) {
+        let describe =
+            |command: &CommandSubject| format!("{}{}", if command.is_plain { "" } else { "?" }, command.text);
+        assert_eq!(commands(line).iter().map(describe).collect::<Vec<_>>(), expected, "{line}");
+    }
+
+    #[test]
+    fn a_line_is_split_into_its_commands() {
+        let cases: &[(&str, &[&str])] = &[
+            ("a; b && c | d", &["a", "b", "c", "d"]),
+            ("if a; then (b); fi", &["a", "b"]),
+            (r#"a 'b;c'  "d"e\ f"#, &["a b;c de f"]),
+            ("a # b; c", &["a"]),
+            ("a 2>&1 >/dev/null", &["a"]),
+            ("a >b", &["a", "?>b"]),
+            ("a $(b c)", &["?a $(b c)", "b c"]),
+            ("a *.rs", &["a *.rs"]),
+            ("a* b", &["?a* b"]),
+            ("# only a comment", &["?# only a comment"]),
+        ];
+        for (line, expected) in cases {
+            check(line, expected);
+        }
+    }
 }

@@ -16,18 +16,18 @@ const SETTLED_SECONDS: i64 = 3;
 
 /// With the time of the last change, which no command can set back.
 type Version = (Stamp, i64, i64);
-type Remembered = HashMap<PathBuf, (Version, Arc<Listing>)>;
+type Remembered = HashMap<PathBuf, (Version, Arc<FolderEntries>)>;
 
 static REMEMBERED: LazyLock<Mutex<Remembered>> = LazyLock::new(Mutex::default);
 
 #[derive(Default)]
-pub struct Listing {
+pub struct FolderEntries {
     pub folders: Vec<OsString>,
     pub files: Vec<OsString>,
     pub links: Vec<OsString>,
 }
 
-impl Listing {
+impl FolderEntries {
     pub fn of_all(folder: &Path) -> io::Result<Arc<Self>> {
         Self::read(folder, |_| true)
     }

@@ -66,8 +66,9 @@ impl Mounts {
     /// Lets `path` lead where it really does, though the links in it are not shown.
     pub fn keep_links_in(&mut self, path: &Path) {
         for link in path.ancestors().filter(|ancestor| ancestor.is_symlink()) {
-            if let (Ok(folder), Some(name), Ok(target)) =
-                (folder_of(link).canonicalize(), link.file_name(), link.canonicalize())
+            if let Ok(folder) = folder_of(link).canonicalize()
+                && let Some(name) = link.file_name()
+                && let Ok(target) = link.canonicalize()
             {
                 self.links.insert(folder.join(name), target);
             }
@@ -108,7 +109,8 @@ impl Mounts {
                 continue;
             }
             let entries: Vec<PathBuf> = files::entries(&folder).map(|entry| entry.path()).collect();
-            if entries.len() < 2 * hidden {
+            let is_mostly_hidden = hidden > entries.len() / 2;
+            if is_mostly_hidden {
                 self.empty_and_put_back(&folder, entries);
             }
         }
@@ -134,16 +136,19 @@ impl Mounts {
 
     /// Takes out the mounts that can as well be made on the real file system, before the rest, with their arguments.
     pub fn take_refinements(&mut self) -> Vec<Vec<OsString>> {
-        let is_in_shown_folder = |path: &Path| self.is_shown(folder_of(path));
-        let is_refinement =
-            |path: &Path, mount: &Mount| matches!(mount, Mount::Pinned | Mount::HiddenFile) && is_in_shown_folder(path);
-        let paths: Vec<PathBuf> = self
-            .places
-            .iter()
-            .filter(|(path, mount)| is_refinement(path, mount))
-            .map(|(path, _)| path.clone())
-            .collect();
-        paths.iter().filter_map(|path| Some(mount_arguments(path, &self.places.remove(path)?))).collect()
+        let mut paths = Vec::new();
+        for (path, mount) in &self.places {
+            if matches!(mount, Mount::Pinned | Mount::HiddenFile) && self.is_shown(folder_of(path)) {
+                paths.push(path.clone());
+            }
+        }
+        let mut refinements = Vec::new();
+        for path in paths {
+            if let Some(mount) = self.places.remove(&path) {
+                refinements.push(mount_arguments(&path, &mount));
+            }
+        }
+        refinements
     }
 
     pub fn arguments(&self) -> Vec<OsString> {

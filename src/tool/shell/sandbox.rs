@@ -187,10 +187,9 @@ impl<'a> Sandbox<'a> {
             if layout.mounts.is_writable(&workspace.root) {
                 surveyor.walk(&workspace.root);
             }
-            let now = surveyor.found.repositories.into_iter();
-            now.filter(|(identity, _)| !layout.survey.repositories.contains_key(identity))
-                .map(|(_, path)| path)
-                .collect()
+            let mut repositories = surveyor.found.repositories;
+            repositories.retain(|identity, _| !layout.survey.repositories.contains_key(identity));
+            repositories.into_values().collect()
         };
         Ok(spawn_blocking(look).await?)
     }

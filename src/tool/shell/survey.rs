@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::listing::Listing;
+use super::listing::FolderEntries;
 use crate::files;
 use crate::tool::permission::Rules;
 use crate::tool::workspace::Workspace;
@@ -32,7 +32,7 @@ impl Surveyor<'_> {
     /// `start` has no link in it. Nothing is passed over by its name, since a command can move things there.
     pub fn walk(&mut self, start: &Path) {
         if !start.is_dir() {
-            return self.file(start.into());
+            return self.check_file(start.into());
         }
         let mut folders = vec![start.to_owned()];
         while let Some(folder) = folders.pop() {
@@ -43,7 +43,8 @@ impl Surveyor<'_> {
     /// Returns the folders in it.
     pub fn look_into(&mut self, folder: &Path) -> Vec<PathBuf> {
         let judges_all = self.rules.guard_any_file() || secrets::is_in_secret_folder(self.workspace.named(folder));
-        let Ok(listing) = (if judges_all { Listing::of_all(folder) } else { Listing::of_notable(folder) }) else {
+        let Ok(listing) = (if judges_all { FolderEntries::of_all(folder) } else { FolderEntries::of_notable(folder) })
+        else {
             // A command could make it readable again.
             self.found.hidden.push(folder.into());
             return Vec::new();
@@ -52,28 +53,28 @@ impl Surveyor<'_> {
             listing.folders.iter().chain(&listing.files).chain(&listing.links).any(|name| name == wanted)
         };
         if has(".git") {
-            self.repository(folder.join(".git"));
+            self.add_repository(folder.join(".git"));
         }
         if has("HEAD") && git::is_repository(folder) {
-            self.repository(folder.into());
+            self.add_repository(folder.into());
         }
         for name in &listing.files {
-            self.file(folder.join(name));
+            self.check_file(folder.join(name));
         }
         for name in &listing.links {
-            self.link(&folder.join(name));
+            self.check_link(&folder.join(name));
         }
         let folders = listing.folders.iter().filter(|name| *name != ".git").map(|name| folder.join(name));
         folders.filter(|folder| !self.workspace.is_private(folder)).collect()
     }
 
-    fn repository(&mut self, path: PathBuf) {
+    fn add_repository(&mut self, path: PathBuf) {
         if let Ok(metadata) = path.symlink_metadata() {
             self.found.repositories.insert((metadata.ino(), metadata.created().ok()), path);
         }
     }
 
-    fn link(&mut self, path: &Path) {
+    fn check_link(&mut self, path: &Path) {
         let Ok(place) = self.workspace.follow(path) else { return };
         let holds_project = self.workspace.root.starts_with(&place.absolute);
         if !holds_project && self.workspace.may_read(&place, self.rules).is_confidential {
@@ -81,7 +82,7 @@ impl Surveyor<'_> {
         }
     }
 
-    fn file(&mut self, path: PathBuf) {
+    fn check_file(&mut self, path: PathBuf) {
         let place = self.workspace.place(path, false);
         if self.workspace.may_read(&place, self.rules).is_confidential {
             self.found.hidden.push(place.absolute);
@@ -96,10 +97,14 @@ pub fn privileged_files(start: &Path) -> Vec<PathBuf> {
     let mut folders = vec![start.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in files::entries(&folder) {
-            let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-            let Some(metadata) = (!is_link).then(|| entry.metadata().ok()).flatten() else { continue };
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                continue;
+            }
+            let Ok(metadata) = entry.metadata() else { continue };
             if metadata.mode() & READABLE_BY_ALL != 0 {
-                folders.extend(metadata.is_dir().then(|| entry.path()));
+                if metadata.is_dir() {
+                    folders.push(entry.path());
+                }
             } else if rustix::fs::access(entry.path(), rustix::fs::Access::READ_OK).is_ok() {
                 found.push(entry.path());
             }

@@ -112,7 +112,8 @@ fn is_sound_document(body: Node, line: &str) -> bool {
     let Some(redirect) = body.parent() else { return false };
     let parts: Vec<Node> = redirect.children(&mut redirect.walk()).collect();
     let part = |kind: &str| parts.iter().find(|part| part.kind() == kind);
-    let (Some(start), Some(end)) = (part("heredoc_start"), part("heredoc_end")) else { return false };
+    let Some(start) = part("heredoc_start") else { return false };
+    let Some(end) = part("heredoc_end") else { return false };
     let opening = &line[start.byte_range()];
     let delimiter = opening.replace(['\'', '"'], "");
     let Some((_, text)) = line[start.end_byte()..end.end_byte()].split_once('\n') else { return false };
