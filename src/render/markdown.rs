@@ -68,9 +68,9 @@ impl Markdown {
 struct Painter {
     /// What each open quote and item puts before the next row.
     margins: Vec<String>,
-    language: String,
-    /// Made at a fence's first line of code, so that a preview loads no grammar.
-    highlighter: Option<Highlighter>,
+    /// The info of a fence that has had no code yet. The highlighter gets it only then, so that a preview loads no grammar.
+    new_fence_info: Option<String>,
+    highlighter: Highlighter,
 }
 
 impl Painter {
@@ -92,15 +92,10 @@ impl Painter {
             Block::Text { indent, text } => self.prose(indent, text, Style::new(), inside, out),
             Block::Verbatim(line) => self.row(line, look, out),
             Block::FenceStart { line, info } => {
-                self.language = if look.has_colour { info.into() } else { String::new() };
-                self.highlighter = None;
+                self.new_fence_info = Some(if look.has_colour { info.into() } else { String::new() });
                 self.fence_line(line, look, out);
             }
-            Block::Code(line) => {
-                self.code_margin(look, out);
-                self.highlighter.get_or_insert_with(|| Highlighter::new(&self.language)).paint(line, look, out);
-                out.push('\n');
-            }
+            Block::Code(line) => self.code(line, look, out),
             Block::FenceEnd(Some(line)) => self.fence_line(line, look, out),
             Block::FenceEnd(None) => {}
             Block::Table(cells) => {
@@ -128,6 +123,15 @@ impl Painter {
         if self.margins.iter().any(|margin| !margin.starts_with(' ')) {
             self.margin(look, out);
         }
+    }
+
+    fn code(&mut self, line: &str, look: Look, out: &mut String) {
+        if let Some(info) = self.new_fence_info.take() {
+            self.highlighter.start_block(&info);
+        }
+        self.code_margin(look, out);
+        self.highlighter.paint(line, look, out);
+        out.push('\n');
     }
 
     fn fence_line(&mut self, line: &str, look: Look, out: &mut String) {

@@ -1,5 +1,6 @@
 //! Markdown and code as HTML, in which conversation text stays text.
 
+use anstyle::{Ansi256Color, AnsiColor};
 use pulldown_cmark::{Event, Tag, TagEnd};
 
 use crate::render::blocks::{Block, Blocks};
@@ -14,21 +15,28 @@ pub fn escape(text: &str) -> String {
 }
 
 pub fn code(text: &str, language: &str) -> String {
-    let (mut out, mut highlighter) = (String::from("<pre><code>"), Highlighter::new(language));
+    let mut out = String::from("<pre><code>");
+    let mut highlighter = Highlighter::new(language);
+    let is_diff = language == "diff";
     for line in text.lines() {
-        match line.chars().next().filter(|_| language == "diff") {
-            Some('+') => out += &format!("<ins>{}</ins>", escape(line)),
-            Some('-') => out += &format!("<del>{}</del>", escape(line)),
-            _ => highlighter.line(line, |colour, run| {
-                out += &colour.map_or_else(
-                    || escape(run),
-                    |index| format!("<span class=\"c{}\">{}</span>", index % 8, escape(run)),
-                )
-            }),
+        if is_diff && line.starts_with('+') {
+            out.extend(["<ins>", &escape(line), "</ins>"]);
+        } else if is_diff && line.starts_with('-') {
+            out.extend(["<del>", &escape(line), "</del>"]);
+        } else {
+            highlighter.line(line, |colour, run| out.push_str(&coloured(run, colour)));
         }
         out.push('\n');
     }
     out + "</code></pre>"
+}
+
+/// The page's style sheet has a class for each place in the palette.
+fn coloured(text: &str, colour: Option<AnsiColor>) -> String {
+    match colour {
+        Some(colour) => format!("<span class=\"c{}\">{}</span>", Ansi256Color::from_ansi(colour).index(), escape(text)),
+        None => escape(text),
+    }
 }
 
 pub fn prose(text: &str) -> String {
