@@ -22,7 +22,7 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             print(&if wanted.json { rows() } else { listing::entries(&shown, wanted.all) })
         }
         Sessions::Search { text, listing: wanted } => {
-            let mut hits = library.search(&text.join(" "), wanted.all)?;
+            let mut hits = library.search(&text.join(" "), wanted.all, &|_, _| {})?;
             hits.retain(|hit| wanted.no_roots || !hit.entry.is_child);
             let rows = || {
                 render::json(

@@ -69,15 +69,14 @@ impl Library {
 
     /// Last used first.
     pub fn list(&self, all_projects: bool) -> Result<Vec<Entry>> {
-        Ok(self.scoped(self.with_index(|index| index.refresh(false))?, all_projects))
+        Ok(self.scoped(self.with_index(|index| index.refresh(false, &|_, _| {}))?, all_projects))
     }
 
-    pub fn search(&self, text: &str, all_projects: bool) -> Result<Vec<Hit>> {
+    /// If there is much to take into the index first, `progress` gets the bytes read and the bytes to read.
+    pub fn search(&self, text: &str, all_projects: bool, progress: &dyn Fn(usize, usize)) -> Result<Vec<Hit>> {
         let query = Query::new(text);
-        self.with_index(|index| {
-            let entries = self.scoped(index.refresh(true)?, all_projects);
-            index.hits(&query, entries)
-        })
+        let project = self.paths.project_name();
+        self.with_index(|index| index.search(&query, |entry| all_projects || entry.project == project, progress))
     }
 
     /// Answers searches with the ids that match, until the channel closes. A search that a newer
@@ -85,7 +84,7 @@ impl Library {
     pub fn serve_searches(&self, searches: Receiver<String>, answer: impl Fn(String, HashSet<String>)) -> Result<()> {
         let mut waiting = searches.recv().ok();
         self.with_index(|index| {
-            let entries = if waiting.is_some() { index.refresh(true)? } else { Vec::new() };
+            let entries = if waiting.is_some() { index.refresh(true, &|_, _| {})? } else { Vec::new() };
             while let Some(first) = waiting.take() {
                 let text = waiting.insert(searches.try_iter().last().unwrap_or(first));
                 let found = index.matching(&Query::new(text), &entries)?;

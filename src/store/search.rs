@@ -1,38 +1,27 @@
 //! Full-text queries on the index.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use anyhow::Result;
 use regex::{Regex, RegexBuilder};
-use rusqlite::params;
 
-use super::index::{Entry, Index};
+use super::index::{self, Comparison, Entry, Index, Report, prose};
 use crate::session::one_line;
 
-/// SQLite's tokenizer takes this invisible character as the end of a word.
-const SEPARATOR: char = '\u{200b}';
-
-/// Thai, Lao, Hangul, kana and ideographs: scripts whose words are not set off by spaces.
-fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{ff66}'..='\u{ff9f}' | '\u{20000}'..='\u{3ffff}')
-}
-
-/// Makes each such character a word, so that a phrase query finds any run of them.
-pub(super) fn separate_ideographs(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() {
-        return text.into();
-    }
-    let mut separated = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unspaced(c) { separated.extend([SEPARATOR, c, SEPARATOR]) } else { separated.push(c) }
-    }
-    separated.into()
-}
+/// With its indent, a snippet fits a row of 100 columns.
+const SNIPPET_CHARACTERS: usize = 90;
+/// What comes before the word is a third of it.
+const CHARACTERS_BEFORE_WORD: usize = 30;
 
 /// Words that must all occur in a session: in its name, its title or its messages.
 pub struct Query {
-    words: Vec<(String, Regex)>,
+    words: Vec<Word>,
+}
+
+struct Word {
+    text: String,
+    /// Finds the text in either case.
+    pattern: Regex,
 }
 
 pub struct Hit {
@@ -40,86 +29,168 @@ pub struct Hit {
     pub snippet: String,
 }
 
+/// By the key of each session that matches. One that matches by its labels alone has an empty snippet.
+type Snippets = HashMap<i64, String>;
+
+impl Word {
+    /// `None` if it is too long for a pattern.
+    fn new(text: &str) -> Option<Self> {
+        let pattern = RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build().ok()?;
+        Some(Self { text: text.into(), pattern })
+    }
+
+    fn is_in_labels(&self, entry: &Entry) -> bool {
+        self.pattern.is_match(&entry.name) || self.pattern.is_match(entry.title())
+    }
+}
+
 impl Query {
     pub fn new(text: &str) -> Self {
-        let word = |word: &str| {
-            Some((word.to_owned(), RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().ok()?))
-        };
-        Self { words: text.split_whitespace().filter_map(word).collect() }
+        Self { words: text.split_whitespace().filter_map(Word::new).collect() }
     }
 
     pub fn matches_text(&self, text: &str) -> bool {
-        self.words.iter().all(|(_, pattern)| pattern.is_match(text))
+        self.words.iter().all(|word| word.pattern.is_match(text))
     }
 
     pub fn matches_labels(&self, entry: &Entry) -> bool {
-        self.words.iter().all(|(_, pattern)| is_labelled(entry, pattern))
+        self.words.iter().all(|word| word.is_in_labels(entry))
     }
 
     fn snippet(&self, text: &str) -> String {
-        let text = if text.is_ascii() { Cow::Borrowed(text) } else { text.replace(SEPARATOR, "").into() };
-        let found = self.words.iter().find_map(|(_, pattern)| pattern.find(&text)).map_or(0, |found| found.start());
-        let start = text[..found].char_indices().nth_back(30).map_or(0, |(index, _)| index);
-        format!("{}{}", if start > 0 { "…" } else { "" }, one_line(&text[start..], 90))
+        let word_start = self.words.iter().find_map(|word| word.pattern.find(text)).map_or(0, |found| found.start());
+        let start = text[..word_start].char_indices().nth_back(CHARACTERS_BEFORE_WORD).map_or(0, |(start, _)| start);
+        let shown = one_line(&text[start..], SNIPPET_CHARACTERS);
+        if start > 0 { ["…", &shown].concat() } else { shown }
     }
 }
 
-fn is_labelled(entry: &Entry, pattern: &Regex) -> bool {
-    pattern.is_match(&entry.name) || pattern.is_match(entry.title())
-}
-
 impl Index {
+    /// Catches up with the journals, and returns the hits among the sessions that are wanted, last used first.
+    pub fn search(&mut self, query: &Query, is_wanted: impl Fn(&Entry) -> bool, progress: Report) -> Result<Vec<Hit>> {
+        let is_candidate = |entry: &Entry| index::is_shown(entry) && is_wanted(entry);
+        // Few journals have changed as a rule, so the search need not wait to learn which.
+        let mut snippets = Snippets::new();
+        let Comparison { current, backlog } = self.compare_with_journals(true, |stored| {
+            snippets = self.snippets(query, stored.iter().filter(|entry| is_candidate(entry)))?;
+            Ok(())
+        })?;
+        let mut hits = with_snippets(current, snippets);
+
+        let mut changed = self.catch_up(backlog, true, progress)?;
+        changed.retain(is_candidate);
+        hits.extend(self.hits(query, changed)?);
+        hits.sort_by_cached_key(|hit| index::last_used_first(&hit.entry));
+        Ok(hits)
+    }
+
+    /// Those of `entries` that match, in the same order.
+    pub fn hits(&self, query: &Query, entries: Vec<Entry>) -> Result<Vec<Hit>> {
+        let snippets = self.snippets(query, &entries)?;
+        Ok(with_snippets(entries, snippets))
+    }
+
     /// The entries that match, each with the rowid of a message that does.
-    pub fn matching<'a>(&self, query: &Query, entries: &'a [Entry]) -> Result<Vec<(&'a Entry, Option<i64>)>> {
-        let mut found: Vec<_> = entries.iter().map(|entry| (entry, None)).collect();
-        for (word, pattern) in &query.words {
-            let rows = self.rows_with(word)?;
-            found.retain_mut(|(entry, row)| {
-                let here = rows.get(&entry.key).copied();
-                *row = row.or(here);
-                here.is_some() || is_labelled(entry, pattern)
+    pub fn matching<'a>(
+        &self,
+        query: &Query,
+        entries: impl IntoIterator<Item = &'a Entry>,
+    ) -> Result<Vec<(&'a Entry, Option<i64>)>> {
+        let mut found: Vec<_> = entries.into_iter().map(|entry| (entry, None)).collect();
+        for word in &query.words {
+            if found.is_empty() {
+                break;
+            }
+            let first_rows = prose::first_rows_with(&self.db, &word.text)?;
+            found.retain_mut(|(entry, rowid)| {
+                let row_with_word = first_rows.get(&entry.key).copied();
+                *rowid = rowid.or(row_with_word);
+                row_with_word.is_some() || word.is_in_labels(entry)
             });
         }
         Ok(found)
     }
 
-    /// For each session whose messages hold `word`, the rowid of the first that does.
-    fn rows_with(&self, word: &str) -> Result<HashMap<i64, i64>> {
-        let word_in_index = separate_ideographs(word);
-        // Quoted, so that no character is FTS5 syntax. A word may be the start of a longer one.
-        let prefix = if word.ends_with(char::is_alphanumeric) { "*" } else { "" };
-        let phrase = format!("\"{}\"{prefix}", word_in_index.replace('"', "\"\"").replace('\0', " "));
-        let literal = word_in_index.to_ascii_lowercase();
-        // The tokenizer drops symbols, which alone tell `c++` from `c`.
-        let (condition, values) = match (word.contains(char::is_alphanumeric), word.contains(['+', '#'])) {
-            (true, false) => ("prose MATCH ?", params![phrase]),
-            (true, true) => ("prose MATCH ? AND instr(lower(text), ?)", params![phrase, literal]),
-            (false, _) => ("instr(text, ?)", params![literal]),
-        };
-        let mut statement = self.db.prepare_cached(&format!("SELECT rowid FROM prose WHERE {condition}"))?;
-        let (mut rows, mut first, mut previous) = (statement.query(values)?, HashMap::new(), 0);
-        while let Some(row) = rows.next()? {
-            let rowid: i64 = row.get(0)?;
-            if std::mem::replace(&mut previous, rowid >> 32) != rowid >> 32 {
-                first.insert(rowid >> 32, rowid);
+    fn snippets<'a>(&self, query: &Query, entries: impl IntoIterator<Item = &'a Entry>) -> Result<Snippets> {
+        // So that another process cannot delete a row between finding and reading it.
+        let _reading = self.db.unchecked_transaction()?;
+        let found = self.matching(query, entries)?;
+        let mut snippets = Snippets::with_capacity(found.len());
+        let mut rowids = Vec::new();
+        for (entry, rowid) in found {
+            if let Some(rowid) = rowid {
+                rowids.push(rowid);
+            } else {
+                snippets.insert(entry.key, String::new());
             }
         }
-        Ok(first)
+        prose::read_texts(&self.db, rowids, |rowid, text| {
+            snippets.insert(prose::session_key(rowid), query.snippet(text));
+        })?;
+        Ok(snippets)
+    }
+}
+
+fn with_snippets(entries: Vec<Entry>, mut snippets: Snippets) -> Vec<Hit> {
+    let mut hits = Vec::with_capacity(snippets.len());
+    for entry in entries {
+        if let Some(snippet) = snippets.remove(&entry.key) {
+            hits.push(Hit { entry, snippet });
+        }
+    }
+    hits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The snippet, if `words` find a session named `notes` whose only message is `message`.
+    fn find(words: &str, message: &str) -> Option<String> {
+        let index = Index::open(None, Default::default()).unwrap();
+        let mut entry = Entry::default();
+        entry.name = "notes".into();
+        prose::insert(&index.db, entry.key, 1, message).unwrap();
+        index.hits(&Query::new(words), vec![entry]).unwrap().pop().map(|hit| hit.snippet)
     }
 
-    pub fn hits(&self, query: &Query, entries: Vec<Entry>) -> Result<Vec<Hit>> {
-        // One transaction, or SQLite would lock and check the file for each snippet.
-        let _reading = self.db.unchecked_transaction()?;
-        let mut text_of = self.db.prepare_cached("SELECT c0 FROM prose_content WHERE id = ?")?;
-        let mut found: Vec<_> =
-            self.matching(query, &entries)?.into_iter().map(|(entry, row)| (entry.key, row)).collect();
-        // In the table's own order, which reads each page once.
-        found.sort_unstable();
-        let snippet = |(key, row): (i64, Option<i64>)| {
-            let snippet = row.map(|row| text_of.query_row([row], |row| Ok(query.snippet(row.get_ref(0)?.as_str()?))));
-            Ok((key, snippet.transpose()?.unwrap_or_default()))
-        };
-        let mut snippets = found.into_iter().map(snippet).collect::<Result<HashMap<_, _>>>()?;
-        Ok(entries.into_iter().filter_map(|entry| Some(Hit { snippet: snippets.remove(&entry.key)?, entry })).collect())
+    #[test]
+    fn a_word_is_found_as_a_person_would_expect() {
+        let cases = [
+            ("PARSE", "the parser", true),
+            ("arser", "the parser", false),
+            ("cafe", "a café", true),
+            ("two one", "one and two", true),
+            ("one three", "one and two", false),
+            ("note one", "one and two", true),
+            ("c++", "I like C++.", true),
+            ("c++", "I like C.", false),
+            ("c#", "c and #", false),
+            ("=>", "a => b", true),
+            ("=>", "a = b > c", false),
+            ("a.rs", "see a.rs", true),
+            ("東京", "明日は東京へ行く", true),
+            ("京東", "明日は東京へ行く", false),
+            ("\"one", "one", true),
+            ("one OR two", "one", false),
+            ("text:one", "one", false),
+        ];
+        for (words, message, is_found) in cases {
+            assert_eq!(find(words, message).is_some(), is_found, "`{words}` in `{message}`");
+        }
+    }
+
+    #[test]
+    fn a_snippet_is_one_line_around_the_word() {
+        let cases = [
+            ("two", "one\n\ntwo".into(), "one two".into()),
+            ("東京", "明日は東京へ".into(), "明日は東京へ".into()),
+            ("notes", "one".into(), String::new()),
+            ("two", format!("{} two", "é".repeat(50)), format!("…{} two", "é".repeat(30))),
+            ("two", format!("two {}", "é".repeat(100)), format!("two {}…", "é".repeat(85))),
+        ];
+        for (words, message, snippet) in cases {
+            assert_eq!(find(words, &message), Some(snippet));
+        }
     }
 }

@@ -57,7 +57,7 @@ impl Context {
             Library::Search(text) => {
                 // The first search takes in all the text, and must not hold up the streams.
                 let library = library.clone();
-                let hits = tokio::task::spawn_blocking(move || library.search(&text, true)).await??;
+                let hits = tokio::task::spawn_blocking(move || library.search(&text, true, &|_, _| {})).await??;
                 let (here, elsewhere): (Vec<_>, Vec<_>) =
                     hits.into_iter().partition(|hit| hit.entry.project == engine.paths.project_name());
                 self.print(listing::hits(&here, false));

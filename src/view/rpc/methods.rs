@@ -128,7 +128,7 @@ async fn stored(engine: &Engine, is_search: bool, mut params: Params) -> Result<
     let rows = move || {
         anyhow::Ok(match text {
             Some(text) => library
-                .search(&text, all)?
+                .search(&text, all, &|_, _| {})?
                 .iter()
                 .map(|hit| json!(Row::new(&hit.entry, Some(&hit.snippet), &paths)))
                 .collect(),

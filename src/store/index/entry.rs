@@ -1,0 +1,232 @@
+//! One session's row in the index, and how it follows from the session's journal.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rusqlite::{Connection, Row, params};
+
+use super::progress::Progress;
+use super::prose;
+use crate::files::Stamp;
+use crate::session::{Change, Header, Listing, Message, Record, Role, Session, one_line};
+use crate::store::journal;
+
+/// More than a row of the picker shows.
+const PREVIEW_CHARACTERS: usize = 160;
+/// Most journals are read in one call.
+const READ_BUFFER_BYTES: usize = 64 * 1024;
+
+/// A stored session, as lists show it.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    pub id: String,
+    pub name: String,
+    pub model: String,
+    pub project: String,
+    pub updated: u64,
+    pub favorite: bool,
+    pub space: Option<String>,
+    pub is_child: bool,
+    pub messages: u32,
+    /// The start of the latest message.
+    pub preview: String,
+    title: Option<String>,
+    first_prompt: Option<String>,
+    /// Of its row in `sessions`, and part of the rowid of each of its messages in `prose`.
+    pub(in crate::store) key: i64,
+    pub(super) stamp: Stamp,
+    /// The bytes of the journal that the fields above come from.
+    listed_to: i64,
+    /// The bytes of the journal whose messages are in `prose`.
+    searchable_to: i64,
+}
+
+impl Entry {
+    pub fn title(&self) -> &str {
+        self.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
+    }
+
+    /// For a session that has no journal to list.
+    pub fn of(session: &Session) -> Self {
+        let mut entry = Self {
+            id: session.header.id.clone(),
+            project: session.header.project.clone(),
+            updated: session.updated,
+            messages: session.tree.nodes().len() as u32,
+            ..Self::default()
+        };
+        entry.set_listing(session.listing());
+        entry.title = Some(session.title().into());
+        entry
+    }
+
+    /// For a journal of which nothing has been read.
+    pub(super) fn empty(key: i64, id: String) -> Self {
+        Self { key, id, ..Self::default() }
+    }
+
+    pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            key: row.get(0)?,
+            id: row.get(1)?,
+            stamp: Stamp { inode: row.get(2)?, size: row.get(3)?, modified: row.get(4)? },
+            listed_to: row.get(5)?,
+            searchable_to: row.get(6)?,
+            name: row.get(7)?,
+            title: row.get(8)?,
+            first_prompt: row.get(9)?,
+            model: row.get(10)?,
+            project: row.get(11)?,
+            updated: row.get::<_, i64>(12)? as u64,
+            favorite: row.get(13)?,
+            space: row.get(14)?,
+            is_child: row.get(15)?,
+            messages: row.get(16)?,
+            preview: row.get(17)?,
+        })
+    }
+
+    pub(super) fn store(&self, db: &Connection) -> Result<()> {
+        let Stamp { inode, size, modified } = self.stamp;
+        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
+            params![
+                self.key,
+                self.id,
+                inode,
+                size,
+                modified,
+                self.listed_to,
+                self.searchable_to,
+                self.name,
+                self.title,
+                self.first_prompt,
+                self.model,
+                self.project,
+                self.updated as i64,
+                self.favorite,
+                self.space,
+                self.is_child,
+                self.messages,
+                self.preview
+            ],
+        )?;
+        Ok(())
+    }
+
+    pub(super) fn is_current(&self, stamp: Stamp, with_text: bool) -> bool {
+        self.stamp == stamp && (!with_text || self.searchable_to == self.listed_to)
+    }
+
+    /// Whether a journal with this stamp still starts with what has been read of it.
+    pub(super) fn is_continued_by(&self, stamp: Stamp) -> bool {
+        stamp == self.stamp || stamp.inode == self.stamp.inode && stamp.size > self.stamp.size
+    }
+
+    pub(super) fn unread_bytes(&self, stamp: Stamp, with_text: bool) -> i64 {
+        if self.is_continued_by(stamp) { (stamp.size - self.bytes_read(with_text)).max(0) } else { stamp.size }
+    }
+
+    fn bytes_read(&self, with_text: bool) -> i64 {
+        if with_text { self.searchable_to } else { self.listed_to }
+    }
+
+    /// Reads the whole lines that are new to this entry. A damaged line is passed over here; opening
+    /// the session reports it.
+    pub(super) fn read_new_lines(
+        &mut self,
+        path: &Path,
+        db: &Connection,
+        with_text: bool,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let Ok(mut file) = File::open(path) else { return Ok(()) };
+        let mut offset = self.bytes_read(with_text);
+        file.seek(SeekFrom::Start(offset as u64))?;
+        let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
+        let mut line = Vec::new();
+        let mut latest_message = None;
+        while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            let is_unlisted = offset >= self.listed_to;
+            if offset == 0
+                && is_unlisted
+                && let Ok(header) = journal::parse_header(&line)
+            {
+                self.list_header(header);
+            }
+            if let Ok(record) = serde_json::from_slice::<Record>(&line) {
+                if with_text {
+                    self.store_text(&record, db)?;
+                }
+                if is_unlisted {
+                    latest_message = self.list_record(record).or(latest_message);
+                }
+            }
+            offset += line.len() as i64;
+            progress.advance(line.len());
+            line.clear();
+        }
+        if let Some(message) = latest_message {
+            self.preview = one_line(&message.text(), PREVIEW_CHARACTERS);
+        }
+        self.listed_to = offset;
+        if with_text {
+            self.searchable_to = offset;
+        }
+        Ok(())
+    }
+
+    fn store_text(&self, record: &Record, db: &Connection) -> Result<()> {
+        for change in &record.changes {
+            if let Change::Say { id, message, .. } = change
+                && is_prose(message)
+            {
+                prose::insert(db, self.key, *id, &message.text())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn list_header(&mut self, header: Header) {
+        self.name = header.name;
+        self.model = header.model.id;
+        self.project = header.project;
+        self.updated = header.created;
+        self.is_child = header.parent.is_some();
+    }
+
+    /// Returns the record's last message that a preview could show.
+    fn list_record(&mut self, record: Record) -> Option<Arc<Message>> {
+        self.updated = self.updated.max(record.at);
+        let mut latest_message = None;
+        for change in record.changes {
+            match change {
+                Change::Say { message, .. } if is_prose(&message) => {
+                    self.messages += 1;
+                    if self.first_prompt.is_none() {
+                        self.first_prompt = message.as_title();
+                    }
+                    latest_message = Some(message);
+                }
+                Change::Listing(listing) => self.set_listing(listing),
+                _ => {}
+            }
+        }
+        latest_message
+    }
+
+    fn set_listing(&mut self, listing: Listing) {
+        self.name = listing.labels.name;
+        self.title = listing.labels.title;
+        self.favorite = listing.labels.favorite;
+        self.space = listing.labels.space;
+        self.model = listing.model;
+    }
+}
+
+/// Whether a message is counted and searched.
+fn is_prose(message: &Message) -> bool {
+    matches!(message.role, Role::User | Role::Assistant) && message.has_text()
+}
