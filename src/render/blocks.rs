@@ -12,6 +12,7 @@ const CODE_INDENT: usize = 4;
 const LEAST_ITEM_INDENT: usize = 2;
 /// Deeper quotes and lists stay text, so that margins cannot outgrow what they hold.
 const DEEPEST_NESTING: usize = 12;
+// These four are as in CommonMark.
 const SHORTEST_FENCE: usize = 3;
 const SHORTEST_RULE: usize = 3;
 const DEEPEST_HEADING: usize = 6;
@@ -48,11 +49,7 @@ pub enum Block<'a> {
 #[derive(Clone, Copy)]
 enum Container {
     Quote,
-    /// The columns of its marker and of its text.
-    Item {
-        marker: usize,
-        text: usize,
-    },
+    Item { marker_column: usize, text_column: usize },
 }
 
 #[derive(Clone)]
@@ -74,12 +71,12 @@ pub struct Blocks {
     fence: Option<Fence>,
     formula: Option<Formula>,
     /// A table, or a line that may turn out to head one.
-    held: Vec<String>,
+    table_lines: Vec<String>,
 }
 
 impl Blocks {
-    pub fn held(&self) -> &[String] {
-        &self.held
+    pub fn table_lines(&self) -> &[String] {
+        &self.table_lines
     }
 
     pub fn is_in_fence(&self) -> bool {
@@ -94,13 +91,13 @@ impl Blocks {
         let line = self.open_quotes(line, put);
         let (indent, text) = split_indent(line);
         if let Some((marker, rest)) = list_item(text).filter(|_| self.may_nest(indent)) {
-            self.release(put);
-            self.containers.push(Container::Item { marker: indent, text: indent + marker.len() + 1 });
+            self.end_table(put);
+            self.containers.push(Container::Item { marker_column: indent, text_column: indent + marker.len() + 1 });
             put(Block::ItemStart(marker));
             // Straight after a bullet, `>`, `-` and `#` are signs: `- > 5 items`, `- # of users`.
-            return self.leaf(rest.trim_start(), true, put);
+            return self.content(rest.trim_start(), true, put);
         }
-        self.leaf(line, false, put);
+        self.content(line, false, put);
     }
 
     pub fn finish(&mut self, put: &mut impl FnMut(Block)) {
@@ -113,7 +110,7 @@ impl Blocks {
     }
 
     fn close_from(&mut self, depth: usize, put: &mut impl FnMut(Block)) {
-        self.release(put);
+        self.end_table(put);
         self.formula = None;
         if self.fence.take().is_some() {
             put(Block::FenceEnd(None));
@@ -132,11 +129,11 @@ impl Blocks {
             let inside = match self.containers[depth] {
                 Container::Quote if text.starts_with(">=") => None,
                 Container::Quote => line.trim_start().strip_prefix('>').map(|rest| strip_indent(rest, 1)),
-                Container::Item { marker, text: column } => {
+                Container::Item { marker_column, text_column } => {
                     let is_next_number = || list_item(text).is_some_and(|(marker, _)| marker.ends_with(['.', ')']));
-                    let continues =
-                        stays_in_item && !is_next_number() || text.is_empty() || indent >= marker + LEAST_ITEM_INDENT;
-                    continues.then(|| strip_indent(line, column))
+                    let is_indented = indent >= marker_column + LEAST_ITEM_INDENT;
+                    let continues = is_indented || text.is_empty() || stays_in_item && !is_next_number();
+                    continues.then(|| strip_indent(line, text_column))
                 }
             };
             let Some(inside) = inside else {
@@ -182,22 +179,23 @@ impl Blocks {
             if !is_quote || !self.may_nest(indent) {
                 return line;
             }
-            self.release(put);
+            self.end_table(put);
             self.containers.push(Container::Quote);
             put(Block::QuoteStart);
             line = strip_indent(&text[1..], 1);
         }
     }
 
-    fn leaf(&mut self, line: &str, follows_marker: bool, put: &mut impl FnMut(Block)) {
+    /// Reads what is left of a line inside its quotes and items.
+    fn content(&mut self, line: &str, follows_marker: bool, put: &mut impl FnMut(Block)) {
         let (indent, text) = split_indent(line);
         let fence = fence_opening(text);
         let heading = heading(text).filter(|(level, _)| *level > 1 || !follows_marker);
         let may_be_row = text.contains('|') && fence.is_none() && heading.is_none();
         if may_be_row && self.continues_table(text) {
-            return self.held.push(line.into());
+            return self.table_lines.push(line.into());
         }
-        self.release(put);
+        self.end_table(put);
         if let Some((marker, info)) = fence {
             self.fence = Some(Fence { marker: marker.into(), indent });
             put(Block::FenceStart { line: text, info });
@@ -207,7 +205,7 @@ impl Blocks {
             put(if formula.ends_at_blank { Block::Text { indent, text } } else { Block::Verbatim(line.trim_end()) });
             self.formula = Some(formula);
         } else if may_be_row {
-            self.held.push(line.into());
+            self.table_lines.push(line.into());
         } else if let Some((level, text)) = heading.filter(|_| indent < CODE_INDENT) {
             put(Block::Heading { level, text });
         } else if is_rule(text) && indent < CODE_INDENT && !follows_marker {
@@ -218,7 +216,7 @@ impl Blocks {
     }
 
     fn continues_table(&self, text: &str) -> bool {
-        match &self.held[..] {
+        match &self.table_lines[..] {
             [] => false,
             [_] => cells::is_rule(text),
             // Under a table with outer borders, a line without any is a sentence that holds a `|`.
@@ -226,8 +224,9 @@ impl Blocks {
         }
     }
 
-    fn release(&mut self, put: &mut impl FnMut(Block)) {
-        match &std::mem::take(&mut self.held)[..] {
+    /// A lone line headed no table after all.
+    fn end_table(&mut self, put: &mut impl FnMut(Block)) {
+        match &std::mem::take(&mut self.table_lines)[..] {
             [] => {}
             [line] => put(text_or_code(line)),
             lines => put(Block::Table(&Table::read(lines))),
@@ -303,4 +302,82 @@ fn list_item(text: &str) -> Option<(&str, &str)> {
         _ => marker.strip_suffix(['.', ')']).is_some_and(is_number),
     };
     is_item.then_some((marker, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn describe(block: Block) -> String {
+        match block {
+            Block::QuoteStart => "quote(".into(),
+            Block::ItemStart(marker) => format!("item{marker}("),
+            Block::End => ")".into(),
+            Block::Blank => "blank".into(),
+            Block::Rule => "rule".into(),
+            Block::Heading { level, text } => format!("h{level}:{text}"),
+            Block::Text { text, .. } => format!("text:{text}"),
+            Block::Verbatim(line) => format!("verbatim:{line}"),
+            Block::FenceStart { info, .. } => format!("fence:{info}"),
+            Block::Code(line) => format!("code:{line}"),
+            Block::FenceEnd(Some(_)) => "closed".into(),
+            Block::FenceEnd(None) => "unclosed".into(),
+            Block::Table(table) => format!("table:{}x{}", table.rows.len(), table.alignments.len()),
+        }
+    }
+
+    #[track_caller]
+    fn check(source: &str, expected: &str) {
+        let mut found = Vec::new();
+        let mut put = |block: Block| found.push(describe(block));
+        let mut blocks = Blocks::default();
+        for line in source.lines() {
+            blocks.line(line, &mut put);
+        }
+        blocks.finish(&mut put);
+        assert_eq!(found.join(" "), expected);
+    }
+
+    #[test]
+    fn headings_and_rules() {
+        check("## a #", "h2:a #");
+        check("#a\n####### b", "text:#a text:####### b");
+        check("a\n---\n* * *", "text:a rule rule");
+        check("    # a", "verbatim:    # a");
+    }
+
+    #[test]
+    fn quotes_and_items() {
+        check("> a\n> > b\nc", "quote( text:a quote( text:b ) ) text:c");
+        check("> a\n>= 5", "quote( text:a ) text:>= 5");
+        check(">>> a", "text:>>> a");
+        check("1. a\n  - b\n\n7) c", "item1.( text:a item-( text:b blank ) ) item7)( text:c )");
+        check("- > 5\n- # of b", "item-( text:> 5 ) item-( text:# of b )");
+        check("* * * * * job", "text:* * * * * job");
+        check(&"> ".repeat(13), &format!("{}text:>{}", "quote( ".repeat(12), " )".repeat(12)));
+    }
+
+    #[test]
+    fn fences() {
+        check("````md\n```\n````", "fence:md code:``` closed");
+        check("~~~\n# a", "fence: code:# a unclosed");
+        check("```a``` b", "text:```a``` b");
+        check("  ```\n   a\n  ```", "fence: code: a closed");
+        check("> ```\na", "quote( fence: unclosed ) text:a");
+        check("1. a\n   ```\nb\n2. c", "item1.( text:a fence: code:b unclosed ) item2.( text:c )");
+    }
+
+    #[test]
+    fn formulas() {
+        check("$$\n- a\n$$\n- b", "verbatim:$$ verbatim:- a verbatim:$$ item-( text:b )");
+        check("So $$\n- a\n\n- b", "text:So $$ verbatim:- a blank item-( text:b )");
+        check("\\[\n```", "verbatim:\\[ fence: unclosed");
+    }
+
+    #[test]
+    fn tables() {
+        check("a|b\n-|-\nc|d", "table:2x2");
+        check("P(A|B)\nP(B|A)", "text:P(A|B) text:P(B|A)");
+        check("|a|b|\n|-|-|\nSo P(A|B).", "table:1x2 text:So P(A|B).");
+    }
 }

@@ -19,17 +19,12 @@ pub struct Table {
 impl Table {
     /// `lines` are the heading, the rule and the rows.
     pub fn read(lines: &[String]) -> Self {
-        let alignment = |dashes: &str| match (dashes.starts_with(':'), dashes.ends_with(':')) {
-            (true, true) => Alignment::Centre,
-            (false, true) => Alignment::Right,
-            _ => Alignment::Left,
-        };
         let mut alignments: Vec<_> = rule_cells(&lines[1]).map(alignment).collect();
-        let heading = Row::new(&lines[0]);
+        let heading = TableLine::new(&lines[0]);
         let columns = alignments.len().max(heading.borders(alignments.len()).len() + 1);
         alignments.resize(columns, Alignment::Left);
         let mut rows = vec![heading.cells(columns)];
-        rows.extend(lines[2..].iter().map(|line| Row::new(line).cells(columns)));
+        rows.extend(lines[2..].iter().map(|line| TableLine::new(line).cells(columns)));
         Self { alignments, rows }
     }
 }
@@ -37,6 +32,16 @@ impl Table {
 /// Whether `line` is the row of dashes under a table's heading.
 pub fn is_rule(line: &str) -> bool {
     line.contains('|') && rule_cells(line).all(|cell| cell.contains('-') && cell.trim_matches(['-', ':']).is_empty())
+}
+
+fn alignment(dashes: &str) -> Alignment {
+    if !dashes.ends_with(':') {
+        Alignment::Left
+    } else if dashes.starts_with(':') {
+        Alignment::Centre
+    } else {
+        Alignment::Right
+    }
 }
 
 fn rule_cells(line: &str) -> impl Iterator<Item = &str> {
@@ -49,12 +54,12 @@ fn without_outer_borders(line: &str) -> &str {
     line.strip_suffix('|').filter(|rest| !rest.ends_with('\\')).unwrap_or(line)
 }
 
-struct Row<'a> {
+struct TableLine<'a> {
     text: &'a str,
     literals: Literals,
 }
 
-impl<'a> Row<'a> {
+impl<'a> TableLine<'a> {
     fn new(line: &'a str) -> Self {
         let text = without_outer_borders(line);
         Self { text, literals: Literals::find(text) }
@@ -95,4 +100,39 @@ fn unescape_pipes(cell: &str) -> String {
     let formulas = Literals::find(cell).formulas;
     let is_escape = |at: usize| cell[at..].starts_with("\\|") && !covers(&formulas, at);
     cell.char_indices().filter(|(at, _)| !is_escape(*at)).map(|(_, c)| c).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_keeps_its_pipes() {
+        let cases: [(&str, &[&str]); 9] = [
+            ("a | b", &["a", "b"]),
+            ("| a |", &["a"]),
+            ("| `a|b` | c |", &["`a|b`", "c"]),
+            (r"| `a\|b` | c \| d |", &["`a|b`", "c | d"]),
+            (r"| a | b \|", &["a", "b |"]),
+            (r"| $|x|$ | $\|y\|$ |", &["$|x|$", r"$\|y\|$"]),
+            ("| P(A|B) | c |", &["P(A|B)", "c"]),
+            ("| $$ | $$ |", &["$$", "$$"]),
+            ("| a | b | c |", &["a", "b | c"]),
+        ];
+        for (line, cells) in cases {
+            assert_eq!(Table::read(&["|h|i|", "|-|-|", line].map(String::from)).rows[1], cells);
+        }
+    }
+
+    #[test]
+    fn a_heading_may_have_more_cells_than_the_rule() {
+        assert_eq!(Table::read(&["|a|b|c|", "|-|-|"].map(String::from)).rows, [["a", "b", "c"]]);
+    }
+
+    #[test]
+    fn a_rule_has_dashes_in_every_cell() {
+        for (line, expected) in [("|-|", true), (":-- | --:", true), ("---", false), ("|-|:|", false), ("-|a", false)] {
+            assert_eq!(is_rule(line), expected, "{line}");
+        }
+    }
 }

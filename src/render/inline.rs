@@ -1,5 +1,7 @@
 //! One line's emphasis, code and links as terminal styles, and wrapping it to a width.
 
+use std::ops::Range;
+
 use anstyle::Style;
 use pulldown_cmark::{Event, Tag, TagEnd};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -32,10 +34,13 @@ pub fn parse(text: &str, base: Style) -> Spans {
                 styles.pop();
                 if let Some((target, title)) = links.pop() {
                     let is_shown = spans.last().is_some_and(|(_, label)| **label == *target);
-                    spans.push((DIM, inert_row(&markup::link_note(if is_shown { "" } else { &target }, &title))));
+                    let note = markup::link_note(if is_shown { "" } else { &target }, &title);
+                    spans.push((DIM, inert_row(&note)));
                 }
             }
-            Event::End(_) => drop(styles.pop()),
+            Event::End(_) => {
+                styles.pop();
+            }
             _ => {}
         }
     }
@@ -50,38 +55,80 @@ pub fn width(spans: &Spans) -> usize {
 /// terminal to fold, so that a link copies intact, unless `must_fit`. Returns each row with its width.
 pub fn wrap(spans: &Spans, look: Look, must_fit: bool) -> Vec<(String, usize)> {
     let text: String = spans.iter().map(|(_, text)| text.as_str()).collect();
-    let mut cuts = Vec::new();
-    let (mut start, mut used, mut chance, mut was_wide) = (0, 0, None, false);
-    for (index, c) in text.char_indices() {
-        let columns = c.width().unwrap_or(0);
-        if c == ' ' {
-            chance = Some((index + 1, used + 1));
-        } else {
-            let is_forced = must_fit && chance.is_none() && used + columns > look.width;
-            if index > start && columns > 0 && (columns > 1 || was_wide || is_forced) {
-                chance = Some((index, used));
-            }
-            if let Some((at, before)) = chance.take_if(|_| used + columns > look.width) {
-                cuts.push(start..at);
-                (start, used) = (at, used - before);
-            }
-        }
-        (used, was_wide) = (used + columns, columns > 1);
-    }
-    cuts.push(start..text.len());
-    let (mut spans, mut span_start) = (spans.iter().peekable(), 0);
-    let row = |cut: std::ops::Range<usize>| {
-        let (mut out, end) = (String::new(), cut.start + text[cut.clone()].trim_end_matches(' ').len());
+    let mut spans = spans.iter().peekable();
+    let mut span_start = 0;
+    let mut rows = Vec::new();
+    for range in row_ranges(&text, look.width, must_fit) {
+        let shown = text[range.clone()].trim_end_matches(' ');
+        let within_row = |position: usize| position.clamp(range.start, range.start + shown.len());
+        let mut row = String::new();
         while let Some((style, span)) = spans.peek() {
             let span_end = span_start + span.len();
-            look.put(&mut out, *style, &text[span_start.clamp(cut.start, end)..span_end.clamp(cut.start, end)]);
-            if span_end > cut.end {
+            look.put(&mut row, *style, &text[within_row(span_start)..within_row(span_end)]);
+            if span_end > range.end {
                 break;
             }
             span_start = span_end;
             spans.next();
         }
-        (out, text[cut.start..end].width())
-    };
-    cuts.into_iter().map(row).collect()
+        rows.push((row, shown.width()));
+    }
+    rows
+}
+
+/// A place where a row may end.
+struct Break {
+    position: usize,
+    columns_before: usize,
+}
+
+fn row_ranges(text: &str, width: usize, must_fit: bool) -> Vec<Range<usize>> {
+    let mut ranges = Vec::new();
+    let mut row_start = 0;
+    let mut used = 0;
+    let mut last_break = None;
+    let mut follows_wide = false;
+    for (position, c) in text.char_indices() {
+        let columns = c.width().unwrap_or(0);
+        let is_wide = columns > 1;
+        if c == ' ' {
+            last_break = Some(Break { position: position + 1, columns_before: used + 1 });
+        } else {
+            let overflows = used + columns > width;
+            let is_forced = overflows && must_fit && last_break.is_none();
+            if position > row_start && columns > 0 && (is_wide || follows_wide || is_forced) {
+                last_break = Some(Break { position, columns_before: used });
+            }
+            if overflows && let Some(taken) = last_break.take() {
+                ranges.push(row_start..taken.position);
+                row_start = taken.position;
+                used -= taken.columns_before;
+            }
+        }
+        used += columns;
+        follows_wide = is_wide;
+    }
+    ranges.push(row_start..text.len());
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_break_between_words() {
+        let cases = [
+            ("one two three", 7, false, "one two|three"),
+            ("a https://b.c d", 5, false, "a|https://b.c|d"),
+            ("abcdefg", 3, true, "abc|def|g"),
+            ("日本語です", 5, false, "日本|語で|す"),
+            ("e\u{301}e\u{301}", 1, true, "e\u{301}|e\u{301}"),
+            ("**a b** c", 1, false, "\x1b[1ma\x1b[0m|\x1b[1mb\x1b[0m|c"),
+        ];
+        for (text, width, must_fit, expected) in cases {
+            let rows = wrap(&parse(text, Style::new()), Look { width, has_colour: true }, must_fit);
+            assert_eq!(rows.into_iter().map(|(row, _)| row).collect::<Vec<_>>().join("|"), expected);
+        }
+    }
 }

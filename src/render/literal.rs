@@ -26,7 +26,7 @@ pub struct Literals {
 
 impl Literals {
     pub fn find(line: &str) -> Self {
-        let mut scanner = Scanner { line, found: Self::default(), absent: Vec::new() };
+        let mut scanner = Scanner { line, found: Self::default(), missing_closings: Vec::new() };
         let mut position = 0;
         let may_start_literal = |byte: u8| matches!(byte, b'`' | b'$' | b'\\' | b'&' | b'<');
         while let Some(offset) = line[position..].bytes().position(may_start_literal) {
@@ -83,7 +83,7 @@ struct Scanner<'a> {
     line: &'a str,
     found: Literals,
     /// Closings that the rest of the line lacks. Searching for them again would take quadratic time.
-    absent: Vec<&'a str>,
+    missing_closings: Vec<&'a str>,
 }
 
 impl<'a> Scanner<'a> {
@@ -99,7 +99,7 @@ impl<'a> Scanner<'a> {
 
     /// The next place where `closing` stands, and is not part of a longer run of backticks.
     fn search(&mut self, closing: &'a str, from: usize) -> Option<usize> {
-        if self.absent.contains(&closing) {
+        if self.missing_closings.contains(&closing) {
             return None;
         }
         let line = self.line;
@@ -110,7 +110,7 @@ impl<'a> Scanner<'a> {
             .map(|offset| from + offset)
             .find(|at| line[*at..].starts_with(closing) && is_whole(at));
         if place.is_none() {
-            self.absent.push(closing);
+            self.missing_closings.push(closing);
         }
         place
     }

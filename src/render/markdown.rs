@@ -10,12 +10,13 @@ use super::{ACCENT, BOLD, DIM, Look, inert, inline, rows, table};
 
 /// How much of an unfinished line is laid out again for each preview.
 const PREVIEW_BYTES: usize = 3000;
+/// A rule across the whole terminal would fold when that is narrowed.
 const WIDEST_RULE: usize = 40;
 const QUOTE_BAR: &str = "│ ";
 
 #[derive(Default)]
 pub struct Markdown {
-    open: String,
+    unfinished_line: String,
     blocks: Blocks,
     painter: Painter,
 }
@@ -24,16 +25,16 @@ impl Markdown {
     /// Adds the lines that `text` completes to `out`.
     pub fn push(&mut self, text: &str, look: Look, out: &mut String) {
         for piece in inert(text).split_inclusive('\n') {
-            self.open.push_str(piece);
-            if let Some(line) = self.open.strip_suffix('\n') {
+            self.unfinished_line.push_str(piece);
+            if let Some(line) = self.unfinished_line.strip_suffix('\n') {
                 self.blocks.line(line, &mut |block| self.painter.paint(block, look, out));
-                self.open.clear();
+                self.unfinished_line.clear();
             }
         }
     }
 
     pub fn finish(&mut self, look: Look, out: &mut String) {
-        if !self.open.is_empty() {
+        if !self.unfinished_line.is_empty() {
             self.push("\n", look, out);
         }
         self.blocks.finish(&mut |block| self.painter.paint(block, look, out));
@@ -42,21 +43,18 @@ impl Markdown {
 
     /// The last `count` rows of what has arrived but is not final.
     pub fn preview(&self, look: Look, count: usize) -> Vec<String> {
-        fn end(line: &str) -> &str {
-            &line[line.ceil_char_boundary(line.len().saturating_sub(PREVIEW_BYTES))..]
-        }
         let mut text = String::new();
-        let held = self.blocks.held();
-        for line in &held[held.len().saturating_sub(count)..] {
-            text.extend([end(line), "\n"]);
+        let table_lines = self.blocks.table_lines();
+        for line in &table_lines[table_lines.len().saturating_sub(count)..] {
+            text.extend([previewed_end(line), "\n"]);
         }
-        if self.blocks.is_in_fence() || !held.is_empty() {
-            text.push_str(end(&self.open));
-        } else if !self.open.is_empty() {
+        if self.blocks.is_in_fence() || !table_lines.is_empty() {
+            text.push_str(previewed_end(&self.unfinished_line));
+        } else if !self.unfinished_line.is_empty() {
             let mut blocks = self.blocks.clone();
             let mut painter = Painter { margins: self.painter.margins.clone(), ..Painter::default() };
             let mut paint = |block: Block| painter.paint(block, look, &mut text);
-            blocks.line(end(&self.open), &mut paint);
+            blocks.line(previewed_end(&self.unfinished_line), &mut paint);
             blocks.finish(&mut paint);
         }
         let mut all: Vec<_> = text.lines().flat_map(|line| rows(line, look.width)).collect();
@@ -64,11 +62,16 @@ impl Markdown {
     }
 }
 
+fn previewed_end(line: &str) -> &str {
+    &line[line.ceil_char_boundary(line.len().saturating_sub(PREVIEW_BYTES))..]
+}
+
+/// Turns blocks into styled rows.
 #[derive(Default)]
 struct Painter {
     /// What each open quote and item puts before the next row.
     margins: Vec<String>,
-    /// The info of a fence that has had no code yet. The highlighter gets it only then, so that a preview loads no grammar.
+    /// Kept from the highlighter until the fence's first line of code, so that a preview loads no grammar.
     new_fence_info: Option<String>,
     highlighter: Highlighter,
 }
@@ -81,7 +84,9 @@ impl Painter {
             Block::QuoteStart => self.margins.push(QUOTE_BAR.into()),
             Block::ItemStart("-" | "*") => self.margins.push("• ".into()),
             Block::ItemStart(marker) => self.margins.push(format!("{marker} ")),
-            Block::End => drop(self.margins.pop()),
+            Block::End => {
+                self.margins.pop();
+            }
             Block::Blank => {
                 self.code_margin(look, out);
                 out.push('\n');

@@ -16,7 +16,7 @@ const LONGEST_RUN: usize = 3;
 /// Each level is searched again, so that deeper markup would take quadratic time.
 const DEEPEST_NESTING: usize = 8;
 /// Behind a word, nothing in the line can open a block.
-const LEAD: &str = "x ";
+const LEADING_WORD: &str = "x ";
 
 /// A quick test, which most lines pass, that there is no markup at all.
 pub fn is_plain(line: &str) -> bool {
@@ -33,7 +33,8 @@ pub fn events(line: &str) -> Vec<Event<'_>> {
     let mut masked = literals.mask(line);
     mask_stray_marks(line, &mut masked);
 
-    let mut reader = Reader { line, escapes: &literals.escapes, position: 0, open: Vec::new(), events: Vec::new() };
+    let mut reader =
+        Reader { line, escapes: &literals.escapes, position: 0, open_elements: Vec::new(), events: Vec::new() };
     if masked.iter().copied().any(needs_parser) {
         parse(&masked, &mut reader);
     } else {
@@ -51,13 +52,13 @@ fn needs_parser(byte: u8) -> bool {
 }
 
 fn parse(masked: &[u8], reader: &mut Reader) {
-    let source = [LEAD, str::from_utf8(masked).expect("only ASCII was replaced")].concat();
-    let in_line = |range: Range<usize>| range.start - LEAD.len()..range.end - LEAD.len();
+    let source = [LEADING_WORD, str::from_utf8(masked).expect("only ASCII was replaced")].concat();
+    let in_line = |range: Range<usize>| range.start - LEADING_WORD.len()..range.end - LEADING_WORD.len();
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
         match event {
             Event::Start(Tag::Paragraph) | Event::End(TagEnd::Paragraph) => {}
             Event::Code(_) => reader.code(in_line(range)),
-            Event::Start(_) if reader.open.len() >= DEEPEST_NESTING => reader.open.push(None),
+            Event::Start(_) if reader.open_elements.len() >= DEEPEST_NESTING => reader.start_false_element(),
             Event::Start(Tag::Link { link_type: LinkType::Autolink, .. }) => reader.autolink(in_line(range)),
             Event::Start(Tag::Link { .. } | Tag::Image { .. }) => reader.link(in_line(range), masked),
             Event::Start(tag) => reader.emphasis(tag, in_line(range)),
@@ -81,7 +82,8 @@ fn mask_stray_marks(line: &str, masked: &mut [u8]) {
     while let Some(offset) = memchr::memchr3(b'*', b'_', b'~', &line.as_bytes()[position..]) {
         let start = position + offset;
         position = start + run_length(&line[start..]);
-        let (before, after) = (&line[..start], &line[position..]);
+        let before = &line[..start];
+        let after = &line[position..];
         let run = &line[start..position];
         let is_double = run.len() > 1;
         let touches_mark = before.ends_with(EMPHASIS_MARKS) || after.starts_with(EMPHASIS_MARKS);
@@ -167,7 +169,7 @@ struct Reader<'a, 'b> {
     escapes: &'b [usize],
     position: usize,
     /// `None` for what only the parser took for markup.
-    open: Vec<Option<Element>>,
+    open_elements: Vec<Option<Element>>,
     events: Vec<Event<'a>>,
 }
 
@@ -193,12 +195,17 @@ impl<'a> Reader<'a, '_> {
     fn start(&mut self, tag: Tag<'a>, range: Range<usize>, inside: Range<usize>) {
         self.text_until(range.start);
         self.position = inside.start;
-        self.open.push(Some(Element { inside, end: range.end, closing: tag.to_end() }));
+        self.open_elements.push(Some(Element { inside, end: range.end, closing: tag.to_end() }));
         self.events.push(Event::Start(tag));
     }
 
+    /// Its marks stay text, but the parser will still report its end.
+    fn start_false_element(&mut self) {
+        self.open_elements.push(None);
+    }
+
     fn close(&mut self) {
-        if let Some(element) = self.open.pop().flatten() {
+        if let Some(element) = self.open_elements.pop().flatten() {
             self.text_until(element.inside.end);
             self.events.push(Event::End(element.closing));
             self.position = element.end;
@@ -211,10 +218,11 @@ impl<'a> Reader<'a, '_> {
         let length = if is_double { 2 } else { 1 };
         let inside = range.start + length..range.end - length;
         let marks = &line[range.start..inside.start];
-        let (before, after) = (&line[..range.start], &line[range.end..]);
+        let before = &line[..range.start];
+        let after = &line[range.end..];
 
         // Marks that touch those of the element around them share its place.
-        let outer = self.open.last().and_then(Option::as_ref).map(|outer| &outer.inside);
+        let outer = self.open_elements.last().and_then(Option::as_ref).map(|outer| &outer.inside);
         let opens_outer = outer.is_some_and(|outer| outer.start == range.start);
         let closes_outer = outer.is_some_and(|outer| outer.end == range.end);
         let opens = opens_outer || may_open(before, &line[inside.start..], is_double);
@@ -223,7 +231,7 @@ impl<'a> Reader<'a, '_> {
         if opens && closes && !belongs_to_text(marks, &line[inside.clone()], after) {
             self.start(tag.into_static(), range, inside);
         } else {
-            self.open.push(None);
+            self.start_false_element();
         }
     }
 
@@ -236,12 +244,14 @@ impl<'a> Reader<'a, '_> {
     fn link(&mut self, mut range: Range<usize>, masked: &[u8]) {
         let line = self.line;
         let label_start = range.start + if masked[range.start] == b'!' { 2 } else { 1 };
-        let Some(label_end) = closing_bracket(&masked[..range.end], label_start) else { return self.open.push(None) };
+        let Some(label_end) = closing_bracket(&masked[..range.end], label_start) else {
+            return self.start_false_element();
+        };
         let destination = line[label_end + 2..range.end - 1].trim();
         let (target, title) = destination.split_once(char::is_whitespace).unwrap_or((destination, ""));
         let before = &line[..range.start];
         if label_start == label_end || !is_link_target(target, before) {
-            return self.open.push(None);
+            return self.start_false_element();
         }
         // After a word, `!` ends a sentence.
         if before.ends_with(char::is_alphanumeric) {
@@ -268,4 +278,65 @@ fn closing_bracket(masked: &[u8], start: usize) -> Option<usize> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each element is shown as `kind‹text›`.
+    fn describe(line: &str) -> String {
+        let describe = |event| match event {
+            Event::Text(text) => text.to_string(),
+            Event::Code(code) => format!("code‹{code}›"),
+            Event::Start(Tag::Emphasis) => "em‹".into(),
+            Event::Start(Tag::Strong) => "bold‹".into(),
+            Event::Start(Tag::Strikethrough) => "struck‹".into(),
+            Event::Start(Tag::Link { dest_url, .. }) => format!("link:{dest_url}‹"),
+            Event::End(_) => "›".into(),
+            other => panic!("{other:?}"),
+        };
+        events(line).into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn markup_counts_where_a_writer_would_put_it() {
+        let cases = [
+            ("*a* _b_ __c d__ ~~e~~", "em‹a› em‹b› bold‹c d› struck‹e›"),
+            ("***a***", "em‹bold‹a››"),
+            ("**S**ingle", "bold‹S›ingle"),
+            ("这是**重点**内容", "这是bold‹重点›内容"),
+            ("*is 2*3 six*", "em‹is 2*3 six›"),
+            ("so *x = 1*, and", "so em‹x = 1›, and"),
+            ("**$5** or **$10**", "bold‹$5› or bold‹$10›"),
+            (r"`` a`b `` `C:\` `*c*`", r"code‹a`b› code‹C:\› code‹*c*›"),
+            (r"\*not this\* \#1", "*not this* #1"),
+            ("[*a*](b.md) <https://c.d>", "link:b.md‹em‹a›› link:https://c.d‹https://c.d›"),
+            ("![a](<b.png>) Wow![c](https://d)", "link:b.png‹a› Wow!link:https://d‹c›"),
+        ];
+        for (line, expected) in cases {
+            assert_eq!(describe(line), expected);
+        }
+    }
+
+    #[test]
+    fn elsewhere_it_is_text() {
+        let lines = [
+            "2*3*4",
+            "*.rs and *.md",
+            "src/**/*.rs and **/build/**",
+            "f(*args, **kwargs)",
+            "int *p = a* b;",
+            "__init__ and _GNU_SOURCE_",
+            "~5 to ~10",
+            r"$a *b* c$ and \(x _i_ y\)",
+            r"C:\app\_build",
+            "x[i](y) and [0-9](.*)",
+            "`this' and `that'",
+            "Vec<T> &amp; <a@b>",
+        ];
+        for line in lines {
+            assert_eq!(describe(line), line);
+        }
+    }
 }

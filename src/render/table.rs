@@ -6,41 +6,50 @@ use super::cells::{Alignment, Table};
 use super::inline::{self, Spans};
 use super::{BOLD, DIM, Look};
 
-const NARROWEST: usize = 4;
+/// Narrower columns cannot be read, so a table with very many overflows instead.
+const NARROWEST_COLUMN: usize = 4;
 const GAP: &str = " │ ";
 const GAP_WIDTH: usize = 3;
 
 pub fn rows(table: &Table, look: Look) -> Vec<String> {
-    let styled = |(index, cells): (usize, &Vec<String>)| {
-        let style = if index == 0 { BOLD } else { Style::new() };
-        cells.iter().map(|cell| inline::parse(cell, style)).collect()
-    };
-    let styled_rows: Vec<Vec<Spans>> = table.rows.iter().enumerate().map(styled).collect();
+    let mut styled_rows: Vec<Vec<Spans>> = Vec::new();
+    for cells in &table.rows {
+        let style = if styled_rows.is_empty() { BOLD } else { Style::new() };
+        styled_rows.push(cells.iter().map(|cell| inline::parse(cell, style)).collect());
+    }
     let widths = column_widths(&styled_rows, look.width);
     let mut rows = Vec::new();
     for (index, cells) in styled_rows.iter().enumerate() {
-        let wrapped: Vec<_> =
-            cells.iter().zip(&widths).map(|(cell, &width)| inline::wrap(cell, Look { width, ..look }, true)).collect();
-        for level in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
-            let mut row = String::new();
-            for (column, cell) in wrapped.iter().enumerate() {
-                let (text, used) = cell.get(level).map_or(("", 0), |(text, used)| (text, *used));
-                let spare = widths[column].saturating_sub(used);
-                let before = match table.alignments[column] {
-                    Alignment::Left => 0,
-                    Alignment::Centre => spare / 2,
-                    Alignment::Right => spare,
-                };
-                look.put(&mut row, DIM, if column > 0 { GAP } else { "" });
-                row.extend([&" ".repeat(before), text, &" ".repeat(spare - before)]);
-            }
-            row.truncate(row.trim_end_matches(' ').len());
-            rows.push(row);
-        }
+        rows.extend(wrapped_row(cells, &widths, &table.alignments, look));
         if index == 0 {
             let dashes: Vec<_> = widths.iter().map(|width| "─".repeat(*width)).collect();
             rows.push(look.paint(DIM, &dashes.join("─┼─")));
         }
+    }
+    rows
+}
+
+/// The rows of the screen that one row of the table takes.
+fn wrapped_row(cells: &[Spans], widths: &[usize], alignments: &[Alignment], look: Look) -> Vec<String> {
+    let wrapped_cells: Vec<_> =
+        cells.iter().zip(widths).map(|(cell, &width)| inline::wrap(cell, Look { width, ..look }, true)).collect();
+    let height = wrapped_cells.iter().map(Vec::len).max().unwrap_or(0);
+    let mut rows = vec![String::new(); height];
+    for (index, row) in rows.iter_mut().enumerate() {
+        for (column, cell) in wrapped_cells.iter().enumerate() {
+            if column > 0 {
+                look.put(row, DIM, GAP);
+            }
+            let (text, text_width) = cell.get(index).map_or(("", 0), |(text, width)| (text, *width));
+            let spare = widths[column].saturating_sub(text_width);
+            let before = match alignments[column] {
+                Alignment::Left => 0,
+                Alignment::Centre => spare / 2,
+                Alignment::Right => spare,
+            };
+            row.extend([&" ".repeat(before), text, &" ".repeat(spare - before)]);
+        }
+        row.truncate(row.trim_end_matches(' ').len());
     }
     rows
 }
@@ -53,6 +62,24 @@ fn column_widths(rows: &[Vec<Spans>], table_width: usize) -> Vec<usize> {
     }
     let room = table_width.saturating_sub(GAP_WIDTH * widths.len().saturating_sub(1));
     let fits = |most: &usize| widths.iter().map(|width| width.min(most)).sum::<usize>() <= room;
-    let widest = (NARROWEST..=room).rev().find(fits).unwrap_or(NARROWEST);
+    let widest = (NARROWEST_COLUMN..=room).rev().find(fits).unwrap_or(NARROWEST_COLUMN);
     widths.into_iter().map(|width| width.min(widest)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_aligned_and_fitted() {
+        let cases = [
+            ("|aaa|bbb|ccc|\n|-|:-:|-:|\n|d|e|f|", 80, "aaa │ bbb │ ccc\n────┼─────┼────\nd   │  e  │   f"),
+            ("|a|b|\n|-|-|\n|日本|c|", 80, "a    │ b\n─────┼──\n日本 │ c"),
+            ("|a|b|\n|-|-|\n|c|one two|", 9, "a │ b\n──┼──────\nc │ one\n  │ two"),
+        ];
+        for (source, width, expected) in cases {
+            let table = Table::read(&source.lines().map(String::from).collect::<Vec<_>>());
+            assert_eq!(rows(&table, Look { width, has_colour: false }).join("\n"), expected);
+        }
+    }
 }

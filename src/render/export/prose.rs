@@ -46,13 +46,13 @@ pub fn prose(text: &str) -> String {
         blocks.line(line, &mut |block| writer.write(block));
     }
     blocks.finish(&mut |block| writer.write(block));
-    writer.close_run();
+    writer.close();
     writer.out
 }
 
 /// An element that the next block may add to.
 #[derive(Clone, Copy, PartialEq)]
-enum Run {
+enum OpenElement {
     Paragraph,
     /// An item's first paragraph, which has no element of its own.
     ItemText,
@@ -61,12 +61,16 @@ enum Run {
     List(&'static str),
 }
 
+enum Container {
+    Quote,
+    Item { list_tag: &'static str },
+}
+
 #[derive(Default)]
 struct Writer {
     out: String,
-    run: Option<Run>,
-    /// For each open quote `None`, and for each open item the name of its list's tag.
-    containers: Vec<Option<&'static str>>,
+    open: Option<OpenElement>,
+    containers: Vec<Container>,
     is_at_item_start: bool,
     fence_info: String,
     fenced_code: String,
@@ -77,79 +81,81 @@ impl Writer {
         let is_at_item_start = std::mem::take(&mut self.is_at_item_start);
         match block {
             Block::QuoteStart => {
-                self.element("<blockquote>");
-                self.containers.push(None);
+                self.add_whole("<blockquote>");
+                self.containers.push(Container::Quote);
             }
             Block::ItemStart(marker) => self.start_item(marker),
-            Block::End => {
-                let list = self.containers.pop().flatten();
-                self.element(if list.is_some() { "</li>" } else { "</blockquote>" });
-                self.run = list.map(Run::List);
-            }
-            Block::Blank => self.close_run(),
-            Block::Rule => self.element("<hr>"),
-            Block::Heading { level, text } => self.element(&format!("<h{level}>{}</h{level}>", inline(text))),
+            Block::End => match self.containers.pop() {
+                Some(Container::Item { list_tag }) => {
+                    self.add_whole("</li>");
+                    self.open = Some(OpenElement::List(list_tag));
+                }
+                _ => self.add_whole("</blockquote>"),
+            },
+            Block::Blank => self.close(),
+            Block::Rule => self.add_whole("<hr>"),
+            Block::Heading { level, text } => self.add_whole(&format!("<h{level}>{}</h{level}>", inline(text))),
             Block::Text { text, .. } => {
-                match self.run {
-                    Some(Run::Paragraph | Run::ItemText) => self.out.push_str("<br>\n"),
-                    _ if is_at_item_start => self.run = Some(Run::ItemText),
-                    _ => self.open_run(Run::Paragraph, "<p>"),
+                match self.open {
+                    Some(OpenElement::Paragraph | OpenElement::ItemText) => self.out.push_str("<br>\n"),
+                    _ if is_at_item_start => self.open = Some(OpenElement::ItemText),
+                    _ => self.ensure_open(OpenElement::Paragraph, "<p>"),
                 }
                 self.out.push_str(&inline(text));
             }
             Block::Verbatim(line) => {
-                self.open_run(Run::Verbatim, "<pre>");
+                self.ensure_open(OpenElement::Verbatim, "<pre>");
                 self.out.extend([&escape(line), "\n"]);
             }
             Block::FenceStart { info, .. } => self.fence_info = info.into(),
             Block::Code(line) => self.fenced_code.extend([line, "\n"]),
             Block::FenceEnd(_) => self.end_fence(),
-            Block::Table(cells) => self.element(&table(cells)),
+            Block::Table(cells) => self.add_whole(&table(cells)),
         }
     }
 
-    fn element(&mut self, html: &str) {
-        self.close_run();
+    fn add_whole(&mut self, html: &str) {
+        self.close();
         self.out.extend([html, "\n"]);
     }
 
-    fn open_run(&mut self, run: Run, opening: &str) {
-        if self.run != Some(run) {
-            self.close_run();
+    fn ensure_open(&mut self, element: OpenElement, opening: &str) {
+        if self.open != Some(element) {
+            self.close();
             self.out.push_str(opening);
-            self.run = Some(run);
+            self.open = Some(element);
         }
     }
 
-    fn close_run(&mut self) {
-        match self.run.take() {
-            None | Some(Run::ItemText) => {}
-            Some(Run::Paragraph) => self.out.push_str("</p>\n"),
-            Some(Run::Verbatim) => self.out.push_str("</pre>\n"),
-            Some(Run::List(list)) => self.out.extend(["</", list, ">\n"]),
+    fn close(&mut self) {
+        match self.open.take() {
+            None | Some(OpenElement::ItemText) => {}
+            Some(OpenElement::Paragraph) => self.out.push_str("</p>\n"),
+            Some(OpenElement::Verbatim) => self.out.push_str("</pre>\n"),
+            Some(OpenElement::List(list)) => self.out.extend(["</", list, ">\n"]),
         }
     }
 
     /// The marker is shown as written: a browser would count from the first number, and make `+` a bullet.
     fn start_item(&mut self, marker: &str) {
         let list = if marker.ends_with(['.', ')']) { "ol" } else { "ul" };
-        self.open_run(Run::List(list), &format!("<{list}>\n"));
-        self.run = None;
+        self.ensure_open(OpenElement::List(list), &format!("<{list}>\n"));
+        self.open = None;
         match marker {
             "-" | "*" => self.out.push_str("<li>"),
             _ => self.out.extend(["<li class=\"marked\"><span class=\"marker\">", marker, " </span>"]),
         }
-        self.containers.push(Some(list));
+        self.containers.push(Container::Item { list_tag: list });
         self.is_at_item_start = true;
     }
 
     fn end_fence(&mut self) {
         let info = std::mem::take(&mut self.fence_info);
         if !info.is_empty() {
-            self.element(&format!("<div class=\"info\">{}</div>", escape(&info)));
+            self.add_whole(&format!("<div class=\"info\">{}</div>", escape(&info)));
         }
         let text = std::mem::take(&mut self.fenced_code);
-        self.element(&code(&text, &info));
+        self.add_whole(&code(&text, &info));
     }
 }
 
@@ -173,17 +179,20 @@ fn table(table: &Table) -> String {
 
 fn inline(line: &str) -> String {
     let mut link_endings = Vec::new();
-    let events = markup::events(line).into_iter().map(|event| match event {
-        Event::Start(Tag::Link { dest_url, title, .. }) => {
-            let (opening, ending) = link(&dest_url, &title);
-            link_endings.push(ending);
-            Event::InlineHtml(opening.into())
+    let mut events = markup::events(line);
+    for event in &mut events {
+        match event {
+            Event::Start(Tag::Link { dest_url, title, .. }) => {
+                let (opening, ending) = link(dest_url, title);
+                link_endings.push(ending);
+                *event = Event::InlineHtml(opening.into());
+            }
+            Event::End(TagEnd::Link) => *event = Event::InlineHtml(link_endings.pop().unwrap_or_default().into()),
+            _ => {}
         }
-        Event::End(TagEnd::Link) => Event::InlineHtml(link_endings.pop().unwrap_or_default().into()),
-        other => other,
-    });
+    }
     let mut out = String::with_capacity(line.len());
-    pulldown_cmark::html::push_html(&mut out, events);
+    pulldown_cmark::html::push_html(&mut out, events.into_iter());
     out
 }
 

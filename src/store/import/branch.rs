@@ -52,7 +52,7 @@ impl Ids {
 pub fn path_to(leaf: usize, links: &[Link], builder: &mut Builder) -> Result<Vec<usize>> {
     let mut path = Vec::new();
     let mut seen = HashSet::new();
-    let mut is_bridged = false;
+    let mut has_used_file_order = false;
     let mut next = Some(leaf);
     while let Some(index) = next {
         path.push(index);
@@ -60,11 +60,11 @@ pub fn path_to(leaf: usize, links: &[Link], builder: &mut Builder) -> Result<Vec
         next = match links[index].parent {
             Parent::Root => None,
             Parent::At(parent) if !seen.contains(&parent) => Some(parent),
-            Parent::At(parent) if !is_bridged => {
+            Parent::At(parent) if !has_used_file_order => {
                 bail!("line {}: the records' parents form a cycle", links[parent].line)
             }
             broken => {
-                is_bridged = true;
+                has_used_file_order = true;
                 let previous = (0..index).rfind(|earlier| links[*earlier].is_message && !seen.contains(earlier));
                 if broken == Parent::Missing && previous.is_some() {
                     builder.skip("parent that was never written (the history before it is kept)");

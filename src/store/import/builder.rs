@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use serde_json::Value;
 
 use super::json::{any_field, block_text, image_source, is_image, is_result, items, string};
-use super::notes::Typed;
+use super::notes::TypedText;
 use crate::session::{Call, Image, Message, Outcome, Part, Role, Text, one_line};
 
 /// A name from a file is cut to this, so that the list of what was left out stays readable.
 const LONGEST_NAME: usize = 30;
+const NO_RESULT: &str = "outcome unknown: the transcript has no result for this call.";
 pub const UNREADABLE: &str = "message with nothing readable";
 pub const INJECTED: &str = "injected note";
 
@@ -20,8 +21,9 @@ pub struct Builder {
     pub system: Vec<String>,
     pub left_out: BTreeMap<String, usize>,
     /// Calls without ids of their own are answered in order.
-    unanswered: VecDeque<String>,
-    names: HashMap<String, String>,
+    unanswered_calls: VecDeque<String>,
+    /// By the id of each call.
+    tool_names: HashMap<String, String>,
 }
 
 impl Builder {
@@ -43,18 +45,22 @@ impl Builder {
 
     pub fn system_text(&mut self, content: &Value) {
         let text = self.plain_text(content);
-        if text.trim().is_empty() { self.skip(UNREADABLE) } else { self.system.push(text) }
+        if text.trim().is_empty() {
+            self.skip(UNREADABLE);
+        } else {
+            self.system.push(text);
+        }
     }
 
-    /// Reads a user's message. `typed` takes the tool's notes out of each block of text.
-    pub fn prompt<'a>(&mut self, blocks: impl IntoIterator<Item = &'a Value>, typed: fn(&str) -> Typed) {
+    /// Reads a user's message. `remove_notes` takes the tool's notes out of each block of text.
+    pub fn prompt<'a>(&mut self, blocks: impl IntoIterator<Item = &'a Value>, remove_notes: fn(&str) -> TypedText) {
         let mut parts = Vec::new();
         let mut has_note_or_result = false;
         for block in blocks {
             has_note_or_result |= is_result(block);
             match self.part(block) {
                 Some(Part::Text(text)) => {
-                    let Typed { text, notes } = typed(&text.get());
+                    let TypedText { text, notes } = remove_notes(&text.get());
                     self.skip_many(INJECTED, notes);
                     has_note_or_result |= notes > 0;
                     if !text.trim().is_empty() {
@@ -66,7 +72,7 @@ impl Builder {
             }
         }
         if !parts.is_empty() {
-            self.unanswered.clear();
+            self.unanswered_calls.clear();
             self.messages.push(Message::new(Role::User, parts));
         } else if !has_note_or_result {
             self.skip(UNREADABLE);
@@ -74,7 +80,7 @@ impl Builder {
     }
 
     pub fn user_text(&mut self, text: &str) {
-        self.prompt([&text.into()], super::notes::all_typed);
+        self.prompt([&text.into()], super::notes::keep_all);
     }
 
     pub fn reply(&mut self, parts: Vec<Part>) {
@@ -112,17 +118,17 @@ impl Builder {
             None => "{}".into(),
         };
         let id = match string(call, &["call_id", "id"]) {
-            "" => format!("call_{}", self.names.len() + 1),
+            "" => format!("call_{}", self.tool_names.len() + 1),
             id => id.to_owned(),
         };
-        self.unanswered.push_back(id.clone());
-        self.names.insert(id.clone(), name.into());
+        self.unanswered_calls.push_back(id.clone());
+        self.tool_names.insert(id.clone(), name.into());
         Some(Part::call(&id, name, arguments))
     }
 
     pub fn result(&mut self, call: &str, content: &Value, is_error: bool) {
-        let id = if call.is_empty() { self.unanswered.pop_front().unwrap_or_default() } else { call.to_owned() };
-        let Some(name) = self.names.get(&id).cloned() else { return self.skip("result without a call") };
+        let id = if call.is_empty() { self.unanswered_calls.pop_front().unwrap_or_default() } else { call.to_owned() };
+        let Some(name) = self.tool_names.get(&id).cloned() else { return self.skip("result without a call") };
         let outcome = if is_error { Outcome::Error } else { Outcome::Ok };
         let text = self.plain_text(content);
         self.messages.push(Call { id, name, arguments: String::new() }.answer(outcome, &text).into());
@@ -156,17 +162,26 @@ impl Builder {
     }
 
     pub fn part(&mut self, block: &Value) -> Option<Part> {
+        if block.is_number() || block.is_boolean() {
+            return Some(Part::text(&block.to_string()));
+        }
+        if is_image(block) {
+            return self.image(block);
+        }
         let kind = string(block, &["type"]);
-        let reasoning = any_field(block, &["thinking", "text", "value"]).and_then(Value::as_str);
-        match (kind, reasoning) {
-            _ if block.is_number() || block.is_boolean() => return Some(Part::text(&block.to_string())),
-            _ if is_image(block) => return self.image(block),
-            ("tool_use" | "toolCall", _) => return self.call(block),
-            ("thinking" | "reasoning", Some(text)) => return Some(Part::Reasoning(Text::new(text))),
-            _ => {}
+        if matches!(kind, "tool_use" | "toolCall") {
+            return self.call(block);
+        }
+        if matches!(kind, "thinking" | "reasoning")
+            && let Some(text) = any_field(block, &["thinking", "text", "value"]).and_then(Value::as_str)
+        {
+            return Some(Part::Reasoning(Text::new(text)));
+        }
+        if is_result(block) {
+            self.result_block(block);
+            return None;
         }
         match block_text(block) {
-            _ if is_result(block) => self.result_block(block),
             Some(text) if text.trim().is_empty() => {}
             Some(text) => return Some(Part::text(text)),
             None => self.skip_named(kind, "part"),
@@ -195,23 +210,21 @@ impl Builder {
     /// The messages, with each call followed by its result, in the calls' order.
     pub fn take_messages(&mut self) -> Vec<Message> {
         let mut results: HashMap<String, VecDeque<Message>> = HashMap::new();
-        let mut spoken = Vec::new();
+        let mut others = Vec::new();
         for message in std::mem::take(&mut self.messages) {
             let call = message.results().next().map(|result| result.call.clone());
             match call {
                 Some(call) => results.entry(call).or_default().push_back(message),
-                None => spoken.push(message),
+                None => others.push(message),
             }
         }
         let mut ordered = Vec::new();
-        for message in spoken {
-            let answer = |call: &Call| {
+        for message in others {
+            let mut answers = Vec::new();
+            for call in message.calls() {
                 let recorded = results.get_mut(&call.id).and_then(VecDeque::pop_front);
-                recorded.unwrap_or_else(|| {
-                    call.answer(Outcome::Unknown, "outcome unknown: the transcript has no result for this call.").into()
-                })
-            };
-            let answers: Vec<_> = message.calls().map(answer).collect();
+                answers.push(recorded.unwrap_or_else(|| call.answer(Outcome::Unknown, NO_RESULT).into()));
+            }
             ordered.push(message);
             ordered.extend(answers);
         }

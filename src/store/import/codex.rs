@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::builder::INJECTED;
 use super::json::{block_text, items, string};
-use super::notes::{self, Delimiters, Typed};
+use super::notes::{self, Delimiters, TypedText};
 use super::{Builder, Lines};
 use crate::session::Role;
 
@@ -31,27 +31,27 @@ enum Source {
     Completion,
 }
 
-struct Spoken<'a> {
+struct RecordedMessage<'a> {
     source: Source,
     role: Role,
     content: &'a Value,
 }
 
-impl<'a> Spoken<'a> {
+impl<'a> RecordedMessage<'a> {
     fn in_line(line: &'a Value) -> Option<Self> {
         if let Some(item) = item_in(line) {
             return Self::in_item(item);
         }
         let event = line.get("payload").filter(|_| line["type"] == "event_msg")?;
         let completed = &event["item"];
-        let (source, role, content) = match (string(event, &["type"]), string(completed, &["type"])) {
-            ("user_message", _) => (Source::Event, Role::User, &event["message"]),
-            ("agent_message", _) => (Source::Event, Role::Assistant, &event["message"]),
-            ("item_completed", "UserMessage") => (Source::Completion, Role::User, &completed["content"]),
-            ("item_completed", "AgentMessage") => (Source::Completion, Role::Assistant, &completed["content"]),
-            _ => return None,
-        };
-        Some(Self { source, role, content })
+        let message = |source, role, content| Some(Self { source, role, content });
+        match (string(event, &["type"]), string(completed, &["type"])) {
+            ("user_message", _) => message(Source::Event, Role::User, &event["message"]),
+            ("agent_message", _) => message(Source::Event, Role::Assistant, &event["message"]),
+            ("item_completed", "UserMessage") => message(Source::Completion, Role::User, &completed["content"]),
+            ("item_completed", "AgentMessage") => message(Source::Completion, Role::Assistant, &completed["content"]),
+            _ => None,
+        }
     }
 
     fn in_item(item: &'a Value) -> Option<Self> {
@@ -78,7 +78,7 @@ impl<'a> Spoken<'a> {
 
     fn load(&self, builder: &mut Builder) {
         if self.role == Role::User {
-            builder.prompt(items(self.content), typed);
+            builder.prompt(items(self.content), remove_notes);
         } else {
             let parts = builder.parts(self.content);
             builder.reply(parts);
@@ -95,14 +95,14 @@ struct Sources {
 
 impl Sources {
     fn choose(lines: &[(usize, Value)]) -> Self {
-        let spoken: Vec<_> = lines.iter().filter_map(|(_, line)| Spoken::in_line(line)).collect();
+        let messages: Vec<_> = lines.iter().filter_map(|(_, line)| RecordedMessage::in_line(line)).collect();
         let fullest = |role: Role| {
-            let of_role = spoken.iter().filter(|message| message.role == role && !message.is_only_notes());
+            let of_role = messages.iter().filter(|message| message.role == role && !message.is_only_notes());
             of_role.map(|message| message.source).min().unwrap_or(Source::Item)
         };
         let mut sources =
             Self { of_prompts: fullest(Role::User), of_replies: fullest(Role::Assistant), texts: HashSet::new() };
-        for message in &spoken {
+        for message in &messages {
             if sources.takes(message) {
                 sources.texts.extend(message.texts());
             }
@@ -110,14 +110,15 @@ impl Sources {
         sources
     }
 
-    fn takes(&self, message: &Spoken) -> bool {
-        message.source <= if message.role == Role::User { self.of_prompts } else { self.of_replies }
+    fn takes(&self, message: &RecordedMessage) -> bool {
+        let chosen = if message.role == Role::User { self.of_prompts } else { self.of_replies };
+        message.source <= chosen
     }
 }
 
-fn typed(text: &str) -> Typed {
+fn remove_notes(text: &str) -> TypedText {
     let (text, notes) = notes::split(text, &NOTES);
-    Typed { text: text.into(), notes: notes.len() }
+    TypedText { text: text.into(), notes: notes.len() }
 }
 
 fn item_in(line: &Value) -> Option<&Value> {
@@ -138,18 +139,18 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let lines = lines.all()?;
     let sources = Sources::choose(&lines);
     for (_, line) in lines.iter().filter(|(_, line)| !is_bookkeeping(line)) {
-        if let Some(message) = Spoken::in_line(line) {
+        if let Some(message) = RecordedMessage::in_line(line) {
             if sources.takes(&message) {
                 message.load(builder);
             } else if message.texts().last().is_some_and(|whole| !sources.texts.contains(whole)) {
                 builder.skip("message that only an event holds");
             }
-        } else if let Some(given) = item_in(line) {
-            item(given, builder);
+        } else if let Some(item) = item_in(line) {
+            read_item(item, builder);
         } else {
             match string(line, &["type"]) {
-                "compacted" => compacted(&line["payload"], builder),
-                "event_msg" => event(&line["payload"], sources.of_replies, builder),
+                "compacted" => read_compaction(&line["payload"], builder),
+                "event_msg" => read_event(&line["payload"], sources.of_replies, builder),
                 other => builder.skip_named(other, "record"),
             }
         }
@@ -158,7 +159,7 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
 }
 
 /// Most events only report on items.
-fn event(event: &Value, source: Source, builder: &mut Builder) {
+fn read_event(event: &Value, source: Source, builder: &mut Builder) {
     match string(event, &["type"]) {
         "thread_rolled_back" => match event["num_turns"].as_u64() {
             Some(turns) => roll_back(turns as usize, builder),
@@ -171,8 +172,8 @@ fn event(event: &Value, source: Source, builder: &mut Builder) {
     }
 }
 
-fn item(item: &Value, builder: &mut Builder) {
-    if let Some(message) = Spoken::in_item(item) {
+fn read_item(item: &Value, builder: &mut Builder) {
+    if let Some(message) = RecordedMessage::in_item(item) {
         return message.load(builder);
     }
     match (string(item, &["type"]), string(item, &["role"])) {
@@ -200,7 +201,7 @@ fn roll_back(turns: usize, builder: &mut Builder) {
     }
 }
 
-fn compacted(payload: &Value, builder: &mut Builder) {
+fn read_compaction(payload: &Value, builder: &mut Builder) {
     let summary = string(payload, &["message"]);
     let replacement = items(&payload["replacement_history"]);
     let is_encrypted =
@@ -208,10 +209,12 @@ fn compacted(payload: &Value, builder: &mut Builder) {
     if is_encrypted && !builder.messages.is_empty() {
         return builder.skip("encrypted summary (the history before it is kept)");
     }
-    let gone = builder.messages.extract_if(.., |message| !replacement.is_empty() || message.role != Role::User).count();
-    builder.skip_many("message behind a summary", gone);
-    for each in replacement {
-        item(each, builder);
+    // Without a replacement, Codex keeps the prompts.
+    let count_before = builder.messages.len();
+    builder.messages.retain(|message| replacement.is_empty() && message.role == Role::User);
+    builder.skip_many("message behind a summary", count_before - builder.messages.len());
+    for item in replacement {
+        read_item(item, builder);
     }
     let holds_summary = builder.messages.iter().any(|message| message.text().contains(summary.trim()));
     if replacement.is_empty() || !holds_summary {

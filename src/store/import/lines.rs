@@ -14,7 +14,7 @@ impl<'a> Lines<'a> {
     pub fn split(text: &'a str, salvage: bool, builder: &mut Builder) -> Result<Self> {
         let opening = text.trim_start().lines().next().unwrap_or_default().trim_end();
         if opening.starts_with('[') || opening.ends_with(['{', '[']) {
-            return Self::document(text);
+            return Self::split_document(text);
         }
         let mut records = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive('\n')) {
@@ -36,7 +36,7 @@ impl<'a> Lines<'a> {
         Ok(Self(records))
     }
 
-    fn document(text: &'a str) -> Result<Self> {
+    fn split_document(text: &'a str) -> Result<Self> {
         let broken = |error: serde_json::Error| anyhow!("line {} is not valid JSON: {}", error.line(), cause(&error));
         let mut records = Vec::new();
         for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
@@ -47,13 +47,17 @@ impl<'a> Lines<'a> {
                 records.push(value);
             }
         }
-        let (mut number, mut counted) = (1, 0);
-        let numbered = |record: &'a RawValue| {
+        let mut numbered = Vec::new();
+        let mut number = 1;
+        let mut counted_to = 0;
+        for record in records {
+            // A raw value is a slice of `text`.
             let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-            number += text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count();
-            (number, record.get())
-        };
-        Ok(Self(records.into_iter().map(numbered).collect()))
+            number += text[counted_to..offset].matches('\n').count();
+            counted_to = offset;
+            numbered.push((number, record.get()));
+        }
+        Ok(Self(numbered))
     }
 
     pub fn len(&self) -> usize {

@@ -1,4 +1,4 @@
-//! Parts what a person typed from the notes that a tool put around it.
+//! Separates what a person typed from the notes that a tool put around it.
 
 /// How a note opens and closes.
 pub type Delimiters = (&'static str, &'static str);
@@ -9,14 +9,14 @@ pub struct Note<'a> {
 }
 
 /// A block of a prompt, without its notes.
-pub struct Typed {
+pub struct TypedText {
     pub text: String,
     pub notes: usize,
 }
 
 /// For tools that add no notes.
-pub fn all_typed(text: &str) -> Typed {
-    Typed { text: text.into(), notes: 0 }
+pub fn keep_all(text: &str) -> TypedText {
+    TypedText { text: text.into(), notes: 0 }
 }
 
 /// Takes whole notes off both ends of `text`. A note that is only mentioned or never closed stays.
@@ -42,4 +42,26 @@ fn trailing(text: &str, (opening, closing): Delimiters) -> Option<(Note<'_>, &st
     let (rest, inside) = text.trim_end().strip_suffix(closing)?.rsplit_once(opening)?;
     let is_note = rest.ends_with('\n') && !inside.contains(closing);
     is_note.then_some((Note { opening, inside }, rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_notes_at_either_end_are_taken() {
+        let cases: [(&str, &str, &[&str]); 6] = [
+            ("<n>a</n> <n>b</n>\ntyped", "typed", &["a", "b"]),
+            ("typed\n<n>a</n>\n", "typed", &["a"]),
+            ("<n>a</n>", "", &["a"]),
+            ("what is <n>a</n>", "what is <n>a</n>", &[]),
+            ("one\n<n>a</n>\ntwo", "one\n<n>a</n>\ntwo", &[]),
+            ("<n>never closed", "<n>never closed", &[]),
+        ];
+        for (text, typed, insides) in cases {
+            let (rest, notes) = split(text, &[("<n>", "</n>")]);
+            assert_eq!(rest, typed);
+            assert_eq!(notes.iter().map(|note| note.inside).collect::<Vec<_>>(), insides);
+        }
+    }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::builder::UNREADABLE;
 use super::json::{any_field, field, image_source, items, string};
-use super::notes::all_typed;
+use super::notes::keep_all;
 use super::{Builder, Lines, SALVAGE_ADVICE};
 use crate::session::{Part, Text};
 use crate::words;
@@ -13,38 +13,38 @@ use crate::words;
 const CONTENT_KEYS: [&str; 4] = ["content", "value", "text", "parts"];
 
 /// Why a message was not read.
-enum Fault {
+enum MessageError {
     NoRole,
     UnknownRole(String),
     NoContent,
     BrokenCall,
 }
 
-impl Fault {
+impl MessageError {
     fn explain(&self) -> String {
         match self {
-            Fault::NoRole => "the message has no `role`".into(),
-            Fault::UnknownRole(role) => {
+            MessageError::NoRole => "the message has no `role`".into(),
+            MessageError::UnknownRole(role) => {
                 words::unknown("role", role, ["system", "developer", "user", "assistant", "tool"])
             }
-            Fault::NoContent => "the message has no `content`".into(),
-            Fault::BrokenCall => "a function_call must hold JSON".into(),
+            MessageError::NoContent => "the message has no `content`".into(),
+            MessageError::BrokenCall => "a function_call must hold JSON".into(),
         }
     }
 
     fn count(&self, builder: &mut Builder) {
         match self {
-            Fault::NoRole => builder.skip("message without a role"),
-            Fault::UnknownRole(role) => builder.skip_named(role, "message"),
-            Fault::NoContent | Fault::BrokenCall => builder.skip(UNREADABLE),
+            MessageError::NoRole => builder.skip("message without a role"),
+            MessageError::UnknownRole(role) => builder.skip_named(role, "message"),
+            MessageError::NoContent | MessageError::BrokenCall => builder.skip(UNREADABLE),
         }
     }
 }
 
 /// Reads a message that a tool wrote. What is unknown in it is newer than this reader, and is counted.
 pub fn recorded_message(message: &Value, builder: &mut Builder) {
-    if let Err(fault) = read_message(message, builder) {
-        fault.count(builder);
+    if let Err(error) = read_message(message, builder) {
+        error.count(builder);
     }
 }
 
@@ -52,8 +52,8 @@ pub fn recorded_message(message: &Value, builder: &mut Builder) {
 fn written_message(message: &Value, place: impl Fn() -> String, salvage: bool, builder: &mut Builder) -> Result<()> {
     match read_message(message, builder) {
         Ok(()) => {}
-        Err(fault) if salvage => fault.count(builder),
-        Err(fault) => bail!("{}: {}. {SALVAGE_ADVICE}", place(), fault.explain()),
+        Err(error) if salvage => error.count(builder),
+        Err(error) => bail!("{}: {}. {SALVAGE_ADVICE}", place(), error.explain()),
     }
     Ok(())
 }
@@ -108,32 +108,33 @@ pub fn enkaidu(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     Ok("enkaidu")
 }
 
-fn read_message(message: &Value, builder: &mut Builder) -> Result<(), Fault> {
+fn read_message(message: &Value, builder: &mut Builder) -> Result<(), MessageError> {
     let given = any_field(message, &CONTENT_KEYS).or(field(&message["message"], "content"));
     let content = given.unwrap_or(&Value::Null);
     let role = string(message, &["role", "from"]).trim().to_lowercase();
     match role.as_str() {
         "system" | "developer" => builder.system_text(content),
-        "user" | "human" if given.is_none() && message.get("content").is_none() => return Err(Fault::NoContent),
+        "user" | "human" if given.is_none() && message.get("content").is_none() => return Err(MessageError::NoContent),
         "user" | "human" => {
             let as_block = |image: &Value| serde_json::json!({"type": "image", "source": image_source(image)});
             let images: Vec<_> = items(&message["images"]).iter().map(as_block).collect();
-            builder.prompt(items(content).iter().chain(&images), all_typed);
+            builder.prompt(items(content).iter().chain(&images), keep_all);
         }
-        "assistant" | "gpt" | "model" | "ai" | "bot" | "chatgpt" => reply(message, content, builder),
+        "assistant" | "gpt" | "model" | "ai" | "bot" | "chatgpt" => read_reply(message, content, builder),
         "function_call" => {
-            let calls: Value = serde_json::from_str(&builder.plain_text(content)).map_err(|_| Fault::BrokenCall)?;
+            let calls: Value =
+                serde_json::from_str(&builder.plain_text(content)).map_err(|_| MessageError::BrokenCall)?;
             let parts = items(&calls).iter().filter_map(|call| builder.call(call)).collect();
             builder.reply(parts);
         }
         "tool" | "function" | "observation" => builder.result(string(message, &["tool_call_id"]), content, false),
-        "" => return Err(Fault::NoRole),
-        _ => return Err(Fault::UnknownRole(role)),
+        "" => return Err(MessageError::NoRole),
+        _ => return Err(MessageError::UnknownRole(role)),
     }
     Ok(())
 }
 
-fn reply(message: &Value, content: &Value, builder: &mut Builder) {
+fn read_reply(message: &Value, content: &Value, builder: &mut Builder) {
     let mut parts = Vec::new();
     let reasoning = string(message, &["reasoning_content", "reasoning", "thinking"]);
     if !reasoning.is_empty() {

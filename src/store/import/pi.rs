@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::branch::{Ids, Link, Parent, path_to};
 use super::json::{items, string};
-use super::notes::all_typed;
+use super::notes::keep_all;
 use super::{Builder, Lines, openai};
 
 /// Types of entry that hold no message.
@@ -13,28 +13,36 @@ const PI_BOOKKEEPING: [&str; 6] =
     ["session", "model_change", "thinking_level_change", "label", "session_info", "custom"];
 const E_BOOKKEEPING: [&str; 3] = ["session", "name", "response"];
 
-/// The entries of the active branch, which ends at the last one, with their indices.
-fn active<'a>(
+struct BranchEntry<'a> {
+    /// Among all the entries of the file.
+    index: usize,
+    value: &'a Value,
+}
+
+/// The branch that ends at the last entry.
+fn active_branch<'a>(
     entries: &'a [(usize, Value)],
     parent_key: &str,
     builder: &mut Builder,
-) -> Result<Vec<(usize, &'a Value)>> {
+) -> Result<Vec<BranchEntry<'a>>> {
+    let Some(leaf) = entries.len().checked_sub(1) else { return Ok(Vec::new()) };
     let mut ids = Ids::default();
     for (index, (_, entry)) in entries.iter().enumerate() {
         // This is how e names the entries from before the format had ids.
         let legacy_id = format!("legacy-{index}").into();
         ids.add(entry.get("id").filter(|id| !id.is_null()).unwrap_or(&legacy_id), index);
     }
-    let link = |(index, (line, entry)): (usize, &(usize, Value))| {
+    let mut links = Vec::new();
+    for (index, (line, entry)) in entries.iter().enumerate() {
         let parent = if entry["id"].is_null() { Parent::Unnamed } else { ids.parent(entry.get(parent_key), index) };
-        Link { line: *line, parent, is_message: true }
-    };
-    let links: Vec<_> = entries.iter().enumerate().map(link).collect();
-    let Some(leaf) = entries.len().checked_sub(1) else { return Ok(Vec::new()) };
-    let path: Vec<_> = path_to(leaf, &links, builder)?.into_iter().map(|index| (index, &entries[index].1)).collect();
-    let on_path = count_messages(path.iter().map(|(_, entry)| *entry));
-    builder.skip_many("entry on another branch", count_messages(entries.iter().map(|(_, entry)| entry)) - on_path);
-    Ok(path)
+        links.push(Link { line: *line, parent, is_message: true });
+    }
+    let path = path_to(leaf, &links, builder)?;
+    let branch: Vec<_> = path.into_iter().map(|index| BranchEntry { index, value: &entries[index].1 }).collect();
+    let in_file = count_messages(entries.iter().map(|(_, entry)| entry));
+    let on_branch = count_messages(branch.iter().map(|entry| entry.value));
+    builder.skip_many("entry on another branch", in_file - on_branch);
+    Ok(branch)
 }
 
 fn count_messages<'a>(entries: impl Iterator<Item = &'a Value>) -> usize {
@@ -55,7 +63,7 @@ pub fn e(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
             builder.skip_named(entry_type(&other), "record");
         }
     }
-    for (_, entry) in active(&entries, "parent", builder)? {
+    for BranchEntry { value: entry, .. } in active_branch(&entries, "parent", builder)? {
         if entry["message"]["role"] == "reasoning" {
             builder.skip("opaque reasoning item");
         } else {
@@ -67,23 +75,12 @@ pub fn e(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
 
 pub fn pi(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let entries = lines.all()?.split_off(1);
-    let mut path = active(&entries, "parentId", builder)?;
-    let is_summary = |entry: &Value| entry["type"] == "compaction" && !string(entry, &["summary"]).trim().is_empty();
-    if let Some(cut) = path.iter().rposition(|(_, entry)| is_summary(entry)) {
-        let (_, compaction) = path.remove(cut);
-        let is_first_kept = |(index, entry): &(usize, &Value)| match compaction["firstKeptEntryId"].as_str() {
-            Some(id) => entry["id"] == id,
-            // This index counts the header.
-            None => compaction["firstKeptEntryIndex"] == index + 1,
-        };
-        let start = path[..cut].iter().position(is_first_kept).unwrap_or(cut);
-        builder.skip_many("entry behind a summary", count_messages(path.drain(..start).map(|(_, entry)| entry)));
-        builder.user_text(string(compaction, &["summary"]));
-    }
-    for (_, entry) in path {
+    let mut branch = active_branch(&entries, "parentId", builder)?;
+    apply_last_summary(&mut branch, builder);
+    for BranchEntry { value: entry, .. } in branch {
         match entry_type(entry) {
-            "message" => message(&entry["message"], builder),
-            "custom_message" => builder.prompt(items(&entry["content"]), all_typed),
+            "message" => read_message(&entry["message"], builder),
+            "custom_message" => builder.prompt(items(&entry["content"]), keep_all),
             "branch_summary" => builder.user_text(string(entry, &["summary"])),
             "compaction" => builder.skip("replaced or empty summary"),
             other if PI_BOOKKEEPING.contains(&other) => {}
@@ -93,7 +90,23 @@ pub fn pi(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     Ok("pi")
 }
 
-fn message(message: &Value, builder: &mut Builder) {
+/// Loads it, and takes what it stands for off the branch.
+fn apply_last_summary(branch: &mut Vec<BranchEntry>, builder: &mut Builder) {
+    let is_summary = |entry: &Value| entry["type"] == "compaction" && !string(entry, &["summary"]).trim().is_empty();
+    let Some(position) = branch.iter().rposition(|entry| is_summary(entry.value)) else { return };
+    let compaction = branch.remove(position).value;
+    let is_first_kept = |entry: &BranchEntry| match compaction["firstKeptEntryId"].as_str() {
+        Some(id) => entry.value["id"] == id,
+        // This index counts the header.
+        None => compaction["firstKeptEntryIndex"] == entry.index + 1,
+    };
+    let first_kept = branch[..position].iter().position(is_first_kept).unwrap_or(position);
+    let replaced = branch.drain(..first_kept);
+    builder.skip_many("entry behind a summary", count_messages(replaced.map(|entry| entry.value)));
+    builder.user_text(string(compaction, &["summary"]));
+}
+
+fn read_message(message: &Value, builder: &mut Builder) {
     let content = &message["content"];
     match string(message, &["role"]) {
         "assistant" if matches!(string(message, &["stopReason"]), "error" | "aborted") => builder.skip("aborted reply"),
@@ -101,7 +114,7 @@ fn message(message: &Value, builder: &mut Builder) {
             let parts = builder.parts(content);
             builder.reply(parts);
         }
-        "user" | "custom" | "hookMessage" => builder.prompt(items(content), all_typed),
+        "user" | "custom" | "hookMessage" => builder.prompt(items(content), keep_all),
         "toolResult" => builder.result(string(message, &["toolCallId"]), content, message["isError"] == true),
         "bashExecution" if message["excludeFromContext"] == true => builder.skip("message kept out of the context"),
         "bashExecution" => {

@@ -12,7 +12,7 @@ use super::builder::INJECTED;
 use super::json::{is_result, string};
 use super::{Builder, Lines};
 use crate::session::Part;
-use record::{Kind, Record};
+use record::{Record, RecordKind};
 
 /// The format has no header, and a file that shows no message within this many lines is another.
 const LINES_TO_RECOGNISE: usize = 10_000;
@@ -24,7 +24,7 @@ pub fn recognises(lines: &Lines) -> bool {
 }
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
-    let mut records: Vec<_> = lines.all()?.into_iter().map(Record::new).collect();
+    let mut records: Vec<_> = lines.all()?.into_iter().map(|(line, value)| Record::new(line, value)).collect();
     drop_side_chains(&mut records, builder);
     drop_repeats(&mut records, builder);
     promote_answered_commands(&mut records);
@@ -41,9 +41,9 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
 fn drop_side_chains(records: &mut Vec<Record>, builder: &mut Builder) {
     let is_side_chain = |record: &Record| record.value["isSidechain"] == true;
     // A sub-agent's own file holds nothing but its side chain.
-    if records.iter().any(|record| record.is_spoken() && !is_side_chain(record)) {
+    if records.iter().any(|record| record.is_conversation() && !is_side_chain(record)) {
         let dropped = records.extract_if(.., |record| is_side_chain(record));
-        builder.skip_many("sub-agent message", dropped.filter(|record| record.kind != Kind::Bookkeeping).count());
+        builder.skip_many("sub-agent message", dropped.filter(|record| record.kind != RecordKind::Bookkeeping).count());
     }
 }
 
@@ -52,12 +52,17 @@ fn drop_repeats(records: &mut Vec<Record>, builder: &mut Builder) {
     let mut latest: HashMap<&str, &Value> = HashMap::new();
     let mut is_repeat = Vec::new();
     for Record { value, .. } in records.iter() {
-        let earlier = value["uuid"].as_str().and_then(|id| latest.insert(id, value));
+        let earlier = match value["uuid"].as_str() {
+            Some(id) => latest.insert(id, value),
+            None => None,
+        };
         let is_same = |earlier: &Value| ["parentUuid", "message"].iter().all(|key| earlier[key] == value[key]);
         is_repeat.push(value["message"].is_object() && earlier.is_some_and(is_same));
     }
     let mut verdicts = is_repeat.into_iter();
-    builder.skip_many("repeated message", records.extract_if(.., |_| verdicts.next() == Some(true)).count());
+    let count_before = records.len();
+    records.retain(|_| verdicts.next() == Some(false));
+    builder.skip_many("repeated message", count_before - records.len());
 }
 
 /// A command such as `/clear` never reaches the model. One that the model answered is a prompt, and so is
@@ -67,15 +72,15 @@ fn promote_answered_commands(records: &mut [Record]) {
     let mut is_last = true;
     for record in records.iter_mut().rev() {
         match record.kind {
-            Kind::Command { has_arguments, .. } if is_answered || is_last && has_arguments => {
-                record.kind = Kind::Prompt
+            RecordKind::Command { has_arguments, .. } if is_answered || is_last && has_arguments => {
+                record.kind = RecordKind::Prompt
             }
-            Kind::Note | Kind::Bookkeeping | Kind::Unknown => continue,
+            RecordKind::Note | RecordKind::Bookkeeping | RecordKind::Unknown => continue,
             _ => {}
         }
         is_last = false;
-        if record.kind != Kind::CommandOutput {
-            is_answered = record.kind == Kind::Reply;
+        if record.kind != RecordKind::CommandOutput {
+            is_answered = record.kind == RecordKind::Reply;
         }
     }
 }
@@ -103,9 +108,11 @@ impl<'a> Loader<'a> {
             if record.is_prompt() {
                 first_line_by_id.clear();
             }
-            if record.kind == Kind::Reply {
-                let id = record.value["message"]["id"].as_str();
-                let first = id.map_or(index, |id| *first_line_by_id.entry(id).or_insert(index));
+            if record.kind == RecordKind::Reply {
+                let first = match record.value["message"]["id"].as_str() {
+                    Some(id) => *first_line_by_id.entry(id).or_insert(index),
+                    None => index,
+                };
                 first_lines.insert(index, first);
                 replies.entry(first).or_default().push(index);
                 continue;
@@ -120,9 +127,9 @@ impl<'a> Loader<'a> {
     fn load(&mut self, index: usize) {
         let record = &self.records[index];
         match record.kind {
-            Kind::Reply => self.load_reply(index),
-            Kind::Prompt | Kind::QueuedPrompt => {
-                self.builder.prompt(record.blocks().iter().filter(|block| !is_result(block)), record::typed);
+            RecordKind::Reply => self.load_reply(index),
+            RecordKind::Prompt | RecordKind::QueuedPrompt => {
+                self.builder.prompt(record.blocks().iter().filter(|block| !is_result(block)), record::remove_notes);
                 self.is_loaded[index] = true;
             }
             _ => {}
@@ -154,14 +161,14 @@ impl<'a> Loader<'a> {
         builder.skip_many("result of no loaded call", self.results.values().map(VecDeque::len).sum());
         for (record, _) in self.records.iter().zip(self.is_loaded).filter(|(_, is_loaded)| !is_loaded) {
             match &record.kind {
-                Kind::Prompt | Kind::QueuedPrompt | Kind::Reply => builder.skip(OFF_BRANCH),
-                Kind::Command { name, .. } => builder.skip_named(name, "command without a reply"),
-                Kind::Note | Kind::CommandOutput => builder.skip(INJECTED),
-                Kind::Results => {
+                RecordKind::Prompt | RecordKind::QueuedPrompt | RecordKind::Reply => builder.skip(OFF_BRANCH),
+                RecordKind::Command { name, .. } => builder.skip_named(name, "command without a reply"),
+                RecordKind::Note | RecordKind::CommandOutput => builder.skip(INJECTED),
+                RecordKind::Results => {
                     builder.skip_many(INJECTED, record.blocks().iter().filter(|block| !is_result(block)).count())
                 }
-                Kind::Unknown => builder.skip_named(string(&record.value, &["type"]), "record"),
-                Kind::Bookkeeping => {}
+                RecordKind::Unknown => builder.skip_named(string(&record.value, &["type"]), "record"),
+                RecordKind::Bookkeeping => {}
             }
         }
     }

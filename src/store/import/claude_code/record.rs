@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::store::import::json::{block_text, is_result, items, string};
-use crate::store::import::notes::{self, Delimiters, Typed};
+use crate::store::import::notes::{self, Delimiters, TypedText};
 
 const COMMAND_NAME: &str = "<command-name>";
 const COMMAND_ARGUMENTS: &str = "<command-args>";
@@ -41,7 +41,7 @@ const BOOKKEEPING: [&str; 11] = [
 ];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Kind {
+pub enum RecordKind {
     Prompt,
     /// Typed while the model worked.
     QueuedPrompt,
@@ -64,11 +64,11 @@ pub enum Kind {
 pub struct Record {
     pub line: usize,
     pub value: Value,
-    pub kind: Kind,
+    pub kind: RecordKind,
 }
 
 impl Record {
-    pub fn new((line, value): (usize, Value)) -> Self {
+    pub fn new(line: usize, value: Value) -> Self {
         Self { line, kind: classify(&value), value }
     }
 
@@ -77,16 +77,16 @@ impl Record {
     }
 
     /// Whether a person or the model said it, and not the tool.
-    pub fn is_spoken(&self) -> bool {
-        self.is_prompt() || matches!(self.kind, Kind::QueuedPrompt | Kind::Reply | Kind::Results)
+    pub fn is_conversation(&self) -> bool {
+        self.is_prompt() || matches!(self.kind, RecordKind::QueuedPrompt | RecordKind::Reply | RecordKind::Results)
     }
 
     pub fn is_prompt(&self) -> bool {
-        self.kind == Kind::Prompt
+        self.kind == RecordKind::Prompt
     }
 
     pub fn is_message(&self) -> bool {
-        !matches!(self.kind, Kind::Bookkeeping | Kind::Unknown)
+        !matches!(self.kind, RecordKind::Bookkeeping | RecordKind::Unknown)
     }
 }
 
@@ -108,38 +108,40 @@ fn content(line: &Value) -> &Value {
     }
 }
 
-fn classify(line: &Value) -> Kind {
+fn classify(line: &Value) -> RecordKind {
     match role(line) {
-        Some(_) if line["isMeta"] == true || line["message"]["model"] == "<synthetic>" => Kind::Note,
-        Some("assistant") => Kind::Reply,
+        Some(_) if line["isMeta"] == true || line["message"]["model"] == "<synthetic>" => RecordKind::Note,
+        Some("assistant") => RecordKind::Reply,
         Some(_) => classify_user_blocks(items(content(line))),
-        None if line["attachment"]["type"] == "queued_command" => Kind::QueuedPrompt,
-        None if BOOKKEEPING.contains(&string(line, &["type"])) && !line["message"].is_object() => Kind::Bookkeeping,
-        None => Kind::Unknown,
+        None if line["attachment"]["type"] == "queued_command" => RecordKind::QueuedPrompt,
+        None if BOOKKEEPING.contains(&string(line, &["type"])) && !line["message"].is_object() => {
+            RecordKind::Bookkeeping
+        }
+        None => RecordKind::Unknown,
     }
 }
 
-fn classify_user_blocks(blocks: &[Value]) -> Kind {
+fn classify_user_blocks(blocks: &[Value]) -> RecordKind {
     let mut found = Vec::new();
     for block in blocks.iter().filter(|block| !is_result(block)) {
         let Some((typed, notes)) = block_text(block).map(|text| notes::split(text, &NOTES)) else {
-            return Kind::Prompt;
+            return RecordKind::Prompt;
         };
         if !typed.trim().is_empty() {
-            return Kind::Prompt;
+            return RecordKind::Prompt;
         }
         found.extend(notes);
     }
     if let Some((name, arguments)) = command(&found) {
-        Kind::Command { name, has_arguments: !arguments.is_empty() }
+        RecordKind::Command { name, has_arguments: !arguments.is_empty() }
     } else if blocks.iter().any(is_result) {
-        Kind::Results
+        RecordKind::Results
     } else if found.iter().any(|note| note.opening.starts_with("<local-command-std")) {
-        Kind::CommandOutput
+        RecordKind::CommandOutput
     } else if found.is_empty() {
-        Kind::Prompt
+        RecordKind::Prompt
     } else {
-        Kind::Note
+        RecordKind::Note
     }
 }
 
@@ -151,12 +153,12 @@ fn command<'a>(notes: &[notes::Note<'a>]) -> Option<(String, &'a str)> {
 }
 
 /// A slash command comes back as it was typed.
-pub fn typed(text: &str) -> Typed {
+pub fn remove_notes(text: &str) -> TypedText {
     let (rest, notes) = notes::split(text, &NOTES);
-    let Some((name, arguments)) = command(&notes) else { return Typed { text: rest.into(), notes: notes.len() } };
+    let Some((name, arguments)) = command(&notes) else { return TypedText { text: rest.into(), notes: notes.len() } };
     let is_other = |note: &&notes::Note| ![COMMAND_NAME, COMMAND_ARGUMENTS, COMMAND_STATUS].contains(&note.opening);
     let command = format!("{name} {arguments}");
-    Typed {
+    TypedText {
         text: [command.trim_end(), rest].join("\n").trim_end().into(),
         notes: notes.iter().filter(is_other).count(),
     }
