@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
+use rustix::process::{Pid, Signal, kill_process};
 
 pub use home::{BINARY, Home, finish};
 pub use pty::{Pty, spawn_in_pty};
@@ -55,8 +55,15 @@ pub fn cases(folder: &Path, ending: &str) -> Vec<(PathBuf, serde_json::Value)> {
 }
 
 /// Stands in for a full disk.
+#[cfg(target_os = "linux")]
 pub fn limit_file_size(child: &Child, bytes: Option<u64>) {
+    use rustix::process::{Resource, Rlimit, prlimit};
     prlimit(Some(Pid::from_child(child)), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn limit_file_size(_: &Child, _: Option<u64>) {
+    panic!("this test needs Linux, where one process can change another's limits");
 }
 
 pub fn send_signal(child: &Child, signal: Signal) {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Mode, OFlags};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use rustix::pty::{grantpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize};
 
 use super::{Home, PATIENCE};
@@ -19,15 +19,12 @@ fn set_size(terminal: &File, columns: u16, rows: u16) {
 
 /// Returns the child, and the user's end of its terminal.
 pub fn spawn_in_pty(mut command: Command, columns: u16, rows: u16) -> (Child, File) {
-    let master = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());
+    // Not `openpt`, which has no CLOEXEC on macOS.
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let master = File::from(rustix::fs::open("/dev/ptmx", flags, Mode::empty()).unwrap());
     grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
     set_size(&master, columns, rows);
-    let slave = rustix::fs::open(
-        ptsname(&master, Vec::new()).unwrap(),
-        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )
-    .unwrap();
+    let slave = rustix::fs::open(ptsname(&master, Vec::new()).unwrap(), flags, Mode::empty()).unwrap();
     command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
     // SAFETY: these two system calls neither allocate nor lock.
     unsafe {
