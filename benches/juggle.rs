@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::probe::{Probe, milliseconds, percentile};
+use crate::probe::{Probe, median, milliseconds, unique_keys, worst};
 use crate::support::{Home, Reply, Response, Server, Step};
 
 const WORDS: usize = 400;
@@ -12,6 +12,11 @@ fn tell_many(count: usize, ending: &str) -> String {
 }
 
 pub fn run() {
+    three_slow_replies();
+    a_hundred_streams();
+}
+
+fn three_slow_replies() {
     let home = Home::answering(|request| {
         Response::of(&Reply::text("ok"), request).before_end(Step::Sleep(Duration::from_secs(1)))
     });
@@ -19,7 +24,9 @@ pub fn run() {
         "Three sessions on a server that takes 1 s: {:.0} ms",
         milliseconds(|| drop(home.script(&tell_many(3, "\n")).ok()))
     );
+}
 
+fn a_hundred_streams() {
     let text: String = (0..WORDS).map(|number| format!("{number:04} ")).collect();
     let reply = Reply::in_pieces(&text, 5);
     let home =
@@ -33,16 +40,17 @@ pub fn run() {
 
     repl.send(&tell_many(100, "\r")).until("Sent to s99");
     home.server.await_requests(100);
-    let echo = |key: char| {
+    let mut echoes = Vec::new();
+    for key in unique_keys().take(300) {
+        // Out of step with the streams.
         std::thread::sleep(Duration::from_millis(13));
-        repl.round_trip(&key.to_string(), &key.to_string())
-    };
-    // Each key is new, so that a repainted line cannot pass for its echo.
-    let echoes: Vec<_> = ('一'..).take(300).map(echo).collect();
+        echoes.push(repl.round_trip(&key, &key));
+    }
     repl.send("\x15/wait\r/system_prompt ls\r").until("[system_prompts].");
     let whole = home.journals().iter().filter(|path| std::fs::read_to_string(path).unwrap().contains(&text)).count();
-    let [median, worst] = [0.5, 1.0].map(|share| percentile(echoes.clone(), share));
+    let typical = median(echoes.clone());
+    let slowest = worst(echoes);
     println!(
-        "100 sessions at 50 tokens a second each: a key's echo takes {median:.2} ms, at worst {worst:.2} ms; {whole} replies are stored whole"
+        "100 sessions at 50 tokens a second each: a key's echo takes {typical:.2} ms, at worst {slowest:.2} ms; {whole} replies are stored whole"
     );
 }

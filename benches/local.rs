@@ -16,10 +16,12 @@ fn first_token(rpc: &mut Rpc, what: &str, text: &str) {
 }
 
 pub fn run() {
-    let (mut home, model) = (Home::new(), std::env::var("DIGRESS_BENCH_MODEL").unwrap_or("local:smollm2-135m".into()));
+    let model = std::env::var("DIGRESS_BENCH_MODEL").unwrap_or("local:smollm2-135m".into());
+    let mut home = Home::new();
     home.configure(&format!("model = '{model}'\n[models.'{model}']\nmax_output = 8\ntemperature = 0"));
     let models = Path::new(env!("CARGO_TARGET_TMPDIR")).join("models");
-    std::fs::create_dir_all(&models).and_then(|()| std::os::unix::fs::symlink(models, home.data("models"))).unwrap();
+    std::fs::create_dir_all(&models).unwrap();
+    std::os::unix::fs::symlink(models, home.data("models")).unwrap();
     home.variables.extend(
         ["SSL_CERT_FILE", "HF_ENDPOINT"].into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?))),
     );

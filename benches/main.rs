@@ -1,4 +1,4 @@
-//! `cargo bench -- [peer] [scale] [library] [juggle] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [scale] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
 
 mod juggle;
 mod library;
@@ -6,24 +6,26 @@ mod local;
 mod material;
 mod peer;
 mod probe;
+mod responsive;
 mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/integration/support/mod.rs"]
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("peer", peer::run),
         ("scale", scale::run),
         ("library", library::run),
         ("juggle", juggle::run),
+        ("responsive", responsive::run),
         ("local", local::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, run) in
-        parts.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-    {
-        println!("\n## {name}");
-        run();
+    for (name, run) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}");
+            run();
+        }
     }
 }

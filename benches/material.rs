@@ -1,44 +1,86 @@
 //! Text and sessions to measure on.
 
-use std::io::BufWriter;
-use std::sync::Arc;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
-use digress::session::{Change, FORMAT, Header, Message, ModelName, Record, Request, Session, Spend, Usage};
-use digress::store::journal::write_line;
+use serde_json::{Value, json};
 
 use crate::support::{Home, source};
+
+/// Ends a reply. No text here holds it, even as part of a word.
+pub const LAST_WORD: &str = "Endofreply";
+const VOCABULARY: f64 = 30_000.0;
+/// One gap in this many is of each of the `RARE_GAPS`.
+const RARE_GAP_ODDS: usize = 60;
+/// They make JSON escape and decode, as real text does.
+const RARE_GAPS: [&str; 4] = [".\n\n", ", \"so\" ", ". ", " é "];
+const LANGUAGES: [&str; 7] = ["rs", "py", "sh", "toml", "json", "css", "md"];
+/// About as many as a model puts in one fence.
+const LINES_IN_FENCE: usize = 25;
 
 /// About `bytes` of made-up words, the common ones far commoner, with some quotes and line breaks.
 pub fn prose(bytes: usize, random: &mut fastrand::Rng) -> String {
     let mut text = String::new();
     while text.len() < bytes {
-        let mut letters = fastrand::Rng::with_seed(30_000f64.powf(random.f64()) as u64);
-        text.extend((0..letters.usize(2..9)).map(|_| letters.lowercase()));
-        text.push_str([".\n\n", ", \"so\" ", ". ", " é "].get(random.usize(..60)).unwrap_or(&" "));
+        let word_number = VOCABULARY.powf(random.f64()) as u64;
+        let mut letters = fastrand::Rng::with_seed(word_number);
+        for _ in 0..letters.usize(2..9) {
+            text.push(letters.lowercase());
+        }
+        text.push_str(RARE_GAPS.get(random.usize(..RARE_GAP_ODDS)).unwrap_or(&" "));
     }
     text.trim().into()
 }
 
+fn files_under(folder: &str) -> impl Iterator<Item = PathBuf> {
+    let entries = ignore::WalkBuilder::new(source(folder)).sort_by_file_name(Ord::cmp).build().flatten();
+    entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file())
+}
+
 /// 100 kB of Markdown, half of it this project's own source.
 pub fn markdown() -> String {
-    let files = ignore::WalkBuilder::new(source("src")).sort_by_file_name(Ord::cmp).build().flatten();
-    let code: String = files
-        .filter(|file| file.path().extension().is_some_and(|ending| ending == "rs"))
-        .map(|file| std::fs::read_to_string(file.path()).unwrap())
-        .collect();
-    let (lines, mut random, mut text) = (
-        code.lines().filter(|line| !line.contains("```")).collect::<Vec<_>>(),
-        fastrand::Rng::with_seed(1),
-        String::new(),
-    );
-    for block in lines.chunks(25).map(|block| block.join("\n")) {
+    let rust_files = files_under("src").filter(|path| path.extension().is_some_and(|ending| ending == "rs"));
+    let code: String = rust_files.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    let lines: Vec<_> = code.lines().filter(|line| !line.contains("```")).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text = String::new();
+    for block in lines.chunks(LINES_IN_FENCE).map(|block| block.join("\n")) {
         if text.len() >= 100_000 {
             break;
         }
-        let [first, second] = [(); 2].map(|()| prose(block.len() / 2, &mut random));
+        let first = prose(block.len() / 2, &mut random);
+        let second = prose(block.len() / 2, &mut random);
         text += &format!("## A heading\n\n{first}\n\n- **Note** `this`: {second}\n\n```rust\n{block}\n```\n\n");
     }
     text
+}
+
+/// About `bytes` of this project's files, each in a fence. All of it is ASCII.
+pub fn code(bytes: usize) -> String {
+    let mut text = String::new();
+    let mut indent = String::new();
+    loop {
+        for path in files_under("") {
+            let ending = path.extension().unwrap_or_default().to_string_lossy();
+            // The benchmarks' own source holds the words that they wait for.
+            if !LANGUAGES.contains(&&*ending) || path.starts_with(source("benches")) {
+                continue;
+            }
+            text += &format!("```{ending}\n");
+            for line in std::fs::read_to_string(&path).unwrap().lines() {
+                if line.is_ascii() && !line.contains("```") {
+                    text += &format!("{indent}{line}\n");
+                }
+            }
+            text += "```\n\n";
+            if text.len() >= bytes {
+                return text;
+            }
+        }
+        // So that a file that comes again repeats no line.
+        indent.push(' ');
+    }
 }
 
 pub fn messages(count: usize, bytes: usize, seed: u64) -> Vec<String> {
@@ -46,41 +88,31 @@ pub fn messages(count: usize, bytes: usize, seed: u64) -> Vec<String> {
     (0..count).map(|_| prose(bytes, &mut random)).collect()
 }
 
-/// Writes a journal as that many turns would have.
+/// Writes a journal as that many turns would have, in format 1, which every version opens.
 pub fn store(home: &Home, id: &str, messages: &[String]) {
     std::fs::create_dir_all(home.data("sessions")).unwrap();
     let mut file = BufWriter::new(std::fs::File::create(home.data(&format!("sessions/{id}.jsonl"))).unwrap());
-    let (model, project) =
-        (ModelName { id: "chat:a".into(), alias: None }, home.outside("project").display().to_string());
-    let header = Header {
-        digress: FORMAT,
-        id: id.into(),
-        name: id.into(),
-        project,
-        created: digress::files::now(),
-        model,
-        ..Header::default()
-    };
-    write_line(&mut file, &header).unwrap();
-    let mut session = Session::new(header);
-    let mut append = |session: &mut Session, label, changes| {
-        let record = Record { at: digress::files::now(), label, changes };
-        write_line(&mut file, &record).unwrap();
-        session.apply(record);
-    };
-    append(&mut session, None, vec![Change::Setup(Arc::default())]);
-    for turn in messages.chunks_exact(2) {
-        let prompt = session.prompt(&turn[0]);
-        append(&mut session, Some(format!("the turn “{:.40}”", turn[0])), prompt);
-        let request = Request { head: session.head(), digest: "0".repeat(32), ..Request::default() };
-        append(&mut session, None, vec![Change::Request(request)]);
-        append(
-            &mut session,
-            None,
-            vec![Change::Spend(Spend { model: "chat:a".into(), usage: Some(Usage::default()), cost: None })],
-        );
-        let mut chain = session.tree.chain(session.head());
-        chain.say(0, Message::assistant(&turn[1]));
-        append(&mut session, None, chain.finish());
+    let mut append = |line: Value| writeln!(file, "{line}").unwrap();
+    let now = UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let project = home.outside("project");
+    append(json!({"digress": 1, "id": id, "name": id, "project": project, "created": now, "model": {"id": "chat:a"}}));
+    append(json!({"at": now, "changes": [{"setup": {"api": "openai-chat", "model": "chat:a"}}]}));
+    for (node, text) in (1u32..).zip(messages) {
+        let parent = (node > 1).then(|| node - 1);
+        let is_prompt = node % 2 == 1;
+        let message = json!({"role": if is_prompt { "user" } else { "assistant" }, "parts": [{"text": text}]});
+        if is_prompt {
+            let say = json!({"id": node, "parent": parent, "frame": 0, "attach": true, "message": message});
+            append(
+                json!({"at": now, "do": format!("the turn “{text:.40}”"), "changes": [{"say": say}, {"head": node}]}),
+            );
+            append(json!({"at": now, "changes": [{"request": {"head": node, "digest": "0".repeat(32)}}]}));
+        } else {
+            let spend = json!({"model": "chat:a", "usage": {"input": 0, "cached": 0, "output": 0}, "cost": null});
+            append(json!({"at": now, "changes": [{"spend": spend}]}));
+            let say = json!({"id": node, "parent": parent, "frame": 0, "message": message});
+            append(json!({"at": now, "changes": [{"say": say}, {"head": node}]}));
+        }
     }
+    file.flush().unwrap();
 }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::material;
+use crate::material::{self, LAST_WORD};
 use crate::probe::{Probe, median, milliseconds, time};
 use crate::support::{BINARY, Home, Reply, Response, Server};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Tool {
+enum Program {
     Digress,
     Aichat,
 }
@@ -28,7 +28,7 @@ struct Bench {
 
 impl Bench {
     fn new(aichat: String) -> Self {
-        let long = Reply::in_pieces(&(material::markdown() + "Finis\n"), 5);
+        let long = Reply::in_pieces(&(material::markdown() + LAST_WORD + "\n"), 5);
         let mut home = Home::with(Server::lenient(move |request| match request.body.len() {
             ..1000 if request.last() == "long" => Response::of(&long, request),
             ..1000 if request.last() == "slow" => Response::of(
@@ -47,69 +47,77 @@ impl Bench {
         Self { home, aichat }
     }
 
-    fn program(&self, tool: Tool) -> &str {
-        if tool == Tool::Digress { BINARY } else { &self.aichat }
+    fn path(&self, program: Program) -> &str {
+        if program == Program::Digress { BINARY } else { &self.aichat }
     }
 
-    fn repl(&self, tool: Tool) -> Probe {
-        let mut probe = Probe::terminal(self.home.program(self.program(tool)));
+    fn repl(&self, program: Program) -> Probe {
+        let mut probe = Probe::terminal(self.home.program(self.path(program)));
         probe.until(">");
         probe
     }
 
-    /// One recorded turn, in a stored session or a new one. `lead` is a program to run it under.
-    fn turn(&self, tool: Tool, stored: Option<&str>, lead: &[&str]) -> Command {
+    /// One recorded turn, in a stored session or a new one. `wrapper` is a program to run it under.
+    fn turn(&self, program: Program, stored: Option<&str>, wrapper: &[&str]) -> Command {
         let fresh = format!("s{}", fastrand::u64(..));
-        let arguments = match tool {
-            Tool::Digress => [vec!["run"], stored.map_or(Vec::new(), |name| vec!["--session", name])].concat(),
-            Tool::Aichat => vec!["--session", stored.unwrap_or(&fresh), "--save-session"],
+        let arguments = match program {
+            Program::Digress => [vec!["run"], stored.map_or(Vec::new(), |name| vec!["--session", name])].concat(),
+            Program::Aichat => vec!["--session", stored.unwrap_or(&fresh), "--save-session"],
         };
-        let words = [lead, &[self.program(tool)], &arguments, &["hi"]].concat();
+        let words = [wrapper, &[self.path(program)], &arguments, &["hi"]].concat();
         let mut command = self.home.program(words[0]);
         command.args(&words[1..]);
         command
     }
 
-    fn megabytes(&self, tool: Tool, stored: Option<&str>) -> f64 {
-        time(&mut self.turn(tool, stored, &["/usr/bin/time", "-f", "%M", "-o", "peak"]));
+    fn peak_megabytes(&self, program: Program, stored: Option<&str>) -> f64 {
+        time(&mut self.turn(program, stored, &["/usr/bin/time", "-f", "%M", "-o", "peak"]));
         self.home.read("peak").trim().parse::<f64>().unwrap() / 1024.0
     }
 
-    fn token_latency(&self, tool: Tool) -> f64 {
-        let mut probe = self.repl(tool);
+    fn token_latency(&self, program: Program) -> f64 {
+        let mut probe = self.repl(program);
         probe.send("slow\r");
-        let seen: Vec<_> = (0..TOKENS).map(|number| (probe.until(&token(number)), Instant::now()).1).collect();
-        median(
-            seen.iter()
-                .zip(&*self.home.server.last().answered.lock().unwrap())
-                .map(|(seen, sent)| (*seen - *sent).as_secs_f64() * 1000.0),
-        )
+        let mut times_seen = Vec::new();
+        for number in 0..TOKENS {
+            probe.until(&token(number));
+            times_seen.push(Instant::now());
+        }
+        let times_sent = self.home.server.last().answered.lock().unwrap().clone();
+        median(times_seen.into_iter().zip(times_sent).map(|(seen, sent)| (seen - sent).as_secs_f64() * 1000.0))
     }
 
-    fn rendering(&self, tool: Tool) -> f64 {
-        let mut probe = self.repl(tool);
+    fn rendering_cpu(&self, program: Program) -> f64 {
+        let mut probe = self.repl(program);
         let before = probe.cpu();
-        probe.send("long\r").until("Finis");
+        probe.send("long\r").until(LAST_WORD);
         std::thread::sleep(Duration::from_millis(100));
         probe.cpu() - before
     }
 }
 
-fn compare(job: &str, target: f64, runs: usize, measure: impl Fn(Tool) -> f64) {
-    let samples: Vec<_> = (0..=runs).map(|_| [Tool::Digress, Tool::Aichat].map(&measure)).skip(1).collect();
-    let [ours, theirs] = [0, 1].map(|side| median(samples.iter().map(|pair| pair[side])));
+fn compare(job: &str, target: f64, runs: usize, measure: impl Fn(Program) -> f64) {
+    let mut our_samples = Vec::new();
+    let mut their_samples = Vec::new();
+    for _ in 0..=runs {
+        our_samples.push(measure(Program::Digress));
+        their_samples.push(measure(Program::Aichat));
+    }
+    // The first run warms the caches.
+    let ours = median(our_samples.into_iter().skip(1));
+    let theirs = median(their_samples.into_iter().skip(1));
     println!("|{job}|{ours:.2}|{theirs:.2}|{:.3}|{target}|", ours / theirs);
 }
 
 pub fn run() {
     let bench = Bench::new(std::env::var("AICHAT").expect("AICHAT must name the aichat program"));
     println!("|Job|digress|aichat|Ratio|Target|\n|-|-|-|-|-|");
-    compare("start to prompt, ms", 0.75, 101, |tool| {
+    compare("start to prompt, ms", 0.75, 101, |program| {
         let mut probe = None;
-        milliseconds(|| probe = Some(bench.repl(tool)))
+        milliseconds(|| probe = Some(bench.repl(program)))
     });
-    compare("one recorded turn, ms", 0.5, 101, |tool| time(&mut bench.turn(tool, None, &[])));
-    compare("one recorded turn, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
+    compare("one recorded turn, ms", 0.5, 101, |program| time(&mut bench.turn(program, None, &[])));
+    compare("one recorded turn, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
 
     // Only now, because a large benchmark process would add its own time to each start.
     let messages = material::messages(10_000, 1000, 1);
@@ -121,16 +129,19 @@ pub fn run() {
         .collect();
     // JSON is YAML, and the first run, which is not counted, rewrites it in aichat's own style.
     bench.home.write("../aichat/sessions/big.yaml", json!({"model": "chat:a", "messages": messages}).to_string());
-    compare("resume 10,000 messages and send, ms", 0.125, 11, |tool| time(&mut bench.turn(tool, Some("big"), &[])));
+    compare("resume 10,000 messages and send, ms", 0.125, 11, |program| {
+        time(&mut bench.turn(program, Some("big"), &[]))
+    });
     assert!(bench.home.server.requests().iter().rev().take(2).all(|request| request.messages().len() > 10_000));
-    compare("resume 10,000 messages and send, MB", 0.5, 3, |tool| bench.megabytes(tool, Some("big")));
+    compare("resume 10,000 messages and send, MB", 0.35, 3, |program| bench.peak_megabytes(program, Some("big")));
     // How much of a program counts as resident depends on how its file came into the page cache.
-    for tool in [Tool::Digress, Tool::Aichat] {
-        let file = std::fs::File::open(bench.program(tool)).unwrap();
+    for program in [Program::Digress, Program::Aichat] {
+        let file = std::fs::File::open(bench.path(program)).unwrap();
         file.sync_all().unwrap();
+        #[cfg(target_os = "linux")]
         rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
     }
-    compare("one recorded turn, both read anew from disk, MB", 1.0, 11, |tool| bench.megabytes(tool, None));
-    compare("token to screen, ms", 0.03, 3, |tool| bench.token_latency(tool));
-    compare("100 kB of Markdown, ms of CPU", 0.25, 7, |tool| bench.rendering(tool));
+    compare("one recorded turn, both read anew from disk, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
+    compare("token to screen, ms", 0.03, 3, |program| bench.token_latency(program));
+    compare("100 kB of Markdown, ms of CPU", 0.1, 7, |program| bench.rendering_cpu(program));
 }

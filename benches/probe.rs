@@ -5,15 +5,17 @@ use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use memchr::memmem;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::support::{PATIENCE, spawn_in_pty};
 
+/// All that a pipe can hold is read at once.
+const PIPE_BYTES: usize = 64 * 1024;
 /// What a terminal answers when asked for its cursor and its kind.
-const ANSWERS: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
+const TERMINAL_ANSWERS: [(&str, &str); 2] = [("\x1b[6n", "\x1b[1;1R"), ("\x1b[c", "\x1b[?62c")];
 
 pub fn milliseconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
@@ -21,13 +23,22 @@ pub fn milliseconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64() * 1000.0
 }
 
-pub fn percentile(mut samples: Vec<f64>, share: f64) -> f64 {
+fn percentile(mut samples: Vec<f64>, share: f64) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[((samples.len() - 1) as f64 * share).round() as usize]
 }
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     percentile(samples.into_iter().collect(), 0.5)
+}
+
+pub fn worst(samples: Vec<f64>) -> f64 {
+    percentile(samples, 1.0)
+}
+
+/// Each key is new, so that a repainted line cannot pass for its echo.
+pub fn unique_keys() -> impl Iterator<Item = String> {
+    ('一'..).map(String::from)
 }
 
 /// Runs a command to its end, and returns the milliseconds.
@@ -40,14 +51,21 @@ pub struct Probe {
     /// Written on a thread, so that a long line cannot block reading.
     input: Sender<String>,
     output: File,
+    buffer: Vec<u8>,
     unmatched: Vec<u8>,
 }
 
 impl Probe {
     fn new(child: Child, mut input: File, output: File) -> Self {
         let (sender, texts) = channel::<String>();
-        std::thread::spawn(move || texts.iter().try_for_each(|text| input.write_all(text.as_bytes())));
-        Self { child, input: sender, output, unmatched: Vec::new() }
+        std::thread::spawn(move || {
+            for text in texts {
+                if input.write_all(text.as_bytes()).is_err() {
+                    break;
+                }
+            }
+        });
+        Self { child, input: sender, output, buffer: vec![0; PIPE_BYTES], unmatched: Vec::new() }
     }
 
     pub fn terminal(command: Command) -> Self {
@@ -70,28 +88,42 @@ impl Probe {
 
     /// Reads up to and including `wanted`, and returns all that.
     pub fn until(&mut self, wanted: &str) -> String {
-        let (mut buffer, mut searched) = ([0; 1 << 16], 0);
+        let mut searched = 0;
         loop {
             if let Some(start) = memmem::find(&self.unmatched[searched..], wanted.as_bytes()) {
                 let rest = self.unmatched.split_off(searched + start + wanted.len());
-                return String::from_utf8_lossy(&std::mem::replace(&mut self.unmatched, rest)).into();
+                let matched = std::mem::replace(&mut self.unmatched, rest);
+                return String::from_utf8_lossy(&matched).into();
             }
             searched = self.unmatched.len().saturating_sub(wanted.len());
-            let is_ready =
-                poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&PATIENCE.try_into().unwrap())) == Ok(1);
-            let length = if is_ready { self.output.read(&mut buffer).unwrap_or(0) } else { 0 };
-            assert!(length > 0, "no `{wanted}` in: {}", String::from_utf8_lossy(&self.unmatched));
-            for (question, answer) in ANSWERS {
-                memmem::find_iter(&buffer[..length], question).for_each(|_| self.input.send(answer.into()).unwrap());
-            }
-            self.unmatched.extend(&buffer[..length]);
+            let has_more = self.read_more(PATIENCE);
+            assert!(has_more, "no `{wanted}` in: {}", String::from_utf8_lossy(&self.unmatched));
         }
     }
 
-    /// Throws away all that has been written so far.
-    pub fn skip_waiting(&mut self) {
-        self.unmatched.clear();
-        while rustix::io::ioctl_fionread(&self.output).unwrap() > 0 && self.output.read(&mut [0; 4096]).unwrap() > 0 {}
+    /// Reads for this long, and returns all that has not been returned before.
+    pub fn read_for(&mut self, duration: Duration) -> String {
+        let started = Instant::now();
+        while let Some(left) = duration.checked_sub(started.elapsed()) {
+            self.read_more(left);
+        }
+        String::from_utf8_lossy(&std::mem::take(&mut self.unmatched)).into()
+    }
+
+    /// Returns whether anything came in time.
+    fn read_more(&mut self, timeout: Duration) -> bool {
+        if poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&timeout.try_into().unwrap())) != Ok(1) {
+            return false;
+        }
+        let length = self.output.read(&mut self.buffer).unwrap_or(0);
+        let bytes = &self.buffer[..length];
+        for (question, answer) in TERMINAL_ANSWERS {
+            for _ in memmem::find_iter(bytes, question) {
+                self.input.send(answer.into()).unwrap();
+            }
+        }
+        self.unmatched.extend(bytes);
+        length > 0
     }
 
     /// The milliseconds from sending `text` to seeing `wanted`.
@@ -101,23 +133,26 @@ impl Probe {
 
     pub fn peak_megabytes(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        let kilobytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+        kilobytes.parse::<f64>().unwrap() / 1024.0
     }
 
     /// Milliseconds of CPU so far, in all threads that are alive.
     pub fn cpu(&self) -> f64 {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
-        threads
-            .filter_map(|thread| {
-                std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-            })
-            .sum::<f64>()
-            / 1e6
+        let mut nanoseconds = 0.0;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten() {
+            if let Ok(figures) = std::fs::read_to_string(thread.path().join("schedstat")) {
+                nanoseconds += figures.split(' ').next().unwrap().parse::<f64>().unwrap();
+            }
+        }
+        nanoseconds / 1e6
     }
 }
 
+/// This is `kill -9`.
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).ok();
+        self.child.kill().ok();
+        self.child.wait().ok();
     }
 }

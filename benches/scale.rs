@@ -9,14 +9,15 @@ use crate::probe::{Probe, median, milliseconds};
 use crate::support::{Home, Reply, Response, Server};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Front {
+enum Interface {
     Repl,
     Script,
     Rpc,
 }
 
-/// A command that costs nothing, and the end of what it prints.
-const MARK: (&str, &str) = ("/system_prompt ls", "[system_prompts].");
+/// A command that costs nothing, whose output shows that the lines before it are done.
+const MARKER_COMMAND: &str = "/system_prompt ls";
+const MARKER_OUTPUT: &str = "[system_prompts].";
 
 /// In an order in which each succeeds, and the history stays long.
 const COMMANDS: [&str; 44] = [
@@ -66,43 +67,48 @@ const COMMANDS: [&str; 44] = [
     "/session reset",
 ];
 
-struct Driver(Front, Probe);
+struct Driver {
+    interface: Interface,
+    probe: Probe,
+}
 
 impl Driver {
-    fn open(home: &Home, front: Front) -> Self {
-        let command =
-            home.command(&[if front == Front::Rpc { &["rpc"][..] } else { &[] }, &["--session", "big"]].concat());
-        let mut driver =
-            Self(front, if front == Front::Repl { Probe::terminal(command) } else { Probe::piped(command) });
-        if front == Front::Repl {
-            driver.1.until("big:1> ");
+    fn open(home: &Home, interface: Interface) -> Self {
+        let mut probe = match interface {
+            Interface::Repl => Probe::terminal(home.command(&["--session", "big"])),
+            Interface::Script => Probe::piped(home.command(&["--session", "big"])),
+            Interface::Rpc => Probe::piped(home.command(&["rpc", "--session", "big"])),
+        };
+        if interface == Interface::Repl {
+            probe.until("big:1> ");
         }
+        let mut driver = Self { interface, probe };
         driver.time("/wait");
         driver
     }
 
     fn time(&mut self, line: &str) -> f64 {
-        let encode = |line: &str| match self.0 {
-            Front::Repl => format!("\x1b[200~{line}\x1b[201~\r"),
-            Front::Script => format!("{line}\n"),
-            Front::Rpc => {
+        let encode = |line: &str| match self.interface {
+            Interface::Repl => format!("\x1b[200~{line}\x1b[201~\r"),
+            Interface::Script => format!("{line}\n"),
+            Interface::Rpc => {
                 format!(
                     "{}\n",
                     json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": {"line": line, "wait": true}})
                 )
             }
         };
-        let mut said = String::new();
-        let took = milliseconds(|| match self.0 {
-            Front::Rpc => said = self.1.send(&encode(line)).until("\"id\":1,") + &self.1.until("\n"),
-            _ => said = self.1.send(&[line, "/wait", MARK.0].map(encode).concat()).until(MARK.1),
+        let mut output = String::new();
+        let took = milliseconds(|| match self.interface {
+            Interface::Rpc => output = self.probe.send(&encode(line)).until("\"id\":1,") + &self.probe.until("\n"),
+            _ => output = self.probe.send(&[line, "/wait", MARKER_COMMAND].map(encode).concat()).until(MARKER_OUTPUT),
         });
-        assert!(!said.contains("error: ") && !said.contains("\"error\":"), "{line:.40}: {said:.300}");
+        assert!(!output.contains("error: ") && !output.contains("\"error\":"), "{line:.40}: {output:.300}");
         took
     }
 }
 
-fn home(messages: usize, bytes: usize) -> Home {
+fn home_with_session(messages: usize, bytes: usize) -> Home {
     let home = Home::with(Server::lenient(|request| {
         let rows = request
             .body
@@ -119,12 +125,12 @@ fn home(messages: usize, bytes: usize) -> Home {
     home
 }
 
-fn measure(front: Front, scale: usize) -> Vec<(String, f64)> {
-    let long = home(10_000 * scale, 200);
-    let mut driver = Driver::open(&long, front);
+fn measure(interface: Interface, scale: usize) -> Vec<(String, f64)> {
+    let long = home_with_session(10_000 * scale, 200);
+    let mut driver = Driver::open(&long, interface);
     let mut rows: Vec<_> = COMMANDS.iter().map(|line| (format!("`{line}`"), driver.time(line))).collect();
-    let short = home(2, 200);
-    let mut driver = Driver::open(&short, front);
+    let short = home_with_session(2, 200);
+    let mut driver = Driver::open(&short, interface);
     rows.push(("a stack 100 / 1,000 deep".into(), (0..100 * scale).map(|_| driver.time("/push")).sum()));
     rows.push(("`/session stack` there".into(), driver.time("/session stack")));
     rows.push(("`/session save` there".into(), driver.time("/session save b.jsonl stack=yes")));
@@ -140,9 +146,9 @@ pub fn run() {
 }
 
 fn every_command() {
-    let columns: Vec<_> = [Front::Repl, Front::Script, Front::Rpc]
+    let columns: Vec<_> = [Interface::Repl, Interface::Script, Interface::Rpc]
         .into_iter()
-        .map(|front| [1, 10].map(|scale| measure(front, scale)))
+        .map(|interface| [1, 10].map(|scale| measure(interface, scale)))
         .collect();
     println!("\n|ms, at 10,000 / 100,000 messages|REPL|Script|RPC|\n|-|-|-|-|");
     for (row, (name, _)) in columns[0][0].iter().enumerate() {
@@ -159,10 +165,11 @@ fn every_command() {
 fn long_sessions() {
     println!("|Messages of 1 kB|To the prompt, ms|MB|push, ms|pop, ms|goto, ms|A bare sync, ms|\n|-|-|-|-|-|-|-|");
     for messages in [2, 1000, 100_000] {
-        let (home, mut driver) = (home(messages, 1000), None);
-        let opening = milliseconds(|| driver = Some(Driver::open(&home, Front::Repl)));
-        let peak = driver.take().unwrap().1.peak_megabytes();
-        let mut driver = Driver::open(&home, Front::Script);
+        let home = home_with_session(messages, 1000);
+        let mut repl = None;
+        let opening = milliseconds(|| repl = Some(Driver::open(&home, Interface::Repl)));
+        let peak = repl.unwrap().probe.peak_megabytes();
+        let mut driver = Driver::open(&home, Interface::Script);
         driver.time("/session new other");
         let samples: Vec<_> =
             (0..100).map(|_| ["/goto big", "/push", "/pop", "/goto other"].map(|line| driver.time(line))).collect();
