@@ -143,6 +143,10 @@ fn with_snippets(entries: Vec<Entry>, mut snippets: Snippets) -> Vec<Hit> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
+    use serde_json::json;
+
     use super::*;
 
     /// The snippet, if `words` find a session named `notes` whose only message is `message`.
@@ -178,6 +182,41 @@ mod tests {
         for (words, message, is_found) in cases {
             assert_eq!(find(words, message).is_some(), is_found, "`{words}` in `{message}`");
         }
+    }
+
+    #[test]
+    fn a_search_sees_journals_that_came_changed_or_went_and_reports_long_work() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |id: &str, at: u64, text: &str| {
+            let header =
+                json!({"digress": 1, "id": id, "name": id, "project": "/", "created": at, "model": {"id": "a:b"}});
+            let message = json!({"role": "user", "parts": [{"text": text}]});
+            let say = json!({"id": 1, "parent": null, "frame": 0, "message": message});
+            let record = json!({"at": at, "changes": [{"say": say}]});
+            std::fs::write(folder.path().join(format!("{id}.jsonl")), format!("{header}\n{record}\n")).unwrap();
+        };
+        let mut index = Index::open(None, folder.path().into()).unwrap();
+        let has_reported = Cell::new(false);
+        let mut search = || {
+            let hits =
+                index.search(&Query::new("needle"), |entry| entry.id != "unwanted", &|_, _| has_reported.set(true));
+            hits.unwrap().into_iter().map(|hit| hit.entry.id).collect::<Vec<_>>()
+        };
+        for (at, id) in (2..).zip(["kept", "changed", "gone", "unwanted"]) {
+            write(id, at, "needle");
+        }
+        assert_eq!(search(), ["gone", "changed", "kept"]);
+        assert!(!has_reported.get());
+
+        write("changed", 3, "hay");
+        write("older", 1, &format!("needle{}", " ".repeat(5_000_000)));
+        write("newer", 9, "needle");
+        std::fs::remove_file(folder.path().join("gone.jsonl")).unwrap();
+        assert_eq!(search(), ["newer", "kept", "older"]);
+        assert!(has_reported.take());
+
+        assert_eq!(search(), ["newer", "kept", "older"]);
+        assert!(!has_reported.get());
     }
 
     #[test]

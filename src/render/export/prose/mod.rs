@@ -204,3 +204,6 @@ fn link(target: &str, title: &str) -> (String, String) {
     let opening = format!("<a href=\"{}\" rel=\"noreferrer\">", escape(target));
     (opening, format!("</a>{}", escape(&markup::link_note("", title))))
 }
+
+#[cfg(test)]
+mod tests;
