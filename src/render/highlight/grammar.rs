@@ -15,7 +15,7 @@ const COLOURS: [(&str, AnsiColor); 13] = [
     ("string, constant.other.symbol, entity.other.inherited-class, markup.raw.inline", STRING),
     ("keyword, storage, meta.selector, punctuation.section.embedded, variable.interpolation", KEYWORD),
     ("markup.italic, markup.changed, punctuation.definition.italic", KEYWORD),
-    ("constant, keyword.other.unit, entity.other.attribute-name, invalid.broken", NUMBER),
+    ("constant, keyword.other.unit, entity.other.attribute-name", NUMBER),
     ("entity.name, support.class, markup.bold, markup.quote, meta.link, punctuation.definition.bold", TYPE),
     ("entity.name.function, support.function.any-method, keyword.other.special-method, meta.require", FUNCTION),
     ("meta.mapping.key string.quoted.double, entity.other.attribute-name.id, punctuation.definition.entity", KEY),
@@ -25,7 +25,7 @@ const COLOURS: [(&str, AnsiColor); 13] = [
          constant.other.color",
         SPECIAL,
     ),
-    ("entity.name.tag, string.other.link, invalid.illegal", TAG),
+    ("entity.name.tag, string.other.link", TAG),
     ("markup.inserted", ADDED),
     ("markup.deleted", REMOVED),
 ];
