@@ -25,8 +25,11 @@ const SCHEMA: &str = "
         name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview);
     CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);";
 /// A lost write costs only a rebuild, deleted text is overwritten, and no text goes to a temporary file.
+///
+/// A common word's snippets come from nearly every page of text. Reading large pages is quicker for that than
+/// reading small ones, or than mapping the file. An index keeps the page size that it was made with.
 const SETTINGS: &str =
-    "PRAGMA synchronous = OFF; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA mmap_size = 1073741824";
+    "PRAGMA synchronous = OFF; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA page_size = 32768";
 /// Another process may be building the whole index.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
