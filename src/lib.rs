@@ -2,19 +2,32 @@
 //!
 //! To use it as a library, start an [`engine::Engine`]; examples/embed.rs shows how.
 
-pub mod cli;
-pub mod command;
-pub mod config;
+#![cfg_attr(not(feature = "internals"), deny(missing_docs))]
+
+mod cli;
+mod command;
+mod config;
 pub mod engine;
-pub mod environment;
-pub mod files;
+mod environment;
+mod export;
+mod files;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+mod json_line;
+mod log;
 pub mod paths;
-pub mod project;
-pub mod provider;
+mod project;
+mod protocol;
+mod provider;
+mod query;
+mod recall;
 pub mod render;
-pub mod session;
-pub mod store;
-pub mod time_limit;
-pub mod tool;
-pub mod view;
-pub mod words;
+mod session;
+mod store;
+mod time_limit;
+mod tool;
+mod view;
+mod words;
+
+pub use cli::main;

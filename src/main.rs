@@ -6,5 +6,5 @@ fn main() -> std::process::ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var(SPIN_LIMIT, "1000") };
     }
-    digress::cli::main()
+    digress::main()
 }

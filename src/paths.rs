@@ -5,17 +5,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use directories::{BaseDirs, ProjectDirs};
 
+/// The folders that digress works with.
 #[derive(Clone, Debug)]
 pub struct Paths {
+    /// Holds `config.toml`.
     pub config: PathBuf,
+    /// Holds the sessions.
     pub data: PathBuf,
+    /// Holds what can be made again.
     pub cache: PathBuf,
+    /// Where typed paths start from.
     pub cwd: PathBuf,
     /// The git root, else the current folder.
     pub project: PathBuf,
 }
 
 impl Paths {
+    /// The user's own folders, or `DIGRESS_HOME`, with the current folder's project.
     pub fn discover() -> Result<Self> {
         let cwd = std::env::current_dir().context("the current folder cannot be read")?;
         if let Some(home) = variable("DIGRESS_HOME") {
@@ -32,29 +38,29 @@ impl Paths {
         Self { config: home.into(), data: home.into(), cache: home.into(), cwd, project }
     }
 
-    pub fn config_file(&self) -> PathBuf {
+    pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
 
-    pub fn sessions(&self) -> PathBuf {
+    pub(crate) fn sessions(&self) -> PathBuf {
         self.data.join("sessions")
     }
 
-    pub fn journal(&self, id: &str) -> PathBuf {
+    pub(crate) fn journal(&self, id: &str) -> PathBuf {
         self.sessions().join(format!("{id}.jsonl"))
     }
 
-    pub fn project_name(&self) -> String {
+    pub(crate) fn project_name(&self) -> String {
         self.project.to_string_lossy().into_owned()
     }
 
-    pub fn resolve(&self, typed: &str) -> PathBuf {
+    pub(crate) fn resolve(&self, typed: &str) -> PathBuf {
         resolve(&self.cwd, typed)
     }
 }
 
 /// A path as the user typed it: `~` is the home folder, and the rest starts at `folder`.
-pub fn resolve(folder: &Path, typed: &str) -> PathBuf {
+pub(crate) fn resolve(folder: &Path, typed: &str) -> PathBuf {
     if let Ok(rest) = Path::new(typed).strip_prefix("~")
         && let Some(home) = home()
     {
@@ -63,23 +69,23 @@ pub fn resolve(folder: &Path, typed: &str) -> PathBuf {
     folder.join(typed)
 }
 
-pub fn home() -> Option<PathBuf> {
+pub(crate) fn home() -> Option<PathBuf> {
     BaseDirs::new().map(|dirs| dirs.home_dir().to_owned())
 }
 
 /// The home folder, with any links in its path resolved.
-pub fn real_home() -> Option<PathBuf> {
+pub(crate) fn real_home() -> Option<PathBuf> {
     home()?.canonicalize().ok()
 }
 
 /// `path` has no link in it.
-pub fn is_home_or_above(path: &Path) -> bool {
+pub(crate) fn is_home_or_above(path: &Path) -> bool {
     path.parent().is_none() || real_home().is_some_and(|home| home.starts_with(path))
 }
 
 /// Whether the way to `path` takes a link that lies in `folder`, where whoever may write there could have put it.
 /// `folder` has no link in it.
-pub fn takes_link_in(path: &Path, folder: &Path) -> bool {
+pub(crate) fn takes_link_in(path: &Path, folder: &Path) -> bool {
     let takes = |link: &Path| {
         let Ok(target) = link.read_link() else { return false };
         let Ok(parent) = crate::files::folder_of(link).canonicalize() else { return false };
@@ -90,6 +96,6 @@ pub fn takes_link_in(path: &Path, folder: &Path) -> bool {
 }
 
 /// An environment variable, where an empty one counts as unset.
-pub fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -8,6 +8,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Each kind of thing, with its number.
+pub fn counts(kinds: &std::collections::BTreeMap<String, usize>) -> String {
+    kinds.iter().map(|(what, count)| format!("{what} ×{count}")).collect::<Vec<_>>().join(", ")
+}
+
 pub fn compact(number: u64) -> String {
     match number {
         0..10_000 => number.to_string(),

@@ -2,7 +2,7 @@
 
 use clap::{Args, Parser};
 
-use crate::render::export::Format;
+use crate::command::ExportFormat;
 
 /// A terminal REPL for language models, with named sessions and a stack for side questions.
 ///
@@ -108,7 +108,7 @@ pub enum Sessions {
         /// The file, whose ending names the format; `-` is standard output
         path: Option<String>,
         #[arg(long)]
-        format: Option<Format>,
+        format: Option<ExportFormat>,
         /// Include popped digressions
         #[arg(long)]
         digressions: bool,

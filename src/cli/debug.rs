@@ -13,8 +13,8 @@ use crate::engine::{self, Options};
 use crate::environment::Environment;
 use crate::paths::{Paths, variable};
 use crate::project::{Project, load_config};
-use crate::provider::{self, Endpoint, api};
-use crate::session::one_line;
+use crate::provider::{self, Endpoint};
+use crate::session::{FORMAT, one_line};
 use crate::store::{Library, Purpose, journal};
 use crate::{render, words};
 
@@ -37,7 +37,7 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
         Debug::Permissions => {
             let config = load_config(paths)?.into();
             let project = Project::new(paths.clone(), config, Environment::of_process(), &options.allow, false)?;
-            print(&engine::permissions(&project.rules, &project.config, &project.workspace(None)))
+            print(&render::reports::permissions(&engine::permissions(&project, &project.workspace(None))))
         }
         Debug::Config => print(&settings(&load_config(paths)?, paths, options)?),
     }
@@ -51,10 +51,15 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
         .requests
         .get(step.wrapping_sub(1))
         .with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
-    let body = engine::said(&session, request, |history| api::body(setup, history).payload);
+    let body = engine::model_request::body_of(&session, setup, request).payload;
+    let cause = if session.header.digress < FORMAT {
+        "an earlier version of digress began this session, and built its requests differently"
+    } else {
+        "another version of digress may have sent it"
+    };
     ensure!(
         body.digest() == request.digest,
-        "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time"
+        "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time; {cause}"
     );
     let mut text = String::from_utf8(body.to_vec())?;
     if let Some(system) = setup.system.as_ref().filter(|_| !show_sensitive) {

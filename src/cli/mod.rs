@@ -15,23 +15,26 @@ use clap::{CommandFactory, Parser};
 pub use arguments::Cli;
 use arguments::{Reopen, Subcommand};
 
-use crate::engine::{self, Opening, Options};
+use crate::engine::{self, Core, DeskUse, Opening, Options};
 use crate::paths::Paths;
-use crate::render::inert;
+use crate::render::{self, inert};
 use crate::view::{self, Launch};
 
+/// The whole program.
 pub fn main() -> ExitCode {
-    run(Cli::parse()).map_or_else(
-        |error| {
-            // A reader that has seen enough of a list is no failure.
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-                return ExitCode::SUCCESS;
-            }
-            writeln!(io::stderr(), "error: {}", inert(&format!("{error:#}"))).ok();
+    match run(Cli::parse()) {
+        Ok(code) => code.into(),
+        // A reader that has seen enough of a list is no failure.
+        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            writeln!(io::stderr(), "error: {}", inert(&render::describe(&error).to_string())).ok();
             ExitCode::FAILURE
-        },
-        ExitCode::from,
-    )
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn bad_usage(message: &str) -> ! {
@@ -43,27 +46,30 @@ fn print(text: &str) -> Result<()> {
 }
 
 fn run(cli: Cli) -> Result<u8> {
-    let (paths, outer) = (Paths::discover()?, cli.reopen);
-    let options = Options { model: cli.model, no_save: cli.no_save, allow: cli.allow, ..Options::default() };
+    crate::log::start()?;
+    let paths = Paths::discover()?;
+    let outer = cli.reopen;
+    let options = Options { model: cli.model, no_save: cli.no_save, allow: cli.allow };
     let opening = |inner: Reopen| match inner.session.or(outer.session.clone()) {
         Some(wanted) => Opening::Session(wanted),
         None if inner.continues || outer.continues => Opening::Continue,
         None => Opening::Fresh,
     };
-    let launch = |inner| Launch { paths: paths.clone(), options: options.clone(), opening: opening(inner) };
+    let launch = |inner, desk_use| launch(paths.clone(), options.clone(), opening(inner), desk_use);
+    let on_desk = || launch(Reopen::default(), DeskUse::ReadAndWrite);
     match cli.command {
-        None if view::repl::is_possible() => return serve(view::repl::main(launch(Reopen::default()), cli.resume)),
+        None if view::repl::is_possible() => return serve(view::repl::main(on_desk(), cli.resume)),
         None if cli.resume => bad_usage("-r needs a terminal; `digress session list` and --session work without one"),
-        None if io::stdin().is_terminal() => return serve(view::plain::main(launch(Reopen::default()))),
-        None => return serve(view::script::main(launch(Reopen::default()), cli.keep_going)),
-        Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen))),
+        None if io::stdin().is_terminal() => return serve(view::plain::main(on_desk())),
+        None => return serve(view::script::main(on_desk(), cli.keep_going)),
+        Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen, DeskUse::Read))),
         Some(Subcommand::Run { reopen, json, prompt }) => {
             let (prompt, attached) = match (prompt.join(" "), view::run::piped()?) {
                 (prompt, attached) if !prompt.trim().is_empty() => (prompt, attached),
                 (_, Some(piped)) => (piped, None),
                 _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
             };
-            return serve(view::run::main(launch(reopen), &prompt, attached, json));
+            return serve(view::run::main(launch(reopen, DeskUse::Ignore), &prompt, attached, json));
         }
         Some(Subcommand::Session(command)) => sessions::run(command, &paths, !options.no_save)?,
         Some(Subcommand::Debug(command)) => debug::run(command, &paths, &options, outer.session)?,
@@ -75,6 +81,12 @@ fn run(cli: Cli) -> Result<u8> {
         }
     }
     Ok(0)
+}
+
+fn launch(paths: Paths, options: Options, opening: Opening, desk_use: DeskUse) -> Launch {
+    let engines_paths = paths.clone();
+    let connect = move |abilities| Core::new(engines_paths, options, desk_use)?.open(opening, abilities);
+    Launch { paths, connect: Box::new(connect) }
 }
 
 fn serve(view: impl Future<Output = Result<u8>>) -> Result<u8> {

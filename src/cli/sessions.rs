@@ -4,42 +4,29 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 
-use super::arguments::Sessions;
+use super::arguments::{Listing, Sessions};
 use super::print;
+use crate::command::{ExportFormat, ExportOptions};
+use crate::export::{self, Export};
 use crate::paths::Paths;
-use crate::render::export::{self, Format};
-use crate::render::listing::{self, Row};
-use crate::render::{self, inert};
+use crate::protocol::StoredSession;
+use crate::render::{self, inert, listing};
 use crate::store::{Library, Purpose, journal};
 
 pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
     let library = Library::new(paths, may_write);
     match command {
-        Sessions::List(wanted) => {
-            let entries = library.list(wanted.all)?;
-            let shown: Vec<_> = entries.iter().filter(|entry| wanted.no_roots || !entry.is_child).collect();
-            let rows = || render::json(&shown.iter().map(|entry| Row::new(entry, None, paths)).collect::<Vec<_>>());
-            print(&if wanted.json { rows() } else { listing::entries(&shown, wanted.all) })
-        }
+        Sessions::List(wanted) => list(library.sessions(wanted.all)?, &wanted, paths),
         Sessions::Search { text, listing: wanted } => {
-            let mut hits = library.search(&text.join(" "), wanted.all)?;
-            hits.retain(|hit| wanted.no_roots || !hit.entry.is_child);
-            let rows = || {
-                render::json(
-                    &hits.iter().map(|hit| Row::new(&hit.entry, Some(&hit.snippet), paths)).collect::<Vec<_>>(),
-                )
-            };
-            print(&if wanted.json { rows() } else { listing::hits(&hits, wanted.all) })
+            list(library.search(&text.join(" "), wanted.all, &|_, _| {})?, &wanted, paths)
         }
         Sessions::Export { session, path, format, digressions, force } => {
             let session = journal::read(&paths.journal(&library.find(&session, Purpose::Read)?))?;
             if path.as_deref() == Some("-") {
-                return print(export::content(&session, format.unwrap_or(Format::Md), digressions)?.trim_end());
+                return print(export::content(&session, format.unwrap_or(ExportFormat::Md), digressions)?.trim_end());
             }
-            print(&format!(
-                "Exported to {}.",
-                export::write(&session, path.as_deref(), format, digressions, force, paths)?.display()
-            ))
+            let export = Export::of(&session, &ExportOptions { path, format, digressions, force }, paths)?;
+            print(&format!("Exported to {}.", export.write()?))
         }
         Sessions::Delete { session, yes } => {
             let id = library.find(&session, Purpose::Delete)?;
@@ -50,6 +37,16 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             print(&format!("Deleted {id}."))
         }
     }
+}
+
+fn list(mut sessions: Vec<StoredSession>, wanted: &Listing, paths: &Paths) -> Result<()> {
+    sessions.retain(|session| wanted.no_roots || !session.is_child);
+    let text = if wanted.json {
+        render::json(&listing::as_json(&sessions, paths))
+    } else {
+        listing::sessions(&sessions, wanted.all)
+    };
+    print(&text)
 }
 
 fn confirm(question: &str) -> Result<bool> {

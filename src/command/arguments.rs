@@ -6,7 +6,7 @@ use crate::words;
 
 /// What a value may be. Those that only the engine can check are named for completion.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum ValueKind {
     Word,
     YesNo,
     Number,
@@ -41,11 +41,11 @@ pub enum Form {
 pub struct Argument {
     pub name: &'static str,
     pub form: Form,
-    pub kind: Kind,
+    pub kind: ValueKind,
     pub is_required: bool,
 }
 
-pub const fn argument(name: &'static str, form: Form, kind: Kind) -> Argument {
+pub const fn argument(name: &'static str, form: Form, kind: ValueKind) -> Argument {
     Argument { name, form, kind, is_required: false }
 }
 
@@ -60,16 +60,16 @@ impl Argument {
 
     pub fn usage(&self) -> String {
         let value = match self.kind {
-            Kind::YesNo => "yes|no".into(),
-            Kind::Choice(choices) => choices.join("|"),
-            Kind::Number => "N".into(),
-            Kind::Model => "MODEL".into(),
-            Kind::Word if self.name == "at" => "N".into(),
-            Kind::Word => self.name.to_uppercase(),
+            ValueKind::YesNo => "yes|no".into(),
+            ValueKind::Choice(choices) => choices.join("|"),
+            ValueKind::Number => "N".into(),
+            ValueKind::Model => "MODEL".into(),
+            ValueKind::Word if self.name == "at" => "N".into(),
+            ValueKind::Word => self.name.to_uppercase(),
             _ => "NAME".into(),
         };
         let usage = match (self.form, self.kind) {
-            (Form::Word, Kind::Choice(_)) => value,
+            (Form::Word, ValueKind::Choice(_)) => value,
             (Form::Word | Form::Text, _) => self.name.into(),
             (Form::Words | Form::Pairs, _) => format!("{}…", self.name),
             (Form::Key, _) => format!("{}={value}", self.name),
@@ -82,15 +82,15 @@ impl Argument {
     pub fn check(&self, value: String) -> Result<String, String> {
         let what = format!("value for {}", self.name);
         match (self.kind, value.to_lowercase().as_str()) {
-            (Kind::YesNo, "yes" | "y" | "true") => Ok("yes".into()),
-            (Kind::YesNo, "no" | "n" | "false") => Ok("no".into()),
-            (Kind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
-            (Kind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
-            (Kind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
-            (Kind::Number, _) if value.parse::<usize>().is_err() => {
+            (ValueKind::YesNo, "yes" | "y" | "true") => Ok("yes".into()),
+            (ValueKind::YesNo, "no" | "n" | "false") => Ok("no".into()),
+            (ValueKind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
+            (ValueKind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
+            (ValueKind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
+            (ValueKind::Number, _) if value.parse::<usize>().is_err() => {
                 Err(format!("{} must be a whole number, not `{value}`", self.name))
             }
-            (kind, "") if kind != Kind::Word || !self.is_keyed() => Err(format!("{} is empty", self.name)),
+            (kind, "") if kind != ValueKind::Word || !self.is_keyed() => Err(format!("{} is empty", self.name)),
             _ => Ok(value),
         }
     }

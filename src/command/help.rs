@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::table::{self, GROUPS, Row, SHORT_FORMS};
+use super::table::{self, CommandSpec, GROUPS};
 use crate::words;
 
 const KEYS: &str = "\
@@ -24,10 +24,10 @@ const RETAIN: &str = "
 
 pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Result<String> {
     let Some(topic) = topic.map(|topic| topic.trim_start_matches('/').to_lowercase()) else {
-        let group = |(title, rows): &(&str, &[Row])| {
+        let group = |(title, specs): &(&str, &[CommandSpec])| {
             format!(
                 "{title}\n{}\n\n",
-                words::columns(rows.iter().map(|row| [format!("  /{}", row.name), row.help.into()]))
+                words::columns(specs.iter().map(|spec| [format!("  /{}", spec.name), spec.help.into()]))
             )
         };
         let own = macros.keys().map(|name| format!(" /{name}")).collect::<String>();
@@ -37,32 +37,36 @@ pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Resu
     if let Some((name, lines)) = macros.iter().find(|(name, _)| name.eq_ignore_ascii_case(&topic)) {
         return Ok(format!("/{name} runs:\n  {}", lines.join("\n  ")));
     }
-    let name = table::find(&topic).map_or(topic.as_str(), |row| row.name);
-    let is_meant = |row: &&Row| {
-        row.name == name
-            || row
+    let name = table::find(&topic).map_or(topic.as_str(), |spec| spec.name);
+    let is_meant = |spec: &&CommandSpec| {
+        spec.name == name
+            || spec
                 .name
                 .split_once(' ')
                 .is_some_and(|(family, own)| family == name || own == name && table::find(name).is_none())
     };
-    let explain =
-        |row: &Row| format!("{}\n  {}.{}", row.usage(), row.help, if row.name == "session pop" { RETAIN } else { "" });
-    let found: Vec<_> = table::rows().filter(is_meant).map(explain).collect();
+    let explain = |spec: &CommandSpec| {
+        format!("{}\n  {}.{}", spec.usage(), spec.help, if spec.name == "session pop" { RETAIN } else { "" })
+    };
+    let found: Vec<_> = table::specs().filter(is_meant).map(explain).collect();
     ensure!(!found.is_empty(), words::unknown("command", &topic, table::first_words()));
     Ok(found.join("\n"))
 }
 
 /// The tables of the reference page.
+#[cfg(feature = "internals")]
 pub fn reference() -> String {
-    let line = |row: &Row| {
-        let short =
-            SHORT_FORMS.iter().find(|(_, full)| *full == row.name).map(|(short, _)| format!(" Also `/{short}`."));
-        format!("|`{}`|{}.{}|\n", row.usage().replace('|', "\\|"), row.help, short.unwrap_or_default())
+    let line = |spec: &CommandSpec| {
+        let short = table::SHORT_FORMS
+            .iter()
+            .find(|(_, full)| *full == spec.name)
+            .map(|(short, _)| format!(" Also `/{short}`."));
+        format!("|`{}`|{}.{}|\n", spec.usage().replace('|', "\\|"), spec.help, short.unwrap_or_default())
     };
     GROUPS
         .iter()
-        .map(|(title, rows)| {
-            format!("\n## {title}\n\n|Command|Does|\n|-|-|\n{}", rows.iter().map(line).collect::<String>())
+        .map(|(title, specs)| {
+            format!("\n## {title}\n\n|Command|Does|\n|-|-|\n{}", specs.iter().map(line).collect::<String>())
         })
         .collect()
 }

@@ -3,14 +3,23 @@
 use anyhow::{Result, anyhow};
 
 use super::arguments::{Argument, Form, Values};
-use super::table::{self, Row};
-use super::{Command, Input, lex};
+use super::input::{Command, Input};
+use super::lex;
+use super::table::{self, CommandSpec};
 use crate::words;
 
-const BLOCK_MARK: &str = "\"\"\"";
+/// How much of an unexpected word an error quotes.
+const LONGEST_QUOTE: usize = 40;
 
-/// What is wrong, and the rest of the line from where it is.
-type Fault<'a> = (&'a str, String);
+pub(super) struct Fault<'a> {
+    /// The rest of the line, from where it is wrong.
+    rest: &'a str,
+    cause: String,
+}
+
+fn fault<T>(rest: &str, cause: impl Into<String>) -> Result<T, Fault<'_>> {
+    Err(Fault { rest, cause: cause.into() })
+}
 
 /// Splits off a word at the first space.
 pub(super) fn first_word(text: &str) -> (&str, &str) {
@@ -27,155 +36,139 @@ pub fn parse<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>) -> Re
         return Ok(Input::Nothing);
     }
     if !is_command(line) {
-        return Ok(Input::Message(line.strip_prefix('/').filter(|rest| rest.starts_with('/')).unwrap_or(line).into()));
+        let unescaped = if line.starts_with("//") { &line[1..] } else { line };
+        return Ok(Input::Message(unescaped.into()));
     }
     let macros: Vec<&str> = macros.into_iter().map(String::as_str).collect();
-    let (name, rest) = first_word(&line[1..]);
-    let parsed = match macros.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+    after_slash(&line[1..], &macros).map_err(|Fault { rest, cause }| {
+        let column = line[..line.len() - rest.len()].chars().count() + 1;
+        anyhow!("column {column}: {cause}")
+    })
+}
+
+fn after_slash<'a>(text: &'a str, macros: &[&str]) -> Result<Input, Fault<'a>> {
+    let (name, rest) = first_word(text);
+    match macros.iter().find(|known| known.eq_ignore_ascii_case(name)) {
         Some(known) if rest.is_empty() => Ok(Input::Macro((*known).into())),
-        Some(known) => Err((rest, format!("the macro /{known} takes no arguments"))),
-        None => row(&line[1..], &macros).and_then(|(row, rest)| arguments(row, rest)).map(Input::Command),
-    };
-    parsed.map_err(|(rest, cause)| anyhow!("column {}: {cause}", line[..line.len() - rest.len()].chars().count() + 1))
+        Some(known) => fault(rest, format!("the macro /{known} takes no arguments")),
+        None => {
+            let (spec, rest) = spec(text, macros)?;
+            Ok(Input::Command(arguments(spec, rest)?))
+        }
+    }
+}
+
+/// The command `name` with values that a program gave: its first word, and its keys.
+pub fn with_values(name: &str, word: Option<String>, keys: Vec<(String, String)>) -> Result<Command, String> {
+    let spec = table::find(name).ok_or_else(|| words::unknown("command", name, table::first_words()))?;
+    let mut values = Values::default();
+    if let Some(word) = word {
+        let argument = spec.arguments.iter().find(|argument| !argument.is_keyed());
+        let argument = argument.ok_or_else(|| unexpected(&word, spec))?;
+        values.given.push((argument.name, vec![argument.check(word)?]));
+    }
+    for (key, value) in keys {
+        let argument = spec.key(&key).ok_or_else(|| words::unknown("key", &key, spec.keys()))?;
+        values.given.push((argument.name, vec![argument.check(value)?]));
+    }
+    build(spec, values)
 }
 
 /// The command that `text` starts with, and what follows its name.
-pub(super) fn row<'a>(text: &'a str, macros: &[&str]) -> Result<(&'static Row, &'a str), Fault<'a>> {
+pub(super) fn spec<'a>(text: &'a str, macros: &[&str]) -> Result<(&'static CommandSpec, &'a str), Fault<'a>> {
     let (first, rest) = first_word(text);
-    let (second, after) = first_word(rest);
-    let choices = table::second_words(first);
-    match (table::find(&format!("{first} {}", if second.is_empty() { "ls" } else { second })), table::find(first)) {
-        (Some(row), _) => Ok((row, after)),
-        (_, Some(row)) if choices.is_empty() || rest.is_empty() => Ok((row, rest)),
-        _ if !choices.is_empty() => {
-            Err((rest, words::unknown(&format!("/{} command", first.to_lowercase()), second, choices)))
-        }
-        _ if table::find(&format!("session {first}")).is_some() => Err((
-            text,
-            format!(
-                "unknown command `/{first}`; did you mean `/session {}`? /help lists the choices",
-                first.to_lowercase()
-            ),
-        )),
-        _ => Err((
-            text,
-            words::unknown(
-                "command",
-                &format!("/{first}"),
-                table::first_words().iter().chain(macros).map(|name| format!("/{name}")),
-            ),
-        )),
+    let (second, after_second) = first_word(rest);
+    let second_or_default = if second.is_empty() { "ls" } else { second };
+    if let Some(spec) = table::find(&format!("{first} {second_or_default}")) {
+        return Ok((spec, after_second));
     }
+    let family = table::second_words(first);
+    if let Some(spec) = table::find(first).filter(|_| family.is_empty() || rest.is_empty()) {
+        return Ok((spec, rest));
+    }
+    let name = first.to_lowercase();
+    if !family.is_empty() {
+        return fault(rest, words::unknown(&format!("/{name} command"), second, family));
+    }
+    if table::find(&format!("session {first}")).is_some() {
+        return fault(
+            text,
+            format!("unknown command `/{first}`; did you mean `/session {name}`? /help lists the choices"),
+        );
+    }
+    let choices = table::first_words().into_iter().chain(macros.iter().copied()).map(|name| format!("/{name}"));
+    fault(text, words::unknown("command", &format!("/{first}"), choices))
 }
 
-fn arguments<'a>(row: &Row, mut rest: &'a str) -> Result<Command, Fault<'a>> {
+fn arguments<'a>(spec: &CommandSpec, mut rest: &'a str) -> Result<Command, Fault<'a>> {
     let mut values = Values::default();
     while !rest.is_empty() {
-        let next = row
-            .arguments
-            .iter()
-            .find(|argument| !argument.is_keyed() && (argument.form == Form::Words || !values.has(argument.name)));
-        let lacks_key = row
-            .arguments
-            .iter()
-            .any(|argument| argument.is_keyed() && argument.is_required && !values.has(argument.name));
-        let keys: Vec<_> =
-            row.arguments.iter().filter(|argument| argument.is_keyed()).map(|argument| argument.name).collect();
-        let after = match (lex::key(rest).ok(), next) {
-            (_, Some(text)) if text.form == Form::Text && !lacks_key => {
-                values.given.push((text.name, vec![rest.into()]));
-                ""
-            }
-            (Some((after, key)), Some(pairs)) if pairs.form == Form::Pairs => {
-                let (after, value) = word(after)?;
-                values.pairs.push((key.into(), value));
-                after
-            }
-            (Some((after, key)), _) if !keys.is_empty() => {
-                let argument = row.key(key).ok_or_else(|| (rest, words::unknown("key", key, &keys)))?;
-                if values.has(argument.name) {
-                    return Err((rest, format!("{} is given twice", argument.name)));
-                }
-                take(argument, after, &mut values)?
-            }
-            (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => {
-                take(argument, rest, &mut values)?
-            }
-            (_, Some(text)) if text.form == Form::Text => break,
-            _ => {
-                return Err((
-                    rest,
-                    format!(
-                        "`{}` is not expected here. Usage: {}",
-                        crate::session::one_line(first_word(rest).0, 40),
-                        row.usage()
-                    ),
-                ));
-            }
-        };
+        let Some(after) = next_argument(spec, rest, &mut values)? else { break };
         rest = after.trim_start();
     }
-    match row.arguments.iter().find(|argument| argument.is_required && !values.has(argument.name)) {
-        Some(missing) => Err((rest, format!("{} is missing. Usage: {}", missing.usage(), row.usage()))),
-        None => Ok((row.build)(values)),
+    build(spec, values).map_err(|cause| Fault { rest, cause })
+}
+
+/// Returns what follows it, or `None` if the text has come before a key that it needs.
+fn next_argument<'a>(spec: &CommandSpec, rest: &'a str, values: &mut Values) -> Result<Option<&'a str>, Fault<'a>> {
+    let is_open = |argument: &&Argument| argument.form == Form::Words || !values.has(argument.name);
+    let unkeyed = spec.arguments.iter().filter(|argument| !argument.is_keyed()).find(is_open);
+    let lacks_key = spec.missing(values).any(Argument::is_keyed);
+    let after = match (lex::key(rest).ok(), unkeyed) {
+        (_, Some(text)) if text.form == Form::Text && !lacks_key => {
+            values.given.push((text.name, vec![rest.into()]));
+            ""
+        }
+        (Some((after, key)), Some(pairs)) if pairs.form == Form::Pairs => {
+            let (after, value) = word(after)?;
+            values.pairs.push((key.into(), value));
+            after
+        }
+        (Some((after, key)), _) if !spec.keys().is_empty() => match spec.key(key) {
+            None => return fault(rest, words::unknown("key", key, spec.keys())),
+            Some(argument) if values.has(argument.name) => {
+                return fault(rest, format!("{} is given twice", argument.name));
+            }
+            Some(argument) => take(argument, after, values)?,
+        },
+        (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => take(argument, rest, values)?,
+        (_, Some(text)) if text.form == Form::Text => return Ok(None),
+        _ => return fault(rest, unexpected(first_word(rest).0, spec)),
+    };
+    Ok(Some(after))
+}
+
+fn unexpected(word: &str, spec: &CommandSpec) -> String {
+    format!("`{}` is not expected here. Usage: {}", crate::session::one_line(word, LONGEST_QUOTE), spec.usage())
+}
+
+fn build(spec: &CommandSpec, values: Values) -> Result<Command, String> {
+    if let Some(missing) = spec.missing(&values).next() {
+        return Err(format!("{} is missing. Usage: {}", missing.usage(), spec.usage()));
     }
+    Ok((spec.build)(values))
 }
 
 /// Reads one argument's value, and returns what follows it.
 fn take<'a>(argument: &Argument, input: &'a str, values: &mut Values) -> Result<&'a str, Fault<'a>> {
     let (after, words) = if argument.form == Form::List && input.starts_with('[') {
-        lex::list(input).map_err(|_| (input, "this list, or a quote in it, is not closed".to_owned()))?
+        lex::list(input).or_else(|_| fault(input, "this list, or a quote in it, is not closed"))?
     } else {
         word(input).map(|(after, word)| (after, vec![word]))?
     };
-    let checked = words
-        .into_iter()
-        .map(|word| argument.check(word))
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|cause| (input, cause))?;
-    if checked.is_empty() {
-        return Err((input, format!("{} is empty", argument.name)));
+    if words.is_empty() {
+        return fault(input, format!("{} is empty", argument.name));
     }
-    values.given.push((argument.name, checked));
+    let checked: Result<Vec<_>, _> = words.into_iter().map(|word| argument.check(word)).collect();
+    values.given.push((argument.name, checked.map_err(|cause| Fault { rest: input, cause })?));
     Ok(after)
 }
 
 fn word(input: &str) -> Result<(&str, String), Fault<'_>> {
     let (after, word) = lex::word(input).unwrap_or((input, String::new()));
     match after.chars().next() {
-        Some('\\') => Err((after, "a backslash ends the line".into())),
-        Some(quote @ ('"' | '\'')) => Err((after, format!("this {quote} is not closed"))),
+        Some('\\') => fault(after, "a backslash ends the line"),
+        Some(quote @ ('"' | '\'')) => fault(after, format!("this {quote} is not closed")),
         _ => Ok((after, word)),
-    }
-}
-
-/// Gathers the lines between two `"""` lines into one message.
-#[derive(Default)]
-pub struct Blocks {
-    open: Option<Vec<String>>,
-}
-
-impl Blocks {
-    pub fn is_open(&self) -> bool {
-        self.open.is_some()
-    }
-
-    /// Drops what the open block holds so far.
-    pub fn forget_lines(&mut self) {
-        if let Some(lines) = &mut self.open {
-            lines.clear();
-        }
-    }
-
-    /// `None` if the line has nothing to do with a block.
-    pub fn take(&mut self, line: &str) -> Option<Input> {
-        match (line.trim() == BLOCK_MARK, self.open.take()) {
-            (false, None) => return None,
-            (true, None) => self.open = Some(Vec::new()),
-            (true, Some(lines)) if lines.iter().all(|line| line.trim().is_empty()) => {}
-            (true, Some(lines)) => return Some(Input::Message(lines.join("\n"))),
-            (false, Some(lines)) => self.open.insert(lines).push(line.into()),
-        }
-        Some(Input::Nothing)
     }
 }

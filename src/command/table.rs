@@ -1,10 +1,9 @@
 //! Every command: its name, arguments, help and meaning.
 
-use super::arguments::{Argument, Form, Kind, Values, argument};
-use super::{Chat, Command, Desk, History, Juggle, Library, Stack, Tools};
-use crate::store::import::Options;
+use super::arguments::{Argument, Form, ValueKind, Values, argument};
+use super::input::{Chat, Command, Desk, ExportOptions, History, LibraryCommand, Parallel, Queue, Stack, ToolsCommand};
 
-pub struct Row {
+pub struct CommandSpec {
     pub name: &'static str,
     pub arguments: &'static [Argument],
     pub help: &'static str,
@@ -14,319 +13,356 @@ pub struct Row {
 pub const SHORT_FORMS: [(&str, &str); 4] =
     [("push", "session push"), ("pop", "session pop"), ("goto", "session goto"), ("exit", "quit")];
 
-const fn word(name: &'static str, kind: Kind) -> Argument {
+const fn word(name: &'static str, kind: ValueKind) -> Argument {
     argument(name, Form::Word, kind)
 }
 
-const fn key(name: &'static str, kind: Kind) -> Argument {
+const fn key(name: &'static str, kind: ValueKind) -> Argument {
     argument(name, Form::Key, kind)
 }
 
 const fn flag(name: &'static str) -> Argument {
-    key(name, Kind::YesNo)
+    key(name, ValueKind::YesNo)
 }
 
-const fn name(kind: Kind) -> Argument {
+const fn name(kind: ValueKind) -> Argument {
     word("NAME", kind).required()
 }
 
-const fn row(
+const fn spec(
     name: &'static str,
     arguments: &'static [Argument],
     help: &'static str,
     build: fn(Values) -> Command,
-) -> Row {
-    Row { name, arguments, help, build }
+) -> CommandSpec {
+    CommandSpec { name, arguments, help, build }
 }
 
-const TEXT: Argument = argument("TEXT", Form::Text, Kind::Word);
-const PATH: Argument = word("PATH", Kind::Path);
-const MESSAGE: Argument = word("N", Kind::Word);
-const NUMBER: Argument = word("N", Kind::Number).required();
-const MODEL: Argument = key("model", Kind::Model);
-const SYSTEM: Argument = key("system_prompt_name", Kind::SystemPrompt);
+const TEXT: Argument = argument("TEXT", Form::Text, ValueKind::Word);
+const PATH: Argument = word("PATH", ValueKind::Path);
+const MESSAGE: Argument = word("N", ValueKind::Word);
+const NUMBER: Argument = word("N", ValueKind::Number).required();
+const MODEL: Argument = key("model", ValueKind::Model);
+const SYSTEM: Argument = key("system_prompt_name", ValueKind::SystemPrompt);
 const RETAIN: Argument =
-    key("retain", Kind::Choice(&["none", "last_full", "last_outline", "session", "session_outline", "summary"]));
+    key("retain", ValueKind::Choice(&["none", "last_full", "last_outline", "session", "session_outline", "summary"]));
 const LEVEL: Argument =
-    word("LEVEL", Kind::Choice(&["default", "off", "minimal", "low", "medium", "high", "xhigh", "max"]));
-const FORMAT: Argument = key("format", Kind::Choice(&["html", "md", "json", "messages"]));
+    word("LEVEL", ValueKind::Choice(&["default", "off", "minimal", "low", "medium", "high", "xhigh", "max"]));
+const FORMAT: Argument = key("format", ValueKind::Choice(&["html", "md", "json", "messages"]));
 
-pub const GROUPS: [(&str, &[Row]); 7] = [
+pub const GROUPS: [(&str, &[CommandSpec]); 7] = [
     ("Basics", BASICS),
     ("Sessions", SESSIONS),
     ("The stack", STACK),
     ("History", HISTORY),
     ("Library", LIBRARY),
-    ("Juggling", JUGGLING),
+    ("Juggling", SEVERAL_AT_ONCE),
     ("Tools", TOOLS),
 ];
 
-const BASICS: &[Row] = &[
-    row("help", &[argument("COMMAND", Form::Words, Kind::Command)], "Lists the commands, or explains one", |v| {
-        Command::Help(v.has("COMMAND").then(|| v.list("COMMAND").join(" ")))
+const BASICS: &[CommandSpec] = &[
+    spec(
+        "help",
+        &[argument("COMMAND", Form::Words, ValueKind::Command)],
+        "Lists the commands, or explains one",
+        |given| Command::Help(given.has("COMMAND").then(|| given.list("COMMAND").join(" "))),
+    ),
+    spec("quit", &[], "Leaves digress; everything is saved already", |_| Command::Quit),
+    spec("model", &[word("MODEL", ValueKind::Model)], "Shows or changes this frame's model", |given| {
+        Command::Chat(Chat::Model(given.maybe("MODEL")))
     }),
-    row("quit", &[], "Leaves digress; everything is saved already", |_| Command::Quit),
-    row("model", &[word("MODEL", Kind::Model)], "Shows or changes this frame's model", |v| {
-        Command::Chat(Chat::Model(v.maybe("MODEL")))
+    spec("system", &[TEXT], "Shows or sets this frame's system prompt", |given| {
+        Command::Chat(Chat::System(given.maybe("TEXT")))
     }),
-    row("system", &[TEXT], "Shows or sets this frame's system prompt", |v| {
-        Command::Chat(Chat::System(v.maybe("TEXT")))
+    spec("system_prompt ls", &[], "Lists the system prompts in the config", |_| Command::Chat(Chat::SystemPrompts)),
+    spec("system_prompt use", &[name(ValueKind::SystemPrompt)], "Gives this frame one of them", |given| {
+        Command::Chat(Chat::UseSystemPrompt(given.maybe("NAME")))
     }),
-    row("system_prompt ls", &[], "Lists the system prompts in the config", |_| Command::Chat(Chat::SystemPrompts)),
-    row("system_prompt use", &[name(Kind::SystemPrompt)], "Gives this frame one of them", |v| {
-        Command::Chat(Chat::UseSystemPrompt(v.maybe("NAME")))
-    }),
-    row("system_prompt clear", &[], "Removes this frame's system prompt", |_| {
+    spec("system_prompt clear", &[], "Removes this frame's system prompt", |_| {
         Command::Chat(Chat::UseSystemPrompt(None))
     }),
-    row("think", &[LEVEL], "Shows or sets how hard the model reasons", |v| {
-        Command::Chat(if v.has("LEVEL") { Chat::Think(v.choice("LEVEL")) } else { Chat::ShowThink })
+    spec("think", &[LEVEL], "Shows or sets how hard the model reasons", |given| {
+        Command::Chat(if given.has("LEVEL") { Chat::Think(given.choice("LEVEL")) } else { Chat::ShowThink })
     }),
-    row(
+    spec(
         "attach",
-        &[argument("PATH", Form::Words, Kind::Path).required()],
+        &[argument("PATH", Form::Words, ValueKind::Path).required()],
         "Adds text files or images to the next message",
-        |v| Command::Chat(Chat::Attach(v.list("PATH"))),
+        |given| Command::Chat(Chat::Attach(given.list("PATH"))),
     ),
-    row("retry", &[], "Asks again; the earlier reply stays in the tree", |_| Command::Chat(Chat::Retry)),
-    row("copy", &[MESSAGE], "Copies the last reply, or message N", |v| Command::History(History::Copy(v.maybe("N")))),
-    row("compact", &[TEXT], "Summarises all but the last exchange; TEXT is a focus", |v| {
-        Command::Chat(Chat::Compact(v.maybe("TEXT")))
+    spec("retry", &[], "Asks again; the earlier reply stays in the tree", |_| Command::Chat(Chat::Retry)),
+    spec("copy", &[MESSAGE], "Copies the last reply, or message N", |given| {
+        Command::History(History::Copy(given.maybe("N")))
     }),
-    row("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
+    spec("compact", &[TEXT], "Summarises all but the last exchange; TEXT is a focus", |given| {
+        Command::Chat(Chat::Compact(given.maybe("TEXT")))
+    }),
+    spec("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
 ];
 
-const SESSIONS: &[Row] = &[
-    row("session ls", &[], "Lists the open sessions", |_| Command::Desk(Desk::List)),
-    row("session new", &[name(Kind::Word), MODEL, flag("worktree")], "Opens an empty session and goes there", |v| {
-        Command::Desk(Desk::New { name: v.get("NAME"), model: v.maybe("model"), worktree: v.yes("worktree") })
+const SESSIONS: &[CommandSpec] = &[
+    spec("session ls", &[], "Lists the open sessions", |_| Command::Desk(Desk::List)),
+    spec(
+        "session new",
+        &[name(ValueKind::Word), MODEL, flag("worktree")],
+        "Opens an empty session and goes there",
+        |given| {
+            Command::Desk(Desk::New {
+                name: given.get("NAME"),
+                model: given.maybe("model"),
+                worktree: given.yes("worktree"),
+            })
+        },
+    ),
+    spec("session goto", &[name(ValueKind::Session)], "Goes to an open session, or opens a stored one", |given| {
+        Command::Desk(Desk::Goto(given.get("NAME")))
     }),
-    row("session goto", &[name(Kind::Session)], "Goes to an open session, or opens a stored one", |v| {
-        Command::Desk(Desk::Goto(v.get("NAME")))
-    }),
-    row("session id", &[], "Prints this session's id", |_| Command::Desk(Desk::Id)),
-    row("session info", &[], "Shows its id, dates, folder, counts, tokens and cost", |_| Command::Desk(Desk::Info)),
-    row("session usage", &[], "Shows the latest reply's tokens, and how full the context is", |_| {
+    spec("session id", &[], "Prints this session's id", |_| Command::Desk(Desk::Id)),
+    spec("session info", &[], "Shows its id, dates, folder, counts, tokens and cost", |_| Command::Desk(Desk::Info)),
+    spec("session usage", &[], "Shows the latest reply's tokens, and how full the context is", |_| {
         Command::Chat(Chat::LatestUsage)
     }),
-    row(
+    spec(
         "session save",
         &[PATH.required(), flag("stack"), flag("force")],
         "Writes this frame, or the whole stack, as JSONL",
-        |v| Command::Stack(Stack::Save { path: v.get("PATH"), stack: v.yes("stack"), force: v.yes("force") }),
-    ),
-    row(
-        "session load",
-        &[PATH.required(), key("tail", Kind::Number), key("conversation", Kind::Number), flag("salvage")],
-        "Puts a save or another tool's transcript in this frame",
-        |v| {
-            let options = Options { conversation: v.number("conversation"), salvage: v.yes("salvage") };
-            Command::Stack(Stack::Load { path: v.get("PATH"), tail: v.number("tail").unwrap_or(1), options })
+        |given| {
+            Command::Stack(Stack::Save {
+                path: given.get("PATH"),
+                stack: given.yes("stack"),
+                force: given.yes("force"),
+            })
         },
     ),
-    row("session reset", &[SYSTEM], "Starts this frame afresh from the config; the model stays", |v| {
-        Command::Stack(Stack::Reset { system_prompt: v.maybe(SYSTEM.name) })
+    spec(
+        "session load",
+        &[PATH.required(), key("tail", ValueKind::Number), key("conversation", ValueKind::Number), flag("salvage")],
+        "Puts a save or another tool's transcript in this frame",
+        |given| {
+            Command::Stack(Stack::Load {
+                path: given.get("PATH"),
+                tail: given.number("tail").unwrap_or(1),
+                conversation: given.number("conversation"),
+                salvage: given.yes("salvage"),
+            })
+        },
+    ),
+    spec("session reset", &[SYSTEM], "Starts this frame afresh from the config; the model stays", |given| {
+        Command::Stack(Stack::Reset { system_prompt: given.maybe(SYSTEM.name) })
     }),
-    row("session close", &[word("NAME", Kind::Session)], "Takes a session off the desk; it stays stored", |v| {
-        Command::Desk(Desk::Close(v.maybe("NAME")))
-    }),
-    row(
+    spec(
+        "session close",
+        &[word("NAME", ValueKind::Session)],
+        "Takes a session off the desk; it stays stored",
+        |given| Command::Desk(Desk::Close(given.maybe("NAME"))),
+    ),
+    spec(
         "session delete",
-        &[word("NAME", Kind::Session), flag("force")],
+        &[word("NAME", ValueKind::Session), flag("force")],
         "Erases a session for good; force=yes does not ask",
-        |v| Command::Desk(Desk::Delete { name: v.maybe("NAME"), force: v.yes("force") }),
+        |given| Command::Desk(Desk::Delete { name: given.maybe("NAME"), force: given.yes("force") }),
     ),
 ];
 
-const STACK: &[Row] = &[
-    row(
+const STACK: &[CommandSpec] = &[
+    spec(
         "session push",
         &[flag("keep_tools"), flag("keep_prompts"), flag("keep_history"), SYSTEM, MODEL],
         "Starts a side question in a child frame",
-        |v| {
+        |given| {
             Command::Stack(Stack::Push {
-                keep_tools: v.unless_no("keep_tools"),
-                keep_prompts: v.unless_no("keep_prompts"),
-                keep_history: v.unless_no("keep_history"),
-                system_prompt: v.maybe(SYSTEM.name),
-                model: v.maybe("model"),
+                keep_tools: given.unless_no("keep_tools"),
+                keep_prompts: given.unless_no("keep_prompts"),
+                keep_history: given.unless_no("keep_history"),
+                system_prompt: given.maybe(SYSTEM.name),
+                model: given.maybe("model"),
             })
         },
     ),
-    row("session pop", &[RETAIN, flag("replace")], "Returns to the parent, with what retain names", |v| {
-        Command::Stack(Stack::Pop { retain: v.choice("retain").unwrap_or_default(), replace: v.yes("replace") })
+    spec("session pop", &[RETAIN, flag("replace")], "Returns to the parent, with what retain names", |given| {
+        Command::Stack(Stack::Pop { retain: given.choice("retain").unwrap_or_default(), replace: given.yes("replace") })
     }),
-    row(
+    spec(
         "session pop_and_transform",
-        &[key("prefix", Kind::Word).required(), key("response", Kind::Word).required(), flag("replace")],
+        &[key("prefix", ValueKind::Word).required(), key("response", ValueKind::Word).required(), flag("replace")],
         "Pops, and makes the last reply your own message",
-        |v| {
+        |given| {
             Command::Stack(Stack::Transform {
-                prefix: v.get("prefix"),
-                response: v.get("response"),
-                replace: v.yes("replace"),
+                prefix: given.get("prefix"),
+                response: given.get("response"),
+                replace: given.yes("replace"),
             })
         },
     ),
-    row("session stack", &[], "Draws the stack", |_| Command::Stack(Stack::Show)),
+    spec("session stack", &[], "Draws the stack", |_| Command::Stack(Stack::Show)),
 ];
 
-const HISTORY: &[Row] = &[
-    row("history", &[], "Numbers the messages of this branch", |_| Command::History(History::Show)),
-    row("tree", &[MESSAGE], "Draws every branch, or moves to message N", |v| {
-        Command::History(History::Tree(v.maybe("N")))
+const HISTORY: &[CommandSpec] = &[
+    spec("history", &[], "Numbers the messages of this branch", |_| Command::History(History::Show)),
+    spec("tree", &[MESSAGE], "Draws every branch, or moves to message N", |given| {
+        Command::History(History::Tree(given.maybe("N")))
     }),
-    row(
+    spec(
         "fork",
-        &[word("NAME", Kind::Word), key("at", Kind::Word)],
+        &[word("NAME", ValueKind::Word), key("at", ValueKind::Word)],
         "Copies this branch into a new session and goes there",
-        |v| Command::History(History::Fork { name: v.maybe("NAME"), at: v.maybe("at") }),
+        |given| Command::History(History::Fork { name: given.maybe("NAME"), at: given.maybe("at") }),
     ),
-    row("edit", &[MESSAGE.required(), TEXT], "Rewrites a message; without TEXT, in your editor", |v| {
-        Command::History(History::Edit { message: v.get("N"), text: v.maybe("TEXT") })
+    spec("edit", &[MESSAGE.required(), TEXT], "Rewrites a message; without TEXT, in your editor", |given| {
+        Command::History(History::Edit { message: given.get("N"), text: given.maybe("TEXT") })
     }),
-    row("delete", &[MESSAGE.required()], "Takes a message off this branch", |v| {
-        Command::History(History::Delete(v.get("N")))
+    spec("delete", &[MESSAGE.required()], "Takes a message off this branch", |given| {
+        Command::History(History::Delete(given.get("N")))
     }),
-    row("undo", &[], "Takes back the last command or turn, and its file edits", |_| Command::History(History::Undo)),
-    row("redo", &[], "Does it again", |_| Command::History(History::Redo)),
-    row(
+    spec("undo", &[], "Takes back the last command or turn, and its file edits", |_| Command::History(History::Undo)),
+    spec("redo", &[], "Does it again", |_| Command::History(History::Redo)),
+    spec(
         "export",
         &[PATH, FORMAT, flag("digressions"), flag("force")],
         "Writes this branch as a page, Markdown or JSON",
-        |v| {
-            Command::History(History::Export {
-                path: v.maybe("PATH"),
-                format: v.choice("format"),
-                digressions: v.yes("digressions"),
-                force: v.yes("force"),
-            })
+        |given| {
+            Command::History(History::Export(ExportOptions {
+                path: given.maybe("PATH"),
+                format: given.choice("format"),
+                digressions: given.yes("digressions"),
+                force: given.yes("force"),
+            }))
         },
     ),
 ];
 
-const LIBRARY: &[Row] = &[
-    row(
+const LIBRARY: &[CommandSpec] = &[
+    spec(
         "resume",
-        &[word("ID_OR_NAME", Kind::Session), flag("fork")],
+        &[word("ID_OR_NAME", ValueKind::Session), flag("fork")],
         "Opens the picker, or a stored session, or a copy of one",
-        |v| Command::Library(Library::Resume { wanted: v.maybe("ID_OR_NAME"), fork: v.yes("fork") }),
+        |given| Command::Library(LibraryCommand::Resume { wanted: given.maybe("ID_OR_NAME"), fork: given.yes("fork") }),
     ),
-    row("search", &[TEXT.required()], "Finds stored sessions by name, title or text", |v| {
-        Command::Library(Library::Search(v.get("TEXT")))
+    spec("search", &[TEXT.required()], "Finds stored sessions by name, title or text", |given| {
+        Command::Library(LibraryCommand::Search(given.get("TEXT")))
     }),
-    row("name", &[word("LABEL", Kind::Word).required()], "Renames this session", |v| {
-        Command::Library(Library::Name(v.get("LABEL")))
+    spec("name", &[word("LABEL", ValueKind::Word).required()], "Renames this session", |given| {
+        Command::Library(LibraryCommand::Name(given.get("LABEL")))
     }),
-    row("title", &[TEXT], "Sets the title; without TEXT, the model writes one", |v| {
-        Command::Library(Library::Title(v.maybe("TEXT")))
+    spec("title", &[TEXT], "Sets the title; without TEXT, the model writes one", |given| {
+        Command::Library(LibraryCommand::Title(given.maybe("TEXT")))
     }),
-    row("favorite", &[], "Keeps this session on top in the picker, or stops doing so", |_| {
-        Command::Library(Library::Favorite)
+    spec("favorite", &[], "Keeps this session on top in the picker, or stops doing so", |_| {
+        Command::Library(LibraryCommand::Favorite)
     }),
-    row(
+    spec(
         "space",
-        &[word("NAME", Kind::Word)],
+        &[word("NAME", ValueKind::Word)],
         "Lists the spaces, or moves this session to one; `none` takes it out",
-        |v| Command::Library(Library::Space(v.maybe("NAME"))),
+        |given| Command::Library(LibraryCommand::Space(given.maybe("NAME"))),
     ),
 ];
 
-const JUGGLING: &[Row] = &[
-    row("steer", &[TEXT.required()], "Breaks into the reply at a safe point, and goes on with TEXT", |v| {
-        Command::Juggle(Juggle::Steer(v.get("TEXT")))
+const SEVERAL_AT_ONCE: &[CommandSpec] = &[
+    spec("steer", &[TEXT.required()], "Breaks into the reply at a safe point, and goes on with TEXT", |given| {
+        Command::Queue(Queue::Steer(given.get("TEXT")))
     }),
-    row("queue", &[], "Lists the messages that wait their turn", |_| Command::Juggle(Juggle::Queue)),
-    row("queue edit", &[NUMBER, TEXT.required()], "Rewrites one", |v| {
-        Command::Juggle(Juggle::EditQueued { number: v.number("N").unwrap_or(0), text: v.get("TEXT") })
+    spec("queue", &[], "Lists the messages that wait their turn", |_| Command::Queue(Queue::List)),
+    spec("queue edit", &[NUMBER, TEXT.required()], "Rewrites one", |given| {
+        Command::Queue(Queue::Edit { number: given.number("N").unwrap_or(0), text: given.get("TEXT") })
     }),
-    row("queue drop", &[NUMBER], "Removes one", |v| Command::Juggle(Juggle::DropQueued(v.number("N").unwrap_or(0)))),
-    row("queue send", &[], "Sends those that an interruption or a restart held back", |_| {
-        Command::Juggle(Juggle::SendQueued)
+    spec("queue drop", &[NUMBER], "Removes one", |given| Command::Queue(Queue::Drop(given.number("N").unwrap_or(0)))),
+    spec("queue send", &[], "Sends those that an interruption or a restart held back", |_| Command::Queue(Queue::Send)),
+    spec("tell", &[name(ValueKind::Session), TEXT.required()], "Sends to another session, and stays here", |given| {
+        Command::Parallel(Parallel::Tell { name: given.get("NAME"), text: given.get("TEXT") })
     }),
-    row("tell", &[name(Kind::Session), TEXT.required()], "Sends to another session, and stays here", |v| {
-        Command::Juggle(Juggle::Tell { name: v.get("NAME"), text: v.get("TEXT") })
+    spec("wait", &[word("NAME", ValueKind::Session)], "Waits for one session, or for all", |given| {
+        Command::Parallel(Parallel::Wait(given.maybe("NAME")))
     }),
-    row("wait", &[word("NAME", Kind::Session)], "Waits for one session, or for all", |v| {
-        Command::Juggle(Juggle::Wait(v.maybe("NAME")))
+    spec("pull", &[name(ValueKind::Session)], "Brings another session's last exchange here", |given| {
+        Command::Parallel(Parallel::Pull(given.get("NAME")))
     }),
-    row("pull", &[name(Kind::Session)], "Brings another session's last exchange here", |v| {
-        Command::Juggle(Juggle::Pull(v.get("NAME")))
+    spec("aside", &[TEXT.required()], "Asks with the full context, and leaves the history as it was", |given| {
+        Command::Parallel(Parallel::Aside(given.get("TEXT")))
     }),
-    row("aside", &[TEXT.required()], "Asks with the full context, and leaves the history as it was", |v| {
-        Command::Juggle(Juggle::Aside(v.get("TEXT")))
-    }),
-    row(
+    spec(
         "compare",
-        &[argument("models", Form::List, Kind::Model).required(), TEXT.required()],
+        &[argument("models", Form::List, ValueKind::Model).required(), TEXT.required()],
         "Asks several models at once",
-        |v| Command::Juggle(Juggle::Compare { models: v.list("models"), text: v.get("TEXT") }),
+        |given| Command::Parallel(Parallel::Compare { models: given.list("models"), text: given.get("TEXT") }),
     ),
-    row("pick", &[NUMBER], "Goes on from answer N of the last comparison", |v| {
-        Command::Juggle(Juggle::Pick(v.number("N").unwrap_or(0)))
+    spec("pick", &[NUMBER], "Goes on from answer N of the last comparison", |given| {
+        Command::Parallel(Parallel::Pick(given.number("N").unwrap_or(0)))
     }),
 ];
 
-const TOOLS: &[Row] = &[
-    row("toolset ls", &[], "Lists the toolsets", |_| Command::Tools(Tools::Toolsets)),
-    row(
+const TOOLS: &[CommandSpec] = &[
+    spec("toolset ls", &[], "Lists the toolsets", |_| Command::Tools(ToolsCommand::Toolsets)),
+    spec(
         "toolset load",
-        &[name(Kind::Toolset), argument("select", Form::List, Kind::Tool)],
+        &[name(ValueKind::Toolset), argument("select", Form::List, ValueKind::Tool)],
         "Gives this frame a toolset, or some of it",
-        |v| Command::Tools(Tools::Load { name: v.get("NAME"), select: v.has("select").then(|| v.list("select")) }),
+        |given| {
+            Command::Tools(ToolsCommand::Load {
+                name: given.get("NAME"),
+                select: given.has("select").then(|| given.list("select")),
+            })
+        },
     ),
-    row("toolset unload", &[name(Kind::Toolset)], "Takes one away", |v| Command::Tools(Tools::Unload(v.get("NAME")))),
-    row("tool ls", &[], "Lists this frame's tools", |_| Command::Tools(Tools::List)),
-    row("tool info", &[name(Kind::Tool)], "Shows what the model is told of a tool", |v| {
-        Command::Tools(Tools::Info(v.get("NAME")))
+    spec("toolset unload", &[name(ValueKind::Toolset)], "Takes one away", |given| {
+        Command::Tools(ToolsCommand::Unload(given.get("NAME")))
     }),
-    row("mcp ls", &[], "Lists the MCP servers in the config", |_| Command::Tools(Tools::Servers)),
-    row("mcp connect", &[name(Kind::Server)], "Gives this frame a server's tools and prompts", |v| {
-        Command::Tools(Tools::Connect(v.get("NAME")))
+    spec("tool ls", &[], "Lists this frame's tools", |_| Command::Tools(ToolsCommand::List)),
+    spec("tool info", &[name(ValueKind::Tool)], "Shows what the model is told of a tool", |given| {
+        Command::Tools(ToolsCommand::Info(given.get("NAME")))
     }),
-    row("mcp disconnect", &[name(Kind::Server)], "Takes them away", |v| {
-        Command::Tools(Tools::Disconnect(v.get("NAME")))
+    spec("mcp ls", &[], "Lists the MCP servers in the config", |_| Command::Tools(ToolsCommand::Servers)),
+    spec("mcp connect", &[name(ValueKind::Server)], "Gives this frame a server's tools and prompts", |given| {
+        Command::Tools(ToolsCommand::Connect(given.get("NAME")))
     }),
-    row("prompt ls", &[], "Lists this frame's prompt templates", |_| Command::Tools(Tools::Prompts)),
-    row("prompt info", &[name(Kind::Prompt)], "Shows one, with its arguments", |v| {
-        Command::Tools(Tools::PromptInfo(v.get("NAME")))
+    spec("mcp disconnect", &[name(ValueKind::Server)], "Takes them away", |given| {
+        Command::Tools(ToolsCommand::Disconnect(given.get("NAME")))
     }),
-    row(
+    spec("prompt ls", &[], "Lists this frame's prompt templates", |_| Command::Tools(ToolsCommand::Prompts)),
+    spec("prompt info", &[name(ValueKind::Prompt)], "Shows one, with its arguments", |given| {
+        Command::Tools(ToolsCommand::PromptInfo(given.get("NAME")))
+    }),
+    spec(
         "prompt use",
-        &[name(Kind::Prompt), argument("KEY=VALUE", Form::Pairs, Kind::Word)],
+        &[name(ValueKind::Prompt), argument("KEY=VALUE", Form::Pairs, ValueKind::Word)],
         "Fills one in and sends it",
-        |v| Command::Tools(Tools::UsePrompt { name: v.get("NAME"), values: v.pairs }),
+        |given| Command::Tools(ToolsCommand::UsePrompt { name: given.get("NAME"), values: given.pairs }),
     ),
-    row("skill", &[word("NAME", Kind::Skill)], "Lists the skills, or attaches one to the next message", |v| {
-        Command::Tools(Tools::Skill(v.maybe("NAME")))
+    spec(
+        "skill",
+        &[word("NAME", ValueKind::Skill)],
+        "Lists the skills, or attaches one to the next message",
+        |given| Command::Tools(ToolsCommand::Skill(given.maybe("NAME"))),
+    ),
+    spec("permissions", &[], "Shows the rules in force, and where they came from", |_| {
+        Command::Tools(ToolsCommand::Permissions)
     }),
-    row("permissions", &[], "Shows the rules in force, and where they came from", |_| {
-        Command::Tools(Tools::Permissions)
+    spec("permissions revoke", &[], "Withdraws what was allowed for this session", |_| {
+        Command::Tools(ToolsCommand::Revoke)
     }),
-    row("permissions revoke", &[], "Withdraws what was allowed for this session", |_| Command::Tools(Tools::Revoke)),
 ];
 
-pub fn rows() -> impl Iterator<Item = &'static Row> {
-    GROUPS.iter().flat_map(|(_, rows)| rows.iter())
+pub fn specs() -> impl Iterator<Item = &'static CommandSpec> {
+    GROUPS.iter().flat_map(|(_, specs)| specs.iter())
 }
 
-pub fn find(name: &str) -> Option<&'static Row> {
+pub fn find(name: &str) -> Option<&'static CommandSpec> {
     let name = SHORT_FORMS.iter().find(|(short, _)| short.eq_ignore_ascii_case(name)).map_or(name, |(_, full)| full);
-    rows().find(|row| row.name.eq_ignore_ascii_case(name))
+    specs().find(|spec| spec.name.eq_ignore_ascii_case(name))
 }
 
 /// The words that can follow a slash.
 pub fn first_words() -> Vec<&'static str> {
     let mut words: Vec<_> =
-        rows().filter_map(|row| row.name.split(' ').next()).chain(SHORT_FORMS.map(|(short, _)| short)).collect();
+        specs().filter_map(|spec| spec.name.split(' ').next()).chain(SHORT_FORMS.map(|(short, _)| short)).collect();
     words.sort_unstable();
     words.dedup();
     words
 }
 
 pub fn second_words(first: &str) -> Vec<&'static str> {
-    rows()
-        .filter_map(|row| row.name.split_once(' '))
+    specs()
+        .filter_map(|spec| spec.name.split_once(' '))
         .filter(|(family, _)| family.eq_ignore_ascii_case(first))
         .map(|(_, second)| second)
         .collect()
@@ -336,9 +372,17 @@ pub fn is_built_in(name: &str) -> bool {
     first_words().iter().any(|word| word.eq_ignore_ascii_case(name))
 }
 
-impl Row {
+impl CommandSpec {
     pub fn usage(&self) -> String {
         self.arguments.iter().fold(format!("/{}", self.name), |usage, argument| usage + " " + &argument.usage())
+    }
+
+    pub fn keys(&self) -> Vec<&'static str> {
+        self.arguments.iter().filter(|argument| argument.is_keyed()).map(|argument| argument.name).collect()
+    }
+
+    pub fn missing<'a>(&self, values: &'a Values) -> impl Iterator<Item = &'static Argument> + use<'a> {
+        self.arguments.iter().filter(|argument| argument.is_required && !values.has(argument.name))
     }
 
     pub fn key(&self, name: &str) -> Option<&'static Argument> {

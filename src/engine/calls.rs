@@ -6,37 +6,43 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::{LocalBoxFuture, join_all};
 
-use super::Kind;
-use super::job::{Control, Job};
-use super::turn::Lane;
-use crate::session::{Change, FileWrite, Header, Message, Outcome, PlanStep, Setup, plan_text};
+use super::job::{Job, JobControl};
+use super::model_request::ReplyBranch;
+use super::open_session::Update;
+use crate::protocol::{EventKind, Notice};
+use crate::session::{Change, FileEdit, FileWrite, Header, Message, Outcome, PlanStep, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, Refusal, ToolHost, ToolNotice, ToolOutput};
 
 impl Job {
     pub async fn run_calls(
         &self,
-        lane: &mut Lane,
+        branch: &mut ReplyBranch,
         reply: &Message,
         setup: &Setup,
         servers: &[Rc<Server>],
     ) -> Result<()> {
-        let worktree = self.seat.read(|session| session.header.worktree.clone());
-        let context = self.engine.project.call_context(worktree.as_deref(), self, self.control.cancel.clone());
+        let worktree = self.session.read(|session| session.header.worktree.clone());
+        let context = self.session.project.call_context(worktree.as_deref(), self, self.control.cancel.clone());
         let calls: Vec<_> = reply.calls().collect();
         for batch in calls.chunk_by(|one, next| tool::is_read_only(one) && tool::is_read_only(next)) {
             let mut running = Vec::new();
             for call in batch {
-                self.emit(Kind::Call((*call).clone()));
-                let admitted = match self.unless_woken(tool::admit(call, &setup.tools, servers, &context)).await {
+                self.emit(EventKind::Call((*call).clone()));
+                let admitted = match self.unless_stopped(tool::admit(call, &setup.tools, servers, &context)).await {
                     Ok(admitted) => admitted,
                     Err(_) => Err(Refusal::new(Outcome::Cancelled, "the user interrupted before this call")),
                 };
                 running.push(tool::run(call, admitted, &context));
             }
+            let mut results = Vec::new();
             for ended in join_all(running).await {
-                self.append(lane, Arc::new(ended.message))?;
-                self.emit(Kind::Result(ended.result));
+                self.append(branch, Arc::new(ended.message))?;
+                results.push(ended.result);
+            }
+            self.synced().await?;
+            for result in results {
+                self.emit(EventKind::Result(result));
             }
         }
         Ok(())
@@ -44,35 +50,44 @@ impl Job {
 
     /// The child has its parent's settings and approvals, but cannot delegate in turn.
     async fn run_child(&self, task: &str) -> Result<ToolOutput> {
-        let (mut settings, worktree) =
-            self.seat.read(|session| (session.settings().clone(), session.header.worktree.clone()));
+        let mut settings = self.read_frame(|frame| (*frame.settings).clone());
         settings.tools.toolsets.remove("delegate");
         settings.plan.clear();
-        let header = self.engine.header(&format!("{}-task", self.seat.name()), settings.model.clone());
-        let seat =
-            self.engine.create(Header { parent: Some(self.seat.id.to_string()), worktree, ..header }, Some(settings));
-        let child =
-            Job { seat, control: Control::new(self.control.turn, self.control.cancel.child_token()), ..self.clone() };
-        child.keep(child.seat.read(|session| session.prompt(task)))?;
+        let header = Header {
+            parent: Some(self.session.id.to_string()),
+            worktree: self.session.read(|session| session.header.worktree.clone()),
+            ..self.core.new_header(&format!("{}-task", self.session.name()), settings.model.clone())
+        };
+        let session = self.core.create(header, Some(settings));
+        let control = JobControl::new(self.control.turn, self.control.cancel.child_token());
+        let child = Job { frame: session.top_frame(), session, control, ..self.clone() };
+        child.keep(Update::of(child.session.read(|session| session.prompt(child.frame, task))))?;
         let finished = child.converse().await;
-        let mut usage = self.control.usage.get();
-        usage += child.control.usage.get();
-        self.control.usage.set(usage);
-        finished.map(|finished| match finished.stop.shortfall() {
+        self.control.add_usage(child.control.usage.get());
+        let finished = finished?;
+        Ok(match finished.stop.incomplete_reason() {
             None => ToolOutput::ok(finished.text),
-            Some(shortfall) => ToolOutput::new(Outcome::Error, format!("{}\n[{shortfall}]", finished.text)),
+            Some(reason) => ToolOutput::new(Outcome::Error, format!("{}\n[{reason}]", finished.text)),
         })
+    }
+
+    async fn record_edits(&self, writes: &[FileWrite]) -> Result<()> {
+        let writes = writes.to_vec();
+        // The diff of a large file takes a while.
+        let as_edits = move || writes.iter().map(|write| Change::Edited(FileEdit::new(write).into())).collect();
+        let changes = tokio::task::spawn_blocking(as_edits).await?;
+        self.core.commit(&self.approver, Update::of(changes))?;
+        Ok(self.core.synced(&self.approver).await?)
     }
 }
 
 impl ToolHost for Job {
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>> {
-        Box::pin(self.engine.approve(&self.audience, Some(self.control.turn), approval))
+        Box::pin(self.core.approve(&self.approver, Some(self.control.turn), approval))
     }
 
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>> {
-        let changes = writes.iter().map(|write| Change::Wrote(Arc::new(write.clone()))).collect();
-        Box::pin(async { self.engine.commit(&self.audience, None, changes) })
+        Box::pin(self.record_edits(writes))
     }
 
     fn delegate<'a>(&'a self, task: &'a str) -> LocalBoxFuture<'a, Result<ToolOutput>> {
@@ -80,34 +95,26 @@ impl ToolHost for Job {
     }
 
     fn set_plan(&self, plan: Vec<PlanStep>) {
-        self.notice(plan_text(&plan));
-        self.seat.stage(None, vec![Change::Plan(plan)]);
+        self.emit(Notice::Plan(plan.clone()));
+        self.stage(vec![Change::Plan(plan)]);
     }
 
     fn notify(&self, notice: ToolNotice) {
         let warning = match notice {
-            ToolNotice::WriteCannotBeUndone => {
-                return self.notice("This replaces text that may be secret, so /undo keeps no copy of it.");
-            }
-            ToolNotice::HooksChanged(folder) => format!(
-                "The git hooks in {} have changed. git runs them outside the sandbox: look at them before you use git.",
-                folder.display()
-            ),
-            ToolNotice::NewRepository(repository) => format!(
-                "A command has made the git repository {}. git runs that repository's hooks, and programs that its \
-                 config names, outside the sandbox: look at them before you use git there.",
-                repository.display()
-            ),
+            ToolNotice::WriteCannotBeUndone => return self.emit(Notice::WriteCannotBeUndone),
+            ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
+            ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
         };
-        // At once, whichever session is in view.
-        self.engine.notice(&self.audience, warning);
+        // Outside the turn, so that it is shown at once, whichever session is in view.
+        self.core.notify_all(&self.approver, warning);
     }
 
     fn history(&self) -> Vec<Arc<Message>> {
-        self.seat.read(|session| session.tree.ancestry(session.head()).map(|node| node.message.clone()).collect())
+        let head = self.read_frame(|frame| frame.head);
+        self.session.read(|session| session.tree.ancestry(head).map(|node| node.message.clone()).collect())
     }
 
     fn redact(&self, text: String) -> String {
-        self.engine.client.redact(text)
+        self.core.models.redact(text)
     }
 }

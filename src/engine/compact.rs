@@ -3,107 +3,130 @@
 use anyhow::{Result, bail, ensure};
 
 use super::job::Job;
+use super::model_request::ReplyBranch;
+use super::open_session::Update;
 use super::summary::{ASSUMED_WINDOW, transcript};
-use super::turn::Lane;
+use crate::protocol::{Notice, Problem};
 use crate::provider::Failure;
-use crate::session::{Change, Compaction, Keep, Node, Part, Setup, estimate_tokens};
-use crate::words;
+use crate::session::{Change, Compaction, Keep, Node, NodeId, Part, Session, Setup, estimate_tokens};
 
-pub(super) const NOTHING_TO_COMPACT: &str = "there is nothing to compact: the latest exchange always stays as it is";
+/// Past this, the reply may not fit, and the estimate may be too low.
+const NEARLY_FULL_PERCENT: u64 = 80;
+/// Earlier summaries may take this much of the room before they are summarised again.
+const SUMMARIES_PERCENT: u64 = 25;
+/// Unless the provider has complained, less gain than this is not worth a request and a cache miss.
+const LEAST_GAIN_PERCENT: u64 = 10;
+/// What stays word for word must leave room to go on: this much for two exchanges, and for one.
+const TWO_EXCHANGES_PERCENT: u64 = 33;
+const ONE_EXCHANGE_PERCENT: u64 = 50;
+
+fn percent(whole: u64, percent: u64) -> u64 {
+    (u128::from(whole) * u128::from(percent) / 100) as u64
+}
 
 fn size(nodes: &[&Node]) -> u64 {
     nodes.iter().map(|node| node.message.estimate()).sum()
 }
 
-fn earlier_size(compaction: &Compaction) -> u64 {
+fn size_of_summaries(compaction: &Compaction) -> u64 {
     estimate_tokens(compaction.earlier.iter().map(|text| text.escaped().len()).sum())
+}
+
+/// The most that can be kept with a gain of more than `least_gain`. `room` is what the history takes of the window,
+/// and `most` what it could.
+fn choose_keep(session: &Session, head: Option<NodeId>, room: u64, most: u64, least_gain: u64) -> Option<Keep> {
+    let choices = [
+        (Keep::Exchanges(2), percent(room, TWO_EXCHANGES_PERCENT)),
+        (Keep::Exchanges(1), percent(room, ONE_EXCHANGE_PERCENT)),
+        (Keep::LastStep, most),
+        (Keep::Exchanges(1), most),
+    ];
+    for (keep, most_kept) in choices {
+        let Some(compaction) = session.compaction(head, keep) else { continue };
+        let excess_of_summaries = size_of_summaries(&compaction).saturating_sub(percent(room, SUMMARIES_PERCENT));
+        let gain = size(&compaction.summarised) + excess_of_summaries;
+        if gain > least_gain && size(&compaction.kept) <= most_kept {
+            return Some(keep);
+        }
+    }
+    None
+}
+
+/// What goes into a new summary.
+struct Source {
+    /// Earlier summaries that stay as they are.
+    kept_parts: Vec<Part>,
+    text: String,
+    messages: usize,
+}
+
+impl Source {
+    fn of(compaction: &Compaction, window: u64) -> Self {
+        let said = transcript(&compaction.summarised);
+        let messages = compaction.summarised.len();
+        let earlier = compaction.earlier.iter();
+        if size_of_summaries(compaction) < percent(window, SUMMARIES_PERCENT) && !said.is_empty() {
+            return Self {
+                kept_parts: earlier.map(|text| Part::Text((*text).clone())).collect(),
+                text: said,
+                messages,
+            };
+        }
+        let summaries: String = earlier.map(|text| format!("summary: {}\n\n", text.get())).collect();
+        Self { kept_parts: Vec::new(), text: summaries + &said, messages }
+    }
 }
 
 impl Job {
     /// Compacts if the window is nearly full, or if the provider has complained that it is.
-    pub async fn make_room(&self, lane: &mut Lane, setup: &Setup, complaint: Option<&Failure>) -> Result<()> {
-        let (window, overhead, id) =
-            (self.engine.client.window(&lane.model), setup.overhead(), lane.model.name.id.clone());
-        let next = |lane: &Lane| self.seat.read(|session| session.gauge(lane.head, &id, overhead).next);
-        if complaint.is_none() && window.is_none_or(|window| next(lane) <= window / 5 * 4) {
+    pub async fn make_room(&self, branch: &mut ReplyBranch, setup: &Setup, complaint: Option<&Failure>) -> Result<()> {
+        let window = self.core.models.window(&branch.model);
+        let overhead = setup.overhead();
+        let model = branch.model.name.id.clone();
+        let next_prompt = |head| self.session.read(|session| session.gauge(head, &model, overhead).next);
+        let is_nearly_full =
+            window.is_some_and(|window| next_prompt(branch.head) > percent(window, NEARLY_FULL_PERCENT));
+        let is_full = complaint.is_some();
+        if !is_full && !is_nearly_full {
             return Ok(());
         }
-        let said = complaint.map_or(String::new(), |failure| format!(" ({failure})"));
-        if let Some(window) = window.filter(|window| overhead >= *window) {
-            bail!(
-                "the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of {id} holds {window}{said}. Shorten them, or choose a larger model"
-            );
+        let complaint = complaint.map(Failure::to_string);
+        let limit = window.unwrap_or(u64::MAX);
+        if overhead >= limit {
+            bail!(Problem::SetupOverWindow { model, overhead, window: limit, complaint });
         }
-        let room = window.unwrap_or(u64::MAX).min(next(lane)).saturating_sub(overhead);
-        let keep = self.seat.read(|session| {
-            let gain = |compaction: &Compaction| {
-                size(&compaction.summarised) + earlier_size(compaction).saturating_sub(room / 4)
-            };
-            let is_worthwhile =
-                |compaction: &Compaction| gain(compaction) > if complaint.is_some() { 0 } else { room / 10 };
-            let suits = |keep, share: u64| {
-                session
-                    .compaction(lane.head, keep)
-                    .filter(|cut| is_worthwhile(cut) && size(&cut.kept) <= share)
-                    .map(|_| keep)
-            };
-            let fits = window.map_or(u64::MAX, |window| window - overhead);
-            let choices = [
-                (Keep::Exchanges(2), room / 3),
-                (Keep::Exchanges(1), room / 2),
-                (Keep::LastStep, fits),
-                (Keep::Exchanges(1), fits),
-            ];
-            choices.into_iter().find_map(|(keep, share)| suits(keep, share))
-        });
+
+        let room = limit.min(next_prompt(branch.head)).saturating_sub(overhead);
+        let least_gain = if is_full { 0 } else { percent(room, LEAST_GAIN_PERCENT) };
+        let keep = self.session.read(|session| choose_keep(session, branch.head, room, limit - overhead, least_gain));
         if let Some(keep) = keep {
-            self.notice(format!(
-                "The context of {id} is {}; compacting.",
-                if complaint.is_some() { "full" } else { "nearly full" }
-            ));
-            let mut changes = self.compact(lane, keep, None).await?;
-            changes.extend(lane.is_main.then_some(Change::Head(lane.head)));
-            self.keep(changes)?;
+            self.emit(Notice::Compacting { model: model.clone(), is_full });
+            let changes = self.compact(branch, keep, None).await?;
+            self.keep(Update::of(changes))?;
         }
         // Other servers refuse what does not fit; Ollama would drop it without a word.
-        let would_be_dropped = lane.model.endpoint.name == "ollama" && window.is_some_and(|window| next(lane) > window);
-        ensure!(
-            !would_be_dropped && (keep.is_some() || complaint.is_none()),
-            "the latest message, with the system prompt and tools (about {overhead} tokens), does not fit the context window of {id}{said}. \
-             Shorten it (/undo takes it back), or choose a larger model and /retry"
-        );
+        let would_be_dropped = branch.model.endpoint.name == "ollama" && next_prompt(branch.head) > limit;
+        let would_be_refused = is_full && keep.is_none();
+        ensure!(!would_be_dropped && !would_be_refused, Problem::MessageOverWindow { model, overhead, complaint });
         Ok(())
     }
 
-    /// Writes a summary and moves the lane behind it. The caller commits the changes.
-    pub async fn compact(&self, lane: &mut Lane, keep: Keep, focus: Option<&str>) -> Result<Vec<Change>> {
-        let (head, window) = (lane.head, self.engine.client.window(&lane.model).unwrap_or(ASSUMED_WINDOW));
-        let nothing = || anyhow::anyhow!(NOTHING_TO_COMPACT);
-        let (mut parts, source, count) = self.seat.read(|session| {
-            let cut = session.compaction(head, keep).ok_or_else(nothing)?;
-            let (earlier, said) = (
-                cut.earlier.iter().map(|text| Part::Text((*text).clone())).collect::<Vec<_>>(),
-                transcript(&cut.summarised),
-            );
-            if earlier_size(&cut) < window / 4 && !said.is_empty() {
-                return anyhow::Ok((earlier, said, cut.summarised.len()));
-            }
-            Ok((
-                Vec::new(),
-                cut.earlier.iter().map(|text| format!("summary: {}\n\n", text.get())).collect::<String>() + &said,
-                cut.summarised.len(),
-            ))
-        })?;
-        let summary = self.summarise(lane, &source, focus).await?;
+    /// Writes a summary and moves the branch behind it. The caller keeps the changes.
+    pub async fn compact(&self, branch: &mut ReplyBranch, keep: Keep, focus: Option<&str>) -> Result<Vec<Change>> {
+        let head = branch.head;
+        let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
+        let source = self.session.read(|session| Some(Source::of(&session.compaction(head, keep)?, window)));
+        let Source { kept_parts: mut parts, text, messages } = source.ok_or(Problem::NothingToCompact)?;
+        let summary = self.summarise(branch, &text, focus).await?;
         parts.push(Part::text(&summary));
-        let changes;
-        (changes, lane.head) = self.seat.read(|session| {
-            session.compaction(head, keep).map(|cut| session.compact(&cut, parts)).ok_or_else(nothing)
-        })?;
-        self.notice(format!(
-            "Compacted {} into this summary; the journal keeps them all:\n{summary}",
-            words::count(count, "message")
-        ));
+        let compacted =
+            self.session.read(|session| Some(session.compact(self.frame, &session.compaction(head, keep)?, parts)));
+        let (mut changes, new_head) = compacted.ok_or(Problem::NothingToCompact)?;
+        branch.head = new_head;
+        if branch.is_history() {
+            changes.push(Change::Head(new_head));
+        }
+        self.emit(Notice::Compacted { messages, summary });
         Ok(changes)
     }
 }

@@ -1,154 +1,78 @@
-//! Which sessions are open, and which is current.
+//! Which sessions are open, and which one each client is in.
 
 use std::rc::{Rc, Weak};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
-use super::{Engine, Front, Kind, Seat, State};
+use super::client::Client;
+use super::core::{Core, DeskUse};
+use super::open_session::{OpenSession, Update};
 use crate::files::{self, Stamp};
-use crate::session::{Change, FORMAT, Header, ModelName, Outcome, Session, Settings};
-use crate::store::desk::Desk;
-use crate::store::journal::{self, HeldElsewhere};
-use crate::store::{Journal, Purpose};
-use crate::words;
+use crate::protocol::{Activity, EventKind, Named, Notice, Problem};
+use crate::session::{FORMAT, Header, ModelName, Session, Settings};
+use crate::store::desk::StoredDesk;
+use crate::store::{Journal, journal};
 
-const FIRST_NAME: &str = "main";
+pub const FIRST_NAME: &str = "main";
+/// It is part of the prompt.
 const LONGEST_NAME: usize = 64;
 
-#[derive(Clone, Debug, Default)]
-pub enum Opening {
-    #[default]
-    Fresh,
-    Continue,
-    /// By id or name.
-    Session(String),
-}
-
 #[derive(Default)]
-pub struct Open {
-    seats: Vec<Rc<Seat>>,
-    current: Option<Rc<Seat>>,
-    /// The ids that were last put in the desk file, with the current one last.
-    stored: Vec<String>,
-    /// The desk file as it was left then.
-    stamp: Option<Stamp>,
-    is_opening: bool,
+pub struct OpenDesk {
+    pub sessions: Vec<Rc<OpenSession>>,
+    /// The one that any client went to last, for `-c` and for a client that joins.
+    last_current: Option<Rc<OpenSession>>,
     /// Stored sessions that are being worked on without being on the desk.
-    visited: Vec<Weak<Seat>>,
+    pub visited: Vec<Weak<OpenSession>>,
+    pub is_opening: bool,
+    /// What was last put in the desk file, and how that left the file.
+    stored: Option<StoredDesk>,
+    stamp: Option<Stamp>,
+    writes_under_way: usize,
 }
 
-impl Engine {
-    pub fn seats(&self) -> Vec<Rc<Seat>> {
-        self.desk.borrow().seats.clone()
+/// An event for one client, with its session and its turn.
+pub type OwnEvent = (Rc<OpenSession>, Option<u64>, EventKind);
+
+impl Core {
+    pub(super) fn open_sessions(&self) -> Vec<Rc<OpenSession>> {
+        self.desk.borrow().sessions.clone()
     }
 
     /// The desk's sessions, and those that are being visited.
-    pub(super) fn loaded(&self) -> Vec<Rc<Seat>> {
+    pub(super) fn loaded_sessions(&self) -> Vec<Rc<OpenSession>> {
         let mut desk = self.desk.borrow_mut();
-        let Open { seats, visited, .. } = &mut *desk;
-        visited.retain(|seat| {
-            seat.upgrade().is_some_and(|seat| !seat.is_closed() && !seats.iter().any(|open| Rc::ptr_eq(open, &seat)))
-        });
-        seats.iter().cloned().chain(visited.iter().filter_map(Weak::upgrade)).collect()
-    }
-
-    pub fn current(&self) -> Rc<Seat> {
-        self.desk.borrow().current.clone().expect("starting the engine opens a session")
-    }
-
-    /// An open session, by name or id.
-    pub fn find_seat(&self, wanted: &str) -> Option<Rc<Seat>> {
-        let is_wanted = |seat: &&Rc<Seat>| {
-            *seat.name() == *wanted || *seat.id == *wanted || seat.read(|session| session.header.id == wanted)
+        let OpenDesk { sessions, visited, .. } = &mut *desk;
+        let is_only_visited = |session: Rc<OpenSession>| {
+            !session.is_closed.get() && !sessions.iter().any(|open| Rc::ptr_eq(open, &session))
         };
-        self.desk.borrow().seats.iter().find(is_wanted).cloned()
+        visited.retain(|session| session.upgrade().is_some_and(is_only_visited));
+        sessions.iter().cloned().chain(visited.iter().filter_map(Weak::upgrade)).collect()
     }
 
-    pub fn seat(&self, wanted: &str) -> Result<Rc<Seat>> {
-        self.find_seat(wanted)
-            .with_context(|| words::unknown("open session", wanted, self.seats().iter().map(|seat| seat.name())))
+    pub(super) fn last_current(&self) -> Rc<OpenSession> {
+        self.desk.borrow().last_current.clone().expect("opening the desk opens a session")
     }
 
-    pub(super) fn open(&self, opening: Opening) -> Result<()> {
-        self.desk.borrow_mut().is_opening = true;
-        let mut desk_problem = None;
-        let desk = if matches!(opening, Opening::Continue) && self.options.front != Front::Run {
-            // The journals are what matters: without the desk, the last used one opens.
-            Desk::read(&self.paths).unwrap_or_else(|error| {
-                desk_problem = Some(error);
-                None
-            })
-        } else {
-            None
+    /// By name or id.
+    pub(super) fn find_open(&self, wanted: &str) -> Option<Rc<OpenSession>> {
+        let is_wanted = |open: &&Rc<OpenSession>| {
+            **open.name.borrow() == *wanted || *open.id == *wanted || open.read(|session| session.header.id == wanted)
         };
-        let seat = match (&opening, desk.map(|desk| self.reopen(desk)).transpose()?.flatten()) {
-            (_, Some(seat)) => Some(seat),
-            (Opening::Fresh, _) => None,
-            (Opening::Continue, _) => self.library.last_used().map(|id| self.open_stored(&id)).transpose()?,
-            (Opening::Session(wanted), _) => Some(self.open_stored(&self.library.find(wanted, Purpose::Write)?)?),
-        };
-        let is_stored = seat.is_some();
-        let seat = seat.unwrap_or_else(|| self.add_fresh());
-        self.go_to(&seat);
-        if is_stored {
-            self.greet(&seat);
-        } else if matches!(opening, Opening::Continue) {
-            self.notice(&seat, "This project has no stored session yet, so this is a new one.");
-        }
-        if let Some(problem) = desk_problem {
-            self.notice(&seat, format!("The list of open sessions cannot be read: {problem:#}"));
-        }
-        self.desk.borrow_mut().is_opening = false;
-        if self.options.model.is_some() && seat.read(|session| session.settings().model != self.default_model) {
-            self.keep_on_opening(&seat, Some("-m"), vec![Change::Model(self.default_model.clone())]);
-            self.notice(&seat, format!("The model is now {}.", self.default_model));
-        }
-        Ok(())
+        self.desk.borrow().sessions.iter().find(is_wanted).cloned()
     }
 
-    /// A disk that takes no writes does not keep a session from being read.
-    fn keep_on_opening(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) {
-        if let Err(error) = self.keep(seat, label, changes) {
-            self.notice(seat, format!("{error:#}."));
-        }
+    pub(super) fn open_session(&self, wanted: &str) -> Result<Rc<OpenSession>, Problem> {
+        let names = || self.open_sessions().into_iter().map(|session| session.name());
+        self.find_open(wanted).ok_or_else(|| Problem::unknown(Named::OpenSession, wanted, names()))
     }
 
-    /// One session that cannot be opened does not keep the others shut, unless it is the current one.
-    fn reopen(&self, desk: Desk) -> Result<Option<Rc<Seat>>> {
-        let mut problems = Vec::new();
-        let mut current = None;
-        for header in desk.sessions {
-            let is_current = header.id == desk.current;
-            let seat = if self.paths.journal(&header.id).exists() {
-                self.open_stored(&header.id)
-            } else if desk.used.contains(&header.id) {
-                continue;
-            } else {
-                // No file locks an unused session's id, and another process may be reopening this desk too.
-                let seat = self.create(Header { id: journal::new_id(), ..header }, None);
-                self.add(&seat);
-                Ok(seat)
-            };
-            match seat {
-                Ok(seat) if is_current => current = Some(seat),
-                Ok(_) => {}
-                Err(error) if is_current => return Err(error),
-                Err(error) => problems.push(error),
-            }
-        }
-        let Some(current) = current.or_else(|| self.seats().pop()) else { return Ok(None) };
-        for problem in problems {
-            self.notice(&current, format!("Left closed: {problem:#}"));
-        }
-        Ok(Some(current))
-    }
-
-    pub(super) fn header(&self, name: &str, model: ModelName) -> Header {
+    pub(super) fn new_header(&self, name: &str, model: ModelName) -> Header {
         Header {
             digress: FORMAT,
             id: journal::new_id(),
             name: name.into(),
-            project: self.paths.project_name(),
+            project: self.project.paths.project_name(),
             created: files::now(),
             model,
             parent: None,
@@ -157,188 +81,159 @@ impl Engine {
     }
 
     /// What a frame starts with.
-    pub(super) fn configured(&self, model: ModelName) -> Settings {
-        let mut settings =
-            Settings { model, system: self.config.system_prompt.as_deref().map(Into::into), ..Settings::default() };
-        settings.tools.toolsets.extend(self.config.toolsets.iter().map(|name| (name.to_lowercase(), None)));
-        settings
-            .tools
-            .servers
-            .extend(self.config.mcp.iter().filter(|(_, server)| server.autoconnect).map(|(name, _)| name.clone()));
+    pub(super) fn configured_settings(&self, model: ModelName) -> Settings {
+        let config = &self.config;
+        let system = config.system_prompt.as_deref().map(Into::into);
+        let mut settings = Settings { model, system, ..Settings::default() };
+        settings.tools.toolsets.extend(config.toolsets.iter().map(|name| (name.to_lowercase(), None)));
+        let connected = config.mcp.iter().filter(|(_, server)| server.autoconnect);
+        settings.tools.servers.extend(connected.map(|(name, _)| name.clone()));
         settings.prompts.servers = settings.tools.servers.clone();
         settings
     }
 
-    /// A session that has no file until its first commit. Without `settings`, it takes the config's.
-    pub(super) fn create(&self, header: Header, settings: Option<Settings>) -> Rc<Seat> {
+    /// A session that has no file until its first write. Without `settings`, it takes the config's.
+    pub(super) fn create(&self, header: Header, settings: Option<Settings>) -> Rc<OpenSession> {
         let journal = if self.options.no_save {
             Journal::default()
         } else {
-            Journal::create(self.paths.journal(&header.id), &header)
+            Journal::create(self.project.paths.journal(&header.id), &header)
         };
-        let settings = settings.unwrap_or_else(|| self.configured(header.model.clone()));
-        let seat = Seat::new(Session::new(header), journal);
-        let changes = seat.read(|session| session.settings().changes_to(&settings));
+        let settings = settings.unwrap_or_else(|| self.configured_settings(header.model.clone()));
+        let session = OpenSession::new(Session::new(header), journal, self.project.clone());
+        let changes = session.read(|session| session.settings().changes_to(&settings));
         if !changes.is_empty() {
-            seat.stage(None, changes);
+            session.stage(Update::of(changes));
         }
-        seat
+        session
     }
 
-    pub(super) fn add(&self, seat: &Rc<Seat>) {
-        self.rename(seat);
-        self.desk.borrow_mut().seats.push(seat.clone());
+    pub(super) fn add(&self, session: &Rc<OpenSession>) {
+        self.give_free_name(session);
+        self.desk.borrow_mut().sessions.push(session.clone());
+        self.note_new_order();
     }
 
-    fn add_fresh(&self) -> Rc<Seat> {
-        let seat = self.create(self.header(FIRST_NAME, self.default_model.clone()), None);
-        self.add(&seat);
-        seat
+    pub(super) fn add_fresh(&self) -> Rc<OpenSession> {
+        let session = self.create(self.new_header(FIRST_NAME, self.default_model.clone()), None);
+        self.add(&session);
+        session
+    }
+
+    fn note_new_order(&self) {
+        for client in self.clients.borrow().iter() {
+            client.note_new_order();
+        }
     }
 
     /// `wanted`, or else the first of `wanted-2`, `wanted-3`… that no session but `except` has.
-    pub fn free_name(&self, wanted: &str, except: Option<&Rc<Seat>>) -> String {
-        let is_free = |name: &String| {
-            self.find_seat(name).is_none_or(|holder| except.is_some_and(|seat| Rc::ptr_eq(seat, &holder)))
-        };
-        [wanted.to_owned()]
-            .into_iter()
-            .chain((2..).map(|number| format!("{wanted}-{number}")))
-            .find(is_free)
-            .unwrap_or_default()
+    pub(super) fn free_name(&self, wanted: &str, except: Option<&OpenSession>) -> String {
+        let is_taken =
+            |name: &str| self.find_open(name).is_some_and(|holder| except.is_none_or(|own| own.id != holder.id));
+        let mut name = wanted.to_owned();
+        for number in 2.. {
+            if !is_taken(&name) {
+                break;
+            }
+            name = format!("{wanted}-{number}");
+        }
+        name
     }
 
-    pub(super) fn rename(&self, seat: &Rc<Seat>) {
-        let name = self.free_name(&seat.read(|session| session.name().to_owned()), Some(seat));
-        seat.name.replace(name.into());
+    pub(super) fn give_free_name(&self, session: &OpenSession) {
+        let wanted = session.read(|session| session.name().to_owned());
+        let name = self.free_name(&wanted, Some(session));
+        session.name.replace(name.into());
+        self.note_change(session);
     }
 
     pub(super) fn check_name(&self, name: &str) -> Result<()> {
-        ensure!(
-            !name.trim().is_empty() && !name.contains(char::is_control),
-            "a session's name needs visible characters, on one line"
-        );
-        ensure!(name.chars().count() <= LONGEST_NAME, "a session's name can have at most {LONGEST_NAME} characters");
-        ensure!(self.find_seat(name).is_none(), "a session called {name} is already open; /goto goes there");
+        ensure!(!name.trim().is_empty() && !name.contains(char::is_control), Problem::NameIsBlank);
+        ensure!(name.chars().count() <= LONGEST_NAME, Problem::NameIsTooLong(LONGEST_NAME));
+        ensure!(self.find_open(name).is_none(), Problem::NameIsTaken(name.into()));
         Ok(())
     }
 
-    pub(super) fn open_stored(&self, id: &str) -> Result<Rc<Seat>> {
-        if let Some(seat) = self.find_seat(id) {
-            return Ok(seat);
-        }
-        let seat = self.load_stored(id)?;
-        // The untouched session that every start opens gives way to a stored one of its name.
-        self.desk.borrow_mut().seats.retain(|open| open.is_used.get() || open.name() != seat.name());
-        self.add(&seat);
-        Ok(seat)
-    }
-
-    /// Opens a stored session without putting it on the desk.
-    pub(super) fn load_stored(&self, id: &str) -> Result<Rc<Seat>> {
-        if let Some(seat) = self.loaded().into_iter().find(|seat| *seat.id == *id) {
-            return Ok(seat);
-        }
-        let (path, mut torn) = (self.paths.journal(id), None);
-        let seat = if self.options.no_save {
-            Seat::new(journal::read(&path)?, Journal::default())
-        } else {
-            let fallback = Header { id: id.into(), ..self.header(FIRST_NAME, self.default_model.clone()) };
-            let opened = Journal::open(&path, fallback).map_err(|error| match error.is::<HeldElsewhere>() {
-                true => anyhow!("session {id} cannot be opened: {error}. To go on in a fork of it, start digress and type `/resume {id} fork=yes`"),
-                false => error,
-            })?;
-            torn = opened.torn;
-            Seat::new(opened.session, opened.journal)
-        };
-        if let Some(aside) = torn {
-            self.notice(
-                &seat,
-                format!("The last record of {} was torn; it is set aside in {}.", seat.name(), aside.display()),
-            );
-        }
-        self.close_open_calls(&seat);
-        self.desk.borrow_mut().visited.push(Rc::downgrade(&seat));
-        Ok(seat)
-    }
-
-    /// A call without a result may or may not have run, so it is never run again.
-    fn close_open_calls(&self, seat: &Rc<Seat>) {
-        let text = "outcome unknown: digress stopped during this call. It may have run, and is not run again.";
-        let mut chain = seat.read(|session| session.tree.chain(session.head()));
-        seat.read(|session| {
-            for call in session.unfinished_calls() {
-                chain.say(session.top().id, crate::session::Message::from(call.answer(Outcome::Unknown, text)));
-            }
-        });
-        if chain.changes.is_empty() {
-            return;
-        }
-        self.notice(
-            seat,
-            format!(
-                "{} did not finish: outcome unknown, and not run again.",
-                words::count(chain.changes.len(), "tool call")
-            ),
-        );
-        self.keep_on_opening(seat, None, chain.finish());
-    }
-
-    /// Shows where a stored session stands.
-    pub(super) fn greet(&self, seat: &Seat) {
-        if self.options.front != Front::Run {
-            self.notice(seat, format!("Resumed {}.", self.describe(seat)));
-            self.show_tail(seat, 1);
-        }
-        if seat.read(Session::is_unanswered) {
-            self.notice(seat, "The last prompt went unanswered; /retry sends it again.");
-        }
-        self.offer_queue(seat);
-    }
-
-    pub(super) fn go_to(&self, seat: &Rc<Seat>) {
-        self.desk.borrow_mut().current = Some(seat.clone());
-        if !seat.is_busy() {
-            seat.state.set(State::Idle);
-        }
+    /// Returns the events that the client is to get for it.
+    pub(super) fn go_to(self: &Rc<Self>, client: &Client, session: &Rc<OpenSession>) -> Vec<OwnEvent> {
+        client.set_current(session.clone());
+        self.desk.borrow_mut().last_current = Some(session.clone());
+        session.rest.set(Activity::Idle);
+        self.note_change(session);
         self.store_desk();
-        self.emit(seat, None, Kind::Switched);
-        self.repeat_question(seat);
+        let mut events = vec![(session.clone(), None, EventKind::Switched)];
+        // Nobody should approve what has scrolled away.
+        if let Some((question, turn)) = self.open_question(session).filter(|_| client.abilities.is_person) {
+            events.push((session.clone(), turn, EventKind::Question(question)));
+        }
+        events
     }
 
-    pub(super) fn close(&self, seat: &Rc<Seat>) {
-        self.desk.borrow_mut().seats.retain(|open| !Rc::ptr_eq(open, seat));
-        if Rc::ptr_eq(&self.current(), seat) {
-            self.go_to(&self.seats().pop().unwrap_or_else(|| self.add_fresh()));
+    pub(super) fn tell_all_of(&self, client: &Client, events: Vec<OwnEvent>) {
+        for (session, turn, kind) in events {
+            self.tell(client, &session, turn, kind);
+        }
+    }
+
+    /// Takes a session off the desk. The clients that were in it go to `instead`, or else to the last one that is open.
+    pub(super) fn remove(self: &Rc<Self>, session: &Rc<OpenSession>, instead: Option<Rc<OpenSession>>) {
+        self.desk.borrow_mut().sessions.retain(|open| !Rc::ptr_eq(open, session));
+        self.note_new_order();
+        let clients = self.clients.borrow().clone();
+        let displaced: Vec<_> = clients.into_iter().filter(|client| client.is_in(session)).collect();
+        let was_last_current = self.desk.borrow().last_current.as_ref().is_some_and(|last| Rc::ptr_eq(last, session));
+        if was_last_current || !displaced.is_empty() {
+            let next = instead.or_else(|| self.open_sessions().pop()).unwrap_or_else(|| self.add_fresh());
+            self.desk.borrow_mut().last_current = Some(next.clone());
+            for client in displaced {
+                self.tell_all_of(&client, self.go_to(&client, &next));
+            }
         }
         self.store_desk();
     }
 
     /// Makes this the desk that `-c` brings back, unless nobody has used it.
-    pub(super) fn store_desk(&self) {
+    pub(super) fn store_desk(self: &Rc<Self>) {
+        let Some(desk) = self.desk_to_store() else { return };
         let mut open = self.desk.borrow_mut();
-        let is_worth_keeping =
-            open.seats.len() > 1 || !open.stored.is_empty() || open.seats.iter().any(|seat| seat.is_used());
-        let has_desk = self.options.front.is_typed() || self.options.front == Front::Script;
-        if !is_worth_keeping || !has_desk || self.options.no_save || open.is_opening {
-            return;
-        }
-        let Some(current) = open.current.clone() else { return };
-        let used: Vec<String> = open.seats.iter().filter(|seat| seat.is_used()).map(|seat| seat.stored_id()).collect();
-        let all = open.seats.iter().map(|seat| seat.stored_id());
-        let ids: Vec<String> = all.chain(used.clone()).chain([current.stored_id()]).collect();
         // Another process in this project may have stored its desk since.
-        if ids == open.stored && Desk::stamp(&self.paths) == open.stamp {
+        let is_file_ours = || open.writes_under_way > 0 || StoredDesk::stamp(&self.project.paths) == open.stamp;
+        if open.stored.as_ref() == Some(&desk) && is_file_ours() {
             return;
         }
-        let sessions = open.seats.iter().map(|seat| seat.read(|session| session.header.clone())).collect();
-        let desk = Desk { current: current.stored_id(), sessions, used };
-        match desk.write(&self.paths) {
-            Ok(()) => {
-                open.stored = ids;
-                open.stamp = Desk::stamp(&self.paths);
+        open.stored = Some(desk.clone());
+        open.writes_under_way += 1;
+        let paths = self.project.paths.clone();
+        let written = self.storage.run(move || desk.write(&paths).map(|()| StoredDesk::stamp(&paths)));
+        let core = self.clone();
+        tokio::task::spawn_local(async move {
+            match written.await {
+                Ok(stamp) => core.desk.borrow_mut().stamp = stamp,
+                Err(error) => {
+                    core.desk.borrow_mut().stored = None;
+                    core.notify_all(&core.last_current(), Notice::DeskNotStored(error.to_string()));
+                }
             }
-            Err(error) => self.notice(&current, format!("-c may not find this desk: {error:#}")),
+            core.desk.borrow_mut().writes_under_way -= 1;
+            core.work_ended.notify_waiters();
+        });
+    }
+
+    fn desk_to_store(&self) -> Option<StoredDesk> {
+        let open = self.desk.borrow();
+        if self.desk_use != DeskUse::ReadAndWrite || self.options.no_save || open.is_opening {
+            return None;
         }
+        let used = open.sessions.iter().filter(|session| session.is_used.get());
+        let used: Vec<String> = used.map(|session| session.stored_id()).collect();
+        if open.sessions.len() <= 1 && open.stored.is_none() && used.is_empty() {
+            return None;
+        }
+        let sessions = open.sessions.iter().map(|open| open.read(|session| session.header.clone())).collect();
+        Some(StoredDesk { current: open.last_current.as_ref()?.stored_id(), sessions, used })
+    }
+
+    pub(super) async fn desk_stored(&self) {
+        self.until(|| self.desk.borrow().writes_under_way == 0).await;
     }
 }

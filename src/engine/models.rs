@@ -4,64 +4,91 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::Result;
+use futures_util::future::join_all;
 
+use super::core::Core;
 use super::job::Job;
-use super::{Engine, Seat};
+use super::open_session::OpenSession;
+use crate::protocol::Notice;
 use crate::provider::{LOCAL, Model};
-use crate::session::{Change, ModelName, Settings, Setup};
+use crate::session::{Change, ModelName, Session, Settings, Setup, ToolSpec, Tools};
 use crate::tool::mcp::Server;
 use crate::{files, tool};
 
-impl Engine {
+pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>]) -> Vec<ToolSpec> {
+    let mut specs = tool::specs(tools);
+    specs.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
+    specs
+}
+
+/// The opening message names the conversation, so a fork shares its parent's cache.
+fn cache_key(session: &Session) -> String {
+    let opening = session.tree.nodes().first().and_then(|node| node.message.texts().next());
+    files::digest([opening.map_or("", |text| text.escaped())])
+}
+
+impl OpenSession {
+    pub(super) fn setup(&self, settings: &Settings, model: &Model, servers: &[Rc<Server>]) -> Setup {
+        let mut setup = model.setup(settings.think, &self.read(cache_key));
+        let mut texts = vec![settings.system.as_deref().unwrap_or_default(), &self.project.instructions().text];
+        texts.retain(|text| !text.trim().is_empty());
+        setup.system = (!texts.is_empty()).then(|| texts.join("\n\n"));
+        if model.endpoint.name != LOCAL {
+            setup.tools = tool_specs(&settings.tools, servers);
+        }
+        setup
+    }
+}
+
+impl Core {
     /// Starts MCP servers where need be. One that is dead is reported and left out.
-    pub(super) async fn connect(&self, names: &BTreeSet<String>, report: impl Fn(String)) -> Vec<Rc<Server>> {
-        let started = futures_util::future::join_all(names.iter().map(|name| self.project.servers.connect(name))).await;
-        let report = |error| report(self.client.redact(format!("{error:#}. Going on without it.")));
-        started.into_iter().filter_map(|server| server.map_err(report).ok()).collect()
+    pub(super) async fn connect_servers(
+        &self,
+        session: &OpenSession,
+        names: &BTreeSet<String>,
+        report: impl Fn(Notice),
+    ) -> Vec<Rc<Server>> {
+        let mut servers = Vec::new();
+        for started in join_all(names.iter().map(|name| session.project.servers.connect(name))).await {
+            match started {
+                Ok(server) => servers.push(server),
+                Err(error) => report(Notice::ServerLeftOut(self.describe(&error))),
+            }
+        }
+        servers
     }
 
-    pub(super) fn setup(&self, seat: &Seat, model: &Model, servers: &[Rc<Server>]) -> Setup {
-        seat.read(|session| {
-            let Settings { system, think, tools, .. } = session.settings();
-            // The opening message names the conversation, so a fork shares its parent's cache.
-            let opening = session.tree.nodes().first().and_then(|node| node.message.texts().next());
-            let mut setup = model.setup(*think, &files::digest([opening.map_or("", |text| text.escaped())]));
-            let texts = [system.as_deref().unwrap_or_default(), &self.project.instructions().text];
-            setup.system =
-                Some(texts.into_iter().filter(|text| !text.trim().is_empty()).collect::<Vec<_>>().join("\n\n"))
-                    .filter(|text| !text.is_empty());
-            if model.endpoint.name != LOCAL {
-                setup.tools = tool::specs(tools);
-                setup.tools.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
-            }
-            setup
-        })
+    pub(super) fn stop_unused_servers(&self) {
+        let uses = |session: &Session, name: &str| session.frames().any(|frame| frame.settings.uses_server(name));
+        self.project
+            .servers
+            .keep(|name| self.open_sessions().iter().any(|open| open.read(|session| uses(session, name))));
     }
 }
 
 impl Job {
     pub async fn servers(&self) -> Vec<Rc<Server>> {
-        let names = self.seat.read(|session| session.settings().tools.servers.clone());
-        self.engine.connect(&names, |problem| self.notice(problem)).await
+        let names = self.read_frame(|frame| frame.settings.tools.servers.clone());
+        self.core.connect_servers(&self.session, &names, |notice| self.emit(notice)).await
     }
 
     pub async fn own_model(&self) -> Result<Model> {
-        let name = self.seat.read(|session| session.settings().model.clone());
+        let name = self.read_frame(|frame| frame.settings.model.clone());
         let model = self.model(&name).await?;
         if model.name != name {
-            self.seat.stage(None, vec![Change::Model(model.name.clone())]);
+            self.stage(vec![Change::Model(model.name.clone())]);
         }
         Ok(model)
     }
 
     pub async fn model(&self, name: &ModelName) -> Result<Model> {
-        let mut model = Model::new(name, &self.engine.config)?;
+        let model = Model::new(name, &self.core.config)?;
         model.endpoint.check()?;
-        if name.id == LOCAL {
-            let id = *self.unless_woken(self.engine.local_choice.get_or_try_init(|| self.choose_local())).await??;
-            model = Model::new(&ModelName { id: id.into(), ..name.clone() }, &self.engine.config)?;
+        if name.id != LOCAL {
+            return Ok(model);
         }
-        Ok(model)
+        let id = *self.unless_stopped(self.core.local_choice.get_or_try_init(|| self.choose_local())).await??;
+        Model::new(&ModelName { id: id.into(), ..name.clone() }, &self.core.config)
     }
 
     #[cfg(not(feature = "local"))]
@@ -71,32 +98,35 @@ impl Job {
 
     #[cfg(feature = "local")]
     async fn choose_local(&self) -> Result<&'static str> {
-        use super::{Answer, Question};
-        use crate::provider::local::Refused;
         use crate::provider::{LOCAL_LARGE, LOCAL_SMALL};
 
-        let local = &self.engine.client.local;
-        let mut chosen = [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| local.is_downloaded(id));
-        let text =
-            "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into();
-        let question = Question { text, ..Question::default() };
-        if chosen.is_none()
-            && self
-                .engine
-                .ask(&self.audience, Some(self.control.turn), question)
-                .await
-                .is_some_and(|answer| answer != Answer::Deny)
-        {
-            match local.download(LOCAL_LARGE, &mut |delta| self.show(delta, false)).await {
-                Err(error) if error.is::<Refused>() => self.notice(format!("{error:#}. Using the 135M model instead.")),
-                downloaded => chosen = Some(downloaded.map(|()| LOCAL_LARGE)?),
-            }
-        }
-        let chosen = chosen.unwrap_or(LOCAL_SMALL);
-        self.notice(format!(
-            "{chosen} is a small model that runs on this machine, and it is often wrong. For a better one, set ANTHROPIC_API_KEY, \
-             OPENAI_API_KEY or GEMINI_API_KEY, or type /model ollama:NAME."
-        ));
+        let downloaded = [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| self.core.models.local.is_downloaded(id));
+        let chosen = match downloaded {
+            Some(id) => id,
+            None if self.offer_large_model().await? => LOCAL_LARGE,
+            None => LOCAL_SMALL,
+        };
+        self.emit(Notice::LocalModelIsSmall(chosen.into()));
         Ok(chosen)
+    }
+
+    /// Returns whether it has been downloaded.
+    #[cfg(feature = "local")]
+    async fn offer_large_model(&self) -> Result<bool> {
+        use crate::protocol::{Answer, Topic};
+        use crate::provider::LOCAL_LARGE;
+        use crate::provider::local::Refused;
+
+        let answer = self.core.ask(&self.approver, Some(self.control.turn), Topic::DownloadModel, None).await;
+        if answer.is_none_or(|answer| answer == Answer::Deny) {
+            return Ok(false);
+        }
+        match self.core.models.local.download(LOCAL_LARGE, &mut |delta| self.show(delta)).await {
+            Err(error) if error.is::<Refused>() => {
+                self.emit(Notice::LargeModelRefused(self.core.describe(&error)));
+                Ok(false)
+            }
+            downloaded => downloaded.map(|()| true),
+        }
     }
 }

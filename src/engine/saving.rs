@@ -1,130 +1,171 @@
-//! Getting a session's changes onto the disk, and what the user is told when that goes wrong.
+//! Getting a session's changes onto the disk.
+//!
+//! A write is quick, and made at once, so its failure is known before anything is applied. A sync is slow, and left to
+//! the storage thread. Nothing is acknowledged, sent or run until [`Core::synced`] has returned.
 
 use std::io::{self, ErrorKind};
-use std::path::Path;
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, Shared};
 
-use super::{Engine, Seat};
-use crate::session::{Change, Record, Session};
+use super::core::Core;
+use super::open_session::{OpenSession, Update};
+use crate::protocol::{JournalFate, Notice, Obstacle, Problem, SaveFailure};
+use crate::session::{Record, Session};
 use crate::store::restore::Restored;
-use crate::store::{Durability, journal};
+use crate::store::{journal, unfinished};
 
-impl Engine {
-    /// Makes changes durable and then applies them, so a failure changes nothing.
-    /// With a `label`, they start something that `/undo` takes back.
-    pub(super) fn commit(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) -> Result<()> {
-        ensure!(!seat.is_closed(), "{} has been closed", seat.name());
-        let records = super::seat::records(label, changes);
-        if let Err(error) = self.write(seat, &records, Durability::Synced) {
-            return Err(anyhow!(
-                "NOT SAVED, so nothing changed: {}. {}, and try again",
-                cause(seat, &error),
-                remedy(&error)
-            ));
+pub type RunningSync = Shared<LocalBoxFuture<'static, Result<(), SaveFailure>>>;
+
+impl Core {
+    /// Writes an update and then applies it, so a failure changes nothing.
+    pub(super) fn commit(self: &Rc<Self>, session: &Rc<OpenSession>, update: Update) -> Result<()> {
+        ensure!(!session.is_closed.get(), Problem::Closed(session.name()));
+        let records = session.records(update);
+        self.write(session, &records).map_err(Problem::CommandNotSaved)?;
+        let old_name = session.read(|session| session.name().to_owned());
+        session.apply_written(records);
+        if session.read(|session| session.name() != old_name) {
+            self.give_free_name(session);
         }
-        let name = seat.read(|session| session.name().to_owned());
-        seat.apply_written(records);
-        if seat.read(|session| session.name() != name) {
-            self.rename(seat);
-        }
-        seat.is_used.set(true);
+        session.is_used.set(true);
+        session.needs_sync.set(true);
         // Only the listing can be left, and the next write takes it along if this one fails.
-        if seat.stage_listing() {
-            self.write(seat, &[], Durability::Written).ok();
+        if session.stage_listing() {
+            self.write(session, &[]).ok();
         }
         self.store_desk();
         Ok(())
     }
 
-    /// Applies changes and then makes them durable. This is for text that was typed or paid for:
+    /// Applies an update and then writes it. This is for text that was typed or paid for:
     /// after a failure it stays in memory, and goes with the next write.
-    pub(super) fn keep(&self, seat: &Rc<Seat>, label: Option<&str>, changes: Vec<Change>) -> Result<()> {
-        ensure!(!seat.is_closed(), "{} has been closed", seat.name());
-        seat.stage(label, changes);
-        seat.is_used.set(true);
-        self.flush(seat, Durability::Synced)?;
+    pub(super) fn keep(self: &Rc<Self>, session: &Rc<OpenSession>, update: Update) -> Result<()> {
+        ensure!(!session.is_closed.get(), Problem::Closed(session.name()));
+        session.stage(update);
+        session.is_used.set(true);
+        session.needs_sync.set(true);
+        self.write_staged(session)?;
         self.store_desk();
         Ok(())
     }
 
-    /// Writes what is staged.
-    pub(super) fn flush(&self, seat: &Rc<Seat>, durability: Durability) -> Result<()> {
-        self.write(seat, &[], durability).map_err(|error| {
-            let next_step = if seat.read(Session::is_unanswered) {
-                "/retry"
-            } else {
-                "it is saved with the next change, or when you quit"
-            };
-            anyhow!(
-                "NOT SAVED: {}. The conversation is still in memory, and nothing is sent until it can be written. \
-                 {}; then {next_step}. `/session save PATH stack=yes` keeps it elsewhere",
-                cause(seat, &error),
-                remedy(&error)
-            )
-        })
+    pub(super) fn write_staged(&self, session: &Rc<OpenSession>) -> Result<(), Problem> {
+        self.write(session, &[]).map_err(|failure| text_not_saved(session, failure))
     }
 
-    pub(super) fn write(&self, seat: &Rc<Seat>, proposed: &[Record], durability: Durability) -> io::Result<()> {
-        let written = seat.write(proposed, durability);
-        let is_unsaved = written.is_err() && seat.is_used() && !seat.is_up_to_date();
-        if seat.is_unsaved.replace(is_unsaved) != is_unsaved {
-            // Held here, so that a session which is not on the desk does not vanish with its task.
-            let mut unsaved = self.unsaved.borrow_mut();
-            unsaved.retain(|other| !Rc::ptr_eq(other, seat));
-            if is_unsaved {
-                unsaved.push(seat.clone());
-            }
+    /// Waits until all that was committed or kept outlives a loss of power.
+    pub(super) async fn synced(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), Problem> {
+        self.sync(session).await.map_err(|failure| text_not_saved(session, failure))
+    }
+
+    /// Writes and syncs everything, even what need not be synced to be acknowledged.
+    pub(super) async fn save(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), SaveFailure> {
+        self.write(session, &[])?;
+        session.needs_sync.set(true);
+        self.sync(session).await
+    }
+
+    async fn sync(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), SaveFailure> {
+        // All that is written during one sync shares the next.
+        running_sync_of(session).await?;
+        if session.running_sync.borrow().is_none() && session.needs_sync.take() {
+            self.start_sync(session);
         }
-        if let Some(restored) = written? {
-            self.notice(seat, restored_notice(seat, &restored));
+        running_sync_of(session).await
+    }
+
+    fn start_sync(self: &Rc<Self>, session: &Rc<OpenSession>) {
+        let Some(sync) = session.journal.borrow_mut().take_sync() else { return };
+        let result = self.storage.run(|| sync.run());
+        let core = self.clone();
+        let owner = session.clone();
+        // A task, so that the result is taken in even if nobody waits any more.
+        let task = tokio::task::spawn_local(async move {
+            let result = result.await.map_err(|error| save_failure(&owner, &error));
+            owner.running_sync.take();
+            if result.is_err() {
+                owner.journal.borrow_mut().note_failed_sync();
+                core.set_unsaved(&owner, true);
+            }
+            result
+        });
+        let running = task.map(|ended| ended.expect("the task neither panics nor is aborted"));
+        session.running_sync.replace(Some(running.boxed_local().shared()));
+    }
+
+    fn write(&self, session: &Rc<OpenSession>, proposed: &[Record]) -> Result<(), SaveFailure> {
+        let written = session.write(proposed);
+        let is_behind = written.is_err() && session.is_used.get() && !session.journal.borrow().is_up_to_date();
+        self.set_unsaved(session, is_behind);
+        if let Some(restored) = written.map_err(|error| save_failure(session, &error))? {
+            self.notify_all(session, Notice::JournalRestored { session: session.name(), found: fate(restored) });
         }
         Ok(())
     }
-}
 
-pub(super) fn cause(seat: &Seat, error: &io::Error) -> String {
-    format!("cannot write {}: {error}", seat.intended_path().unwrap_or_default().display())
-}
-
-pub(super) fn remedy(error: &io::Error) -> &'static str {
-    match error.kind() {
-        ErrorKind::StorageFull => "Free some space on that disk",
-        ErrorKind::QuotaExceeded => "Get back under your disk quota",
-        ErrorKind::FileTooLarge => "Raise the limit on a file's size (ulimit -f)",
-        ErrorKind::PermissionDenied => "Give yourself permission to write there",
-        ErrorKind::ReadOnlyFilesystem => "Make that file system writable",
-        ErrorKind::NotADirectory | ErrorKind::AlreadyExists => "Move the file that stands in the folder's place",
-        _ => "Check that disk and folder",
+    fn set_unsaved(&self, session: &Rc<OpenSession>, is_unsaved: bool) {
+        self.note_change(session);
+        if session.is_unsaved.replace(is_unsaved) == is_unsaved {
+            return;
+        }
+        let mut unsaved = self.unsaved.borrow_mut();
+        unsaved.retain(|other| !Rc::ptr_eq(other, session));
+        if is_unsaved {
+            unsaved.push(session.clone());
+        }
     }
 }
 
-fn restored_notice(seat: &Seat, restored: &Restored) -> String {
-    let name = seat.name();
-    let id = |path: &Path| journal::id_of(path);
-    match restored {
-        Restored::Missing => {
-            format!("The journal of {name} was deleted or moved while it was open. It has been written again, whole.")
+impl OpenSession {
+    /// Call it after a sync. A file that stays does no harm: its replies are found to be stored.
+    pub(super) fn remove_reply_file_if_stored(&self) {
+        let is_stored = self.streams.get() == 0 && !self.is_unsaved.get();
+        if is_stored
+            && self.has_reply_file.take()
+            && let Some(journal) = self.journal_path()
+        {
+            unfinished::remove(&journal).ok();
         }
-        Restored::OverCopy => format!(
-            "The journal of {name} was replaced by a copy with nothing new in it. It has been written again, whole."
-        ),
-        Restored::OtherKeptAt(path) if path.is_dir() => format!(
-            "A folder stood in the place of the journal of {name}. The journal has been written again, whole, and the \
-             folder is now {}.",
-            path.display()
-        ),
-        Restored::OtherKeptAt(path) => format!(
-            "The journal of {name} was changed by another program. It has been written again, whole, and the other \
-             version is kept as {}; `/resume {}` opens it.",
-            path.display(),
-            id(path)
-        ),
-        Restored::MovedTo(path) => format!(
-            "The journal of {name} was replaced, and another digress now writes to it. This version goes on, whole, \
-             as session {}.",
-            id(path)
-        ),
+    }
+}
+
+async fn running_sync_of(session: &OpenSession) -> Result<(), SaveFailure> {
+    let running = session.running_sync.borrow().clone();
+    match running {
+        Some(running) => running.await,
+        None => Ok(()),
+    }
+}
+
+pub(super) fn text_not_saved(session: &OpenSession, failure: SaveFailure) -> Problem {
+    Problem::TextNotSaved { failure, is_unanswered: session.read(Session::is_unanswered) }
+}
+
+fn save_failure(session: &OpenSession, error: &io::Error) -> SaveFailure {
+    let obstacle = match error.kind() {
+        ErrorKind::StorageFull => Obstacle::DiskFull,
+        ErrorKind::QuotaExceeded => Obstacle::Quota,
+        ErrorKind::FileTooLarge => Obstacle::FileSizeLimit,
+        ErrorKind::PermissionDenied => Obstacle::Permission,
+        ErrorKind::ReadOnlyFilesystem => Obstacle::ReadOnly,
+        ErrorKind::NotADirectory | ErrorKind::AlreadyExists => Obstacle::FileInFoldersPlace,
+        _ => Obstacle::Other,
+    };
+    let path = session.journal.borrow().path().map(|path| path.display().to_string()).unwrap_or_default();
+    SaveFailure { session: session.name(), path, cause: error.to_string(), obstacle }
+}
+
+fn fate(restored: Restored) -> JournalFate {
+    match restored {
+        Restored::Missing => JournalFate::Missing,
+        Restored::OverCopy => JournalFate::OlderCopy,
+        Restored::OtherKeptAt(path) if path.is_dir() => JournalFate::Folder { kept_as: path.display().to_string() },
+        Restored::OtherKeptAt(path) => {
+            JournalFate::OtherVersion { kept_as: path.display().to_string(), id: journal::id_of(&path) }
+        }
+        Restored::MovedTo(path) => JournalFate::OtherWriter { new_id: journal::id_of(&path) },
     }
 }

@@ -1,66 +1,129 @@
-//! How things stand, for status rows and lists.
+//! How things stand, as clients are told.
 
-use super::{Engine, Seat};
-use crate::provider::Model;
-use crate::session::{NodeId, Session};
-use crate::words;
+use super::client::Client;
+use super::core::Core;
+use super::open_session::OpenSession;
+use crate::protocol::{Activity, ContextUse, DeskSnapshot, Event, Notice, ProjectInfo, SessionState, Status, VERSION};
+use crate::provider::{LOCAL, Model};
+use crate::session::{Frame, NodeId, Tools, one_line};
 
-pub struct Status {
-    pub model: String,
-    pub context: String,
-    pub attached: usize,
-}
+/// No more of them fit above a prompt.
+const MOST_LISTED: usize = 4;
+const LONGEST_LISTED: usize = 200;
 
-impl Engine {
-    pub fn status(&self, seat: &Seat) -> Status {
-        seat.read(|session| {
-            let name = &session.settings().model;
-            Status {
-                model: name.alias.as_ref().unwrap_or(&name.id).clone(),
-                context: Model::new(name, &self.config)
-                    .map_or("unknown provider".into(), |model| self.context_use(seat, session.head(), &model)),
-                attached: session.view.attached.len(),
-            }
-        })
-    }
-
-    pub(super) fn gauge(&self, seat: &Seat, head: Option<NodeId>, model: &Model) -> crate::session::Gauge {
-        let servers: Vec<_> = seat.read(|session| {
-            session.settings().tools.servers.iter().filter_map(|name| self.project.servers.running(name)).collect()
-        });
-        seat.read(|session| session.gauge(head, &model.name.id, self.setup(seat, model, &servers).overhead()))
-    }
-
-    pub(super) fn context_use(&self, seat: &Seat, head: Option<NodeId>, model: &Model) -> String {
-        words::context(self.gauge(seat, head, model), self.client.window(model))
-    }
-
-    pub(super) fn describe(&self, seat: &Seat) -> String {
-        seat.read(|session| {
-            format!(
-                "{}: depth {}, {}, model {}",
-                seat.name(),
-                session.top().depth,
-                words::count(session.exchanges(), "exchange"),
-                session.settings().model
-            )
-        })
-    }
-
-    /// Says what will stand in the way of the frame's next turn.
-    pub(super) fn forewarn(&self, seat: &Seat) {
-        let Ok(model) = seat.read(|session| Model::new(&session.settings().model, &self.config)) else { return };
-        if let Err(problem) = model.endpoint.check() {
-            self.notice(seat, format!("{problem:#}."));
+impl Core {
+    pub(super) fn snapshot(&self, client: &Client) -> DeskSnapshot {
+        let sessions = self.open_sessions();
+        DeskSnapshot {
+            version: VERSION,
+            last_event: self.last_event.get(),
+            project: ProjectInfo {
+                name: self.project.paths.project_name(),
+                is_saving: !self.options.no_save,
+                macros: self.config.macros.keys().cloned().collect(),
+                saved_views: self.config.spaces.clone(),
+            },
+            current: client.current().id.clone(),
+            unfinished: sessions.iter().flat_map(|session| self.unfinished_replies(session)).collect(),
+            sessions: sessions.iter().map(|session| self.state_with_status(session, client)).collect(),
         }
-        let next = self.gauge(seat, seat.read(Session::head), &model).next;
-        if let Some(window) = self.client.window(&model).filter(|window| next > *window) {
-            self.notice(seat, format!("The history (about {next} tokens) is over this model's context window of {window}; the next turn will compact it."));
+    }
+
+    fn unfinished_replies(&self, session: &OpenSession) -> Vec<Event> {
+        let mut events = Vec::new();
+        for job in session.jobs.borrow().values() {
+            let pieces = job.shown_reply.borrow().as_ref().map(|reply| reply.borrow().as_events()).unwrap_or_default();
+            events.extend(pieces.into_iter().map(|kind| session.event(self.last_event.get(), Some(job.turn), kind)));
         }
-        if model.endpoint.name == crate::provider::LOCAL
-            && seat.read(|session| session.settings().tools != Default::default())
-        {
-            self.notice(seat, "The in-process model cannot call tools; /model chooses one that can.");
+        events
+    }
+
+    pub(super) fn states(&self, client: &Client) -> Vec<SessionState> {
+        self.open_sessions().iter().map(|session| self.state(session, client)).collect()
+    }
+
+    pub(super) fn state(&self, session: &OpenSession, client: &Client) -> SessionState {
+        let question = self.open_question(session).map(|(question, _)| question);
+        let activity = if question.is_some() {
+            Activity::Waiting
+        } else if session.is_busy() {
+            Activity::Streaming
+        } else {
+            session.rest.get()
+        };
+        SessionState {
+            id: session.id.clone(),
+            stored_id: session.stored_id(),
+            position: session.position(),
+            activity,
+            is_busy: session.is_busy(),
+            is_current: client.is_in(session),
+            is_used: session.is_used.get(),
+            is_unsaved: session.is_unsaved.get(),
+            queued: session.read(|session| session.queue.len()),
+            question,
+            status: None,
         }
+    }
+
+    pub(super) fn state_with_status(&self, session: &OpenSession, client: &Client) -> SessionState {
+        let is_on_screen = client.abilities.has_screen && client.is_in(session);
+        SessionState { status: is_on_screen.then(|| self.status(session).into()), ..self.state(session, client) }
+    }
+
+    fn status(&self, session: &OpenSession) -> Status {
+        let queued = session.queued_here();
+        let typed_lines = session.typed_lines.borrow();
+        let typed = typed_lines.iter().flat_map(|lines| lines.texts());
+        Status {
+            context: self.context_on_top(session),
+            attached: session.read(|session| session.undoable.attached.len()),
+            first_queued: queued
+                .iter()
+                .take(MOST_LISTED)
+                .map(|item| one_line(&item.text.get(), LONGEST_LISTED))
+                .collect(),
+            queued_here: queued.len(),
+            typed_lines: typed.take(MOST_LISTED).map(|text| one_line(text, LONGEST_LISTED)).collect(),
+        }
+    }
+
+    /// `None` if the model's provider is unknown.
+    pub(super) fn context_on_top(&self, session: &OpenSession) -> Option<ContextUse> {
+        let top = session.read(|session| session.top().clone());
+        let model = Model::new(&top.settings.model, &self.config).ok()?;
+        Some(self.context_use(session, &top, top.head, &model))
+    }
+
+    pub(super) fn context_use(
+        &self,
+        session: &OpenSession,
+        frame: &Frame,
+        head: Option<NodeId>,
+        model: &Model,
+    ) -> ContextUse {
+        let names = frame.settings.tools.servers.iter();
+        let servers: Vec<_> = names.filter_map(|name| session.project.servers.running(name)).collect();
+        let overhead = session.setup(&frame.settings, model, &servers).overhead();
+        let gauge = session.read(|session| session.gauge(head, &model.name.id, overhead));
+        ContextUse { gauge, window: self.models.window(model) }
+    }
+
+    /// What will stand in the way of the top frame's next turn.
+    pub(super) fn obstacles_to_next_turn(&self, session: &OpenSession) -> Vec<Notice> {
+        let top = session.read(|session| session.top().clone());
+        let Ok(model) = Model::new(&top.settings.model, &self.config) else { return Vec::new() };
+        let mut notices = Vec::new();
+        if let Err(error) = model.endpoint.check() {
+            notices.push(Notice::Problem(self.describe(&error)));
+        }
+        let ContextUse { gauge, window } = self.context_use(session, &top, top.head, &model);
+        if let Some(window) = window.filter(|window| gauge.next > *window) {
+            notices.push(Notice::OverWindow { tokens: gauge.next, window });
+        }
+        if model.endpoint.name == LOCAL && top.settings.tools != Tools::default() {
+            notices.push(Notice::LocalModelHasNoTools);
+        }
+        notices
     }
 }

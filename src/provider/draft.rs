@@ -224,14 +224,14 @@ impl<'a> Draft<'a> {
                     call.id = random_call_id();
                 }
                 ids.insert(call.id.clone());
-                if call.arguments.trim().is_empty() && stop.shortfall().is_none() {
+                if call.arguments.trim().is_empty() && stop.incomplete_reason().is_none() {
                     call.arguments = "{}".into();
                 }
                 Some(Part::Call(Box::new(call)))
             }
         };
         let parts: Vec<_> = self.blocks.into_iter().filter_map(part).collect();
-        if stop.shortfall().is_none() {
+        if stop.incomplete_reason().is_none() {
             stop = if ids.is_empty() { Stop::End } else { Stop::ToolUse };
         }
         let bound = bound.filter(|_| parts.iter().any(|part| matches!(part, Part::State(_))));

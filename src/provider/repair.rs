@@ -130,7 +130,7 @@ impl<'a> Repair<'a, '_> {
     }
 
     fn reply(&mut self, message: &'a Message, answers: &[HistoryEntry<'a>]) {
-        let is_whole = message.shortfall().is_none();
+        let is_whole = message.incomplete_reason().is_none();
         if !(message.has_text() || is_whole && message.calls().next().is_some()) {
             return;
         }

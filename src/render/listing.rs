@@ -1,71 +1,73 @@
-//! Stored sessions, as rows of text.
-
-use std::path::PathBuf;
+//! Stored sessions, as rows of text and as JSON.
 
 use serde::Serialize;
 
 use crate::paths::Paths;
-use crate::session::{Session, plan_text};
-use crate::store::{Entry, Hit};
-use crate::words;
+use crate::protocol::{SessionDetails, StoredSession};
+use crate::session::plan_text;
+use crate::words::{self, count};
 
-const NONE: &str = "No sessions found.";
-
-fn row(entry: &Entry, with_project: bool) -> [String; 6] {
-    let name = format!("{}{}", entry.name, if entry.favorite { " ★" } else { "" });
-    let project = if with_project { entry.project.clone() } else { String::new() };
-    [entry.id.clone(), name, words::age(entry.updated), entry.model.clone(), project, entry.title().into()]
+fn row(session: &StoredSession, with_project: bool) -> [String; 6] {
+    let name = format!("{}{}", session.name, if session.favorite { " ★" } else { "" });
+    let project = if with_project { session.project.clone() } else { String::new() };
+    [session.id.clone(), name, words::age(session.updated), session.model.clone(), project, session.title.clone()]
 }
 
-pub fn entries(entries: &[&Entry], with_project: bool) -> String {
-    if entries.is_empty() { NONE.into() } else { words::columns(entries.iter().map(|entry| row(entry, with_project))) }
-}
-
-pub fn hits(hits: &[Hit], with_project: bool) -> String {
-    let table = entries(&hits.iter().map(|hit| &hit.entry).collect::<Vec<_>>(), with_project);
-    let mut text = String::with_capacity(2 * table.len());
-    for (index, row) in table.lines().enumerate() {
-        text.extend([if index > 0 { "\n" } else { "" }, row]);
-        text.extend(
-            hits.get(index).filter(|hit| !hit.snippet.is_empty()).into_iter().flat_map(|hit| ["\n    ", &hit.snippet]),
-        );
+/// A row each, with what a search found under it.
+pub fn sessions(sessions: &[StoredSession], with_project: bool) -> String {
+    if sessions.is_empty() {
+        return "No sessions found.".into();
     }
+    let table = words::columns(sessions.iter().map(|session| row(session, with_project)));
+    let mut text = String::with_capacity(2 * table.len());
+    let mut snippets = sessions.iter().map(|session| session.snippet.as_deref().unwrap_or_default());
+    for row in table.lines() {
+        text.extend([row, "\n"]);
+        if let Some(snippet) = snippets.next().filter(|snippet| !snippet.is_empty()) {
+            text.extend(["    ", snippet, "\n"]);
+        }
+    }
+    text.pop();
     text
 }
 
-pub fn details(session: &Session, journal: Option<PathBuf>, context: Option<String>) -> String {
-    let (header, labels, total) = (&session.header, &session.view.labels, session.total());
+pub fn details(details: &SessionDetails) -> String {
+    let SessionDetails { header, labels, settings, total, .. } = details;
     let counts = format!(
         "{}, {} on this branch; {} in the tree",
-        words::count(session.exchanges(), "exchange"),
-        words::count(session.tree.length(session.head()), "message"),
-        session.tree.nodes().len()
+        count(details.exchanges, "exchange"),
+        count(details.on_branch, "message"),
+        details.in_tree
     );
+    let mut tokens = words::tokens(total.usage);
+    if let Some(context) = details.context {
+        tokens += &format!("; {}", words::context(context.gauge, context.window));
+    }
     let rows = [
-        ("name", session.name().into()),
-        ("title", session.title().into()),
+        ("name", labels.name.clone()),
+        ("title", details.title.clone()),
         ("id", header.id.clone()),
         ("created", words::timestamp(header.created)),
-        ("updated", words::timestamp(session.updated)),
+        ("updated", words::timestamp(details.updated)),
         ("folder", header.project.clone()),
         ("worktree", header.worktree.clone().unwrap_or_default()),
-        ("journal", journal.map_or("none yet".into(), |path| path.display().to_string())),
+        ("journal", details.journal.clone().unwrap_or("none yet".into())),
         ("space", labels.space.clone().unwrap_or_default()),
         ("favorite", if labels.favorite { "yes".into() } else { String::new() }),
-        ("model", session.settings().model.to_string()),
-        ("tools", session.settings().tools.to_string()),
-        ("depth", session.top().depth.to_string()),
+        ("model", settings.model.to_string()),
+        ("tools", settings.tools.to_string()),
+        ("depth", details.depth.to_string()),
         ("counts", counts),
-        ("tokens", [words::tokens(total.usage)].into_iter().chain(context).collect::<Vec<_>>().join("; ")),
-        ("cost", words::cost(&total)),
-        ("plan", plan_text(&session.settings().plan).replace('\n', "  ")),
+        ("tokens", tokens),
+        ("cost", words::cost(total)),
+        ("plan", plan_text(&settings.plan).replace('\n', "  ")),
     ];
     words::columns(rows.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| [key.into(), value]))
 }
 
 /// A session as `--json` and RPC give it.
 #[derive(Serialize)]
-pub struct Row<'a> {
+pub struct JsonSession<'a> {
     id: &'a str,
     name: &'a str,
     title: &'a str,
@@ -76,17 +78,15 @@ pub struct Row<'a> {
     snippet: Option<&'a str>,
 }
 
-impl<'a> Row<'a> {
-    pub fn new(entry: &'a Entry, snippet: Option<&'a str>, paths: &Paths) -> Self {
-        let path = paths.journal(&entry.id).to_string_lossy().into_owned();
-        Self {
-            id: &entry.id,
-            name: &entry.name,
-            title: entry.title(),
-            model: &entry.model,
-            updated: words::timestamp(entry.updated),
-            path,
-            snippet,
-        }
-    }
+pub fn as_json<'a>(sessions: &'a [StoredSession], paths: &Paths) -> Vec<JsonSession<'a>> {
+    let as_json = |session: &'a StoredSession| JsonSession {
+        id: &session.id,
+        name: &session.name,
+        title: &session.title,
+        model: &session.model,
+        updated: words::timestamp(session.updated),
+        path: paths.journal(&session.id).to_string_lossy().into_owned(),
+        snippet: session.snippet.as_deref(),
+    };
+    sessions.iter().map(as_json).collect()
 }

@@ -1,94 +1,72 @@
 //! A branch or a whole tree, one message to a line.
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use crate::session::{Message, Node, NodeId, Part, Role, Session, one_line};
-use crate::{tool, words};
+use serde_json::Value;
 
-const GIST_LENGTH: usize = 60;
+use crate::session::{Call, Message, Part, Role, SideBranch, TreeRow, one_line};
+use crate::words;
+
+const LONGEST_GIST: usize = 60;
+const LONGEST_CALL: usize = 100;
 /// Past this, deeper branches are drawn at the same margin.
 const DEEPEST_INDENT: usize = 12;
-const EMPTY: &str = "Nothing has been said yet.";
+/// The first of these that a call has says most about it.
+const MAIN_ARGUMENTS: [&str; 4] = ["command", "pattern", "path", "task"];
+const STARTS_OF_PATCHED_PATHS: [&str; 5] =
+    ["*** Update File:", "*** Add File:", "*** Delete File:", "--- a/", "+++ b/"];
+
+/// A call on one line.
+pub fn call(call: &Call) -> String {
+    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+    let main = MAIN_ARGUMENTS.iter().find_map(|key| arguments[key].as_str());
+    let patched = arguments["patch"].as_str().map(patched_paths).filter(|paths| !paths.is_empty());
+    one_line(&format!("{} {}", call.name, main.or(patched.as_deref()).unwrap_or(&call.arguments)), LONGEST_CALL)
+}
+
+fn patched_paths(patch: &str) -> String {
+    let path_in = |line| STARTS_OF_PATCHED_PATHS.iter().find_map(|start| str::strip_prefix(line, start));
+    let mut paths: Vec<&str> = patch.lines().filter_map(path_in).map(str::trim).collect();
+    paths.dedup();
+    paths.join(" ")
+}
 
 pub fn gist(message: &Message) -> String {
     let part = |part: &Part| match part {
-        Part::Text(text) => Some(one_line(&text.get(), GIST_LENGTH)),
-        Part::Call(call) => Some(format!("→ {}", tool::summary(call))),
+        Part::Text(text) => Some(one_line(&text.get(), LONGEST_GIST)),
+        Part::Call(made) => Some(format!("→ {}", call(made))),
         Part::Result(result) => {
-            Some(format!("{} ({}): {}", result.name, result.outcome.name(), one_line(&result.text.get(), GIST_LENGTH)))
+            Some(format!("{} ({}): {}", result.name, result.outcome.name(), one_line(&result.text.get(), LONGEST_GIST)))
         }
         _ => part.attachment().map(|name| format!("[{name}]")),
     };
-    let text = one_line(&message.parts.iter().filter_map(part).collect::<Vec<_>>().join(" "), GIST_LENGTH);
-    message.shortfall().map_or(text.clone(), |shortfall| format!("{text} [{shortfall}]"))
+    let text = one_line(&message.parts.iter().filter_map(part).collect::<Vec<_>>().join(" "), LONGEST_GIST);
+    match message.incomplete_reason() {
+        Some(reason) => format!("{text} [{reason}]"),
+        None => text,
+    }
 }
 
-pub fn history(session: &Session) -> String {
-    let path = session.path();
-    let row = |node: &&Node| {
-        let next = path.get(node.length as usize);
-        let is_unanswered = node.message.role == Role::User && next.is_none_or(|next| next.message.role == Role::User);
-        [
-            node.length.to_string(),
-            node.message.role.name().into(),
-            gist(&node.message) + if is_unanswered { " [unanswered]" } else { "" },
-        ]
+pub fn history(messages: &[Arc<Message>]) -> String {
+    words::columns(messages.iter().enumerate().map(|(index, message)| {
+        let has_no_reply = messages.get(index + 1).is_none_or(|next| next.role == Role::User);
+        let remark = if message.role == Role::User && has_no_reply { " [unanswered]" } else { "" };
+        [(index + 1).to_string(), message.role.name().into(), gist(message) + remark]
+    }))
+}
+
+pub fn tree(rows: &[TreeRow]) -> String {
+    rows.iter().map(tree_row).collect::<Vec<_>>().join("\n")
+}
+
+pub fn tree_row(row: &TreeRow) -> String {
+    let mark = if row.is_head { '*' } else { ' ' };
+    let (corner, kind) = match row.opens {
+        None => ("", ""),
+        Some(SideBranch::Aside) => ("├─", "(aside) "),
+        Some(SideBranch::Digression) => ("├─", "(digression) "),
+        Some(SideBranch::Branch) => ("├─", "(branch) "),
     };
-    if path.is_empty() { EMPTY.into() } else { words::columns(path.iter().map(row)) }
-}
-
-pub struct TreeRow {
-    pub id: NodeId,
-    /// The lines to the left of the message.
-    pub margin: String,
-    /// What kind of side branch starts here, if one does.
-    pub opens: Option<&'static str>,
-    pub is_on_branch: bool,
-}
-
-/// Each line of talk runs straight down; what leaves it is indented, before the line goes on.
-pub fn tree(session: &Session) -> Vec<TreeRow> {
-    let nodes = session.tree.nodes();
-    let mut children = vec![Vec::new(); nodes.len() + 1];
-    nodes.iter().for_each(|node| children[node.parent.unwrap_or(0) as usize].push(node));
-    let branch: HashSet<_> = session.tree.ancestry(session.head()).map(|node| node.id).collect();
-    let asides: HashSet<_> = session.asides().filter_map(|head| Some(session.tree.tail(head, 1).first()?.id)).collect();
-    let (mut rows, mut stack) = (Vec::new(), vec![(None::<&Node>, 0, None)]);
-    while let Some((node, depth, opens)) = stack.pop() {
-        let is_on_branch = node.is_none_or(|node| branch.contains(&node.id));
-        let margin = "│ ".repeat(usize::min(depth, DEEPEST_INDENT) - usize::from(opens.is_some()))
-            + if opens.is_some() { "├─" } else { "" };
-        rows.extend(node.map(|node| TreeRow { id: node.id, margin, opens, is_on_branch }));
-        let (below, frame) = (&children[node.map_or(0, |node| node.id as usize)], node.map_or(0, |node| node.frame));
-        let goes_on = |child: &&&Node| {
-            if is_on_branch { branch.contains(&child.id) } else { child.frame <= frame && !asides.contains(&child.id) }
-        };
-        let straight = below.iter().rfind(goes_on);
-        stack.extend(straight.map(|child| (Some(*child), depth, None)));
-        for child in below.iter().rev().filter(|child| straight.is_none_or(|straight| straight.id != child.id)) {
-            let kind = if asides.contains(&child.id) {
-                "aside"
-            } else if child.frame > frame {
-                "digression"
-            } else {
-                "branch"
-            };
-            stack.push((Some(child), depth + 1, Some(kind)));
-        }
-    }
-    rows
-}
-
-impl TreeRow {
-    pub fn text(&self, session: &Session) -> String {
-        let (message, mark) =
-            (&session.tree.node(self.id).message, if session.head() == Some(self.id) { '*' } else { ' ' });
-        let opens = self.opens.map_or(String::new(), |kind| format!("({kind}) "));
-        format!("{mark} {}m{} {opens}{}: {}", self.margin, self.id, message.role.name(), gist(message))
-    }
-}
-
-pub fn tree_text(session: &Session) -> String {
-    let rows = tree(session);
-    if rows.is_empty() { EMPTY.into() } else { rows.iter().map(|row| row.text(session)).collect::<Vec<_>>().join("\n") }
+    let margin = "│ ".repeat(row.level.min(DEEPEST_INDENT).saturating_sub(row.opens.is_some().into()));
+    format!("{mark} {margin}{corner}m{} {kind}{}: {}", row.id, row.message.role.name(), gist(&row.message))
 }

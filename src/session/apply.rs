@@ -4,52 +4,95 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{Change, Digression, Frame, Message, NodeId, Record, Role, Session, Settings, Step};
+use super::{Change, Digression, FileEdit, Frame, FrameId, Message, NodeId, Record, Role, Session, Settings, UndoStep};
 
 impl Session {
     /// Applies a record that this session decided on.
     pub fn apply(&mut self, record: Record) {
-        self.begin(record.at, record.label);
-        record.changes.into_iter().for_each(|change| self.change(change));
+        self.begin(&record);
+        self.in_frame(record.frame, |session| {
+            for change in record.changes {
+                session.change(change);
+            }
+        });
     }
 
     /// Applies a record from a file, checking each change first.
     pub fn replay(&mut self, record: Record) -> Result<()> {
-        self.begin(record.at, record.label);
-        for change in record.changes {
-            self.check(&change)?;
-            self.change(change);
-        }
-        Ok(())
+        self.check_frame(&record)?;
+        self.begin(&record);
+        self.in_frame(record.frame, |session| {
+            for change in record.changes {
+                session.check(&change)?;
+                session.change(change);
+            }
+            Ok(())
+        })
     }
 
     /// Applies what still makes sense of a record that follows lost lines. Empty messages stand in
     /// for the lost ones, up to `most_lost` of them, so that later parents resolve.
-    pub fn salvage(&mut self, record: Record, most_lost: usize) {
-        self.begin(record.at, record.label);
-        for change in record.changes {
-            if let Change::Say { id, .. } | Change::Link { id, .. } = change
-                && id as usize <= most_lost
-            {
-                let mut parent = self.head();
-                for lost in self.tree.next_id()..id {
-                    let gap = Arc::new(Message::new(Role::Assistant, Vec::new()));
-                    self.tree.add(parent.replace(lost), self.top().id, lost, gap);
+    pub fn salvage(&mut self, mut record: Record, most_lost: usize) {
+        if self.check_frame(&record).is_err() {
+            record.frame = None;
+        }
+        self.begin(&record);
+        self.in_frame(record.frame, |session| {
+            for change in record.changes {
+                if let Change::Say { id, .. } | Change::Link { id, .. } = change
+                    && id as usize <= most_lost
+                {
+                    session.fill_gap_before(id);
+                }
+                if session.check(&change).is_ok() {
+                    session.change(change);
                 }
             }
-            if self.check(&change).is_ok() {
-                self.change(change);
-            }
+        });
+    }
+
+    fn fill_gap_before(&mut self, id: NodeId) {
+        let mut parent = self.head();
+        for lost in self.tree.next_id()..id {
+            let gap = Arc::new(Message::new(Role::Assistant, Vec::new()));
+            self.tree.add(parent, self.top().id, lost, gap);
+            parent = Some(lost);
         }
     }
 
-    fn begin(&mut self, at: u64, label: Option<String>) {
-        self.log.begin_record(at, label.as_ref());
-        self.updated = at;
-        if let Some(label) = label {
-            self.undo.push(Step { label, view: self.view.clone(), writes: Vec::new() });
+    fn begin(&mut self, record: &Record) {
+        self.log.begin_record(record);
+        self.updated = record.at;
+        if let Some(label) = &record.label {
+            self.undo.push(UndoStep { label: label.clone(), undoable: self.undoable.clone(), edits: Vec::new() });
             self.redo.clear();
         }
+    }
+
+    /// Runs `change` with `frame` on top. Undo steps share the parked frames, so those above it are parked anew.
+    fn in_frame<T>(&mut self, frame: Option<FrameId>, change: impl FnOnce(&mut Self) -> T) -> T {
+        let mut above = Vec::new();
+        while let Some(below) = self.top().below.filter(|_| frame.is_some_and(|id| id < self.top().id)) {
+            above.push(std::mem::replace(&mut self.undoable.top, self.parked[below].clone()));
+        }
+        let result = change(self);
+        while let Some(child) = above.pop() {
+            self.put_on_top(child);
+        }
+        result
+    }
+
+    fn put_on_top(&mut self, child: Frame) {
+        let child = Frame { below: Some(self.parked.len()), ..child };
+        self.parked.push(std::mem::replace(&mut self.undoable.top, child));
+    }
+
+    fn check_frame(&self, record: &Record) -> Result<()> {
+        let Some(id) = record.frame else { return Ok(()) };
+        ensure!(self.frame(id).id == id, "it is for frame {id}, which is not on the stack");
+        let moves = |change: &Change| matches!(change, Change::Push(_) | Change::Pop | Change::Undo | Change::Redo);
+        ensure!(!record.changes.iter().any(moves), "it names a frame, and also changes the stack");
+        Ok(())
     }
 
     fn check(&self, change: &Change) -> Result<()> {
@@ -83,15 +126,17 @@ impl Session {
     }
 
     fn change(&mut self, change: Change) {
-        self.log.add(&change, self.view.attached.len());
+        self.log.add(&change, self.undoable.attached.len());
         match change {
             Change::Say { id, parent, frame, attach, mut message } => {
-                if attach && !self.view.attached.is_empty() {
-                    let attached = std::mem::take(&mut self.view.attached);
+                if attach && !self.undoable.attached.is_empty() {
+                    let attached = std::mem::take(&mut self.undoable.attached);
                     Arc::make_mut(&mut message).parts.splice(..0, attached.iter().cloned());
                 }
                 // Parsing leaves room for several parts, and most messages have one.
-                Arc::get_mut(&mut message).into_iter().for_each(|message| message.parts.shrink_to_fit());
+                if let Some(message) = Arc::get_mut(&mut message) {
+                    message.parts.shrink_to_fit();
+                }
                 if self.first_prompt.is_none() {
                     self.first_prompt = message.as_title();
                 }
@@ -101,17 +146,14 @@ impl Session {
                 let source = self.tree.node(of);
                 self.tree.add(parent, frame, source.origin, source.message.clone());
             }
-            Change::Head(head) => self.view.top.head = head,
+            Change::Head(head) => self.undoable.top.head = head,
             Change::Push(id) => {
-                let top = &self.view.top;
-                let child =
-                    Frame { id, depth: top.depth + 1, below: Some(self.parked.len()), digression: None, ..top.clone() };
-                self.parked.push(std::mem::replace(&mut self.view.top, child));
+                self.put_on_top(Frame { id, depth: self.top().depth + 1, digression: None, ..self.top().clone() });
                 self.last_frame = id;
             }
             Change::Pop => {
                 if let Some(below) = self.top().below {
-                    let child = std::mem::replace(&mut self.view.top, self.parked[below].clone());
+                    let child = std::mem::replace(&mut self.undoable.top, self.parked[below].clone());
                     self.digress(child, false);
                 }
             }
@@ -124,9 +166,9 @@ impl Session {
             Change::Tools(tools) => self.settings_mut().tools = tools,
             Change::Prompts(prompts) => self.settings_mut().prompts = prompts,
             Change::Plan(plan) => self.settings_mut().plan = plan,
-            Change::Attach(parts) => Arc::make_mut(&mut self.view.attached).extend(parts),
-            Change::Choices(heads) => self.view.choices = Arc::new(heads),
-            Change::Labels(labels) => self.view.labels = Arc::new(labels),
+            Change::Attach(parts) => Arc::make_mut(&mut self.undoable.attached).extend(parts),
+            Change::Choices(heads) => self.undoable.choices = Arc::new(heads),
+            Change::Labels(labels) => self.undoable.labels = Arc::new(labels),
             Change::Undo => {
                 let step = self.undo.pop().map(|step| self.restore(step));
                 self.redo.extend(step);
@@ -146,27 +188,61 @@ impl Session {
             Change::Setup(setup) => self.setup = Some(setup),
             Change::Request(request) => self.requests.extend(self.setup.clone().map(|setup| (setup, request))),
             Change::Spend(spend) => self.spent.entry(spend.model.clone()).or_default().add(&spend),
-            Change::Wrote(write) => {
-                if let Some(step) = self.undo.last_mut() {
-                    step.writes.push(write);
-                }
-            }
+            Change::Wrote(write) => self.add_edit(FileEdit::new(&write).into()),
+            Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }
     }
 
+    fn add_edit(&mut self, edit: Arc<FileEdit>) {
+        if let Some(step) = self.undo.last_mut() {
+            step.edits.push(edit);
+        }
+    }
+
     fn settings_mut(&mut self) -> &mut Settings {
-        Arc::make_mut(&mut self.view.top.settings)
+        Arc::make_mut(&mut self.undoable.top.settings)
     }
 
     fn digress(&mut self, frame: Frame, is_aside: bool) {
-        let previous = self.view.top.digression.replace(self.digressions.len());
+        let previous = self.undoable.top.digression.replace(self.digressions.len());
         self.digressions.push(Digression { from: self.head(), frame, is_aside, previous });
     }
 
-    /// Takes the step's view, and returns the step that leads back.
-    fn restore(&mut self, mut step: Step) -> Step {
-        std::mem::swap(&mut self.view, &mut step.view);
+    /// Takes on the step's state, and returns the step that leads back.
+    fn restore(&mut self, mut step: UndoStep) -> UndoStep {
+        std::mem::swap(&mut self.undoable, &mut step.undoable);
         step
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::Header;
+
+    fn three_frames() -> Session {
+        let mut session = Session::new(Header::default());
+        for id in [1, 2] {
+            session.apply(Record { label: Some("/push".into()), ..Record::new(0, vec![Change::Push(id)]) });
+        }
+        session
+    }
+
+    #[test]
+    fn a_record_changes_the_frame_that_it_names_and_no_other() {
+        for (frame, heads) in [(0, [None, None, Some(1)]), (1, [None, Some(1), None]), (2, [Some(1), None, None])] {
+            let mut session = three_frames();
+            session.replay(Record { frame: Some(frame), ..Record::new(0, session.prompt(frame, "a")) }).unwrap();
+            assert_eq!(session.frames().map(|frame| frame.head).collect::<Vec<_>>(), heads);
+            assert_eq!(session.records().last().unwrap().frame, Some(frame));
+        }
+    }
+
+    #[test]
+    fn a_record_for_a_frame_that_is_gone_or_that_moves_the_stack_is_refused() {
+        for (frame, change) in [(3, Change::Head(None)), (0, Change::Pop), (1, Change::Undo)] {
+            assert!(three_frames().replay(Record { frame: Some(frame), ..Record::new(0, vec![change]) }).is_err());
+        }
     }
 }

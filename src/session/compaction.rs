@@ -1,6 +1,6 @@
 //! Where a history is cut for a summary. The summary becomes a node in place, so the branch stays whole.
 
-use super::{Change, Message, Node, NodeId, Outcome, Part, Role, Session, Text};
+use super::{Change, FrameId, Message, Node, NodeId, Outcome, Part, Role, Session, Text};
 
 /// Opens the last part of a summary that was written in the middle of a turn.
 const OPEN_REQUEST_LEAD: &str = "The request being worked on, word for word:";
@@ -46,7 +46,12 @@ impl Session {
     }
 
     /// Puts a summary made of `parts` before what `compaction` keeps. Returns the new branch.
-    pub fn compact(&self, compaction: &Compaction, mut parts: Vec<Part>) -> (Vec<Change>, Option<NodeId>) {
+    pub fn compact(
+        &self,
+        frame: FrameId,
+        compaction: &Compaction,
+        mut parts: Vec<Part>,
+    ) -> (Vec<Change>, Option<NodeId>) {
         if compaction.kept[0].message.role != Role::User
             && let Some(prompt) =
                 self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
@@ -54,7 +59,7 @@ impl Session {
             parts.push(Part::text(&format!("{OPEN_REQUEST_LEAD}\n{}", prompt.message.text())));
         }
         let mut chain = self.tree.chain(compaction.kept[0].parent);
-        chain.say(self.top().id, Message::new(Role::Summary, parts));
+        chain.say(frame, Message::new(Role::Summary, parts));
         chain.relink(&compaction.kept);
         (chain.changes, chain.head)
     }

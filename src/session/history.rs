@@ -50,7 +50,8 @@ impl Session {
             Some(result) => super::ToolResult { text: super::Text::new(text), ..result.clone() }.into(),
             None => {
                 let attachments = old.parts.iter().filter(|part| part.attachment().is_some()).cloned();
-                let calls = old.parts.iter().filter(|part| matches!(part, Part::Call(_)) && old.shortfall().is_none());
+                let calls =
+                    old.parts.iter().filter(|part| matches!(part, Part::Call(_)) && old.incomplete_reason().is_none());
                 Message::new(old.role, attachments.chain([Part::text(text)]).chain(calls.cloned()).collect())
             }
         };
@@ -108,7 +109,7 @@ impl Session {
     /// that no tool runs twice, and otherwise the last prompt.
     fn retry_point(&self) -> Result<NodeId> {
         let mut nodes =
-            self.tree.ancestry(self.head()).skip_while(|node| node.message.shortfall().is_some()).peekable();
+            self.tree.ancestry(self.head()).skip_while(|node| node.message.incomplete_reason().is_some()).peekable();
         let node = nodes
             .next_if(|node| node.message.role == Role::Tool)
             .or_else(|| nodes.find(|node| node.message.role == Role::User));
@@ -122,7 +123,7 @@ impl Session {
         let is_result = |node: &&Node| node.message.role == Role::Tool;
         let Some(reply) = self.tree.ancestry(self.head()).find(|node| !is_result(node)) else { return Vec::new() };
         let was_asked_for = self.requests.iter().rev().any(|(_, request)| request.head == reply.parent);
-        if !is_newest || !was_asked_for || reply.origin != reply.id || reply.message.shortfall().is_some() {
+        if !is_newest || !was_asked_for || reply.origin != reply.id || reply.message.incomplete_reason().is_some() {
             return Vec::new();
         }
         // Results are stored in the order of their calls.

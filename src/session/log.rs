@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Change, Node, NodeId, Record, Session};
+use super::{Change, FrameId, Node, NodeId, Record, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Entry {
@@ -12,6 +12,8 @@ enum Entry {
         at: u64,
         has_label: bool,
     },
+    /// The frame that the record names.
+    Frame(FrameId),
     /// The tree's next node.
     Node,
     /// The tree's next node, which took in this many waiting attachments.
@@ -33,9 +35,10 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub fn begin_record(&mut self, at: u64, label: Option<&String>) {
-        self.entries.push(Entry::Record { at, has_label: label.is_some() });
-        self.labels.extend(label.cloned());
+    pub fn begin_record(&mut self, record: &Record) {
+        self.entries.push(Entry::Record { at: record.at, has_label: record.label.is_some() });
+        self.entries.extend(record.frame.map(Entry::Frame));
+        self.labels.extend(record.label.clone());
     }
 
     pub fn add(&mut self, change: &Change, waiting_attachments: usize) {
@@ -60,12 +63,16 @@ impl Session {
         let mut nodes = self.tree.nodes().iter();
         let mut requests = self.requests.iter();
         let mut other_changes = self.log.other_changes.iter().cloned();
-        let mut records = Vec::new();
+        let mut records: Vec<Record> = Vec::new();
         for entry in &self.log.entries {
             let change = match *entry {
                 Entry::Record { at, has_label } => {
                     let label = if has_label { labels.next() } else { None };
-                    records.push(Record { at, label, changes: Vec::new() });
+                    records.push(Record { label, ..Record::new(at, Vec::new()) });
+                    continue;
+                }
+                Entry::Frame(frame) => {
+                    records.last_mut().expect("it follows its record").frame = Some(frame);
                     continue;
                 }
                 Entry::Node => nodes.next().map(node_change),

@@ -1,3 +1,5 @@
+//! A message and its parts.
+
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
@@ -146,7 +148,7 @@ pub enum Stop {
 
 impl Stop {
     /// Why the reply is not whole, if it is not.
-    pub fn shortfall(self) -> Option<&'static str> {
+    pub fn incomplete_reason(self) -> Option<&'static str> {
         match self {
             Stop::End | Stop::ToolUse => None,
             Stop::Length => Some("stopped at the length limit"),
@@ -176,6 +178,23 @@ impl Part {
             Part::File(file) => Some(&file.name),
             Part::Image(image) => Some(&image.name),
             _ => None,
+        }
+    }
+
+    /// The content of an attached file or image.
+    pub fn body(&self) -> Option<&Text> {
+        match self {
+            Part::File(file) => Some(&file.text),
+            Part::Image(image) => Some(&image.base64),
+            _ => None,
+        }
+    }
+
+    pub fn set_body(&mut self, body: Text) {
+        match self {
+            Part::File(file) => file.text = body,
+            Part::Image(image) => image.base64 = body,
+            _ => {}
         }
     }
 
@@ -246,8 +265,13 @@ impl Message {
         self.role == Role::Assistant && self.has_text()
     }
 
-    pub fn shortfall(&self) -> Option<&'static str> {
-        self.reply.as_ref()?.stop.shortfall()
+    /// How it ended, if it is a model's.
+    pub fn stop(&self) -> Stop {
+        self.reply.as_ref().map_or(Stop::End, |reply| reply.stop)
+    }
+
+    pub fn incomplete_reason(&self) -> Option<&'static str> {
+        self.reply.as_ref()?.stop.incomplete_reason()
     }
 
     pub fn usage(&self) -> Option<Usage> {
@@ -279,20 +303,25 @@ impl Message {
 
 /// The start of `text` on one line, at most `limit` characters long.
 pub fn one_line(text: &str, limit: usize) -> String {
-    let (mut line, mut length, mut is_gap) = (String::with_capacity(text.len().min(limit + 4)), 0, false);
+    let mut line = String::with_capacity(text.len().min(limit));
+    let mut length = 0;
+    let mut follows_space = false;
     for c in text.trim_start().chars() {
         if c.is_whitespace() {
-            is_gap = true;
+            follows_space = true;
             continue;
         }
-        for c in std::mem::take(&mut is_gap).then_some(' ').into_iter().chain([c]) {
-            if length == limit {
-                line.pop();
-                return line + "…";
-            }
-            line.push(c);
+        if follows_space && length < limit {
+            line.push(' ');
             length += 1;
         }
+        if length == limit {
+            line.pop();
+            return line + "…";
+        }
+        line.push(c);
+        length += 1;
+        follows_space = false;
     }
     line
 }

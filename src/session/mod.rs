@@ -5,9 +5,11 @@
 
 mod apply;
 mod compaction;
+mod file_edit;
 mod history;
 mod log;
 mod message;
+mod outline;
 mod record;
 mod settings;
 mod setup;
@@ -19,7 +21,9 @@ mod tree;
 mod usage;
 
 pub use compaction::{Compaction, Keep, summary_after_its_turn};
+pub use file_edit::{FileEdit, FileWrite};
 pub use message::*;
+pub use outline::{SideBranch, TreeRow};
 pub use record::*;
 pub use settings::*;
 pub use setup::*;
@@ -27,7 +31,7 @@ pub use snapshot::Snapshot;
 pub use stack::{Push, Retain, Returned};
 pub use state::*;
 pub use text::{Text, mend_surrogates};
-pub use tree::{Chain, Node, NodeId, Tree};
+pub use tree::{Node, NodeId, Tree};
 pub use usage::*;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FrameId, Message, ModelName, NodeId, Part, PlanStep, Prompts, Request, Setup, Spend, Text, Think, Tools, is_default,
+    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Setup, Spend,
+    Text, Think, Tools, is_default,
 };
 
-pub const FORMAT: u64 = 1;
+/// The newest format of a journal that this program reads.
+pub const FORMAT: u64 = 2;
 
 /// The first line of a journal or a saved file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,24 @@ pub struct Record {
     /// Present on a record that starts something which `/undo` takes back; names it.
     #[serde(rename = "do", default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// The frame that the changes apply to, if it is not the top one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frame: Option<FrameId>,
     pub changes: Vec<Change>,
+}
+
+impl Record {
+    /// For the top frame, and no step of its own for `/undo`.
+    pub fn new(at: u64, changes: Vec<Change>) -> Self {
+        Self { at, label: None, frame: None, changes }
+    }
+
+    /// The oldest format that can hold it.
+    pub fn format(&self) -> u64 {
+        let is_new =
+            |change: &Change| matches!(change, Change::Edited(_) | Change::Enqueue(Queued { is_line: true, .. }));
+        if self.frame.is_some() || self.changes.iter().any(is_new) { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,9 +96,11 @@ pub enum Change {
     Enqueue(Queued),
     Dequeue(u32),
     Setup(Arc<Setup>),
-    Request(Request),
+    Request(ModelRequest),
     Spend(Spend),
+    /// How format 1 records a tool's change to a file.
     Wrote(Arc<FileWrite>),
+    Edited(Arc<FileEdit>),
     /// How the session reads in a list from here on, so that an index needs only a journal's tail.
     Listing(Listing),
 }
@@ -106,17 +127,7 @@ pub struct Queued {
     pub id: u32,
     pub frame: FrameId,
     pub text: Text,
-}
-
-/// A tool's change to a file in the project. `None` is a file that does not exist.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileWrite {
-    /// The project or worktree that `path` starts from.
-    pub root: String,
-    pub path: String,
-    pub before: Option<String>,
-    pub after: Option<String>,
-    /// The permission bits that the file had, for bringing it back after a deletion or a move.
+    /// It has yet to be parsed, and may be a command. Otherwise it is a message.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub mode: Option<u32>,
+    pub is_line: bool,
 }

@@ -1,3 +1,5 @@
+//! What a frame is set to.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 
 /// Everything in a frame but its history.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub model: ModelName,
     pub system: Option<std::sync::Arc<str>>,

@@ -1,3 +1,5 @@
+//! What a request to a model was made of, besides the history.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -71,7 +73,7 @@ impl Setup {
 
 /// One request to a model, made under the latest [`Setup`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Request {
+pub struct ModelRequest {
     pub head: Option<NodeId>,
     /// The prompt of a summary or title, which is not in the tree.
     #[serde(default, skip_serializing_if = "is_default")]

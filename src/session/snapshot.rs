@@ -103,7 +103,8 @@ impl Session {
         let node_id = |index: usize| self.tree.next_id() + index as NodeId;
         let frame_id = |level: usize| if level == 0 { self.top().id } else { self.last_frame + level as FrameId };
         let mut changes = Vec::new();
-        let (mut settings, mut start) = (self.settings(), 0);
+        let mut settings = self.settings();
+        let mut start = 0;
         for (level, frame) in snapshot.frames.iter().enumerate() {
             if level > 0 {
                 changes.push(Change::Push(frame_id(level)));
@@ -120,7 +121,8 @@ impl Session {
                 }
             }));
             changes.push(Change::Head(frame.head.map(node_id)));
-            (settings, start) = (&frame.settings, frame.end);
+            settings = &frame.settings;
+            start = frame.end;
         }
         changes
     }

@@ -1,7 +1,7 @@
 //! Push, pop, and what a pop brings back.
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::tree::back_to;
 use super::{Change, Frame, Message, ModelName, Node, Part, Prompts, Role, Session, Tools, Tree};
@@ -15,7 +15,7 @@ pub struct Push {
     pub model: Option<ModelName>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Retain {
     #[default]

@@ -1,8 +1,13 @@
+//! A session as it stands, and what can be read off it.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    FileWrite, Header, Labels, Listing, Node, NodeId, Part, Queued, Request, Settings, Setup, Totals, Tree, Usage,
+    Change, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Settings, Setup, Totals, Tree,
+    Usage,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -32,23 +37,23 @@ pub struct Digression {
 
 /// All that `/undo` restores. Cloning one costs the same at any depth and length.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct View {
+pub struct Undoable {
     pub top: Frame,
     pub labels: Arc<Labels>,
     pub attached: Arc<Vec<Part>>,
     pub choices: Arc<Vec<Option<NodeId>>>,
 }
 
-/// A command or turn that can be undone or redone, and the view that doing so restores.
+/// A command or turn that can be undone or redone, and what doing so restores.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct UndoStep {
     pub label: String,
-    pub view: View,
-    pub writes: Vec<Arc<FileWrite>>,
+    pub undoable: Undoable,
+    pub edits: Vec<Arc<FileEdit>>,
 }
 
 /// How full the context is.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gauge {
     /// The latest reported prompt, or else an estimate.
     pub shown: u64,
@@ -62,13 +67,13 @@ pub struct Session {
     pub header: Header,
     pub updated: u64,
     pub tree: Tree,
-    pub view: View,
-    pub undo: Vec<Step>,
-    pub redo: Vec<Step>,
+    pub undoable: Undoable,
+    pub undo: Vec<UndoStep>,
+    pub redo: Vec<UndoStep>,
     pub queue: Vec<Queued>,
     /// Per model. Nothing takes spending back.
     pub spent: BTreeMap<String, Totals>,
-    pub requests: Vec<(Arc<Setup>, Request)>,
+    pub requests: Vec<(Arc<Setup>, ModelRequest)>,
     pub setup: Option<Arc<Setup>>,
     /// The listing that the journal last stated.
     pub listed: Listing,
@@ -83,44 +88,44 @@ pub struct Session {
 impl Session {
     pub fn new(header: Header) -> Self {
         let settings = Arc::new(Settings { model: header.model.clone(), ..Settings::default() });
-        let view = View {
+        let undoable = Undoable {
             top: Frame { depth: 1, settings, ..Frame::default() },
             labels: Arc::new(Labels { name: header.name.clone(), ..Labels::default() }),
-            ..View::default()
+            ..Undoable::default()
         };
-        let mut session = Self { updated: header.created, header, view, ..Self::default() };
+        let mut session = Self { updated: header.created, header, undoable, ..Self::default() };
         session.listed = session.listing();
         session
     }
 
     pub fn name(&self) -> &str {
-        &self.view.labels.name
+        &self.undoable.labels.name
     }
 
     pub fn title(&self) -> &str {
-        self.view.labels.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
+        self.undoable.labels.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
     }
 
     /// For a file that leaves the machine: nothing in it comes from a deleted message or another branch.
     pub fn branch_title(&self) -> String {
         let first_prompt = || self.path().into_iter().find_map(|node| node.message.as_title());
-        self.view.labels.title.clone().or_else(first_prompt).unwrap_or_else(|| self.name().into())
+        self.undoable.labels.title.clone().or_else(first_prompt).unwrap_or_else(|| self.name().into())
     }
 
     pub fn listing(&self) -> Listing {
-        Listing { labels: (*self.view.labels).clone(), model: self.settings().model.id.clone() }
+        Listing { labels: (*self.undoable.labels).clone(), model: self.settings().model.id.clone() }
     }
 
     pub fn top(&self) -> &Frame {
-        &self.view.top
+        &self.undoable.top
     }
 
     pub fn head(&self) -> Option<NodeId> {
-        self.view.top.head
+        self.undoable.top.head
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.view.top.settings
+        &self.undoable.top.settings
     }
 
     pub fn path(&self) -> Vec<&Node> {
@@ -136,6 +141,11 @@ impl Session {
         std::iter::successors(Some(self.top()), |frame| frame.below.map(|index| &self.parked[index]))
     }
 
+    /// The frame of that id, or the nearest below it if it has been popped.
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        self.frames().find(|frame| frame.id <= id).expect("the first frame is 0")
+    }
+
     /// The digressions that returned to `frame`, newest first.
     pub fn digressions(&self, frame: &Frame) -> impl Iterator<Item = &Digression> {
         let get = |index: Option<usize>| index.map(|index| &self.digressions[index]);
@@ -147,16 +157,21 @@ impl Session {
         self.digressions.iter().filter(|digression| digression.is_aside).map(|digression| digression.frame.head)
     }
 
-    /// The changes that add a user's message to the current branch.
-    pub fn prompt(&self, text: &str) -> Vec<super::Change> {
-        let mut chain = self.tree.chain(self.head());
-        chain.prompt(self.top().id, text);
+    /// The changes that add a user's message to a frame's branch.
+    pub fn prompt(&self, frame: FrameId, text: &str) -> Vec<Change> {
+        let mut chain = self.tree.chain(self.frame(frame).head);
+        chain.prompt(frame, text);
         chain.finish()
     }
 
-    /// The queued messages that were typed in the current frame.
+    /// What was queued in the current frame. A line also passes to the parent if a macro pops its frame.
     pub fn queued_here(&self) -> impl Iterator<Item = &Queued> {
-        self.queue.iter().filter(|item| item.frame == self.top().id)
+        self.queue.iter().filter(|item| self.is_for_here(item))
+    }
+
+    pub fn is_for_here(&self, item: &Queued) -> bool {
+        let frame = if item.is_line { self.frame(item.frame).id } else { item.frame };
+        frame == self.top().id
     }
 
     pub fn next_queue_id(&self) -> u32 {
@@ -165,7 +180,9 @@ impl Session {
 
     pub fn total(&self) -> Totals {
         let mut total = Totals::default();
-        self.spent.values().for_each(|totals| total.merge(totals));
+        for totals in self.spent.values() {
+            total.merge(totals);
+        }
         total
     }
 
@@ -193,11 +210,13 @@ impl Session {
     }
 
     /// The push points worth keeping warm: the main line's and the two nearest.
-    pub fn cache_marks(&self) -> Vec<NodeId> {
-        let mut marks: Vec<NodeId> = self.frames().skip(1).filter_map(|frame| frame.head).collect();
+    pub fn cache_marks(&self, above: FrameId) -> Vec<NodeId> {
+        const NEAREST: usize = 2;
+        let below = self.frames().filter(|frame| frame.id < above);
+        let mut marks: Vec<NodeId> = below.filter_map(|frame| frame.head).collect();
         marks.dedup();
-        if marks.len() > 3 {
-            marks.drain(2..marks.len() - 1);
+        if marks.len() > NEAREST + 1 {
+            marks.drain(NEAREST..marks.len() - 1);
         }
         marks
     }

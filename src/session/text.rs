@@ -1,3 +1,5 @@
+//! Text that stays in its JSON form.
+
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 

@@ -1,3 +1,5 @@
+//! Every message of a session, each with its parent.
+
 use std::sync::Arc;
 
 use super::{Change, FrameId, Message, Role};
@@ -156,7 +158,9 @@ impl Chain {
 
     /// Repeats nodes on this branch; each stays with the frame that owned it.
     pub fn relink(&mut self, nodes: &[&Node]) {
-        nodes.iter().for_each(|node| self.link(node.frame, node));
+        for node in nodes {
+            self.link(node.frame, node);
+        }
     }
 
     /// The changes, ending with the one that makes this branch current.

@@ -1,3 +1,5 @@
+//! Tokens and their cost.
+
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
@@ -40,7 +42,7 @@ pub struct Spend {
     pub cost: Option<Cost>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub usage: Usage,
     pub cost: Cost,

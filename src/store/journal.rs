@@ -1,15 +1,20 @@
 //! Reading a journal, and the lock that gives it one writer.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, anyhow, bail};
 
+use super::line::{LineCodec, NewerFormat, parse_header};
+use super::unfinished;
 use crate::files;
-use crate::session::{FORMAT, Header, Session};
+use crate::session::{Header, Session};
+
+/// `is_held` in another process takes the lock for an instant, so a refusal is tried again.
+const LOCK_TRIES: usize = 10;
+const LOCK_PAUSE: Duration = Duration::from_millis(3);
 
 /// Another process is writing the session.
 #[derive(Debug)]
@@ -32,15 +37,19 @@ pub fn id_of(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub fn write_line(mut out: impl Write, line: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut out, line)?;
-    out.write_all(b"\n")
-}
-
 /// Replays a journal without locking or changing it.
 pub fn read(path: &Path) -> Result<Session> {
     let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-    replay(&file, path)?.session.with_context(|| format!("{} is empty", path.display()))
+    let mut session = replay(&file, path)?.session.with_context(|| format!("{} is empty", path.display()))?;
+    let replies = unfinished::read(path);
+    if !replies.is_empty() && !is_held(path) {
+        for reply in replies {
+            if let Some(record) = reply.as_cut_off(&session) {
+                session.apply(record);
+            }
+        }
+    }
+    Ok(session)
 }
 
 pub fn read_header(path: &Path) -> Result<Header> {
@@ -54,43 +63,14 @@ pub fn is_held(path: &Path) -> bool {
 }
 
 pub fn lock(file: &File) -> Result<()> {
-    // `is_held` in another process takes the lock for an instant.
-    for _ in 0..10 {
+    for _ in 0..LOCK_TRIES {
         match file.try_lock() {
             Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(3)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
     }
     bail!(HeldElsewhere)
-}
-
-pub fn parse_header(line: &[u8]) -> Result<Header> {
-    #[derive(Deserialize)]
-    struct Version {
-        digress: u64,
-    }
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-    let Version { digress } = parse(line)?;
-    ensure!(
-        digress <= FORMAT,
-        "it is in format {digress}, and this digress reads up to format {FORMAT}; upgrade digress to open it"
-    );
-    parse(line)
-}
-
-pub fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(line).map_err(|error| anyhow!(cause(&error)))
-}
-
-/// A JSON error without its line number, which counts from the start of a record.
-pub fn cause(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
-    match cause {
-        "recursion limit exceeded" => "the JSON is nested deeper than the limit of 128 levels".into(),
-        _ => format!("{} (column {})", crate::session::one_line(cause, 200), error.column()),
-    }
 }
 
 #[derive(Default)]
@@ -100,6 +80,7 @@ pub(super) struct Replayed {
     pub length: u64,
     pub torn: Vec<u8>,
     pub lacks_newline: bool,
+    pub codec: LineCodec,
 }
 
 pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed> {
@@ -122,17 +103,22 @@ pub(super) fn replay(file: &File, path: &Path) -> Result<Replayed> {
         match &mut state.session {
             _ if line.trim_ascii().is_empty() => {}
             None => state.session = Some(Session::new(parse_header(&line).with_context(place)?)),
-            Some(session) => parse(&line).and_then(|record| session.replay(record)).map_err(|error| {
-                let file = shlex::try_quote(path.to_str().unwrap_or("FILE")).unwrap_or_default();
-                anyhow!(
-                    "{}: {error}. The file is untouched; `/session load {file} salvage=yes` recovers the rest",
-                    place()
-                )
-            })?,
+            Some(session) => {
+                let replayed = state.codec.read(&line).and_then(|record| session.replay(record));
+                replayed.map_err(|error| with_salvage_advice(error, path)).with_context(place)?;
+            }
         }
     }
     if let Some(session) = &mut state.session {
         session.header.id = id_of(path);
     }
     Ok(state)
+}
+
+fn with_salvage_advice(error: anyhow::Error, path: &Path) -> anyhow::Error {
+    if error.is::<NewerFormat>() {
+        return error;
+    }
+    let file = shlex::try_quote(path.to_str().unwrap_or("FILE")).unwrap_or_default();
+    anyhow!("{error}. The file is untouched; `/session load {file} salvage=yes` recovers the rest")
 }

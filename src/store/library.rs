@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::mpsc::Receiver;
 
 use anyhow::{Context, Result, bail};
 
 use super::index::{Entry, Index, journals};
-use super::{Hit, Query, journal, recall};
+use super::{journal, unfinished};
 use crate::paths::Paths;
-use crate::words;
+use crate::protocol::StoredSession;
+use crate::query::Query;
+use crate::{recall, words};
 
 /// What a session is looked up for. The more harm the wrong one would take, the less is guessed.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,32 +69,43 @@ impl Library {
     }
 
     /// Last used first.
-    pub fn list(&self, all_projects: bool) -> Result<Vec<Entry>> {
-        Ok(self.scoped(self.with_index(|index| index.refresh(false))?, all_projects))
+    pub fn sessions(&self, all_projects: bool) -> Result<Vec<StoredSession>> {
+        Ok(self.list(all_projects)?.into_iter().map(|entry| entry.into_listed(None)).collect())
     }
 
-    pub fn search(&self, text: &str, all_projects: bool) -> Result<Vec<Hit>> {
+    fn list(&self, all_projects: bool) -> Result<Vec<Entry>> {
+        Ok(self.scoped(self.with_index(|index| index.refresh(false, &|_, _| {}))?, all_projects))
+    }
+
+    /// If there is much to take into the index first, `progress` gets the bytes read and the bytes to read.
+    pub fn search(
+        &self,
+        text: &str,
+        all_projects: bool,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<Vec<StoredSession>> {
+        let query = Query::new(text);
+        let project = self.paths.project_name();
+        let is_wanted = |entry: &Entry| all_projects || entry.project == project;
+        let hits = self.with_index(|index| index.search(&query, is_wanted, progress))?;
+        Ok(hits.into_iter().map(|hit| hit.entry.into_listed(Some(hit.snippet))).collect())
+    }
+
+    /// The ids of all sessions that a search finds, without the cost of its snippets.
+    pub fn matching_ids(&self, text: &str) -> Result<HashSet<String>> {
         let query = Query::new(text);
         self.with_index(|index| {
-            let entries = self.scoped(index.refresh(true)?, all_projects);
-            index.hits(&query, entries)
+            let entries = index.refresh(true, &|_, _| {})?;
+            Ok(index.matching(&query, &entries)?.into_iter().map(|(entry, _)| entry.id.clone()).collect())
         })
     }
 
-    /// Answers searches with the ids that match, until the channel closes. A search that a newer
-    /// one has overtaken is skipped.
-    pub fn serve_searches(&self, searches: Receiver<String>, answer: impl Fn(String, HashSet<String>)) -> Result<()> {
-        let mut waiting = searches.recv().ok();
-        self.with_index(|index| {
-            let entries = if waiting.is_some() { index.refresh(true)? } else { Vec::new() };
-            while let Some(first) = waiting.take() {
-                let text = waiting.insert(searches.try_iter().last().unwrap_or(first));
-                let found = index.matching(&Query::new(text), &entries)?;
-                answer(text.clone(), found.into_iter().map(|(entry, _)| entry.id.clone()).collect());
-                waiting = searches.recv().ok();
-            }
-            Ok(())
-        })
+    /// The ids of the sessions that some process is writing.
+    pub fn held_ids(&self) -> HashSet<String> {
+        journals(&self.paths.sessions())
+            .map(|(id, _)| id)
+            .filter(|id| journal::is_held(&self.paths.journal(id)))
+            .collect()
     }
 
     /// This project's last used session. It reads headers only, and leaves the index alone.
@@ -138,6 +150,7 @@ impl Library {
         if path.with_extension("torn").exists() {
             std::fs::remove_file(path.with_extension("torn"))?;
         }
+        unfinished::remove(&path)?;
         recall::forget(&self.paths, id).context("cannot clear the recall history")?;
         let is_its_child = |entry: &Entry| {
             entry.is_child
@@ -145,7 +158,10 @@ impl Library {
                     .is_ok_and(|header| header.parent.as_deref() == Some(id))
         };
         // Listing also drops the rows of the journal that has gone.
-        self.list(true)?.into_iter().filter(is_its_child).try_for_each(|child| self.delete(&child.id))
+        for child in self.list(true)?.into_iter().filter(is_its_child) {
+            self.delete(&child.id)?;
+        }
+        Ok(())
     }
 }
 

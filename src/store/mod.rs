@@ -5,13 +5,14 @@ pub mod import;
 mod index;
 pub mod journal;
 mod library;
-pub mod recall;
+mod line;
 pub mod restore;
 pub mod saved;
 mod search;
+mod storage;
+pub mod unfinished;
 mod writer;
 
-pub use index::Entry;
 pub use library::{Library, Purpose};
-pub use search::{Hit, Query};
-pub use writer::{Durability, Journal};
+pub use storage::Storage;
+pub use writer::Journal;

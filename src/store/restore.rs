@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::journal::{self, write_line};
+use super::journal;
+use super::line::LineCodec;
 use crate::files::{self, Stamp};
+use crate::json_line;
 use crate::session::{Record, Session};
 
 /// What stood at the journal's path, and what became of it.
@@ -24,9 +26,10 @@ pub enum Restored {
 /// The whole journal of `session`, followed by `proposed`.
 pub fn content(session: &Session, proposed: &[Record]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    write_line(&mut bytes, &session.header).expect("a header has a JSON form");
+    let mut codec = LineCodec::default();
+    json_line::write(&mut bytes, &session.header).expect("a header has a JSON form");
     for record in session.records().iter().chain(proposed) {
-        write_line(&mut bytes, record).expect("a record has a JSON form");
+        codec.write(record, &mut bytes);
     }
     bytes
 }

@@ -5,43 +5,64 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::import::{self, Options};
-use super::journal::{self, write_line};
-use crate::files;
+use super::journal;
 use crate::paths::Paths;
 use crate::session::{Change, Header, Record, Session, Snapshot};
+use crate::{files, json_line};
 
-pub fn save(path: &Path, session: &Session, snapshot: &Snapshot, force: bool, paths: &Paths) -> Result<()> {
-    refuse_journal(path, paths)?;
-    if !force && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0) {
-        let older =
-            import::read(path, Options::default()).ok().filter(|older| older.is_own && older.left_out.is_empty());
-        let is_journal = journal::read(path).is_ok_and(|stored| !stored.undo.is_empty());
+/// A save holds nothing that format 1 lacks, so every version of digress loads it.
+const FORMAT_OF_SAVES: u64 = 1;
+
+/// All that a save needs of its session, to be written on another thread.
+pub struct Save {
+    header: Header,
+    updated: u64,
+    pub snapshot: Snapshot,
+}
+
+impl Save {
+    pub fn of(session: &Session, whole_stack: bool) -> Self {
+        let snapshot = session.snapshot(whole_stack);
+        let header = Header {
+            digress: FORMAT_OF_SAVES,
+            name: session.name().into(),
+            model: snapshot.frames[0].settings.model.clone(),
+            project: String::new(),
+            parent: None,
+            worktree: None,
+            ..session.header.clone()
+        };
+        Self { header, updated: session.updated, snapshot }
+    }
+
+    pub fn write(&self, path: &Path, force: bool, paths: &Paths) -> Result<()> {
+        refuse_journal(path, paths)?;
+        let has_content = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
         ensure!(
-            !is_journal && older.is_some_and(|older| snapshot.extends(&older.snapshot)),
+            force || !has_content || self.extends(path),
             "{} exists and holds something that this save would lose; add force=yes to overwrite it",
             path.display()
         );
-    }
-    let model = snapshot.frames[0].settings.model.clone();
-    let header = Header {
-        name: session.name().into(),
-        model,
-        project: String::new(),
-        parent: None,
-        worktree: None,
-        ..session.header.clone()
-    };
-    files::write_atomically(path, |out| {
-        write_line(&mut *out, &header)?;
-        Session::new(header.clone()).graft(snapshot).into_iter().try_for_each(|change| {
-            // Each message also moves the head, so that a file cut short still gives its start.
-            let head = if let Change::Say { id, .. } = change { Some(Change::Head(Some(id))) } else { None };
-            write_line(
-                &mut *out,
-                &Record { at: session.updated, label: None, changes: [change].into_iter().chain(head).collect() },
-            )
+        files::write_atomically(path, |out| {
+            json_line::write(&mut *out, &self.header)?;
+            for change in Session::new(self.header.clone()).graft(&self.snapshot) {
+                let changes = match change {
+                    // Each message also moves the head, so that a file cut short still gives its start.
+                    Change::Say { id, .. } => vec![change, Change::Head(Some(id))],
+                    _ => vec![change],
+                };
+                json_line::write(&mut *out, &Record::new(self.updated, changes))?;
+            }
+            Ok(())
         })
-    })
+    }
+
+    /// Whether the file is an earlier save with no message that this one lacks.
+    fn extends(&self, path: &Path) -> bool {
+        let Ok(older) = import::read(path, Options::default()) else { return false };
+        let is_journal = journal::read(path).is_ok_and(|stored| !stored.undo.is_empty());
+        older.is_own && older.left_out.is_empty() && !is_journal && self.snapshot.extends(&older.snapshot)
+    }
 }
 
 /// Renaming over a journal would lose it, and defeat its lock.

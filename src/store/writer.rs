@@ -4,26 +4,22 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::journal::{self, Replayed, write_line};
+use super::journal::{self, Replayed};
+use super::line::LineCodec;
 use super::restore::{self, Restored};
+use super::storage::JournalSync;
 use crate::files::{self, Stamp};
+use crate::json_line;
 use crate::session::{Header, Record, Session};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Durability {
-    /// It outlives the process.
-    Written,
-    /// It outlives a loss of power.
-    Synced,
-}
 
 #[derive(Debug)]
 struct OpenFile {
     /// Holds the lock.
-    file: File,
+    file: Arc<File>,
     is_writable: bool,
     /// The file as we left it. Any other stamp at its path is another program's work.
     stamp: Stamp,
@@ -31,8 +27,11 @@ struct OpenFile {
     length: u64,
     /// A half-written last record, which must be set aside before it is written over.
     torn: Vec<u8>,
+    /// Whether a sync has been handed out since the last write.
     is_synced: bool,
     is_name_synced: bool,
+    /// The kernel may then have dropped what it could not write, and a second sync would not say so.
+    has_failed_sync: bool,
 }
 
 #[derive(Debug, Default)]
@@ -43,6 +42,7 @@ pub struct Journal {
     open: Option<OpenFile>,
     /// Lines that the session has applied and the file lacks. After a failure they wait here for the next flush.
     unwritten: Vec<u8>,
+    codec: LineCodec,
 }
 
 pub struct Opened {
@@ -55,7 +55,7 @@ pub struct Opened {
 impl Journal {
     pub fn create(path: PathBuf, header: &Header) -> Self {
         let mut journal = Self { path: Some(path), ..Self::default() };
-        write_line(&mut journal.unwritten, header).expect("a header has a JSON form");
+        json_line::write(&mut journal.unwritten, header).expect("a header has a JSON form");
         journal
     }
 
@@ -67,9 +67,9 @@ impl Journal {
         let file = writable.or_else(|_| File::open(path)).with_context(|| format!("cannot open {}", path.display()))?;
         journal::lock(&file)?;
         let stamp = Stamp::from(file.metadata()?);
-        let Replayed { session, length, torn, lacks_newline } = journal::replay(&file, path)?;
+        let Replayed { session, length, torn, lacks_newline, codec } = journal::replay(&file, path)?;
         let torn_path = (!torn.is_empty()).then(|| path.with_extension("torn"));
-        let mut open = OpenFile { file, is_writable, stamp, length, torn, is_synced: true, is_name_synced: true };
+        let mut open = OpenFile { is_writable, stamp, torn, is_name_synced: true, ..OpenFile::new(file, length)? };
         // If the disk refuses now, the first write tries again and reports it.
         open.set_torn_end_aside(path).ok();
 
@@ -78,11 +78,11 @@ impl Journal {
             unwritten.push(b'\n');
         }
         if session.is_none() {
-            write_line(&mut unwritten, &fallback)?;
+            json_line::write(&mut unwritten, &fallback)?;
         }
         Ok(Opened {
             session: session.unwrap_or_else(|| Session::new(fallback)),
-            journal: Self { path: Some(path.into()), open: Some(open), unwritten },
+            journal: Self { path: Some(path.into()), open: Some(open), unwritten, codec },
             torn: torn_path,
         })
     }
@@ -104,42 +104,57 @@ impl Journal {
     /// Holds a record that the session has applied, for the next flush.
     pub fn stage(&mut self, record: &Record) {
         if self.path.is_some() {
-            write_line(&mut self.unwritten, record).expect("a record has a JSON form");
+            self.codec.write(record, &mut self.unwritten);
         }
     }
 
     /// Writes what is staged, and then `proposed`: records that `session` applies only if this succeeds.
     /// If another program has been at the file, the journal is written anew from `session`.
-    pub fn flush(
-        &mut self,
-        session: &Session,
-        proposed: &[Record],
-        durability: Durability,
-    ) -> io::Result<Option<Restored>> {
+    /// The lines then outlive the process; [`Journal::take_sync`] makes them outlive a loss of power.
+    pub fn flush(&mut self, session: &Session, proposed: &[Record]) -> io::Result<Option<Restored>> {
         let Some(path) = self.path.clone() else { return Ok(None) };
         let staged_length = self.unwritten.len();
+        let staged_codec = (!proposed.is_empty()).then(|| self.codec.clone());
         for record in proposed {
             self.stage(record);
         }
-        let flushed = match self.append(&path, durability) {
+        let flushed = match self.append(&path) {
             Ok(true) => Ok(None),
             Ok(false) => self.restore(&path, &restore::content(session, proposed)),
             Err(error) => Err(error),
         };
-        match flushed {
-            Ok(_) => self.unwritten = Vec::new(),
-            Err(_) => self.unwritten.truncate(staged_length),
+        if flushed.is_ok() {
+            self.unwritten = Vec::new();
+        } else if let Some(codec) = staged_codec {
+            self.unwritten.truncate(staged_length);
+            self.codec = codec;
         }
         flushed
     }
 
-    /// Returns whether the lines are now in the file that `path` names.
-    fn append(&mut self, path: &Path, durability: Durability) -> io::Result<bool> {
+    /// `None` if nothing has been written since the last one was taken.
+    pub fn take_sync(&mut self) -> Option<JournalSync> {
+        let open = self.open.as_mut().filter(|open| !open.is_synced)?;
+        let new_path = self.path.clone().filter(|_| !open.is_name_synced);
+        open.is_synced = true;
+        open.is_name_synced = true;
+        Some(JournalSync { file: open.file.clone(), new_path })
+    }
+
+    /// The next flush then writes the whole journal anew.
+    pub fn note_failed_sync(&mut self) {
         if let Some(open) = &mut self.open {
-            return open.append(path, &self.unwritten, durability);
+            open.has_failed_sync = true;
+        }
+    }
+
+    /// Returns whether the lines are now in the file that `path` names.
+    fn append(&mut self, path: &Path) -> io::Result<bool> {
+        if let Some(open) = &mut self.open {
+            return open.append(path, &self.unwritten);
         }
         let mut open = OpenFile::new(restore::create_locked(path)?, 0)?;
-        let appended = open.append(path, &self.unwritten, durability);
+        let appended = open.append(path, &self.unwritten);
         match appended {
             Ok(_) => self.open = Some(open),
             // The cause that matters is the write's.
@@ -153,13 +168,17 @@ impl Journal {
         if let Some(open) = &mut self.open
             && restore::is_start_of(path, content)
             && open.adopt_stamp(path, open.length)
-            && open.append(path, &self.unwritten, Durability::Synced)?
+            && open.append(path, &self.unwritten)?
         {
             return Ok(None);
         }
         let own_inode = self.open.as_ref().map(|open| open.stamp.inode);
+        let had_failed_sync = self.open.as_ref().is_some_and(|open| open.has_failed_sync);
         let (file, restored) = restore::put_back(path, content, own_inode)?;
         self.open = Some(OpenFile::new(file, content.len() as u64)?);
+        if had_failed_sync && restored == Restored::OverCopy {
+            return Ok(None);
+        }
         if let Restored::MovedTo(path) = &restored {
             self.path = Some(path.clone());
         }
@@ -170,14 +189,23 @@ impl Journal {
 impl OpenFile {
     fn new(file: File, length: u64) -> io::Result<Self> {
         let stamp = Stamp::from(file.metadata()?);
-        Ok(Self { file, is_writable: true, stamp, length, torn: Vec::new(), is_synced: true, is_name_synced: false })
+        Ok(Self {
+            file: file.into(),
+            is_writable: true,
+            stamp,
+            length,
+            torn: Vec::new(),
+            is_synced: true,
+            is_name_synced: false,
+            has_failed_sync: false,
+        })
     }
 
     fn is_at(&self, path: &Path) -> bool {
-        Stamp::of(path) == Some(self.stamp)
+        !self.has_failed_sync && Stamp::of(path) == Some(self.stamp)
     }
 
-    fn append(&mut self, path: &Path, lines: &[u8], durability: Durability) -> io::Result<bool> {
+    fn append(&mut self, path: &Path, lines: &[u8]) -> io::Result<bool> {
         if !self.is_at(path) {
             return Ok(false);
         }
@@ -186,7 +214,7 @@ impl OpenFile {
             self.set_torn_end_aside(path)?;
             self.is_synced = false;
         }
-        if let Err(error) = self.write(path, lines, durability) {
+        if let Err(error) = self.file.write_all_at(lines, self.length) {
             // Half a record, or a whole one of a command that is about to fail, must not be there after a restart.
             self.cut_to_length().ok();
             return Err(error);
@@ -203,22 +231,6 @@ impl OpenFile {
         true
     }
 
-    fn write(&mut self, path: &Path, lines: &[u8], durability: Durability) -> io::Result<()> {
-        self.file.write_all_at(lines, self.length)?;
-        if durability == Durability::Written {
-            return Ok(());
-        }
-        if !self.is_synced {
-            self.file.sync_data()?;
-            self.is_synced = true;
-        }
-        if !self.is_name_synced {
-            files::sync_folder_of(path)?;
-            self.is_name_synced = true;
-        }
-        Ok(())
-    }
-
     fn cut_to_length(&mut self) -> io::Result<()> {
         self.file.set_len(self.length)?;
         self.stamp = Stamp::from(self.file.metadata()?);
@@ -229,7 +241,7 @@ impl OpenFile {
     fn make_writable(&mut self, path: &Path) -> io::Result<()> {
         if !self.is_writable {
             // This drops the lock, which the new handle takes at once.
-            self.file = File::options().read(true).write(true).open(path)?;
+            self.file = File::options().read(true).write(true).open(path)?.into();
             journal::lock(&self.file).map_err(io::Error::other)?;
             self.is_writable = true;
         }

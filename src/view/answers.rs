@@ -1,10 +1,11 @@
 //! How a question's answers are offered and typed.
 
-use crate::engine::{Answer, Question};
+use crate::protocol::{Answer, Question};
+use crate::render::status;
 
 pub fn choices(question: &Question) -> String {
     match &question.for_session {
-        Some(offer) => format!("Answer y (once), n (deny) or s ({offer}, for this session)."),
+        Some(grant) => format!("Answer y (once), n (deny) or s ({}, for this session).", status::grant(grant)),
         None => "Answer y or n.".into(),
     }
 }

@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::engine::Engine;
+use crate::protocol::{Connection, Request};
 
 /// How long a way out waits for a reader or a terminal that has stopped taking output.
 pub const LAST_WAIT: Duration = Duration::from_secs(1);
@@ -66,13 +66,13 @@ impl Exit {
     }
 
     /// Runs a view's `work`, which gives an exit code, and then shuts the engine down.
-    pub async fn after(&mut self, engine: &Engine, work: impl Future<Output = u8>) -> Ending {
+    pub async fn after(&mut self, connection: &Connection, work: impl Future<Output = u8>) -> Ending {
         let (code, is_signalled) = tokio::select! {
             biased;
             code = self.signalled() => (code, true),
             ended = AssertUnwindSafe(work).catch_unwind() => (ended.unwrap_or(PANIC_CODE), false),
         };
-        let saved = engine.shut_down().await;
+        let saved: Result<()> = connection.request(Request::ShutDown).await.map(drop).map_err(Into::into);
         Ending { code: code.max(saved.is_err().into()), is_signalled, saved }
     }
 }

@@ -21,11 +21,11 @@ pub fn look(stream: impl AsFd + IsTerminal) -> Option<Look> {
 }
 
 #[derive(Default)]
-pub struct Live {
+pub struct LiveRows {
     rows: Vec<String>,
 }
 
-impl Live {
+impl LiveRows {
     /// Erases the live rows, which end `gap` rows above the cursor, and leaves the cursor where they began.
     pub fn erase(&mut self, width: usize, gap: isize, out: &mut String) {
         // A terminal that was narrowed has folded them.
@@ -43,8 +43,8 @@ impl Live {
     pub fn draw(&mut self, rows: &[String], width: usize, out: &mut String) {
         self.rows = rows.iter().map(|row| render::rows(row, width).swap_remove(0)).collect();
         // A row that was cut may have lost the end of its style.
-        self.rows
-            .iter()
-            .for_each(|row| out.extend([row.as_str(), if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]));
+        for row in &self.rows {
+            out.extend([row.as_str(), if row.contains('\x1b') { "\x1b[0m\n" } else { "\n" }]);
+        }
     }
 }

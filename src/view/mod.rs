@@ -1,9 +1,11 @@
-//! The ways in: a terminal, a script, one turn, and RPC. Each submits the same commands to the engine.
+//! The ways in: a terminal, a script, one turn, and RPC. Each is a client, and knows the engine only by the protocol.
 
 mod answers;
 mod exit;
+mod launch;
 mod lines;
 mod live;
+mod page;
 pub mod plain;
 mod presenter;
 mod printer;
@@ -12,22 +14,7 @@ pub mod rpc;
 pub mod run;
 mod screen;
 pub mod script;
-mod stage;
+mod sequencer;
+mod terminal;
 
-use anyhow::Result;
-
-use crate::engine::{Engine, Event, Front, Opening, Options};
-use crate::paths::Paths;
-
-/// What the command line asks of the engine.
-pub struct Launch {
-    pub paths: Paths,
-    pub options: Options,
-    pub opening: Opening,
-}
-
-impl Launch {
-    fn start(self, front: Front, sink: impl Fn(Event) + 'static) -> Result<Engine> {
-        Engine::start(self.paths, Options { front, ..self.options }, self.opening, sink)
-    }
-}
+pub use launch::Launch;

@@ -1,7 +1,7 @@
 //! The REPL where nothing can be painted, as with `TERM=dumb` or output into a pipe. The terminal edits each line.
 
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -9,13 +9,15 @@ use futures_util::future::{LocalBoxFuture, OptionFuture};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::Receiver;
 
-use super::printer::Printer;
-use super::{Launch, answers, lines, presenter};
+use super::launch::Launch;
+use super::printer::{Mode, Printer};
+use super::{answers, lines, page};
 use crate::command::{Blocks, Command, Input};
-use crate::engine::{Answer, Engine, Front, Question};
+use crate::protocol::{Connection, ErrorKind, Question, Request, Target};
+use crate::render;
 
 struct PlainRepl<'a> {
-    engine: &'a Engine,
+    connection: &'a Connection,
     printer: &'a Printer,
     lines: Receiver<Result<String>>,
     /// Lines that were typed before a question appeared, and so are no answer to it.
@@ -28,9 +30,9 @@ struct PlainRepl<'a> {
 }
 
 pub async fn main(launch: Launch) -> Result<u8> {
-    Printer::drive(launch, Front::PlainTerminal, None, async |engine, printer| {
+    let printed = Printer::drive(launch, Mode::PlainTerminal, async |connection, printer| {
         let mut repl = PlainRepl {
-            engine,
+            connection,
             printer,
             lines: lines::read(),
             typed_ahead: VecDeque::new(),
@@ -41,15 +43,15 @@ pub async fn main(launch: Launch) -> Result<u8> {
         repl.serve().await?;
         printer.forget_failures();
         Ok(())
-    })
-    .await
+    });
+    Ok(printed.await?.exit_code())
 }
 
 impl PlainRepl<'_> {
     async fn serve(&mut self) -> Result<()> {
         let mut ctrl_c = signal(SignalKind::interrupt())?;
-        while !self.engine.is_quitting() {
-            let question = self.engine.open_question(&self.engine.current());
+        while !self.connection.is_leaving() {
+            let question = self.connection.current().question.clone();
             let wants_line = self.work.is_none() || question.is_some();
             if wants_line {
                 self.prompt(question.as_deref());
@@ -64,37 +66,43 @@ impl PlainRepl<'_> {
             tokio::select! {
                 Some(result) = OptionFuture::from(self.work.as_mut()) => {
                     self.work = None;
-                    if let Err(error) = result {
-                        self.printer.fail(&error);
-                    }
+                    self.report(result);
                 }
                 () = self.printer.question_asked() => {}
-                _ = ctrl_c.recv() => self.interrupt(),
-                line = self.lines.recv(), if wants_line => self.take(line, question),
+                _ = ctrl_c.recv() => self.interrupt().await,
+                line = self.lines.recv(), if wants_line => self.take(line, question).await,
             }
         }
         Ok(())
     }
 
     fn prompt(&mut self, question: Option<&Question>) {
-        let seat = self.engine.current();
         if let Some(question) = question {
             while let Ok(line) = self.lines.try_recv() {
                 self.typed_ahead.push_back(line);
             }
             self.printer.prompt(&format!("{} ", answers::choices(question)));
         } else if !self.blocks.is_open() {
-            self.printer.prompt(&presenter::prompt(&seat.name(), seat.read(|session| session.top().depth)));
+            let position = &self.connection.current().position;
+            self.printer.prompt(&page::prompt(&position.name, position.depth));
         }
     }
 
-    fn take(&mut self, line: Option<Result<String>>, question: Option<Rc<Question>>) {
+    /// The user who has interrupted a line need not be told so.
+    fn report(&self, result: Result<()>) {
+        let error = result.err().map(|error| render::describe(&error));
+        if let Some(error) = error.filter(|error| error.kind != ErrorKind::Interrupted) {
+            self.printer.fail(&error);
+        }
+    }
+
+    async fn take(&mut self, line: Option<Result<String>>, question: Option<Arc<Question>>) {
         match (line, question) {
             (Some(line), None) => self.submit(line),
             (Some(line), Some(question)) => {
                 let answer = line.ok().and_then(|line| answers::parse(&line, &question));
                 if let Some(answer) = answer {
-                    self.engine.answer(question.id, answer).ok();
+                    self.connection.request(Request::Answer { question: question.id, answer }).await.ok();
                 }
             }
             (None, question) => {
@@ -102,7 +110,7 @@ impl PlainRepl<'_> {
                 self.lines = lines::read();
                 self.printer.prompt("\n");
                 if question.is_some() {
-                    self.engine.leave_unattended();
+                    self.connection.request(Request::StopAnswering).await.ok();
                 } else if self.blocks.is_open() {
                     return self.printer.prompt("A \"\"\" block is open. \"\"\" sends it, and Ctrl-C drops it.\n");
                 }
@@ -113,7 +121,7 @@ impl PlainRepl<'_> {
 
     fn submit(&mut self, line: Result<String>) {
         let was_in_block = self.blocks.is_open();
-        match line.and_then(|line| self.blocks.take(&line).map_or_else(|| self.engine.parse(&line), Ok)) {
+        match line.and_then(|line| self.blocks.take(&line).map_or_else(|| self.connection.parse(&line), Ok)) {
             Err(error) if was_in_block => self.fault_in_block = Some(error.context("the \"\"\" block was not sent")),
             input => {
                 let fault = self.fault_in_block.take_if(|_| !self.blocks.is_open());
@@ -123,10 +131,10 @@ impl PlainRepl<'_> {
     }
 
     fn start(&mut self, input: Result<Input>) {
-        let engine = self.engine;
+        let connection = self.connection;
         let work = async move {
-            let done = engine.execute(&engine.current(), input?).await?;
-            if let Some(ticket) = done.ticket.filter(|_| !done.is_elsewhere) {
+            let (_, ticket) = connection.execute(Target::Current, input?).await?;
+            if let Some(ticket) = ticket.filter(|ticket| !ticket.is_elsewhere) {
                 ticket.finished().await?;
             }
             Ok(())
@@ -134,18 +142,16 @@ impl PlainRepl<'_> {
         self.work = Some(work.boxed_local());
     }
 
-    fn interrupt(&mut self) {
-        let seat = self.engine.current();
+    async fn interrupt(&mut self) {
         self.blocks = Blocks::default();
         self.fault_in_block = None;
-        if self.engine.interrupt(&seat) {
-            return;
-        }
-        if let Some(question) = self.engine.open_question(&seat) {
-            self.engine.answer(question.id, Answer::Deny).ok();
-        } else if self.work.take().is_none() {
+        let is_replying = self.connection.current().is_busy;
+        if !is_replying && self.work.is_none() {
             self.printer.prompt("\nCtrl-D or /quit leaves digress.");
         }
-        self.printer.prompt("\n");
+        if !is_replying {
+            self.printer.prompt("\n");
+        }
+        self.connection.request(Request::Interrupt { target: Target::Current }).await.ok();
     }
 }

@@ -1,132 +1,11 @@
-//! One session's events as text: dressed for a terminal, or plain for a pipe.
+//! One turn's events as text on a page.
 
 use anstyle::Style;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::engine::{Event, Failed, Kind, Question};
-use crate::render::{self, ACCENT, BOLD, DIM, ERROR, Look, Markdown, WARNING, inert};
-use crate::session::{Call, Message, Outcome, Part, Role, Stop, ToolResult, one_line};
-use crate::{tool, words};
-
-const ECHOED_LINES: usize = 12;
-const ECHOED_CHARACTERS: usize = 2000;
-const RESULT_LINES: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stream {
-    Out,
-    Err,
-}
-
-/// Finished text that waits to be written.
-#[derive(Default)]
-pub struct Page {
-    pub pieces: Vec<(Stream, String)>,
-    /// `None` where the stream is no terminal.
-    pub out: Option<Look>,
-    pub err: Option<Look>,
-    /// Whether the user's messages are shown as they are sent.
-    pub echoes: bool,
-}
-
-impl Page {
-    fn end_of(&mut self, stream: Stream) -> &mut String {
-        if self.pieces.last().is_none_or(|(last, _)| *last != stream) {
-            self.pieces.push((stream, String::new()));
-        }
-        &mut self.pieces.last_mut().expect("a piece was just added").1
-    }
-
-    fn look(&self, stream: Stream) -> Option<Look> {
-        if stream == Stream::Out { self.out } else { self.err }
-    }
-
-    fn put(&mut self, stream: Stream, style: Style, text: &str) {
-        match self.look(stream) {
-            Some(look) => look.put(self.end_of(stream), style, &inert(text)),
-            None => self.end_of(stream).push_str(&inert(text)),
-        }
-    }
-
-    pub fn line(&mut self, stream: Stream, style: Style, text: &str) {
-        self.put(stream, style, text);
-        self.end_of(stream).push('\n');
-    }
-
-    fn prose(&mut self, stream: Stream, style: Style, text: &str) {
-        match self.look(stream) {
-            Some(look) => render::prose(text, style, look, self.end_of(stream)),
-            None => self.line(stream, style, text),
-        }
-    }
-
-    /// A turn's own failure has been shown by its last event.
-    pub fn fail(&mut self, error: &anyhow::Error) {
-        if !error.is::<Failed>() {
-            self.error(&format!("{error:#}"));
-        }
-    }
-
-    fn error(&mut self, text: &str) {
-        self.prose(Stream::Err, ERROR, &format!("error: {text}"));
-    }
-
-    /// Shows what was typed, or the start of it.
-    pub fn echo(&mut self, prompt: &str, text: &str) {
-        let lines = text.match_indices('\n').nth(ECHOED_LINES - 1).map_or(text.len(), |(index, _)| index);
-        let (shown, rest) =
-            text.split_at(text.char_indices().nth(ECHOED_CHARACTERS).map_or(lines, |(index, _)| index.min(lines)));
-        self.put(Stream::Out, ACCENT.bold(), prompt);
-        self.line(Stream::Out, BOLD, shown);
-        if !rest.trim().is_empty() {
-            self.line(Stream::Out, DIM, &format!("… {} in all", words::count(text.lines().count(), "line")));
-        }
-    }
-
-    fn call(&mut self, call: &Call) {
-        self.line(Stream::Err, ACCENT, &format!("→ {}", tool::summary(call)));
-    }
-
-    fn result(&mut self, result: &ToolResult) {
-        let (text, style) = (result.text.get(), if result.outcome == Outcome::Ok { DIM } else { WARNING });
-        text.lines()
-            .take(RESULT_LINES)
-            .for_each(|line| self.line(Stream::Err, style, &format!("  {}", one_line(line, 200))));
-        if let more @ 1.. = text.lines().count().saturating_sub(RESULT_LINES) {
-            self.line(Stream::Err, DIM, &format!("  … {}", words::count(more, "more line")));
-        }
-    }
-
-    fn question(&mut self, question: &Question) {
-        self.prose(Stream::Err, WARNING.bold(), &question.text);
-        match self.err {
-            _ if question.exhibit.is_empty() => {}
-            Some(look) => render::code(question.language, &question.exhibit, look, self.end_of(Stream::Err)),
-            None => self.line(Stream::Err, Style::new(), question.exhibit.trim_end_matches('\n')),
-        }
-    }
-
-    fn copy(&mut self, text: &str) {
-        if self.out.is_none() {
-            return self.line(Stream::Out, Style::new(), text);
-        }
-        self.end_of(Stream::Out).push_str(&clipboard(text));
-        self.line(
-            Stream::Err,
-            DIM,
-            &format!("Sent {} to the terminal's clipboard.", words::count(text.chars().count(), "character")),
-        );
-    }
-}
-
-/// OSC 52.
-pub fn clipboard(text: &str) -> String {
-    format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
-}
-
-pub fn prompt(name: &str, depth: u32) -> String {
-    format!("{}:{depth}> ", inert(name))
-}
+use super::page::{Page, Stream, prompt};
+use crate::protocol::{Event, EventKind, Failed, Finished};
+use crate::render::{self, ACCENT, DIM, Look, Markdown, Shown, WARNING, inert, status};
+use crate::session::{Message, Part, Role, Stop};
 
 #[derive(Default)]
 pub struct Presenter {
@@ -142,29 +21,40 @@ pub struct Presenter {
 impl Presenter {
     pub fn show(&mut self, event: &Event, page: &mut Page) {
         match &event.kind {
-            Kind::Text(text) => return self.text(text, page),
-            Kind::Reasoning(text) => return self.reasoning(text, page),
-            Kind::Progress(text) => return self.progress.clone_from(text),
+            EventKind::Text(text) => return self.text(text, page),
+            EventKind::Reasoning(text) => return self.reasoning(text, page),
+            EventKind::Progress(progress) => return self.progress = status::progress(progress.as_ref()),
             _ => self.settle(page),
         }
         match &event.kind {
-            Kind::Prompt(text) if page.echoes => page.echo(&prompt(&event.name, event.depth), text),
-            Kind::Call(call) => page.call(call),
-            Kind::Result(result) => page.result(result),
-            Kind::Heading(text) => page.line(Stream::Out, ACCENT, &format!("── {text} ──")),
-            Kind::Closing(text) => self.close(text, page),
-            Kind::Ended(Ok(finished)) if finished.stop == Stop::Interrupted && !self.has_closing => {
-                self.close("interrupted", page)
+            EventKind::Prompt(text) | EventKind::Started(text) if page.echoes => {
+                page.echo(&prompt(&event.name, event.depth), text);
             }
-            Kind::Ended(Err(failed)) => page.error(&failed.message),
-            Kind::Question(question) => page.question(question),
-            // A table keeps its rows.
-            Kind::Output(text) if !text.contains("  ") => page.prose(Stream::Out, Style::new(), text),
-            Kind::Output(text) => page.line(Stream::Out, Style::new(), text),
-            Kind::Notice(text) => page.prose(Stream::Err, WARNING, text),
-            Kind::Shown(message) => self.message(message, page),
-            Kind::Clipboard(text) => page.copy(text),
+            EventKind::Call(call) => page.call(call),
+            EventKind::Result(result) => page.result(result),
+            EventKind::Heading(heading) => {
+                page.line(Stream::Out, ACCENT, &format!("── {} ──", status::heading(heading)))
+            }
+            EventKind::Closing(closing) => self.close(&status::closing(closing), page),
+            EventKind::Ended(ending) => self.end(ending, page),
+            EventKind::Question(question) => page.question(&question.topic),
+            EventKind::Output(output) => match render::output(output) {
+                Shown::Sentences(text) => page.prose(Stream::Out, Style::new(), &text),
+                Shown::Lines(text) => page.line(Stream::Out, Style::new(), &text),
+            },
+            EventKind::Notice(notice) => page.prose(Stream::Err, WARNING, &render::notice(notice)),
+            EventKind::Error(error) => page.error(error),
+            EventKind::Shown(message) => self.message(message, page),
+            EventKind::Clipboard(text) => page.copy(text),
             _ => {}
+        }
+    }
+
+    fn end(&mut self, ending: &Result<Finished, Failed>, page: &mut Page) {
+        match ending {
+            Ok(finished) if finished.stop == Stop::Interrupted && !self.has_closing => self.close("interrupted", page),
+            Ok(_) => {}
+            Err(failed) => page.error(&failed.error),
         }
     }
 
@@ -227,11 +117,17 @@ impl Presenter {
                 Part::Text(text) => self.text(&text.get(), page),
                 Part::Call(call) => page.call(call),
                 Part::Result(result) => page.result(result),
-                _ => part.attachment().iter().for_each(|name| page.line(Stream::Out, DIM, &format!("[{name}]"))),
+                _ => {
+                    if let Some(name) = part.attachment() {
+                        page.line(Stream::Out, DIM, &format!("[{name}]"));
+                    }
+                }
             }
             self.settle(page);
         }
-        message.shortfall().iter().for_each(|shortfall| page.line(Stream::Err, DIM, &format!("[{shortfall}]")));
+        if let Some(reason) = message.incomplete_reason() {
+            page.line(Stream::Err, DIM, &format!("[{reason}]"));
+        }
     }
 
     /// At most `count` rows of what is not final yet.

@@ -1,4 +1,4 @@
-//! Writes events to standard output and error, for a script or a single turn.
+//! Writes events to standard output and error, for a script, a single turn, or a terminal that cannot be painted on.
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
@@ -7,86 +7,125 @@ use std::rc::Rc;
 use anyhow::Result;
 use tokio::sync::Notify;
 
-use super::Launch;
 use super::exit::{CtrlC, Exit};
-use super::live::{self, Live};
-use super::presenter::{Page, Stream};
-use super::stage::Stage;
-use crate::engine::{Engine, Event, Failed, Finished, Front, Kind};
+use super::launch::Launch;
+use super::live::{self, LiveRows};
+use super::page::{Page, Stream};
+use super::sequencer::Sequencer;
+use crate::protocol::{ClientAbilities, Connection, Error, ErrorKind, Event, EventKind, Failed, Finished, Notice};
+use crate::render::{self, Look};
 use crate::session::Usage;
 
-/// What is printed in place of the reply, however the turn ends.
-pub type Report = fn(&Engine, Result<Finished, Failed>) -> String;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Script,
+    PlainTerminal,
+    OneTurn,
+    /// The caller prints a report in place of the reply.
+    OneTurnQuietly,
+}
 
 pub struct Printer {
+    mode: Mode,
+    /// That of the last turn, or else a failure outside any turn.
     ending: RefCell<Option<Result<Finished, Failed>>>,
-    stage: RefCell<Stage>,
-    live: RefCell<Live>,
+    sequencer: RefCell<Sequencer>,
+    live: RefCell<LiveRows>,
     changed: Notify,
     asked: Notify,
     has_failed: Cell<bool>,
     is_closed: Cell<bool>,
 }
 
+/// What is left once the engine has shut down.
+pub struct Printed {
+    pub printer: Rc<Printer>,
+    pub connection: Connection,
+    code: u8,
+}
+
+impl Printed {
+    pub fn exit_code(&self) -> u8 {
+        self.code.max(self.printer.has_failed().into())
+    }
+}
+
 impl Printer {
-    /// Runs `work` while printing its events, and returns the exit code.
-    pub async fn drive(
-        launch: Launch,
-        front: Front,
-        report: Option<Report>,
-        work: impl AsyncFnOnce(&Engine, &Rc<Printer>) -> Result<()>,
-    ) -> Result<u8> {
+    fn new(mode: Mode) -> Rc<Self> {
         let mut page = Page::default();
-        if front != Front::PlainTerminal {
+        if mode != Mode::PlainTerminal {
             page.out = live::look(io::stdout());
             page.err = live::look(io::stderr());
         }
-        let printer = Rc::new(Self {
-            stage: Stage::new(page).into(),
+        Rc::new(Self {
+            mode,
+            sequencer: Sequencer::new(page).into(),
             ending: RefCell::default(),
             live: RefCell::default(),
             changed: Notify::new(),
             asked: Notify::new(),
             has_failed: false.into(),
             is_closed: false.into(),
-        });
-        let mut exit = Exit::listen(if front == Front::PlainTerminal { CtrlC::StopsTheReply } else { CtrlC::Quits })?;
+        })
+    }
+
+    /// Runs `work` while printing its events.
+    pub async fn drive(
+        launch: Launch,
+        mode: Mode,
+        work: impl AsyncFnOnce(&Connection, &Rc<Printer>) -> Result<()>,
+    ) -> Result<Printed> {
+        let printer = Self::new(mode);
+        let is_person = mode == Mode::PlainTerminal;
+        let mut exit = Exit::listen(if is_person { CtrlC::StopsTheReply } else { CtrlC::Quits })?;
+        let abilities =
+            ClientAbilities { can_answer: is_person, is_person, has_screen: false, follows_desk: is_person };
         let listener = printer.clone();
-        let engine = launch.start(front, move |event| listener.take(event, report.is_none()))?;
+        let connection = launch.start(abilities, move |event| listener.take(event))?;
         let printed_work = async {
             tokio::select! {
                 biased;
                 () = printer.print_until_closed() => {}
-                result = work(&engine, &printer) => printer.note_result(result),
+                result = work(&connection, &printer) => printer.note_result(result),
             }
             0
         };
-        let ended = exit.after(&engine, printed_work).await;
+        let ended = exit.after(&connection, printed_work).await;
         printer.note_result(ended.saved);
         printer.flush();
-        if let Some((report, ending)) = report.zip(printer.ending.take()) {
-            printer.write(Stream::Out, &(report(&engine, ending) + "\n"));
-        }
-        Ok(ended.code.max(printer.has_failed.get().into()))
+        Ok(Printed { printer, connection, code: ended.code })
     }
 
-    /// A failure outside any turn is reported like a turn's.
     fn note_result(&self, result: Result<()>) {
         let Err(error) = result else { return };
+        let error = render::describe(&error);
         self.fail(&error);
-        let failed = Failed { message: format!("{error:#}"), usage: Usage::default() };
-        self.ending.borrow_mut().get_or_insert(Err(failed));
+        self.ending.borrow_mut().get_or_insert(Err(Failed { error, usage: Usage::default() }));
     }
 
-    fn take(&self, event: Event, shows_reply: bool) {
-        if let Kind::Question(_) = &event.kind {
-            self.asked.notify_one();
+    pub fn take_ending(&self) -> Option<Result<Finished, Failed>> {
+        self.ending.take()
+    }
+
+    fn take(&self, mut event: Event) {
+        let is_one_turn = matches!(self.mode, Mode::OneTurn | Mode::OneTurnQuietly);
+        match &mut event.kind {
+            EventKind::Question(_) => self.asked.notify_one(),
+            EventKind::Text(_) if self.mode == Mode::OneTurnQuietly => return,
+            EventKind::Shown(_) if is_one_turn => return,
+            EventKind::Notice(notice) if is_one_turn && matches!(**notice, Notice::Resumed(_)) => return,
+            EventKind::Ended(ending) => {
+                if let Err(failed) = &mut **ending {
+                    self.has_failed.set(true);
+                    if is_one_turn {
+                        spell_out_retry(&mut failed.error, &event.session);
+                    }
+                }
+                self.ending.replace(Some((**ending).clone()));
+            }
+            _ => {}
         }
-        if let Kind::Ended(ending) = &event.kind {
-            self.has_failed.update(|has_failed| has_failed || ending.is_err());
-            self.ending.replace(Some(ending.clone()));
-        }
-        if (shows_reply || !matches!(event.kind, Kind::Text(_))) && self.stage.borrow_mut().take(event) {
+        if self.sequencer.borrow_mut().take(event) {
             self.changed.notify_one();
         }
     }
@@ -99,9 +138,9 @@ impl Printer {
         }
     }
 
-    pub fn fail(&self, error: &anyhow::Error) {
+    pub fn fail(&self, error: &Error) {
         self.has_failed.set(true);
-        self.stage.borrow_mut().page.fail(error);
+        self.sequencer.borrow_mut().page.error(error);
         self.changed.notify_one();
     }
 
@@ -125,16 +164,17 @@ impl Printer {
     }
 
     pub fn flush(&self) {
-        let mut stage = self.stage.borrow_mut();
-        let mut pieces = std::mem::take(&mut stage.page.pieces);
-        let terminal = stage.page.out.map(|look| (Stream::Out, look, live::size(io::stdout())));
-        if let Some((stream, look, (width, height))) =
-            terminal.or(stage.page.err.map(|look| (Stream::Err, look, live::size(io::stderr()))))
-        {
-            let (mut erased, mut drawn, mut live) = (String::new(), String::new(), self.live.borrow_mut());
+        let mut sequencer = self.sequencer.borrow_mut();
+        let mut pieces = std::mem::take(&mut sequencer.page.pieces);
+        if let Some((stream, look)) = painted_stream(&sequencer.page) {
+            let (width, height) =
+                if stream == Stream::Out { live::size(io::stdout()) } else { live::size(io::stderr()) };
+            let mut live = self.live.borrow_mut();
+            let mut erased = String::new();
             live.erase(width, 0, &mut erased);
-            live.draw(&stage.preview(look, height), width, &mut drawn);
             pieces.insert(0, (stream, erased));
+            let mut drawn = String::new();
+            live.draw(&sequencer.preview(look, height), width, &mut drawn);
             pieces.push((stream, drawn));
         }
         for run in pieces.chunk_by(|one, next| one.0 == next.0) {
@@ -142,7 +182,7 @@ impl Printer {
         }
     }
 
-    fn write(&self, stream: Stream, text: &str) {
+    pub fn write(&self, stream: Stream, text: &str) {
         if stream == Stream::Err {
             // There is nowhere left to report this stream's failure.
             io::stderr().write_all(text.as_bytes()).ok();
@@ -156,5 +196,17 @@ impl Printer {
                 self.write(Stream::Err, &format!("error: cannot write to standard output: {error}\n"));
             }
         }
+    }
+}
+
+/// The stream that gets the live rows, if either is a terminal.
+fn painted_stream(page: &Page) -> Option<(Stream, Look)> {
+    page.out.map(|look| (Stream::Out, look)).or(page.err.map(|look| (Stream::Err, look)))
+}
+
+/// After one turn there is no prompt to type `/retry` at.
+fn spell_out_retry(error: &mut Error, session: &str) {
+    if let Some(hint) = error.hint.as_mut().filter(|_| error.kind == ErrorKind::Provider) {
+        *hint = hint.replace("/retry", &format!("`echo /retry | digress --session {session}`"));
     }
 }

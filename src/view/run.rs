@@ -2,15 +2,17 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 
-use super::Launch;
+use super::launch::Launch;
 use super::lines::LONGEST_INPUT;
-use super::printer::Printer;
-use crate::engine::{Engine, Failed, Finished, Front};
-use crate::session::{Session, Usage};
+use super::page::Stream;
+use super::printer::{Mode, Printer};
+use crate::command::Input;
+use crate::protocol::{Connection, Failed, Finished, Request, Response, Target};
+use crate::session::Usage;
 use crate::{files, render};
 
 /// Longer than most programs in a pipeline take to write.
@@ -48,31 +50,50 @@ pub fn piped() -> Result<Option<String>> {
 }
 
 pub async fn main(launch: Launch, prompt: &str, attached: Option<String>, as_json: bool) -> Result<u8> {
-    Printer::drive(launch, Front::Run, as_json.then_some(report), async |engine, _| {
-        let seat = engine.current();
-        attached.into_iter().for_each(|text| engine.attach_text(&seat, "standard input", text));
-        engine.send(&seat, prompt)?.finished().await?;
-        engine.all_idle().await;
+    let mode = if as_json { Mode::OneTurnQuietly } else { Mode::OneTurn };
+    let printed = Printer::drive(launch, mode, async |connection, _| {
+        if let Some(text) = attached {
+            connection.post(Request::AttachText { name: "standard input".into(), text });
+        }
+        if let (_, Some(ticket)) = connection.execute(Target::Current, Input::Message(prompt.into())).await? {
+            ticket.finished().await?;
+        }
+        connection.execute(Target::Current, Input::WAIT_FOR_ALL).await?;
         Ok(())
-    })
-    .await
+    });
+    let printed = printed.await?;
+    if as_json && let Some(ending) = printed.printer.take_ending() {
+        let report = report(&printed.connection, ending).await?;
+        printed.printer.write(Stream::Out, &(render::json(&report) + "\n"));
+    }
+    Ok(printed.exit_code())
 }
 
-fn report(engine: &Engine, ending: Result<Finished, Failed>) -> String {
-    let seat = engine.current();
+async fn report(connection: &Connection, ending: Result<Finished, Failed>) -> Result<Value> {
+    let id = match connection.request(Request::Sessions).await? {
+        Response::Sessions(sessions) => sessions.into_iter().find(|session| session.is_current),
+        other => bail!(other.unexpected()),
+    };
+    let id = id.context("no session is open")?.stored_id;
     let failed = match ending {
-        Ok(finished) => return render::json(&summary(&seat.stored_id(), &finished)),
+        Ok(finished) => return Ok(summary(&id, &finished)),
         Err(failed) => failed,
     };
-    let partial_text = |session: &Session| {
-        let reply = session.tree.get(session.head()).filter(|node| node.message.is_answer());
-        reply.map(|node| node.message.text().into_owned()).unwrap_or_default()
-    };
-    let partial = Finished { text: seat.read(partial_text), usage: failed.usage, ..Finished::default() };
-    let mut object = summary(&seat.stored_id(), &partial);
+    let partial = Finished { text: partial_reply(connection).await?, usage: failed.usage, ..Finished::default() };
+    let mut object = summary(&id, &partial);
     object["stop"] = "error".into();
-    object["error"] = failed.message.into();
-    render::json(&object)
+    object["error"] = failed.to_string().into();
+    Ok(object)
+}
+
+async fn partial_reply(connection: &Connection) -> Result<String> {
+    match connection.request(Request::History { target: Target::Current }).await? {
+        Response::History(messages) => {
+            let reply = messages.last().filter(|(_, message)| message.is_answer());
+            Ok(reply.map(|(_, message)| message.text().into()).unwrap_or_default())
+        }
+        other => bail!(other.unexpected()),
+    }
 }
 
 pub(super) fn summary(session: &str, finished: &Finished) -> Value {

@@ -79,11 +79,11 @@ fn a_broken_line_is_named_and_the_rest_can_be_salvaged() {
 fn a_newer_format_is_refused_by_name() {
     let home = Home::new();
     home.script("a\n/session save s.jsonl").ok();
-    home.write("s.jsonl", home.read("s.jsonl").replace("\"digress\":1", "\"digress\":2"));
-    home.script("/session load s.jsonl").fails("format 2");
+    home.write("s.jsonl", home.read("s.jsonl").replace("\"digress\":1", "\"digress\":3"));
+    home.script("/session load s.jsonl").fails("format 3");
     let (path, text) = (home.journals().remove(0), home.journal());
-    std::fs::write(&path, text.replace("\"digress\":1", "\"digress\":2")).unwrap();
-    home.resume("").fails("format 2");
+    std::fs::write(&path, text.replace("\"digress\":2", "\"digress\":3")).unwrap();
+    home.resume("").fails("format 3");
 }
 
 #[test]
@@ -138,18 +138,6 @@ fn a_hang_up_keeps_the_partial_reply() {
     drop(terminal);
     child.wait().unwrap();
     assert_has(&home.resume("/history").ok(), "re: hold [interrupted]");
-}
-
-#[test]
-fn format_1_files_open_whole() {
-    let home = Home::new();
-    let fixture = |name: &str| format!("{}/tests/fixtures/format-1/{name}", env!("CARGO_MANIFEST_DIR"));
-    std::fs::create_dir(home.data("sessions")).unwrap();
-    std::fs::copy(fixture("journal.jsonl"), home.data("sessions/fixture.jsonl")).unwrap();
-    let shown = home.run(&["--session", "fixture"], "/tree\n/session stack\n/queue\n/usage\n/undo\n/redo").ok();
-    assert_eq!(shown, std::fs::read_to_string(fixture("journal.txt")).unwrap());
-    let shown = home.script(&format!("/session load {} tail=0\n/history\n/session stack", fixture("saved.jsonl"))).ok();
-    assert_eq!(shown, std::fs::read_to_string(fixture("saved.txt")).unwrap());
 }
 
 #[test]

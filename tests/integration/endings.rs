@@ -1,6 +1,6 @@
 //! A reply is whole only if the server said so, and reasoning in tags is no part of the answer.
 
-use digress::session::Api as Wire;
+use digress::internals::session::Api as Wire;
 use serde_json::{Value, json};
 
 use crate::streams::decode;

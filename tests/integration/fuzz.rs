@@ -2,12 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use digress::command;
-use digress::provider::api;
-use digress::render::export::{self, Format};
-use digress::render::{Look, Markdown, outline};
-use digress::session::{Header, Role, Session};
-use digress::store::{import, journal};
+use digress::internals::command;
+use digress::internals::command::ExportFormat as Format;
+use digress::internals::session::{Header, Record, Role, Session};
+use digress::internals::store::{import, journal};
+use digress::internals::{Look, Markdown, body_of, export, outline};
 use serde::de::IgnoredAny;
 
 use crate::support::{cases, source};
@@ -94,13 +93,16 @@ fn files(folder: &str, ending: &str) -> Vec<Vec<u8>> {
     cases(&source(folder), ending).iter().map(|(path, _)| std::fs::read(path).unwrap()).collect()
 }
 
-fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(source("tests/fixtures/format-1").join(name)).unwrap()
+/// The file of that name in each format.
+fn fixtures(name: &str) -> Vec<Vec<u8>> {
+    [1, 2].map(|format| crate::formats::fixture(format, name).into_bytes()).into()
 }
 
 /// A session that opened must also bear being used.
 fn exercise(session: &Session) {
-    assert!(!outline::tree_text(session).is_empty() && !outline::history(session).is_empty());
+    assert_eq!(outline::tree(&session.tree_rows()).lines().count(), session.tree.nodes().len());
+    let branch: Vec<_> = session.path().iter().map(|node| node.message.clone()).collect();
+    assert_eq!(outline::history(&branch).is_empty(), branch.is_empty());
     for format in [Format::Md, Format::Html] {
         assert!(!export::content(session, format, true).unwrap().is_empty());
     }
@@ -112,13 +114,10 @@ fn exercise(session: &Session) {
         assert!(export::content(session, Format::Messages, true).is_err());
     }
     let mut copy = Session::new(Header::default());
-    copy.replay(digress::session::Record { at: 0, label: None, changes: copy.graft(&session.snapshot(true)) }).unwrap();
+    copy.replay(Record::new(0, copy.graft(&session.snapshot(true)))).unwrap();
     session.gauge(session.head(), "", 0);
     for (setup, request) in &session.requests {
-        serde_json::from_slice::<IgnoredAny>(
-            &digress::engine::said(session, request, |history| api::body(setup, history)).payload.to_vec(),
-        )
-        .unwrap();
+        serde_json::from_slice::<IgnoredAny>(&body_of(session, setup, request).payload.to_vec()).unwrap();
     }
 }
 
@@ -135,7 +134,7 @@ fn the_command_parser() {
 #[test]
 fn the_journal_reader() {
     let folder = tempfile::tempdir().unwrap();
-    fuzz(vec![fixture("journal.jsonl")], |input, _| {
+    fuzz(fixtures("journal.jsonl"), |input, _| {
         std::fs::write(folder.path().join("j.jsonl"), input).unwrap();
         journal::read(&folder.path().join("j.jsonl")).inspect(exercise).is_ok()
     });
@@ -144,15 +143,13 @@ fn the_journal_reader() {
 #[test]
 fn the_importers() {
     fuzz(
-        [files("tests/fixtures/transcripts", "jsonl"), vec![fixture("saved.jsonl"), fixture("journal.jsonl")]].concat(),
+        [files("tests/fixtures/transcripts", "jsonl"), fixtures("saved.jsonl"), fixtures("journal.jsonl")].concat(),
         |input, random| {
             let Ok(file) = import::parse(input, import::Options { conversation: None, salvage: random.bool() }) else {
                 return false;
             };
             let mut session = Session::new(Header::default());
-            session
-                .replay(digress::session::Record { at: 0, label: None, changes: session.graft(&file.snapshot) })
-                .unwrap();
+            session.replay(Record::new(0, session.graft(&file.snapshot))).unwrap();
             exercise(&session);
             true
         },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use clap::CommandFactory;
-use digress::command::{self, Input};
+use digress::internals::command::{self, Input};
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_until, take_while1};
 use nom::character::complete::{char, multispace1};
@@ -129,6 +129,7 @@ fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
         .iter()
         .map(|path| std::fs::read_to_string(path).unwrap())
         .chain([home.read("s.jsonl")])
+        .chain([1, 2].map(|format| crate::formats::fixture(format, "journal.jsonl")))
         .collect();
     for line in files.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         assert!(validator.is_valid(&line), "{line}");
@@ -167,7 +168,7 @@ fn the_command_reference_is_current() {
 
 #[test]
 fn the_man_page_is_current() {
-    let (page, mut text) = (clap_mangen::Man::new(digress::cli::Cli::command()), Vec::new());
+    let (page, mut text) = (clap_mangen::Man::new(digress::internals::Cli::command()), Vec::new());
     [
         clap_mangen::Man::render_title,
         clap_mangen::Man::render_name_section,

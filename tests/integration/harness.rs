@@ -8,6 +8,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::formats;
 use crate::support::*;
 
 /// Between them, these show what `/undo` restores.
@@ -17,7 +18,7 @@ const QUERIES: [&str; 3] = ["/history", "/session stack", "/session info"];
 fn workload(random: &mut Rng, round: u64) -> Vec<String> {
     let line = |step| {
         let mark = format!("mark-{round}-{step}.");
-        match random.u8(..14) {
+        match random.u8(..15) {
             0 | 1 => "/push".into(),
             2 => format!("/pop retain={}", random.choice(["none", "session", "last_full", "summary"]).unwrap()),
             3 => random.choice(["/undo", "/redo", "/retry", "/compact"]).unwrap().into(),
@@ -28,6 +29,7 @@ fn workload(random: &mut Rng, round: u64) -> Vec<String> {
             8 => format!("/model {}", random.choice(MODELS).unwrap()),
             9 => format!("call nothing {{\"a\": \"{mark}\"}}"),
             10 => format!("{mark} {}", "long ".repeat(random.usize(..20_000))),
+            11 => format!("call write_file {{\"content\": \"{mark}\", \"path\": \"written\"}}"),
             _ => mark,
         }
     };
@@ -46,7 +48,7 @@ struct Client {
 
 impl Client {
     fn start(home: &Home, arguments: &[&str]) -> (Child, Self) {
-        let mut command = home.command(&[&["rpc"], arguments].concat());
+        let mut command = home.command(&[&["rpc", "--allow", "edit"], arguments].concat());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let input = child.stdin.take().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -125,10 +127,25 @@ fn trees(home: &Home) -> String {
     home.journals().iter().map(tree).collect()
 }
 
+/// Returns the journal, as it stands in this project.
+fn start_from_fixture(home: &Home, format: u32) -> String {
+    let fixture = formats::fixture(format, "journal.jsonl");
+    let (header, records) = fixture.split_once('\n').unwrap();
+    let mut header: Value = serde_json::from_str(header).unwrap();
+    header["project"] = home.file("").canonicalize().unwrap().to_str().into();
+    let journal = format!("{header}\n{records}");
+    formats::store(home, "fixture", &journal);
+    home.run(&["--session", "fixture"], "/model chat:a").ok();
+    journal
+}
+
 /// Feeds a workload to `digress rpc`, and does `harm` after a random number of answers.
 fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
-    let home = Home::new();
+    let home = Home::configured("toolsets = ['edit']");
     let mut random = Rng::with_seed(seed);
+    // Two seeds in three go on from a journal of format 1 or 2.
+    let format = (seed % 3) as u32;
+    let start = (format > 0).then(|| start_from_fixture(&home, format));
     let mut marks = Vec::new();
     for round in 0..4 {
         let lines = workload(&mut random, round);
@@ -160,6 +177,12 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
         for mark in &marks {
             assert!(trees.contains(mark), "seed {seed} lost {mark}");
         }
+    }
+    if let Some(start) = start {
+        assert!(
+            std::fs::read_to_string(home.data("sessions/fixture.jsonl")).unwrap().starts_with(&start),
+            "seed {seed}"
+        );
     }
     assert!(!marks.is_empty(), "seed {seed} was promised nothing");
 }

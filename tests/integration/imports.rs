@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use digress::session::{Message, Role};
-use digress::store::import::{self, Options};
+use digress::internals::session::{Message, Role};
+use digress::internals::store::import::{self, Options};
 use serde_json::Value;
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 //! Every message of a file is loaded, or is counted and named as left out.
 
-use digress::store::import::{self, Imported, Options};
+use digress::internals::store::import::{self, Imported, Options};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -20,7 +20,7 @@ fn load(records: &[Value]) -> Imported {
 fn assert_loads(records: &[Value], texts: &[&str], left_out: &str) {
     let loaded = load(records);
     assert_eq!(loaded.snapshot.messages().map(|message| message.transcript()).collect::<Vec<_>>(), texts);
-    assert_eq!(import::counts(&loaded.left_out), left_out);
+    assert_eq!(digress::internals::counts(&loaded.left_out), left_out);
 }
 
 fn claude(role: &str, id: &str, parent: impl Into<Value>, content: impl Into<Value>) -> Value {
@@ -209,7 +209,7 @@ proptest! {
         entries in entries(&[Link::Previous, Link::NeverWritten, Link::Omitted, Link::RepeatedId, Link::Fork, Link::Null]),
     ) {
         let accounted = match salvage(&transcript(format, &entries)) {
-            Ok(file) => file.snapshot.messages().len() + messages_in(&import::counts(&file.left_out)),
+            Ok(file) => file.snapshot.messages().len() + messages_in(&digress::internals::counts(&file.left_out)),
             Err(error) => messages_in(&error.to_string()),
         };
         prop_assert_eq!(accounted, entries.len());
@@ -337,7 +337,7 @@ fn a_journal_counts_what_its_frames_do_not_hold() {
     home.script("a\n/push\nb\n/pop\nc\n/edit 1 d").ok();
     let loaded = import::read(&home.journals()[0], Options::default()).unwrap();
     assert_eq!(loaded.snapshot.messages().len(), 4);
-    assert_eq!(import::counts(&loaded.left_out), "message on another branch ×3");
+    assert_eq!(digress::internals::counts(&loaded.left_out), "message on another branch ×3");
 
     let damaged = home.journal().replacen(r#""say":{"id":1,"parent":null"#, r#""say":{"id":1,"parent":99"#, 1);
     let salvaged = import::parse(damaged.as_bytes(), Options { salvage: true, ..Options::default() }).unwrap();

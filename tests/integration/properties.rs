@@ -1,9 +1,9 @@
 //! What holds for any sequence of commands, with fixed seeds.
 
 use digress::engine::{self, Engine, Opening, Options};
+use digress::internals::session::{Header, Session};
+use digress::internals::store::{Journal, import, journal, restore, saved};
 use digress::paths::Paths;
-use digress::session::{Header, Session};
-use digress::store::{Journal, import, journal, restore, saved};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -83,9 +83,9 @@ proptest! {
     #[test]
     fn save_then_load_changes_nothing(lines in lines(40), whole_stack: bool) {
         let (session, home) = live(&lines);
-        let (snapshot, path) = (session.snapshot(whole_stack), home.file("s.jsonl"));
-        saved::save(&path, &session, &snapshot, false, &Paths::under(&home.data(""), home.file(""))).unwrap();
-        prop_assert_eq!(import::read(&path, import::Options::default()).unwrap().snapshot, snapshot);
+        let (save, path) = (saved::Save::of(&session, whole_stack), home.file("s.jsonl"));
+        save.write(&path, false, &Paths::under(&home.data(""), home.file(""))).unwrap();
+        prop_assert_eq!(import::read(&path, import::Options::default()).unwrap().snapshot, save.snapshot);
     }
 }
 

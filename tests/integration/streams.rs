@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use digress::provider::{Delta, Draft, stream};
-use digress::session::{Api, Setup};
+use digress::internals::provider::{Delta, Draft, stream};
+use digress::internals::session::{Api, Setup};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 

@@ -135,7 +135,7 @@ fn a_clock_that_is_set_back_neither_lengthens_nor_ends_a_wait() {
 #[test]
 fn a_stored_deadline_holds_nothing_up() {
     let (home, file) = refused_once();
-    std::fs::write(file, (digress::files::now() + HOUR_IN_MS).to_string()).unwrap();
+    std::fs::write(file, (digress::internals::now() + HOUR_IN_MS).to_string()).unwrap();
     assert_eq!(home.script("b").ok(), "re: b\n");
 }
 

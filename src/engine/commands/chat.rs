@@ -1,26 +1,21 @@
 //! The model, the system prompt, attachments, the context and its cost.
 
-use anyhow::{Context as _, Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::Context;
+use super::run::CommandRun;
 use crate::command::Chat;
-use crate::engine::compact::NOTHING_TO_COMPACT;
-use crate::engine::turn::Lane;
-use crate::engine::{Engine, Finished, Seat};
+use crate::engine::model_request::ReplyBranch;
+use crate::engine::open_session::Update;
 use crate::files::{self, MIB};
+use crate::protocol::{Finished, Notice, Output, Problem};
 use crate::provider::Model;
-use crate::session::{Change, Image, Keep, Part, Session, Text, Think, Totals, one_line};
-use crate::words;
+use crate::session::{Change, Image, Keep, Part, Session, Text, Think};
+use crate::store::unfinished::ReplyUse;
 
 const LARGEST_ATTACHMENT: u64 = 20 * MIB;
-
-impl Engine {
-    /// Text from outside, to go with a session's next message.
-    pub fn attach_text(&self, seat: &Seat, name: &str, text: String) {
-        seat.stage(None, vec![Change::Attach(vec![Part::file(name, &self.client.redact(text))])]);
-    }
-}
 
 fn image_type(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
@@ -32,141 +27,109 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-impl Context {
+impl CommandRun {
     pub(super) async fn chat(&self, command: Chat) -> Result<()> {
-        let (config, settings) = (&self.engine.config, self.read(|session| session.top().settings.clone()));
+        let config = &self.core.config;
+        let settings = self.settings();
         match command {
-            Chat::Model(None) => self.print(settings.model.to_string()),
-            Chat::Model(Some(typed)) => {
-                let model = self.model_name(&typed)?;
-                self.adjust("/model", |settings| settings.model = model.clone())?;
-                self.print(format!("The model is now {model}."));
-                self.engine.forewarn(&self.seat);
-            }
-            Chat::System(None) => self.print(settings.system.as_deref().unwrap_or("This frame has no system prompt.")),
+            Chat::Model(None) => self.print(Output::Model(settings.model.clone())),
+            Chat::Model(Some(typed)) => self.set_model(&typed)?,
+            Chat::System(None) => self.print(Output::SystemPrompt(settings.system.clone())),
             Chat::System(text) => self.set_system(text)?,
-            Chat::UseSystemPrompt(name) => {
-                self.set_system(name.map(|name| config.system_prompt(&name)).transpose()?)?
-            }
-            Chat::SystemPrompts if config.system_prompts.is_empty() => {
-                self.print("config.toml has no [system_prompts].")
-            }
-            Chat::SystemPrompts => self.print(words::columns(
-                config.system_prompts.iter().map(|(name, text)| [name.clone(), one_line(text, 60)]),
-            )),
-            Chat::ShowThink => {
-                self.print(Model::new(&settings.model, config)?.think(settings.think).map_or("default", Think::name))
-            }
-            Chat::Think(think) => {
-                self.adjust("/think", |settings| settings.think = think)?;
-                self.print(format!("Thinking: {}.", think.map_or("default", Think::name)));
-                if think.is_some() && !Model::new(&settings.model, config)?.may_think {
-                    self.notice(format!(
-                        "{} does not reason; the level applies once you choose a model that does.",
-                        settings.model
-                    ));
-                }
-            }
-            Chat::Attach(paths) => {
-                self.seat.ensure_idle()?;
-                for typed in &paths {
-                    self.engine.approve_attachment(&self.seat, typed).await?;
-                }
-                self.attach(paths.iter().map(|typed| self.attachment(typed)).collect::<Result<_>>()?)?
-            }
+            Chat::UseSystemPrompt(None) => self.set_system(None)?,
+            Chat::UseSystemPrompt(Some(name)) => self.set_system(Some(config.system_prompt(&name)?))?,
+            Chat::SystemPrompts => self.print(Output::SystemPrompts(config.system_prompts.clone())),
+            Chat::ShowThink => self.print(Output::Think(self.model()?.think(settings.think))),
+            Chat::Think(level) => self.set_think(level)?,
+            Chat::Attach(paths) => self.attach_files(&paths).await?,
             Chat::Retry => {
                 self.change("/retry", self.read(Session::retry)?)?;
                 self.start(async |job| job.converse().await)?;
             }
-            Chat::Compact(focus) => {
-                let has_any = self.read(|session| {
-                    session.compaction(session.head(), Keep::Exchanges(1)).is_some_and(|cut| !cut.summarised.is_empty())
-                });
-                ensure!(has_any, NOTHING_TO_COMPACT);
-                self.start(async move |job| {
-                    let mut lane = Lane::new(job.own_model().await?, job.seat.read(Session::head));
-                    let changes = job.compact(&mut lane, Keep::Exchanges(1), focus.as_deref()).await?;
-                    job.engine.keep(&job.seat, Some("/compact"), [changes, vec![Change::Head(lane.head)]].concat())?;
-                    Ok(Finished::default())
-                })?;
-            }
-            Chat::Usage => self.print(self.read(usage) + "\n" + &self.engine.status(&self.seat).context),
-            Chat::LatestUsage => {
-                let latest = self.read(Session::latest_usage).map_or("no tokens reported".into(), words::tokens);
-                self.print(format!("Latest reply: {latest}; {}", self.engine.status(&self.seat).context));
-            }
+            Chat::Compact(focus) => self.compact(focus)?,
+            Chat::Usage => self.print(Output::Usage {
+                by_model: self.read(|session| session.spent.clone()),
+                total: self.read(Session::total),
+                context: self.core.context_on_top(&self.session()),
+            }),
+            Chat::LatestUsage => self.print(Output::LatestUsage {
+                usage: self.read(Session::latest_usage),
+                context: self.core.context_on_top(&self.session()),
+            }),
         }
+        Ok(())
+    }
+
+    fn model(&self) -> Result<Model> {
+        Model::new(&self.settings().model, &self.core.config)
+    }
+
+    fn set_model(&self, typed: &str) -> Result<()> {
+        let model = self.model_name(typed)?;
+        self.change_settings("/model", |settings| settings.model = model.clone())?;
+        self.print(Output::ModelSet(model));
+        self.warn_of_obstacles();
         Ok(())
     }
 
     fn set_system(&self, text: Option<String>) -> Result<()> {
-        self.adjust("/system", |settings| settings.system = text.as_deref().map(Into::into))?;
-        self.print(text.map_or("This frame now has no system prompt.".into(), |text| {
-            format!("System prompt: {}", one_line(&text, 60))
-        }));
+        let text: Option<Arc<str>> = text.map(Into::into);
+        self.change_settings("/system", |settings| settings.system = text.clone())?;
+        self.print(Output::SystemPromptSet(text));
         Ok(())
     }
 
-    fn attachment(&self, typed: &str) -> Result<Part> {
-        let bytes = files::read(&self.engine.paths.resolve(typed), LARGEST_ATTACHMENT)?;
-        if let Some(media_type) = image_type(&bytes) {
-            return Ok(Part::Image(Box::new(Image {
-                name: typed.into(),
-                media_type: media_type.into(),
-                base64: Text::new(&BASE64_STANDARD.encode(bytes)),
-            })));
+    fn set_think(&self, level: Option<Think>) -> Result<()> {
+        self.change_settings("/think", |settings| settings.think = level)?;
+        self.print(Output::ThinkSet(level));
+        if level.is_some() && !self.model()?.may_think {
+            self.tell(Notice::DoesNotReason(self.settings().model.clone()));
         }
-        let refusal = || format!("{typed} is neither text nor a PNG, JPEG, GIF or WebP image");
-        let text = files::decode(&bytes).with_context(refusal)?;
-        ensure!(!text.contains('\0'), refusal());
-        Ok(Part::file(typed, &self.engine.client.redact(text.into())))
+        Ok(())
+    }
+
+    fn compact(&self, focus: Option<String>) -> Result<()> {
+        const KEEP: Keep = Keep::Exchanges(1);
+        let has_any =
+            self.read(|session| session.compaction(session.head(), KEEP).is_some_and(|cut| !cut.summarised.is_empty()));
+        ensure!(has_any, Problem::NothingToCompact);
+        self.start(async move |job| {
+            let head = job.read_frame(|frame| frame.head);
+            let mut branch = ReplyBranch::new(job.own_model().await?, head, ReplyUse::History);
+            let changes = job.compact(&mut branch, KEEP, focus.as_deref()).await?;
+            job.keep(Update::step("/compact", changes))?;
+            Ok(Finished::default())
+        })
+    }
+
+    async fn attach_files(&self, paths: &[String]) -> Result<()> {
+        let session = self.session();
+        session.ensure_top_is_idle()?;
+        for typed in paths {
+            self.core.approve_attachment(&session, typed).await?;
+        }
+        self.attach(paths.iter().map(|typed| self.read_attachment(typed)).collect::<Result<_>>()?)
+    }
+
+    fn read_attachment(&self, typed: &str) -> Result<Part> {
+        let bytes = files::read(&self.session().project.paths.resolve(typed), LARGEST_ATTACHMENT)?;
+        if let Some(media_type) = image_type(&bytes) {
+            let base64 = Text::new(&BASE64_STANDARD.encode(bytes));
+            return Ok(Part::Image(Box::new(Image { name: typed.into(), media_type: media_type.into(), base64 })));
+        }
+        let text = files::decode(&bytes).context(Problem::NotAttachable(typed.into()))?;
+        ensure!(!text.contains('\0'), Problem::NotAttachable(typed.into()));
+        Ok(Part::file(typed, &self.core.models.redact(text.into())))
     }
 
     pub(super) fn attach(&self, parts: Vec<Part>) -> Result<()> {
-        let names = parts.iter().filter_map(Part::attachment).collect::<Vec<_>>().join(", ");
+        let names = parts.iter().filter_map(Part::attachment).map(Into::into).collect();
         let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
         self.change("/attach", vec![Change::Attach(parts)])?;
-        self.print(format!("Attached {names} to your next message."));
-        if has_image
-            && self
-                .read(|session| Model::new(&session.settings().model, &self.engine.config))
-                .is_ok_and(|model| !model.abilities.vision)
-        {
-            self.notice("This model cannot see images; it will be told that one was left out.");
+        self.print(Output::Attached(names));
+        if has_image && self.model().is_ok_and(|model| !model.abilities.vision) {
+            self.tell(Notice::CannotSeeImages);
         }
         Ok(())
     }
-}
-
-fn usage(session: &Session) -> String {
-    let row = |name: &str, totals: &Totals| {
-        let Totals { usage, requests, .. } = totals;
-        let saved = if totals.unpriced == *requests && *requests > 0 {
-            "unknown".into()
-        } else {
-            words::dollars(totals.cost.saved)
-        };
-        [
-            name.into(),
-            requests.to_string(),
-            usage.input.to_string(),
-            usage.cached.to_string(),
-            usage.output.to_string(),
-            words::cost(totals),
-            saved,
-        ]
-    };
-    let total = session.total();
-    let heading = ["model", "requests", "input", "cached", "output", "estimated cost", "cache saved"].map(String::from);
-    let rows = session
-        .spent
-        .iter()
-        .map(|(model, totals)| row(model, totals))
-        .chain((session.spent.len() != 1).then(|| row("total", &total)));
-    let unreported = if total.unreported > 0 {
-        format!("\nThe server reported no tokens for {}.", words::count(total.unreported as usize, "request"))
-    } else {
-        String::new()
-    };
-    words::columns([heading].into_iter().chain(rows)) + &unreported
 }

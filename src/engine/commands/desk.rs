@@ -1,158 +1,162 @@
 //! Opening, closing and moving between sessions.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::Context;
+use super::run::CommandRun;
 use crate::command::Desk;
-use crate::engine::{Answer, Question, Seat};
-use crate::render::listing;
-use crate::store::{Durability, Purpose};
-use crate::words;
+use crate::engine::open_session::{OpenSession, Update};
+use crate::engine::saving::text_not_saved;
+use crate::protocol::{Answer, Arrival, During, EventKind, Named, Output, Problem, SessionDetails, Topic};
+use crate::store::Purpose;
 
-impl Context {
+/// How many of the stored sessions an unknown name is compared with.
+const MOST_SUGGESTED: usize = 20;
+
+impl CommandRun {
     pub(super) async fn desk(&self, command: Desk) -> Result<()> {
-        let engine = &self.engine;
+        let session = self.session();
         match command {
-            Desk::List => self.list_open(),
-            Desk::Id => self.print(self.seat.stored_id()),
+            Desk::List => self.print(Output::OpenSessions(self.core.states(&self.client))),
+            Desk::Id => self.print(Output::SessionId(session.stored_id())),
             Desk::Info => {
-                let context = engine.status(&self.seat).context;
-                self.print(self.read(|session| listing::details(session, self.seat.path(), Some(context))));
+                let journal = session.journal_path().map(|path| path.display().to_string());
+                let context = self.core.context_on_top(&session);
+                self.print(Output::Details(self.read(|stored| SessionDetails::of(stored, journal, context)).into()));
             }
-            Desk::New { name, model, worktree } => {
-                engine.check_name(&name)?;
-                let mut header = engine
-                    .header(&name, model.map_or(Ok(engine.default_model.clone()), |typed| self.model_name(&typed))?);
-                if worktree {
-                    ensure!(!engine.options.no_save, "a worktree is written to disk, and --no-save is on");
-                    let (folder, branch) = engine.project.create_worktree(&name, &header.id).await?;
-                    self.print(format!("Its worktree is {folder}, on the branch {branch}."));
-                    header.worktree = Some(folder);
-                }
-                let seat = engine.create(header, None);
-                if worktree {
-                    engine.commit(&seat, None, Vec::new())?;
-                }
-                engine.add(&seat);
-                self.arrive(&seat, "New session");
-                engine.forewarn(&seat);
-            }
-            Desk::Goto(name) => match engine.find_seat(&name) {
-                Some(seat) => {
-                    self.arrive(&seat, "Now in");
-                    if !seat.is_busy() {
-                        engine.offer_queue(&seat);
-                    }
-                }
-                None => self.resume(&self.stored_here(&name)?)?,
-            },
-            Desk::Close(name) => {
-                let seat = name.map_or(Ok(self.seat.clone()), |name| engine.seat(&name))?;
-                seat.ensure_idle()?;
-                if seat.is_used() {
-                    let saved = engine.flush(&seat, Durability::Synced);
-                    saved.with_context(|| format!("{} stays open", seat.name()))?;
-                }
-                seat.let_go();
-                self.leave(&seat, "Closed");
-            }
+            Desk::New { name, model, worktree } => self.new_session(&name, model, worktree).await?,
+            Desk::Goto(name) => self.goto(&name).await?,
+            Desk::Close(None) => self.close(&session).await?,
+            Desk::Close(Some(name)) => self.close(&self.core.open_session(&name)?).await?,
             Desk::Delete { name, force } => self.delete_session(name, force).await?,
         }
         Ok(())
     }
 
-    fn go_to(&self, seat: &Rc<Seat>) {
-        self.engine.go_to(seat);
-        self.done.borrow_mut().moved_to = Some(seat.clone());
+    async fn new_session(&self, name: &str, model: Option<String>, has_worktree: bool) -> Result<()> {
+        let core = &self.core;
+        core.check_name(name)?;
+        let model = match model {
+            Some(typed) => self.model_name(&typed)?,
+            None => core.default_model.clone(),
+        };
+        let mut header = core.new_header(name, model);
+        if has_worktree {
+            ensure!(!core.options.no_save, Problem::NoSaveIsOn);
+            let (folder, branch) = core.project.create_worktree(name, &header.id).await?;
+            header.worktree = Some(folder.clone());
+            self.print(Output::WorktreeMade { folder, branch });
+        }
+        let session = core.create(header, None);
+        if has_worktree {
+            core.commit(&session, Update::default())?;
+        }
+        core.add(&session);
+        self.arrive(&session, Arrival::New);
+        self.warn_of_obstacles();
+        Ok(())
     }
 
-    pub(super) fn arrive(&self, seat: &Rc<Seat>, lead: &str) {
-        self.print(format!("{lead} {}.", self.engine.describe(seat)));
-        self.go_to(seat);
+    async fn goto(&self, name: &str) -> Result<()> {
+        let Some(session) = self.core.find_open(name) else { return self.resume(&self.stored_id_here(name).await?) };
+        self.arrive(&session, Arrival::Existing);
+        if !session.is_busy() {
+            self.tell_each(session.queue_notice());
+        }
+        Ok(())
+    }
+
+    pub(super) fn arrive(&self, session: &Rc<OpenSession>, how: Arrival) {
+        self.print(Output::Arrived { how, position: session.position() });
+        self.go_to(session);
     }
 
     pub(super) fn resume(&self, id: &str) -> Result<()> {
-        let seat = self.engine.open_stored(id)?;
-        self.go_to(&seat);
-        self.engine.greet(&seat);
+        let session = self.core.open_stored(id)?;
+        self.go_to(&session);
+        self.tell_each(session.greeting());
         Ok(())
     }
 
     /// The id of this project's last stored session of that name.
-    pub(super) fn stored_here(&self, name: &str) -> Result<String> {
-        let stored = self.engine.library.list(false)?;
-        stored.iter().find(|entry| entry.name == name).map(|entry| entry.id.clone()).with_context(|| {
-            let open = self.engine.seats().into_iter().map(|seat| seat.name().to_string());
-            let names: std::collections::BTreeSet<_> =
-                open.chain(stored.iter().take(20).map(|entry| entry.name.clone())).collect();
-            format!("{} (/session new starts one)", words::unknown("session", name, names))
-        })
-    }
-
-    fn leave(&self, seat: &Rc<Seat>, verb: &str) {
-        self.engine.close(seat);
-        self.done.borrow_mut().moved_to = Rc::ptr_eq(seat, &self.seat).then(|| self.engine.current());
-        let worktree = seat
-            .read(|session| session.header.worktree.clone())
-            .map_or(String::new(), |folder| format!(" Its worktree stays in {folder}."));
-        let now = self.engine.current();
-        let which = if now.is_used() { "" } else { "the empty session " };
-        self.print(format!("{verb} {}.{worktree} Now in {which}{}.", seat.name(), now.name()));
-    }
-
-    async fn delete_session(&self, name: Option<String>, force: bool) -> Result<()> {
-        let engine = &self.engine;
-        let id = match &name {
-            None => self.seat.stored_id(),
-            Some(name) => engine
-                .find_seat(name)
-                .map_or_else(|| engine.library.find(name, Purpose::Delete), |seat| Ok(seat.stored_id()))?,
-        };
-        engine.find_seat(&id).iter().try_for_each(|seat| seat.ensure_idle())?;
-        let label = format!("{} ({id})", name.unwrap_or_else(|| self.seat.name().to_string()));
-        if !force {
-            match engine
-                .ask(&self.seat, None, Question { text: format!("Erase {label} for good?"), ..Question::default() })
-                .await
-            {
-                None => bail!("deleting {label} needs a confirmation, and there is nobody to ask; add force=yes"),
-                Some(Answer::Deny) => {
-                    self.print("Nothing was deleted.");
-                    return Ok(());
-                }
-                Some(_) => {}
-            }
+    pub(super) async fn stored_id_here(&self, name: &str) -> Result<String> {
+        let stored = self.core.stored(false).await?;
+        if let Some(found) = stored.iter().find(|session| session.name == name) {
+            return Ok(found.id.clone());
         }
-        ensure!(!engine.options.no_save, "--no-save is on, so nothing on disk is changed");
-        engine.deletions.update(|count| count + 1);
-        let Some(seat) = engine.find_seat(&id) else {
-            return engine.library.delete(&id).map(|()| self.print(format!("Deleted {label}.")));
-        };
-        seat.ensure_idle()?;
-        seat.let_go();
-        self.leave(&seat, "Deleted");
-        engine.library.delete(&id)
+        let mut names: BTreeSet<String> = stored.into_iter().take(MOST_SUGGESTED).map(|session| session.name).collect();
+        names.extend(self.core.open_sessions().iter().map(|session| session.name().to_string()));
+        bail!(Problem::unknown(Named::Session, name, names))
     }
 
-    fn list_open(&self) {
-        let current = self.engine.current();
-        let row = |seat: &Rc<Seat>| {
-            let mark = if Rc::ptr_eq(seat, &current) { '*' } else { ' ' };
-            seat.read(|session| {
-                let queued =
-                    if session.queue.is_empty() { String::new() } else { format!(", {} queued", session.queue.len()) };
-                let depth = format!("depth {}", session.top().depth);
-                [
-                    format!("{mark} {}", seat.name()),
-                    session.settings().model.to_string(),
-                    depth,
-                    words::count(session.exchanges(), "exchange"),
-                    seat.state().name().to_owned() + &queued,
-                ]
-            })
-        };
-        self.print(words::columns(self.engine.seats().iter().map(row)));
+    async fn close(&self, session: &Rc<OpenSession>) -> Result<()> {
+        session.ensure_idle()?;
+        if session.is_used.get() {
+            let saved = self.core.save(session).await;
+            saved.map_err(|failure| text_not_saved(session, failure)).context(During::Close(session.name()))?;
+        }
+        self.take_off_desk(session, false)
+    }
+
+    fn take_off_desk(&self, session: &Rc<OpenSession>, is_deleted: bool) -> Result<()> {
+        // Another client may have started something during a wait.
+        session.ensure_idle()?;
+        session.close();
+        self.core.remove(session, None);
+        let now_in = self.client.current();
+        if Rc::ptr_eq(session, &self.session()) {
+            self.go_on_in(&now_in);
+        }
+        self.print(Output::Left {
+            name: session.name(),
+            is_deleted,
+            worktree: session.read(|session| session.header.worktree.clone()),
+            now_in: now_in.name(),
+            is_now_in_empty: !now_in.is_used.get(),
+        });
+        Ok(())
+    }
+
+    async fn delete_session(&self, name: Option<String>, is_forced: bool) -> Result<()> {
+        let core = &self.core;
+        let id = self.id_to_delete(name.clone()).await?;
+        let name = name.unwrap_or_else(|| self.session().name().to_string());
+        if let Some(open) = core.find_open(&id) {
+            open.ensure_idle()?;
+        }
+        if !is_forced && !self.confirm_deletion(&name, &id).await? {
+            self.print(Output::NothingDeleted);
+            return Ok(());
+        }
+        ensure!(!core.options.no_save, Problem::NoSaveIsOn);
+        let open = core.find_open(&id);
+        if let Some(open) = &open {
+            // A sync holds the journal's lock.
+            core.synced(open).await.ok();
+            self.take_off_desk(open, true)?;
+        }
+        let erased = id.clone();
+        core.with_library(move |library| library.delete(&erased)).await?;
+        core.broadcast(&self.session(), None, EventKind::Erased);
+        if open.is_none() {
+            self.print(Output::Deleted { name, id });
+        }
+        Ok(())
+    }
+
+    async fn id_to_delete(&self, name: Option<String>) -> Result<String> {
+        let Some(name) = name else { return Ok(self.session().stored_id()) };
+        match self.core.find_open(&name) {
+            Some(open) => Ok(open.stored_id()),
+            None => self.core.with_library(move |library| library.find(&name, Purpose::Delete)).await,
+        }
+    }
+
+    async fn confirm_deletion(&self, name: &str, id: &str) -> Result<bool> {
+        let topic = Topic::Delete { name: name.into(), id: id.into() };
+        let answer = self.core.ask(&self.session(), None, topic, None).await;
+        Ok(answer.ok_or(Problem::NobodyToConfirm { name: name.into(), id: id.into() })? != Answer::Deny)
     }
 }

@@ -1,140 +1,146 @@
 //! Labelling sessions, and finding stored ones.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
+use tokio::sync::mpsc::unbounded_channel;
 
-use super::Context;
-use crate::command::Library;
-use crate::engine::{Engine, Finished, Kind, Screen, Seat};
-use crate::render::listing;
-use crate::session::{Change, Labels, one_line};
+use super::run::CommandRun;
+use crate::command::LibraryCommand;
+use crate::engine::open_session::{OpenSession, Update};
+use crate::protocol::{Arrival, EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
+use crate::session::{Change, Labels, Session, one_line};
 use crate::store::{Purpose, journal};
-use crate::words;
 
-impl Engine {
-    /// Labels may change during a turn; `/undo` then takes them back with that turn.
-    fn relabel(&self, seat: &Rc<Seat>, label: Option<&str>, edit: impl FnOnce(&mut Labels)) -> Result<()> {
-        let mut labels = seat.read(|session| (*session.view.labels).clone());
-        edit(&mut labels);
-        self.commit(seat, label, vec![Change::Labels(labels)])
-    }
+const LONGEST_TITLE: usize = 200;
+const LONGEST_SPACE: usize = 64;
 
-    /// Calls `work` on a session, which is opened for the while if it is not on the desk.
-    pub async fn visit<T>(&self, id: &str, work: impl AsyncFnOnce(&Rc<Seat>) -> Result<T>) -> Result<T> {
-        match self.find_seat(id) {
-            Some(seat) => work(&seat).await,
-            None => work(&self.load_stored(id)?).await,
-        }
-    }
+fn relabelled(session: &OpenSession, edit: impl FnOnce(&mut Labels)) -> Vec<Change> {
+    let mut labels = session.read(|session| (*session.undoable.labels).clone());
+    edit(&mut labels);
+    vec![Change::Labels(labels)]
 }
 
-impl Context {
-    pub(super) async fn library(&self, command: Library) -> Result<()> {
-        let (engine, library) = (&self.engine, &self.engine.library);
-        let relabel = |label, edit: &dyn Fn(&mut Labels)| {
-            engine.relabel(&self.seat, (!self.seat.is_busy()).then_some(label), edit)
-        };
+impl CommandRun {
+    pub(super) async fn library(&self, command: LibraryCommand) -> Result<()> {
         match command {
-            Library::Resume { wanted: None, .. } if self.open_screen(Screen::Picker) => {}
-            Library::Resume { wanted: None, .. } => self.print(listing::entries(
-                &library.list(false)?.iter().filter(|entry| !entry.is_child).collect::<Vec<_>>(),
-                false,
-            )),
-            Library::Resume { wanted: Some(wanted), fork: true } => {
-                let path = engine.paths.journal(&library.find(&wanted, Purpose::Read)?);
-                let session = journal::read(&path)?;
-                let head = self.head_to_fork(&session, journal::is_held(&path));
-                self.fork(None, session.name(), session.header.clone(), &session.snapshot_of_stack_at(head))?;
+            LibraryCommand::Resume { wanted: None, .. } if self.has_screen() => self.open_screen(Screen::Picker),
+            LibraryCommand::Resume { wanted: None, .. } => {
+                let mut stored = self.core.stored(false).await?;
+                stored.retain(|session| !session.is_child);
+                self.print(Output::Stored(stored));
             }
-            Library::Resume { wanted: Some(wanted), .. } => {
-                match engine.find_seat(&wanted).filter(|seat| seat.is_used.get() || *seat.id == *wanted) {
-                    Some(seat) => self.arrive(&seat, "Now in"),
-                    None => self.resume(&library.find(&wanted, Purpose::Write)?)?,
-                }
+            LibraryCommand::Resume { wanted: Some(wanted), fork: true } => self.fork_stored(wanted).await?,
+            LibraryCommand::Resume { wanted: Some(wanted), fork: false } => self.resume_wanted(wanted).await?,
+            LibraryCommand::Search(text) => self.search(text).await?,
+            LibraryCommand::Name(name) => self.rename(name)?,
+            LibraryCommand::Title(Some(text)) => {
+                let title = one_line(&text, LONGEST_TITLE);
+                self.relabel("/title", |labels| labels.title = Some(title.clone()))?;
+                self.print(Output::Titled(title));
             }
-            Library::Search(text) => {
-                // The first search takes in all the text, and must not hold up the streams.
-                let library = library.clone();
-                let hits = tokio::task::spawn_blocking(move || library.search(&text, true)).await??;
-                let (here, elsewhere): (Vec<_>, Vec<_>) =
-                    hits.into_iter().partition(|hit| hit.entry.project == engine.paths.project_name());
-                self.print(listing::hits(&here, false));
-                if !elsewhere.is_empty() {
-                    self.print(format!("In other projects:\n{}", listing::hits(&elsewhere, true)));
-                }
+            LibraryCommand::Title(None) => self.have_title_written()?,
+            LibraryCommand::Favorite => {
+                self.relabel("/favorite", |labels| labels.favorite = !labels.favorite)?;
+                self.print(Output::Favorite(self.read(|session| session.undoable.labels.favorite)));
             }
-            Library::Name(name) => {
-                if *self.seat.name() != *name {
-                    engine.check_name(&name)?;
-                }
-                relabel("/name", &|labels| labels.name = name.clone())?;
-                self.print(format!("This session is now called {name}."));
-            }
-            Library::Title(Some(text)) => {
-                let title = one_line(&text, 200);
-                relabel("/title", &|labels| labels.title = Some(title.clone()))?;
-                self.print(format!("Title: {title}"));
-            }
-            Library::Title(None) => {
-                self.read(|session| session.head())
-                    .context("there is nothing to write a title for yet; /title TEXT sets one")?;
-                self.start(async |job| {
-                    let title = job.write_title().await?;
-                    job.engine.relabel(&job.seat, Some("/title"), |labels| labels.title = Some(title.clone()))?;
-                    job.emit(Kind::Output(format!("Title: {title}")));
-                    Ok(Finished { text: title, ..Finished::default() })
-                })?;
-            }
-            Library::Favorite => {
-                relabel("/favorite", &|labels| labels.favorite = !labels.favorite)?;
-                self.print(if self.read(|session| session.view.labels.favorite) {
-                    "Marked as a favorite."
-                } else {
-                    "No longer a favorite."
-                });
-            }
-            Library::Space(None) => self.list_spaces()?,
-            Library::Space(Some(name)) => {
-                ensure!(
-                    !engine.config.spaces.contains_key(&name),
-                    "{name} is a saved view: it holds whatever its search finds"
-                );
-                let space = Some(one_line(&name, 64)).filter(|name| !name.eq_ignore_ascii_case("none"));
-                relabel("/space", &|labels| labels.space = space.clone())?;
-                self.print(space.map_or("This session is in no space.".into(), |space| {
-                    format!("This session is now in the space {space}.")
-                }));
-            }
+            LibraryCommand::Space(None) => self.list_spaces().await?,
+            LibraryCommand::Space(Some(name)) => self.move_to_space(name)?,
         }
         Ok(())
     }
 
-    fn list_spaces(&self) -> Result<()> {
-        let mut counts = BTreeMap::<String, usize>::new();
-        self.engine
-            .library
-            .list(true)?
-            .into_iter()
-            .filter_map(|entry| entry.space)
-            .for_each(|space| *counts.entry(space).or_default() += 1);
-        let own = self.read(|session| session.view.labels.space.clone());
-        let group = |(name, count): (String, usize)| {
-            [format!("{} {name}", if own.as_ref() == Some(&name) { '*' } else { ' ' }), words::count(count, "session")]
+    /// Labels may change during a turn; `/undo` then takes them back with that turn.
+    fn relabel(&self, label: &str, edit: impl FnOnce(&mut Labels)) -> Result<()> {
+        let session = self.session();
+        let changes = relabelled(&session, edit);
+        self.core.commit(&session, if session.is_busy() { Update::of(changes) } else { Update::step(label, changes) })
+    }
+
+    async fn fork_stored(&self, wanted: String) -> Result<()> {
+        let id = self.core.with_library(move |library| library.find(&wanted, Purpose::Read)).await?;
+        let path = self.core.project.paths.journal(&id);
+        let original = journal::read(&path)?;
+        let head = self.head_to_fork(&original, journal::is_held(&path));
+        self.fork(None, original.name(), original.header.worktree.clone(), &original.snapshot_of_stack_at(head))
+    }
+
+    async fn resume_wanted(&self, wanted: String) -> Result<()> {
+        if let Some(open) = self.core.find_open(&wanted).filter(|open| open.is_used.get() || *open.id == *wanted) {
+            self.arrive(&open, Arrival::Existing);
+            return Ok(());
+        }
+        self.resume(&self.core.with_library(move |library| library.find(&wanted, Purpose::Write)).await?)
+    }
+
+    async fn search(&self, text: String) -> Result<()> {
+        let project = self.core.project.paths.project_name();
+        let hits = self.search_with_progress(text).await?;
+        let (here, elsewhere): (Vec<_>, Vec<_>) = hits.into_iter().partition(|hit| hit.project == project);
+        self.print(Output::FoundHere(here));
+        if !elsewhere.is_empty() {
+            self.print(Output::FoundElsewhere(elsewhere));
+        }
+        Ok(())
+    }
+
+    /// The first search takes in all the text of a library.
+    async fn search_with_progress(&self, text: String) -> Result<Vec<StoredSession>> {
+        let (reporter, mut reports) = unbounded_channel();
+        let report = move |done: usize, total: usize| {
+            drop(reporter.send(Progress::Indexing { percent: done * 100 / total.max(1) }))
         };
-        let views = self
-            .engine
-            .config
-            .spaces
-            .iter()
-            .map(|(name, search)| [format!("  {name}"), format!("a view of: {search}")]);
-        let table = words::columns(counts.into_iter().map(group).chain(views));
-        self.print(if table.is_empty() {
-            "There are no spaces yet; /space NAME puts this session in one.".into()
-        } else {
-            table
-        });
+        let searching = self.core.with_library(move |library| library.search(&text, true, &report));
+        let showing = async {
+            let show = |progress| self.core.tell(&self.client, &self.session(), None, EventKind::Progress(progress));
+            let mut has_shown = false;
+            while let Some(progress) = reports.recv().await {
+                show(Some(progress));
+                has_shown = true;
+            }
+            if has_shown {
+                show(None);
+            }
+        };
+        tokio::join!(searching, showing).0
+    }
+
+    fn rename(&self, name: String) -> Result<()> {
+        if *self.session().name() != *name {
+            self.core.check_name(&name)?;
+        }
+        self.relabel("/name", |labels| labels.name = name.clone())?;
+        self.print(Output::Renamed(name));
+        Ok(())
+    }
+
+    fn have_title_written(&self) -> Result<()> {
+        ensure!(self.read(Session::head).is_some(), Problem::NothingToTitle);
+        self.start(async |job| {
+            let title = job.write_title().await?;
+            let changes = relabelled(&job.session, |labels| labels.title = Some(title.clone()));
+            job.core.commit(&job.session, Update::step("/title", changes))?;
+            job.synced().await?;
+            job.emit(Output::Titled(title.clone()));
+            Ok(Finished { text: title, ..Finished::default() })
+        })
+    }
+
+    fn move_to_space(&self, name: String) -> Result<()> {
+        ensure!(!self.core.config.spaces.contains_key(&name), Problem::SpaceIsSavedView(name));
+        let space = Some(one_line(&name, LONGEST_SPACE)).filter(|name| !name.eq_ignore_ascii_case("none"));
+        self.relabel("/space", |labels| labels.space = space.clone())?;
+        self.print(Output::SpaceSet(space));
+        Ok(())
+    }
+
+    async fn list_spaces(&self) -> Result<()> {
+        let mut sizes = BTreeMap::new();
+        for space in self.core.stored(true).await?.into_iter().filter_map(|session| session.space) {
+            *sizes.entry(space).or_default() += 1;
+        }
+        let own = self.read(|session| session.undoable.labels.space.clone());
+        self.print(Output::Spaces { sizes, own, saved_views: self.core.config.spaces.clone() });
         Ok(())
     }
 }

@@ -1,134 +1,123 @@
 //! `/prompt` and `/skill`.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
-use serde_json::Map;
+use serde_json::{Map, Value};
 
-use super::Context;
-use crate::session::{Part, one_line};
-use crate::tool::mcp::{Prompt, Server};
-use crate::words;
+use super::run::CommandRun;
+use crate::protocol::{Named, Output, Problem, PromptSummary};
+use crate::session::Part;
+use crate::tool::mcp::Server;
 
-/// A template from the config, whose description is its text, or a server's prompt.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{\s*([\w-]+)\s*\}\}").expect("a valid pattern"));
+
+/// A server's prompt, or a template from the config, whose description is its text.
 struct Offered {
-    prompt: Prompt,
+    /// Its name starts with that of its server.
+    summary: PromptSummary,
+    own_name: String,
     server: Option<Rc<Server>>,
 }
 
 impl Offered {
-    fn name(&self) -> String {
-        self.server.as_ref().map_or(self.prompt.name.clone(), |server| format!("{}:{}", server.name, self.prompt.name))
+    fn of_template(name: &str, text: &str) -> Self {
+        let arguments: BTreeSet<_> = PLACEHOLDER.captures_iter(text).map(|found| (found[1].to_owned(), true)).collect();
+        let summary =
+            PromptSummary { name: name.into(), description: text.into(), arguments: Vec::from_iter(arguments) };
+        Self { summary, own_name: name.into(), server: None }
     }
 
-    fn arguments(&self) -> String {
-        let shown =
-            |(name, is_required): &(String, bool)| if *is_required { format!("{name}=") } else { format!("[{name}=]") };
-        self.prompt.arguments.iter().map(shown).collect::<Vec<_>>().join(" ")
+    fn of_server(server: &Rc<Server>) -> impl Iterator<Item = Self> {
+        server.prompts.iter().map(|prompt| {
+            let summary = PromptSummary {
+                name: format!("{}:{}", server.name, prompt.name),
+                description: prompt.description.clone(),
+                arguments: prompt.arguments.clone(),
+            };
+            Self { summary, own_name: prompt.name.clone(), server: Some(server.clone()) }
+        })
+    }
+
+    /// The values, under the prompt's own spelling of their names.
+    fn check(&self, values: Vec<(String, String)>) -> Result<Map<String, Value>> {
+        let names = || self.summary.arguments.iter().map(|(name, _)| name);
+        let mut given = Map::new();
+        for (key, value) in values {
+            let Some(name) = names().find(|name| name.eq_ignore_ascii_case(&key)) else {
+                bail!(Problem::unknown(Named::PromptArgument, &key, names()));
+            };
+            given.insert(name.clone(), value.into());
+        }
+        for (name, is_required) in &self.summary.arguments {
+            let is_missing = *is_required && !given.contains_key(name);
+            ensure!(!is_missing, Problem::MissingArgument { name: name.clone(), prompt: self.summary.clone() });
+        }
+        Ok(given)
     }
 }
 
-fn placeholder() -> Regex {
-    Regex::new(r"\{\{\s*([\w-]+)\s*\}\}").expect("a valid pattern")
-}
-
-impl Context {
-    async fn offered(&self) -> Vec<Offered> {
-        let (prompts, placeholder) = (self.read(|session| session.settings().prompts.clone()), placeholder());
-        let template = |(name, text): (&String, &String)| {
-            let names: std::collections::BTreeSet<_> =
-                placeholder.captures_iter(text).map(|found| (found[1].to_owned(), true)).collect();
-            Offered {
-                prompt: Prompt {
-                    name: name.clone(),
-                    description: text.clone(),
-                    arguments: names.into_iter().collect(),
-                },
-                server: None,
-            }
-        };
-        let mut offered: Vec<_> =
-            self.engine.config.prompts.iter().filter(|_| !prompts.hide_configured).map(template).collect();
-        for server in self.engine.connect(&prompts.servers, |problem| self.notice(problem)).await {
-            offered.extend(
-                server.prompts.iter().map(|prompt| Offered { prompt: prompt.clone(), server: Some(server.clone()) }),
-            );
+impl CommandRun {
+    async fn offered_prompts(&self) -> Vec<Offered> {
+        let prompts = &self.settings().prompts;
+        let mut offered = Vec::new();
+        if !prompts.hide_configured {
+            offered.extend(self.core.config.prompts.iter().map(|(name, text)| Offered::of_template(name, text)));
+        }
+        for server in self.connect_servers(&prompts.servers).await {
+            offered.extend(Offered::of_server(&server));
         }
         offered
     }
 
     async fn find_prompt(&self, name: &str) -> Result<Offered> {
-        let mut offered = self.offered().await;
-        let index = offered
-            .iter()
-            .position(|offer| offer.name().eq_ignore_ascii_case(name) || offer.prompt.name.eq_ignore_ascii_case(name));
-        Ok(offered
-            .swap_remove(index.with_context(|| words::unknown("prompt", name, offered.iter().map(Offered::name)))?))
+        let mut offered = self.offered_prompts().await;
+        let is_meant = |offer: &Offered| {
+            offer.summary.name.eq_ignore_ascii_case(name) || offer.own_name.eq_ignore_ascii_case(name)
+        };
+        match offered.iter().position(is_meant) {
+            Some(index) => Ok(offered.swap_remove(index)),
+            None => bail!(Problem::unknown(Named::Prompt, name, offered.iter().map(|offer| &offer.summary.name))),
+        }
     }
 
     pub(super) async fn list_prompts(&self) {
-        let table = words::columns(
-            self.offered()
-                .await
-                .iter()
-                .map(|offer| [offer.name(), offer.arguments(), one_line(&offer.prompt.description, 60)]),
-        );
-        self.print(if table.is_empty() {
-            "This frame has no prompts; they come from [prompts] in config.toml and from MCP servers.".into()
-        } else {
-            table
-        });
+        self.print(Output::Prompts(self.offered_prompts().await.into_iter().map(|offer| offer.summary).collect()));
     }
 
     pub(super) async fn explain_prompt(&self, name: &str) -> Result<()> {
-        let offer = self.find_prompt(name).await?;
-        self.print(format!("/prompt use {} {}\n{}", offer.name(), offer.arguments(), offer.prompt.description));
+        self.print(Output::PromptInfo(self.find_prompt(name).await?.summary));
         Ok(())
     }
 
     pub(super) async fn use_prompt(&self, name: &str, values: Vec<(String, String)>) -> Result<()> {
         let offer = self.find_prompt(name).await?;
-        let (wanted, mut given) = (&offer.prompt.arguments, Map::new());
-        for (key, value) in values {
-            let known = wanted.iter().find(|(name, _)| name.eq_ignore_ascii_case(&key));
-            let (key, _) =
-                known.with_context(|| words::unknown("argument", &key, wanted.iter().map(|(name, _)| name)))?;
-            given.insert(key.clone(), value.into());
-        }
-        for (key, _) in wanted.iter().filter(|(_, is_required)| *is_required) {
-            ensure!(
-                given.contains_key(key),
-                "{key}= is missing. Usage: /prompt use {} {}",
-                offer.name(),
-                offer.arguments()
-            );
-        }
+        let given = offer.check(values)?;
         let text = match &offer.server {
-            Some(server) => self.engine.client.redact(server.prompt(&offer.prompt.name, given).await?),
-            None => placeholder()
-                .replace_all(&offer.prompt.description, |found: &Captures| {
-                    given[&found[1]].as_str().unwrap_or_default().to_owned()
-                })
-                .into(),
+            Some(server) => self.core.models.redact(server.prompt(&offer.own_name, given).await?),
+            None => {
+                let value = |found: &Captures| given[&found[1]].as_str().unwrap_or_default().to_owned();
+                PLACEHOLDER.replace_all(&offer.summary.description, value).into()
+            }
         };
         self.send(&text)
     }
 
-    pub(super) fn skill(&self, name: Option<String>) -> Result<()> {
-        let skills = &self.engine.project.instructions().skills;
-        let Some(name) = name else {
-            let table =
-                words::columns(skills.iter().map(|skill| [skill.name.clone(), one_line(&skill.description, 70)]));
-            self.print(if table.is_empty() {
-                "No skills were found; one is a file such as .agents/skills/NAME/SKILL.md.".into()
-            } else {
-                table
-            });
-            return Ok(());
+    pub(super) fn list_skills(&self) {
+        let session = self.session();
+        let skills = session.project.instructions().skills.iter();
+        self.print(Output::Skills(skills.map(|skill| (skill.name.clone(), skill.description.clone())).collect()));
+    }
+
+    pub(super) fn attach_skill(&self, name: &str) -> Result<()> {
+        let session = self.session();
+        let skills = &session.project.instructions().skills;
+        let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
+            bail!(Problem::unknown(Named::Skill, name, skills.iter().map(|skill| &skill.name)));
         };
-        let skill = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(&name));
-        let skill = skill.with_context(|| words::unknown("skill", &name, skills.iter().map(|skill| &skill.name)))?;
         self.attach(vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
     }
 }

@@ -4,96 +4,109 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Context;
+use super::run::CommandRun;
+use crate::protocol::Output;
 use crate::provider::{LOCAL, Model};
-use crate::session::{ModelName, Settings, one_line};
-use crate::store::{import, saved};
-use crate::{tool, words};
+use crate::session::{ModelName, Settings};
+use crate::store::import;
+use crate::store::saved::Save;
+use crate::tool;
 
-impl Context {
-    pub(super) fn save(&self, typed: &str, whole_stack: bool, force: bool) -> Result<()> {
-        let (path, snapshot) = (self.engine.paths.resolve(typed), self.read(|session| session.snapshot(whole_stack)));
-        self.read(|session| saved::save(&path, session, &snapshot, force, &self.engine.paths))?;
-        self.print(format!(
-            "Saved {} in {} to {}.",
-            words::count(snapshot.messages().len(), "message"),
-            words::count(snapshot.frames.len(), "frame"),
-            path.display()
-        ));
+/// The names in a file that mean nothing here.
+#[derive(Default)]
+struct Unknown {
+    models: Vec<ModelName>,
+    toolsets: BTreeSet<String>,
+    servers: BTreeSet<String>,
+}
+
+impl CommandRun {
+    pub(super) async fn save(&self, typed: &str, whole_stack: bool, force: bool) -> Result<()> {
+        let paths = self.session().project.paths.clone();
+        let path = paths.resolve(typed);
+        let save = self.read(|session| Save::of(session, whole_stack));
+        let saved = Output::Saved {
+            messages: save.snapshot.messages().len(),
+            frames: save.snapshot.frames.len(),
+            path: path.display().to_string(),
+        };
+        tokio::task::spawn_blocking(move || save.write(&path, force, &paths)).await??;
+        self.print(saved);
         Ok(())
     }
 
     pub(super) async fn load(&self, typed: &str, tail: usize, options: import::Options) -> Result<()> {
-        self.seat.ensure_idle()?;
-        let path = self.engine.paths.resolve(typed);
+        let session = self.session();
+        session.ensure_top_is_idle()?;
+        let path = session.project.paths.resolve(typed);
         let mut file = tokio::task::spawn_blocking(move || import::read(&path, options)).await??;
-        let (present, mut notes) = (self.read(|session| session.settings().clone()), BTreeSet::new());
+        let present = self.settings();
+        let mut unknown = Unknown::default();
         for frame in &mut file.snapshot.frames {
-            let stored = std::mem::take(&mut frame.settings);
-            frame.settings = match file.is_own {
-                true => self.vouch_for(stored, &present.model, &mut notes),
-                false => Settings {
-                    model: present.model.clone(),
-                    think: present.think,
-                    system: stored.system.or(present.system.clone()),
-                    ..stored
-                },
-            };
+            let settings = &mut frame.settings;
+            if file.is_own {
+                self.drop_unknown_names(settings, &present.model, &mut unknown);
+            } else {
+                settings.model = present.model.clone();
+                settings.think = present.think;
+                settings.system = settings.system.take().or(present.system.clone());
+            }
         }
         self.change("/session load", self.read(|session| session.graft(&file.snapshot)))?;
 
-        let settings = self.read(|session| session.settings().clone());
-        let (messages, frames) = (
-            words::count(file.snapshot.messages().len(), "message"),
-            words::count(file.snapshot.frames.len(), "frame"),
-        );
-        let system = settings.system.as_ref().map_or("none".into(), |system| one_line(system, 50));
-        self.print(format!(
-            "Loaded {messages} in {frames} ({}). Model: {}. System prompt: {system}. Tools: {}.",
-            file.format, settings.model, settings.tools
-        ));
+        let loaded = self.settings();
+        self.print(Output::Loaded {
+            messages: file.snapshot.messages().len(),
+            frames: file.snapshot.frames.len(),
+            format: file.format.into(),
+            settings: (*loaded).clone(),
+        });
         if !file.left_out.is_empty() {
-            self.print(format!("Left out: {}.", import::counts(&file.left_out)));
+            self.print(Output::LeftOut(file.left_out));
         }
         if file.conversations > 1 {
-            self.print(format!(
-                "This is conversation {} of {}; conversation=N loads another.",
-                options.conversation.unwrap_or(1),
-                file.conversations
-            ));
+            let number = options.conversation.unwrap_or(1);
+            self.print(Output::OneOfConversations { number, total: file.conversations });
         }
-        notes.into_iter().for_each(|note| self.print(note));
-        self.engine.show_tail(&self.seat, tail);
-        self.engine.connect(&settings.tools.servers, |problem| self.notice(problem)).await;
-        self.engine.forewarn(&self.seat);
+        self.print_unknown(unknown);
+        self.tell_each(session.tail(tail));
+        self.deliver().await?;
+        self.connect_servers(&loaded.tools.servers).await;
+        self.warn_of_obstacles();
         Ok(())
     }
 
-    /// Keeps of a file's settings only the names that mean something here.
-    fn vouch_for(&self, mut settings: Settings, present: &ModelName, notes: &mut BTreeSet<String>) -> Settings {
-        let config = &self.engine.config;
-        let is_usable = |model: Model| {
-            model.endpoint.check().is_ok()
-                && (model.endpoint.name != LOCAL || self.engine.client.has_local(&model.name.id))
-        };
-        if settings.model.id != present.id && !Model::new(&settings.model, config).is_ok_and(is_usable) {
-            notes.insert(format!("The file's model, {}, is not usable here.", settings.model));
-            settings.model = present.clone();
+    fn drop_unknown_names(&self, settings: &mut Settings, present: &ModelName, unknown: &mut Unknown) {
+        let config = &self.core.config;
+        if settings.model.id != present.id && !self.is_usable(&settings.model) {
+            unknown.models.push(std::mem::replace(&mut settings.model, present.clone()));
         }
-        settings.model.alias.take_if(|alias| {
-            config.models.get(alias).is_none_or(|model| model.id.as_ref() != Some(&settings.model.id))
-        });
-        let mut is_known = |kind: &str, name: &str, is_known: bool| {
-            notes.extend((!is_known).then(|| format!("The file names the {kind} {name}, which is unknown here.")));
-            is_known
-        };
-        settings
-            .tools
+        let meaning_of_alias = settings.model.alias.as_ref().and_then(|alias| config.models.get(alias)?.id.as_ref());
+        if meaning_of_alias != Some(&settings.model.id) {
+            settings.model.alias = None;
+        }
+        let is_toolset = |name: &String| tool::toolsets().iter().any(|toolset| toolset.name == name);
+        unknown
             .toolsets
-            .retain(|name, _| is_known("toolset", name, tool::toolsets().iter().any(|toolset| toolset.name == name)));
+            .extend(settings.tools.toolsets.extract_if(.., |name, _| !is_toolset(name)).map(|(name, _)| name));
         for servers in [&mut settings.tools.servers, &mut settings.prompts.servers] {
-            servers.retain(|name| is_known("MCP server", name, config.mcp.contains_key(name)));
+            unknown.servers.extend(servers.extract_if(.., |name| !config.mcp.contains_key(name)));
         }
-        settings
+    }
+
+    fn is_usable(&self, name: &ModelName) -> bool {
+        let Ok(model) = Model::new(name, &self.core.config) else { return false };
+        let needs_download = model.endpoint.name == LOCAL && !self.core.models.has_local(&model.name.id);
+        model.endpoint.check().is_ok() && !needs_download
+    }
+
+    fn print_unknown(&self, mut unknown: Unknown) {
+        unknown.models.dedup();
+        let models = unknown.models.into_iter().map(Output::UnusableModel);
+        let toolsets = unknown.toolsets.into_iter().map(Output::UnknownToolset);
+        let servers = unknown.servers.into_iter().map(Output::UnknownServer);
+        for output in models.chain(toolsets).chain(servers) {
+            self.print(output);
+        }
     }
 }

@@ -1,155 +1,146 @@
 //! Toolsets, MCP servers and permissions.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::Context;
-use crate::command::Tools;
-use crate::config::Config;
-use crate::session::{ToolSpec, one_line};
-use crate::tool::{self, Rules, Workspace};
-use crate::words;
+use super::run::CommandRun;
+use crate::command::ToolsCommand;
+use crate::engine::models::tool_specs;
+use crate::project::Project;
+use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
+use crate::session::ToolSpec;
+use crate::tool::mcp::Server;
+use crate::tool::{self, Workspace};
 
-/// The rules in force, strictest first, with where each came from.
-pub fn permissions(rules: &Rules, config: &Config, workspace: &Workspace) -> String {
-    let reading = if workspace.is_home { "ask" } else { "allow" };
-    let defaults = [
-        (reading, "reading inside the project"),
-        ("ask", "reading secrets, or outside the project"),
-        ("ask", "writes, shell commands and MCP calls"),
-    ];
-    let own = rules.0.iter().map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from));
-    let table = words::columns(own.chain(defaults.map(|(verdict, what)| [verdict, what, "default"].map(String::from))));
-    format!(
-        "{table}\nProject: {}\nSandbox: {}",
-        workspace.root.display(),
-        tool::shell::describe(&config.sandbox, workspace)
-    )
+/// The rules in force, with no approvals yet.
+pub fn permissions(project: &Project, workspace: &Workspace) -> Permissions {
+    let rules = project.rules.0.iter();
+    Permissions {
+        rules: rules.map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from)).collect(),
+        project: workspace.root.display().to_string(),
+        is_project_home: workspace.is_home,
+        sandbox: tool::shell::describe(&project.config.sandbox, workspace),
+        grants: Vec::new(),
+    }
 }
 
-impl Context {
-    pub(super) async fn tools(&self, command: Tools) -> Result<()> {
-        let (engine, settings) = (&self.engine, self.read(|session| session.top().settings.clone()));
-        let mark = |is_on: bool, name: &str| format!("{} {name}", if is_on { '*' } else { ' ' });
+fn offer_of(server: &Server) -> ServerOffer {
+    ServerOffer { tools: server.tools.len(), prompts: server.prompts.len() }
+}
+
+impl CommandRun {
+    pub(super) async fn tools(&self, command: ToolsCommand) -> Result<()> {
+        let session = self.session();
         match command {
-            Tools::Toolsets => self.print(words::columns(tool::toolsets().iter().map(|toolset| {
-                [mark(settings.tools.toolsets.contains_key(toolset.name), toolset.name), toolset.tools.join(", ")]
-            }))),
-            Tools::Load { name, select } => {
-                let toolset = tool::toolset(&name)?;
-                let known = |name: &String| {
-                    toolset
-                        .tools
-                        .iter()
-                        .find(|tool| tool.eq_ignore_ascii_case(name))
-                        .map(|tool| (*tool).into())
-                        .with_context(|| words::unknown("tool", name, &toolset.tools))
-                };
-                let select =
-                    select.map(|names| names.iter().map(known).collect::<Result<BTreeSet<String>>>()).transpose()?;
-                self.adjust("/toolset load", |settings| {
-                    drop(settings.tools.toolsets.insert(toolset.name.into(), select))
-                })?;
-                self.print_tools();
-                engine.forewarn(&self.seat);
+            ToolsCommand::Toolsets => self.list_toolsets(),
+            ToolsCommand::Load { name, select } => self.load_toolset(&name, select)?,
+            ToolsCommand::Unload(name) => self.unload_toolset(&name)?,
+            ToolsCommand::List => self.print(Output::ToolList(self.tool_specs().await)),
+            ToolsCommand::Info(name) => self.explain_tool(&name).await?,
+            ToolsCommand::Servers => self.list_servers(),
+            ToolsCommand::Connect(name) => self.connect(&name).await?,
+            ToolsCommand::Disconnect(name) => self.disconnect(name)?,
+            ToolsCommand::Prompts => self.list_prompts().await,
+            ToolsCommand::PromptInfo(name) => self.explain_prompt(&name).await?,
+            ToolsCommand::UsePrompt { name, values } => self.use_prompt(&name, values).await?,
+            ToolsCommand::Skill(None) => self.list_skills(),
+            ToolsCommand::Skill(Some(name)) => self.attach_skill(&name)?,
+            ToolsCommand::Permissions => {
+                let grants = session.grants.borrow().iter().cloned().collect();
+                let rules = permissions(&session.project, &session.workspace());
+                self.print(Output::Permissions(Permissions { grants, ..rules }));
             }
-            Tools::Unload(name) => {
-                let name = tool::toolset(&name)?.name;
-                ensure!(settings.tools.toolsets.contains_key(name), "the toolset {name} is not loaded");
-                self.adjust("/toolset unload", |settings| drop(settings.tools.toolsets.remove(name)))?;
-                self.print_tools();
-            }
-            Tools::List => {
-                let table = words::columns(
-                    self.specs().await.iter().map(|spec| [spec.name.clone(), one_line(&spec.description, 70)]),
-                );
-                self.print(if table.is_empty() {
-                    "This frame has no tools; /toolset load and /mcp connect add some.".into()
-                } else {
-                    table
-                });
-            }
-            Tools::Info(name) => {
-                let specs = self.specs().await;
-                let spec = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(&name));
-                let spec = spec.with_context(|| {
-                    words::unknown("tool in this frame", &name, specs.iter().map(|spec| &spec.name))
-                })?;
-                self.print(format!("{}\n{}\n{:#}", spec.name, spec.description, spec.parameters));
-            }
-            Tools::Servers if engine.config.mcp.is_empty() => {
-                self.print("config.toml names no MCP server; add one under [mcp.NAME].")
-            }
-            Tools::Servers => {
-                let state = |name| {
-                    engine
-                        .project
-                        .servers
-                        .running(name)
-                        .map_or("not running".into(), |server| format!("running, {}", offers(&server)))
-                };
-                self.print(words::columns(
-                    engine.config.mcp.keys().map(|name| [mark(settings.uses_server(name), name), state(name)]),
-                ));
-            }
-            Tools::Connect(name) => {
-                self.seat.ensure_idle()?;
-                let server = engine
-                    .project
-                    .servers
-                    .reconnect(&name)
-                    .await
-                    .map_err(|error| anyhow::anyhow!(engine.client.redact(format!("{error:#}"))))?;
-                self.adjust("/mcp connect", |settings| {
-                    settings.tools.servers.insert(server.name.clone());
-                    settings.prompts.servers.insert(server.name.clone());
-                })?;
-                self.print(format!("Connected {}: {}.", server.name, offers(&server)));
-            }
-            Tools::Disconnect(name) => {
-                ensure!(
-                    settings.uses_server(&name),
-                    words::unknown("connected server", &name, settings.tools.servers.union(&settings.prompts.servers))
-                );
-                self.adjust("/mcp disconnect", |settings| {
-                    settings.tools.servers.remove(&name);
-                    settings.prompts.servers.remove(&name);
-                })?;
-                self.print(format!("Disconnected {name}."));
-            }
-            Tools::Prompts => self.list_prompts().await,
-            Tools::PromptInfo(name) => self.explain_prompt(&name).await?,
-            Tools::UsePrompt { name, values } => self.use_prompt(&name, values).await?,
-            Tools::Skill(name) => self.skill(name)?,
-            Tools::Permissions => {
-                let grant = |(tool, only): &(String, Option<String>)| {
-                    format!("\nAllowed for this session: {tool} {}", only.as_deref().unwrap_or("(every call)"))
-                };
-                let grants: String = self.seat.grants.borrow().iter().map(grant).collect();
-                self.print(permissions(&engine.project.rules, &engine.config, &engine.workspace(&self.seat)) + &grants);
-            }
-            Tools::Revoke => {
-                self.print(format!("Withdrew {}.", words::count(self.seat.grants.take().len(), "approval")))
-            }
+            ToolsCommand::Revoke => self.print(Output::Revoked(session.grants.take().len())),
         }
         Ok(())
     }
 
-    fn print_tools(&self) {
-        self.print(format!("Tools: {}.", self.read(|session| session.settings().tools.to_string())));
+    fn list_toolsets(&self) {
+        let loaded = &self.settings().tools.toolsets;
+        let summaries = tool::toolsets().iter().map(|toolset| ToolsetSummary {
+            name: toolset.name.into(),
+            tools: toolset.tools.iter().map(|name| name.to_string()).collect(),
+            is_loaded: loaded.contains_key(toolset.name),
+        });
+        self.print(Output::Toolsets(summaries.collect()));
     }
 
-    async fn specs(&self) -> Vec<ToolSpec> {
-        let tools = self.read(|session| session.settings().tools.clone());
-        let servers = self.engine.connect(&tools.servers, |problem| self.notice(problem)).await;
-        tool::specs(&tools)
-            .into_iter()
-            .chain(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()))
-            .collect()
+    fn load_toolset(&self, name: &str, select: Option<Vec<String>>) -> Result<()> {
+        let toolset = tool::toolset(name)?;
+        let own_spelling = |typed: &String| match toolset.tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed)) {
+            Some(tool) => Ok(tool.to_string()),
+            None => Err(Problem::unknown(Named::Tool, typed, &toolset.tools)),
+        };
+        let select = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
+        self.change_settings("/toolset load", |settings| {
+            settings.tools.toolsets.insert(toolset.name.into(), select);
+        })?;
+        self.print(Output::ToolsSet(self.settings().tools.clone()));
+        self.warn_of_obstacles();
+        Ok(())
     }
-}
 
-fn offers(server: &tool::mcp::Server) -> String {
-    format!("{} and {}", words::count(server.tools.len(), "tool"), words::count(server.prompts.len(), "prompt"))
+    fn unload_toolset(&self, name: &str) -> Result<()> {
+        let name = tool::toolset(name)?.name;
+        ensure!(self.settings().tools.toolsets.contains_key(name), Problem::ToolsetNotLoaded(name.into()));
+        self.change_settings("/toolset unload", |settings| {
+            settings.tools.toolsets.remove(name);
+        })?;
+        self.print(Output::ToolsSet(self.settings().tools.clone()));
+        Ok(())
+    }
+
+    pub(super) async fn connect_servers(&self, names: &BTreeSet<String>) -> Vec<Rc<Server>> {
+        self.core.connect_servers(&self.session(), names, |notice| self.tell(notice)).await
+    }
+
+    async fn tool_specs(&self) -> Vec<ToolSpec> {
+        let tools = &self.settings().tools;
+        tool_specs(tools, &self.connect_servers(&tools.servers).await)
+    }
+
+    async fn explain_tool(&self, name: &str) -> Result<()> {
+        let specs = self.tool_specs().await;
+        let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
+            bail!(Problem::unknown(Named::ToolOfFrame, name, specs.iter().map(|spec| &spec.name)));
+        };
+        self.print(Output::ToolInfo(spec.clone()));
+        Ok(())
+    }
+
+    fn list_servers(&self) {
+        let session = self.session();
+        let summaries = self.core.config.mcp.keys().map(|name| ServerSummary {
+            name: name.clone(),
+            is_connected: self.settings().uses_server(name),
+            offer: session.project.servers.running(name).map(|server| offer_of(&server)),
+        });
+        self.print(Output::Servers(summaries.collect()));
+    }
+
+    async fn connect(&self, name: &str) -> Result<()> {
+        let session = self.session();
+        session.ensure_top_is_idle()?;
+        let server = session.project.servers.reconnect(name).await?;
+        self.change_settings("/mcp connect", |settings| {
+            settings.tools.servers.insert(server.name.clone());
+            settings.prompts.servers.insert(server.name.clone());
+        })?;
+        self.print(Output::Connected { name: server.name.clone(), offer: offer_of(&server) });
+        Ok(())
+    }
+
+    fn disconnect(&self, name: String) -> Result<()> {
+        let present = self.settings();
+        let connected = present.tools.servers.union(&present.prompts.servers);
+        ensure!(present.uses_server(&name), Problem::unknown(Named::ConnectedServer, &name, connected));
+        self.change_settings("/mcp disconnect", |settings| {
+            settings.tools.servers.remove(&name);
+            settings.prompts.servers.remove(&name);
+        })?;
+        self.print(Output::Disconnected(name));
+        Ok(())
+    }
 }

@@ -9,6 +9,6 @@ mod responses;
 mod values;
 mod wire;
 
-pub use body::body;
+pub use body::{Body, body};
 pub(super) use list::wire;
 pub(super) use wire::{ends_in_version, extend_path};

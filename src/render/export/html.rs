@@ -3,7 +3,7 @@
 use super::items::{Item, arguments, speaker};
 use super::prose::{code, escape, prose};
 use crate::session::{Message, Part, Role, Session};
-use crate::{tool, words};
+use crate::words;
 
 const STYLE: &str = include_str!("page.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -20,7 +20,7 @@ fn article(message: &Message) -> String {
         Part::Reasoning(text) if !text.is_blank() => folded("Reasoning", &prose(&text.get())),
         Part::Call(call) => {
             let (text, language) = arguments(call);
-            folded(&format!("Call: {}", tool::summary(call)), &code(&text, language))
+            folded(&format!("Call: {}", crate::render::outline::call(call)), &code(&text, language))
         }
         Part::Result(result) => {
             folded(&format!("Result of {}: {}", result.name, result.outcome.name()), &code(&result.text.get(), ""))

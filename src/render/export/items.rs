@@ -18,7 +18,8 @@ enum Task<'a> {
 
 pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
     let taken = session.frames().filter(|_| with_digressions).flat_map(|frame| session.digressions(frame));
-    let (mut items, mut tasks) = (Vec::new(), interleave(session, session.path(), taken.collect()));
+    let mut items = Vec::new();
+    let mut tasks = interleave(session, session.path(), taken.collect());
     while let Some(task) = tasks.pop() {
         match task {
             Task::Put(item) => items.push(item),
@@ -72,7 +73,7 @@ pub fn speaker(message: &Message) -> String {
         crate::session::Role::Tool => "Tool",
         crate::session::Role::Summary => "Summary of the conversation so far",
     };
-    let notes = message.reply.iter().map(|reply| reply.model.as_str()).chain(message.shortfall());
+    let notes = message.reply.iter().map(|reply| reply.model.as_str()).chain(message.incomplete_reason());
     notes.fold(name.into(), |heading, note| format!("{heading} · {note}"))
 }
 

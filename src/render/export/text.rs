@@ -1,12 +1,13 @@
-//! Markdown, JSON and fine-tuning lines.
+//! A branch as Markdown and as JSON.
 
-use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::items::{Item, arguments, speaker};
-use crate::provider::{HistoryEntry, api};
-use crate::session::{Abilities, Message, Part, Role, Session, Setup};
+use crate::session::{Message, Part, Session};
 use crate::words;
+
+/// Past this, deeper digressions are quoted at the same margin.
+const DEEPEST_QUOTE: usize = 16;
 
 fn fenced(text: &str, language: &str) -> String {
     let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
@@ -35,8 +36,11 @@ fn section(message: &Message) -> String {
 }
 
 pub fn markdown(session: &Session, items: &[Item]) -> String {
-    let (mut out, mut depth) = (format!("# {}\n\n", session.branch_title()), 0);
-    out.extend(session.settings().system.iter().map(|system| format!("## System\n\n{system}\n\n")));
+    let mut out = format!("# {}\n\n", session.branch_title());
+    if let Some(system) = &session.settings().system {
+        out += &format!("## System\n\n{system}\n\n");
+    }
+    let mut depth = 0;
     for item in items {
         let text = match item {
             Item::Message(message) => section(message) + "\n\n",
@@ -49,15 +53,17 @@ pub fn markdown(session: &Session, items: &[Item]) -> String {
                 "\n".into()
             }
         };
-        let margin = "> ".repeat(usize::min(depth, 16));
-        text.lines()
-            .for_each(|line| out.extend([if line.is_empty() { margin.trim_end() } else { &margin }, line, "\n"]));
+        let margin = "> ".repeat(usize::min(depth, DEEPEST_QUOTE));
+        for line in text.lines() {
+            out.extend([if line.is_empty() { margin.trim_end() } else { &margin }, line, "\n"]);
+        }
     }
     out
 }
 
 pub fn json(session: &Session, items: &[Item]) -> String {
-    let (header, settings) = (&session.header, session.settings());
+    let header = &session.header;
+    let settings = session.settings();
     let about = json!({
         "id": header.id, "name": session.name(), "title": session.branch_title(), "model": settings.model.id,
         "created": words::timestamp(header.created), "system": settings.system,
@@ -79,49 +85,23 @@ pub fn json(session: &Session, items: &[Item]) -> String {
 fn described(message: &Message) -> Value {
     let mut value = json!({"role": message.role.name(), "content": message.editable()});
     if let Some(reply) = &message.reply {
-        (value["model"], value["stop"], value["usage"]) = (json!(reply.model), json!(reply.stop), json!(reply.usage));
+        value["model"] = json!(reply.model);
+        value["stop"] = json!(reply.stop);
+        value["usage"] = json!(reply.usage);
     }
     if let Some(result) = message.results().next() {
-        (value["tool_call_id"], value["name"], value["outcome"]) =
-            (json!(result.call), json!(result.name), json!(result.outcome));
+        value["tool_call_id"] = json!(result.call);
+        value["name"] = json!(result.name);
+        value["outcome"] = json!(result.outcome);
     }
     let lists = [
         ("tool_calls", json!(message.calls().collect::<Vec<_>>())),
         ("attachments", json!(message.parts.iter().filter(|part| part.attachment().is_some()).collect::<Vec<_>>())),
     ];
-    lists.into_iter().filter(|(_, list)| *list != json!([])).for_each(|(key, list)| value[key] = list);
-    value
-}
-
-/// The branch as Chat Completions would be sent it, without summaries, and ending as it really ends.
-pub fn messages(session: &Session) -> Result<String> {
-    let (path, closing) = (session.path(), Message::user("."));
-    let mut history: Vec<_> =
-        path.iter().map(|node| &*node.message).filter(|message| message.role != Role::Summary).collect();
-    ensure!(!history.is_empty(), "there is nothing to export yet");
-    let ends_in_reply = history
-        .iter()
-        .rfind(|message| message.role != Role::Assistant || message.has_text())
-        .is_some_and(|last| last.role != Role::User);
-    history.extend(ends_in_reply.then_some(&closing));
-    let setup = Setup {
-        system: session.settings().system.as_deref().map(Into::into),
-        abilities: Abilities { vision: true, ..Abilities::default() },
-        ..Setup::default()
-    };
-    let history: Vec<_> = history.into_iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
-    let mut messages: Vec<Value> = serde_json::from_value(
-        serde_json::from_slice::<Value>(&api::body(&setup, &history).payload.to_vec())?["messages"].take(),
-    )?;
-    messages.truncate(messages.len() - usize::from(ends_in_reply));
-    // The format's way to say that a reply is no example to learn from.
-    for unfinished in path.iter().filter(|node| node.message.shortfall().is_some()).map(|node| node.message.text()) {
-        let holds_it =
-            |message: &&mut Value| message["content"].as_str().is_some_and(|text| text.trim() == unfinished.trim());
-        let replies = messages.iter_mut().filter(|message| message["role"] == "assistant" && !unfinished.is_empty());
-        for reply in replies.filter(holds_it) {
-            reply["weight"] = 0.into();
+    for (key, list) in lists {
+        if list != json!([]) {
+            value[key] = list;
         }
     }
-    Ok(format!("{}\n", json!({"messages": messages})))
+    value
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Builder, SALVAGE_ADVICE};
-use crate::store::journal::{self, cause};
+use crate::json_line::cause;
 
 /// Each record with the number of the line that it starts on.
 pub struct Lines<'a>(pub Vec<(usize, &'a str)>);
@@ -14,7 +14,7 @@ impl<'a> Lines<'a> {
     pub fn split(text: &'a str, salvage: bool, builder: &mut Builder) -> Result<Self> {
         let opening = text.trim_start().lines().next().unwrap_or_default().trim_end();
         if opening.starts_with('[') || opening.ends_with(['{', '[']) {
-            return Self::document(text);
+            return Self::split_document(text);
         }
         let mut records = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive('\n')) {
@@ -36,7 +36,7 @@ impl<'a> Lines<'a> {
         Ok(Self(records))
     }
 
-    fn document(text: &'a str) -> Result<Self> {
+    fn split_document(text: &'a str) -> Result<Self> {
         let broken = |error: serde_json::Error| anyhow!("line {} is not valid JSON: {}", error.line(), cause(&error));
         let mut records = Vec::new();
         for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
@@ -47,13 +47,17 @@ impl<'a> Lines<'a> {
                 records.push(value);
             }
         }
-        let (mut number, mut counted) = (1, 0);
-        let numbered = |record: &'a RawValue| {
+        let mut numbered = Vec::new();
+        let mut number = 1;
+        let mut counted_to = 0;
+        for record in records {
+            // A raw value is a slice of `text`.
             let offset = record.get().as_ptr().addr() - text.as_ptr().addr();
-            number += text[std::mem::replace(&mut counted, offset)..offset].matches('\n').count();
-            (number, record.get())
-        };
-        Ok(Self(records.into_iter().map(numbered).collect()))
+            number += text[counted_to..offset].matches('\n').count();
+            counted_to = offset;
+            numbered.push((number, record.get()));
+        }
+        Ok(Self(numbered))
     }
 
     pub fn len(&self) -> usize {
@@ -65,7 +69,7 @@ impl<'a> Lines<'a> {
     }
 
     pub fn values(&self) -> impl Iterator<Item = Result<(usize, Value)>> {
-        self.0.iter().map(|&(number, record)| match journal::parse::<Value>(record.as_bytes()) {
+        self.0.iter().map(|&(number, record)| match crate::json_line::parse::<Value>(record.as_bytes()) {
             Ok(value) if value.is_object() => Ok((number, value)),
             Ok(_) => bail!("line {number}: expected a JSON object"),
             Err(error) => bail!("line {number}: {error}"),

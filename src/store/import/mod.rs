@@ -16,8 +16,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::files;
 use crate::session::{Settings, Snapshot, mend_surrogates};
+use crate::{files, words};
 use builder::Builder;
 use lines::Lines;
 
@@ -85,13 +85,11 @@ pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
     let messages = builder.take_messages();
     if messages.is_empty() && system.is_none() {
         ensure!(!builder.left_out.is_empty(), "this {format} file holds no messages");
-        bail!("this {format} file holds no messages that can be loaded. Left out: {}", counts(&builder.left_out));
+        bail!(
+            "this {format} file holds no messages that can be loaded. Left out: {}",
+            words::counts(&builder.left_out)
+        );
     }
     let snapshot = Snapshot::linear(Settings { system, ..Settings::default() }, messages);
     Ok(Imported { format, is_own: false, snapshot, conversations, left_out: builder.left_out })
-}
-
-/// Each kind of thing that was left out, with its number.
-pub fn counts(left_out: &BTreeMap<String, usize>) -> String {
-    left_out.iter().map(|(what, count)| format!("{what} ×{count}")).collect::<Vec<_>>().join(", ")
 }

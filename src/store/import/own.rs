@@ -5,19 +5,21 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, anyhow};
 
 use super::{Builder, Lines, SALVAGE_ADVICE};
+use crate::json_line;
 use crate::session::{Change, Header, Record, Session, Snapshot};
-use crate::store::journal;
+use crate::store::line::{LineCodec, NewerFormat, parse_header};
 
 pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snapshot> {
     let mut records = lines.0.iter().peekable();
-    let header = records.next_if(|(_, line)| !salvage || journal::parse::<Record>(line.as_bytes()).is_err());
-    let header =
-        header.map(|(number, line)| journal::parse_header(line.as_bytes()).with_context(|| format!("line {number}")));
+    let header = records.next_if(|(_, line)| !salvage || json_line::parse::<Record>(line.as_bytes()).is_err());
+    let header = header.map(|(number, line)| parse_header(line.as_bytes()).with_context(|| format!("line {number}")));
     let mut session = Session::new(header.transpose()?.unwrap_or_else(Header::default));
     let most_lost = lines.0.iter().map(|(_, line)| line.len()).sum();
     let mut damaged = 0;
+    let mut codec = LineCodec::default();
     for (number, line) in records {
-        match journal::parse::<Record>(line.as_bytes()) {
+        match codec.read(line.as_bytes()) {
+            Err(error) if error.is::<NewerFormat>() => return Err(error.context(format!("line {number}"))),
             Ok(record) if salvage => {
                 let written = record.changes.iter().filter(|change| is_message(change)).count();
                 let known = session.tree.nodes().len();

@@ -4,5 +4,5 @@ mod connection;
 mod server;
 mod servers;
 
-pub use server::{Prompt, Server};
+pub use server::Server;
 pub use servers::Servers;

@@ -1,25 +1,25 @@
-//! Turns the engine's events and state into what the editor paints.
+//! Turns events, and the state of the desk, into what the editor paints.
 
 use std::cell::{Cell, RefCell};
 use std::io;
 
 use tokio::sync::Notify;
 
-use super::board::{Board, Order};
+use super::shared::{EditorTurn, SharedState};
 use super::status;
-use crate::engine::{Engine, Event, Kind, Screen};
+use crate::protocol::{Connection, Event, EventKind, Screen};
 use crate::render::Look;
 use crate::view::live;
-use crate::view::presenter::Page;
-use crate::view::stage::Stage;
+use crate::view::page::Page;
+use crate::view::sequencer::Sequencer;
 
 pub struct Display {
-    pub stage: RefCell<Stage>,
+    sequencer: RefCell<Sequencer>,
     pub changed: Notify,
     /// A screen that a command has asked for.
     pub screen: RefCell<Option<Screen>>,
-    /// `None` after any event that may have changed it.
-    status: RefCell<Option<Vec<String>>>,
+    /// A session has been erased, and with it what was typed there.
+    is_recall_stale: Cell<bool>,
     look: Cell<Look>,
 }
 
@@ -27,66 +27,67 @@ impl Display {
     pub fn new(look: Look) -> Self {
         let page = Page { out: Some(look), err: Some(look), echoes: true, ..Page::default() };
         Self {
-            stage: Stage::new(page).into(),
+            sequencer: Sequencer::new(page).into(),
             changed: Notify::new(),
             screen: None.into(),
-            status: None.into(),
+            is_recall_stale: false.into(),
             look: look.into(),
         }
     }
 
     pub fn take(&self, event: Event) {
-        if let Kind::Screen(screen) = &event.kind {
-            *self.screen.borrow_mut() = Some(screen.clone());
+        if !event.kind.is_piece_of_reply() {
+            self.follow_size();
         }
-        if !matches!(event.kind, Kind::Text(_) | Kind::Reasoning(_)) {
-            self.touch();
-            self.measure();
+        match event.kind {
+            EventKind::Screen(screen) => drop(self.screen.replace(Some(screen))),
+            EventKind::Erased => self.is_recall_stale.set(true),
+            _ => {
+                if !self.sequencer.borrow_mut().take(event) {
+                    return;
+                }
+            }
         }
-        if self.stage.borrow_mut().take(event) {
-            self.changed.notify_one();
-        }
-    }
-
-    pub fn touch(&self) {
-        self.status.take();
         self.changed.notify_one();
     }
 
-    pub fn fail(&self, error: &anyhow::Error) {
-        self.stage.borrow_mut().page.fail(error);
-        self.touch();
+    pub fn with_page(&self, write: impl FnOnce(&mut Page)) {
+        write(&mut self.sequencer.borrow_mut().page);
+        self.changed.notify_one();
     }
 
-    /// Follows the terminal's width, and returns its height.
-    fn measure(&self) -> usize {
+    /// Takes on the terminal's width, and returns its height.
+    fn follow_size(&self) -> usize {
         let (width, height) = live::size(io::stdout());
         self.look.update(|look| Look { width, ..look });
-        let page = &mut self.stage.borrow_mut().page;
-        (page.out, page.err) = (Some(self.look.get()), Some(self.look.get()));
+        let page = &mut self.sequencer.borrow_mut().page;
+        page.out = Some(self.look.get());
+        page.err = page.out;
         height
     }
 
-    /// `waiting` are the command under way in the current session and the lines held behind it.
-    pub fn publish(&self, engine: &Engine, waiting: &[String], board: &Board, order: Option<Order>) {
-        let (height, look, seat) = (self.measure(), self.look.get(), engine.current());
-        let (question, mut stage) = (engine.open_question(&seat), self.stage.borrow_mut());
-        let mut live = stage.preview(look, height);
-        live.extend_from_slice(self.status.borrow_mut().get_or_insert_with(|| {
-            let choices = question.as_ref().map(|question| status::choices(question, look));
-            status::waiting(&seat, waiting, look)
-                .into_iter()
-                .chain([status::row(engine, look)])
-                .chain(choices.into_iter().flatten())
-                .collect()
-        }));
-        let prompt = status::prompt(&seat);
-        board.update(|state| {
-            stage.page.pieces.drain(..).for_each(|(_, text)| state.finished.push_str(&text));
+    pub fn publish(&self, connection: &Connection, shared: &SharedState, turn: Option<EditorTurn>) {
+        let height = self.follow_size();
+        let look = self.look.get();
+        let current = connection.current();
+        let mut sequencer = self.sequencer.borrow_mut();
+        let mut live = sequencer.preview(look, height);
+        live.extend(status::rows(&connection.desk(), &current, look));
+        let has_typed_line = current.status.as_ref().is_some_and(|status| !status.typed_lines.is_empty());
+        shared.update(|state| {
+            for (_, text) in sequencer.page.pieces.drain(..) {
+                state.finished.push_str(&text);
+            }
             state.is_dirty |= !state.finished.is_empty() || state.live != live;
-            (state.live, state.prompt, state.question, state.is_busy) =
-                (live, prompt, question.map(|question| question.id), seat.is_busy() || !waiting.is_empty());
-            state.order = order.unwrap_or(state.order);
+            state.live = live;
+            state.prompt = status::prompt(&current);
+            state.question = current.question.as_ref().map(|question| question.id);
+            state.is_busy = current.is_busy || has_typed_line;
+            state.turn = turn.unwrap_or(state.turn);
+            if self.is_recall_stale.take() {
+                state.is_recall_stale = true;
+                state.must_restart_line = true;
+            }
         });
     }
 }

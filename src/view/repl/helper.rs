@@ -11,17 +11,17 @@ use rustyline::hint::{Hint, Hinter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::board::{Board, Request};
 use super::painter::Painter;
-use crate::command::{self, Blocks, Completion, Input, Kind};
+use super::shared::{EditorMessage, SharedState};
+use crate::command::{self, Blocks, Completion, Input, ValueKind};
 use crate::render::{ACCENT, DIM, Look, inert_row};
 use crate::view::live;
 
 const MENU_ROWS: usize = 6;
 
 pub struct Helper {
-    pub board: Arc<Board>,
-    pub requests: UnboundedSender<Request>,
+    pub shared: Arc<SharedState>,
+    pub messages: UnboundedSender<EditorMessage>,
     pub painter: RefCell<Painter>,
     pub look: Look,
     pub prompt: String,
@@ -31,7 +31,7 @@ impl rustyline::Helper for Helper {}
 
 impl Helper {
     fn is_pasted(&self, input: &str) -> bool {
-        self.board.lock().began_with_paste && input.trim_end().contains('\n')
+        self.shared.lock().began_with_paste && input.trim_end().contains('\n')
     }
 
     /// The input as a line for the parser, or `None` inside a `"""` block. Pasted lines and a block are never a command.
@@ -41,17 +41,15 @@ impl Helper {
             return Some(literal(input));
         }
         let mut blocks = Blocks::default();
-        match input.split('\n').map(|line| blocks.take(line)).collect::<Option<Vec<_>>>() {
-            None => Some(input.into()),
-            Some(_) if blocks.is_open() => None,
-            Some(inputs) => Some(literal(
-                &inputs
-                    .into_iter()
-                    .filter_map(|input| if let Input::Message(text) = input { Some(text) } else { None })
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            )),
+        let mut messages = Vec::new();
+        for line in input.split('\n') {
+            match blocks.take(line) {
+                None => return Some(input.into()),
+                Some(Input::Message(text)) => messages.push(text),
+                Some(_) => {}
+            }
         }
+        (!blocks.is_open()).then(|| literal(&messages.join("\n")))
     }
 
     fn menu(&self, candidates: &[String]) -> Vec<String> {
@@ -76,14 +74,14 @@ impl Completer for Helper {
     /// Always one candidate at most, because rustyline's own list would be printed over the live rows.
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
         let (reply, answer) = std::sync::mpsc::channel();
-        self.requests.send(Request::Complete(line[..cursor].into(), reply)).ok();
+        self.messages.send(EditorMessage::Complete(line[..cursor].into(), reply)).ok();
         let Ok(Completion { start, candidates }) = answer.recv() else { return Ok((cursor, Vec::new())) };
         let common = longest_common_prefix(&candidates)
             .filter(|common| common.len() >= cursor - start)
             .unwrap_or(&line[start..cursor]);
         let completed = [&line[..start], common, &line[cursor..]].concat();
         self.painter.borrow_mut().follow(&completed, start + common.len());
-        self.board.lock().menu = if candidates.len() > 1 { self.menu(&candidates) } else { Vec::new() };
+        self.shared.lock().menu = if candidates.len() > 1 { self.menu(&candidates) } else { Vec::new() };
         Ok((start, vec![common.into()]))
     }
 }
@@ -109,11 +107,12 @@ impl Hinter for Helper {
 
     fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<Suggestion> {
         let mut painter = self.painter.borrow_mut();
-        if painter.line != line && !std::mem::take(&mut self.board.lock().menu).is_empty() {
-            self.board.update(|state| state.is_dirty = true);
+        if painter.line != line && !std::mem::take(&mut self.shared.lock().menu).is_empty() {
+            self.shared.update(|state| state.is_dirty = true);
         }
         painter.follow(line, cursor);
-        let macros = |kind, _: &str| if kind == Kind::Command { self.board.lock().macros.clone() } else { Vec::new() };
+        let macros =
+            |kind, _: &str| if kind == ValueKind::Command { self.shared.lock().macros.clone() } else { Vec::new() };
         let hint = command::hint(line, macros).filter(|_| cursor == line.len());
         painter.hint = hint.clone().unwrap_or_default();
         hint.map(|text| Suggestion { text, is_literal: !line.ends_with(' ') })
@@ -128,7 +127,7 @@ impl Highlighter for Helper {
     }
 
     fn highlight_prompt<'b, 's: 'b, 'p: 'b>(&'s self, prompt: &'p str, _: bool) -> Cow<'b, str> {
-        let mut frame = self.board.update(|state| {
+        let mut frame = self.shared.update(|state| {
             let frame = self.painter.borrow_mut().frame(prompt, state);
             state.reading.get_or_insert_with(|| self.prompt.clone());
             frame

@@ -8,32 +8,32 @@ use rustyline::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::board::{Board, Errand, Request, State};
+use super::shared::{EditorAction, EditorMessage, EditorState, SharedState};
 use crate::command::is_command;
 
 /// Given the line so far, it returns the command to run instead of the usual one.
-type Action = fn(&mut State, &str, &UnboundedSender<Request>) -> Option<Cmd>;
+type KeyAction = fn(&mut EditorState, &str, &UnboundedSender<EditorMessage>) -> Option<Cmd>;
 
 struct Key {
-    board: Arc<Board>,
-    requests: UnboundedSender<Request>,
-    action: Action,
+    shared: Arc<SharedState>,
+    messages: UnboundedSender<EditorMessage>,
+    action: KeyAction,
 }
 
 impl ConditionalEventHandler for Key {
     fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
-        (self.action)(&mut self.board.lock(), context.line(), &self.requests)
+        (self.action)(&mut self.shared.lock(), context.line(), &self.messages)
     }
 }
 
-fn interrupt(_: &mut State, _: &str, requests: &UnboundedSender<Request>) -> Option<Cmd> {
-    requests.send(Request::Interrupt).ok();
+fn interrupt(_: &mut EditorState, _: &str, messages: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
+    messages.send(EditorMessage::Interrupt).ok();
     Some(Cmd::Abort)
 }
 
-fn cancel(state: &mut State, line: &str, requests: &UnboundedSender<Request>) -> Option<Cmd> {
+fn cancel(state: &mut EditorState, line: &str, messages: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
     if state.is_busy {
-        interrupt(state, line, requests)
+        interrupt(state, line, messages)
     } else if line.is_empty() {
         state.menu = vec!["Ctrl-D or /quit leaves digress.".into()];
         Some(Cmd::Repaint)
@@ -43,39 +43,40 @@ fn cancel(state: &mut State, line: &str, requests: &UnboundedSender<Request>) ->
     }
 }
 
-fn leave_for(errand: Errand, state: &mut State) -> Option<Cmd> {
-    state.errand = Some(errand);
+fn leave_for(action: EditorAction, state: &mut EditorState) -> Option<Cmd> {
+    state.action = Some(action);
     Some(Cmd::Interrupt)
 }
 
-fn note_clearing(state: &mut State, _: &str, _: &UnboundedSender<Request>) -> Option<Cmd> {
+fn note_clearing(state: &mut EditorState, _: &str, _: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
     state.was_cleared = true;
     None
 }
 
-fn note_paste(state: &mut State, line: &str, _: &UnboundedSender<Request>) -> Option<Cmd> {
+fn note_paste(state: &mut EditorState, line: &str, _: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
     state.began_with_paste |= line.is_empty();
     None
 }
 
-pub fn bindings(board: &Arc<Board>, requests: &UnboundedSender<Request>) -> Vec<(Event, EventHandler)> {
-    let (plain, ctrl) =
-        (|code| Event::from(KeyEvent(code, Modifiers::NONE)), |letter| Event::from(KeyEvent::ctrl(letter)));
-    let actions: [(Event, Action); 10] = [
+pub fn bindings(shared: &Arc<SharedState>, messages: &UnboundedSender<EditorMessage>) -> Vec<(Event, EventHandler)> {
+    let plain = |code| Event::from(KeyEvent(code, Modifiers::NONE));
+    let ctrl = |letter| Event::from(KeyEvent::ctrl(letter));
+    let actions: [(Event, KeyAction); 10] = [
         (plain(KeyCode::Esc), interrupt),
         (ctrl('C'), cancel),
         (ctrl('J'), |_, _, _| Some(Cmd::Newline)),
         (KeyEvent(KeyCode::Enter, Modifiers::ALT).into(), |_, _, _| Some(Cmd::Newline)),
-        (ctrl('Z'), |state, _, _| leave_for(Errand::Suspend, state)),
-        (ctrl('O'), |state, _, _| leave_for(Errand::Compose, state)),
+        (ctrl('Z'), |state, _, _| leave_for(EditorAction::Suspend, state)),
+        (ctrl('O'), |state, _, _| leave_for(EditorAction::Compose, state)),
         (Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), |state, _, _| {
-            leave_for(Errand::Compose, state)
+            leave_for(EditorAction::Compose, state)
         }),
         (ctrl('L'), note_clearing),
         (plain(KeyCode::BracketedPasteStart), note_paste),
         (plain(KeyCode::Tab), |_, line, _| (!is_command(line)).then(|| Cmd::Insert(1, "\t".into()))),
     ];
-    let handler =
-        |action| EventHandler::Conditional(Box::new(Key { board: board.clone(), requests: requests.clone(), action }));
+    let handler = |action| {
+        EventHandler::Conditional(Box::new(Key { shared: shared.clone(), messages: messages.clone(), action }))
+    };
     actions.into_iter().map(|(event, action)| (event, handler(action))).collect()
 }

@@ -1,15 +1,14 @@
-//! The REPL. The engine's thread renders; the editor's thread reads keys and paints.
+//! The REPL. The main thread renders; the editor's thread reads keys and paints.
 
-mod board;
-mod dispatch;
 mod display;
 mod editor;
 mod helper;
 mod keys;
 mod painter;
+mod shared;
 mod status;
-pub(super) mod terminal;
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,69 +21,82 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
-use self::board::{Board, Order, Request};
-use self::dispatch::Dispatcher;
 use self::display::Display;
 use self::editor::Editor;
-use self::terminal::{Tenancy, Terminal};
+use self::shared::{EditorMessage, EditorTurn, SharedState};
 use super::exit::{CtrlC, Exit, LAST_WAIT};
-use super::presenter::Stream;
-use super::{Launch, live, screen};
-use crate::command::{self, Command, History, Input};
-use crate::engine::{Front, Screen};
-use crate::render::DIM;
+use super::launch::Launch;
+use super::page::Stream;
+use super::terminal::{RawModeGuard, Terminal};
+use super::{answers, live, screen};
+use crate::command::{Command, History, Input};
+use crate::protocol::{ClientAbilities, Connection, Request, Response, Screen, Target};
+use crate::render::{self, DIM};
 
 /// Deltas closer together than this share a frame.
 const FRAME: Duration = Duration::from_millis(2);
-/// How long a command may keep the prompt away.
+/// How long a line may keep the prompt away.
 const PATIENCE: Duration = Duration::from_millis(10);
+const GREETING: &str =
+    concat!("digress ", env!("CARGO_PKG_VERSION"), " · /push to digress, /pop to come back, /help for the rest");
+const ABILITIES: ClientAbilities =
+    ClientAbilities { can_answer: true, is_person: true, has_screen: true, follows_desk: true };
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal() && live::look(io::stdout()).is_some()
 }
 
 struct Repl {
-    dispatcher: Dispatcher,
-    board: Arc<Board>,
-    requests: UnboundedReceiver<Request>,
+    connection: Connection,
+    display: Rc<Display>,
+    shared: Arc<SharedState>,
+    messages: UnboundedReceiver<EditorMessage>,
     terminal: Terminal,
+    /// Ctrl-D is being carried out.
+    is_asking_to_quit: Rc<Cell<bool>>,
     is_quitting: bool,
-    deletions_seen: u64,
 }
 
 pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
-    let (tenancy, look) = (Tenancy(Terminal::take()?), live::look(io::stdout()).context("the REPL needs a terminal")?);
+    let terminal = Terminal::take()?;
+    let _raw_mode = RawModeGuard(terminal.clone());
+    let look = live::look(io::stdout()).context("the REPL needs a terminal")?;
     // Before the editor starts, which puts back whatever handler it finds.
     let mut exit = Exit::listen(CtrlC::StopsTheReply)?;
     let continued = signal(SignalKind::from_raw(Signal::SIGCONT as i32))?;
-    let (board, (sender, requests)) = (Arc::<Board>::default(), unbounded_channel());
-    Editor { board: board.clone(), requests: sender, terminal: tenancy.0.clone(), paths: launch.paths.clone(), look }
+    let shared = Arc::<SharedState>::default();
+    let (sender, messages) = unbounded_channel();
+    Editor { shared: shared.clone(), messages: sender, terminal: terminal.clone(), paths: launch.paths.clone(), look }
         .spawn();
 
     let display = Rc::new(Display::new(look));
-    let greeting =
-        concat!("digress ", env!("CARGO_PKG_VERSION"), " · /push to digress, /pop to come back, /help for the rest");
-    display.stage.borrow_mut().page.line(Stream::Err, DIM, greeting);
-    *display.screen.borrow_mut() = opens_picker.then_some(Screen::Picker);
+    display.with_page(|page| page.line(Stream::Err, DIM, GREETING));
+    display.screen.replace(opens_picker.then_some(Screen::Picker));
     let listener = display.clone();
-    let engine = launch.start(Front::Terminal, move |event| listener.take(event))?;
-    board.lock().macros = engine.config.macros.keys().cloned().collect();
+    let connection = launch.start(ABILITIES, move |event| listener.take(event))?;
+    shared.lock().macros = connection.desk().project.macros.clone();
 
-    let dispatcher = Dispatcher::new(engine.clone(), display);
-    tokio::task::spawn_local(retake_terminal(continued, tenancy.0.clone(), board.clone()));
-    let terminal = tenancy.0.clone();
-    let mut repl = Repl { dispatcher, board, requests, terminal, is_quitting: false, deletions_seen: 0 };
-    let ended = exit.after(&engine, repl.serve().map(|()| 0)).await;
+    tokio::task::spawn_local(retake_terminal(continued, terminal.clone(), shared.clone()));
+    let mut repl = Repl {
+        connection: connection.clone(),
+        display,
+        shared,
+        messages,
+        terminal,
+        is_asking_to_quit: Rc::default(),
+        is_quitting: false,
+    };
+    let ended = exit.after(&connection, repl.serve().map(|()| 0)).await;
     // A search or a dead terminal can hold the editor up.
-    timeout(LAST_WAIT, repl.park()).await.ok();
+    timeout(LAST_WAIT, repl.take_terminal_from_editor()).await.ok();
     ended.saved.map(|()| ended.code)
 }
 
 /// After a stop that came from outside, the shell has put the terminal into its own mode and written on it.
-async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: Terminal, board: Arc<Board>) {
+async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: Terminal, shared: Arc<SharedState>) {
     while continued.recv().await.is_some() {
         if terminal.retake() {
-            board.update(|state| {
+            shared.update(|state| {
                 state.was_cleared = true;
                 state.must_restart_line = true;
             });
@@ -94,108 +106,153 @@ async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: T
 
 impl Repl {
     async fn serve(&mut self) {
-        let (engine, display) = (self.dispatcher.engine.clone(), self.dispatcher.display.clone());
-        let mut order = Some(Order::Read);
-        while !self.is_quitting && !engine.is_quitting() {
-            if let Some(screen) = display.screen.take() {
-                self.park().await;
-                let seat = engine.current();
-                let input = self.show(screen).await;
-                let edited = edited_text(&input);
-                let is_done = self.dispatcher.carry_out(&seat, input).await.is_some();
-                if let Some(text) = edited.filter(|_| !is_done) {
-                    display.stage.borrow_mut().page.line(Stream::Out, DIM, &format!("Your text was:\n{text}"));
-                }
-                display.touch();
-                order = Some(Order::Read);
+        let mut turn = Some(EditorTurn::Read);
+        while !self.is_quitting && !self.connection.is_leaving() {
+            if let Some(screen) = self.display.screen.take() {
+                self.use_screen(screen).await;
+                turn = Some(EditorTurn::Read);
                 continue;
             }
-            self.publish(order.take());
-            let painted = Instant::now();
-            tokio::select! {
-                biased;
-                request = self.requests.recv() => order = self.handle(request.unwrap_or(Request::Quit)).await,
-                () = display.changed.notified() => if painted.elapsed() < FRAME {
-                    tokio::select! {
-                        request = self.requests.recv() => order = self.handle(request.unwrap_or(Request::Quit)).await,
-                        () = tokio::time::sleep_until((painted + FRAME).into()) => {}
-                    }
-                },
+            self.display.publish(&self.connection, &self.shared, turn.take());
+            if let Some(message) = self.message_or_next_frame().await {
+                turn = self.handle(message).await;
             }
         }
     }
 
-    fn publish(&mut self, order: Option<Order>) {
-        let Dispatcher { engine, display, .. } = &self.dispatcher;
-        if std::mem::replace(&mut self.deletions_seen, engine.deletions()) != engine.deletions() {
-            self.board.lock().is_recall_stale = true;
+    /// `None` when it is time to paint.
+    async fn message_or_next_frame(&mut self) -> Option<EditorMessage> {
+        let next_frame = Instant::now() + FRAME;
+        let news = async {
+            tokio::select! {
+                biased;
+                () = self.display.changed.notified() => {}
+                () = self.connection.desk_changed() => {}
+            }
+            if Instant::now() < next_frame {
+                tokio::time::sleep_until(next_frame.into()).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            message = self.messages.recv() => Some(message.unwrap_or(EditorMessage::Ended)),
+            () = news => None,
         }
-        display.publish(engine, &self.dispatcher.waiting(), &self.board, order);
     }
 
     /// Returns what the editor is to do next, if it waits to be told.
-    async fn handle(&mut self, request: Request) -> Option<Order> {
-        match request {
-            Request::Line { text, question } => {
-                if let Some(task) = self.dispatcher.submit(text, question) {
-                    timeout(PATIENCE, task).await.ok();
-                }
-            }
+    async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
+        match message {
+            EditorMessage::Line { text, question } => self.submit(text, question).await,
             // Started from here, so that the first prompt does not wait for it.
-            Request::Ready(printer) => {
-                let board = self.board.clone();
-                std::thread::spawn(move || editor::wake(&board, printer));
+            EditorMessage::Ready(printer) => {
+                let shared = self.shared.clone();
+                std::thread::spawn(move || editor::wake(&shared, printer));
                 return None;
             }
-            Request::Complete(line, reply) => {
-                reply.send(command::complete(&line, |kind, typed| self.dispatcher.engine.names(kind, typed))).ok();
+            EditorMessage::Complete(line, reply) => {
+                if let Ok(Response::Completion(completion)) = self.connection.request(Request::Complete { line }).await
+                {
+                    reply.send(completion).ok();
+                }
                 return None;
             }
-            Request::Interrupt => {
-                self.dispatcher.interrupt();
+            EditorMessage::Interrupt => {
+                self.connection.post(Request::Interrupt { target: Target::Current });
                 return None;
             }
-            Request::EndOfInput => match self.dispatcher.quit() {
-                Some(task) => drop(timeout(PATIENCE, task).await),
-                None => self.is_quitting = true,
-            },
-            Request::Quit => self.is_quitting = true,
-            Request::Parked => {}
+            EditorMessage::EndOfInput => self.ask_to_quit().await,
+            EditorMessage::Ended => self.is_quitting = true,
+            EditorMessage::Parked => {}
         }
         // A turn that has just begun gets its prompt into the same frame.
         tokio::task::yield_now().await;
-        self.dispatcher.display.touch();
-        Some(Order::Read)
+        Some(EditorTurn::Read)
     }
 
-    /// Takes the terminal from the editor.
-    async fn park(&mut self) {
-        self.publish(Some(Order::Park));
-        while let Some(request) = self.requests.recv().await.filter(|request| !matches!(request, Request::Parked)) {
-            self.handle(request).await;
+    /// A line is an answer only to the question that was on screen when it was begun.
+    async fn submit(&self, text: String, question_seen: Option<u64>) {
+        let question = self.connection.current().question.clone().filter(|open| Some(open.id) == question_seen);
+        let answer = question
+            .and_then(|open| Some(Request::Answer { question: open.id, answer: answers::parse(&text, &open)? }));
+        let request = match answer {
+            Some(answer) => {
+                self.display.with_page(|page| page.echo(&status::prompt(&self.connection.current()), &text));
+                answer
+            }
+            None if text.trim().is_empty() => return,
+            None => Request::Type { text },
+        };
+        let response = self.connection.request(request);
+        self.wait_briefly(async { response.await.map(drop) }).await;
+    }
+
+    /// A `/quit` that waits for no other line. A second Ctrl-D insists.
+    async fn ask_to_quit(&mut self) {
+        if self.is_asking_to_quit.replace(true) {
+            self.is_quitting = true;
+            return;
+        }
+        let response = self.connection.execute(Target::Current, Input::Command(Command::Quit));
+        let is_asking = self.is_asking_to_quit.clone();
+        self.wait_briefly(async move {
+            let done = response.await;
+            is_asking.set(false);
+            done.map(drop)
+        })
+        .await;
+    }
+
+    /// Slow work goes on behind the next prompt.
+    async fn wait_briefly(&self, work: impl Future<Output = Result<(), crate::protocol::Error>> + 'static) {
+        let display = self.display.clone();
+        let task = tokio::task::spawn_local(async move {
+            if let Err(error) = work.await {
+                display.with_page(|page| page.error(&error));
+            }
+        });
+        timeout(PATIENCE, task).await.ok();
+    }
+
+    async fn take_terminal_from_editor(&mut self) {
+        self.display.publish(&self.connection, &self.shared, Some(EditorTurn::Park));
+        while let Some(message) = self.messages.recv().await {
+            if let EditorMessage::Parked = message {
+                return;
+            }
+            self.handle(message).await;
+        }
+    }
+
+    async fn use_screen(&mut self, screen: Screen) {
+        self.take_terminal_from_editor().await;
+        let chosen = self.show(screen).await;
+        // What the user wrote in their editor is nowhere else.
+        let written = match &chosen {
+            Ok(Input::Command(Command::History(History::Edit { text, .. }))) => text.clone(),
+            _ => None,
+        };
+        let done = async { anyhow::Ok(self.connection.execute(Target::Current, chosen?).await?) };
+        if let Err(error) = done.await {
+            self.display.with_page(|page| page.error(&render::describe(&error)));
+            if let Some(text) = written {
+                self.display.with_page(|page| page.line(Stream::Out, DIM, &format!("Your text was:\n{text}")));
+            }
         }
     }
 
     /// Returns the command that the user chose there.
     async fn show(&self, screen: Screen) -> Result<Input> {
-        let engine = &self.dispatcher.engine;
         match screen {
-            Screen::Picker => screen::picker::show(engine, &self.terminal).await,
-            Screen::Tree => screen::tree::show(&engine.current(), &self.terminal).await,
+            Screen::Picker => screen::picker::show(&self.connection, &self.terminal).await,
+            Screen::Tree(rows) => screen::tree::show(rows, &self.terminal).await,
             Screen::Editor { message, text } => {
-                let (terminal, original) = (self.terminal.clone(), text.clone());
+                let terminal = self.terminal.clone();
+                let original = text.clone();
                 let edited = tokio::task::spawn_blocking(move || terminal.edit(&original)).await??;
                 anyhow::ensure!(edited != text, "the text is as it was, so nothing changed");
                 Ok(Input::Command(Command::History(History::Edit { message, text: Some(edited) })))
             }
         }
-    }
-}
-
-/// What the user wrote in their editor, which is nowhere else if the command fails.
-fn edited_text(input: &Result<Input>) -> Option<String> {
-    match input {
-        Ok(Input::Command(Command::History(History::Edit { text, .. }))) => text.clone(),
-        _ => None,
     }
 }

@@ -5,14 +5,14 @@ use std::io;
 
 use unicode_width::UnicodeWidthChar;
 
-use super::board::State;
-use crate::view::live::{self, Live};
+use super::shared::EditorState;
+use crate::view::live::{self, LiveRows};
 
 pub const TAB_STOP: usize = 8;
 
 #[derive(Default)]
 pub struct Painter {
-    live: Live,
+    live: LiveRows,
     /// Rows of a finished input that lie between the live rows and the cursor.
     gap: usize,
     width: usize,
@@ -26,14 +26,17 @@ pub struct Painter {
 
 /// The row, from 0, on which rustyline takes these texts to end.
 fn last_row(texts: &[&str], width: usize) -> usize {
-    let (mut row, mut column) = (0, 0);
+    let mut row = 0;
+    let mut column = 0;
     for c in texts.iter().flat_map(|text| text.chars()) {
         let columns = if c == '\t' { TAB_STOP - column % TAB_STOP } else { c.width().unwrap_or(0) };
-        (row, column) = match c {
-            '\n' => (row + 1, 0),
-            _ if column + columns > width => (row + 1, columns),
-            _ => (row, column + columns),
-        };
+        if c == '\n' || column + columns > width {
+            row += 1;
+            column = 0;
+        }
+        if c != '\n' {
+            column += columns;
+        }
     }
     row + usize::from(column == width)
 }
@@ -48,7 +51,7 @@ impl Painter {
     }
 
     /// All that goes before `prompt`.
-    pub fn frame(&mut self, prompt: &str, state: &mut State) -> String {
+    pub fn frame(&mut self, prompt: &str, state: &mut EditorState) -> String {
         let (width, height) = live::size(io::stdout());
         let mut gap = std::mem::take(&mut self.gap) as isize;
         if state.reading.is_some() && width != self.width {
@@ -60,14 +63,16 @@ impl Painter {
         let mut out = self.flush(width, gap, state);
         let rows = [&state.live[..], &state.menu].concat();
         self.live.draw(&rows[rows.len().saturating_sub(room)..], width, &mut out);
-        (self.width, self.question_shown, state.is_tall) = (width, state.question, room == 0);
+        self.width = width;
+        self.question_shown = state.question;
+        state.is_tall = room == 0;
         out
     }
 
-    fn flush(&mut self, width: usize, gap: isize, state: &mut State) -> String {
+    fn flush(&mut self, width: usize, gap: isize, state: &mut EditorState) -> String {
         let mut out = String::new();
         if std::mem::take(&mut state.was_cleared) {
-            self.live = Live::default();
+            self.live = LiveRows::default();
         }
         self.live.erase(width, gap, &mut out);
         state.is_dirty = false;
@@ -80,12 +85,13 @@ impl Painter {
         self.gap = last_row(&[prompt, line, &self.hint], width) + 1;
         if self.gap >= height {
             // Its top is in the scrollback, out of reach.
-            (self.live, self.gap) = (Live::default(), 0);
+            self.live = LiveRows::default();
+            self.gap = 0;
         }
     }
 
     /// Leaves only finished lines on the screen.
-    pub fn clear(&mut self, state: &mut State) -> String {
+    pub fn clear(&mut self, state: &mut EditorState) -> String {
         let gap = std::mem::take(&mut self.gap) as isize;
         self.flush(live::size(io::stdout()).0, gap, state)
     }

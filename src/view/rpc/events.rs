@@ -2,12 +2,15 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::{Event, Kind};
+use crate::protocol::{Event, EventKind, Question};
+use crate::render::{self, status};
 use crate::session::Message;
 use crate::view::run::{summary, usage};
 
 pub fn message(message: &Message) -> Value {
-    json!({"role": message.role, "text": message.text(), "calls": message.calls().collect::<Vec<_>>(), "results": message.results().collect::<Vec<_>>()})
+    let calls: Vec<_> = message.calls().collect();
+    let results: Vec<_> = message.results().collect();
+    json!({"role": message.role, "text": message.text(), "calls": calls, "results": results})
 }
 
 /// Adds the fields of one object to another.
@@ -18,30 +21,42 @@ pub fn merge(mut base: Value, more: Value) -> Value {
     base
 }
 
-pub fn notification(event: &Event) -> Value {
-    let text = |text: &String| json!({"text": text});
+fn question(question: &Question) -> Value {
+    json!({
+        "question": question.id,
+        "text": status::question(&question.topic),
+        "exhibit": status::preview(&question.topic).0,
+        "for_session": question.for_session.as_ref().map(status::grant),
+    })
+}
+
+/// `None` for what only a terminal or the connection itself has a use for.
+pub fn notification(event: &Event) -> Option<Value> {
+    let text = |text: &str| json!({"text": text});
     let (kind, fields) = match &event.kind {
-        Kind::Switched | Kind::Screen(_) => ("switched", Value::Null),
-        Kind::Queued(said) => ("queued", text(said)),
-        Kind::Prompt(said) => ("prompt", text(said)),
-        Kind::Text(said) => ("text", text(said)),
-        Kind::Reasoning(said) => ("reasoning", text(said)),
-        Kind::Heading(said) => ("heading", text(said)),
-        Kind::Closing(said) => ("closing", text(said)),
-        Kind::Progress(said) => ("progress", text(said)),
-        Kind::Output(said) => ("output", text(said)),
-        Kind::Notice(said) => ("notice", text(said)),
-        Kind::Clipboard(said) => ("clipboard", text(said)),
-        Kind::Call(call) => ("call", json!({"call": call})),
-        Kind::Result(result) => ("result", json!({"result": result})),
-        Kind::Shown(shown) => ("message", message(shown)),
-        Kind::Ended(Ok(finished)) => ("ended", summary(&event.session, finished)),
-        Kind::Ended(Err(failed)) => ("ended", json!({"error": failed.message, "usage": usage(failed.usage)})),
-        Kind::Question(asked) => (
-            "question",
-            json!({"question": asked.id, "text": asked.text, "exhibit": asked.exhibit, "for_session": asked.for_session}),
-        ),
+        EventKind::Switched => ("switched", Value::Null),
+        EventKind::Queued(said) => ("queued", text(said)),
+        EventKind::Prompt(said) => ("prompt", text(said)),
+        EventKind::Text(said) => ("text", text(said)),
+        EventKind::Reasoning(said) => ("reasoning", text(said)),
+        EventKind::Clipboard(said) => ("clipboard", text(said)),
+        EventKind::Heading(heading) => ("heading", text(&status::heading(heading))),
+        EventKind::Closing(closing) => ("closing", text(&status::closing(closing))),
+        EventKind::Progress(progress) => ("progress", text(&status::progress(progress.as_ref()))),
+        EventKind::Output(output) => ("output", text(&render::output(output).into_text())),
+        EventKind::Notice(notice) => ("notice", text(&render::notice(notice))),
+        EventKind::Call(call) => ("call", json!({"call": call})),
+        EventKind::Result(result) => ("result", json!({"result": result})),
+        EventKind::Shown(shown) => ("message", message(shown)),
+        EventKind::Question(asked) => ("question", question(asked)),
+        EventKind::Ended(ending) => match &**ending {
+            Ok(finished) => ("ended", summary(&event.session, finished)),
+            Err(failed) => ("ended", json!({"error": failed.to_string(), "usage": usage(failed.usage)})),
+        },
+        EventKind::Started(_) | EventKind::Error(_) | EventKind::Screen(_) | EventKind::Erased | EventKind::Leaving => {
+            return None;
+        }
     };
     let place = json!({"type": kind, "session": event.session, "name": event.name, "turn": event.turn});
-    json!({"jsonrpc": "2.0", "method": "event", "params": merge(place, fields)})
+    Some(json!({"jsonrpc": "2.0", "method": "event", "params": merge(place, fields)}))
 }

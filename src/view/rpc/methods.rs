@@ -1,15 +1,14 @@
-//! What each method does. Most are a slash command in JSON, so that the command table checks them.
+//! What each method asks of the engine. Most are a command, whose parameters the command table checks.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use tokio::sync::Mutex;
-use tokio::task::{spawn_blocking, unconstrained};
 
 use super::events::{self, merge};
-use super::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
-use crate::command::{Command, Desk, Input, Juggle};
-use crate::engine::{Answer, Done, Engine, Seat};
-use crate::render::listing::Row;
+use super::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
+use crate::command::{self, Command, Input, Parallel};
+use crate::paths::Paths;
+use crate::protocol::{Connection, Request, Response, SessionState, Target};
+use crate::render::{self, listing};
 use crate::view::run::summary;
 use crate::words;
 
@@ -20,135 +19,141 @@ const METHODS: [&str; 16] = [
 
 struct Params(Map<String, Value>);
 
+fn invalid(cause: impl Into<String>) -> Fault {
+    Fault::new(INVALID_PARAMS, cause)
+}
+
 impl Params {
+    fn of(params: Value) -> Result<Self, Fault> {
+        match params {
+            Value::Object(params) => Ok(Self(params)),
+            Value::Null => Ok(Self(Map::new())),
+            Value::Array(none) if none.is_empty() => Ok(Self(Map::new())),
+            _ => Err(invalid("params must be an object")),
+        }
+    }
+
     fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<T, Fault> {
-        let given = self.0.shift_remove(key);
-        let is_missing = given.is_none();
-        let cause = |error| if is_missing { format!("{key} is missing") } else { format!("{key}: {error}") };
-        serde_json::from_value(given.unwrap_or_default()).map_err(|error| Fault(INVALID_PARAMS, cause(error)))
-    }
-
-    /// Takes a parameter, and refuses any that are left.
-    fn last<T: DeserializeOwned>(mut self, key: &str) -> Result<T, Fault> {
-        let value = self.take(key)?;
-        self.finish().map(|()| value)
-    }
-
-    fn finish(self) -> Result<(), Fault> {
-        self.0.keys().next().map_or(Ok(()), |key| Err(Fault(INVALID_PARAMS, format!("unknown parameter `{key}`"))))
-    }
-
-    /// `command` with the parameter `word` as its word, and the others as its keys.
-    fn into_line(self, command: &str, word: &str) -> Result<String, Fault> {
-        let mut line = command.to_owned();
-        for (key, value) in self.0.into_iter().filter(|(_, value)| !value.is_null()) {
-            let is_sound =
-                !value.is_array() && !value.is_object() && key.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
-            if !is_sound {
-                return Err(Fault(
-                    INVALID_PARAMS,
-                    format!("`{key}` is no parameter with a string, a number or a boolean as its value"),
-                ));
-            }
-            let value = value.as_str().map_or_else(|| value.to_string(), Into::into).replace('\'', r"'\''");
-            line += &if key == word { format!(" '{value}'") } else { format!(" {key}='{value}'") };
+        match self.0.shift_remove(key) {
+            Some(given) => serde_json::from_value(given).map_err(|error| invalid(format!("{key}: {error}"))),
+            None => serde_json::from_value(Value::Null).map_err(|_| invalid(format!("{key} is missing"))),
         }
-        Ok(line)
     }
-}
 
-fn describe(engine: &Engine, seat: &Seat) -> Value {
-    seat.read(|session| {
-        json!({
-            "session": seat.id, "name": seat.name(), "model": session.settings().model.id, "depth": session.top().depth,
-            "exchanges": session.exchanges(), "queued": session.queue.len(), "state": seat.state().name(), "current": seat.id == engine.current().id,
-        })
-    })
-}
-
-/// Requests take `turnstile` in the order of their arrival, and give it up once they only wait.
-pub async fn call(engine: &Engine, turnstile: &Mutex<()>, method: &str, params: Value) -> Result<Value, Fault> {
-    let may_overtake = ["cancel", "answer"].contains(&method);
-    // Unconstrained, or the runtime could make it yield before it has taken its place.
-    let mut place = if may_overtake { None } else { Some(unconstrained(turnstile.lock()).await) };
-    let mut params = Params(match params {
-        Value::Object(params) => params,
-        Value::Null => Map::new(),
-        Value::Array(none) if none.is_empty() => Map::new(),
-        _ => return Err(Fault(INVALID_PARAMS, "params must be an object".into())),
-    });
-    let named = params.take::<Option<String>>("session")?;
-    let seat =
-        named.as_ref().filter(|_| method != "open").map_or(Ok(engine.current()), |wanted| engine.seat(wanted))?;
-    let waits = params.take::<Option<bool>>("wait")?;
-    let parse = |line: String| {
-        // A column means nothing in a line that was made from parameters.
-        let cause = |error: String| {
-            error.split_once(": ").filter(|_| method != "command").map_or(&*error, |(_, cause)| cause).into()
-        };
-        engine.parse(&line).map_err(|error| Fault(INVALID_PARAMS, cause(error.to_string())))
-    };
-    let input = match (method, named) {
-        ("send", _) => Input::Message(params.last("text")?),
-        ("command", _) => parse(params.last("line")?)?,
-        ("open", Some(wanted)) => {
-            params.0.insert("session".into(), wanted.into());
-            parse(params.into_line("/resume", "session")?)?
-        }
-        ("open", None) => parse(params.into_line("/session new", "name")?)?,
-        ("wait", named) => params.finish().map(|()| Input::Command(Command::Juggle(Juggle::Wait(named))))?,
-        ("push" | "pop" | "fork" | "quit", _) => parse(params.into_line(&format!("/{method}"), "name")?)?,
-        ("save" | "load", _) => parse(params.into_line(&format!("/session {method}"), "path")?)?,
-        ("stored" | "search", _) => return stored(engine, method == "search", params).await,
-        _ => return query(engine, &seat, method, params),
-    };
-    // These wait on turns or on an answer, which later requests must be able to bring.
-    if matches!(
-        input,
-        Input::Macro(_) | Input::Command(Command::Juggle(Juggle::Wait(_)) | Command::Desk(Desk::Delete { .. }))
-    ) {
-        place.take();
+    fn take_flag(&mut self, key: &str) -> Result<bool, Fault> {
+        Ok(self.take::<Option<bool>>(key)? == Some(true))
     }
-    let Done { output, ticket, is_elsewhere, moved_to } = engine.execute(&seat, input).await?;
-    drop(place);
-    let seat = moved_to.unwrap_or(seat);
-    let result = merge(describe(engine, &seat), json!({"output": output}));
-    let Some(ticket) = ticket.filter(|_| waits.unwrap_or(!is_elsewhere)) else { return Ok(result) };
-    let seat = engine.find_seat(&ticket.session).unwrap_or(seat);
-    let finished = ticket.finished().await?;
-    Ok([describe(engine, &seat), summary(&seat.id, &finished), json!({"turn": finished.turn})]
-        .into_iter()
-        .fold(result, merge))
-}
 
-async fn stored(engine: &Engine, is_search: bool, mut params: Params) -> Result<Value, Fault> {
-    let text = is_search.then(|| params.take::<String>("text")).transpose()?;
-    let (all, library, paths) =
-        (params.last::<Option<bool>>("all")? == Some(true), engine.library.clone(), engine.paths.clone());
-    let rows = move || {
-        anyhow::Ok(match text {
-            Some(text) => library
-                .search(&text, all)?
-                .iter()
-                .map(|hit| json!(Row::new(&hit.entry, Some(&hit.snippet), &paths)))
-                .collect(),
-            None => library.list(all)?.iter().map(|entry| json!(Row::new(entry, None, &paths))).collect(),
-        })
-    };
-    Ok(spawn_blocking(rows).await.map_err(anyhow::Error::from)??)
-}
+    fn refuse_the_rest(&self) -> Result<(), Fault> {
+        self.0.keys().next().map_or(Ok(()), |key| Err(invalid(format!("unknown parameter `{key}`"))))
+    }
 
-fn query(engine: &Engine, seat: &Seat, method: &str, mut params: Params) -> Result<Value, Fault> {
-    Ok(match method {
-        "list" => params.finish().map(|()| engine.seats().iter().map(|seat| describe(engine, seat)).collect())?,
-        "cancel" => params.finish().map(|()| json!({"cancelled": engine.interrupt(seat)}))?,
-        "history" => {
-            let numbered = |node: &&crate::session::Node| {
-                merge(json!({"id": format!("m{}", node.id)}), events::message(&node.message))
+    /// The command `name`, with the parameter `word_key` as its word and all others as its keys.
+    fn take_command(&mut self, name: &str, word_key: &str) -> Result<Input, Fault> {
+        let mut word = None;
+        let mut keys = Vec::new();
+        for (key, value) in std::mem::take(&mut self.0) {
+            let value = match value {
+                Value::Null => continue,
+                Value::String(text) => text,
+                Value::Bool(_) | Value::Number(_) => value.to_string(),
+                _ => return Err(invalid(format!("`{key}` takes a string, a number or a boolean"))),
             };
-            params.finish().map(|()| seat.read(|session| session.path().iter().map(numbered).collect()))?
+            if key == word_key {
+                word = Some(value);
+            } else {
+                keys.push((key, value));
+            }
         }
-        "answer" => engine.answer(params.take("question")?, params.last::<Answer>("answer")?).map(|()| json!({}))?,
-        _ => return Err(Fault(NO_SUCH_METHOD, words::unknown("method", method, METHODS))),
+        command::with_values(name, word, keys).map(Input::Command).map_err(invalid)
+    }
+}
+
+fn describe(session: &SessionState) -> Value {
+    let position = &session.position;
+    json!({
+        "session": session.id,
+        "name": position.name,
+        "model": position.model.id,
+        "depth": position.depth,
+        "exchanges": position.exchanges,
+        "queued": session.queued,
+        "state": render::status::activity(session.activity),
+        "current": session.is_current,
     })
+}
+
+pub struct Methods {
+    pub connection: Connection,
+    pub paths: Paths,
+}
+
+impl Methods {
+    /// The engine gets the request when this is first polled.
+    pub async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
+        let mut params = Params::of(params)?;
+        let named: Option<String> = params.take("session")?;
+        let waits: Option<bool> = params.take("wait")?;
+        let target = named.clone().filter(|_| method != "open").map_or(Target::Current, Target::Open);
+        if let Some(input) = self.input_of(method, named, &mut params)? {
+            params.refuse_the_rest()?;
+            return self.execute(target, input, waits).await;
+        }
+        let request = match method {
+            "list" => Request::Sessions,
+            "cancel" => Request::Interrupt { target },
+            "history" => Request::History { target },
+            "answer" => Request::Answer { question: params.take("question")?, answer: params.take("answer")? },
+            "stored" => Request::Stored { all_projects: params.take_flag("all")? },
+            "search" => Request::Search { text: params.take("text")?, all_projects: params.take_flag("all")? },
+            _ => return Err(Fault::new(NO_SUCH_METHOD, words::unknown("method", method, METHODS))),
+        };
+        params.refuse_the_rest()?;
+        self.ask(request).await
+    }
+
+    /// `None` if the method is no line.
+    fn input_of(&self, method: &str, session: Option<String>, params: &mut Params) -> Result<Option<Input>, Fault> {
+        Ok(Some(match (method, session) {
+            ("send", _) => Input::Message(params.take("text")?),
+            ("command", _) => {
+                self.connection.parse(&params.take::<String>("line")?).map_err(|error| invalid(error.to_string()))?
+            }
+            ("open", Some(wanted)) => {
+                params.0.insert("session".into(), wanted.into());
+                params.take_command("resume", "session")?
+            }
+            ("open", None) => params.take_command("session new", "name")?,
+            ("wait", session) => Input::Command(Command::Parallel(Parallel::Wait(session))),
+            ("push" | "pop" | "fork" | "quit", _) => params.take_command(method, "name")?,
+            ("save" | "load", _) => params.take_command(&format!("session {method}"), "path")?,
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn execute(&self, target: Target, input: Input, waits: Option<bool>) -> Result<Value, Fault> {
+        let (done, ticket) = self.connection.execute(target, input).await?;
+        let output: String = done.outputs.iter().map(|output| render::output(output).into_text() + "\n").collect();
+        let result = merge(describe(&done.session), json!({"output": output}));
+        let Some(ticket) = ticket.filter(|ticket| waits.unwrap_or(!ticket.is_elsewhere)) else { return Ok(result) };
+        let ending = ticket.ending().await?;
+        let finished = ending.result.map_err(|failed| failed.error)?;
+        let of_turn =
+            [describe(&ending.session), summary(&ending.session.id, &finished), json!({"turn": finished.turn})];
+        Ok(of_turn.into_iter().fold(result, merge))
+    }
+
+    async fn ask(&self, request: Request) -> Result<Value, Fault> {
+        Ok(match self.connection.request(request).await? {
+            Response::Accepted => json!({}),
+            Response::Sessions(sessions) => sessions.iter().map(describe).collect(),
+            Response::Interrupted(was_running) => json!({"cancelled": was_running}),
+            Response::Stored(sessions) => json!(listing::as_json(&sessions, &self.paths)),
+            Response::History(messages) => messages
+                .iter()
+                .map(|(id, message)| merge(json!({"id": format!("m{id}")}), events::message(message)))
+                .collect(),
+            other => return Err(other.unexpected().into()),
+        })
+    }
 }

@@ -1,76 +1,58 @@
 //! `digress rpc`: JSON-RPC 2.0, a message a line. docs/rpc.md is the reference.
 
+mod backlog;
 mod events;
+mod fault;
 mod methods;
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::rc::Rc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
+use tokio::sync::mpsc::Receiver;
 use tokio::task::JoinSet;
 
+use self::backlog::Backlog;
+use self::fault::{Fault, INVALID_REQUEST, PARSE_ERROR};
+use self::methods::Methods;
 use super::exit::{CtrlC, Exit, LAST_WAIT};
-use super::{Launch, lines};
-use crate::engine::{Engine, Front};
-
-const PARSE_ERROR: i32 = -32700;
-const INVALID_REQUEST: i32 = -32600;
-const NO_SUCH_METHOD: i32 = -32601;
-const INVALID_PARAMS: i32 = -32602;
-const FAILED: i32 = -32000;
-
-struct Fault(i32, String);
-
-impl From<anyhow::Error> for Fault {
-    fn from(error: anyhow::Error) -> Self {
-        Self(FAILED, format!("{error:#}"))
-    }
-}
+use super::launch::Launch;
+use super::lines;
+use crate::command::Input;
+use crate::json_line;
+use crate::protocol::{ClientAbilities, Request, Target};
 
 pub async fn main(launch: Launch) -> Result<u8> {
     let mut exit = Exit::listen(CtrlC::Quits)?;
-    let mut requests = lines::read();
-    // Unbounded, so that a slow reader neither loses an event nor stalls a stream. `None` ends it.
-    let (outbox, unwritten) = mpsc::channel();
-    let mut writer = tokio::task::spawn_blocking(move || write_all(&unwritten));
-    let events = outbox.clone();
-    let engine =
-        launch.start(Front::Rpc, move |event| drop(events.send(Some(events::notification(&event).to_string()))))?;
-    let (mut pending, turnstile) = (JoinSet::new(), Rc::new(Mutex::new(())));
-    let serve = async {
-        while !engine.is_quitting() {
-            let line = tokio::select! {
-                line = requests.recv() => line,
-                Some(_) = pending.join_next() => continue,
-            };
-            let Some(line) = line else { break };
-            let (engine, turnstile, outbox) = (engine.clone(), turnstile.clone(), outbox.clone());
-            let mut answered = Box::pin(async move { post(&outbox, respond(&engine, &turnstile, line).await) });
-            // Polled at once, so that it takes its place before the next request is read.
-            if (&mut answered).now_or_never().is_none() {
-                pending.spawn_local(answered);
-            }
+    let requests = lines::read();
+    let backlog = Arc::<Backlog>::default();
+    let unwritten = backlog.clone();
+    let mut writer = tokio::task::spawn_blocking(move || unwritten.write_to(io::stdout().lock()));
+    let paths = launch.paths.clone();
+    let outbox = backlog.clone();
+    let started = launch.start(ClientAbilities { can_answer: true, ..ClientAbilities::default() }, move |event| {
+        if let Some(notification) = events::notification(&event) {
+            outbox.push(&notification);
         }
-        engine.leave_unattended();
-        while !engine.is_quitting() && pending.join_next().await.is_some() {}
-        if !engine.is_quitting() {
-            engine.all_idle().await;
-        }
-    };
+    });
+    let connection = started.inspect_err(|_| backlog.close())?;
+    let methods = Rc::new(Methods { connection: connection.clone(), paths });
+    let mut pending = JoinSet::new();
     let served = async {
         tokio::select! {
-            () = serve => 0,
+            () = serve(&methods, requests, &backlog, &mut pending) => 0,
             _ = &mut writer => 1,
         }
     };
-    let ended = exit.after(&engine, served).await;
+    let ended = exit.after(&connection, served).await;
+    // Lets the requests whose turns have just been stopped be answered.
     tokio::task::yield_now().await;
-    if outbox.send(None).is_ok() && !writer.is_finished() {
+    backlog.close();
+    if !writer.is_finished() {
         tokio::select! {
             _ = writer => {}
             _ = exit.signalled() => {}
@@ -80,55 +62,67 @@ pub async fn main(launch: Launch) -> Result<u8> {
     ended.saved.map(|()| ended.code)
 }
 
-fn post(outbox: &Sender<Option<String>>, response: Option<Value>) {
-    response.iter().for_each(|response| drop(outbox.send(Some(response.to_string()))));
-}
-
-fn write_all(unwritten: &Receiver<Option<String>>) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    while let Ok(Some(line)) = unwritten
-        .try_recv()
-        .or_else(|_| out.flush().and_then(|()| unwritten.recv().map_err(io::Error::other)).map_err(drop))
-    {
-        writeln!(out, "{line}")?;
+async fn serve(
+    methods: &Rc<Methods>,
+    mut requests: Receiver<Result<String>>,
+    backlog: &Arc<Backlog>,
+    pending: &mut JoinSet<()>,
+) {
+    let connection = &methods.connection;
+    while !connection.is_leaving() {
+        let line = tokio::select! {
+            line = requests.recv() => line,
+            Some(_) = pending.join_next() => continue,
+        };
+        let Some(line) = line else { break };
+        let mut answered = Box::pin(respond_into(backlog.clone(), methods.clone(), line));
+        // Polled at once, so that the engine gets it before the next request is read.
+        if (&mut answered).now_or_never().is_none() {
+            pending.spawn_local(answered);
+        }
     }
-    out.flush()
+    connection.post(Request::StopAnswering);
+    while !connection.is_leaving() && pending.join_next().await.is_some() {}
+    if !connection.is_leaving() {
+        connection.execute(Target::Current, Input::WAIT_FOR_ALL).await.ok();
+    }
 }
 
 fn response(id: Value, result: Result<Value, Fault>) -> Value {
     match result {
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err(Fault(code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
+        Err(Fault(error)) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
     }
 }
 
-async fn respond(engine: &Engine, turnstile: &Mutex<()>, line: Result<String>) -> Option<Value> {
+async fn respond_into(backlog: Arc<Backlog>, methods: Rc<Methods>, line: Result<String>) {
     if line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
-        return None;
+        return;
     }
-    match line.and_then(|line| crate::store::journal::parse(line.as_bytes())) {
-        Err(error) => Some(response(Value::Null, Err(Fault(PARSE_ERROR, format!("{error:#}"))))),
+    let response = match line.and_then(|line| json_line::parse(line.as_bytes())) {
+        Err(error) => Some(response(Value::Null, Err(Fault::new(PARSE_ERROR, format!("{error:#}"))))),
         Ok(Value::Array(batch)) if !batch.is_empty() => {
-            let responses = join_all(batch.into_iter().map(|request| answer(engine, turnstile, request))).await;
-            Some(responses.into_iter().flatten().collect::<Vec<_>>()).filter(|all| !all.is_empty()).map(Value::Array)
+            let responses = join_all(batch.into_iter().map(|request| answer(&methods, request))).await;
+            let responses: Vec<Value> = responses.into_iter().flatten().collect();
+            (!responses.is_empty()).then_some(Value::Array(responses))
         }
-        Ok(request) => answer(engine, turnstile, request).await,
+        Ok(request) => answer(&methods, request).await,
+    };
+    if let Some(response) = response {
+        backlog.push(&response);
     }
 }
 
 /// `None` for a notification.
-async fn answer(engine: &Engine, turnstile: &Mutex<()>, mut request: Value) -> Option<Value> {
+async fn answer(methods: &Methods, mut request: Value) -> Option<Value> {
     let id = request.get("id").cloned();
     let has_sound_id = id.as_ref().is_none_or(|id| id.is_string() || id.is_number() || id.is_null());
-    let Some(method) =
-        request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_sound_id).map(str::to_owned)
-    else {
+    let method = request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_sound_id);
+    let Some(method) = method.map(str::to_owned) else {
         let rule = r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#;
-        return Some(response(
-            id.filter(|_| has_sound_id).unwrap_or_default(),
-            Err(Fault(INVALID_REQUEST, rule.into())),
-        ));
+        let id = id.filter(|_| has_sound_id).unwrap_or_default();
+        return Some(response(id, Err(Fault::new(INVALID_REQUEST, rule))));
     };
-    let result = methods::call(engine, turnstile, &method, request["params"].take()).await;
+    let result = methods.call(&method, request["params"].take()).await;
     Some(response(id?, result))
 }

@@ -1,155 +1,178 @@
 //! One session's details in the picker, and what can be done to it there.
 
-use anyhow::Result;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use anyhow::{Result, bail};
+use futures_util::future::OptionFuture;
 use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
 use ratatui::widgets::Paragraph;
+use tokio::task::JoinHandle;
 
-use super::{FullScreen, Key, folded, legend, type_into};
-use crate::command::{Chat, Command, Desk, Input, Library};
-use crate::engine::Engine;
-use crate::render::{export, listing};
-use crate::session::Session;
-use crate::store::journal;
-use crate::view::presenter::clipboard;
-use crate::view::repl::terminal;
+use super::full_screen::{FullScreen, Key};
+use super::widgets::{folded, legend, type_into};
+use crate::command::{Chat, Command, Desk, ExportOptions, History, Input, LibraryCommand};
+use crate::protocol::{Connection, Request, Response, Target};
+use crate::render::{self, listing};
+use crate::view::page::clipboard;
+use crate::view::terminal;
+
+const KEYS: [(&str, &str); 7] = [
+    ("e", "export"),
+    ("c", "compact"),
+    ("t", "title"),
+    ("s", "space"),
+    ("y", "copy id"),
+    ("d", "delete"),
+    ("←", "back"),
+];
 
 /// Runs a command in a session, open or not, and returns what it said.
-pub async fn run(engine: &Engine, id: &str, command: Command) -> Result<String> {
-    let work = async |seat: &_| {
-        let done = engine.execute(seat, Input::Command(command)).await?;
-        match done.ticket {
-            Some(ticket) => ticket.finished().await.map(|_| "Done.".into()),
-            None => Ok(done.output),
-        }
-    };
-    engine.visit(id, work).await
+pub fn run_in(connection: &Connection, id: &str, command: Command) -> impl Future<Output = Result<String>> + use<> {
+    run(connection, Target::Stored(id.into()), command)
 }
 
-fn read<T>(engine: &Engine, id: &str, look: impl FnOnce(&Session) -> T) -> Result<T> {
-    match engine.find_seat(id) {
-        Some(seat) => Ok(seat.read(look)),
-        None => journal::read(&engine.paths.journal(id)).map(|session| look(&session)),
+fn run(connection: &Connection, target: Target, command: Command) -> impl Future<Output = Result<String>> + use<> {
+    let response = connection.execute(target, Input::Command(command));
+    async {
+        match response.await? {
+            (_, Some(ticket)) => ticket.finished().await.map(|_| "Done.".into()),
+            (done, None) => Ok(done.outputs.iter().map(|output| render::output(output).into_text() + "\n").collect()),
+        }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Asking {
+async fn describe(connection: &Connection, id: &str) -> Result<String> {
+    match connection.request(Request::Details { id: id.into() }).await? {
+        Response::Details(details) => Ok(listing::details(&details)),
+        other => bail!(other.unexpected()),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Field {
     Title,
     Space,
     Export,
 }
 
-impl Asking {
+impl Field {
     fn label(self) -> &'static str {
         match self {
-            Asking::Title => "Title (empty: the model writes one): ",
-            Asking::Space => "Space (empty: none): ",
-            Asking::Export => "Export to (empty: a page in this folder): ",
+            Field::Title => "Title (empty: the model writes one): ",
+            Field::Space => "Space (empty: none): ",
+            Field::Export => "Export to (empty: a page in this folder): ",
         }
     }
 
-    async fn act(self, engine: Engine, id: String, text: String) -> Result<String> {
-        let text = Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+    fn command(self, typed: &str) -> Command {
+        let text = Some(typed.trim().to_owned()).filter(|text| !text.is_empty());
         match self {
-            Asking::Title => run(&engine, &id, Command::Library(Library::Title(text))).await,
-            Asking::Space => run(&engine, &id, Command::Library(Library::Space(text.or(Some("none".into()))))).await,
-            Asking::Export => {
-                let path = read(&engine, &id, |session| {
-                    export::write(session, text.as_deref(), None, false, false, &engine.paths)
-                })??;
-                Ok(format!("Exported to {}.", path.display()))
+            Field::Title => Command::Library(LibraryCommand::Title(text)),
+            Field::Space => Command::Library(LibraryCommand::Space(text.or(Some("none".into())))),
+            Field::Export => {
+                Command::History(History::Export(ExportOptions { path: text, ..ExportOptions::default() }))
             }
         }
     }
 }
 
-fn draw(frame: &mut Frame, details: &str, note: &str, asking: Option<&(Asking, String)>) {
-    let [body, foot, keys] =
-        Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
-    frame.render_widget(Paragraph::new(folded(details, body.width)), body);
-    match asking {
-        Some((asking, text)) => {
-            frame.render_widget(Paragraph::new(folded(&format!("{}{text}█", asking.label()), foot.width)), foot)
-        }
-        None => frame.render_widget(Paragraph::new(folded(note, foot.width)).yellow(), foot),
-    }
-    frame.render_widget(
-        legend(&[
-            ("e", "export"),
-            ("c", "compact"),
-            ("t", "title"),
-            ("s", "space"),
-            ("y", "copy id"),
-            ("d", "delete"),
-            ("←", "back"),
-        ]),
-        keys,
-    );
+#[derive(Default)]
+struct Details {
+    text: String,
+    note: String,
+    /// The field that is being filled in, and what has been typed.
+    entry: Option<(Field, String)>,
+    is_confirming_deletion: bool,
+}
+
+enum Wish {
+    Nothing,
+    Back,
+    Run(Command),
+    Delete,
 }
 
 /// Returns a note for the list.
-pub async fn show(engine: &Engine, id: &str, screen: &mut FullScreen) -> Result<String> {
-    let describe = || {
-        read(engine, id, |session| {
-            listing::details(session, Some(engine.paths.journal(id)).filter(|path| path.exists()), None)
-        })
-    };
-    let (mut details, mut note, mut asking, mut is_deleting) =
-        (describe()?, String::new(), None::<(Asking, String)>, false);
-    let mut task = None;
+pub async fn show(connection: &Connection, id: &str, screen: &mut FullScreen) -> Result<String> {
+    let mut details = Details { text: describe(connection, id).await?, ..Details::default() };
+    let mut work: Option<JoinHandle<Result<String>>> = None;
     loop {
-        screen.draw(|frame| draw(frame, &details, &note, asking.as_ref()))?;
-        let key = tokio::select! {
-            key = screen.key() => key?,
-            Some(result) = async { Some(task.as_mut()?.await) } => {
-                let result: Result<String> = result?;
-                (task, note, details) = (None, result.unwrap_or_else(|error| format!("{error:#}")), describe()?);
-                continue;
+        screen.draw(|frame| details.draw(frame))?;
+        tokio::select! {
+            key = screen.key() => match details.press(key?, id) {
+                Wish::Nothing => {}
+                Wish::Back => return Ok(String::new()),
+                Wish::Run(command) => {
+                    work = Some(tokio::task::spawn_local(run_in(connection, id, command)));
+                    details.note = "Working…".into();
+                }
+                Wish::Delete => {
+                    let delete = Command::Desk(Desk::Delete { name: Some(id.into()), force: true });
+                    return run(connection, Target::Current, delete).await;
+                }
+            },
+            Some(result) = OptionFuture::from(work.as_mut()) => {
+                work = None;
+                details.note = result?.unwrap_or_else(|error| format!("{error:#}"));
+                details.text = describe(connection, id).await?;
             }
-        };
-        let (own_engine, own_id) = (engine.clone(), id.to_owned());
-        let was_deleting = key != Key::Tick && std::mem::take(&mut is_deleting);
-        let mut work: Option<LocalBoxFuture<Result<String>>> = None;
-        match (key, asking.take()) {
-            (Key::Plain(KeyCode::Esc), Some(_)) => {}
-            (Key::Plain(KeyCode::Enter), Some((asked, text))) => {
-                work = Some(asked.act(own_engine, own_id, text).boxed_local())
+        }
+    }
+}
+
+impl Details {
+    fn press(&mut self, key: Key, id: &str) -> Wish {
+        if key == Key::Tick {
+            return Wish::Nothing;
+        }
+        let was_confirming = std::mem::take(&mut self.is_confirming_deletion);
+        if let Some((field, typed)) = self.entry.take() {
+            return self.press_in_field(key, field, typed);
+        }
+        let Key::Plain(code) = key else { return Wish::Nothing };
+        self.note.clear();
+        match code {
+            KeyCode::Esc | KeyCode::Left => return Wish::Back,
+            KeyCode::Char('c') => return Wish::Run(Command::Chat(Chat::Compact(None))),
+            KeyCode::Char('d') if was_confirming => return Wish::Delete,
+            KeyCode::Char('d') => {
+                self.is_confirming_deletion = true;
+                self.note = "Erase this session for good? Press d again.".into();
             }
-            (_, Some((asked, mut text))) => {
-                type_into(&mut text, key);
-                asking = Some((asked, text));
-            }
-            (Key::Plain(KeyCode::Esc | KeyCode::Left), _) => return Ok(String::new()),
-            (Key::Plain(KeyCode::Char('e')), _) => asking = Some((Asking::Export, String::new())),
-            (Key::Plain(KeyCode::Char('t')), _) => asking = Some((Asking::Title, String::new())),
-            (Key::Plain(KeyCode::Char('s')), _) => asking = Some((Asking::Space, String::new())),
-            (Key::Plain(KeyCode::Char('c')), _) => {
-                work = Some(
-                    async move { run(&own_engine, &own_id, Command::Chat(Chat::Compact(None))).await }.boxed_local(),
-                )
-            }
-            (Key::Plain(KeyCode::Char('y')), _) => {
+            KeyCode::Char('e') => self.entry = Some((Field::Export, String::new())),
+            KeyCode::Char('t') => self.entry = Some((Field::Title, String::new())),
+            KeyCode::Char('s') => self.entry = Some((Field::Space, String::new())),
+            KeyCode::Char('y') => {
                 terminal::write(&clipboard(id));
-                note = "Sent the id to the terminal's clipboard.".into();
+                self.note = "Sent the id to the terminal's clipboard.".into();
             }
-            (Key::Plain(KeyCode::Char('d')), _) if was_deleting => {
-                let delete = Command::Desk(Desk::Delete { name: Some(own_id), force: true });
-                return Ok(engine.execute(&engine.current(), Input::Command(delete)).await?.output);
-            }
-            (Key::Plain(KeyCode::Char('d')), _) => {
-                (is_deleting, note) = (true, "Erase this session for good? Press d again.".into())
-            }
-            (Key::Tick, _) => {}
-            _ => note.clear(),
+            _ => {}
         }
-        if let Some(work) = work {
-            // A task of its own, so that it goes on if the user leaves.
-            (task, note) = (Some(tokio::task::spawn_local(work)), "Working…".into());
+        Wish::Nothing
+    }
+
+    fn press_in_field(&mut self, key: Key, field: Field, mut typed: String) -> Wish {
+        match key {
+            Key::Plain(KeyCode::Esc) => {}
+            Key::Plain(KeyCode::Enter) => return Wish::Run(field.command(&typed)),
+            _ => {
+                type_into(&mut typed, key);
+                self.entry = Some((field, typed));
+            }
         }
+        Wish::Nothing
+    }
+
+    fn draw(&self, frame: &mut Frame) {
+        let [body, foot, keys] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(3), Constraint::Length(1)]).areas(frame.area());
+        frame.render_widget(Paragraph::new(folded(&self.text, body.width)), body);
+        let foot_text = match &self.entry {
+            Some((field, typed)) => Paragraph::new(folded(&format!("{}{typed}█", field.label()), foot.width)),
+            None => Paragraph::new(folded(&self.note, foot.width)).yellow(),
+        };
+        frame.render_widget(foot_text, foot);
+        frame.render_widget(legend(&KEYS), keys);
     }
 }

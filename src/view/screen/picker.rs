@@ -1,187 +1,205 @@
 //! The picker: `/resume` and `digress -r`.
 
 use std::collections::HashSet;
-use std::sync::mpsc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use ratatui::crossterm::event::KeyCode;
-use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::shelf::{Group, Row, Scope, Shelf, Sort, after};
-use super::{Cursor, FullScreen, Key, details, rows, type_into};
-use crate::command::{Command, Desk, Input, Library};
-use crate::engine::Engine;
-use crate::store::journal;
-use crate::view::repl::terminal::Terminal;
+use super::full_screen::{FullScreen, Key};
+use super::picker_model::{Found, Group, PickerModel, PickerRow, Scope, Sort, after};
+use super::widgets::{Cursor, type_into};
+use super::{details, picker_rows};
+use crate::command::{Command, Desk, Input, LibraryCommand};
+use crate::protocol::{Connection, Error, Request, Response};
+use crate::view::terminal::Terminal;
 
-/// What the threads behind the picker find out.
-enum News {
-    Found(String, HashSet<String>),
-    Held(HashSet<String>),
-    SearchFailed(anyhow::Error),
+type Ids = Result<HashSet<String>, Error>;
+
+enum Selection {
+    /// The user has not moved.
+    FirstMatch,
+    New,
+    Session(String),
 }
 
 struct Picker<'a> {
-    engine: &'a Engine,
-    shelf: Shelf,
+    connection: &'a Connection,
+    model: PickerModel,
     cursor: Cursor,
-    /// The session that the user moved to. Until then, the first match is selected.
-    chosen: Option<String>,
+    selection: Selection,
     note: String,
-    searches: mpsc::Sender<String>,
-    is_searching: bool,
-    news: UnboundedReceiver<News>,
+    /// One at a time, so that what is typed meanwhile costs only one more.
+    search: Option<LocalBoxFuture<'static, (String, Ids)>>,
 }
 
-pub async fn show(engine: &Engine, terminal: &Terminal) -> Result<Input> {
-    let mut picker = Picker::new(engine)?;
+fn ask_for_ids(connection: &Connection, request: Request) -> impl Future<Output = Ids> + use<> {
+    connection.request(request).map(|response| match response? {
+        Response::Ids(ids) => Ok(ids),
+        other => Err(other.unexpected()),
+    })
+}
+
+pub async fn show(connection: &Connection, terminal: &Terminal) -> Result<Input> {
+    let model = PickerModel::new(connection.desk().project.clone());
+    let mut picker = Picker {
+        connection,
+        model,
+        cursor: Cursor::default(),
+        selection: Selection::FirstMatch,
+        note: String::new(),
+        search: None,
+    };
+    picker.load().await?;
+    let mut held = ask_for_ids(connection, Request::Held).boxed_local().fuse();
     let mut screen = FullScreen::enter(terminal)?;
     loop {
-        screen
-            .draw(|frame| rows::draw(frame, &picker.shelf, &mut picker.cursor, &engine.current().id, &picker.note))?;
-        let key = tokio::select! {
-            key = screen.key() => key?,
-            Some(news) = picker.news.recv() => {
-                picker.take(news);
-                continue;
+        let current = connection.desk().current.clone();
+        screen.draw(|frame| picker_rows::draw(frame, &picker.model, &mut picker.cursor, &current, &picker.note))?;
+        tokio::select! {
+            key = screen.key() => match key? {
+                Key::Plain(KeyCode::Esc) => return Ok(Input::Nothing),
+                Key::Plain(KeyCode::Enter) => return picker.choice().await,
+                key @ (Key::Plain(KeyCode::Right) | Key::Ctrl('f')) => picker.act(key, &mut screen).await?,
+                key => picker.press(key),
+            },
+            Some((search, ids)) = OptionFuture::from(picker.search.as_mut()) => picker.take_found(search, ids),
+            ids = &mut held => {
+                picker.model.held = ids?;
+                picker.rearrange();
             }
-        };
-        match key {
-            Key::Plain(KeyCode::Esc) => return Ok(Input::Nothing),
-            Key::Plain(KeyCode::Enter) => return Ok(picker.choice().await),
-            Key::Plain(KeyCode::Right) | Key::Ctrl('f') => picker.act(key, &mut screen).await?,
-            _ => picker.press(key),
         }
     }
 }
 
-impl<'a> Picker<'a> {
-    fn new(engine: &'a Engine) -> Result<Self> {
-        let mut shelf = Shelf::default();
-        shelf.load(engine)?;
-        let ((searches, wanted), (teller, news)) = (mpsc::channel(), unbounded_channel());
-        let (library, paths, searcher) = (engine.library.clone(), engine.paths.clone(), teller.clone());
-        std::thread::spawn(move || {
-            let served = library.serve_searches(wanted, |text, ids| drop(searcher.send(News::Found(text, ids))));
-            served.err().map(|error| searcher.send(News::SearchFailed(error)))
-        });
-        let ids: Vec<_> = shelf.entries.iter().map(|entry| entry.id.clone()).collect();
-        std::thread::spawn(move || {
-            teller.send(News::Held(ids.into_iter().filter(|id| journal::is_held(&paths.journal(id))).collect()))
-        });
-        let mut picker = Self {
-            engine,
-            shelf,
-            cursor: Cursor::default(),
-            chosen: None,
-            note: String::new(),
-            searches,
-            is_searching: false,
-            news,
+impl Picker<'_> {
+    async fn load(&mut self) -> Result<()> {
+        self.model.sessions = match self.connection.request(Request::Choices).await? {
+            Response::Stored(sessions) => sessions,
+            other => bail!(other.unexpected()),
         };
-        picker.reselect();
-        Ok(picker)
-    }
-
-    fn reselect(&mut self) {
-        let find = |id: Option<&String>| {
-            (0..self.shelf.rows.len())
-                .find(|row| self.shelf.entry(*row).is_some_and(|entry| id.is_none_or(|id| *id == entry.id)))
-        };
-        let is_on_new = self.chosen.as_deref() == Some("");
-        self.cursor.selected =
-            if is_on_new { 0 } else { find(self.chosen.as_ref()).or_else(|| find(None)).unwrap_or(0) };
-    }
-
-    fn take(&mut self, news: News) {
-        match news {
-            News::Found(text, ids) => {
-                self.is_searching &= text != self.shelf.search(self.engine);
-                self.shelf.found = (text, ids);
-                self.shelf.sift(self.engine);
-            }
-            News::Held(ids) => {
-                self.shelf.held = ids;
-                self.shelf.arrange(self.engine);
-            }
-            News::SearchFailed(error) => {
-                (self.is_searching, self.note) = (false, format!("Message text cannot be searched: {error:#}"))
-            }
-        }
-        self.reselect();
-    }
-
-    fn search(&mut self) {
-        let search = self.shelf.search(self.engine);
-        self.is_searching = !search.is_empty() && self.searches.send(search).is_ok();
-        self.chosen = None;
-        self.shelf.sift(self.engine);
-    }
-
-    fn press(&mut self, key: Key) {
-        let (engine, before) = (self.engine, self.cursor.selected);
-        if key != Key::Tick {
-            self.note.clear();
-        }
-        if self.cursor.steer(key, self.shelf.rows.len()) {
-            if let Row::Heading(_) = self.shelf.rows[self.cursor.selected] {
-                self.cursor.selected =
-                    if self.cursor.selected < before { self.cursor.selected - 1 } else { self.cursor.selected + 1 };
-            }
-            self.chosen = Some(self.shelf.entry(self.cursor.selected).map_or(String::new(), |entry| entry.id.clone()));
-            return;
-        }
-        match key {
-            Key::Plain(KeyCode::Tab) => {
-                self.shelf.scope = after(&self.shelf.scope, &[Scope::Project, Scope::All, Scope::Open])
-            }
-            Key::Ctrl('s') => self.shelf.sort = after(&self.shelf.sort, &[Sort::Recent, Sort::Name, Sort::Size]),
-            Key::Ctrl('g') => {
-                self.shelf.group = after(&self.shelf.group, &[Group::None, Group::Project, Group::Model, Group::State])
-            }
-            Key::Ctrl('o') => self.shelf.space = after(&self.shelf.space, &self.shelf.spaces(engine)),
-            _ if type_into(&mut self.shelf.filter, key) => {}
-            _ if self.shelf.follow(engine) => {}
-            _ => return,
-        }
-        match key {
-            Key::Plain(KeyCode::Tab) | Key::Ctrl('s' | 'g') | Key::Tick => self.shelf.arrange(engine),
-            _ => self.search(),
-        }
-        self.reselect();
-    }
-
-    async fn act(&mut self, key: Key, screen: &mut FullScreen) -> Result<()> {
-        let Some(id) = self.shelf.entry(self.cursor.selected).map(|entry| entry.id.clone()) else { return Ok(()) };
-        let result = if key == Key::Ctrl('f') {
-            details::run(self.engine, &id, Command::Library(Library::Favorite)).await
-        } else {
-            details::show(self.engine, &id, screen).await
-        };
-        self.note = result.unwrap_or_else(|error| format!("{error:#}"));
-        self.chosen = Some(id);
-        self.shelf.load(self.engine)?;
-        self.reselect();
+        self.model.sessions.retain(|session| !session.is_child);
+        self.model.follow(&self.connection.desk());
+        self.rearrange();
         Ok(())
     }
 
-    async fn choice(&mut self) -> Input {
-        // Enter means the match that the filter is about to show.
-        while self.is_searching
-            && self.chosen.is_none()
-            && let Some(news) = self.news.recv().await
-        {
-            self.take(news);
+    fn rearrange(&mut self) {
+        self.model.arrange();
+        self.reselect();
+    }
+
+    fn reselect(&mut self) {
+        let rows = || (0..self.model.rows.len()).filter_map(|row| Some((row, self.model.session_at(row)?)));
+        let selected = match &self.selection {
+            Selection::New => None,
+            Selection::FirstMatch => rows().next(),
+            Selection::Session(id) => rows().find(|(_, session)| session.id == *id).or_else(|| rows().next()),
+        };
+        self.cursor.selected = selected.map_or(0, |(row, _)| row);
+    }
+
+    fn start_search(&mut self) {
+        let text = self.model.search();
+        if self.search.is_none() && !text.is_empty() && text != self.model.found.search {
+            let ids = ask_for_ids(self.connection, Request::Matching { text: text.clone() });
+            self.search = Some(ids.map(|ids| (text, ids)).boxed_local());
         }
-        let name = self.shelf.filter.trim();
-        Input::Command(match self.shelf.entry(self.cursor.selected) {
-            Some(entry) => Command::Library(Library::Resume { wanted: Some(entry.id.clone()), fork: false }),
-            None if name.is_empty() && !self.engine.current().is_used() => return Input::Nothing,
-            None => Command::Desk(Desk::New {
-                name: self.engine.free_name(if name.is_empty() { "chat" } else { name }, None),
-                model: None,
-                worktree: false,
-            }),
-        })
+    }
+
+    fn take_found(&mut self, search: String, ids: Ids) {
+        self.search = None;
+        match ids {
+            Ok(ids) => {
+                self.model.found = Found { search, ids };
+                self.model.apply_filter();
+                self.reselect();
+                self.start_search();
+            }
+            Err(error) => self.note = format!("Message text cannot be searched: {error}"),
+        }
+    }
+
+    fn filter_anew(&mut self) {
+        self.selection = Selection::FirstMatch;
+        self.start_search();
+        self.model.apply_filter();
+        self.reselect();
+    }
+
+    fn press(&mut self, key: Key) {
+        if key != Key::Tick {
+            self.note.clear();
+        }
+        if self.move_cursor(key) {
+            return;
+        }
+        let model = &mut self.model;
+        match key {
+            Key::Plain(KeyCode::Tab) => model.scope = after(&model.scope, &[Scope::Project, Scope::All, Scope::Open]),
+            Key::Ctrl('s') => model.sort = after(&model.sort, &[Sort::Recent, Sort::Name, Sort::Size]),
+            Key::Ctrl('g') => {
+                model.group = after(&model.group, &[Group::None, Group::Project, Group::Model, Group::State]);
+            }
+            Key::Ctrl('o') => {
+                model.space = after(&model.space, &model.spaces());
+                return self.filter_anew();
+            }
+            _ if type_into(&mut model.filter, key) => return self.filter_anew(),
+            _ if model.follow(&self.connection.desk()) => {}
+            _ => return,
+        }
+        self.rearrange();
+    }
+
+    /// Returns whether `key` is one that moves.
+    fn move_cursor(&mut self, key: Key) -> bool {
+        let before = self.cursor.selected;
+        if !self.cursor.steer(key, self.model.rows.len()) {
+            return false;
+        }
+        let row = self.cursor.selected;
+        if let PickerRow::Heading(_) = self.model.rows[row] {
+            self.cursor.selected = if row < before { row - 1 } else { row + 1 };
+        }
+        self.selection = self.selected_id().map_or(Selection::New, Selection::Session);
+        true
+    }
+
+    fn selected_id(&self) -> Option<String> {
+        self.model.session_at(self.cursor.selected).map(|session| session.id.clone())
+    }
+
+    async fn act(&mut self, key: Key, screen: &mut FullScreen) -> Result<()> {
+        let Some(id) = self.selected_id() else { return Ok(()) };
+        let result = if key == Key::Ctrl('f') {
+            details::run_in(self.connection, &id, Command::Library(LibraryCommand::Favorite)).await
+        } else {
+            details::show(self.connection, &id, screen).await
+        };
+        self.note = result.unwrap_or_else(|error| format!("{error:#}"));
+        self.selection = Selection::Session(id);
+        self.load().await
+    }
+
+    async fn choice(&mut self) -> Result<Input> {
+        // Enter means the match that the filter is about to show.
+        while let (Selection::FirstMatch, Some(search)) = (&self.selection, self.search.as_mut()) {
+            let (search, ids) = search.await;
+            self.take_found(search, ids);
+        }
+        if let Some(id) = self.selected_id() {
+            return Ok(Input::Command(Command::Library(LibraryCommand::Resume { wanted: Some(id), fork: false })));
+        }
+        let wanted = match self.model.filter.trim() {
+            "" if !self.connection.current().is_used => return Ok(Input::Nothing),
+            "" => "chat".into(),
+            typed => typed.into(),
+        };
+        match self.connection.request(Request::FreeName { wanted }).await? {
+            Response::Name(name) => Ok(Input::Command(Command::Desk(Desk::New { name, model: None, worktree: false }))),
+            other => bail!(other.unexpected()),
+        }
     }
 }

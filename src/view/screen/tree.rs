@@ -8,57 +8,44 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph};
 
-use super::{Cursor, FullScreen, Key, entry_line, folded, legend, type_into};
+use super::full_screen::{FullScreen, Key};
+use super::widgets::{Cursor, entry_line, folded, legend, type_into};
 use crate::command::{Command, History, Input};
-use crate::engine::Seat;
-use crate::render::inert_row;
-use crate::render::outline::{self, TreeRow};
-use crate::session::Session;
-use crate::store::Query;
-use crate::view::repl::terminal::Terminal;
+use crate::query::Query;
+use crate::render::{inert_row, outline};
+use crate::session::TreeRow;
+use crate::view::terminal::Terminal;
 
 /// More of a message than any preview can hold.
 const PREVIEW_BYTES: usize = 8000;
+const KEYS: [(&str, &str); 6] =
+    [("Enter", "go here"), ("^F", "fork"), ("^E", "edit"), ("^D", "delete"), ("^Y", "copy"), ("Esc", "back")];
 
+#[derive(Default)]
 struct Browser {
     rows: Vec<TreeRow>,
     /// Indices into `rows`.
     shown: Vec<usize>,
     filter: String,
     cursor: Cursor,
-    is_deleting: bool,
+    is_confirming_deletion: bool,
 }
 
-pub async fn show(seat: &Seat, terminal: &Terminal) -> Result<Input> {
-    let mut browser = Browser {
-        rows: seat.read(outline::tree),
-        shown: Vec::new(),
-        filter: String::new(),
-        cursor: Cursor::default(),
-        is_deleting: false,
-    };
-    seat.read(|session| browser.sift(session, false));
+pub async fn show(rows: Vec<TreeRow>, terminal: &Terminal) -> Result<Input> {
+    let mut browser = Browser { rows, ..Browser::default() };
+    browser.apply_filter(false);
     let mut screen = FullScreen::enter(terminal)?;
     loop {
-        screen.draw(|frame| seat.read(|session| browser.draw(frame, session)))?;
-        let key = screen.key().await?;
-        let was_deleting = key != Key::Tick && std::mem::take(&mut browser.is_deleting);
-        let command = match (key, browser.selected().map(|row| format!("m{}", row.id))) {
-            (Key::Plain(KeyCode::Esc), _) => return Ok(Input::Nothing),
-            (Key::Plain(KeyCode::Enter), at @ Some(_)) => History::Tree(at),
-            (Key::Ctrl('f'), at @ Some(_)) => History::Fork { name: None, at },
-            (Key::Ctrl('y'), at @ Some(_)) => History::Copy(at),
-            (Key::Ctrl('e'), Some(message)) => History::Edit { message, text: None },
-            (Key::Ctrl('d'), Some(message)) if was_deleting => History::Delete(message),
-            (_, selected) => {
-                browser.is_deleting |= key == Key::Ctrl('d') && selected.is_some();
-                if !browser.cursor.steer(key, browser.shown.len()) && type_into(&mut browser.filter, key) {
-                    seat.read(|session| browser.sift(session, matches!(key, Key::Plain(KeyCode::Char(_)))));
+        screen.draw(|frame| browser.draw(frame))?;
+        match screen.key().await? {
+            Key::Plain(KeyCode::Esc) => return Ok(Input::Nothing),
+            Key::Tick => {}
+            key => {
+                if let Some(command) = browser.press(key) {
+                    return Ok(Input::Command(Command::History(command)));
                 }
-                continue;
             }
-        };
-        return Ok(Input::Command(Command::History(command)));
+        }
     }
 }
 
@@ -67,50 +54,72 @@ impl Browser {
         self.shown.get(self.cursor.selected).map(|index| &self.rows[*index])
     }
 
+    fn press(&mut self, key: Key) -> Option<History> {
+        let was_confirming = std::mem::take(&mut self.is_confirming_deletion);
+        if self.cursor.steer(key, self.shown.len()) {
+            return None;
+        }
+        if type_into(&mut self.filter, key) {
+            self.apply_filter(matches!(key, Key::Plain(KeyCode::Char(_))));
+            return None;
+        }
+        let message = format!("m{}", self.selected()?.id);
+        match key {
+            Key::Plain(KeyCode::Enter) => Some(History::Tree(Some(message))),
+            Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message) }),
+            Key::Ctrl('y') => Some(History::Copy(Some(message))),
+            Key::Ctrl('e') => Some(History::Edit { message, text: None }),
+            Key::Ctrl('d') if was_confirming => Some(History::Delete(message)),
+            _ => {
+                self.is_confirming_deletion = key == Key::Ctrl('d');
+                None
+            }
+        }
+    }
+
     /// A filter that `has_grown` can only lose rows.
-    fn sift(&mut self, session: &Session, has_grown: bool) {
-        let (query, wanted) = (Query::new(&self.filter), self.selected().map(|row| row.id).or(session.head()));
+    fn apply_filter(&mut self, has_grown: bool) {
+        let selected = self.shown.get(self.cursor.selected).copied();
+        let wanted = selected.or_else(|| self.rows.iter().position(|row| row.is_head));
         if !has_grown {
             self.shown = (0..self.rows.len()).collect();
         }
         if !self.filter.trim().is_empty() {
-            self.shown
-                .retain(|index| query.matches_text(&session.tree.node(self.rows[*index].id).message.transcript()));
+            let query = Query::new(&self.filter);
+            self.shown.retain(|index| query.matches_text(&self.rows[*index].message.transcript()));
         }
-        self.cursor.selected = self.shown.iter().position(|index| Some(self.rows[*index].id) == wanted).unwrap_or(0);
+        self.cursor.selected = self.shown.iter().position(|index| Some(*index) == wanted).unwrap_or(0);
     }
 
-    fn draw(&mut self, frame: &mut Frame, session: &Session) {
+    fn line(&self, place: usize) -> Line<'static> {
+        let row = &self.rows[self.shown[place]];
+        let line = Line::from(inert_row(&outline::tree_row(row)));
+        if place == self.cursor.selected {
+            line.reversed()
+        } else if row.is_on_branch {
+            line
+        } else {
+            line.dim()
+        }
+    }
+
+    fn draw(&mut self, frame: &mut Frame) {
         let [top, list, preview, keys] =
             Layout::vertical([Constraint::Length(1), Constraint::Fill(2), Constraint::Fill(1), Constraint::Length(1)])
                 .areas(frame.area());
         frame.render_widget(entry_line("Search: ", &self.filter), top);
         let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
         let window = self.cursor.window(self.shown.len(), block.inner(list).height);
-        let line = |place: usize| {
-            let row = &self.rows[self.shown[place]];
-            let line = Line::from(inert_row(&row.text(session)));
-            match place == self.cursor.selected {
-                true => line.reversed(),
-                false if row.is_on_branch => line,
-                false => line.dim(),
-            }
-        };
-        frame.render_widget(Paragraph::new(window.map(line).collect::<Vec<_>>()).block(block.clone()), list);
-        let text =
-            self.selected().map_or("No message matches.".into(), |row| session.tree.node(row.id).message.transcript());
+        let lines: Vec<_> = window.map(|place| self.line(place)).collect();
+        frame.render_widget(Paragraph::new(lines).block(block.clone()), list);
+
+        let text = self.selected().map_or("No message matches.".into(), |row| row.message.transcript());
         let lines = folded(&text[..text.floor_char_boundary(PREVIEW_BYTES)], preview.width);
         frame.render_widget(Paragraph::new(lines).block(block), preview);
-        let foot = match self.is_deleting {
-            true => Line::from("Take this message off the branch? Press ^D again.").yellow(),
-            false => legend(&[
-                ("Enter", "go here"),
-                ("^F", "fork"),
-                ("^E", "edit"),
-                ("^D", "delete"),
-                ("^Y", "copy"),
-                ("Esc", "back"),
-            ]),
+        let foot = if self.is_confirming_deletion {
+            Line::from("Take this message off the branch? Press ^D again.").yellow()
+        } else {
+            legend(&KEYS)
         };
         frame.render_widget(foot, keys);
     }

@@ -5,40 +5,41 @@ mod stray_text;
 
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use self::source::{Source, Step};
 use self::stray_text::Guard;
-use super::Launch;
-use super::printer::Printer;
-use crate::engine::{Engine, Failed, Front, Ticket};
+use super::launch::Launch;
+use super::printer::{Mode, Printer};
+use crate::command::Input;
+use crate::protocol::{Connection, Error, ErrorKind, Target, Ticket};
+use crate::render;
 
 pub async fn main(launch: Launch, keep_going: bool) -> Result<u8> {
     let mut source = Source::new();
-    Printer::drive(launch, Front::Script, None, async |engine, printer| {
+    let printed = Printer::drive(launch, Mode::Script, async |connection, printer| {
         let mut guard = Guard::for_a_person();
-        let goes_on = || !engine.is_quitting() && (keep_going || !printer.has_failed());
+        let goes_on = || !connection.is_leaving() && (keep_going || !printer.has_failed());
         while goes_on() {
-            guard.check(&mut source, engine, printer).await?;
-            let Some(step) = source.next(engine).await.filter(|_| goes_on()) else { break };
+            guard.check(&mut source, connection, printer).await?;
+            let Some(step) = source.next(connection).await.filter(|_| goes_on()) else { break };
             let line_number = step.line_number;
-            if let Err(error) = run(engine, printer, step).await {
+            if let Err(error) = run(connection, printer, step).await {
                 printer.fail(&at_line(line_number, &error));
             }
             printer.flush();
         }
-        engine.all_idle().await;
+        connection.execute(Target::Current, Input::WAIT_FOR_ALL).await?;
         // Lets the last turns in the background name their lines.
         tokio::task::yield_now().await;
         Ok(())
-    })
-    .await
+    });
+    Ok(printed.await?.exit_code())
 }
 
-async fn run(engine: &Engine, printer: &Rc<Printer>, step: Step) -> Result<()> {
-    let done = engine.execute(&engine.current(), step.input?).await?;
-    let Some(ticket) = done.ticket else { return Ok(()) };
-    if done.is_elsewhere {
+async fn run(connection: &Connection, printer: &Rc<Printer>, step: Step) -> Result<()> {
+    let (_, Some(ticket)) = connection.execute(Target::Current, step.input?).await? else { return Ok(()) };
+    if ticket.is_elsewhere {
         tokio::task::spawn_local(watch(ticket, printer.clone(), step.line_number));
     } else {
         ticket.finished().await?;
@@ -52,6 +53,10 @@ async fn watch(ticket: Ticket, printer: Rc<Printer>, number: usize) {
     }
 }
 
-fn at_line(number: usize, error: &anyhow::Error) -> anyhow::Error {
-    if error.is::<Failed>() { anyhow!("line {number} failed") } else { anyhow!("line {number}: {error:#}") }
+fn at_line(number: usize, error: &anyhow::Error) -> Error {
+    let error = render::describe(error);
+    match error.kind {
+        ErrorKind::TurnFailed => Error { kind: ErrorKind::Other, message: format!("line {number} failed"), hint: None },
+        _ => Error { message: format!("line {number}: {}", error.message), ..error },
+    }
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::sync::mpsc::Receiver;
 
 use crate::command::{Blocks, Input};
-use crate::engine::Engine;
 use crate::files::MIB;
+use crate::protocol::Connection;
 use crate::view::lines::{self, LONGEST_INPUT};
 
 pub struct Step {
@@ -47,7 +47,7 @@ impl Source {
     }
 
     /// The next line, or the whole of the next `"""` block.
-    pub async fn next(&mut self, engine: &Engine) -> Option<Step> {
+    pub async fn next(&mut self, connection: &Connection) -> Option<Step> {
         if let Some(step) = self.whole_message.take() {
             return Some(step);
         }
@@ -56,7 +56,7 @@ impl Source {
         let mut blocks = Blocks::default();
         Some(match line {
             Ok(line) if blocks.take(&line).is_some() => self.rest_of_block(blocks).await,
-            line => Step { line_number, input: line.and_then(|line| engine.parse(&line)) },
+            line => Step { line_number, input: line.and_then(|line| connection.parse(&line)) },
         })
     }
 

@@ -9,11 +9,11 @@ use tokio::time::timeout;
 
 use super::source::Source;
 use crate::command::{self, Blocks, Input};
-use crate::engine::Engine;
 use crate::paths::variable;
+use crate::protocol::Connection;
 use crate::view::lines::LONGEST_INPUT;
 use crate::view::printer::Printer;
-use crate::view::repl::terminal::is_in_foreground;
+use crate::view::terminal::is_in_foreground;
 
 /// Fewer are a handful of questions; the smallest diff has more lines.
 const MANY_MESSAGES: usize = 5;
@@ -41,11 +41,11 @@ impl Guard {
     }
 
     /// Looks at the lines that are to come, and asks if they are many messages and no command.
-    pub async fn check(&mut self, source: &mut Source, engine: &Engine, printer: &Printer) -> Result<()> {
+    pub async fn check(&mut self, source: &mut Source, connection: &Connection, printer: &Printer) -> Result<()> {
         if self.terminal.is_none() || !source.ahead.is_empty() {
             return Ok(());
         }
-        if self.finds_command(source, engine).await {
+        if self.finds_command(source, connection).await {
             self.terminal = None;
         }
         let Some(mut terminal) = self.terminal.take_if(|_| self.messages >= MANY_MESSAGES) else { return Ok(()) };
@@ -64,14 +64,14 @@ impl Guard {
         }
     }
 
-    async fn finds_command(&mut self, source: &mut Source, engine: &Engine) -> bool {
+    async fn finds_command(&mut self, source: &mut Source, connection: &Connection) -> bool {
         let mut size = 0;
         let mut has_line = source.read_ahead().await;
         while has_line {
             if let Some(Ok(line)) = source.ahead.back() {
                 size += line.len() as u64 + 1;
                 match self.blocks.take(line) {
-                    None if command::is_command(line) && engine.parse(line).is_ok() => return true,
+                    None if command::is_command(line) && connection.parse(line).is_ok() => return true,
                     None if !line.trim().is_empty() => self.messages += 1,
                     Some(Input::Message(_)) => self.messages += 1,
                     _ => {}

@@ -24,7 +24,7 @@ pub fn without_cache_marks(messages: &[Value]) -> Vec<Value> {
 pub fn binding(body: &Value, count: usize) -> String {
     let messages = list(&body["messages"]);
     let earlier = without_cache_marks(&messages[..count.min(messages.len())]);
-    digress::files::digest([json!([body["model"], body["system"], body["tools"], earlier]).to_string()])
+    digress::internals::digest([json!([body["model"], body["system"], body["tools"], earlier]).to_string()])
 }
 
 pub fn check(request: &Request) -> Result<()> {

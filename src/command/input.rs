@@ -1,0 +1,182 @@
+//! A typed line, as a value.
+
+use serde::{Deserialize, Serialize};
+
+use crate::session::{Retain, Think};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Input {
+    /// A blank line or a comment.
+    Nothing,
+    Message(String),
+    Command(Command),
+    Macro(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Help(Option<String>),
+    Quit,
+    Desk(Desk),
+    Stack(Stack),
+    Chat(Chat),
+    History(History),
+    Library(LibraryCommand),
+    Tools(ToolsCommand),
+    Queue(Queue),
+    Parallel(Parallel),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Desk {
+    List,
+    Id,
+    Info,
+    New { name: String, model: Option<String>, worktree: bool },
+    Goto(String),
+    Close(Option<String>),
+    Delete { name: Option<String>, force: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stack {
+    Show,
+    Push {
+        keep_tools: bool,
+        keep_prompts: bool,
+        keep_history: bool,
+        system_prompt: Option<String>,
+        model: Option<String>,
+    },
+    Pop {
+        retain: Retain,
+        replace: bool,
+    },
+    Transform {
+        prefix: String,
+        response: String,
+        replace: bool,
+    },
+    Reset {
+        system_prompt: Option<String>,
+    },
+    Save {
+        path: String,
+        stack: bool,
+        force: bool,
+    },
+    Load {
+        path: String,
+        tail: usize,
+        conversation: Option<usize>,
+        salvage: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chat {
+    Model(Option<String>),
+    System(Option<String>),
+    SystemPrompts,
+    UseSystemPrompt(Option<String>),
+    ShowThink,
+    Think(Option<Think>),
+    Attach(Vec<String>),
+    Retry,
+    Compact(Option<String>),
+    Usage,
+    LatestUsage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum History {
+    Show,
+    Tree(Option<String>),
+    Fork { name: Option<String>, at: Option<String> },
+    Edit { message: String, text: Option<String> },
+    Delete(String),
+    Copy(Option<String>),
+    Undo,
+    Redo,
+    Export(ExportOptions),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LibraryCommand {
+    Resume { wanted: Option<String>, fork: bool },
+    Search(String),
+    Name(String),
+    Title(Option<String>),
+    Favorite,
+    Space(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolsCommand {
+    Toolsets,
+    Load { name: String, select: Option<Vec<String>> },
+    Unload(String),
+    List,
+    Info(String),
+    Servers,
+    Connect(String),
+    Disconnect(String),
+    Prompts,
+    PromptInfo(String),
+    UsePrompt { name: String, values: Vec<(String, String)> },
+    Skill(Option<String>),
+    Permissions,
+    Revoke,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Queue {
+    Steer(String),
+    List,
+    Edit { number: usize, text: String },
+    Drop(usize),
+    Send,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parallel {
+    Tell { name: String, text: String },
+    Wait(Option<String>),
+    Pull(String),
+    Aside(String),
+    Compare { models: Vec<String>, text: String },
+    Pick(usize),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExportOptions {
+    pub path: Option<String>,
+    pub format: Option<ExportFormat>,
+    pub digressions: bool,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum ExportFormat {
+    Html,
+    Md,
+    Json,
+    /// One line of `{"messages": […]}`, for fine-tuning.
+    Messages,
+}
+
+impl Input {
+    /// Waits until no session has work under way.
+    pub const WAIT_FOR_ALL: Self = Self::Command(Command::Parallel(Parallel::Wait(None)));
+}

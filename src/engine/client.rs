@@ -1,0 +1,195 @@
+//! One client, as the engine knows it: its current session, and the messages that wait for it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
+
+use super::core::Core;
+use super::open_session::OpenSession;
+use crate::protocol::{ClientAbilities, ClientMessage, DeskUpdate, Event, EventKind, Port, ServerMessage, SessionId};
+
+pub struct Client {
+    pub abilities: ClientAbilities,
+    pub can_answer: Cell<bool>,
+    pub is_leaving: Cell<bool>,
+    /// Its requests take this in the order of their arrival, and give it up once they only wait.
+    pub order: Mutex<()>,
+    pub stop_commands: RefCell<CancellationToken>,
+    current: RefCell<Option<Rc<OpenSession>>>,
+    backlog: RefCell<Undelivered>,
+    backlog_limit: usize,
+    has_news: Notify,
+}
+
+#[derive(Default)]
+struct Undelivered {
+    messages: VecDeque<UndeliveredMessage>,
+    shared_bytes: usize,
+    /// Shared events have been dropped, and a snapshot is to take their place.
+    has_overflowed: bool,
+    changed_sessions: BTreeSet<SessionId>,
+    has_order_changed: bool,
+}
+
+struct UndeliveredMessage {
+    message: ServerMessage,
+    /// About its size, if it went to every client. What a client asked for itself is never dropped.
+    shared_bytes: Option<usize>,
+}
+
+fn text_bytes(kind: &EventKind) -> usize {
+    match kind {
+        EventKind::Text(text) | EventKind::Reasoning(text) | EventKind::Prompt(text) | EventKind::Queued(text) => {
+            text.len()
+        }
+        EventKind::Call(call) => call.arguments.len(),
+        EventKind::Ended(ending) => ending.as_ref().as_ref().map_or(0, |finished| finished.text.len()),
+        EventKind::Question(question) => crate::render::status::preview(&question.topic).0.len(),
+        _ => 0,
+    }
+}
+
+impl Client {
+    pub fn new(abilities: ClientAbilities, backlog_limit: usize) -> Rc<Self> {
+        Rc::new(Self {
+            abilities,
+            can_answer: abilities.can_answer.into(),
+            is_leaving: false.into(),
+            order: Mutex::new(()),
+            stop_commands: RefCell::default(),
+            current: RefCell::default(),
+            backlog: RefCell::default(),
+            backlog_limit,
+            has_news: Notify::new(),
+        })
+    }
+
+    pub fn current(&self) -> Rc<OpenSession> {
+        self.current.borrow().clone().expect("a client is given a session as it joins")
+    }
+
+    pub fn is_in(&self, session: &OpenSession) -> bool {
+        self.current.borrow().as_ref().is_some_and(|current| current.id == session.id)
+    }
+
+    pub fn set_current(&self, session: Rc<OpenSession>) {
+        self.note_change(&session.id);
+        if let Some(previous) = self.current.replace(Some(session)) {
+            self.note_change(&previous.id);
+        }
+    }
+
+    pub fn note_change(&self, session: &SessionId) {
+        if self.abilities.follows_desk {
+            self.backlog.borrow_mut().changed_sessions.insert(session.clone());
+            self.has_news.notify_one();
+        }
+    }
+
+    pub fn note_new_order(&self) {
+        self.backlog.borrow_mut().has_order_changed = self.abilities.follows_desk;
+        self.has_news.notify_one();
+    }
+
+    pub fn push_own(&self, message: ServerMessage) {
+        self.backlog.borrow_mut().messages.push_back(UndeliveredMessage { message, shared_bytes: None });
+        self.has_news.notify_one();
+    }
+
+    pub fn push_own_event(&self, event: Event) {
+        self.push_own(ServerMessage::Event(event));
+    }
+
+    pub fn push_shared(&self, event: Event) {
+        let mut backlog = self.backlog.borrow_mut();
+        if backlog.shared_bytes > self.backlog_limit {
+            backlog.messages.retain(|waiting| waiting.shared_bytes.is_none());
+            backlog.shared_bytes = 0;
+            backlog.has_overflowed = true;
+        }
+        if !backlog.has_overflowed {
+            backlog.add_shared(event);
+        }
+        self.has_news.notify_one();
+    }
+}
+
+impl Undelivered {
+    fn add_shared(&mut self, event: Event) {
+        let mut bytes = text_bytes(&event.kind);
+        if let Some(UndeliveredMessage { message: ServerMessage::Event(last), shared_bytes: Some(last_bytes) }) =
+            self.messages.back_mut()
+            && last.turn == event.turn
+            && last.kind.absorb(&event.kind)
+        {
+            last.number = event.number;
+            *last_bytes += bytes;
+        } else {
+            bytes += size_of::<UndeliveredMessage>();
+            self.messages
+                .push_back(UndeliveredMessage { message: ServerMessage::Event(event), shared_bytes: Some(bytes) });
+        }
+        self.shared_bytes += bytes;
+    }
+}
+
+/// The client leaves when this is dropped.
+pub struct LocalPort {
+    pub core: Rc<Core>,
+    pub client: Rc<Client>,
+}
+
+impl Port for LocalPort {
+    fn send(&self, message: ClientMessage) {
+        tokio::task::spawn_local(self.core.clone().serve_request(self.client.clone(), message));
+    }
+
+    fn receive(&self) -> LocalBoxFuture<'_, ServerMessage> {
+        Box::pin(async {
+            loop {
+                if let Some(message) = self.try_receive() {
+                    return message;
+                }
+                self.client.has_news.notified().await;
+            }
+        })
+    }
+
+    /// States are read only now, so that many changes cost one.
+    fn try_receive(&self) -> Option<ServerMessage> {
+        let mut backlog = self.client.backlog.borrow_mut();
+        if std::mem::take(&mut backlog.has_overflowed) {
+            return Some(ServerMessage::Snapshot(self.core.snapshot(&self.client).into()));
+        }
+        if backlog.has_order_changed || !backlog.changed_sessions.is_empty() {
+            return Some(ServerMessage::Desk(self.take_update(&mut backlog)));
+        }
+        let waiting = backlog.messages.pop_front()?;
+        backlog.shared_bytes -= waiting.shared_bytes.unwrap_or(0);
+        Some(waiting.message)
+    }
+}
+
+impl LocalPort {
+    fn take_update(&self, backlog: &mut Undelivered) -> DeskUpdate {
+        let open = self.core.open_sessions();
+        let changed_ids = std::mem::take(&mut backlog.changed_sessions);
+        let changed = open.iter().filter(|session| changed_ids.contains(&session.id));
+        let has_order_changed = std::mem::take(&mut backlog.has_order_changed);
+        DeskUpdate {
+            current: self.client.current().id.clone(),
+            order: has_order_changed.then(|| open.iter().map(|session| session.id.clone()).collect()),
+            changed: changed.map(|session| self.core.state_with_status(session, &self.client)).collect(),
+        }
+    }
+}
+
+impl Drop for LocalPort {
+    fn drop(&mut self) {
+        self.core.remove_client(&self.client);
+    }
+}

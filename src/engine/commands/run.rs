@@ -1,0 +1,279 @@
+//! One line at work for one client, and what every command can do.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::LocalBoxFuture;
+
+use crate::command::{self, Command, Input};
+use crate::config;
+use crate::engine::client::Client;
+use crate::engine::core::Core;
+use crate::engine::desk::OwnEvent;
+use crate::engine::job::{Job, JobTicket};
+use crate::engine::open_session::{OpenSession, Update};
+use crate::protocol::{During, EventKind, Finished, Notice, Output, Problem, Screen};
+use crate::provider;
+use crate::session::{Change, ModelName, Session, Settings, Stop};
+
+const DEEPEST_MACRO: usize = 16;
+
+/// What a line gave at once, and the work that it started.
+pub struct Executed {
+    /// Where the next line belongs.
+    pub session: Rc<OpenSession>,
+    pub outputs: Vec<Arc<Output>>,
+    pub ticket: Option<JobTicket>,
+    /// The work is in another session, and the next line need not wait for it.
+    pub is_elsewhere: bool,
+}
+
+pub(super) struct CommandRun {
+    pub core: Rc<Core>,
+    pub client: Rc<Client>,
+    session: RefCell<Rc<OpenSession>>,
+    /// Each session that the line has been in or has sent to.
+    touched: RefCell<Vec<Rc<OpenSession>>>,
+    /// They say that things are done, so they wait until those are on disk.
+    undelivered: RefCell<Vec<OwnEvent>>,
+    outputs: RefCell<Vec<Arc<Output>>>,
+    ticket: RefCell<Option<JobTicket>>,
+    is_elsewhere: Cell<bool>,
+}
+
+/// A line that is stopped still says what it has done.
+impl Drop for CommandRun {
+    fn drop(&mut self) {
+        self.core.tell_all_of(&self.client, self.undelivered.take());
+    }
+}
+
+impl Core {
+    pub(in crate::engine) async fn execute(
+        self: &Rc<Self>,
+        client: &Rc<Client>,
+        session: &Rc<OpenSession>,
+        input: Input,
+    ) -> Result<Executed> {
+        let run = CommandRun {
+            core: self.clone(),
+            client: client.clone(),
+            session: session.clone().into(),
+            touched: vec![session.clone()].into(),
+            undelivered: RefCell::default(),
+            outputs: RefCell::default(),
+            ticket: RefCell::default(),
+            is_elsewhere: false.into(),
+        };
+        let result = run.carry_out(input).await;
+        let delivered = run.deliver().await;
+        result.and(delivered)?;
+        Ok(Executed {
+            session: run.session(),
+            outputs: run.outputs.take(),
+            ticket: run.ticket.take(),
+            is_elsewhere: run.is_elsewhere.get(),
+        })
+    }
+}
+
+impl CommandRun {
+    /// Boxed, because a macro and the queue hold lines in turn.
+    pub fn carry_out(&self, input: Input) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            match input {
+                Input::Nothing => Ok(()),
+                Input::Message(text) => self.send(&text),
+                Input::Macro(name) => self.run_macro(&name).await,
+                Input::Command(command) => {
+                    let result = self.dispatch(command).await;
+                    self.core.stop_unused_servers();
+                    result
+                }
+            }
+        })
+    }
+
+    async fn dispatch(&self, command: Command) -> Result<()> {
+        match command {
+            Command::Help(topic) => {
+                self.print(Output::Help(command::help(topic.as_deref(), &self.core.config.macros)?))
+            }
+            Command::Quit => self.quit().await?,
+            Command::Desk(command) => self.desk(command).await?,
+            Command::Stack(command) => self.stack(command).await?,
+            Command::Chat(command) => self.chat(command).await?,
+            Command::History(command) => self.history(command).await?,
+            Command::Library(command) => self.library(command).await?,
+            Command::Tools(command) => self.tools(command).await?,
+            Command::Queue(command) => self.queue(command).await?,
+            Command::Parallel(command) => self.parallel(command).await?,
+        }
+        Ok(())
+    }
+
+    async fn quit(&self) -> Result<()> {
+        self.deliver().await.ok();
+        if self.core.may_quit(&self.client).await {
+            self.client.is_leaving.set(true);
+            self.tell(EventKind::Leaving);
+        } else {
+            self.tell(Notice::StillHere);
+        }
+        Ok(())
+    }
+
+    /// Parses a macro and those it calls, so that a slip in any line is found before the first runs.
+    fn expand(&self, name: &str, callers: &[&str]) -> Result<Vec<(String, usize, Input)>> {
+        let loops = callers.contains(&name) || callers.len() >= DEEPEST_MACRO;
+        ensure!(!loops, Problem::MacroLoops { name: name.into(), deepest: DEEPEST_MACRO });
+        let (_, lines) = config::lookup(&self.core.config.macros, "macro", name)?;
+        let mut steps = Vec::new();
+        for (step, line) in (1..).zip(lines) {
+            match self.core.parse(line).context(During::MacroStep { name: name.into(), step })? {
+                Input::Macro(inner) => steps.extend(self.expand(&inner, &[callers, &[name]].concat())?),
+                input => steps.push((name.into(), step, input)),
+            }
+        }
+        Ok(steps)
+    }
+
+    async fn run_macro(&self, name: &str) -> Result<()> {
+        let steps = self.expand(name, &[])?;
+        self.session().ensure_top_is_idle()?;
+        for (name, step, input) in steps {
+            let place = During::MacroStep { name: name.clone(), step };
+            self.carry_out(input).await.context(place.clone())?;
+            let stop = self.wait_for_turn().await.inspect_err(|_| self.tell(Notice::MacroStopped { name, step }))?;
+            if stop == Some(Stop::Interrupted) {
+                return Err(Problem::Interrupted).context(place);
+            }
+            if self.client.is_leaving.get() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how it ended, if the last line started a turn here.
+    pub async fn wait_for_turn(&self) -> Result<Option<Stop>> {
+        let is_elsewhere = self.is_elsewhere.take();
+        let Some(ticket) = self.ticket.take().filter(|_| !is_elsewhere) else { return Ok(None) };
+        self.deliver().await?;
+        Ok(Some(ticket.finished().await?.stop))
+    }
+
+    /// Waits until what has been done is on disk, and then says it.
+    pub async fn deliver(&self) -> Result<()> {
+        let touched = self.touched.borrow().clone();
+        for session in &touched {
+            self.core.synced(session).await?;
+        }
+        self.core.desk_stored().await;
+        self.core.tell_all_of(&self.client, self.undelivered.take());
+        Ok(())
+    }
+
+    pub fn session(&self) -> Rc<OpenSession> {
+        self.session.borrow().clone()
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        self.session.borrow().read(look)
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.read(|session| session.top().settings.clone())
+    }
+
+    pub fn tell(&self, kind: impl Into<EventKind>) {
+        self.undelivered.borrow_mut().push((self.session(), None, kind.into()));
+    }
+
+    pub fn tell_each(&self, kinds: impl IntoIterator<Item = impl Into<EventKind>>) {
+        for kind in kinds {
+            self.tell(kind);
+        }
+    }
+
+    pub fn print(&self, output: Output) {
+        let output = Arc::new(output);
+        self.outputs.borrow_mut().push(output.clone());
+        self.tell(EventKind::Output(output));
+    }
+
+    pub fn warn_of_obstacles(&self) {
+        self.tell_each(self.core.obstacles_to_next_turn(&self.session()));
+    }
+
+    /// The rest of the line, and the next line, are for `session`.
+    pub fn go_on_in(&self, session: &Rc<OpenSession>) {
+        self.touched.borrow_mut().push(session.clone());
+        self.session.replace(session.clone());
+    }
+
+    pub fn go_to(&self, session: &Rc<OpenSession>) {
+        self.go_on_in(session);
+        let events = self.core.go_to(&self.client, session);
+        self.undelivered.borrow_mut().extend(events);
+    }
+
+    pub fn has_screen(&self) -> bool {
+        self.client.abilities.has_screen
+    }
+
+    pub fn open_screen(&self, screen: Screen) {
+        self.tell(EventKind::Screen(screen));
+    }
+
+    /// Commits changes to the top frame, as one step that `/undo` takes back.
+    pub fn change(&self, label: &str, changes: Vec<Change>) -> Result<()> {
+        let session = self.session();
+        session.ensure_top_is_idle()?;
+        if changes.is_empty() { Ok(()) } else { self.core.commit(&session, Update::step(label, changes)) }
+    }
+
+    pub fn change_settings(&self, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
+        let before = self.settings();
+        let mut after = (*before).clone();
+        edit(&mut after);
+        self.change(label, before.changes_to(&after))
+    }
+
+    pub fn send(&self, text: &str) -> Result<()> {
+        self.send_to(&self.session(), text).map(drop)
+    }
+
+    /// Returns whether it was queued.
+    pub fn send_to(&self, session: &Rc<OpenSession>, text: &str) -> Result<bool> {
+        let sent = self.core.send(session, text)?;
+        self.touched.borrow_mut().push(session.clone());
+        if sent.is_queued {
+            self.undelivered.borrow_mut().push((session.clone(), None, EventKind::Queued(text.into())));
+        }
+        self.set_ticket(sent.ticket);
+        Ok(sent.is_queued)
+    }
+
+    pub fn set_ticket(&self, ticket: JobTicket) {
+        self.is_elsewhere.set(false);
+        self.ticket.replace(Some(ticket));
+    }
+
+    pub fn leave_turn_in_background(&self) {
+        self.is_elsewhere.set(true);
+    }
+
+    pub fn start(&self, work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static) -> Result<()> {
+        let session = self.session();
+        session.ensure_top_is_idle()?;
+        self.set_ticket(self.core.start_job(&session, work));
+        Ok(())
+    }
+
+    pub fn model_name(&self, typed: &str) -> Result<ModelName> {
+        provider::model_name(typed, &self.core.config)
+    }
+}

@@ -1,0 +1,99 @@
+//! `/undo` and `/redo`, with the files that tools have edited.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::run::CommandRun;
+use crate::engine::open_session::Update;
+use crate::protocol::{During, Output, Problem, StepTaken};
+use crate::session::{Change, FileEdit, FileWrite};
+use crate::tool::Workspace;
+
+impl CommandRun {
+    pub(super) async fn undo(&self) -> Result<()> {
+        self.session().ensure_idle()?;
+        let step = self.read(|session| session.undo.last().cloned()).ok_or(Problem::NothingToUndo)?;
+        let edits: Vec<FileEdit> = step.edits.iter().rev().map(|edit| edit.reversed()).collect();
+        let restored = self.take_step(Change::Undo, Change::Redo, &edits).await;
+        let restored_files = restored.context(During::Undo(step.label.clone()))?;
+        self.print(Output::Undone(StepTaken {
+            label: step.label,
+            restored_files,
+            position: self.session().position(),
+        }));
+        Ok(())
+    }
+
+    pub(super) async fn redo(&self) -> Result<()> {
+        self.session().ensure_idle()?;
+        let step = self.read(|session| session.redo.last().cloned()).ok_or(Problem::NothingToRedo)?;
+        let edits: Vec<FileEdit> = step.edits.iter().map(|edit| (**edit).clone()).collect();
+        let restored = self.take_step(Change::Redo, Change::Undo, &edits).await;
+        let restored_files = restored.context(During::Redo(step.label.clone()))?;
+        self.print(Output::Redone(StepTaken {
+            label: step.label,
+            restored_files,
+            position: self.session().position(),
+        }));
+        Ok(())
+    }
+
+    /// Makes `change` and the edits, or neither. Returns the files that have changed.
+    async fn take_step(&self, change: Change, opposite: Change, edits: &[FileEdit]) -> Result<Vec<String>> {
+        let session = self.session();
+        if edits.is_empty() {
+            self.core.commit(&session, Update::of(vec![change]))?;
+            return Ok(Vec::new());
+        }
+        let workspace = session.workspace();
+        let writes = writes_for(edits, &workspace)?;
+        let steps = || session.read(|session| (session.undo.len(), session.redo.len()));
+        let steps_before = steps();
+        let steps_after = Cell::new(None);
+        let record = async {
+            // Another session's write may have come first, and another client may have used the time.
+            ensure!(!session.is_busy() && steps() == steps_before, Problem::Busy(session.name()));
+            self.core.commit(&session, Update::of(vec![change]))?;
+            steps_after.set(Some(steps()));
+            Ok(())
+        };
+        if let Err(error) = workspace.write(&writes, record).await {
+            if steps_after.get() == Some(steps()) {
+                self.core.keep(&session, Update::of(vec![opposite]))?;
+            }
+            return Err(error);
+        }
+        Ok(writes.into_iter().map(|write| write.path).collect())
+    }
+}
+
+/// What the edits, in order, make of the files as they are now.
+fn writes_for(edits: &[FileEdit], workspace: &Workspace) -> Result<Vec<FileWrite>> {
+    let mut writes = BTreeMap::<&str, FileWrite>::new();
+    for edit in edits {
+        // A project that has moved is taken to be this one.
+        let root = Path::new(&edit.root);
+        ensure!(root == workspace.root || !root.exists(), Problem::FilesInOtherProject(edit.root.clone()));
+        let write = match writes.entry(&edit.path) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let present = workspace.present(&edit.path)?;
+                let root = edit.root.clone();
+                new.insert(FileWrite {
+                    root,
+                    path: edit.path.clone(),
+                    before: present.clone(),
+                    after: present,
+                    mode: None,
+                })
+            }
+        };
+        write.after = edit.apply(write.after.as_deref()).map_err(|_| Problem::FileHasChanged(edit.path.clone()))?;
+        write.mode = edit.mode.or(write.mode);
+    }
+    Ok(writes.into_values().filter(|write| write.before != write.after).collect())
+}

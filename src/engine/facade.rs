@@ -1,0 +1,136 @@
+//! The library's way in: an engine with one client, whose events are plain text.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::core::{Core, DeskUse, Opening, Options};
+use super::open_session::OpenSession;
+use crate::command::Input;
+use crate::files::MIB;
+use crate::paths::Paths;
+use crate::protocol::{self, ClientAbilities, Connection, EventKind, Failed, Finished, Request, Target, wire};
+use crate::render;
+use crate::session::Session;
+
+/// How far a client in another process may fall behind before it gets a snapshot instead.
+const BACKLOG_LIMIT: usize = 4 * MIB as usize;
+
+/// A runtime that an [`Engine`] can run in: one thread, with local tasks.
+pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default())
+}
+
+/// A desk of sessions. Nobody is asked for approval, so tools need [`Options::allow`].
+#[derive(Clone)]
+pub struct Engine {
+    core: Rc<Core>,
+    connection: Connection,
+}
+
+/// An open session.
+pub struct SessionHandle(Rc<OpenSession>);
+
+/// Something that has happened.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// The session's id.
+    pub session: String,
+    /// What it was.
+    pub kind: Kind,
+}
+
+/// The kinds of [`Event`]. Pass text through [`crate::render::inert`] before it reaches a terminal.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The next piece of a reply.
+    Text(String),
+    /// The next piece of a model's reasoning.
+    Reasoning(String),
+    /// What a command gives.
+    Output(String),
+    /// Something that the user should know.
+    Notice(String),
+    /// A turn has ended.
+    Ended(Result<Finished, Failed>),
+}
+
+/// What a line has started.
+#[non_exhaustive]
+pub struct Done {
+    /// Its turn, if it has one.
+    pub ticket: Option<Ticket>,
+}
+
+/// The promise of a turn's result.
+pub struct Ticket(protocol::Ticket);
+
+impl Ticket {
+    /// Waits for the turn to end.
+    pub async fn finished(self) -> Result<Finished> {
+        self.0.finished().await
+    }
+}
+
+impl SessionHandle {
+    /// Looks at the session. `path()` gives the messages of its current branch.
+    pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        self.0.read(look)
+    }
+}
+
+fn plain(kind: EventKind) -> Option<Kind> {
+    Some(match kind {
+        EventKind::Text(text) => Kind::Text(text),
+        EventKind::Reasoning(text) => Kind::Reasoning(text),
+        EventKind::Output(output) => Kind::Output(render::output(&output).into_text()),
+        EventKind::Notice(notice) => Kind::Notice(render::notice(&notice)),
+        EventKind::Ended(result) => Kind::Ended(*result),
+        _ => return None,
+    })
+}
+
+impl Engine {
+    /// Call it inside a [`runtime`]. `listen` gets every event, in order.
+    pub fn start(paths: Paths, options: Options, opening: Opening, listen: impl Fn(Event) + 'static) -> Result<Self> {
+        let core = Core::new(paths, options, DeskUse::Ignore)?;
+        let (port, desk) = core.open(opening, ClientAbilities { follows_desk: true, ..ClientAbilities::default() })?;
+        let connection = Connection::open(port, desk, move |event| {
+            if let Some(kind) = plain(event.kind) {
+                listen(Event { session: event.session.to_string(), kind });
+            }
+        });
+        Ok(Self { core, connection })
+    }
+
+    /// The session that the last line left off in.
+    pub fn current(&self) -> SessionHandle {
+        let id = self.connection.current().id.clone();
+        SessionHandle(self.core.find_open(&id).unwrap_or_else(|| self.core.last_current()))
+    }
+
+    /// Reads a line as the REPL would: a message, a command or a macro.
+    pub fn parse(&self, line: &str) -> Result<Input> {
+        self.connection.parse(line)
+    }
+
+    /// Carries out a line. A turn goes on after this returns.
+    pub async fn execute(&self, session: &SessionHandle, input: Input) -> Result<Done> {
+        let (_, ticket) = self.connection.execute(Target::Open(session.0.id.to_string()), input).await?;
+        Ok(Done { ticket: ticket.map(Ticket) })
+    }
+
+    /// Serves one more client until its input ends, in lines of JSON. docs/architecture.md describes them.
+    pub async fn serve(&self, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) -> Result<()> {
+        wire::serve(|abilities| self.core.join(abilities, BACKLOG_LIMIT), input, output).await
+    }
+
+    /// Stops all work, keeping what has arrived, and saves. It fails if a session could not be saved.
+    pub async fn shut_down(&self) -> Result<()> {
+        self.connection.request(Request::ShutDown).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! One request to a model: journalled, sent, shown and written down as it arrives, and paid for.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::job::Job;
+use super::open_session::{OpenSession, Update};
+use crate::protocol::{EventKind, Notice, Progress};
+use crate::provider::{Delta, Draft, Exchange, Failure, HistoryEntry, Model, api};
+use crate::session::{
+    Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals, Usage, summary_after_its_turn,
+};
+use crate::store::unfinished::{self, ReplyOrigin, ReplyUse, UnfinishedReply};
+
+/// A crash loses at most this much of a reply. A shorter reply is written only once, when it ends.
+const WRITE_INTERVAL: Duration = Duration::from_millis(400);
+
+/// One line of replies. An aside and a comparison grow theirs beside the frame's history.
+pub struct ReplyBranch {
+    pub model: Model,
+    pub head: Option<NodeId>,
+    pub used_as: ReplyUse,
+    pub is_shown: bool,
+    pub spent: Totals,
+}
+
+impl ReplyBranch {
+    pub fn new(model: Model, head: Option<NodeId>, used_as: ReplyUse) -> Self {
+        Self { model, head, used_as, is_shown: used_as != ReplyUse::Choice, spent: Totals::default() }
+    }
+
+    /// Only this kind moves the frame's head and runs tools.
+    pub fn is_history(&self) -> bool {
+        self.used_as == ReplyUse::History
+    }
+}
+
+#[derive(Default)]
+pub struct ReplySoFar {
+    reasoning: String,
+    text: String,
+    /// How many bytes of each are in the reply file.
+    reasoning_written: usize,
+    text_written: usize,
+}
+
+impl ReplySoFar {
+    pub fn as_events(&self) -> Vec<EventKind> {
+        let mut events = Vec::new();
+        if !self.reasoning.is_empty() {
+            events.push(EventKind::Reasoning(self.reasoning.clone()));
+        }
+        if !self.text.is_empty() {
+            events.push(EventKind::Text(self.text.clone()));
+        }
+        events
+    }
+
+    /// After a failure, the next try takes this piece along.
+    fn write_new_piece(&mut self, origin: &ReplyOrigin, session: &OpenSession) {
+        let reasoning = &self.reasoning[self.reasoning_written..];
+        let text = &self.text[self.text_written..];
+        let Some(journal) = session.journal_path().filter(|_| !reasoning.is_empty() || !text.is_empty()) else {
+            return;
+        };
+        session.has_reply_file.set(true);
+        let piece = UnfinishedReply { origin: origin.clone(), reasoning: reasoning.into(), text: text.into() };
+        if unfinished::append(&journal, &piece).is_ok() {
+            self.reasoning_written = self.reasoning.len();
+            self.text_written = self.text.len();
+        }
+    }
+}
+
+/// Counts a stream for as long as it lasts, however it ends.
+struct Streaming<'a>(&'a Job);
+
+impl Drop for Streaming<'_> {
+    fn drop(&mut self) {
+        self.0.session.streams.update(|count| count - 1);
+        self.0.control.shown_reply.take();
+    }
+}
+
+/// The bytes that `request` stands for.
+pub fn body_of(session: &Session, setup: &Setup, request: &ModelRequest) -> api::Body {
+    if let Some(prompt) = &request.prompt {
+        return api::body(setup, &[HistoryEntry { message: &Message::user(&prompt.get()), is_marked: false }]);
+    }
+    let nodes = session.tree.context(request.head);
+    let summary = summary_after_its_turn(&nodes);
+    let mut history = Vec::with_capacity(nodes.len());
+    for node in &nodes {
+        history.push(HistoryEntry { message: &node.message, is_marked: request.marks.contains(&node.id) });
+    }
+    if let Some(summary) = &summary {
+        history[0].message = summary;
+    }
+    api::body(setup, &history)
+}
+
+impl Job {
+    /// The reply holds whatever arrived. One to a prompt of our own is neither shown nor written down.
+    pub async fn request(
+        &self,
+        branch: &mut ReplyBranch,
+        setup: &Arc<Setup>,
+        mut request: ModelRequest,
+    ) -> Result<(Message, Option<Failure>)> {
+        self.synced().await?;
+        self.unless_stopped(async {}).await?;
+        let body = self.session.read(|session| body_of(session, setup, &request));
+        request.digest = body.payload.digest();
+        let is_chat = request.prompt.is_none();
+        self.journal_request(setup, request)?;
+
+        let so_far = Rc::<RefCell<ReplySoFar>>::default();
+        let is_shown = is_chat && branch.is_shown;
+        self.session.streams.update(|count| count + 1);
+        let _streaming = Streaming(self);
+        if is_shown {
+            self.control.shown_reply.replace(Some(so_far.clone()));
+        }
+        let mut draft = Draft::new(|delta| self.take_delta(delta, &mut so_far.borrow_mut(), is_shown));
+        let slot = if is_chat {
+            format!("{} {} {}", self.session.id, self.frame, branch.is_history())
+        } else {
+            "summary".into()
+        };
+        let exchange = Exchange { model: &branch.model, setup, body: body.payload, slot };
+        let origin = self.origin_of_reply(branch, setup);
+        let sent = tokio::select! {
+            biased;
+            never = self.write_as_it_arrives(&origin, &so_far), if is_chat => match never {},
+            sent = self.unless_stopped(self.core.models.send(&exchange, &mut draft)) => sent,
+        };
+        let (broken, failure) = match sent {
+            Ok(Ok(())) => (None, None),
+            Ok(Err(failure)) => (Some(Stop::CutOff), Some(failure)),
+            Err(_) => (Some(Stop::Interrupted), None),
+        };
+        if draft.usage.is_some() || draft.is_shown() || broken.is_none() {
+            self.pay(branch, draft.usage);
+        }
+        Ok((draft.finish(setup, body.bound, broken), failure))
+    }
+
+    fn journal_request(&self, setup: &Arc<Setup>, request: ModelRequest) -> Result<()> {
+        let mut changes = Vec::new();
+        if self.session.read(|session| session.setup.as_ref() != Some(setup)) {
+            changes.push(Change::Setup(setup.clone()));
+        }
+        changes.push(Change::Request(request));
+        self.stage(changes);
+        Ok(self.core.write_staged(&self.session)?)
+    }
+
+    fn origin_of_reply(&self, branch: &ReplyBranch, setup: &Setup) -> ReplyOrigin {
+        self.session.read(|session| ReplyOrigin {
+            step: session.requests.len(),
+            parent: branch.head,
+            lowest_id: session.tree.next_id(),
+            frame: self.frame,
+            model: setup.model.clone(),
+            api: setup.api,
+            used_as: branch.used_as,
+        })
+    }
+
+    async fn write_as_it_arrives(
+        &self,
+        origin: &ReplyOrigin,
+        so_far: &RefCell<ReplySoFar>,
+    ) -> std::convert::Infallible {
+        loop {
+            tokio::time::sleep(WRITE_INTERVAL).await;
+            so_far.borrow_mut().write_new_piece(origin, &self.session);
+        }
+    }
+
+    fn take_delta(&self, delta: Delta, so_far: &mut ReplySoFar, is_shown: bool) {
+        match delta {
+            Delta::Text(text) => so_far.text.push_str(text),
+            Delta::Reasoning(text) => so_far.reasoning.push_str(text),
+            Delta::Notice(_) | Delta::Progress(_) => return self.show(delta),
+        }
+        if is_shown {
+            self.show(delta);
+        }
+    }
+
+    pub fn show(&self, delta: Delta) {
+        self.emit(match delta {
+            Delta::Text(text) => EventKind::Text(text.into()),
+            Delta::Reasoning(text) => EventKind::Reasoning(text.into()),
+            Delta::Notice(text) => Notice::Remark(text.into()).into(),
+            Delta::Progress("") => EventKind::Progress(None),
+            Delta::Progress(text) => EventKind::Progress(Some(Progress::Provider(text.into()))),
+        });
+    }
+
+    fn pay(&self, branch: &mut ReplyBranch, usage: Option<Usage>) {
+        let spend = branch.model.spend(usage);
+        branch.spent.add(&spend);
+        self.control.add_usage(usage.unwrap_or_default());
+        if self.is_delegated() {
+            self.approver.stage(Update::of(vec![Change::Spend(spend.clone())]));
+        }
+        self.stage(vec![Change::Spend(spend)]);
+    }
+}

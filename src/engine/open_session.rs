@@ -1,0 +1,220 @@
+//! An open session: its state, its journal, and the work under way in it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::job::{JobControl, Listener};
+use super::saving::RunningSync;
+use super::typed_lines::TypedLines;
+use crate::files;
+use crate::project::Project;
+use crate::protocol::{Activity, Event, EventKind, Grant, Position, Problem, SessionId};
+use crate::session::{Change, FrameId, Record, Session};
+use crate::store::restore::Restored;
+use crate::store::{Journal, journal};
+use crate::tool::Workspace;
+
+/// A reader holds a whole line at once.
+const NODES_A_LINE: usize = 32;
+
+pub struct OpenSession {
+    pub id: SessionId,
+    pub project: Rc<Project>,
+    /// The session's name, with a number if another on the desk has it too.
+    pub name: RefCell<Arc<str>>,
+    session: RefCell<Session>,
+    pub journal: RefCell<Journal>,
+    /// A frame has one at most.
+    pub jobs: RefCell<BTreeMap<FrameId, Rc<JobControl>>>,
+    /// How it stands when it has no job.
+    pub rest: Cell<Activity>,
+    /// The queued messages that go out by themselves. The others wait to be asked for.
+    pub due: RefCell<HashMap<u32, Listener>>,
+    pub typed_lines: RefCell<Option<TypedLines>>,
+    pub grants: RefCell<BTreeSet<Grant>>,
+    pub is_used: Cell<bool>,
+    pub is_unsaved: Cell<bool>,
+    pub is_closed: Cell<bool>,
+    /// Something has been written that must not be acknowledged before it is synced.
+    pub needs_sync: Cell<bool>,
+    pub running_sync: RefCell<Option<RunningSync>>,
+    pub streams: Cell<usize>,
+    pub has_reply_file: Cell<bool>,
+}
+
+/// Changes, and what they belong to.
+#[derive(Default)]
+pub struct Update {
+    /// With one, they start something that `/undo` takes back.
+    pub label: Option<String>,
+    /// `None` is whichever frame is on top.
+    pub frame: Option<FrameId>,
+    pub changes: Vec<Change>,
+}
+
+impl Update {
+    pub fn of(changes: Vec<Change>) -> Self {
+        Self { changes, ..Self::default() }
+    }
+
+    pub fn step(label: &str, changes: Vec<Change>) -> Self {
+        Self { label: Some(label.into()), ..Self::of(changes) }
+    }
+}
+
+impl OpenSession {
+    pub fn new(session: Session, journal: Journal, project: Rc<Project>) -> Rc<Self> {
+        Rc::new(Self {
+            id: session.header.id.as_str().into(),
+            project,
+            name: RefCell::new(session.name().into()),
+            is_used: Cell::new(journal.exists() || !session.tree.nodes().is_empty()),
+            session: RefCell::new(session),
+            journal: RefCell::new(journal),
+            jobs: RefCell::default(),
+            rest: Cell::new(Activity::Idle),
+            due: RefCell::default(),
+            typed_lines: RefCell::default(),
+            grants: RefCell::default(),
+            is_unsaved: false.into(),
+            is_closed: false.into(),
+            needs_sync: false.into(),
+            running_sync: RefCell::default(),
+            streams: 0.into(),
+            has_reply_file: false.into(),
+        })
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        look(&self.session.borrow())
+    }
+
+    pub fn name(&self) -> Arc<str> {
+        self.name.borrow().clone()
+    }
+
+    /// It differs from `id` once the journal has had to move.
+    pub fn stored_id(&self) -> String {
+        self.read(|session| session.header.id.clone())
+    }
+
+    pub fn top_frame(&self) -> FrameId {
+        self.read(|session| session.top().id)
+    }
+
+    pub fn position(&self) -> Position {
+        self.read(|session| Position {
+            name: self.name(),
+            depth: session.top().depth,
+            exchanges: session.exchanges(),
+            model: session.settings().model.clone(),
+        })
+    }
+
+    pub fn event(&self, number: u64, turn: Option<u64>, kind: EventKind) -> Event {
+        let depth = self.read(|session| session.top().depth);
+        Event { number, session: self.id.clone(), name: self.name(), depth, turn, kind }
+    }
+
+    pub fn workspace(&self) -> Workspace {
+        self.read(|session| self.project.workspace(session.header.worktree.as_deref()))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.jobs.borrow().is_empty()
+    }
+
+    pub fn job_on_top(&self) -> Option<Rc<JobControl>> {
+        self.jobs.borrow().get(&self.top_frame()).cloned()
+    }
+
+    /// For what changes only the top frame.
+    pub fn ensure_top_is_idle(&self) -> Result<(), Problem> {
+        if self.job_on_top().is_some() { Err(Problem::Busy(self.name())) } else { Ok(()) }
+    }
+
+    /// For what may change any frame.
+    pub fn ensure_idle(&self) -> Result<(), Problem> {
+        if self.is_busy() { Err(Problem::Busy(self.name())) } else { Ok(()) }
+    }
+
+    /// Where the journal is, once there is one.
+    pub fn journal_path(&self) -> Option<PathBuf> {
+        let journal = self.journal.borrow();
+        journal.path().filter(|_| journal.exists()).map(Into::into)
+    }
+
+    /// Frees the journal's lock. Nothing is written after this.
+    pub fn close(&self) {
+        self.is_closed.set(true);
+        self.journal.take();
+    }
+
+    /// The lines for an update. Many new nodes go ahead in lines of their own; they change nothing until a head
+    /// points at them.
+    pub fn records(&self, update: Update) -> Vec<Record> {
+        let Update { label, frame, mut changes } = update;
+        let at = files::now();
+        let mut records = Vec::new();
+        if changes.len() > NODES_A_LINE {
+            let is_node = |change: &mut Change| matches!(change, Change::Say { .. } | Change::Link { .. });
+            let mut nodes = changes.extract_if(.., is_node).peekable();
+            while nodes.peek().is_some() {
+                records.push(Record::new(at, nodes.by_ref().take(NODES_A_LINE).collect()));
+            }
+        }
+        records.push(Record { at, label, frame: frame.filter(|frame| *frame != self.top_frame()), changes });
+        records
+    }
+
+    /// Applies an update, which reaches the disk with the next write.
+    pub fn stage(&self, update: Update) {
+        for record in self.records(update) {
+            self.stage_record(record);
+        }
+        self.stage_listing();
+    }
+
+    pub fn stage_record(&self, record: Record) {
+        self.journal.borrow_mut().stage(&record);
+        self.session.borrow_mut().apply(record);
+    }
+
+    /// Returns whether the way that lists show the session has changed.
+    pub fn stage_listing(&self) -> bool {
+        let listing = self.read(Session::listing);
+        if self.read(|session| session.listed == listing) {
+            return false;
+        }
+        let at = self.read(|session| session.updated);
+        self.stage_record(Record::new(at, vec![Change::Listing(listing)]));
+        true
+    }
+
+    pub fn write(&self, proposed: &[Record]) -> io::Result<Option<Restored>> {
+        let restored = self.journal.borrow_mut().flush(&self.session.borrow(), proposed)?;
+        if let Some(Restored::MovedTo(path)) = &restored {
+            self.session.borrow_mut().header.id = journal::id_of(path);
+        }
+        Ok(restored)
+    }
+
+    pub fn apply_written(&self, records: Vec<Record>) {
+        let mut session = self.session.borrow_mut();
+        for record in records {
+            session.apply(record);
+        }
+    }
+
+    /// The last exchanges of the current branch, to be shown again.
+    pub fn tail(&self, exchanges: usize) -> Vec<EventKind> {
+        self.read(|session| {
+            let nodes = session.tree.tail(session.head(), exchanges);
+            nodes.iter().map(|node| EventKind::Shown(node.message.clone())).collect()
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Questions for the user: approvals and confirmations. Any client may answer, and the first answer counts.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::client::Client;
+use super::core::Core;
+use super::open_session::OpenSession;
+use crate::protocol::{Answer, EventKind, Grant, Problem, Question, SessionId, Topic};
+
+pub struct OpenQuestion {
+    session: SessionId,
+    /// `None` for a command's own question.
+    turn: Option<u64>,
+    question: Arc<Question>,
+    reply: oneshot::Sender<Answer>,
+}
+
+/// Closes a question when it is answered, and also when whoever asked has been stopped.
+struct Asking<'a> {
+    core: &'a Core,
+    session: &'a OpenSession,
+    id: u64,
+}
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.core.questions.borrow_mut().retain(|open| open.question.id != self.id);
+        self.core.note_change(self.session);
+    }
+}
+
+impl Core {
+    /// `None` if there is nobody to ask.
+    pub(super) async fn ask(
+        &self,
+        session: &OpenSession,
+        turn: Option<u64>,
+        topic: Topic,
+        for_session: Option<Grant>,
+    ) -> Option<Answer> {
+        if !self.has_answering_client() {
+            return None;
+        }
+        let question = Arc::new(Question { id: self.next_id(), topic, for_session });
+        let _asking = Asking { core: self, session, id: question.id };
+        let (reply, answer) = oneshot::channel();
+        let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply };
+        self.questions.borrow_mut().push(open);
+        self.broadcast(session, turn, EventKind::Question(question));
+        answer.await.ok()
+    }
+
+    fn has_answering_client(&self) -> bool {
+        self.clients.borrow().iter().any(|client| client.can_answer.get())
+    }
+
+    /// The latest question that a session waits on, and its turn.
+    pub(super) fn open_question(&self, session: &OpenSession) -> Option<(Arc<Question>, Option<u64>)> {
+        let questions = self.questions.borrow();
+        questions.iter().rfind(|open| open.session == session.id).map(|open| (open.question.clone(), open.turn))
+    }
+
+    pub(super) fn answer(&self, id: u64, answer: Answer) -> Result<(), Problem> {
+        let mut questions = self.questions.borrow_mut();
+        let index = questions.iter().position(|open| open.question.id == id).ok_or(Problem::QuestionClosed(id))?;
+        questions.remove(index).reply.send(answer).map_err(|_| Problem::QuestionClosed(id))
+    }
+
+    /// Any line but an answer declines it.
+    pub(super) fn decline_question_of_command(&self, session: &OpenSession) {
+        if let Some((question, None)) = self.open_question(session) {
+            self.answer(question.id, Answer::Deny).ok();
+        }
+    }
+
+    pub(super) fn stop_answering(&self, client: &Client) {
+        client.can_answer.set(false);
+        if !self.has_answering_client() {
+            self.questions.take();
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Answers a client's requests.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use tokio::task::unconstrained;
+
+use super::client::Client;
+use super::core::Core;
+use super::job::{JobTicket, catching_panic};
+use super::open_session::{OpenSession, Update};
+use super::typed_lines::Pace;
+use crate::command::{Command, History, Input};
+use crate::protocol::{
+    ClientMessage, Done, Problem, Request, Response, ServerMessage, SessionDetails, StartedTurn, StoredSession, Target,
+    TurnEnding,
+};
+use crate::session::{Change, Part, Session};
+use crate::store::{Journal, journal};
+
+impl Core {
+    pub(super) async fn serve_request(self: Rc<Self>, client: Rc<Client>, message: ClientMessage) {
+        let ClientMessage { id, request } = message;
+        let mut ticket = None;
+        let result = catching_panic(self.respond(&client, request, &mut ticket)).await;
+        let result = result.map_err(|error| self.describe(&error));
+        tracing::debug!(id, failure = ?result.as_ref().err().map(|error| error.kind), "request answered");
+        client.push_own(ServerMessage::Response { id, result: Box::new(result) });
+        if let Some(ticket) = ticket {
+            let session = ticket.session.clone();
+            let result = ticket.finished().await;
+            let ending = TurnEnding { session: self.state(&session, &client), result };
+            client.push_own(ServerMessage::TurnEnded { id, ending: Box::new(ending) });
+        }
+    }
+
+    async fn respond(
+        self: &Rc<Self>,
+        client: &Rc<Client>,
+        request: Request,
+        ticket: &mut Option<JobTicket>,
+    ) -> Result<Response> {
+        match request {
+            Request::Type { text } => self.type_line(client, text).await?,
+            Request::Interrupt { target } => return self.interrupt(client, target),
+            Request::Answer { question, answer } => self.answer(question, answer)?,
+            Request::StopAnswering => {
+                self.stop_answering(client);
+            }
+            Request::ShutDown => self.shut_down().await?,
+            Request::Complete { line } => {
+                return Ok(Response::Completion(self.complete(&client.current(), &line).await));
+            }
+            request => {
+                // Unconstrained, or the runtime could make it yield before it has taken its place.
+                let place = unconstrained(client.order.lock()).await;
+                let Request::Execute { target, input } = request else {
+                    drop(place);
+                    return self.query(client, request).await;
+                };
+                let pace = Pace::of(&input);
+                ensure!(!client.is_leaving.get() || pace == Pace::Waiting, Problem::Leaving);
+                let _place = pace.holds_up_requests().then_some(place);
+                let session = self.session_for(client, target, &input)?;
+                let stop = client.stop_commands.borrow().clone();
+                let executing = stop.run_until_cancelled(self.execute(client, &session, input));
+                let executed = executing.await.ok_or(Problem::Interrupted)??;
+                let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
+                *ticket = executed.ticket;
+                let session = self.state(&executed.session, client);
+                return Ok(Response::Done(Done { session, outputs: executed.outputs, turn }));
+            }
+        }
+        Ok(Response::Accepted)
+    }
+
+    fn session_for(self: &Rc<Self>, client: &Client, target: Target, input: &Input) -> Result<Rc<OpenSession>> {
+        match (target, input) {
+            // Another process may be writing it.
+            (Target::Stored(id), Input::Command(Command::History(History::Export(_)))) => self.for_reading(&id),
+            (target, _) => self.resolve(client, target),
+        }
+    }
+
+    fn resolve(self: &Rc<Self>, client: &Client, target: Target) -> Result<Rc<OpenSession>> {
+        match target {
+            Target::Current => Ok(client.current()),
+            Target::Open(wanted) => Ok(self.open_session(&wanted)?),
+            Target::Stored(id) => self.find_open(&id).map_or_else(|| self.load_stored(&id), Ok),
+        }
+    }
+
+    /// An open session, or a copy of a stored one that is never written.
+    fn for_reading(&self, id: &str) -> Result<Rc<OpenSession>> {
+        if let Some(session) = self.find_open(id) {
+            return Ok(session);
+        }
+        let stored = journal::read(&self.project.paths.journal(id))?;
+        Ok(OpenSession::new(stored, Journal::default(), self.project.clone()))
+    }
+
+    /// Stops the job of the frame in view, and a person's command that is under way.
+    fn interrupt(self: &Rc<Self>, client: &Client, target: Target) -> Result<Response> {
+        let session = self.resolve(client, target)?;
+        if let Some(lines) = session.typed_lines.borrow().as_ref() {
+            lines.stop();
+        }
+        if client.abilities.is_person {
+            client.stop_commands.take().cancel();
+        }
+        let job = session.job_on_top();
+        if let Some(job) = &job {
+            job.cancel.cancel();
+        }
+        Ok(Response::Interrupted(job.is_some()))
+    }
+
+    async fn query(self: &Rc<Self>, client: &Client, request: Request) -> Result<Response> {
+        Ok(match request {
+            Request::AttachText { name, text } => {
+                let part = Part::file(&name, &self.models.redact(text));
+                client.current().stage(Update::of(vec![Change::Attach(vec![part])]));
+                Response::Accepted
+            }
+            Request::Sessions => Response::Sessions(self.states(client)),
+            Request::History { target } => Response::History(
+                self.resolve(client, target)?
+                    .read(|session| session.path().iter().map(|node| (node.id, node.message.clone())).collect()),
+            ),
+            Request::Details { id } => {
+                let path = Some(self.project.paths.journal(&id)).filter(|path| path.exists());
+                let path = path.map(|path| path.display().to_string());
+                Response::Details(self.for_reading(&id)?.read(|session| SessionDetails::of(session, path, None)).into())
+            }
+            Request::Stored { all_projects } => Response::Stored(self.stored(all_projects).await?),
+            Request::Choices => Response::Stored(self.choices().await?),
+            Request::Search { text, all_projects } => Response::Stored(
+                self.with_library(move |library| library.search(&text, all_projects, &|_, _| {})).await?,
+            ),
+            Request::Matching { text } => {
+                Response::Ids(self.with_library(move |library| library.matching_ids(&text)).await?)
+            }
+            Request::Held => Response::Ids(self.with_library(|library| Ok(library.held_ids())).await?),
+            Request::FreeName { wanted } => Response::Name(self.free_name(&wanted, None)),
+            Request::Execute { .. }
+            | Request::Type { .. }
+            | Request::Interrupt { .. }
+            | Request::Answer { .. }
+            | Request::StopAnswering
+            | Request::ShutDown
+            | Request::Complete { .. } => unreachable!("`respond` takes these itself"),
+        })
+    }
+
+    pub(super) async fn stored(&self, all_projects: bool) -> Result<Vec<StoredSession>> {
+        self.with_library(move |library| library.sessions(all_projects)).await
+    }
+
+    async fn choices(&self) -> Result<Vec<StoredSession>> {
+        let mut choices = self.stored(true).await?;
+        let stored_ids: HashSet<&str> = choices.iter().map(|session| session.id.as_str()).collect();
+        let mut unstored = self.open_sessions();
+        // The empty session that every start opens is no choice while it is alone.
+        let is_alone = unstored.len() == 1;
+        unstored.retain(|open| !stored_ids.contains(&*open.id) && (open.is_used.get() || !is_alone));
+        choices.extend(unstored.iter().map(|open| open.read(as_listed)));
+        Ok(choices)
+    }
+}
+
+fn as_listed(session: &Session) -> StoredSession {
+    let labels = &session.undoable.labels;
+    StoredSession {
+        id: session.header.id.clone(),
+        name: labels.name.clone(),
+        title: session.title().into(),
+        model: session.settings().model.id.clone(),
+        project: session.header.project.clone(),
+        updated: session.updated,
+        favorite: labels.favorite,
+        space: labels.space.clone(),
+        messages: session.tree.nodes().len() as u32,
+        ..StoredSession::default()
+    }
+}

@@ -1,0 +1,32 @@
+//! What the integration tests reach past the facade for. It is no interface, and may change at any time.
+
+pub use crate::cli::Cli;
+pub use crate::engine::model_request::body_of;
+pub use crate::files::{digest, now};
+pub use crate::render::look::Look;
+pub use crate::render::markdown::Markdown;
+pub use crate::words::counts;
+
+pub mod command {
+    pub use crate::command::*;
+}
+
+pub mod export {
+    pub use crate::export::*;
+}
+
+pub mod outline {
+    pub use crate::render::outline::*;
+}
+
+pub mod provider {
+    pub use crate::provider::*;
+}
+
+pub mod session {
+    pub use crate::session::*;
+}
+
+pub mod store {
+    pub use crate::store::*;
+}

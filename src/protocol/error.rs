@@ -1,0 +1,182 @@
+//! Why a request failed. `render/problem.rs` has the words.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::output::PromptSummary;
+use super::state::SaveFailure;
+
+/// A failure, as a client gets it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error {
+    /// What a program can act on.
+    pub kind: ErrorKind,
+    /// The cause.
+    pub message: String,
+    /// What the user can do about it.
+    pub hint: Option<String>,
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match &self.hint {
+            Some(hint) => write!(f, "{}. {hint}", self.message.trim_end_matches('.')),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The kinds of failure.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The request is wrong as it stands.
+    Invalid,
+    /// What it names does not exist.
+    NotFound,
+    /// It may work once the work under way has ended.
+    Busy,
+    /// A rule or the user forbids it.
+    Denied,
+    /// The disk did not take it.
+    NotSaved,
+    /// A model's request failed, and the prompt is kept.
+    Provider,
+    /// The user stopped it.
+    Interrupted,
+    /// A turn that it started has failed, and an event has said why.
+    TurnFailed,
+    /// A fault in digress.
+    Internal,
+    /// Anything else, such as a file that cannot be read.
+    Other,
+}
+
+/// A failure that the engine itself finds. It becomes an [`Error`] on its way to a client.
+#[derive(Debug)]
+pub enum Problem {
+    Unknown {
+        what: Named,
+        typed: String,
+        choices: Vec<String>,
+    },
+    Busy(Arc<str>),
+    Closed(Arc<str>),
+    Leaving,
+    Interrupted,
+    Panicked,
+    HeldElsewhere {
+        id: String,
+    },
+    QuestionClosed(u64),
+
+    CommandNotSaved(SaveFailure),
+    TextNotSaved {
+        failure: SaveFailure,
+        is_unanswered: bool,
+    },
+    /// Each with where a copy is, or why there is none.
+    NotSavedAtExit(Vec<(SaveFailure, Result<String, String>)>),
+    NoSaveIsOn,
+
+    NameIsBlank,
+    NameIsTooLong(usize),
+    NameIsTaken(String),
+    NobodyToConfirm {
+        name: String,
+        id: String,
+    },
+
+    EmptyMessage,
+    QueuedNotSent,
+    NothingQueued,
+    NoQueueItem {
+        number: usize,
+        length: usize,
+    },
+    FrameHasQueue,
+    QueuedDuringPop,
+    MacroLoops {
+        name: String,
+        deepest: usize,
+    },
+
+    RequestFailed {
+        cause: String,
+        has_partial_reply: bool,
+    },
+    StepLimit(u32),
+    /// `complaint` is the provider's.
+    SetupOverWindow {
+        model: String,
+        overhead: u64,
+        window: u64,
+        complaint: Option<String>,
+    },
+    MessageOverWindow {
+        model: String,
+        overhead: u64,
+        complaint: Option<String>,
+    },
+    NothingToCompact,
+    NothingToTitle,
+    /// How it ended, if it was not whole.
+    AnswerUnusable(crate::session::Stop),
+
+    NoComparison,
+    NoSuchAnswer(usize),
+    AnswerFailed(usize),
+    ComparisonInOtherFrame,
+    NoModelAnswered,
+    PullFromSelf(Arc<str>),
+    PullFromBusy(Arc<str>),
+    NothingToPull(Arc<str>),
+
+    NothingToCopy,
+    NoScreenForEditor,
+    NothingToUndo,
+    NothingToRedo,
+    FilesInOtherProject(String),
+    FileHasChanged(String),
+
+    NotAttachable(String),
+    SpaceIsSavedView(String),
+    ToolsetNotLoaded(String),
+    MissingArgument {
+        name: String,
+        prompt: PromptSummary,
+    },
+}
+
+/// What was being done when a failure came.
+#[derive(Clone, Debug)]
+pub enum During {
+    MacroStep { name: String, step: usize },
+    Summary,
+    Undo(String),
+    Redo(String),
+    Close(Arc<str>),
+    Attach(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Named {
+    OpenSession,
+    Session,
+    Tool,
+    ToolOfFrame,
+    ConnectedServer,
+    Prompt,
+    PromptArgument,
+    Skill,
+}
+
+impl Problem {
+    pub fn unknown(what: Named, typed: &str, choices: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let choices = choices.into_iter().map(|choice| choice.as_ref().to_owned()).collect();
+        Self::Unknown { what, typed: typed.into(), choices }
+    }
+}

@@ -1,0 +1,166 @@
+//! What happens, as clients are told of it. These are neither journal records nor RPC messages.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::Error;
+use super::notice::Notice;
+use super::output::Output;
+use super::state::{ContextUse, Question, SessionId};
+use crate::session::{Call, Message, ModelName, Stop, Think, ToolResult, Totals, TreeRow, Usage};
+
+/// A turn's events go to every client, and a command's only to the one that gave it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    /// Counts all the engine's events. Pieces of text that are sent as one have the last one's number.
+    pub number: u64,
+    pub session: SessionId,
+    pub name: Arc<str>,
+    pub depth: u32,
+    pub turn: Option<u64>,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// This session is now the client's current one.
+    Switched,
+    /// A typed command starts.
+    Started(String),
+    /// A message is on disk, and waits for the turn under way.
+    Queued(String),
+    /// A message is on disk, and about to be sent.
+    Prompt(String),
+    Text(String),
+    Reasoning(String),
+    Call(Call),
+    Result(ToolResult),
+    Heading(Heading),
+    Closing(Box<Closing>),
+    /// A passing state, or its end.
+    Progress(Option<Progress>),
+    Ended(Box<Result<Finished, Failed>>),
+    Question(Arc<Question>),
+    Output(Arc<Output>),
+    Notice(Box<Notice>),
+    /// A typed line has failed.
+    Error(Box<Error>),
+    /// A stored message, shown again.
+    Shown(Arc<Message>),
+    Clipboard(String),
+    Screen(Screen),
+    /// A session was erased, so a client should drop its own copies of what was typed.
+    Erased,
+    /// The client has quit, and should send `ShutDown` or go.
+    Leaving,
+}
+
+impl From<Notice> for EventKind {
+    fn from(notice: Notice) -> Self {
+        Self::Notice(Box::new(notice))
+    }
+}
+
+impl From<Output> for EventKind {
+    fn from(output: Output) -> Self {
+        Self::Output(Arc::new(output))
+    }
+}
+
+impl EventKind {
+    pub fn is_piece_of_reply(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Reasoning(_))
+    }
+
+    /// Adds `next` to this one, if they are pieces of one kind.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        match (self, next) {
+            (Self::Text(all), Self::Text(more)) | (Self::Reasoning(all), Self::Reasoning(more)) => {
+                all.push_str(more);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Heading {
+    Aside,
+    /// One of a comparison.
+    Answer {
+        number: usize,
+        model: ModelName,
+    },
+}
+
+/// The line under a reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Closing {
+    pub stop: Stop,
+    pub model: ModelName,
+    pub think: Option<Think>,
+    pub seconds: f64,
+    pub spent: Totals,
+    pub context: ContextUse,
+    /// It stands beside others, so its cost matters even if it is nothing.
+    pub is_compared: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    Summarising {
+        percent: usize,
+    },
+    Comparing {
+        answered: usize,
+        total: usize,
+    },
+    Indexing {
+        percent: usize,
+    },
+    /// A download or a countdown, in the provider layer's words.
+    Provider(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Screen {
+    Picker,
+    Tree(Vec<TreeRow>),
+    Editor { message: String, text: String },
+}
+
+/// A turn that ended without an error.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Finished {
+    /// The turn's number.
+    pub turn: u64,
+    /// Its last reply.
+    pub text: String,
+    /// How that reply ended.
+    pub stop: Stop,
+    /// Summed over every request that it made.
+    pub usage: Usage,
+}
+
+/// A turn that failed. Its last event has reported that already.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failed {
+    /// Why it failed.
+    pub error: Error,
+    /// Summed over every request that it made.
+    pub usage: Usage,
+}
+
+impl std::fmt::Display for Failed {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for Failed {}

@@ -1,0 +1,23 @@
+//! All that passes between the engine and its clients, as plain values that can be serialised.
+//!
+//! A client gets a [`DeskSnapshot`], and from then on sends [`ClientMessage`]s and receives [`ServerMessage`]s.
+//! In the engine's own process they pass as they are; [`wire`] carries them as lines of JSON.
+
+mod connection;
+mod error;
+mod event;
+mod message;
+mod notice;
+mod output;
+mod request;
+mod state;
+pub mod wire;
+
+pub use connection::{Connection, Ticket};
+pub use error::*;
+pub use event::*;
+pub use message::*;
+pub use notice::*;
+pub use output::*;
+pub use request::*;
+pub use state::*;

@@ -1,0 +1,107 @@
+//! What the user did not ask for, but should know. `render/notice.rs` has the words.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::Error;
+use super::state::Position;
+use crate::session::{ModelName, PlanStep};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// Something failed, and the work goes on.
+    Problem(Error),
+    /// From a provider or a tool, in its own words.
+    Remark(String),
+
+    ModelChosenByKey {
+        model: ModelName,
+        variable: String,
+    },
+    ModelOverridden(ModelName),
+    Instructions(Vec<String>),
+    SkillsFound(usize),
+    NothingToContinue,
+    DeskUnreadable(Error),
+    DeskNotStored(String),
+    LeftClosed(Error),
+    Resumed(Position),
+    Unanswered,
+    TornRecord {
+        session: Arc<str>,
+        kept_in: String,
+    },
+    CallsUnfinished(usize),
+    ReplyRecovered {
+        session: Arc<str>,
+    },
+    JournalRestored {
+        session: Arc<str>,
+        found: JournalFate,
+    },
+
+    QueueHeld {
+        session: Arc<str>,
+        count: usize,
+    },
+    LinesLeftInFrame(usize),
+    LinesDropped(usize),
+    LineStopped(String),
+    MacroStopped {
+        name: String,
+        step: usize,
+    },
+    Told {
+        session: Arc<str>,
+        is_queued: bool,
+    },
+    WorkInterrupted(Vec<Arc<str>>),
+    StillHere,
+
+    OverWindow {
+        tokens: u64,
+        window: u64,
+    },
+    LocalModelHasNoTools,
+    LocalModelIsSmall(String),
+    LargeModelRefused(Error),
+    DoesNotReason(ModelName),
+    CannotSeeImages,
+    ServerLeftOut(Error),
+
+    EndedInsideCall,
+    EmptyReply,
+    Compacting {
+        model: String,
+        is_full: bool,
+    },
+    Compacted {
+        messages: usize,
+        summary: String,
+    },
+    SummaryIsExcerpts,
+    SummaryDropped,
+    NoTitle(Error),
+    ForkLeavesPrompt {
+        original: String,
+    },
+    AnswerFailed(Error),
+    GoingOnFromAnswer(usize),
+    Plan(Vec<PlanStep>),
+    WriteCannotBeUndone,
+    HooksChanged(String),
+    NewRepository(String),
+}
+
+/// What stood at the path of a journal that had to be written again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JournalFate {
+    Missing,
+    OlderCopy,
+    Folder { kept_as: String },
+    OtherVersion { kept_as: String, id: String },
+    OtherWriter { new_id: String },
+}

@@ -1,0 +1,232 @@
+//! What commands give. `render/output.rs` has the words.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::state::{ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
+use crate::session::{
+    Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    /// From the command table.
+    Help(String),
+
+    Model(ModelName),
+    ModelSet(ModelName),
+    SystemPrompt(Option<Arc<str>>),
+    SystemPromptSet(Option<Arc<str>>),
+    SystemPrompts(BTreeMap<String, String>),
+    Think(Option<Think>),
+    ThinkSet(Option<Think>),
+    Attached(Vec<String>),
+    Usage {
+        by_model: BTreeMap<String, Totals>,
+        total: Totals,
+        context: Option<ContextUse>,
+    },
+    LatestUsage {
+        usage: Option<Usage>,
+        context: Option<ContextUse>,
+    },
+
+    OpenSessions(Vec<SessionState>),
+    SessionId(String),
+    Details(Box<SessionDetails>),
+    WorktreeMade {
+        folder: String,
+        branch: String,
+    },
+    Arrived {
+        how: Arrival,
+        position: Position,
+    },
+    Left {
+        name: Arc<str>,
+        is_deleted: bool,
+        worktree: Option<String>,
+        now_in: Arc<str>,
+        is_now_in_empty: bool,
+    },
+    Deleted {
+        name: String,
+        id: String,
+    },
+    NothingDeleted,
+
+    Pushed(Position),
+    Popped {
+        brought: BroughtBack,
+        has_replaced: bool,
+        position: Position,
+    },
+    Reset,
+    /// From the first frame up.
+    Stack(Vec<FrameSummary>),
+    Saved {
+        messages: usize,
+        frames: usize,
+        path: String,
+    },
+    Loaded {
+        messages: usize,
+        frames: usize,
+        format: String,
+        settings: Settings,
+    },
+    LeftOut(BTreeMap<String, usize>),
+    OneOfConversations {
+        number: usize,
+        total: usize,
+    },
+    UnusableModel(ModelName),
+    UnknownToolset(String),
+    UnknownServer(String),
+
+    History(Vec<Arc<Message>>),
+    Tree(Vec<TreeRow>),
+    MovedTo {
+        id: NodeId,
+        message: Arc<Message>,
+    },
+    MessagesDeleted {
+        count: usize,
+        session: Arc<str>,
+    },
+    Edited,
+    Exported(String),
+    Undone(StepTaken),
+    Redone(StepTaken),
+
+    Queue(Vec<QueueItem>),
+    Dropped(String),
+    Pulled(Arc<str>),
+    Picked {
+        number: usize,
+        has_left_branch: bool,
+    },
+
+    Stored(Vec<StoredSession>),
+    FoundHere(Vec<StoredSession>),
+    FoundElsewhere(Vec<StoredSession>),
+    Renamed(String),
+    Titled(String),
+    Favorite(bool),
+    SpaceSet(Option<String>),
+    Spaces {
+        sizes: BTreeMap<String, usize>,
+        own: Option<String>,
+        saved_views: BTreeMap<String, String>,
+    },
+
+    Toolsets(Vec<ToolsetSummary>),
+    ToolsSet(Tools),
+    ToolList(Vec<ToolSpec>),
+    ToolInfo(ToolSpec),
+    Servers(Vec<ServerSummary>),
+    Connected {
+        name: String,
+        offer: ServerOffer,
+    },
+    Disconnected(String),
+    Prompts(Vec<PromptSummary>),
+    PromptInfo(PromptSummary),
+    /// Each one's name and description.
+    Skills(Vec<(String, String)>),
+    Permissions(Permissions),
+    Revoked(usize),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrival {
+    New,
+    Existing,
+    Fork,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BroughtBack {
+    Nothing,
+    /// `last_reply` is `None` if the last of them is no reply.
+    Messages {
+        retain: Retain,
+        count: usize,
+        last_reply: Option<Stop>,
+    },
+    ReplyAsPrompt(Stop),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FrameSummary {
+    pub depth: u32,
+    pub settings: Arc<Settings>,
+    pub exchanges: usize,
+    pub latest_prompt: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepTaken {
+    pub label: String,
+    pub restored_files: Vec<String>,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QueueItem {
+    pub text: String,
+    pub state: QueueState,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QueueState {
+    /// It goes out by itself.
+    Due,
+    Held,
+    ForAnotherFrame,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolsetSummary {
+    pub name: String,
+    pub tools: Vec<String>,
+    pub is_loaded: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerSummary {
+    pub name: String,
+    pub is_connected: bool,
+    /// `None` unless it is running.
+    pub offer: Option<ServerOffer>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ServerOffer {
+    pub tools: usize,
+    pub prompts: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PromptSummary {
+    pub name: String,
+    pub description: String,
+    /// Each with whether it is required.
+    pub arguments: Vec<(String, bool)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Permissions {
+    /// Each one's verdict, text and source, strictest first.
+    pub rules: Vec<[String; 3]>,
+    pub project: String,
+    pub is_project_home: bool,
+    pub sandbox: String,
+    pub grants: Vec<Grant>,
+}

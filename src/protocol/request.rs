@@ -1,0 +1,66 @@
+//! What a client can ask.
+
+use serde::{Deserialize, Serialize};
+
+use crate::command::Input;
+
+/// Requests start in the order that they were sent, unless they say otherwise.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Gives `Done`.
+    Execute { target: Target, input: Input },
+    /// A line that a person typed in the current session. It waits behind that session's earlier lines, and is
+    /// kept for recall. Its failure comes as an event.
+    Type { text: String },
+    /// Text from outside, to go with the current session's next message.
+    AttachText { name: String, text: String },
+    /// At once. Gives `Interrupted`.
+    Interrupt { target: Target },
+    /// At once.
+    Answer { question: u64, answer: Answer },
+    /// At once: this client answers no more questions.
+    StopAnswering,
+    /// At once: stops all work, keeps what has arrived, and saves. It fails if a session is still not saved.
+    ShutDown,
+    /// Gives `Sessions`: the open ones.
+    Sessions,
+    /// Gives `History`: the current branch.
+    History { target: Target },
+    /// Gives `Details`, of an open session or a stored one.
+    Details { id: String },
+    /// Gives `Stored`, last used first.
+    Stored { all_projects: bool },
+    /// Gives `Stored`: those of all projects, and then the open sessions that have no journal.
+    Choices,
+    /// Gives `Stored`, with snippets.
+    Search { text: String, all_projects: bool },
+    /// Gives `Ids`: the sessions that a search finds.
+    Matching { text: String },
+    /// Gives `Ids`: the sessions that some process has open.
+    Held,
+    /// Gives `Name`: `wanted`, with a number if an open session has it.
+    FreeName { wanted: String },
+    /// At once. Gives `Completion`.
+    Complete { line: String },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// The client's, as it is when the request starts.
+    #[default]
+    Current,
+    /// By name or id.
+    Open(String),
+    /// By id. It is opened for the while if it is not on the desk.
+    Stored(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Once,
+    Session,
+    Deny,
+}

@@ -1,0 +1,183 @@
+//! How sessions stand.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::session::{Gauge, Header, Labels, ModelName, Session, Settings, Totals};
+
+/// Stays the same while a session is open, even if its journal has to move.
+pub type SessionId = Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Streaming,
+    /// For the answer to a question.
+    Waiting,
+    /// It finished out of sight.
+    Done,
+    Failed,
+}
+
+/// Where the next message would go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Position {
+    pub name: Arc<str>,
+    pub depth: u32,
+    pub exchanges: usize,
+    pub model: ModelName,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionState {
+    pub id: SessionId,
+    pub stored_id: String,
+    pub position: Position,
+    pub activity: Activity,
+    pub is_busy: bool,
+    pub is_current: bool,
+    pub is_used: bool,
+    pub is_unsaved: bool,
+    pub queued: usize,
+    pub question: Option<Arc<Question>>,
+    /// Only in a desk's snapshot or update, for the current session of a client with a screen.
+    pub status: Option<Box<Status>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// `None` if the model's provider is unknown.
+    pub context: Option<ContextUse>,
+    pub attached: usize,
+    /// The starts of the first few messages that wait in this frame, and the number of all.
+    pub first_queued: Vec<String>,
+    pub queued_here: usize,
+    /// The start of the typed line that is under way, and of the first few that wait for it.
+    pub typed_lines: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ContextUse {
+    pub gauge: Gauge,
+    pub window: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub id: u64,
+    pub topic: Topic,
+    /// What the answer `session` would allow, if it is on offer.
+    pub for_session: Option<Grant>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    /// `preview` is the exact command or diff.
+    Call {
+        tool: String,
+        preview: String,
+        language: String,
+        can_be_undone: bool,
+    },
+    Read {
+        tool: String,
+        path: String,
+    },
+    AttachSecret {
+        typed: String,
+        path: String,
+    },
+    Delete {
+        name: String,
+        id: String,
+    },
+    QuitUnsaved(Vec<SaveFailure>),
+    DownloadModel,
+}
+
+/// Leave for a tool, until the session is closed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Grant {
+    pub tool: String,
+    /// The one command or path, if it is not for every call.
+    pub only: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SaveFailure {
+    pub session: Arc<str>,
+    pub path: String,
+    pub cause: String,
+    pub obstacle: Obstacle,
+}
+
+/// What keeps a file from being written.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Obstacle {
+    DiskFull,
+    Quota,
+    FileSizeLimit,
+    Permission,
+    ReadOnly,
+    FileInFoldersPlace,
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionDetails {
+    pub header: Header,
+    pub labels: Labels,
+    pub title: String,
+    pub updated: u64,
+    pub journal: Option<String>,
+    pub settings: Settings,
+    pub depth: u32,
+    pub exchanges: usize,
+    pub on_branch: usize,
+    pub in_tree: usize,
+    pub total: Totals,
+    pub context: Option<ContextUse>,
+}
+
+impl SessionDetails {
+    pub fn of(session: &Session, journal: Option<String>, context: Option<ContextUse>) -> Self {
+        Self {
+            header: session.header.clone(),
+            labels: (*session.undoable.labels).clone(),
+            title: session.title().into(),
+            updated: session.updated,
+            settings: session.settings().clone(),
+            depth: session.top().depth,
+            exchanges: session.exchanges(),
+            on_branch: session.tree.length(session.head()),
+            in_tree: session.tree.nodes().len(),
+            total: session.total(),
+            journal,
+            context,
+        }
+    }
+}
+
+/// A session as lists show it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StoredSession {
+    pub id: String,
+    pub name: String,
+    pub title: String,
+    pub model: String,
+    pub project: String,
+    pub updated: u64,
+    pub favorite: bool,
+    pub space: Option<String>,
+    /// Another session delegated to it.
+    pub is_child: bool,
+    pub messages: u32,
+    /// The start of the latest message.
+    pub preview: String,
+    /// What a search found in it.
+    pub snippet: Option<String>,
+}

@@ -1,0 +1,128 @@
+//! The words for notices.
+
+use super::status::position;
+use crate::protocol::{During, JournalFate, Notice};
+use crate::session::{one_line, plan_text};
+use crate::words::count;
+
+const LONGEST_QUOTED_LINE: usize = 60;
+
+pub fn notice(notice: &Notice) -> String {
+    use Notice::*;
+    match notice {
+        Problem(error) => format!("{}.", error.to_string().trim_end_matches('.')),
+        Remark(text) => text.clone(),
+
+        ModelChosenByKey { model, variable } => {
+            format!("Using {model}, because {variable} is set. /model or -m chooses another.")
+        }
+        ModelOverridden(model) => format!("The model is now {model}."),
+        Instructions(files) => format!("Instructions: {}", files.join(", ")),
+        SkillsFound(skills) => format!("{} found; /skill lists them.", count(*skills, "skill")),
+        NothingToContinue => "This project has no stored session yet, so this is a new one.".into(),
+        DeskUnreadable(error) => format!("The list of open sessions cannot be read: {error}"),
+        DeskNotStored(cause) => format!("-c may not find this desk: {cause}"),
+        LeftClosed(error) => format!("Left closed: {error}"),
+        Resumed(place) => format!("Resumed {}.", position(place)),
+        Unanswered => "The last prompt went unanswered; /retry sends it again.".into(),
+        TornRecord { session, kept_in } => {
+            format!("The last record of {session} was torn; it is set aside in {kept_in}.")
+        }
+        CallsUnfinished(calls) => {
+            format!("{} did not finish: outcome unknown, and not run again.", count(*calls, "tool call"))
+        }
+        ReplyRecovered { session } => {
+            format!("digress stopped during a reply in {session}. What had arrived is kept, marked as cut off.")
+        }
+        JournalRestored { session, found } => journal_restored(session, found),
+
+        QueueHeld { session, count: held } => {
+            format!("{session} holds {}: /queue shows, /queue send sends.", count(*held, "queued message"))
+        }
+        LinesLeftInFrame(lines) => format!(
+            "The macro has left the frame where you typed {}. /queue shows what waits there.",
+            count(*lines, "line")
+        ),
+        LinesDropped(lines) => format!("{} did not run; the up arrow recalls them.", count(*lines, "held line")),
+        LineStopped(line) => format!("Stopped {}.", one_line(line, LONGEST_QUOTED_LINE)),
+        MacroStopped { name, step } => format!("Stopped at {}.", During::MacroStep { name: name.clone(), step: *step }),
+        Told { session, is_queued: true } => format!("Queued for {session}."),
+        Told { session, .. } => format!("Sent to {session}."),
+        WorkInterrupted(sessions) => {
+            format!("Interrupted the work under way in {}. The partial replies are kept.", sessions.join(", "))
+        }
+        StillHere => "Still here. /quit tries again.".into(),
+
+        OverWindow { tokens, window } => format!(
+            "The history (about {tokens} tokens) is over this model's context window of {window}; the next turn will \
+             compact it."
+        ),
+        LocalModelHasNoTools => "The in-process model cannot call tools; /model chooses one that can.".into(),
+        LocalModelIsSmall(model) => format!(
+            "{model} is a small model that runs on this machine, and it is often wrong. For a better one, set \
+             ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or type /model ollama:NAME."
+        ),
+        LargeModelRefused(error) => format!("{error}. Using the 135M model instead."),
+        DoesNotReason(model) => {
+            format!("{model} does not reason; the level applies once you choose a model that does.")
+        }
+        CannotSeeImages => "This model cannot see images; it will be told that one was left out.".into(),
+        ServerLeftOut(error) => format!("{error}. Going on without it."),
+
+        EndedInsideCall => "The reply ended inside a tool call, so no call was run.".into(),
+        EmptyReply => "The model's reply was empty; /retry asks again.".into(),
+        Compacting { model, is_full } => {
+            format!("The context of {model} is {}; compacting.", if *is_full { "full" } else { "nearly full" })
+        }
+        Compacted { messages, summary } => {
+            format!(
+                "Compacted {} into this summary; the journal keeps them all:\n{summary}",
+                count(*messages, "message")
+            )
+        }
+        SummaryIsExcerpts => {
+            "The model did not finish its summary, so excerpts of the conversation stand in for it.".into()
+        }
+        SummaryDropped => "A summary held that message, so it is off the branch too, and the model gets the messages \
+                           themselves again. /compact writes a new summary."
+            .into(),
+        NoTitle(error) => format!("No title was written: {error}"),
+        ForkLeavesPrompt { original } => {
+            format!("The fork leaves out the last prompt, which {original} has yet to answer.")
+        }
+        AnswerFailed(error) => format!("Failed: {error}"),
+        GoingOnFromAnswer(number) => format!("Going on from answer {number}; /pick N chooses another."),
+        Plan(steps) => plan_text(steps),
+        WriteCannotBeUndone => "This replaces text that may be secret, so /undo keeps no copy of it.".into(),
+        HooksChanged(folder) => format!(
+            "The git hooks in {folder} have changed. git runs them outside the sandbox: look at them before you use git."
+        ),
+        NewRepository(path) => format!(
+            "A command has made the git repository {path}. git runs that repository's hooks, and programs that its \
+             config names, outside the sandbox: look at them before you use git there."
+        ),
+    }
+}
+
+fn journal_restored(name: &str, found: &JournalFate) -> String {
+    match found {
+        JournalFate::Missing => {
+            format!("The journal of {name} was deleted or moved while it was open. It has been written again, whole.")
+        }
+        JournalFate::OlderCopy => format!(
+            "The journal of {name} was replaced by a copy with nothing new in it. It has been written again, whole."
+        ),
+        JournalFate::Folder { kept_as } => format!(
+            "A folder stood in the place of the journal of {name}. The journal has been written again, whole, and the \
+             folder is now {kept_as}."
+        ),
+        JournalFate::OtherVersion { kept_as, id } => format!(
+            "The journal of {name} was changed by another program. It has been written again, whole, and the other \
+             version is kept as {kept_as}; `/resume {id}` opens it."
+        ),
+        JournalFate::OtherWriter { new_id } => format!(
+            "The journal of {name} was replaced, and another digress now writes to it. This version goes on, whole, \
+             as session {new_id}."
+        ),
+    }
+}

@@ -1,0 +1,199 @@
+//! The words for what commands give.
+
+use super::{listing, outline, reports, status};
+use crate::protocol::{Arrival, BroughtBack, Output, StepTaken};
+use crate::session::{Retain, Stop, one_line};
+use crate::words::{self, count};
+
+/// How much of a prompt or a queued message a sentence quotes.
+const LONGEST_QUOTE: usize = 60;
+
+pub enum Shown {
+    /// It may be folded between words.
+    Sentences(String),
+    /// Its lines stay as they are.
+    Lines(String),
+}
+
+impl Shown {
+    pub fn into_text(self) -> String {
+        match self {
+            Shown::Sentences(text) | Shown::Lines(text) => text,
+        }
+    }
+
+    /// `table`, or else the sentence that says why there is none.
+    fn table_or(table: String, sentence: &str) -> Self {
+        if table.is_empty() { Shown::Sentences(sentence.into()) } else { Shown::Lines(table) }
+    }
+}
+
+pub fn output(output: &Output) -> Shown {
+    use Output::*;
+    let think = |level: &Option<crate::session::Think>| level.map_or("default", |level| level.name());
+    Shown::Sentences(match output {
+        Help(text) => return Shown::Lines(text.clone()),
+
+        Model(model) => model.to_string(),
+        ModelSet(model) => format!("The model is now {model}."),
+        SystemPrompt(Some(text)) => return Shown::Lines(text.to_string()),
+        SystemPrompt(None) => "This frame has no system prompt.".into(),
+        SystemPromptSet(Some(text)) => format!("System prompt: {}", one_line(text, LONGEST_QUOTE)),
+        SystemPromptSet(None) => "This frame now has no system prompt.".into(),
+        SystemPrompts(prompts) => {
+            return Shown::table_or(reports::described(prompts), "config.toml has no [system_prompts].");
+        }
+        Think(level) => think(level).into(),
+        ThinkSet(level) => format!("Thinking: {}.", think(level)),
+        Attached(names) => format!("Attached {} to your next message.", names.join(", ")),
+        Usage { by_model, total, context } => return Shown::Lines(reports::usage(by_model, total, *context)),
+        LatestUsage { usage, context } => {
+            let tokens = usage.map_or("no tokens reported".into(), words::tokens);
+            format!("Latest reply: {tokens}; {}", status::context(*context))
+        }
+
+        OpenSessions(sessions) => return Shown::Lines(reports::open_sessions(sessions)),
+        SessionId(id) => id.clone(),
+        Details(details) => return Shown::Lines(listing::details(details)),
+        WorktreeMade { folder, branch } => format!("Its worktree is {folder}, on the branch {branch}."),
+        Arrived { how, position } => format!("{} {}.", arrival(*how), status::position(position)),
+        Left { name, is_deleted, worktree, now_in, is_now_in_empty } => {
+            let verb = if *is_deleted { "Deleted" } else { "Closed" };
+            let worktree = worktree.as_ref().map_or(String::new(), |path| format!(" Its worktree stays in {path}."));
+            let which = if *is_now_in_empty { "the empty session " } else { "" };
+            format!("{verb} {name}.{worktree} Now in {which}{now_in}.")
+        }
+        Deleted { name, id } => format!("Deleted {name} ({id})."),
+        NothingDeleted => "Nothing was deleted.".into(),
+
+        Pushed(position) => format!("Pushed. {}.", status::position(position)),
+        Popped { brought, has_replaced, position } => {
+            let replaced = if *has_replaced { " The parent's history was replaced; /undo restores it." } else { "" };
+            format!("Popped, and brought back {}.{replaced} {}.", brought_back(*brought), status::position(position))
+        }
+        Reset => "This frame starts afresh; /undo brings it back.".into(),
+        Stack(frames) => return Shown::Lines(reports::stack(frames)),
+        Saved { messages, frames, path } => {
+            format!("Saved {} in {} to {path}.", count(*messages, "message"), count(*frames, "frame"))
+        }
+        Loaded { messages, frames, format, settings } => format!(
+            "Loaded {} in {} ({format}). Model: {}. System prompt: {}. Tools: {}.",
+            count(*messages, "message"),
+            count(*frames, "frame"),
+            settings.model,
+            settings
+                .system
+                .as_ref()
+                .map_or("none".into(), |system| one_line(system.trim_end_matches('.'), LONGEST_QUOTE)),
+            settings.tools
+        ),
+        LeftOut(kinds) => format!("Left out: {}.", words::counts(kinds)),
+        OneOfConversations { number, total } => {
+            format!("This is conversation {number} of {total}; conversation=N loads another.")
+        }
+        UnusableModel(model) => format!("The file's model, {model}, is not usable here."),
+        UnknownToolset(name) => format!("The file names the toolset {name}, which is unknown here."),
+        UnknownServer(name) => format!("The file names the MCP server {name}, which is unknown here."),
+
+        History(messages) => return Shown::table_or(outline::history(messages), NOTHING_SAID),
+        Tree(rows) => return Shown::table_or(outline::tree(rows), NOTHING_SAID),
+        MovedTo { id, message } => {
+            format!("Now at m{id}: {}\nYour next message branches from here.", outline::gist(message))
+        }
+        MessagesDeleted { count: deleted, session } => format!(
+            "Took {} off this branch. The text stays on disk, in the journal: to erase it for good, /fork, then \
+             /session delete {session}.",
+            count(*deleted, "message")
+        ),
+        Edited => "Edited; the earlier text stays in the tree.".into(),
+        Exported(path) => format!("Exported to {path}."),
+        Undone(step) => step_taken("Undid", step),
+        Redone(step) => step_taken("Redid", step),
+
+        Queue(items) => return Shown::table_or(reports::queue(items), "The queue is empty."),
+        Dropped(text) => format!("Dropped: {}", one_line(text, LONGEST_QUOTE)),
+        Pulled(name) => format!("Pulled the last exchange of {name}."),
+        Picked { number, has_left_branch: false } => format!("Going on from answer {number}."),
+        Picked { number, .. } => format!(
+            "Going on from answer {number}. What was said since the comparison is left on its own branch; /undo \
+             returns there."
+        ),
+
+        Stored(sessions) | FoundHere(sessions) => return Shown::Lines(listing::sessions(sessions, false)),
+        FoundElsewhere(sessions) => {
+            return Shown::Lines(format!("In other projects:\n{}", listing::sessions(sessions, true)));
+        }
+        Renamed(name) => format!("This session is now called {name}."),
+        Titled(title) => format!("Title: {title}"),
+        Favorite(true) => "Marked as a favorite.".into(),
+        Favorite(false) => "No longer a favorite.".into(),
+        SpaceSet(Some(space)) => format!("This session is now in the space {space}."),
+        SpaceSet(None) => "This session is in no space.".into(),
+        Spaces { sizes, own, saved_views } => {
+            let table = reports::spaces(sizes, own.as_ref(), saved_views);
+            return Shown::table_or(table, "There are no spaces yet; /space NAME puts this session in one.");
+        }
+
+        Toolsets(toolsets) => return Shown::Lines(reports::toolsets(toolsets)),
+        ToolsSet(tools) => format!("Tools: {tools}."),
+        ToolList(specs) => {
+            let table = reports::described(specs.iter().map(|spec| (&spec.name, &spec.description)));
+            return Shown::table_or(table, "This frame has no tools; /toolset load and /mcp connect add some.");
+        }
+        ToolInfo(spec) => return Shown::Lines(format!("{}\n{}\n{:#}", spec.name, spec.description, spec.parameters)),
+        Servers(servers) => {
+            let sentence = "config.toml names no MCP server; add one under [mcp.NAME].";
+            return Shown::table_or(reports::servers(servers), sentence);
+        }
+        Connected { name, offer } => format!("Connected {name}: {}.", reports::offer(*offer)),
+        Disconnected(name) => format!("Disconnected {name}."),
+        Prompts(prompts) => {
+            let sentence = "This frame has no prompts; they come from [prompts] in config.toml and from MCP servers.";
+            return Shown::table_or(reports::prompts(prompts), sentence);
+        }
+        PromptInfo(prompt) => format!("{}\n{}", reports::prompt_usage(prompt), prompt.description),
+        Skills(skills) => {
+            let table = reports::described(skills.iter().map(|(name, description)| (name, description)));
+            return Shown::table_or(table, "No skills were found; one is a file such as .agents/skills/NAME/SKILL.md.");
+        }
+        Permissions(permissions) => return Shown::Lines(reports::permissions(permissions)),
+        Revoked(grants) => format!("Withdrew {}.", count(*grants, "approval")),
+    })
+}
+
+const NOTHING_SAID: &str = "Nothing has been said yet.";
+
+fn arrival(how: Arrival) -> &'static str {
+    match how {
+        Arrival::New => "New session",
+        Arrival::Existing => "Now in",
+        Arrival::Fork => "Forked into",
+    }
+}
+
+fn brought_back(brought: BroughtBack) -> String {
+    let remark_on =
+        |stop: Stop| stop.incomplete_reason().map_or(String::new(), |reason| format!("; the reply was {reason}"));
+    let (retain, messages, last_reply) = match brought {
+        BroughtBack::Nothing => return "nothing".into(),
+        BroughtBack::ReplyAsPrompt(stop) => return format!("the last reply, as your message{}", remark_on(stop)),
+        BroughtBack::Messages { retain, count, last_reply } => (retain, count, last_reply),
+    };
+    let what = match retain {
+        Retain::None | Retain::LastFull => "the last exchange",
+        Retain::LastOutline => "the last question and its reply",
+        Retain::Session => "everything since the push",
+        Retain::SessionOutline => "the first question and the last reply",
+        Retain::Summary => "the first question and a summary",
+    };
+    let remark = last_reply.map_or("; there was no reply".into(), remark_on);
+    format!("{what} ({}{remark})", count(messages, "message"))
+}
+
+fn step_taken(verb: &str, step: &StepTaken) -> String {
+    let files = match &step.restored_files[..] {
+        [] => String::new(),
+        paths => format!(" Restored {}.", paths.join(", ")),
+    };
+    format!("{verb} {}.{files} {}.", step.label, status::position(&step.position))
+}

@@ -1,0 +1,184 @@
+//! The words for the engine's failures: a cause, and often a hint.
+
+use std::fmt::{self, Display};
+
+use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
+use super::reports::prompt_usage;
+use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem};
+use crate::words;
+
+/// Any failure, as a client gets it.
+pub fn describe(error: &anyhow::Error) -> Error {
+    if let Some(described) = error.downcast_ref::<Error>() {
+        return described.clone();
+    }
+    let message = format!("{error:#}");
+    if error.is::<Failed>() {
+        return Error { kind: ErrorKind::TurnFailed, message, hint: None };
+    }
+    match error.downcast_ref::<Problem>() {
+        Some(problem) => Error { kind: kind(problem), message, hint: hint(problem) },
+        None => Error { kind: ErrorKind::Other, message, hint: None },
+    }
+}
+
+fn kind(problem: &Problem) -> ErrorKind {
+    use Problem::*;
+    match problem {
+        Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) => ErrorKind::NotFound,
+        Busy(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
+        NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
+        CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
+        RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
+        Interrupted | QueuedNotSent | Leaving => ErrorKind::Interrupted,
+        Panicked => ErrorKind::Internal,
+        StepLimit(_) | AnswerUnusable(_) | FileHasChanged(_) => ErrorKind::Other,
+        _ => ErrorKind::Invalid,
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&cause(self))
+    }
+}
+
+impl std::error::Error for Problem {}
+
+fn cause(problem: &Problem) -> String {
+    use Problem::*;
+    let said = |complaint: &Option<String>| complaint.as_ref().map_or(String::new(), |text| format!(" ({text})"));
+    match problem {
+        Unknown { what, typed, choices } => words::unknown(name_of(*what), typed, choices),
+        Busy(name) => format!("{name} is busy with a reply, so nothing changed"),
+        Closed(name) => format!("{name} has been closed"),
+        Leaving => "digress is quitting".into(),
+        Interrupted => "interrupted".into(),
+        Panicked => "digress met a fault of its own, and has stopped this work".into(),
+        HeldElsewhere { id } => {
+            format!("session {id} cannot be opened: it is open elsewhere, in another digress process")
+        }
+        QuestionClosed(id) => format!("question {id} is not open"),
+
+        CommandNotSaved(failure) => format!("NOT SAVED, so nothing changed: {}", cannot_write(failure)),
+        TextNotSaved { failure, .. } => format!(
+            "NOT SAVED: {}. The conversation is still in memory, and nothing is sent until it can be written",
+            cannot_write(failure)
+        ),
+        NotSavedAtExit(failures) => failures.iter().map(not_saved_at_exit).collect::<Vec<_>>().join("\n"),
+        NoSaveIsOn => "--no-save is on, so nothing on disk is changed".into(),
+
+        NameIsBlank => "a session's name needs visible characters, on one line".into(),
+        NameIsTooLong(most) => format!("a session's name can have at most {most} characters"),
+        NameIsTaken(name) => format!("a session called {name} is already open"),
+        NobodyToConfirm { name, id } => {
+            format!("deleting {name} ({id}) needs a confirmation, and there is nobody to ask")
+        }
+
+        EmptyMessage => "the message is empty".into(),
+        QueuedNotSent => "the queued message was not sent".into(),
+        NothingQueued => "nothing is queued for this frame".into(),
+        NoQueueItem { number, length } => format!("there is no item {number}: the queue holds {length}"),
+        FrameHasQueue => "this frame still has queued messages".into(),
+        QueuedDuringPop => "a message was queued for this frame meanwhile, so it was not popped".into(),
+        MacroLoops { name, deepest } => format!("the macro /{name} calls itself, or macros nest deeper than {deepest}"),
+
+        RequestFailed { cause, .. } => cause.clone(),
+        StepLimit(limit) => format!("stopped at the step limit of {limit} (steps under [limits] sets it)"),
+        SetupOverWindow { model, overhead, window, complaint } => format!(
+            "the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of \
+             {model} holds {window}{}",
+            said(complaint)
+        ),
+        MessageOverWindow { model, overhead, complaint } => format!(
+            "the latest message, with the system prompt and tools (about {overhead} tokens), does not fit the context \
+             window of {model}{}",
+            said(complaint)
+        ),
+        NothingToCompact => "there is nothing to compact: the latest exchange always stays as it is".into(),
+        NothingToTitle => "there is nothing to write a title for yet".into(),
+        AnswerUnusable(stop) => format!("the model's answer was {}", stop.incomplete_reason().unwrap_or("empty")),
+
+        NoComparison => "there is no comparison to pick from".into(),
+        NoSuchAnswer(count) => format!("the comparison has answers 1 to {count}"),
+        AnswerFailed(number) => format!("answer {number} failed, so it cannot be picked"),
+        ComparisonInOtherFrame => "the last comparison was made in another frame".into(),
+        NoModelAnswered => "no model answered".into(),
+        PullFromSelf(name) => format!("{name} is this session"),
+        PullFromBusy(name) => format!("{name} is still busy with a reply"),
+        NothingToPull(name) => format!("{name} has no answered exchange to pull"),
+
+        NothingToCopy => "there is no reply to copy yet".into(),
+        NoScreenForEditor => "there is no terminal for an editor".into(),
+        NothingToUndo => "there is nothing to undo".into(),
+        NothingToRedo => "there is nothing to redo".into(),
+        FilesInOtherProject(root) => format!("it changed files in {root}"),
+        FileHasChanged(path) => format!("{path} has changed since"),
+
+        NotAttachable(path) => format!("{path} is neither text nor a PNG, JPEG, GIF or WebP image"),
+        SpaceIsSavedView(name) => format!("{name} is a saved view: it holds whatever its search finds"),
+        ToolsetNotLoaded(name) => format!("the toolset {name} is not loaded"),
+        MissingArgument { name, .. } => format!("{name}= is missing"),
+    }
+}
+
+fn hint(problem: &Problem) -> Option<String> {
+    use Problem::*;
+    Some(match problem {
+        Unknown { what: Named::Session, .. } => "/session new starts one".into(),
+        Busy(_) => "/wait for it, stop it with Esc, or /fork to go on beside it".into(),
+        Panicked => "What was stored is kept, and other sessions go on".into(),
+        HeldElsewhere { id } => format!("To go on in a fork of it, start digress and type `/resume {id} fork=yes`"),
+        CommandNotSaved(failure) => format!("{}, and try again", remedy(failure)),
+        TextNotSaved { failure, is_unanswered } => {
+            let next = if *is_unanswered { "/retry" } else { "it is saved with the next change, or when you quit" };
+            format!("{}; then {next}. `/session save PATH stack=yes` keeps it elsewhere", remedy(failure))
+        }
+        NameIsTaken(_) => "/goto goes there".into(),
+        NobodyToConfirm { .. } => "To go ahead, add force=yes".into(),
+        QueuedNotSent => "/queue shows what is left".into(),
+        FrameHasQueue => "`/queue send` sends them and `/queue drop N` removes one".into(),
+        RequestFailed { has_partial_reply: true, .. } => {
+            "The partial reply is kept, marked as cut off; /retry asks again".into()
+        }
+        RequestFailed { .. } => "Your prompt is kept; /retry sends it again".into(),
+        StepLimit(_) => "/retry goes on from here".into(),
+        SetupOverWindow { .. } => "Shorten them, or choose a larger model".into(),
+        MessageOverWindow { .. } => "Shorten it (/undo takes it back), or choose a larger model and /retry".into(),
+        NothingToTitle => "/title TEXT sets one".into(),
+        NoComparison => "/compare makes one".into(),
+        NoModelAnswered => "Your prompt is kept".into(),
+        PullFromSelf(_) => "Name another".into(),
+        PullFromBusy(name) => format!("`/wait {name}` first"),
+        NoScreenForEditor => "Write /edit N TEXT".into(),
+        FilesInOtherProject(_) => "To take that back, start digress there".into(),
+        MissingArgument { prompt, .. } => format!("Usage: {}", prompt_usage(prompt)),
+        _ => return None,
+    })
+}
+
+fn name_of(what: Named) -> &'static str {
+    match what {
+        Named::OpenSession => "open session",
+        Named::Session => "session",
+        Named::Tool => "tool",
+        Named::ToolOfFrame => "tool in this frame",
+        Named::ConnectedServer => "connected server",
+        Named::Prompt => "prompt",
+        Named::PromptArgument => "argument",
+        Named::Skill => "skill",
+    }
+}
+
+impl Display for During {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            During::MacroStep { name, step } => write!(f, "/{name}, step {step}"),
+            During::Summary => write!(f, "the summary failed, so nothing changed"),
+            During::Undo(label) => write!(f, "cannot undo {label}, so nothing changed"),
+            During::Redo(label) => write!(f, "cannot redo {label}, so nothing changed"),
+            During::Close(name) => write!(f, "{name} stays open"),
+            During::Attach(path) => write!(f, "{path} was not attached"),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The words for how a session or a turn stands, and for questions.
+
+use super::not_saved::not_saved;
+use crate::protocol::{Activity, Closing, ContextUse, Grant, Heading, Position, Progress, Topic};
+use crate::words;
+
+pub fn position(position: &Position) -> String {
+    let Position { name, depth, exchanges, model } = position;
+    format!("{name}: depth {depth}, {}, model {model}", words::count(*exchanges, "exchange"))
+}
+
+pub fn activity(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Idle => "idle",
+        Activity::Streaming => "streaming",
+        Activity::Waiting => "waiting for approval",
+        Activity::Done => "done",
+        Activity::Failed => "failed",
+    }
+}
+
+pub fn context(context: Option<ContextUse>) -> String {
+    context.map_or("unknown provider".into(), |context| words::context(context.gauge, context.window))
+}
+
+pub fn heading(heading: &Heading) -> String {
+    match heading {
+        Heading::Aside => "aside, kept out of the history".into(),
+        Heading::Answer { number, model } => format!("{number}. {model}"),
+    }
+}
+
+pub fn closing(closing: &Closing) -> String {
+    let spent = &closing.spent;
+    let mut fields: Vec<String> = Vec::new();
+    fields.extend(closing.stop.incomplete_reason().map(Into::into));
+    fields.push(closing.model.to_string());
+    fields.extend(closing.think.map(|think| format!("think {}", think.name())));
+    fields.push(format!("{:.1} s", closing.seconds));
+    if spent.unreported < spent.requests {
+        fields.push(words::tokens(spent.usage));
+    }
+    if spent.cost.paid > 0 {
+        fields.push(words::cost(spent));
+    }
+    fields.push(context(Some(closing.context)));
+    if closing.is_compared && spent.cost.paid <= 0 {
+        fields.push(format!("cost {}", words::cost(spent)));
+    }
+    fields.join(" · ")
+}
+
+/// Empty once it has passed.
+pub fn progress(progress: Option<&Progress>) -> String {
+    match progress {
+        None => String::new(),
+        Some(Progress::Summarising { percent }) => format!("summarising, {percent}%"),
+        Some(Progress::Comparing { answered, total }) => format!("{answered} of {total} answered"),
+        Some(Progress::Indexing { percent }) => format!("indexing for search, {percent}%"),
+        Some(Progress::Provider(text)) => text.clone(),
+    }
+}
+
+pub fn question(topic: &Topic) -> String {
+    match topic {
+        Topic::Call { tool, can_be_undone: true, .. } => format!("Allow {tool}?"),
+        Topic::Call { tool, .. } => {
+            format!("Allow {tool}? It replaces text that may be secret, so /undo will keep no copy.")
+        }
+        Topic::Read { tool, .. } => format!("Allow {tool} to read this file?"),
+        Topic::AttachSecret { typed, .. } => format!("{typed} may hold a secret. Send it to the model?"),
+        Topic::Delete { name, id } => format!("Erase {name} ({id}) for good?"),
+        Topic::QuitUnsaved(failures) => format!(
+            "{}.\nYou can also keep it elsewhere, with `/session save PATH stack=yes`. Quit anyway?",
+            failures.iter().map(not_saved).collect::<Vec<_>>().join(".\n")
+        ),
+        Topic::DownloadModel => {
+            "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into()
+        }
+    }
+}
+
+/// The exact thing that is to be approved, and the language to highlight it as.
+pub fn preview(topic: &Topic) -> (&str, &str) {
+    match topic {
+        Topic::Call { preview, language, .. } => (preview, language),
+        Topic::Read { path, .. } | Topic::AttachSecret { path, .. } => (path, ""),
+        Topic::Delete { .. } | Topic::QuitUnsaved(_) | Topic::DownloadModel => ("", ""),
+    }
+}
+
+pub fn grant(grant: &Grant) -> String {
+    if grant.only.is_some() { "this very call".into() } else { format!("every {} call", grant.tool) }
+}

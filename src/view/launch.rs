@@ -1,0 +1,20 @@
+//! How a view reaches its engine.
+
+use anyhow::Result;
+
+use crate::paths::Paths;
+use crate::protocol::{ClientAbilities, Connection, DeskSnapshot, Event, Port};
+
+type Connect = Box<dyn FnOnce(ClientAbilities) -> Result<(Box<dyn Port>, DeskSnapshot)>>;
+
+pub struct Launch {
+    pub paths: Paths,
+    pub connect: Connect,
+}
+
+impl Launch {
+    pub(super) fn start(self, abilities: ClientAbilities, listen: impl Fn(Event) + 'static) -> Result<Connection> {
+        let (port, desk) = (self.connect)(abilities)?;
+        Ok(Connection::open(port, desk, listen))
+    }
+}

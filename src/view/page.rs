@@ -1,0 +1,126 @@
+//! Finished text that waits to be written: dressed for a terminal, or plain for a pipe.
+
+use anstyle::Style;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use crate::protocol::{Error, ErrorKind, Topic};
+use crate::render::{self, ACCENT, BOLD, DIM, ERROR, Look, WARNING, inert, outline, status};
+use crate::session::{Call, Outcome, ToolResult, one_line};
+use crate::words;
+
+/// A long paste is not worth scrolling past a second time.
+const ECHOED_LINES: usize = 12;
+const ECHOED_CHARACTERS: usize = 2000;
+/// A tool's result is for the model; the user needs only to recognise it.
+const RESULT_LINES: usize = 4;
+const RESULT_COLUMNS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Default)]
+pub struct Page {
+    pub pieces: Vec<(Stream, String)>,
+    /// `None` where the stream is no terminal.
+    pub out: Option<Look>,
+    pub err: Option<Look>,
+    /// Whether the user's lines are shown as they are carried out.
+    pub echoes: bool,
+}
+
+/// OSC 52.
+pub fn clipboard(text: &str) -> String {
+    format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
+}
+
+pub fn prompt(name: &str, depth: u32) -> String {
+    format!("{}:{depth}> ", inert(name))
+}
+
+impl Page {
+    pub fn end_of(&mut self, stream: Stream) -> &mut String {
+        if self.pieces.last().is_none_or(|(last, _)| *last != stream) {
+            self.pieces.push((stream, String::new()));
+        }
+        &mut self.pieces.last_mut().expect("a piece was just added").1
+    }
+
+    fn look(&self, stream: Stream) -> Option<Look> {
+        if stream == Stream::Out { self.out } else { self.err }
+    }
+
+    pub fn put(&mut self, stream: Stream, style: Style, text: &str) {
+        match self.look(stream) {
+            Some(look) => look.put(self.end_of(stream), style, &inert(text)),
+            None => self.end_of(stream).push_str(&inert(text)),
+        }
+    }
+
+    pub fn line(&mut self, stream: Stream, style: Style, text: &str) {
+        self.put(stream, style, text);
+        self.end_of(stream).push('\n');
+    }
+
+    pub fn prose(&mut self, stream: Stream, style: Style, text: &str) {
+        match self.look(stream) {
+            Some(look) => render::prose(text, style, look, self.end_of(stream)),
+            None => self.line(stream, style, text),
+        }
+    }
+
+    /// A turn's own failure has been shown by its last event.
+    pub fn error(&mut self, error: &Error) {
+        if error.kind != ErrorKind::TurnFailed {
+            self.prose(Stream::Err, ERROR, &format!("error: {error}"));
+        }
+    }
+
+    /// Shows what was typed, or the start of it.
+    pub fn echo(&mut self, prompt: &str, text: &str) {
+        let by_lines = text.match_indices('\n').nth(ECHOED_LINES - 1).map_or(text.len(), |(index, _)| index);
+        let by_characters = text.char_indices().nth(ECHOED_CHARACTERS).map_or(text.len(), |(index, _)| index);
+        let (shown, rest) = text.split_at(by_lines.min(by_characters));
+        self.put(Stream::Out, ACCENT.bold(), prompt);
+        self.line(Stream::Out, BOLD, shown);
+        if !rest.trim().is_empty() {
+            self.line(Stream::Out, DIM, &format!("… {} in all", words::count(text.lines().count(), "line")));
+        }
+    }
+
+    pub fn call(&mut self, call: &Call) {
+        self.line(Stream::Err, ACCENT, &format!("→ {}", outline::call(call)));
+    }
+
+    pub fn result(&mut self, result: &ToolResult) {
+        let text = result.text.get();
+        let style = if result.outcome == Outcome::Ok { DIM } else { WARNING };
+        for line in text.lines().take(RESULT_LINES) {
+            self.line(Stream::Err, style, &format!("  {}", one_line(line, RESULT_COLUMNS)));
+        }
+        if let more @ 1.. = text.lines().count().saturating_sub(RESULT_LINES) {
+            self.line(Stream::Err, DIM, &format!("  … {}", words::count(more, "more line")));
+        }
+    }
+
+    pub fn question(&mut self, topic: &Topic) {
+        self.prose(Stream::Err, WARNING.bold(), &status::question(topic));
+        let (preview, language) = status::preview(topic);
+        match self.err {
+            _ if preview.is_empty() => {}
+            Some(look) => render::code(language, preview, look, self.end_of(Stream::Err)),
+            None => self.line(Stream::Err, Style::new(), preview.trim_end_matches('\n')),
+        }
+    }
+
+    pub fn copy(&mut self, text: &str) {
+        if self.out.is_none() {
+            return self.line(Stream::Out, Style::new(), text);
+        }
+        self.end_of(Stream::Out).push_str(&clipboard(text));
+        let length = words::count(text.chars().count(), "character");
+        self.line(Stream::Err, DIM, &format!("Sent {length} to the terminal's clipboard."));
+    }
+}

@@ -1,0 +1,187 @@
+//! Which sessions the picker shows, and in what order.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::protocol::{Activity, DeskSnapshot, ProjectInfo, StoredSession};
+use crate::query::Query;
+use crate::render;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Scope {
+    #[default]
+    Project,
+    All,
+    Open,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sort {
+    #[default]
+    Recent,
+    Name,
+    Size,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Group {
+    #[default]
+    None,
+    Project,
+    Model,
+    State,
+}
+
+/// The value after `now` in a ring.
+pub fn after<T: Clone + PartialEq>(now: &T, ring: &[T]) -> T {
+    let next = ring.iter().position(|value| value == now).map_or(0, |index| index + 1);
+    ring[next % ring.len()].clone()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PickerRow {
+    New,
+    /// Above the group that this session opens.
+    Heading(usize),
+    Session(usize),
+}
+
+/// The latest search of message text that the engine has answered.
+#[derive(Default)]
+pub struct Found {
+    pub search: String,
+    pub ids: HashSet<String>,
+}
+
+pub struct PickerModel {
+    project: ProjectInfo,
+    pub sessions: Vec<StoredSession>,
+    pub rows: Vec<PickerRow>,
+    pub scope: Scope,
+    pub sort: Sort,
+    pub group: Group,
+    pub space: Option<String>,
+    pub filter: String,
+    pub found: Found,
+    /// The ids of the sessions that some process has open.
+    pub held: HashSet<String>,
+    open: HashMap<String, Activity>,
+    /// Indices into `sessions`, as sorted and grouped.
+    order: Vec<usize>,
+}
+
+impl PickerModel {
+    pub fn new(project: ProjectInfo) -> Self {
+        Self {
+            project,
+            sessions: Vec::new(),
+            rows: Vec::new(),
+            scope: Scope::default(),
+            sort: Sort::default(),
+            group: Group::default(),
+            space: None,
+            filter: String::new(),
+            found: Found::default(),
+            held: HashSet::new(),
+            open: HashMap::new(),
+            order: Vec::new(),
+        }
+    }
+
+    /// Returns whether any open session's state has changed.
+    pub fn follow(&mut self, desk: &DeskSnapshot) -> bool {
+        let open = desk.sessions.iter().map(|session| (session.id.to_string(), session.activity)).collect();
+        std::mem::replace(&mut self.open, open) != self.open
+    }
+
+    pub fn state(&self, session: &StoredSession) -> &'static str {
+        match self.open.get(&session.id) {
+            Some(Activity::Idle) => "open",
+            Some(Activity::Waiting) => "waiting",
+            Some(activity) => render::status::activity(*activity),
+            None if self.held.contains(&session.id) => "elsewhere",
+            None => "",
+        }
+    }
+
+    pub fn heading<'a>(&self, session: &'a StoredSession) -> &'a str {
+        match self.group {
+            Group::None => "",
+            _ if session.favorite => "favorites",
+            Group::Project => &session.project,
+            Group::Model => &session.model,
+            Group::State if self.state(session).is_empty() => "stored",
+            Group::State => self.state(session),
+        }
+    }
+
+    /// Favorites come first. Groups stand in the order of their last use, as the sessions do.
+    pub fn arrange(&mut self) {
+        let mut group_ranks = HashMap::new();
+        for session in &self.sessions {
+            let next_rank = group_ranks.len();
+            group_ranks.entry(self.heading(session)).or_insert(next_rank);
+        }
+        let mut order: Vec<usize> = (0..self.sessions.len()).collect();
+        order.sort_by_cached_key(|index| {
+            let session = &self.sessions[*index];
+            let name = (self.sort == Sort::Name).then(|| session.name.to_lowercase());
+            let size = (self.sort == Sort::Size).then_some(Reverse(session.messages));
+            (!session.favorite, group_ranks[self.heading(session)], name, size)
+        });
+        self.order = order;
+        self.apply_filter();
+    }
+
+    pub fn spaces(&self) -> Vec<Option<String>> {
+        let of_sessions = self.sessions.iter().filter_map(|session| session.space.as_ref());
+        let names: BTreeSet<&String> = of_sessions.chain(self.project.saved_views.keys()).collect();
+        [None].into_iter().chain(names.into_iter().cloned().map(Some)).collect()
+    }
+
+    /// The filter, with the words of the saved view that is in force.
+    pub fn search(&self) -> String {
+        let view = self.space.as_ref().and_then(|name| self.project.saved_views.get(name));
+        format!("{} {}", view.map_or("", String::as_str), self.filter).trim().into()
+    }
+
+    fn is_in_scope(&self, session: &StoredSession) -> bool {
+        let group = self.space.as_ref().filter(|name| !self.project.saved_views.contains_key(*name));
+        let is_in_space = group.is_none_or(|name| session.space.as_ref() == Some(name));
+        is_in_space
+            && match self.scope {
+                Scope::Project => session.project == self.project.name || self.space.is_some(),
+                Scope::All => true,
+                Scope::Open => self.open.contains_key(&session.id),
+            }
+    }
+
+    pub fn apply_filter(&mut self) {
+        let search = self.search();
+        let query = Query::new(&search);
+        // Until the index has answered, what a shorter search found stands in.
+        let has_found = search.starts_with(&self.found.search);
+        let matches = |session: &StoredSession| {
+            has_found && self.found.ids.contains(&session.id) || query.matches_labels(&session.name, &session.title)
+        };
+        let mut rows = vec![PickerRow::New];
+        let mut last_heading = "";
+        for &index in &self.order {
+            let session = &self.sessions[index];
+            if !self.is_in_scope(session) || !matches(session) {
+                continue;
+            }
+            if self.heading(session) != last_heading {
+                last_heading = self.heading(session);
+                rows.push(PickerRow::Heading(index));
+            }
+            rows.push(PickerRow::Session(index));
+        }
+        self.rows = rows;
+    }
+
+    pub fn session_at(&self, row: usize) -> Option<&StoredSession> {
+        let PickerRow::Session(index) = self.rows.get(row)? else { return None };
+        Some(&self.sessions[*index])
+    }
+}
