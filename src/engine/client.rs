@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::core::Core;
@@ -18,7 +18,11 @@ pub struct Client {
     pub is_leaving: Cell<bool>,
     /// Its requests take this in the order of their arrival, and give it up once they only wait.
     pub order: Mutex<()>,
+    /// How many of its commands wait for something other than a sync. An interruption does not wait for those.
+    pub slow_commands: watch::Sender<usize>,
     pub stop_commands: RefCell<CancellationToken>,
+    /// The session that holds its quick typed lines. One of them may have moved the client already.
+    pub typing_in: RefCell<Option<Rc<OpenSession>>>,
     current: RefCell<Option<Rc<OpenSession>>>,
     backlog: RefCell<Undelivered>,
     backlog_limit: usize,
@@ -60,7 +64,9 @@ impl Client {
             can_answer: abilities.can_answer.into(),
             is_leaving: false.into(),
             order: Mutex::new(()),
+            slow_commands: watch::Sender::new(0),
             stop_commands: RefCell::default(),
+            typing_in: RefCell::default(),
             current: RefCell::default(),
             backlog: RefCell::default(),
             backlog_limit,

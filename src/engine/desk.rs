@@ -158,7 +158,7 @@ impl Core {
     pub(super) fn go_to(self: &Rc<Self>, client: &Client, session: &Rc<OpenSession>) -> Vec<OwnEvent> {
         client.set_current(session.clone());
         self.desk.borrow_mut().last_current = Some(session.clone());
-        session.rest.set(Activity::Idle);
+        session.activity_at_rest.set(Activity::Idle);
         self.note_change(session);
         self.store_desk();
         let mut events = vec![(session.clone(), None, EventKind::Switched)];

@@ -151,7 +151,7 @@ impl Job {
         tracing::debug!(turn = control.turn, failure = ?result.as_ref().err().map(|failed| failed.error.kind), "job ended");
         session.jobs.borrow_mut().retain(|_, job| !Rc::ptr_eq(job, control));
         let is_in_sight = core.clients.borrow().iter().any(|client| client.is_in(session));
-        session.rest.set(match &result {
+        session.activity_at_rest.set(match &result {
             Err(_) => Activity::Failed,
             Ok(_) if is_in_sight => Activity::Idle,
             Ok(_) => Activity::Done,

@@ -13,6 +13,7 @@ pub(crate) mod model_request;
 mod models;
 mod open_session;
 mod opening;
+mod pace;
 mod permission;
 mod questions;
 mod queue;

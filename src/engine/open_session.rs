@@ -15,7 +15,7 @@ use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, Grant, Position, Problem, SessionId};
 use crate::session::{Change, FrameId, Record, Session};
 use crate::store::restore::Restored;
-use crate::store::{Journal, journal};
+use crate::store::{Journal, JournalEnd, journal};
 use crate::tool::Workspace;
 
 /// A reader holds a whole line at once.
@@ -30,20 +30,30 @@ pub struct OpenSession {
     pub journal: RefCell<Journal>,
     /// A frame has one at most.
     pub jobs: RefCell<BTreeMap<FrameId, Rc<JobControl>>>,
-    /// How it stands when it has no job.
-    pub rest: Cell<Activity>,
+    pub activity_at_rest: Cell<Activity>,
     /// The queued messages that go out by themselves. The others wait to be asked for.
     pub due: RefCell<HashMap<u32, Listener>>,
     pub typed_lines: RefCell<Option<TypedLines>>,
     pub grants: RefCell<BTreeSet<Grant>>,
+    /// It holds something worth a file.
     pub is_used: Cell<bool>,
+    /// It holds something that a write or a sync has failed on.
     pub is_unsaved: Cell<bool>,
     pub is_closed: Cell<bool>,
     /// Something has been written that must not be acknowledged before it is synced.
     pub needs_sync: Cell<bool>,
     pub running_sync: RefCell<Option<RunningSync>>,
+    /// All after this are commands that have yet to be synced.
+    kept: Cell<Checkpoint>,
+    /// How many requests to a model are under way.
     pub streams: Cell<usize>,
     pub has_reply_file: Cell<bool>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Checkpoint {
+    records: usize,
+    journal: JournalEnd,
 }
 
 /// Changes, and what they belong to.
@@ -71,12 +81,13 @@ impl OpenSession {
         Rc::new(Self {
             id: session.header.id.as_str().into(),
             project,
+            kept: Cell::new(Checkpoint { records: session.record_count(), journal: journal.end() }),
             name: RefCell::new(session.name().into()),
             is_used: Cell::new(journal.exists() || !session.tree.nodes().is_empty()),
             session: RefCell::new(session),
             journal: RefCell::new(journal),
             jobs: RefCell::default(),
-            rest: Cell::new(Activity::Idle),
+            activity_at_rest: Cell::new(Activity::Idle),
             due: RefCell::default(),
             typed_lines: RefCell::default(),
             grants: RefCell::default(),
@@ -132,6 +143,13 @@ impl OpenSession {
         self.jobs.borrow().get(&self.top_frame()).cloned()
     }
 
+    /// Returns whether there was a job to stop.
+    pub fn interrupt_top(&self) -> bool {
+        let Some(job) = self.job_on_top() else { return false };
+        job.cancel.cancel();
+        true
+    }
+
     /// For what changes only the top frame.
     pub fn ensure_top_is_idle(&self) -> Result<(), Problem> {
         if self.job_on_top().is_some() { Err(Problem::Busy(self.name())) } else { Ok(()) }
@@ -177,6 +195,28 @@ impl OpenSession {
             self.stage_record(record);
         }
         self.stage_listing();
+        self.keep_up_to(self.checkpoint());
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint { records: self.read(Session::record_count), journal: self.journal.borrow().end() }
+    }
+
+    pub fn keep_up_to(&self, checkpoint: Checkpoint) {
+        if checkpoint.records > self.kept.get().records {
+            self.kept.set(checkpoint);
+        }
+    }
+
+    /// After a failed sync. Returns whether there were commands to take back.
+    pub fn take_back_unsynced_commands(&self) -> bool {
+        let kept = self.kept.get();
+        self.journal.borrow_mut().note_failed_sync(kept.journal);
+        let has_any = kept.records < self.read(Session::record_count);
+        if has_any {
+            self.session.replace_with(|session| session.as_of(kept.records));
+        }
+        has_any
     }
 
     pub fn stage_record(&self, record: Record) {

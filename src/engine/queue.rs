@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::core::Core;
 use super::job::JobTicket;
 use super::open_session::{OpenSession, Update};
+use crate::command;
 use crate::protocol::{EventKind, Notice, Problem};
 use crate::session::{Change, Queued, Text, one_line};
 
@@ -65,6 +66,7 @@ impl Core {
             return;
         };
         if let Err(error) = self.begin_turn(session, &item.text.get(), vec![Change::Dequeue(item.id)]) {
+            // Nobody waits here, so a job reports it, as it would any failure of a turn.
             self.start_job(session, async |_| Err(error));
         }
         let job = session.job_on_top().expect("a job has just started");
@@ -88,14 +90,19 @@ impl OpenSession {
     }
 
     /// The top frame's queue, less the lines that wait for a macro or a `/wait` which is still under way.
-    pub(super) fn queued_here(&self) -> Vec<Queued> {
+    pub(super) fn left_in_queue(&self) -> Vec<Queued> {
         let typed_lines = self.typed_lines.borrow();
         let is_waiting = |item: &Queued| typed_lines.as_ref().is_some_and(|lines| lines.holds(item.id));
         self.read(|session| session.queued_here().filter(|item| !is_waiting(item)).cloned().collect())
     }
 
     pub(super) fn queue_notice(&self) -> Option<Notice> {
-        let count = self.queued_here().len();
-        (count > 0).then(|| Notice::QueueHeld { session: self.name(), count })
+        let items = self.left_in_queue();
+        let commands = items.iter().filter(|item| item.is_line && command::is_command(&item.text.get())).count();
+        (!items.is_empty()).then(|| Notice::QueueHeld {
+            session: self.name(),
+            messages: items.len() - commands,
+            commands,
+        })
     }
 }

@@ -40,18 +40,26 @@ impl Core {
 
     async fn stop_work(&self) {
         let mut busy = self.loaded_sessions();
+        for session in &busy {
+            if let Some(lines) = session.typed_lines.borrow_mut().as_mut() {
+                lines.run_no_more();
+            }
+        }
         busy.retain(|session| session.is_busy());
         if busy.is_empty() {
             return;
         }
         let names = busy.iter().map(|session| session.name()).collect();
         self.notify_all(&self.last_current(), Notice::WorkInterrupted(names));
-        for session in &busy {
-            for job in session.jobs.borrow().values() {
-                job.cancel.cancel();
+        // Again after each wait, since another client may have started one meanwhile.
+        while busy.iter().any(|session| session.is_busy()) {
+            for session in &busy {
+                for job in session.jobs.borrow().values() {
+                    job.cancel.cancel();
+                }
             }
+            self.work_ended.notified().await;
         }
-        self.until(|| busy.iter().all(|session| !session.is_busy())).await;
     }
 
     /// Returns each session that could not be saved. One whose file has gone is written again.

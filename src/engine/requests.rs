@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use tokio::sync::MutexGuard;
 use tokio::task::unconstrained;
 
 use super::client::Client;
 use super::core::Core;
 use super::job::{JobTicket, catching_panic};
 use super::open_session::{OpenSession, Update};
-use super::typed_lines::Pace;
+use super::pace::Pace;
 use crate::command::{Command, History, Input};
 use crate::protocol::{
     ClientMessage, Done, Problem, Request, Response, ServerMessage, SessionDetails, StartedTurn, StoredSession, Target,
@@ -42,37 +43,45 @@ impl Core {
         ticket: &mut Option<JobTicket>,
     ) -> Result<Response> {
         match request {
-            Request::Type { text } => self.type_line(client, text).await?,
-            Request::Interrupt { target } => return self.interrupt(client, target),
-            Request::Answer { question, answer } => self.answer(question, answer)?,
-            Request::StopAnswering => {
-                self.stop_answering(client);
+            Request::Execute { target, input } => {
+                let (done, started) = self.execute_in_order(client, target, input).await?;
+                *ticket = started;
+                return Ok(Response::Done(done));
             }
+            Request::Type { text } => self.type_line(client, text).await?,
+            Request::Interrupt { target } => return self.interrupt(client, target).await,
+            Request::Answer { question, answer } => self.answer(question, answer)?,
+            Request::StopAnswering => self.stop_answering(client),
             Request::ShutDown => self.shut_down().await?,
             Request::Complete { line } => {
                 return Ok(Response::Completion(self.complete(&client.current(), &line).await));
             }
-            request => {
-                // Unconstrained, or the runtime could make it yield before it has taken its place.
-                let place = unconstrained(client.order.lock()).await;
-                let Request::Execute { target, input } = request else {
-                    drop(place);
-                    return self.query(client, request).await;
-                };
-                let pace = Pace::of(&input);
-                ensure!(!client.is_leaving.get() || pace == Pace::Waiting, Problem::Leaving);
-                let _place = pace.holds_up_requests().then_some(place);
-                let session = self.session_for(client, target, &input)?;
-                let stop = client.stop_commands.borrow().clone();
-                let executing = stop.run_until_cancelled(self.execute(client, &session, input));
-                let executed = executing.await.ok_or(Problem::Interrupted)??;
-                let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
-                *ticket = executed.ticket;
-                let session = self.state(&executed.session, client);
-                return Ok(Response::Done(Done { session, outputs: executed.outputs, turn }));
+            query => {
+                drop(take_place(client).await);
+                return self.query(client, query).await;
             }
         }
         Ok(Response::Accepted)
+    }
+
+    async fn execute_in_order(
+        self: &Rc<Self>,
+        client: &Rc<Client>,
+        target: Target,
+        input: Input,
+    ) -> Result<(Done, Option<JobTicket>)> {
+        let place = take_place(client).await;
+        let pace = Pace::of(&input);
+        if !pace.holds_up_requests() {
+            drop(place);
+        }
+        ensure!(!client.is_leaving.get() || pace == Pace::Waiting, Problem::Leaving);
+        let session = self.session_for(client, target, &input)?;
+        let stop = client.stop_commands.borrow().clone();
+        let executed = self.execute(client, &session, input, &stop).await?;
+        let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
+        let done = Done { session: self.state(&executed.session, client), outputs: executed.outputs, turn };
+        Ok((done, executed.ticket))
     }
 
     fn session_for(self: &Rc<Self>, client: &Client, target: Target, input: &Input) -> Result<Rc<OpenSession>> {
@@ -100,8 +109,20 @@ impl Core {
         Ok(OpenSession::new(stored, Journal::default(), self.project.clone()))
     }
 
-    /// Stops the job of the frame in view, and a person's command that is under way.
-    fn interrupt(self: &Rc<Self>, client: &Client, target: Target) -> Result<Response> {
+    /// Stops the job of the frame in view, and a person's slow command. It passes only commands that are slow, since
+    /// a quick one may start the very turn that is meant.
+    async fn interrupt(self: &Rc<Self>, client: &Client, target: Target) -> Result<Response> {
+        let mut slow_commands = client.slow_commands.subscribe();
+        tokio::select! {
+            biased;
+            _ = take_place(client) => {}
+            _ = slow_commands.wait_for(|count| *count > 0) => {}
+        }
+        let is_any_slow = *slow_commands.borrow() > 0;
+        if !is_any_slow && let Some(session) = client.typing_in.borrow().as_ref() {
+            session.interrupt_after_typed_lines();
+            return Ok(Response::Interrupted(true));
+        }
         let session = self.resolve(client, target)?;
         if let Some(lines) = session.typed_lines.borrow().as_ref() {
             lines.stop();
@@ -109,11 +130,7 @@ impl Core {
         if client.abilities.is_person {
             client.stop_commands.take().cancel();
         }
-        let job = session.job_on_top();
-        if let Some(job) = &job {
-            job.cancel.cancel();
-        }
-        Ok(Response::Interrupted(job.is_some()))
+        Ok(Response::Interrupted(session.interrupt_top()))
     }
 
     async fn query(self: &Rc<Self>, client: &Client, request: Request) -> Result<Response> {
@@ -167,6 +184,11 @@ impl Core {
         choices.extend(unstored.iter().map(|open| open.read(as_listed)));
         Ok(choices)
     }
+}
+
+async fn take_place(client: &Client) -> MutexGuard<'_, ()> {
+    // Unconstrained, or the runtime could make it yield before it has joined the line.
+    unconstrained(client.order.lock()).await
 }
 
 fn as_listed(session: &Session) -> StoredSession {

@@ -1,7 +1,14 @@
 //! Getting a session's changes onto the disk.
 //!
-//! A write is quick, and made at once, so its failure is known before anything is applied. A sync is slow, and left to
-//! the storage thread. Nothing is acknowledged, sent or run until [`Core::synced`] has returned.
+//! A write is quick, and made at once. A sync is slow, and left to the storage thread.
+//!
+//! |Step|Is for|If the disk fails|
+//! |-|-|-|
+//! |`OpenSession::stage`|bookkeeping that can wait for the next write||
+//! |`Core::keep`|text that was typed or paid for|it stays in memory, for the next write|
+//! |`Core::commit`|a command|nothing changes|
+//! |`Core::synced`|before anything is acknowledged, sent or run|commands since the last kept text are taken back|
+//! |`Core::save`|closing and quitting: writes and syncs whatever is left||
 
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
@@ -17,7 +24,13 @@ use crate::session::{Record, Session};
 use crate::store::restore::Restored;
 use crate::store::{journal, unfinished};
 
-pub type RunningSync = Shared<LocalBoxFuture<'static, Result<(), SaveFailure>>>;
+pub type RunningSync = Shared<LocalBoxFuture<'static, Result<(), FailedSync>>>;
+
+#[derive(Clone)]
+pub struct FailedSync {
+    failure: SaveFailure,
+    has_taken_commands_back: bool,
+}
 
 impl Core {
     /// Writes an update and then applies it, so a failure changes nothing.
@@ -58,18 +71,26 @@ impl Core {
 
     /// Waits until all that was committed or kept outlives a loss of power.
     pub(super) async fn synced(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), Problem> {
-        self.sync(session).await.map_err(|failure| text_not_saved(session, failure))
+        match self.sync(session).await {
+            Ok(()) => Ok(()),
+            Err(failed) if failed.has_taken_commands_back => Err(Problem::CommandNotSaved(failed.failure)),
+            Err(failed) => Err(text_not_saved(session, failed.failure)),
+        }
     }
 
     /// Writes and syncs everything, even what need not be synced to be acknowledged.
     pub(super) async fn save(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), SaveFailure> {
         self.write(session, &[])?;
         session.needs_sync.set(true);
-        self.sync(session).await
+        // Another client may write during the wait.
+        while session.needs_sync.get() {
+            self.sync(session).await.map_err(|failed| failed.failure)?;
+        }
+        Ok(())
     }
 
-    async fn sync(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), SaveFailure> {
-        // All that is written during one sync shares the next.
+    async fn sync(self: &Rc<Self>, session: &Rc<OpenSession>) -> Result<(), FailedSync> {
+        // One that is under way may have begun before our write. All that is written during it shares the next.
         running_sync_of(session).await?;
         if session.running_sync.borrow().is_none() && session.needs_sync.take() {
             self.start_sync(session);
@@ -79,21 +100,25 @@ impl Core {
 
     fn start_sync(self: &Rc<Self>, session: &Rc<OpenSession>) {
         let Some(sync) = session.journal.borrow_mut().take_sync() else { return };
+        let covered = session.checkpoint();
         let result = self.storage.run(|| sync.run());
         let core = self.clone();
         let owner = session.clone();
         // A task, so that the result is taken in even if nobody waits any more.
         let task = tokio::task::spawn_local(async move {
-            let result = result.await.map_err(|error| save_failure(&owner, &error));
+            let result = result.await;
             owner.running_sync.take();
-            if result.is_err() {
-                owner.journal.borrow_mut().note_failed_sync();
-                core.set_unsaved(&owner, true);
-            }
-            result
+            result.map(|()| owner.keep_up_to(covered)).map_err(|error| core.take_failed_sync(&owner, &error))
         });
         let running = task.map(|ended| ended.expect("the task neither panics nor is aborted"));
         session.running_sync.replace(Some(running.boxed_local().shared()));
+    }
+
+    fn take_failed_sync(&self, session: &Rc<OpenSession>, error: &io::Error) -> FailedSync {
+        let has_taken_commands_back = session.take_back_unsynced_commands();
+        self.give_free_name(session);
+        self.set_unsaved(session, true);
+        FailedSync { failure: save_failure(session, error), has_taken_commands_back }
     }
 
     fn write(&self, session: &Rc<OpenSession>, proposed: &[Record]) -> Result<(), SaveFailure> {
@@ -132,7 +157,7 @@ impl OpenSession {
     }
 }
 
-async fn running_sync_of(session: &OpenSession) -> Result<(), SaveFailure> {
+async fn running_sync_of(session: &OpenSession) -> Result<(), FailedSync> {
     let running = session.running_sync.borrow().clone();
     match running {
         Some(running) => running.await,

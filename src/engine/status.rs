@@ -49,7 +49,7 @@ impl Core {
         } else if session.is_busy() {
             Activity::Streaming
         } else {
-            session.rest.get()
+            session.activity_at_rest.get()
         };
         SessionState {
             id: session.id.clone(),
@@ -72,7 +72,7 @@ impl Core {
     }
 
     fn status(&self, session: &OpenSession) -> Status {
-        let queued = session.queued_here();
+        let queued = session.left_in_queue();
         let typed_lines = session.typed_lines.borrow();
         let typed = typed_lines.iter().flat_map(|lines| lines.texts());
         Status {

@@ -1,69 +1,25 @@
 //! A person's lines run in the order they were typed. A turn holds none up; a slow command holds those of its session.
+//!
+//! Lines that wait behind a long command are also put in the session's queue, so that they outlive a crash.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
 use super::core::Core;
-use super::job::catching_panic;
+use super::job::is_interruption;
 use super::open_session::{OpenSession, Update};
-use crate::command::{self, Command, Desk, Input, Parallel, Queue, ToolsCommand};
-use crate::protocol::{EventKind, Notice};
+use super::pace::Pace;
+use crate::command::{self, Command, Desk, Input, Parallel};
+use crate::protocol::{EventKind, Notice, Problem};
 use crate::recall;
-use crate::session::Change;
+use crate::session::{Change, Session};
 use crate::store::Purpose;
 
-/// How a line bears on the requests behind it. This is decided here, for every kind of client.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Pace {
-    /// They wait for it.
-    Quick,
-    /// They wait, but a person can quit.
-    Connecting,
-    /// It waits for an answer, which a later request must be able to bring.
-    Asking,
-    /// It waits for turns. A program's requests pass it; a person's lines are journalled, and only some pass.
-    Waiting,
-    /// The same, and it has more to run afterwards.
-    Macro,
-}
-
-impl Pace {
-    pub fn of(input: &Input) -> Self {
-        match input {
-            Input::Macro(_) => Pace::Macro,
-            Input::Command(Command::Parallel(Parallel::Wait(_))) => Pace::Waiting,
-            Input::Command(Command::Tools(ToolsCommand::Connect(_))) => Pace::Connecting,
-            Input::Command(Command::Desk(Desk::Delete { force: false, .. })) => Pace::Asking,
-            _ => Pace::Quick,
-        }
-    }
-
-    pub fn holds_up_requests(self) -> bool {
-        matches!(self, Pace::Quick | Pace::Connecting)
-    }
-
-    fn is_long(self) -> bool {
-        matches!(self, Pace::Waiting | Pace::Macro)
-    }
-
-    /// The user can always leave a long wait behind, if only to give an approval elsewhere.
-    fn lets_pass(self, typed: &Input) -> bool {
-        match typed {
-            Input::Command(Command::Quit) => matches!(self, Pace::Macro | Pace::Connecting),
-            Input::Command(
-                Command::Help(_)
-                | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
-                | Command::Queue(Queue::Steer(_)),
-            ) => self.is_long(),
-            _ => false,
-        }
-    }
-}
-
+#[derive(Clone)]
 struct TypedLine {
     client: Rc<Client>,
     text: String,
@@ -71,13 +27,16 @@ struct TypedLine {
     item: Option<u32>,
     /// It was typed at a prompt that a macro may since have left.
     is_tied_to_frame: bool,
+    /// Esc was pressed after it, and before it had run.
+    is_followed_by_interrupt: bool,
 }
 
 pub struct TypedLines {
-    running: String,
+    running: TypedLine,
     pace: Pace,
     waiting: VecDeque<TypedLine>,
-    cancel: CancellationToken,
+    stop: CancellationToken,
+    is_ending: bool,
 }
 
 impl TypedLines {
@@ -87,11 +46,28 @@ impl TypedLines {
 
     /// The running line, then those that wait.
     pub fn texts(&self) -> impl Iterator<Item = &String> {
-        [&self.running].into_iter().chain(self.waiting.iter().map(|line| &line.text))
+        [&self.running].into_iter().chain(&self.waiting).map(|line| &line.text)
     }
 
     pub fn stop(&self) {
-        self.cancel.cancel();
+        self.stop.cancel();
+    }
+
+    /// The running line goes on, and those that wait stay in the queue.
+    pub fn run_no_more(&mut self) {
+        self.is_ending = true;
+    }
+}
+
+impl OpenSession {
+    fn with_typed_lines<T>(&self, change: impl FnOnce(&mut TypedLines) -> T) -> T {
+        change(self.typed_lines.borrow_mut().as_mut().expect("a typed line is under way"))
+    }
+
+    pub(super) fn interrupt_after_typed_lines(&self) {
+        self.with_typed_lines(|lines| {
+            lines.waiting.back_mut().unwrap_or(&mut lines.running).is_followed_by_interrupt = true
+        });
     }
 }
 
@@ -102,24 +78,30 @@ impl Core {
 
     /// Returns once the line has run, or has been put behind another.
     pub(super) async fn type_line(self: &Rc<Self>, client: &Rc<Client>, text: String) -> Result<()> {
-        let session = client.current();
-        self.decline_question_of_command(&session);
         let input = self.parse(&text).unwrap_or(Input::Nothing);
-        self.remember(&session, &text, &input);
-        let mut line = TypedLine { client: client.clone(), text, item: None, is_tied_to_frame: false };
+        self.remember(&client.current(), &text, &input);
+        ensure!(!client.is_leaving.get(), Problem::Leaving);
+        self.decline_question_of_command(&client.current());
+        let session = client.typing_in.borrow().clone().unwrap_or_else(|| client.current());
+        let mut line = TypedLine {
+            client: client.clone(),
+            text,
+            item: None,
+            is_tied_to_frame: false,
+            is_followed_by_interrupt: false,
+        };
         let ahead = session.typed_lines.borrow().as_ref().map(|lines| (lines.pace, lines.waiting.len()));
         match ahead {
             None => {
-                let lines = TypedLines {
-                    running: String::new(),
-                    pace: Pace::Quick,
-                    waiting: VecDeque::new(),
-                    cancel: CancellationToken::new(),
-                };
+                let stop = CancellationToken::new();
+                let lines =
+                    TypedLines { running: line, pace: Pace::Quick, waiting: VecDeque::new(), stop, is_ending: false };
                 session.typed_lines.replace(Some(lines));
-                self.work_through(&session, line).await;
+                self.work_through(session).await;
             }
-            Some((pace, 0)) if pace.lets_pass(&input) => drop(self.run_typed(&session, &line).await),
+            Some((pace, 0)) if pace.lets_pass(&input) => {
+                self.run_typed(&session, &line, &CancellationToken::new()).await;
+            }
             Some((pace, _)) => {
                 line.is_tied_to_frame = pace == Pace::Macro;
                 session.with_typed_lines(|lines| lines.waiting.push_back(line));
@@ -155,52 +137,111 @@ impl Core {
         tokio::task::spawn_blocking(move || append(&library.find(&name, Purpose::Write).unwrap_or(id)));
     }
 
+    async fn work_through(self: &Rc<Self>, mut session: Rc<OpenSession>) {
+        loop {
+            let line = session.with_typed_lines(|lines| lines.running.clone());
+            let pace = self.prepare_for(&line, &session);
+            let stop = session.with_typed_lines(|lines| lines.stop.clone());
+            let next_session = self.run_typed(&session, &line, &stop).await;
+            // A turn that the line has begun shows its prompt before the next line shows its own.
+            tokio::task::yield_now().await;
+            line.client.typing_in.borrow_mut().take_if(|typing_in| Rc::ptr_eq(typing_in, &session));
+            if session.with_typed_lines(|lines| lines.running.is_followed_by_interrupt) {
+                next_session.interrupt_top();
+            }
+            if pace == Pace::Macro {
+                self.leave_lines_of_other_frames(&session, &next_session, &line.client);
+            }
+            if session.with_typed_lines(|lines| lines.is_ending) || stop.is_cancelled() || line.client.is_leaving.get()
+            {
+                break;
+            }
+            if !Rc::ptr_eq(&session, &next_session) {
+                if !self.move_lines(&session, &next_session) {
+                    return;
+                }
+                session = next_session;
+            }
+            let Some(next) = self.take_next_line(&session) else { break };
+            session.with_typed_lines(|lines| lines.running = next);
+        }
+        self.end_typed_lines(&session);
+    }
+
+    fn prepare_for(self: &Rc<Self>, line: &TypedLine, session: &Rc<OpenSession>) -> Pace {
+        let input = self.parse(&line.text).unwrap_or(Input::Nothing);
+        let pace = Pace::of(&input);
+        session.with_typed_lines(|lines| lines.pace = pace);
+        self.note_change(session);
+        if pace.is_long() {
+            self.journal_waiting_lines(session);
+        } else {
+            line.client.typing_in.replace(Some(session.clone()));
+        }
+        // Afterwards, they could not be taken out of this journal.
+        if let Input::Command(Command::Desk(Desk::Close(_) | Desk::Delete { .. })) = input {
+            self.take_waiting_lines_off_queue(session);
+        }
+        pace
+    }
+
+    /// Returns the session that the next line belongs in.
+    async fn run_typed(
+        self: &Rc<Self>,
+        session: &Rc<OpenSession>,
+        line: &TypedLine,
+        stop: &CancellationToken,
+    ) -> Rc<OpenSession> {
+        let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
+        if command::is_command(&line.text) {
+            tell(EventKind::Started(line.text.clone()));
+        }
+        let executed = async { self.execute(&line.client, session, self.parse(&line.text)?, stop).await };
+        match executed.await {
+            Ok(executed) => return executed.session,
+            Err(error) if is_interruption(&error) => tell(Notice::LineStopped(line.text.clone()).into()),
+            Err(error) => tell(EventKind::Error(self.describe(&error).into())),
+        }
+        session.clone()
+    }
+
     fn journal_waiting_lines(self: &Rc<Self>, session: &Rc<OpenSession>) {
-        let mut waiting = session.with_typed_lines(|lines| std::mem::take(&mut lines.waiting));
-        for line in waiting.iter_mut().filter(|line| line.item.is_none()) {
+        for index in 0..session.with_typed_lines(|lines| lines.waiting.len()) {
+            let line = session.with_typed_lines(|lines| lines.waiting[index].clone());
+            if line.item.is_some() {
+                continue;
+            }
             // After a failure the item is in the queue too, and goes with the next write.
-            line.item = Some(session.read(|session| session.next_queue_id()));
+            let item = session.read(Session::next_queue_id);
+            session.with_typed_lines(|lines| lines.waiting[index].item = Some(item));
             if let Err(error) = self.enqueue(session, &line.text, true) {
                 self.tell(&line.client, session, None, EventKind::Error(self.describe(&error).into()));
             }
         }
-        session.with_typed_lines(|lines| lines.waiting = waiting);
     }
 
-    /// `owner` is the session that the lines were typed in. One of them may lead the rest to another.
-    async fn work_through(self: &Rc<Self>, owner: &Rc<OpenSession>, first: TypedLine) {
-        let cancel = owner.with_typed_lines(|lines| lines.cancel.clone());
-        let mut session = owner.clone();
-        let mut next = Some(first);
-        while let Some(line) = next {
-            let pace = self.parse(&line.text).map_or(Pace::Quick, |input| Pace::of(&input));
-            owner.with_typed_lines(|lines| {
-                lines.running.clone_from(&line.text);
-                lines.pace = pace;
-            });
-            if pace.is_long() {
-                self.journal_waiting_lines(owner);
-            }
-            self.note_change(owner);
-            match cancel.run_until_cancelled(self.run_typed(&session, &line)).await {
-                Some(moved_to) => session = moved_to,
-                None => self.tell(&line.client, owner, None, Notice::LineStopped(line.text.clone())),
-            }
-            if pace == Pace::Macro {
-                self.leave_lines_of_other_frames(owner, &line.client);
-            }
-            let goes_on = !cancel.is_cancelled() && !line.client.is_leaving.get();
-            next = if goes_on { self.take_next_line(owner) } else { None };
+    fn take_waiting_lines_off_queue(self: &Rc<Self>, session: &Rc<OpenSession>) {
+        let items = session
+            .with_typed_lines(|lines| Vec::from_iter(lines.waiting.iter_mut().filter_map(|line| line.item.take())));
+        self.dequeue(session, items);
+    }
+
+    fn dequeue(self: &Rc<Self>, session: &Rc<OpenSession>, items: Vec<u32>) {
+        if !items.is_empty() {
+            // The next write tries again, and reports a disk that still fails.
+            self.keep(session, Update::of(items.into_iter().map(Change::Dequeue).collect())).ok();
         }
-        self.end_typed_lines(owner);
     }
 
-    /// A line that was typed in one frame is not run in another that a macro has pushed since.
-    fn leave_lines_of_other_frames(&self, session: &OpenSession, client: &Client) {
-        let is_for_here = |id| session.read(|stored| stored.queued_here().any(|item| item.id == id));
+    /// A line that was typed in one frame is not run in another that a macro has gone to since.
+    fn leave_lines_of_other_frames(&self, session: &Rc<OpenSession>, now_in: &Rc<OpenSession>, client: &Client) {
+        let is_in_view =
+            |id| Rc::ptr_eq(session, now_in) && session.read(|stored| stored.queued_here().any(|item| item.id == id));
+        let goes_on =
+            |line: &TypedLine| line.item.is_none_or(is_in_view) || !line.is_tied_to_frame && !session.is_closed.get();
         let left = session.with_typed_lines(|lines| {
             let before = lines.waiting.len();
-            lines.waiting.retain(|line| !line.is_tied_to_frame || line.item.is_none_or(is_for_here));
+            lines.waiting.retain(goes_on);
             before - lines.waiting.len()
         });
         if left > 0 {
@@ -208,54 +249,45 @@ impl Core {
         }
     }
 
+    /// The lines follow the one that has moved. Returns false if they now wait behind others there.
+    fn move_lines(self: &Rc<Self>, from: &Rc<OpenSession>, to: &Rc<OpenSession>) -> bool {
+        self.take_waiting_lines_off_queue(from);
+        let moved = from.typed_lines.take();
+        self.note_change(from);
+        if to.typed_lines.borrow().is_none() {
+            to.typed_lines.replace(moved);
+            return true;
+        }
+        to.with_typed_lines(|lines| lines.waiting.extend(moved.into_iter().flat_map(|moved| moved.waiting)));
+        self.journal_waiting_lines(to);
+        false
+    }
+
     fn take_next_line(self: &Rc<Self>, session: &Rc<OpenSession>) -> Option<TypedLine> {
         loop {
             let mut line = session.with_typed_lines(|lines| lines.waiting.pop_front())?;
             let Some(id) = line.item else { return Some(line) };
             // Another client may have edited or dropped it.
-            let Some(item) = session.read(|stored| stored.queue.iter().find(|item| item.id == id).cloned()) else {
-                continue;
-            };
-            line.text = item.text.get().into();
-            session.stage(Update::of(vec![Change::Dequeue(id)]));
-            return Some(line);
-        }
-    }
-
-    fn end_typed_lines(&self, session: &Rc<OpenSession>) {
-        let waiting = session.typed_lines.take().map(|lines| lines.waiting).unwrap_or_default();
-        self.note_change(session);
-        if session.is_used.get() && !session.is_closed.get() {
-            // A line that wrote nothing itself has yet to leave the stored queue. The next write tries again.
-            self.write_staged(session).ok();
-        }
-        let Some(client) = waiting.front().map(|line| &line.client) else { return };
-        let dropped = waiting.iter().filter(|line| line.item.is_none()).count();
-        if dropped > 0 {
-            self.tell(client, session, None, Notice::LinesDropped(dropped));
-        }
-        if let Some(notice) = session.queue_notice().filter(|_| !session.is_busy()) {
-            self.tell(client, session, None, notice);
-        }
-    }
-
-    /// Returns the session that the next line belongs in.
-    async fn run_typed(self: &Rc<Self>, session: &Rc<OpenSession>, line: &TypedLine) -> Rc<OpenSession> {
-        if command::is_command(&line.text) {
-            self.tell(&line.client, session, None, EventKind::Started(line.text.clone()));
-        }
-        match catching_panic(async { self.execute(&line.client, session, self.parse(&line.text)?).await }).await {
-            Ok(executed) => executed.session,
-            Err(error) => {
-                self.tell(&line.client, session, None, EventKind::Error(self.describe(&error).into()));
-                session.clone()
+            if let Some(item) = session.read(|stored| stored.queue.iter().find(|item| item.id == id).cloned()) {
+                line.text = item.text.get().into();
+                session.stage(Update::of(vec![Change::Dequeue(id)]));
+                return Some(line);
             }
         }
     }
-}
 
-impl OpenSession {
-    fn with_typed_lines<T>(&self, change: impl FnOnce(&mut TypedLines) -> T) -> T {
-        change(self.typed_lines.borrow_mut().as_mut().expect("a typed line is under way"))
+    /// Lines that have not run stay in the queue.
+    fn end_typed_lines(self: &Rc<Self>, session: &Rc<OpenSession>) {
+        self.journal_waiting_lines(session);
+        let waiting = session.typed_lines.take().map(|lines| lines.waiting).unwrap_or_default();
+        self.note_change(session);
+        if session.is_used.get() && !session.is_unsaved.get() {
+            // A line that wrote nothing itself has yet to leave the stored queue.
+            self.write_staged(session).ok();
+        }
+        // The end of a job gives this notice too.
+        if let (Some(line), Some(notice), false) = (waiting.front(), session.queue_notice(), session.is_busy()) {
+            self.tell(&line.client, session, None, notice);
+        }
     }
 }

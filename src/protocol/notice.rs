@@ -44,10 +44,10 @@ pub enum Notice {
 
     QueueHeld {
         session: Arc<str>,
-        count: usize,
+        messages: usize,
+        commands: usize,
     },
     LinesLeftInFrame(usize),
-    LinesDropped(usize),
     LineStopped(String),
     MacroStopped {
         name: String,

@@ -15,7 +15,7 @@ pub enum Request {
     Type { text: String },
     /// Text from outside, to go with the current session's next message.
     AttachText { name: String, text: String },
-    /// At once. Gives `Interrupted`.
+    /// It passes a slow command. Gives `Interrupted`.
     Interrupt { target: Target },
     /// At once.
     Answer { question: u64, answer: Answer },

@@ -36,14 +36,18 @@ pub fn notice(notice: &Notice) -> String {
         }
         JournalRestored { session, found } => journal_restored(session, found),
 
-        QueueHeld { session, count: held } => {
-            format!("{session} holds {}: /queue shows, /queue send sends.", count(*held, "queued message"))
+        QueueHeld { session, messages, commands: 0 } => {
+            format!("{session} holds {}: /queue shows, /queue send sends.", count(*messages, "queued message"))
         }
+        QueueHeld { session, messages, commands } => format!(
+            "{session} holds {} and {}: /queue shows, /queue send runs them.",
+            count(*commands, "queued command"),
+            count(*messages, "message")
+        ),
         LinesLeftInFrame(lines) => format!(
             "The macro has left the frame where you typed {}. /queue shows what waits there.",
             count(*lines, "line")
         ),
-        LinesDropped(lines) => format!("{} did not run; the up arrow recalls them.", count(*lines, "held line")),
         LineStopped(line) => format!("Stopped {}.", one_line(line, LONGEST_QUOTED_LINE)),
         MacroStopped { name, step } => format!("Stopped at {}.", During::MacroStep { name: name.clone(), step: *step }),
         Told { session, is_queued: true } => format!("Queued for {session}."),

@@ -79,7 +79,7 @@ fn cause(problem: &Problem) -> String {
         QueuedNotSent => "the queued message was not sent".into(),
         NothingQueued => "nothing is queued for this frame".into(),
         NoQueueItem { number, length } => format!("there is no item {number}: the queue holds {length}"),
-        FrameHasQueue => "this frame still has queued messages".into(),
+        FrameHasQueue => "this frame still has queued messages or commands".into(),
         QueuedDuringPop => "a message was queued for this frame meanwhile, so it was not popped".into(),
         MacroLoops { name, deepest } => format!("the macro /{name} calls itself, or macros nest deeper than {deepest}"),
 
@@ -113,7 +113,7 @@ fn cause(problem: &Problem) -> String {
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
-        FileHasChanged(path) => format!("{path} has changed since"),
+        FileHasChanged(path) => format!("{path} has changed since, so nothing changed"),
 
         NotAttachable(path) => format!("{path} is neither text nor a PNG, JPEG, GIF or WebP image"),
         SpaceIsSavedView(name) => format!("{name} is a saved view: it holds whatever its search finds"),
@@ -175,8 +175,8 @@ impl Display for During {
         match self {
             During::MacroStep { name, step } => write!(f, "/{name}, step {step}"),
             During::Summary => write!(f, "the summary failed, so nothing changed"),
-            During::Undo(label) => write!(f, "cannot undo {label}, so nothing changed"),
-            During::Redo(label) => write!(f, "cannot redo {label}, so nothing changed"),
+            During::Undo(label) => write!(f, "cannot undo {label}"),
+            During::Redo(label) => write!(f, "cannot redo {label}"),
             During::Close(name) => write!(f, "{name} stays open"),
             During::Attach(path) => write!(f, "{path} was not attached"),
         }

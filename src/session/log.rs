@@ -30,12 +30,14 @@ enum Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Log {
     entries: Vec<Entry>,
+    record_count: usize,
     labels: Vec<String>,
     other_changes: Vec<Change>,
 }
 
 impl Log {
     pub fn begin_record(&mut self, record: &Record) {
+        self.record_count += 1;
         self.entries.push(Entry::Record { at: record.at, has_label: record.label.is_some() });
         self.entries.extend(record.frame.map(Entry::Frame));
         self.labels.extend(record.label.clone());
@@ -57,6 +59,19 @@ impl Log {
 }
 
 impl Session {
+    pub fn record_count(&self) -> usize {
+        self.log.record_count
+    }
+
+    /// The session as it was after its first `count` records.
+    pub fn as_of(&self, count: usize) -> Self {
+        let mut earlier = Self::new(self.header.clone());
+        for record in self.records().into_iter().take(count) {
+            earlier.apply(record);
+        }
+        earlier
+    }
+
     /// The records that a replay needs to arrive at this very session.
     pub fn records(&self) -> Vec<Record> {
         let mut labels = self.log.labels.iter().cloned();

@@ -74,6 +74,8 @@ struct Repeat {
 pub struct LineCodec {
     /// The large bodies so far, by digest. They share their text with the session.
     bodies: HashMap<String, Text>,
+    /// For salvage: how many repeats have been left empty. If `None`, such a repeat is an error.
+    pub lost_bodies: Option<usize>,
 }
 
 impl LineCodec {
@@ -103,8 +105,10 @@ impl LineCodec {
         let mut changes = line.changes.into_owned();
         self.take_note_of_bodies(&changes);
         for repeat in line.repeats {
-            let body =
-                self.bodies.get(&repeat.digest).context("it repeats an attachment that no earlier line holds")?;
+            let Some(body) = self.bodies.get(&repeat.digest) else {
+                *self.lost_bodies.as_mut().context("it repeats an attachment that no earlier line holds")? += 1;
+                continue;
+            };
             repeat.part_in(&mut changes).context("it repeats an attachment in no place")?.set_body(body.clone());
         }
         Ok(Record { at: line.at, label: line.label.map(Cow::into_owned), frame: line.frame, changes })

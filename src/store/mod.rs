@@ -15,4 +15,4 @@ mod writer;
 
 pub use library::{Library, Purpose};
 pub use storage::Storage;
-pub use writer::Journal;
+pub use writer::{Journal, JournalEnd};

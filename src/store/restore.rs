@@ -43,13 +43,16 @@ pub(super) fn create_locked(path: &Path) -> io::Result<File> {
 
 /// Returns the locked file that holds `content`. Both versions have a session's name at every
 /// moment, so that a crash in between loses neither.
-pub(super) fn put_back(path: &Path, content: &[u8], own_inode: Option<i64>) -> io::Result<(File, Restored)> {
+pub(super) fn put_back(path: &Path, content: &[u8], own: Option<Stamp>) -> io::Result<(File, Restored)> {
     let unused_path = || path.with_file_name(format!("{}.jsonl", journal::new_id()));
     let new_path = unused_path();
     let file = write_new(&new_path, content)?;
     let restored = match Stamp::of(path) {
         None => Restored::Missing,
-        Some(found) if Some(found.inode) != own_inode && journal::is_held(path) => Restored::MovedTo(new_path.clone()),
+        found if found == own => Restored::OverCopy,
+        Some(found) if own.is_none_or(|own| own.inode != found.inode) && journal::is_held(path) => {
+            Restored::MovedTo(new_path.clone())
+        }
         Some(_) if is_start_of(path, content) => Restored::OverCopy,
         Some(_) => Restored::OtherKeptAt(unused_path()),
     };
@@ -59,7 +62,6 @@ pub(super) fn put_back(path: &Path, content: &[u8], own_inode: Option<i64>) -> i
     if !matches!(restored, Restored::MovedTo(_)) {
         std::fs::rename(&new_path, path)?;
     }
-    files::sync_folder_of(path)?;
     Ok((file, restored))
 }
 

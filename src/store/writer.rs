@@ -45,6 +45,12 @@ pub struct Journal {
     codec: LineCodec,
 }
 
+#[derive(Clone, Copy)]
+pub struct JournalEnd {
+    inode: Option<i64>,
+    length: u64,
+}
+
 pub struct Opened {
     pub session: Session,
     pub journal: Journal,
@@ -141,11 +147,22 @@ impl Journal {
         Some(JournalSync { file: open.file.clone(), new_path })
     }
 
-    /// The next flush then writes the whole journal anew.
-    pub fn note_failed_sync(&mut self) {
-        if let Some(open) = &mut self.open {
-            open.has_failed_sync = true;
+    /// Where the lines so far end, staged ones included.
+    pub fn end(&self) -> JournalEnd {
+        let (inode, length) = self.open.as_ref().map_or((None, 0), |open| (Some(open.stamp.inode), open.length));
+        JournalEnd { inode, length: length + self.unwritten.len() as u64 }
+    }
+
+    /// The next flush writes the whole journal anew. Until then, a restart must not find what lies past `kept`.
+    pub fn note_failed_sync(&mut self, kept: JournalEnd) {
+        let (Some(open), Some(path)) = (&mut self.open, &self.path) else { return };
+        let is_same_file = open.is_at(path) && kept.inode.is_none_or(|inode| inode == open.stamp.inode);
+        if is_same_file && kept.length < open.length {
+            open.length = kept.length;
+            open.cut_to_length().ok();
         }
+        open.has_failed_sync = true;
+        self.codec = LineCodec::default();
     }
 
     /// Returns whether the lines are now in the file that `path` names.
@@ -163,20 +180,22 @@ impl Journal {
         appended
     }
 
+    /// Backup tools and network file systems change a file's date and nothing else.
+    fn was_only_touched(&mut self, path: &Path, content: &[u8]) -> bool {
+        let Some(open) = &mut self.open else { return false };
+        restore::is_start_of(path, content) && open.adopt_stamp(path, open.length)
+    }
+
     fn restore(&mut self, path: &Path, content: &[u8]) -> io::Result<Option<Restored>> {
-        // Backup tools and network file systems change a file's date and nothing else.
-        if let Some(open) = &mut self.open
-            && restore::is_start_of(path, content)
-            && open.adopt_stamp(path, open.length)
-            && open.append(path, &self.unwritten)?
-        {
+        if self.was_only_touched(path, content) && self.append(path)? {
             return Ok(None);
         }
-        let own_inode = self.open.as_ref().map(|open| open.stamp.inode);
-        let had_failed_sync = self.open.as_ref().is_some_and(|open| open.has_failed_sync);
-        let (file, restored) = restore::put_back(path, content, own_inode)?;
-        self.open = Some(OpenFile::new(file, content.len() as u64)?);
-        if had_failed_sync && restored == Restored::OverCopy {
+        let own = self.open.as_ref().map(|open| open.stamp);
+        let is_as_we_left_it = own.is_some() && own == Stamp::of(path);
+        let (file, restored) = restore::put_back(path, content, own)?;
+        // Its name has yet to be synced.
+        self.open = Some(OpenFile { is_synced: false, ..OpenFile::new(file, content.len() as u64)? });
+        if is_as_we_left_it {
             return Ok(None);
         }
         if let Restored::MovedTo(path) = &restored {

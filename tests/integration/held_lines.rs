@@ -59,3 +59,16 @@ fn stopping_the_macro_keeps_them() {
     pty.shows("holds 1 queued message").enter("/queue").shows("(held)");
     assert_eq!(home.server.requests().len(), 1);
 }
+
+#[test]
+fn quitting_during_the_macro_keeps_them() {
+    let home = home();
+    let pty = home.repl(&[]);
+    pty.enter("/away").shows("re: hold").enter("next").shows("then: next");
+    eventually("the line", || home.stored().contains(r#""is_line":true"#));
+    pty.press("\x04");
+    home.server.release();
+    eventually("the lock", || home.resume("").code == Some(0));
+    assert_eq!(home.server.requests().len(), 1);
+    assert_eq!(home.journal().matches("dequeue").count(), 0);
+}

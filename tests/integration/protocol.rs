@@ -64,10 +64,15 @@ impl Client {
             if let Some(found) = self.received.iter().find(|message| is_it(message)) {
                 return found.clone();
             }
-            let mut line = String::new();
-            self.socket.read_line(&mut line).unwrap();
-            self.received.push(serde_json::from_str(&line).unwrap());
+            self.read();
         }
+    }
+
+    #[track_caller]
+    fn read(&mut self) {
+        let mut line = String::new();
+        self.socket.read_line(&mut line).unwrap();
+        self.received.push(serde_json::from_str(&line).unwrap());
     }
 
     #[track_caller]
@@ -176,10 +181,7 @@ fn a_client_that_stops_reading_holds_nobody_up_and_catches_up_by_a_snapshot() {
     let mut reading = host.join();
     reading.execute(json!({"message": "go"}));
     while reading.reply().len() < first.len() {
-        let seen = reading.received.last().unwrap()["event"]["number"].as_u64();
-        reading.until(|message| {
-            message["event"]["kind"]["text"].is_string() && message["event"]["number"].as_u64() > seen
-        });
+        reading.read();
     }
     stalled.until(|message| !list(&message["snapshot"]["unfinished"]).is_empty());
     home.server.release();

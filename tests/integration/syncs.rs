@@ -80,3 +80,56 @@ fn a_command_and_a_reply_are_synced_before_they_are_acknowledged() {
         assert_has(&durable(&home, &home.read("syncs")), stored);
     }
 }
+
+#[test]
+fn a_command_whose_sync_fails_changes_nothing() {
+    let (home, _) = recorded_home();
+    let mut rpc = home.rpc(&[]);
+    rpc.command("hello");
+    rpc.command("/push");
+    rpc.command("side");
+    for line in ["/pop", "/push", "/system S", "/undo"] {
+        let shown = |rpc: &mut Rpc| ["/session stack", "/history", "/system"].map(|line| rpc.command(line));
+        let before = shown(&mut rpc);
+        home.write("fail-sync", "");
+        assert_has(&rpc.refusal(line), "Input/output error");
+        assert_eq!(shown(&mut rpc), before, "{line}");
+    }
+    rpc.command("again");
+    assert_eq!(home.server.last().said(), ["hello", "re: hello", "side", "re: side", "again"]);
+    let history = rpc.command("/history");
+    drop(rpc);
+    assert_eq!(home.journals().len(), 1);
+    eventually("the lock", || home.resume("").code == Some(0));
+    assert_has(&home.resume("/history").ok(), history.trim());
+}
+
+#[test]
+fn a_cancel_does_not_pass_the_requests_that_wait_for_the_disk() {
+    let (home, _) = recorded_home();
+    let mut rpc = home.rpc(&[]);
+    rpc.ask("command", json!({"line": "/push"}));
+    let turn = rpc.ask("send", json!({"text": "hold"}));
+    rpc.ask("send", json!({"text": "behind"}));
+    rpc.ask("cancel", json!({}));
+    assert_has(&rpc.response(turn).to_string(), "interrupted");
+    assert_has(&rpc.command("/queue"), "behind  (held)");
+}
+
+#[test]
+fn a_message_straight_after_a_cancel_is_sent() {
+    let (home, _) = recorded_home();
+    let mut rpc = home.rpc(&[]);
+    rpc.ask("send", json!({"text": "hold"}));
+    rpc.event("text", "re: hold");
+    rpc.ask("cancel", json!({}));
+    assert_eq!(rpc.call("send", json!({"text": "next"}))["text"], "re: next");
+}
+
+#[test]
+fn lines_that_wait_for_the_disk_keep_their_order_in_a_new_session() {
+    let (home, _) = recorded_home();
+    let pty = home.repl(&[]);
+    pty.press("/push\r/session new other\rone\rtwo\rthree\r").shows("re: three");
+    assert_eq!(home.server.last().said(), ["one", "re: one", "two", "re: two", "three"]);
+}

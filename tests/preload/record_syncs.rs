@@ -1,5 +1,5 @@
 //! Loaded into digress with LD_PRELOAD. It notes in `$SYNC_LOG` what each sync has made durable:
-//! a line with the path, a tab, and the size that the file had.
+//! a line with the path, a tab, and the size that the file had. To make one sync fail, create the file `fail-sync`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
@@ -7,16 +7,23 @@ use std::time::Duration;
 
 /// Long enough that whatever does not wait for the sync comes first.
 const SLOW_DISK: Duration = Duration::from_millis(20);
+const EIO: c_int = 5;
 const RTLD_NEXT: isize = -1;
 
 unsafe extern "C" {
     fn dlsym(handle: isize, name: *const c_char) -> *mut c_void;
+    fn __errno_location() -> *mut c_int;
 }
 
 fn sync(name: &CStr, file: c_int) -> c_int {
     let link = format!("/proc/self/fd/{file}");
     let size = std::fs::metadata(&link).unwrap().len();
     std::thread::sleep(SLOW_DISK);
+    if std::fs::remove_file("fail-sync").is_ok() {
+        // SAFETY: the C library gives each thread such a number.
+        unsafe { *__errno_location() = EIO };
+        return -1;
+    }
     // SAFETY: both functions of the C library have this type.
     let real: extern "C" fn(c_int) -> c_int = unsafe { std::mem::transmute(dlsym(RTLD_NEXT, name.as_ptr())) };
     let result = real(file);

@@ -139,6 +139,8 @@ impl CommandRun {
         header.worktree = worktree;
         let fork = core.create(header, Some(Settings { model, ..Settings::default() }));
         core.commit(&fork, Update::of(fork.read(|session| session.graft(snapshot))))?;
+        // It is on the desk before it is synced, so a failure must not empty it.
+        fork.keep_up_to(fork.checkpoint());
         core.add(&fork);
         self.arrive(&fork, Arrival::Fork);
         Ok(())

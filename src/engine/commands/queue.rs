@@ -43,7 +43,7 @@ impl CommandRun {
     /// Messages go out by themselves, one after another. A held line may be a command, so each waits for the last turn.
     async fn send_queue(&self) -> Result<()> {
         let session = self.session();
-        let items = session.queued_here();
+        let items = session.left_in_queue();
         ensure!(!items.is_empty(), Problem::NothingQueued);
         let (lines, messages): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.is_line);
         for message in messages {
@@ -56,8 +56,9 @@ impl CommandRun {
             }
             // An earlier line may have dropped or sent it.
             if session.read(|stored| stored.queue.contains(&line)) {
+                let input = self.core.parse(&line.text.get())?;
                 self.core.keep(&session, Update::of(vec![Change::Dequeue(line.id)]))?;
-                self.carry_out(self.core.parse(&line.text.get())?).await?;
+                self.carry_out(input).await?;
             }
         }
         Ok(())

@@ -5,18 +5,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use tokio_util::sync::CancellationToken;
 
 use crate::command::{self, Command, Input};
 use crate::config;
 use crate::engine::client::Client;
 use crate::engine::core::Core;
 use crate::engine::desk::OwnEvent;
-use crate::engine::job::{Job, JobTicket};
+use crate::engine::job::{Job, JobTicket, catching_panic};
 use crate::engine::open_session::{OpenSession, Update};
-use crate::protocol::{During, EventKind, Finished, Notice, Output, Problem, Screen};
+use crate::protocol::{During, EventKind, Failed, Finished, Notice, Output, Problem, Screen};
 use crate::provider;
-use crate::session::{Change, ModelName, Session, Settings, Stop};
+use crate::session::{Change, ModelName, Session, Settings, Stop, Usage};
 
 const DEEPEST_MACRO: usize = 16;
 
@@ -43,20 +45,16 @@ pub(super) struct CommandRun {
     is_elsewhere: Cell<bool>,
 }
 
-/// A line that is stopped still says what it has done.
-impl Drop for CommandRun {
-    fn drop(&mut self) {
-        self.core.tell_all_of(&self.client, self.undelivered.take());
-    }
-}
-
 impl Core {
     pub(in crate::engine) async fn execute(
         self: &Rc<Self>,
         client: &Rc<Client>,
         session: &Rc<OpenSession>,
         input: Input,
+        stop: &CancellationToken,
     ) -> Result<Executed> {
+        // A job that has been interrupted ends with a sync. This line came after the interruption.
+        self.until(|| session.job_on_top().is_none_or(|job| !job.cancel.is_cancelled())).await;
         let run = CommandRun {
             core: self.clone(),
             client: client.clone(),
@@ -67,9 +65,11 @@ impl Core {
             ticket: RefCell::default(),
             is_elsewhere: false.into(),
         };
-        let result = run.carry_out(input).await;
-        let delivered = run.deliver().await;
-        result.and(delivered)?;
+        let result = run.carry_out_until(stop, input).await;
+        if let Err(error) = run.deliver().await {
+            return Err(run.withdraw(error));
+        }
+        result?;
         Ok(Executed {
             session: run.session(),
             outputs: run.outputs.take(),
@@ -80,6 +80,38 @@ impl Core {
 }
 
 impl CommandRun {
+    /// Only a line that has to wait can be stopped. Whatever it has done by then stays done.
+    async fn carry_out_until(&self, stop: &CancellationToken, input: Input) -> Result<()> {
+        let mut work = Box::pin(catching_panic(self.carry_out(input)));
+        if let Some(result) = (&mut work).now_or_never() {
+            return result;
+        }
+        self.client.slow_commands.send_modify(|count| *count += 1);
+        let result = stop.run_until_cancelled(work).await;
+        self.client.slow_commands.send_modify(|count| *count -= 1);
+        result.ok_or(Problem::Interrupted)?
+    }
+
+    /// After a failed sync, the line says nothing but that, and no message of it goes out by itself.
+    fn withdraw(&self, error: anyhow::Error) -> anyhow::Error {
+        let mut has_queued = false;
+        for (session, turn, kind) in self.undelivered.take() {
+            match kind {
+                EventKind::Switched => self.core.tell(&self.client, &session, turn, kind),
+                EventKind::Queued(_) => {
+                    has_queued = true;
+                    self.core.hold_queue(&session);
+                }
+                _ => {}
+            }
+        }
+        if self.ticket.borrow().is_none() || has_queued {
+            return error;
+        }
+        // The job that it started has met the same failure, and reports it.
+        Failed { error: self.core.describe(&error), usage: Usage::default() }.into()
+    }
+
     /// Boxed, because a macro and the queue hold lines in turn.
     pub fn carry_out(&self, input: Input) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async {
@@ -188,6 +220,7 @@ impl CommandRun {
         self.read(|session| session.top().settings.clone())
     }
 
+    /// The client gets it with the next `deliver`.
     pub fn tell(&self, kind: impl Into<EventKind>) {
         self.undelivered.borrow_mut().push((self.session(), None, kind.into()));
     }
@@ -218,6 +251,10 @@ impl CommandRun {
         self.go_on_in(session);
         let events = self.core.go_to(&self.client, session);
         self.undelivered.borrow_mut().extend(events);
+        // The prompt offers the answers at once, so the question cannot wait.
+        if self.core.open_question(session).is_some() {
+            self.core.tell_all_of(&self.client, self.undelivered.take());
+        }
     }
 
     pub fn has_screen(&self) -> bool {

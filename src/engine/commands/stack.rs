@@ -66,7 +66,7 @@ impl CommandRun {
         let session = self.session();
         session.ensure_idle()?;
         session.read(|session| session.parent().map(drop))?;
-        ensure!(session.queued_here().is_empty(), Problem::FrameHasQueue);
+        ensure!(session.left_in_queue().is_empty(), Problem::FrameHasQueue);
         Ok(())
     }
 
@@ -83,7 +83,7 @@ impl CommandRun {
         self.start(async move |job| {
             let mut branch = ReplyBranch::new(job.own_model().await?, None, ReplyUse::Aside);
             let summary = job.summarise(&mut branch, &source, None).await?;
-            ensure!(job.session.queued_here().is_empty(), Problem::QueuedDuringPop);
+            ensure!(job.session.left_in_queue().is_empty(), Problem::QueuedDuringPop);
             let popped = commit_pop(&job.core, &job.session, retain, replace, Some(&summary))?;
             // The job goes on in the parent, which must not start another before this one has ended.
             job.move_to_top_frame();

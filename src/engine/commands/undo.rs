@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use super::run::CommandRun;
 use crate::engine::open_session::Update;
 use crate::protocol::{During, Output, Problem, StepTaken};
-use crate::session::{Change, FileEdit, FileWrite};
+use crate::session::{Change, FileEdit, FileWrite, Session};
 use crate::tool::Workspace;
 
 impl CommandRun {
@@ -51,18 +51,19 @@ impl CommandRun {
         }
         let workspace = session.workspace();
         let writes = writes_for(edits, &workspace)?;
-        let steps = || session.read(|session| (session.undo.len(), session.redo.len()));
-        let steps_before = steps();
-        let steps_after = Cell::new(None);
+        let record_count = || session.read(Session::record_count);
+        let count_when_planned = record_count();
+        let count_when_recorded = Cell::new(None);
         let record = async {
             // Another session's write may have come first, and another client may have used the time.
-            ensure!(!session.is_busy() && steps() == steps_before, Problem::Busy(session.name()));
+            ensure!(record_count() == count_when_planned, Problem::Busy(session.name()));
             self.core.commit(&session, Update::of(vec![change]))?;
-            steps_after.set(Some(steps()));
+            self.core.synced(&session).await?;
+            count_when_recorded.set(Some(record_count()));
             Ok(())
         };
         if let Err(error) = workspace.write(&writes, record).await {
-            if steps_after.get() == Some(steps()) {
+            if count_when_recorded.get() == Some(record_count()) {
                 self.core.keep(&session, Update::of(vec![opposite]))?;
             }
             return Err(error);

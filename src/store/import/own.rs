@@ -17,6 +17,7 @@ pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snaps
     let most_lost = lines.0.iter().map(|(_, line)| line.len()).sum();
     let mut damaged = 0;
     let mut codec = LineCodec::default();
+    codec.lost_bodies = salvage.then_some(0);
     for (number, line) in records {
         match codec.read(line.as_bytes()) {
             Err(error) if error.is::<NewerFormat>() => return Err(error.context(format!("line {number}"))),
@@ -33,6 +34,7 @@ pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snaps
         }
     }
     builder.skip_many("damaged message", damaged);
+    builder.skip_many("damaged attachment", codec.lost_bodies.unwrap_or(0));
     builder.skip_many("message on another branch", count_messages_from(0, &session) - count_in_frames(&session));
     Ok(session.snapshot(true))
 }
