@@ -11,5 +11,6 @@ pub struct Exchange<'a> {
     pub setup: &'a Setup,
     pub body: Arc<Payload>,
     /// Whose cache the in-process model keeps the result in: one per session and frame.
+    #[cfg_attr(not(feature = "local"), allow(dead_code))]
     pub slot: String,
 }

@@ -33,7 +33,9 @@ pub use exchange::Exchange;
 pub use failure::{Failure, FailureKind};
 pub use keys::KEY_REMOVED;
 pub use model::Model;
-pub use model_name::{LOCAL, LOCAL_LARGE, LOCAL_SMALL, default_model, model_name, usable_models};
+pub use model_name::{LOCAL, default_model, model_name, usable_models};
+#[cfg(feature = "local")]
+pub use model_name::{LOCAL_LARGE, LOCAL_SMALL};
 pub use network::http_client;
 pub use repair::HistoryEntry;
 pub use think_tags::after_lone_closing;
