@@ -141,7 +141,13 @@ fn start_from_fixture(home: &Home, format: u32) -> String {
 
 /// Feeds a workload to `digress rpc`, and does `harm` after a random number of answers.
 fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
-    let home = Home::configured("toolsets = ['edit']");
+    let home = Home::answering(|request| {
+        let mut response = parrot(request);
+        // `/retry` may repeat a fixture's prompt that begins with "hold".
+        response.steps.retain(|step| !matches!(step, Step::Hold));
+        response
+    });
+    home.configure("toolsets = ['edit']");
     let mut random = Rng::with_seed(seed);
     // Two seeds in three go on from a journal of format 1 or 2.
     let format = (seed % 3) as u32;
