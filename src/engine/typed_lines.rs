@@ -100,7 +100,7 @@ impl Core {
                 self.work_through(session).await;
             }
             Some((pace, 0)) if pace.lets_pass(&input) => {
-                self.run_typed(&session, &line, &CancellationToken::new()).await;
+                self.run_typed(&session, &line, Ok(input), &CancellationToken::new()).await;
             }
             Some((pace, _)) => {
                 line.is_tied_to_frame = pace == Pace::Macro;
@@ -140,9 +140,10 @@ impl Core {
     async fn work_through(self: &Rc<Self>, mut session: Rc<OpenSession>) {
         loop {
             let line = session.with_typed_lines(|lines| lines.running.clone());
-            let pace = self.prepare_for(&line, &session);
+            let parsed = self.parse(&line.text);
+            let pace = self.prepare_for(parsed.as_ref().unwrap_or(&Input::Nothing), &line.client, &session);
             let stop = session.with_typed_lines(|lines| lines.stop.clone());
-            let next_session = self.run_typed(&session, &line, &stop).await;
+            let next_session = self.run_typed(&session, &line, parsed, &stop).await;
             // A turn that the line has begun shows its prompt before the next line shows its own.
             tokio::task::yield_now().await;
             line.client.typing_in.borrow_mut().take_if(|typing_in| Rc::ptr_eq(typing_in, &session));
@@ -168,15 +169,14 @@ impl Core {
         self.end_typed_lines(&session);
     }
 
-    fn prepare_for(self: &Rc<Self>, line: &TypedLine, session: &Rc<OpenSession>) -> Pace {
-        let input = self.parse(&line.text).unwrap_or(Input::Nothing);
-        let pace = Pace::of(&input);
+    fn prepare_for(self: &Rc<Self>, input: &Input, client: &Client, session: &Rc<OpenSession>) -> Pace {
+        let pace = Pace::of(input);
         session.with_typed_lines(|lines| lines.pace = pace);
         self.note_change(session);
         if pace.is_long() {
             self.journal_waiting_lines(session);
         } else {
-            line.client.typing_in.replace(Some(session.clone()));
+            client.typing_in.replace(Some(session.clone()));
         }
         // Afterwards, they could not be taken out of this journal.
         if let Input::Command(Command::Desk(Desk::Close(_) | Desk::Delete { .. })) = input {
@@ -190,13 +190,14 @@ impl Core {
         self: &Rc<Self>,
         session: &Rc<OpenSession>,
         line: &TypedLine,
+        parsed: Result<Input>,
         stop: &CancellationToken,
     ) -> Rc<OpenSession> {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
         if command::is_command(&line.text) {
             tell(EventKind::Started(line.text.clone()));
         }
-        let executed = async { self.execute(&line.client, session, self.parse(&line.text)?, stop).await };
+        let executed = async { self.execute(&line.client, session, parsed?, stop).await };
         match executed.await {
             Ok(executed) => return executed.session,
             Err(error) if is_interruption(&error) => tell(Notice::LineStopped(line.text.clone()).into()),
