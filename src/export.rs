@@ -78,7 +78,7 @@ pub fn content(session: &Session, format: ExportFormat, digressions: bool) -> Re
 fn for_fine_tuning(session: &Session) -> Result<String> {
     let path = session.path();
     let mut history: Vec<&Message> = path.iter().map(|node| &*node.message).collect();
-    history.retain(|message| message.role != Role::Summary);
+    history.retain(|message| !matches!(message.role, Role::Summary | Role::Note));
     ensure!(!history.is_empty(), "there is nothing to export yet");
 
     // A request ends with the user's turn, so one is added for the while.

@@ -88,7 +88,7 @@ fn check_names(config: &Config) -> Result<()> {
         tool::toolset(name).context("toolsets")?;
     }
     for name in config.macros.keys() {
-        ensure!(!command::is_built_in(name), "[macros] {name}: /{name} is a built-in command; choose another name");
+        ensure!(!command::is_reserved(name), "[macros] {name}: /{name} is a built-in command; choose another name");
     }
     for (name, provider) in &config.providers {
         provider::check_provider(name, provider).with_context(|| format!("[providers.{name}]"))?;

@@ -25,6 +25,10 @@ pub fn complete(line: &str, names: impl Fn(ValueKind, &str) -> Vec<String>) -> C
     let mut completion = all_candidates(line, &names);
     let typed = line[completion.start..].to_lowercase();
     completion.candidates.retain(|candidate| candidate.to_lowercase().starts_with(&typed));
+    // Or Tab would stop short of the space that `/session` needs.
+    if completion.candidates.iter().any(|candidate| candidate == "/session ") {
+        completion.candidates.retain(|candidate| candidate != "/sessions ");
+    }
     completion
 }
 

@@ -10,16 +10,21 @@ use crate::words;
 const KEYS: &str = "\
 Enter sends, or queues during a reply. Esc or Ctrl-C stops the reply.
 Ctrl-J, Alt-Enter or \"\"\" start a new line. Ctrl-O opens $EDITOR.
+Ctrl-G starts a side question, and gives your draft back when you return.
 Tab completes. Ctrl-R recalls. Ctrl-D quits. /help COMMAND shows the arguments.
-/push, /pop and /goto are short for their /session forms.";
+Short for /session commands: /push /pop /goto /sessions /stack /save /load /clear";
+
+const BACK: &str = "
+  TEXT    is the first message
+  back=N  makes the last N exchanges the digression, after the fact";
 
 const RETAIN: &str = "
   retain=none             nothing (the default)
   retain=last_full        the last exchange, with its tool calls and results
-  retain=last_outline     the last exchange's question and final reply
-  retain=session          everything said since the push
+  retain=last_outline     the last exchange's question and final reply; or /pop last
+  retain=session          everything said since the push; or /pop all
   retain=session_outline  the first question since the push, and the last reply
-  retain=summary          the first question, and a summary that the model writes
+  retain=summary          the first question, and a summary; or /pop summary [FOCUS]
   replace=yes             empties the parent's history first";
 
 pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Result<String> {
@@ -46,7 +51,12 @@ pub fn help(topic: Option<&str>, macros: &BTreeMap<String, Vec<String>>) -> Resu
                 .is_some_and(|(family, own)| family == name || own == name && table::find(name).is_none())
     };
     let explain = |spec: &CommandSpec| {
-        format!("{}\n  {}.{}", spec.usage(), spec.help, if spec.name == "session pop" { RETAIN } else { "" })
+        let more = match spec.name {
+            "session push" => BACK,
+            "session pop" => RETAIN,
+            _ => "",
+        };
+        format!("{}\n  {}.{more}", spec.usage(), spec.help)
     };
     let found: Vec<_> = table::specs().filter(is_meant).map(explain).collect();
     ensure!(!found.is_empty(), words::unknown("command", &topic, table::first_words()));

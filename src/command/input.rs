@@ -35,7 +35,7 @@ pub enum Desk {
     List,
     Id,
     Info,
-    New { name: String, model: Option<String>, worktree: bool },
+    New { name: Option<String>, model: Option<String>, worktree: bool },
     Goto(String),
     Close(Option<String>),
     Delete { name: Option<String>, force: bool },
@@ -51,11 +51,18 @@ pub enum Stack {
         keep_history: bool,
         system_prompt: Option<String>,
         model: Option<String>,
+        back: Option<usize>,
+        text: Option<String>,
     },
     Pop {
         retain: Retain,
         replace: bool,
+        /// For a summary.
+        focus: Option<String>,
     },
+    Aside(String),
+    Digressions,
+    Reopen(Option<usize>),
     Transform {
         prefix: String,
         response: String,
@@ -67,6 +74,7 @@ pub enum Stack {
     Save {
         path: String,
         stack: bool,
+        digressions: bool,
         force: bool,
     },
     Load {
@@ -98,7 +106,7 @@ pub enum Chat {
 pub enum History {
     Show,
     Tree(Option<String>),
-    Fork { name: Option<String>, at: Option<String> },
+    Fork { name: Option<String>, at: Option<String>, digressions: bool },
     Edit { message: String, text: Option<String> },
     Delete(String),
     Copy(Option<String>),
@@ -153,7 +161,6 @@ pub enum Parallel {
     Tell { name: String, text: String },
     Wait(Option<String>),
     Pull(String),
-    Aside(String),
     Compare { models: Vec<String>, text: String },
     Pick(usize),
 }
@@ -179,4 +186,16 @@ pub enum ExportFormat {
 impl Input {
     /// Waits until no session has work under way.
     pub const WAIT_FOR_ALL: Self = Self::Command(Command::Parallel(Parallel::Wait(None)));
+
+    pub fn starts_digression(&self) -> bool {
+        matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside(_) | Stack::Reopen(_))))
+    }
+
+    pub fn pops(&self) -> bool {
+        matches!(self, Self::Command(Command::Stack(Stack::Pop { .. } | Stack::Transform { .. })))
+    }
+
+    pub fn pops_with_summary(&self) -> bool {
+        matches!(self, Self::Command(Command::Stack(Stack::Pop { retain: Retain::Summary, .. })))
+    }
 }

@@ -17,4 +17,4 @@ pub use help::help;
 pub use help::reference;
 pub use input::*;
 pub use parse::{is_command, parse, with_values};
-pub use table::is_built_in;
+pub use table::is_reserved;

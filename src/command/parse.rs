@@ -58,12 +58,13 @@ fn after_slash<'a>(text: &'a str, macros: &[&str]) -> Result<Input, Fault<'a>> {
     }
 }
 
-/// The command `name` with values that a program gave: its first word, and its keys.
+/// The command `name` with values that a program gave: its text or else its first word, and its keys.
 pub fn with_values(name: &str, word: Option<String>, keys: Vec<(String, String)>) -> Result<Command, String> {
     let spec = table::find(name).ok_or_else(|| words::unknown("command", name, table::first_words()))?;
     let mut values = Values::default();
     if let Some(word) = word {
-        let argument = spec.arguments.iter().find(|argument| !argument.is_keyed());
+        let text = spec.arguments.iter().find(|argument| argument.form == Form::Text);
+        let argument = text.or_else(|| spec.arguments.iter().find(|argument| !argument.is_keyed()));
         let argument = argument.ok_or_else(|| unexpected(&word, spec))?;
         values.given.push((argument.name, vec![argument.check(word)?]));
     }
@@ -114,8 +115,15 @@ fn next_argument<'a>(spec: &CommandSpec, rest: &'a str, values: &mut Values) -> 
     let is_open = |argument: &&Argument| argument.form == Form::Words || !values.has(argument.name);
     let unkeyed = spec.arguments.iter().filter(|argument| !argument.is_keyed()).find(is_open);
     let lacks_key = spec.missing(values).any(Argument::is_keyed);
+    // Where keys may be left out, a slip in one must not be sent as text.
+    let has_optional_key = spec.arguments.iter().any(|argument| argument.is_keyed() && !argument.is_required);
+    let is_meant_as_key = has_optional_key && first_word(rest).0.contains('=');
     let after = match (lex::key(rest).ok(), unkeyed) {
-        (_, Some(text)) if text.form == Form::Text && !lacks_key => {
+        (None, Some(text)) if text.form == Form::Text && is_meant_as_key => {
+            let (name, _) = rest.split_once('=').expect("its first word has one");
+            return fault(rest, words::unknown("key", name, spec.keys()));
+        }
+        (_, Some(text)) if text.form == Form::Text && !lacks_key && !is_meant_as_key => {
             values.given.push((text.name, vec![rest.into()]));
             ""
         }

@@ -2,6 +2,7 @@
 
 use super::arguments::{Argument, Form, ValueKind, Values, argument};
 use super::input::{Chat, Command, Desk, ExportOptions, History, LibraryCommand, Parallel, Queue, Stack, ToolsCommand};
+use crate::session::Retain;
 
 pub struct CommandSpec {
     pub name: &'static str,
@@ -10,8 +11,20 @@ pub struct CommandSpec {
     pub build: fn(Values) -> Command,
 }
 
-pub const SHORT_FORMS: [(&str, &str); 4] =
-    [("push", "session push"), ("pop", "session pop"), ("goto", "session goto"), ("exit", "quit")];
+pub const SHORT_FORMS: [(&str, &str); 9] = [
+    ("push", "session push"),
+    ("pop", "session pop"),
+    ("goto", "session goto"),
+    ("sessions", "session ls"),
+    ("stack", "session stack"),
+    ("save", "session save"),
+    ("load", "session load"),
+    ("clear", "session reset"),
+    ("exit", "quit"),
+];
+
+/// A config from before these commands may have a macro of such a name, which then wins.
+const OPEN_TO_MACROS: [&str; 8] = ["new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen"];
 
 const fn word(name: &'static str, kind: ValueKind) -> Argument {
     argument(name, Form::Word, kind)
@@ -46,6 +59,8 @@ const MODEL: Argument = key("model", ValueKind::Model);
 const SYSTEM: Argument = key("system_prompt_name", ValueKind::SystemPrompt);
 const RETAIN: Argument =
     key("retain", ValueKind::Choice(&["none", "last_full", "last_outline", "session", "session_outline", "summary"]));
+/// It has the key's name, so that only one of the two can be given.
+const SHORT_RETAIN: Argument = word(RETAIN.name, ValueKind::Choice(&["last", "all", "summary"]));
 const LEVEL: Argument =
     word("LEVEL", ValueKind::Choice(&["default", "off", "minimal", "low", "medium", "high", "xhigh", "max"]));
 const FORMAT: Argument = key("format", ValueKind::Choice(&["html", "md", "json", "messages"]));
@@ -100,19 +115,23 @@ const BASICS: &[CommandSpec] = &[
     spec("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
 ];
 
+fn new_session(given: Values) -> Command {
+    Command::Desk(Desk::New { name: given.maybe("NAME"), model: given.maybe("model"), worktree: given.yes("worktree") })
+}
+
 const SESSIONS: &[CommandSpec] = &[
     spec("session ls", &[], "Lists the open sessions", |_| Command::Desk(Desk::List)),
     spec(
         "session new",
         &[name(ValueKind::Word), MODEL, flag("worktree")],
         "Opens an empty session and goes there",
-        |given| {
-            Command::Desk(Desk::New {
-                name: given.get("NAME"),
-                model: given.maybe("model"),
-                worktree: given.yes("worktree"),
-            })
-        },
+        new_session,
+    ),
+    spec(
+        "new",
+        &[word("NAME", ValueKind::Word), MODEL, flag("worktree")],
+        "The same, and finds a name if you give none",
+        new_session,
     ),
     spec("session goto", &[name(ValueKind::Session)], "Goes to an open session, or opens a stored one", |given| {
         Command::Desk(Desk::Goto(given.get("NAME")))
@@ -124,12 +143,13 @@ const SESSIONS: &[CommandSpec] = &[
     }),
     spec(
         "session save",
-        &[PATH.required(), flag("stack"), flag("force")],
+        &[PATH.required(), flag("stack"), flag("digressions"), flag("force")],
         "Writes this frame, or the whole stack, as JSONL",
         |given| {
             Command::Stack(Stack::Save {
                 path: given.get("PATH"),
                 stack: given.yes("stack"),
+                digressions: given.unless_no("digressions"),
                 force: given.yes("force"),
             })
         },
@@ -167,8 +187,16 @@ const SESSIONS: &[CommandSpec] = &[
 const STACK: &[CommandSpec] = &[
     spec(
         "session push",
-        &[flag("keep_tools"), flag("keep_prompts"), flag("keep_history"), SYSTEM, MODEL],
-        "Starts a side question in a child frame",
+        &[
+            flag("keep_tools"),
+            flag("keep_prompts"),
+            flag("keep_history"),
+            SYSTEM,
+            MODEL,
+            key("back", ValueKind::Number),
+            TEXT,
+        ],
+        "Starts a side question in a child frame, also during a reply",
         |given| {
             Command::Stack(Stack::Push {
                 keep_tools: given.unless_no("keep_tools"),
@@ -176,11 +204,30 @@ const STACK: &[CommandSpec] = &[
                 keep_history: given.unless_no("keep_history"),
                 system_prompt: given.maybe(SYSTEM.name),
                 model: given.maybe("model"),
+                back: given.number("back"),
+                text: given.maybe("TEXT"),
             })
         },
     ),
-    spec("session pop", &[RETAIN, flag("replace")], "Returns to the parent, with what retain names", |given| {
-        Command::Stack(Stack::Pop { retain: given.choice("retain").unwrap_or_default(), replace: given.yes("replace") })
+    spec(
+        "session pop",
+        &[SHORT_RETAIN, RETAIN, flag("replace"), TEXT],
+        "Returns to the parent, with what you choose to keep",
+        |given| {
+            let retain = match given.get("retain").as_str() {
+                "last" => Retain::LastOutline,
+                "all" => Retain::Session,
+                _ => given.choice("retain").unwrap_or_default(),
+            };
+            Command::Stack(Stack::Pop { retain, replace: given.yes("replace"), focus: given.maybe("TEXT") })
+        },
+    ),
+    spec("aside", &[TEXT.required()], "Asks one side question, and leaves the history as it was", |given| {
+        Command::Stack(Stack::Aside(given.get("TEXT")))
+    }),
+    spec("digressions", &[], "Lists this session's side threads", |_| Command::Stack(Stack::Digressions)),
+    spec("reopen", &[word("N", ValueKind::Number)], "Takes up digression N again, or the latest", |given| {
+        Command::Stack(Stack::Reopen(given.number("N")))
     }),
     spec(
         "session pop_and_transform",
@@ -204,9 +251,15 @@ const HISTORY: &[CommandSpec] = &[
     }),
     spec(
         "fork",
-        &[word("NAME", ValueKind::Word), key("at", ValueKind::Word)],
+        &[word("NAME", ValueKind::Word), key("at", ValueKind::Word), flag("digressions")],
         "Copies this branch into a new session and goes there",
-        |given| Command::History(History::Fork { name: given.maybe("NAME"), at: given.maybe("at") }),
+        |given| {
+            Command::History(History::Fork {
+                name: given.maybe("NAME"),
+                at: given.maybe("at"),
+                digressions: given.unless_no("digressions"),
+            })
+        },
     ),
     spec("edit", &[MESSAGE.required(), TEXT], "Rewrites a message; without TEXT, in your editor", |given| {
         Command::History(History::Edit { message: given.get("N"), text: given.maybe("TEXT") })
@@ -276,9 +329,6 @@ const SEVERAL_AT_ONCE: &[CommandSpec] = &[
     }),
     spec("pull", &[name(ValueKind::Session)], "Brings another session's last exchange here", |given| {
         Command::Parallel(Parallel::Pull(given.get("NAME")))
-    }),
-    spec("aside", &[TEXT.required()], "Asks with the full context, and leaves the history as it was", |given| {
-        Command::Parallel(Parallel::Aside(given.get("TEXT")))
     }),
     spec(
         "compare",
@@ -368,8 +418,9 @@ pub fn second_words(first: &str) -> Vec<&'static str> {
         .collect()
 }
 
-pub fn is_built_in(name: &str) -> bool {
-    first_words().iter().any(|word| word.eq_ignore_ascii_case(name))
+/// Whether a macro cannot have this name.
+pub fn is_reserved(name: &str) -> bool {
+    first_words().iter().any(|word| word.eq_ignore_ascii_case(name) && !OPEN_TO_MACROS.contains(word))
 }
 
 impl CommandSpec {

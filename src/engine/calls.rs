@@ -50,7 +50,7 @@ impl Job {
 
     /// The child has its parent's settings and approvals, but cannot delegate in turn.
     async fn run_child(&self, task: &str) -> Result<ToolOutput> {
-        let mut settings = self.read_frame(|frame| (*frame.settings).clone());
+        let mut settings = (*self.settings()).clone();
         settings.tools.toolsets.remove("delegate");
         settings.plan.clear();
         let header = Header {
@@ -59,7 +59,8 @@ impl Job {
             ..self.core.new_header(&format!("{}-task", self.session.name()), settings.model.clone())
         };
         let session = self.core.create(header, Some(settings));
-        let control = JobControl::new(self.control.turn, self.control.cancel.child_token());
+        let settings = session.read(|session| session.top().settings.clone());
+        let control = JobControl::new(self.control.turn, settings, self.control.cancel.child_token());
         let child = Job { frame: session.top_frame(), session, control, ..self.clone() };
         child.keep(Update::of(child.session.read(|session| session.prompt(child.frame, task))))?;
         let finished = child.converse().await;
@@ -76,7 +77,7 @@ impl Job {
         // The diff of a large file takes a while.
         let as_edits = move || writes.iter().map(|write| Change::Edited(FileEdit::new(write).into())).collect();
         let changes = tokio::task::spawn_blocking(as_edits).await?;
-        self.core.commit(&self.approver, Update::of(changes))?;
+        self.core.commit(&self.approver, Update::of(changes).in_frame(self.control.turn.place.id))?;
         Ok(self.core.synced(&self.approver).await?)
     }
 }

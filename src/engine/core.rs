@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 
 use super::client::{Client, LocalPort};
 use super::desk::OpenDesk;
+use super::job::Turn;
 use super::open_session::OpenSession;
 use super::questions::OpenQuestion;
 use crate::config::Config;
@@ -146,7 +147,7 @@ impl Core {
         self.last_id.get()
     }
 
-    fn next_event(&self, session: &OpenSession, turn: Option<u64>, kind: EventKind) -> Event {
+    fn next_event(&self, session: &OpenSession, turn: Option<Turn>, kind: EventKind) -> Event {
         if !kind.is_piece_of_reply() {
             self.note_change(session);
         }
@@ -154,7 +155,7 @@ impl Core {
         session.event(self.last_event.get(), turn, kind)
     }
 
-    pub(super) fn broadcast(&self, session: &OpenSession, turn: Option<u64>, kind: impl Into<EventKind>) {
+    pub(super) fn broadcast(&self, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {
         let event = self.next_event(session, turn, kind.into());
         let clients = self.clients.borrow();
         let Some((last, others)) = clients.split_last() else { return };
@@ -164,12 +165,26 @@ impl Core {
         last.push_shared(event);
     }
 
-    pub(super) fn tell(&self, client: &Client, session: &OpenSession, turn: Option<u64>, kind: impl Into<EventKind>) {
+    pub(super) fn tell(&self, client: &Client, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {
         client.push_own_event(self.next_event(session, turn, kind.into()));
     }
 
     pub(super) fn notify_all(&self, session: &OpenSession, notice: Notice) {
         self.broadcast(session, None, notice);
+    }
+
+    /// Call it when a frame may have come into view, once what brought it there has been said.
+    pub(super) fn announce_view(&self, session: &OpenSession) {
+        let frame = session.frame_in_view();
+        let previous = session.announced_frame.replace(frame);
+        if previous == frame {
+            return;
+        }
+        session.ended_out_of_view.borrow_mut().retain(|ended, _| *ended < frame);
+        self.broadcast(session, None, EventKind::InView);
+        if frame < previous {
+            self.repeat_question(session);
+        }
     }
 
     /// Has the session's state sent again to the clients that follow the desk.

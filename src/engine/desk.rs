@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::client::Client;
 use super::core::{Core, DeskUse};
+use super::job::Turn;
 use super::open_session::{OpenSession, Update};
 use crate::files::{self, Stamp};
 use crate::protocol::{Activity, EventKind, Named, Notice, Problem};
@@ -32,7 +33,7 @@ pub struct OpenDesk {
 }
 
 /// An event for one client, with its session and its turn.
-pub type OwnEvent = (Rc<OpenSession>, Option<u64>, EventKind);
+pub type OwnEvent = (Rc<OpenSession>, Option<Turn>, EventKind);
 
 impl Core {
     pub(super) fn open_sessions(&self) -> Vec<Rc<OpenSession>> {

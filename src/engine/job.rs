@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -12,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::core::Core;
 use super::model_request::ReplySoFar;
 use super::open_session::{OpenSession, Update};
-use crate::protocol::{Activity, EventKind, Failed, Finished, Problem};
+use crate::protocol::{Activity, EventKind, Failed, Finished, FramePlace, Notice, Problem};
 use crate::render;
-use crate::session::{Change, Frame, FrameId, Stop, Usage};
+use crate::session::{Change, Frame, FrameId, Settings, Stop, Usage};
 
 pub type Listener = oneshot::Sender<Result<Finished, Failed>>;
 
@@ -36,10 +38,21 @@ impl JobTicket {
     }
 }
 
+/// What a job's events and questions are known by.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Turn {
+    pub id: u64,
+    pub place: FramePlace,
+}
+
 /// How the rest of the engine reaches a job.
-#[derive(Default)]
 pub struct JobControl {
-    pub turn: u64,
+    pub turn: Turn,
+    pub started: Instant,
+    /// Its frame's, as they were when its prompt was sent.
+    pub settings: RefCell<Arc<Settings>>,
+    /// It ends by popping its frame.
+    pub is_popping: Cell<bool>,
     pub cancel: CancellationToken,
     /// Ends a stream or a wait, but no tool. It fires with `cancel` too.
     pub stop_waiting: RefCell<CancellationToken>,
@@ -53,8 +66,24 @@ pub struct JobControl {
 }
 
 impl JobControl {
-    pub fn new(turn: u64, cancel: CancellationToken) -> Rc<Self> {
-        Rc::new(Self { turn, stop_waiting: RefCell::new(cancel.child_token()), cancel, ..Self::default() })
+    pub fn new(turn: Turn, settings: Arc<Settings>, cancel: CancellationToken) -> Rc<Self> {
+        Rc::new(Self {
+            turn,
+            started: Instant::now(),
+            settings: settings.into(),
+            is_popping: false.into(),
+            stop_waiting: cancel.child_token().into(),
+            cancel,
+            steers: RefCell::default(),
+            can_steer: false.into(),
+            listeners: RefCell::default(),
+            usage: Cell::default(),
+            shown_reply: RefCell::default(),
+        })
+    }
+
+    pub fn has_begun_reply(&self) -> bool {
+        self.shown_reply.borrow().as_ref().is_some_and(|reply| !reply.borrow().is_empty())
     }
 
     pub fn add_usage(&self, more: Usage) {
@@ -95,8 +124,12 @@ impl Job {
         self.session.read(|session| look(session.frame(self.frame)))
     }
 
+    pub fn settings(&self) -> Arc<Settings> {
+        self.control.settings.borrow().clone()
+    }
+
     fn in_own_frame(&self, update: Update) -> Update {
-        Update { frame: Some(self.read_frame(|frame| frame.id)), ..update }
+        update.in_frame(self.read_frame(|frame| frame.id))
     }
 
     pub fn stage(&self, changes: Vec<Change>) {
@@ -109,13 +142,6 @@ impl Job {
 
     pub async fn synced(&self) -> Result<()> {
         Ok(self.core.synced(&self.session).await?)
-    }
-
-    /// For a job that has popped its own frame.
-    pub fn move_to_top_frame(&self) {
-        let mut jobs = self.session.jobs.borrow_mut();
-        jobs.remove(&self.frame);
-        jobs.insert(self.session.top_frame(), self.control.clone());
     }
 
     pub fn is_delegated(&self) -> bool {
@@ -141,51 +167,88 @@ impl Job {
         let synced = self.synced().await;
         let usage = self.control.usage.get();
         match finished.and_then(|finished| synced.map(|()| finished)) {
-            Ok(finished) => Ok(Finished { turn: self.control.turn, usage, ..finished }),
+            Ok(finished) => Ok(Finished { turn: self.control.turn.id, usage, ..finished }),
             Err(error) => Err(Failed { error: self.core.describe(&error), usage }),
         }
     }
 
     fn end(&self, result: Result<Finished, Failed>) {
         let Self { core, session, control, .. } = self;
-        tracing::debug!(turn = control.turn, failure = ?result.as_ref().err().map(|failed| failed.error.kind), "job ended");
-        session.jobs.borrow_mut().retain(|_, job| !Rc::ptr_eq(job, control));
-        let is_in_sight = core.clients.borrow().iter().any(|client| client.is_in(session));
-        session.activity_at_rest.set(match &result {
-            Err(_) => Activity::Failed,
-            Ok(_) if is_in_sight => Activity::Idle,
-            Ok(_) => Activity::Done,
-        });
+        tracing::debug!(turn = control.turn.id, failure = ?result.as_ref().err().map(|failed| failed.error.kind), "job ended");
+        let was_in_view = session.frame_in_view() == self.frame;
+        session.jobs.borrow_mut().remove(&self.frame);
+        self.note_activity(result.is_err(), was_in_view);
+        // An aside and a pop hold up the queue of the frame below them.
+        let frame =
+            session.read(|session| session.frames().find(|frame| frame.id <= self.frame).map_or(0, |frame| frame.id));
+        if let joined @ 1.. = core.join_waiting(session, frame) {
+            self.emit(Notice::Joined(joined));
+        }
         self.emit(EventKind::Ended(Box::new(result.clone())));
+        if was_in_view {
+            core.announce_view(session);
+        }
         for listener in control.listeners.take() {
             listener.send(result.clone()).ok();
         }
-        if result.is_err() || control.cancel.is_cancelled() {
-            core.hold_queue(session);
-        } else {
-            core.send_next_due(session);
+        if result.is_ok() && !control.cancel.is_cancelled() {
+            core.send_next_due(session, frame);
+        } else if session.job_in(frame).is_none() {
+            core.hold_queue(session, frame);
         }
         core.work_ended.notify_waiters();
+    }
+
+    fn note_activity(&self, has_failed: bool, was_in_view: bool) {
+        let session = &self.session;
+        let is_in_sight = self.core.clients.borrow().iter().any(|client| client.is_in(session));
+        let ending = if has_failed { Activity::Failed } else { Activity::Done };
+        session.activity_at_rest.set(if is_in_sight && !has_failed { Activity::Idle } else { ending });
+        if !was_in_view {
+            session.ended_out_of_view.borrow_mut().insert(self.frame, (self.control.turn.place, ending));
+        }
     }
 }
 
 impl Core {
-    /// Starts a job in the top frame, which must be idle.
+    /// Starts a job in a frame or an aside, which must be idle.
     pub(super) fn start_job(
         self: &Rc<Self>,
         session: &Rc<OpenSession>,
+        frame: FrameId,
         work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static,
     ) -> JobTicket {
         let (listener, ticket) = JobTicket::new(session);
-        let control = JobControl::new(self.next_id(), CancellationToken::new());
+        let is_aside = frame > session.top_frame();
+        let own = session.read(|session| session.frame(frame).clone());
+        let place = FramePlace { id: frame, depth: own.depth - u32::from(is_aside), is_aside };
+        let control = JobControl::new(Turn { id: self.next_id(), place }, own.settings, CancellationToken::new());
         control.listeners.borrow_mut().push(listener);
-        let frame = session.top_frame();
-        tracing::debug!(turn = control.turn, session = &*session.id, frame, "job started");
+        tracing::debug!(turn = control.turn.id, session = &*session.id, frame, "job started");
         session.jobs.borrow_mut().insert(frame, control.clone());
+        session.ended_out_of_view.borrow_mut().remove(&frame);
         self.note_change(session);
         let job = Job { core: self.clone(), session: session.clone(), frame, approver: session.clone(), control };
         tokio::task::spawn_local(async move { job.end(job.result_of(work).await) });
         ticket
+    }
+
+    /// Adds to a frame what pops have retained for it, unless it is at work. Returns how many messages that is.
+    pub(super) fn join_waiting(self: &Rc<Self>, session: &Rc<OpenSession>, frame: FrameId) -> usize {
+        let changes = session.read(|session| session.join_waiting(frame));
+        if changes.is_empty() || session.job_in(frame).is_some() {
+            return 0;
+        }
+        let count = session.read(|session| session.frame(frame).waiting_messages());
+        // The pop is on disk, so nothing is lost if this is not. The next write reports a disk that still fails.
+        self.keep(session, Update::of(changes).in_frame(frame)).ok();
+        count
+    }
+
+    /// The same for every frame, after a crash or an undo. Returns how many messages joined.
+    pub(super) fn join_all_waiting(self: &Rc<Self>, session: &Rc<OpenSession>) -> usize {
+        let frames = session.read(|session| session.frames_with_waiting());
+        frames.into_iter().map(|frame| self.join_waiting(session, frame)).sum()
     }
 
     pub(super) async fn until(&self, holds: impl Fn() -> bool) {
@@ -215,10 +278,11 @@ mod tests {
             let core = Core::new(Paths::under(home.path(), home.path().into()), options, DeskUse::Ignore).unwrap();
             let _port = core.open(Opening::Fresh, ClientAbilities::default()).unwrap();
             let session = core.last_current();
-            let failing = core.start_job(&session, async |job| job.session.read(|_| panic!("on purpose")));
+            let failing = core.start_job(&session, 0, async |job| job.session.read(|_| panic!("on purpose")));
             assert_eq!(failing.finished().await.unwrap_err().error.kind, ErrorKind::Internal);
             assert!(!session.is_busy());
-            let next = core.start_job(&session, async |job| job.keep(Update::default()).map(|()| Finished::default()));
+            let next =
+                core.start_job(&session, 0, async |job| job.keep(Update::default()).map(|()| Finished::default()));
             assert!(next.finished().await.is_ok());
         });
     }

@@ -19,7 +19,7 @@ use crate::store::unfinished::{self, ReplyOrigin, ReplyUse, UnfinishedReply};
 /// A crash loses at most this much of a reply. A shorter reply is written only once, when it ends.
 const WRITE_INTERVAL: Duration = Duration::from_millis(400);
 
-/// One line of replies. An aside and a comparison grow theirs beside the frame's history.
+/// One line of replies. A comparison grows its own beside the frame's history.
 pub struct ReplyBranch {
     pub model: Model,
     pub head: Option<NodeId>,
@@ -49,6 +49,10 @@ pub struct ReplySoFar {
 }
 
 impl ReplySoFar {
+    pub fn is_empty(&self) -> bool {
+        self.reasoning.is_empty() && self.text.is_empty()
+    }
+
     pub fn as_events(&self) -> Vec<EventKind> {
         let mut events = Vec::new();
         if !self.reasoning.is_empty() {

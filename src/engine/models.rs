@@ -59,23 +59,24 @@ impl Core {
     }
 
     pub(super) fn stop_unused_servers(&self) {
-        let uses = |session: &Session, name: &str| session.frames().any(|frame| frame.settings.uses_server(name));
-        self.project
-            .servers
-            .keep(|name| self.open_sessions().iter().any(|open| open.read(|session| uses(session, name))));
+        let uses = |open: &OpenSession, name: &str| {
+            let is_used_by_job = open.jobs.borrow().values().any(|job| job.settings.borrow().uses_server(name));
+            is_used_by_job || open.read(|session| session.frames().any(|frame| frame.settings.uses_server(name)))
+        };
+        self.project.servers.keep(|name| self.open_sessions().iter().any(|open| uses(open, name)));
     }
 }
 
 impl Job {
     pub async fn servers(&self) -> Vec<Rc<Server>> {
-        let names = self.read_frame(|frame| frame.settings.tools.servers.clone());
+        let names = self.settings().tools.servers.clone();
         self.core.connect_servers(&self.session, &names, |notice| self.emit(notice)).await
     }
 
     pub async fn own_model(&self) -> Result<Model> {
-        let name = self.read_frame(|frame| frame.settings.model.clone());
+        let name = self.settings().model.clone();
         let model = self.model(&name).await?;
-        if model.name != name {
+        if model.name != name && self.read_frame(|frame| frame.settings.model == name) {
             self.stage(vec![Change::Model(model.name.clone())]);
         }
         Ok(model)

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::job::{JobControl, Listener};
+use super::job::{JobControl, Listener, Turn};
 use super::saving::RunningSync;
 use super::typed_lines::TypedLines;
 use crate::files;
 use crate::project::Project;
-use crate::protocol::{Activity, Event, EventKind, Grant, Position, Problem, SessionId};
+use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Position, Problem, SessionId};
 use crate::session::{Change, FrameId, Record, Session};
 use crate::store::restore::Restored;
 use crate::store::{Journal, JournalEnd, journal};
@@ -28,8 +28,12 @@ pub struct OpenSession {
     pub name: RefCell<Arc<str>>,
     session: RefCell<Session>,
     pub journal: RefCell<Journal>,
-    /// A frame has one at most.
+    /// A frame has one at most. An aside has a frame of its own.
     pub jobs: RefCell<BTreeMap<FrameId, Rc<JobControl>>>,
+    /// The frame that clients were last told is in view.
+    pub announced_frame: Cell<FrameId>,
+    /// How the jobs of the frames under that one have ended.
+    pub ended_out_of_view: RefCell<BTreeMap<FrameId, (FramePlace, Activity)>>,
     pub activity_at_rest: Cell<Activity>,
     /// The queued messages that go out by themselves. The others wait to be asked for.
     pub due: RefCell<HashMap<u32, Listener>>,
@@ -74,6 +78,10 @@ impl Update {
     pub fn step(label: &str, changes: Vec<Change>) -> Self {
         Self { label: Some(label.into()), ..Self::of(changes) }
     }
+
+    pub fn in_frame(self, frame: FrameId) -> Self {
+        Self { frame: Some(frame), ..self }
+    }
 }
 
 impl OpenSession {
@@ -84,6 +92,8 @@ impl OpenSession {
             kept: Cell::new(Checkpoint { records: session.record_count(), journal: journal.end() }),
             name: RefCell::new(session.name().into()),
             is_used: Cell::new(journal.exists() || !session.tree.nodes().is_empty()),
+            announced_frame: Cell::new(session.top().id),
+            ended_out_of_view: RefCell::default(),
             session: RefCell::new(session),
             journal: RefCell::new(journal),
             jobs: RefCell::default(),
@@ -120,15 +130,22 @@ impl OpenSession {
     pub fn position(&self) -> Position {
         self.read(|session| Position {
             name: self.name(),
+            frame: session.top().id,
             depth: session.top().depth,
             exchanges: session.exchanges(),
             model: session.settings().model.clone(),
         })
     }
 
-    pub fn event(&self, number: u64, turn: Option<u64>, kind: EventKind) -> Event {
+    pub fn event(&self, number: u64, turn: Option<Turn>, kind: EventKind) -> Event {
+        let place = turn.map_or_else(|| self.place_in_view(), |turn| turn.place);
+        let turn = turn.map(|turn| turn.id);
+        Event { number, session: self.id.clone(), name: self.name(), frame: place.id, depth: place.depth, turn, kind }
+    }
+
+    fn place_in_view(&self) -> FramePlace {
         let depth = self.read(|session| session.top().depth);
-        Event { number, session: self.id.clone(), name: self.name(), depth, turn, kind }
+        FramePlace { id: self.announced_frame.get(), depth, is_aside: false }
     }
 
     pub fn workspace(&self) -> Workspace {
@@ -139,20 +156,39 @@ impl OpenSession {
         !self.jobs.borrow().is_empty()
     }
 
+    pub fn job_in(&self, frame: FrameId) -> Option<Rc<JobControl>> {
+        self.jobs.borrow().get(&frame).cloned()
+    }
+
     pub fn job_on_top(&self) -> Option<Rc<JobControl>> {
-        self.jobs.borrow().get(&self.top_frame()).cloned()
+        self.job_in(self.top_frame())
+    }
+
+    /// The top frame, unless a later one is still at work: an aside, or one that is finishing its own pop.
+    pub fn frame_in_view(&self) -> FrameId {
+        let last_at_work = self.jobs.borrow().keys().next_back().copied();
+        last_at_work.unwrap_or(0).max(self.top_frame())
+    }
+
+    pub fn job_in_view(&self) -> Option<Rc<JobControl>> {
+        self.job_in(self.frame_in_view())
+    }
+
+    /// The top frame's own job, and those of its asides.
+    pub fn jobs_of_top(&self) -> Vec<Rc<JobControl>> {
+        self.jobs.borrow().range(self.top_frame()..).map(|(_, job)| job.clone()).collect()
     }
 
     /// Returns whether there was a job to stop.
-    pub fn interrupt_top(&self) -> bool {
-        let Some(job) = self.job_on_top() else { return false };
+    pub fn interrupt_in_view(&self) -> bool {
+        let Some(job) = self.job_in_view() else { return false };
         job.cancel.cancel();
         true
     }
 
     /// For what changes only the top frame.
     pub fn ensure_top_is_idle(&self) -> Result<(), Problem> {
-        if self.job_on_top().is_some() { Err(Problem::Busy(self.name())) } else { Ok(()) }
+        if self.job_in_view().is_some() { Err(Problem::Busy(self.name())) } else { Ok(()) }
     }
 
     /// For what may change any frame.

@@ -138,6 +138,9 @@ impl Core {
             self.open_journal(id, &path)?
         };
         self.close_unfinished_calls(&session);
+        if let joined @ 1.. = self.join_all_waiting(&session) {
+            self.notify_all(&session, Notice::Joined(joined));
+        }
         self.desk.borrow_mut().visited.push(Rc::downgrade(&session));
         Ok(session)
     }
@@ -180,16 +183,18 @@ impl Core {
 
     /// A call without a result may or may not have run, so it is never run again.
     fn close_unfinished_calls(self: &Rc<Self>, session: &Rc<OpenSession>) {
-        let chain = session.read(|session| {
-            let mut chain = session.tree.chain(session.head());
-            for call in session.unfinished_calls() {
-                chain.say(session.top().id, Message::from(call.answer(Outcome::Unknown, OUTCOME_UNKNOWN)));
+        for frame in session.read(Session::frames_with_open_calls) {
+            let chain = session.read(|session| {
+                let mut chain = session.tree.chain(session.frame(frame).head);
+                for call in session.unfinished_calls(session.frame(frame)) {
+                    chain.say(frame, Message::from(call.answer(Outcome::Unknown, OUTCOME_UNKNOWN)));
+                }
+                chain
+            });
+            if !chain.changes.is_empty() {
+                self.notify_all(session, Notice::CallsUnfinished(chain.changes.len()));
+                self.keep_on_opening(session, Update::of(chain.finish()).in_frame(frame));
             }
-            chain
-        });
-        if !chain.changes.is_empty() {
-            self.notify_all(session, Notice::CallsUnfinished(chain.changes.len()));
-            self.keep_on_opening(session, Update::of(chain.finish()));
         }
     }
 

@@ -28,6 +28,11 @@ impl Pace {
         }
     }
 
+    /// A person's later lines are meant for the parent, so they wait for a pop that takes its time.
+    pub fn of_typed(input: &Input, waits_for_reply: bool) -> Self {
+        if input.pops_with_summary() || input.pops() && waits_for_reply { Pace::Waiting } else { Self::of(input) }
+    }
+
     pub fn holds_up_requests(self) -> bool {
         matches!(self, Pace::Quick | Pace::Connecting)
     }

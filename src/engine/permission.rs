@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::core::Core;
+use super::job::Turn;
 use super::open_session::OpenSession;
 use crate::protocol::{Answer, During, Grant, Topic};
 use crate::session::Outcome;
@@ -25,7 +26,7 @@ impl Core {
     pub(super) async fn approve(
         &self,
         session: &OpenSession,
-        turn: Option<u64>,
+        turn: Option<Turn>,
         approval: Approval,
     ) -> Result<(), Refusal> {
         let Approval { tool, judgement, topic, preview, only } = approval;

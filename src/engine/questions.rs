@@ -6,13 +6,14 @@ use tokio::sync::oneshot;
 
 use super::client::Client;
 use super::core::Core;
+use super::job::Turn;
 use super::open_session::OpenSession;
 use crate::protocol::{Answer, EventKind, Grant, Problem, Question, SessionId, Topic};
 
 pub struct OpenQuestion {
     session: SessionId,
     /// `None` for a command's own question.
-    turn: Option<u64>,
+    turn: Option<Turn>,
     question: Arc<Question>,
     reply: oneshot::Sender<Answer>,
 }
@@ -28,6 +29,10 @@ impl Drop for Asking<'_> {
     fn drop(&mut self) {
         self.core.questions.borrow_mut().retain(|open| open.question.id != self.id);
         self.core.note_change(self.session);
+        // An earlier one of another frame is the one to answer again.
+        if self.core.open_question(self.session).is_some_and(|(next, _)| next.id < self.id) {
+            self.core.repeat_question(self.session);
+        }
     }
 }
 
@@ -36,14 +41,16 @@ impl Core {
     pub(super) async fn ask(
         &self,
         session: &OpenSession,
-        turn: Option<u64>,
+        turn: Option<Turn>,
         topic: Topic,
         for_session: Option<Grant>,
     ) -> Option<Answer> {
         if !self.has_answering_client() {
             return None;
         }
-        let question = Arc::new(Question { id: self.next_id(), topic, for_session });
+        let has_other_frames = session.frame_in_view() > 0 || session.jobs.borrow().len() > 1;
+        let asker = turn.map(|turn| turn.place).filter(|_| has_other_frames);
+        let question = Arc::new(Question { id: self.next_id(), topic, for_session, asker });
         let _asking = Asking { core: self, session, id: question.id };
         let (reply, answer) = oneshot::channel();
         let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply };
@@ -57,9 +64,22 @@ impl Core {
     }
 
     /// The latest question that a session waits on, and its turn.
-    pub(super) fn open_question(&self, session: &OpenSession) -> Option<(Arc<Question>, Option<u64>)> {
+    pub(super) fn open_question(&self, session: &OpenSession) -> Option<(Arc<Question>, Option<Turn>)> {
         let questions = self.questions.borrow();
         questions.iter().rfind(|open| open.session == session.id).map(|open| (open.question.clone(), open.turn))
+    }
+
+    pub(super) fn is_asking(&self, turn: Turn) -> bool {
+        self.questions.borrow().iter().any(|open| open.turn == Some(turn))
+    }
+
+    /// Nobody should approve what has scrolled away.
+    pub(super) fn repeat_question(&self, session: &OpenSession) {
+        let Some((question, turn)) = self.open_question(session) else { return };
+        let clients = self.clients.borrow().clone();
+        for client in clients.iter().filter(|client| client.abilities.is_person) {
+            self.tell(client, session, turn, EventKind::Question(question.clone()));
+        }
     }
 
     pub(super) fn answer(&self, id: u64, answer: Answer) -> Result<(), Problem> {

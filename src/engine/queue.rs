@@ -9,7 +9,7 @@ use super::job::JobTicket;
 use super::open_session::{OpenSession, Update};
 use crate::command;
 use crate::protocol::{EventKind, Notice, Problem};
-use crate::session::{Change, Queued, Text, one_line};
+use crate::session::{Change, FrameId, Queued, Text, one_line};
 
 /// How much of a prompt names its turn, for `/undo`.
 const LONGEST_LABEL: usize = 40;
@@ -22,11 +22,11 @@ pub struct Sent {
 impl Core {
     pub(super) fn send(self: &Rc<Self>, session: &Rc<OpenSession>, text: &str) -> Result<Sent> {
         ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
-        let is_queued = session.job_on_top().is_some();
+        let is_queued = session.job_in_view().is_some();
         let ticket = if is_queued {
             session.make_due(self.enqueue(session, text, false)?)
         } else {
-            self.begin_turn(session, text, Vec::new())?
+            self.begin_turn(session, session.top_frame(), text, Vec::new())?
         };
         Ok(Sent { ticket, is_queued })
     }
@@ -42,41 +42,48 @@ impl Core {
     fn begin_turn(
         self: &Rc<Self>,
         session: &Rc<OpenSession>,
+        frame: FrameId,
         text: &str,
         mut changes: Vec<Change>,
     ) -> Result<JobTicket> {
-        changes.extend(session.read(|session| session.prompt(session.top().id, text)));
-        self.keep(session, Update::step(&format!("the turn “{}”", one_line(text, LONGEST_LABEL)), changes))?;
-        let text = text.to_owned();
-        Ok(self.start_job(session, async move |job| {
-            job.emit(EventKind::Prompt(text));
-            job.converse().await
-        }))
+        changes.extend(session.read(|session| session.prompt(frame, text)));
+        let label = format!("the turn “{}”", one_line(text, LONGEST_LABEL));
+        self.keep(session, Update::step(&label, changes).in_frame(frame))?;
+        Ok(self.start_turn(session, frame, text))
     }
 
-    /// Starts the top frame's next due message, if that frame is idle.
-    pub(super) fn send_next_due(self: &Rc<Self>, session: &Rc<OpenSession>) {
-        if session.job_on_top().is_some() {
+    /// Answers the prompt that is the frame's head.
+    pub(super) fn start_turn(self: &Rc<Self>, session: &Rc<OpenSession>, frame: FrameId, prompt: &str) -> JobTicket {
+        let prompt = prompt.to_owned();
+        self.start_job(session, frame, async move |job| {
+            job.emit(EventKind::Prompt(prompt));
+            job.converse().await
+        })
+    }
+
+    /// Starts a frame's next due message, if that frame is idle.
+    pub(super) fn send_next_due(self: &Rc<Self>, session: &Rc<OpenSession>, frame: FrameId) {
+        if session.job_in(frame).is_some() {
             return;
         }
         let is_due = |item: &&Queued| session.due.borrow().contains_key(&item.id);
-        let Some(item) = session.read(|stored| stored.queued_here().find(is_due).cloned()) else {
-            // What is left was typed in another frame.
-            session.due.take();
-            return;
-        };
-        if let Err(error) = self.begin_turn(session, &item.text.get(), vec![Change::Dequeue(item.id)]) {
+        let Some(item) = session.read(|stored| stored.queued_in(frame).find(is_due).cloned()) else { return };
+        if let Err(error) = self.begin_turn(session, frame, &item.text.get(), vec![Change::Dequeue(item.id)]) {
             // Nobody waits here, so a job reports it, as it would any failure of a turn.
-            self.start_job(session, async |_| Err(error));
+            self.start_job(session, frame, async |_| Err(error));
         }
-        let job = session.job_on_top().expect("a job has just started");
+        let job = session.job_in(frame).expect("a job has just started");
         job.listeners.borrow_mut().extend(session.due.borrow_mut().remove(&item.id));
     }
 
-    /// After a failure or an interruption, nothing more goes out by itself.
-    pub(super) fn hold_queue(&self, session: &OpenSession) {
-        session.due.take();
-        if let Some(notice) = session.queue_notice() {
+    /// After a failure or an interruption, nothing more goes out by itself in that frame.
+    pub(super) fn hold_queue(&self, session: &OpenSession, frame: FrameId) {
+        let is_for_other_frame = |id: &u32| {
+            session.read(|stored| stored.queue.iter().any(|item| item.id == *id && stored.frame_for(item) != frame))
+        };
+        session.due.borrow_mut().retain(|id, _| is_for_other_frame(id));
+        // For a frame under the top one, the pop that returns there gives the notice.
+        if let Some(notice) = session.queue_notice().filter(|_| frame == session.top_frame()) {
             self.notify_all(session, notice);
         }
     }
@@ -89,15 +96,17 @@ impl OpenSession {
         ticket
     }
 
-    /// The top frame's queue, less the lines that wait for a macro or a `/wait` which is still under way.
-    pub(super) fn left_in_queue(&self) -> Vec<Queued> {
+    /// A frame's queue, less the lines that wait for a macro or a `/wait` which is still under way.
+    pub(super) fn left_in_queue(&self, frame: FrameId) -> Vec<Queued> {
         let typed_lines = self.typed_lines.borrow();
         let is_waiting = |item: &Queued| typed_lines.as_ref().is_some_and(|lines| lines.holds(item.id));
-        self.read(|session| session.queued_here().filter(|item| !is_waiting(item)).cloned().collect())
+        self.read(|session| session.queued_in(frame).filter(|item| !is_waiting(item)).cloned().collect())
     }
 
+    /// Of what the top frame holds that does not go out by itself.
     pub(super) fn queue_notice(&self) -> Option<Notice> {
-        let items = self.left_in_queue();
+        let mut items = self.left_in_queue(self.top_frame());
+        items.retain(|item| !self.due.borrow().contains_key(&item.id));
         let commands = items.iter().filter(|item| item.is_line && command::is_command(&item.text.get())).count();
         (!items.is_empty()).then(|| Notice::QueueHeld {
             session: self.name(),

@@ -48,7 +48,7 @@ impl Core {
                 *ticket = started;
                 return Ok(Response::Done(done));
             }
-            Request::Type { text } => self.type_line(client, text).await?,
+            Request::Type { text, is_ahead } => self.type_line(client, text, is_ahead).await?,
             Request::Interrupt { target } => return self.interrupt(client, target).await,
             Request::Answer { question, answer } => self.answer(question, answer)?,
             Request::StopAnswering => self.stop_answering(client),
@@ -130,7 +130,7 @@ impl Core {
         if client.abilities.is_person {
             client.stop_commands.take().cancel();
         }
-        Ok(Response::Interrupted(session.interrupt_top()))
+        Ok(Response::Interrupted(session.interrupt_in_view()))
     }
 
     async fn query(self: &Rc<Self>, client: &Client, request: Request) -> Result<Response> {

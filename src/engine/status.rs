@@ -3,9 +3,11 @@
 use super::client::Client;
 use super::core::Core;
 use super::open_session::OpenSession;
-use crate::protocol::{Activity, ContextUse, DeskSnapshot, Event, Notice, ProjectInfo, SessionState, Status, VERSION};
+use crate::protocol::{
+    Activity, ContextUse, DeskSnapshot, Event, FramePlace, Notice, ProjectInfo, SessionState, Status, VERSION,
+};
 use crate::provider::{LOCAL, Model};
-use crate::session::{Frame, NodeId, Tools, one_line};
+use crate::session::{NodeId, Settings, Tools, one_line};
 
 /// No more of them fit above a prompt.
 const MOST_LISTED: usize = 4;
@@ -57,6 +59,8 @@ impl Core {
             position: session.position(),
             activity,
             is_busy: session.is_busy(),
+            is_replying: session.job_in_view().is_some(),
+            out_of_view: self.out_of_view(session),
             is_current: client.is_in(session),
             is_used: session.is_used.get(),
             is_unsaved: session.is_unsaved.get(),
@@ -66,18 +70,28 @@ impl Core {
         }
     }
 
+    pub(super) fn out_of_view(&self, session: &OpenSession) -> Vec<(FramePlace, Activity)> {
+        let mut frames = session.ended_out_of_view.borrow().clone();
+        for (frame, job) in session.jobs.borrow().range(..session.frame_in_view()) {
+            let activity = if self.is_asking(job.turn) { Activity::Waiting } else { Activity::Streaming };
+            frames.insert(*frame, (job.turn.place, activity));
+        }
+        frames.into_values().collect()
+    }
+
     pub(super) fn state_with_status(&self, session: &OpenSession, client: &Client) -> SessionState {
         let is_on_screen = client.abilities.has_screen && client.is_in(session);
         SessionState { status: is_on_screen.then(|| self.status(session).into()), ..self.state(session, client) }
     }
 
     fn status(&self, session: &OpenSession) -> Status {
-        let queued = session.left_in_queue();
+        let queued = session.left_in_queue(session.top_frame());
         let typed_lines = session.typed_lines.borrow();
         let typed = typed_lines.iter().flat_map(|lines| lines.texts());
         Status {
             context: self.context_on_top(session),
             attached: session.read(|session| session.undoable.attached.len()),
+            joining: session.read(|session| session.top().waiting_messages()),
             first_queued: queued
                 .iter()
                 .take(MOST_LISTED)
@@ -92,19 +106,19 @@ impl Core {
     pub(super) fn context_on_top(&self, session: &OpenSession) -> Option<ContextUse> {
         let top = session.read(|session| session.top().clone());
         let model = Model::new(&top.settings.model, &self.config).ok()?;
-        Some(self.context_use(session, &top, top.head, &model))
+        Some(self.context_use(session, &top.settings, top.head, &model))
     }
 
     pub(super) fn context_use(
         &self,
         session: &OpenSession,
-        frame: &Frame,
+        settings: &Settings,
         head: Option<NodeId>,
         model: &Model,
     ) -> ContextUse {
-        let names = frame.settings.tools.servers.iter();
+        let names = settings.tools.servers.iter();
         let servers: Vec<_> = names.filter_map(|name| session.project.servers.running(name)).collect();
-        let overhead = session.setup(&frame.settings, model, &servers).overhead();
+        let overhead = session.setup(settings, model, &servers).overhead();
         let gauge = session.read(|session| session.gauge(head, &model.name.id, overhead));
         ContextUse { gauge, window: self.models.window(model) }
     }
@@ -117,7 +131,7 @@ impl Core {
         if let Err(error) = model.endpoint.check() {
             notices.push(Notice::Problem(self.describe(&error)));
         }
-        let ContextUse { gauge, window } = self.context_use(session, &top, top.head, &model);
+        let ContextUse { gauge, window } = self.context_use(session, &top.settings, top.head, &model);
         if let Some(window) = window.filter(|window| gauge.next > *window) {
             notices.push(Notice::OverWindow { tokens: gauge.next, window });
         }

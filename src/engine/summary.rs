@@ -148,7 +148,7 @@ impl Job {
             "{}\n\nWrite a title of at most six words for this conversation. Answer with the title alone.",
             &said[..said.floor_char_boundary(TITLE_SOURCE_BYTES)]
         );
-        let mut branch = ReplyBranch::new(self.own_model().await?, None, ReplyUse::Aside);
+        let mut branch = ReplyBranch::new(self.own_model().await?, None, ReplyUse::Summary);
         let most = (branch.model.endpoint.api == Api::Local).then_some(LOCAL_TITLE_TOKENS);
         let written = self.complete(&mut branch, &prompt, most).await?;
         let lines = provider::after_lone_closing(&written).lines();
@@ -159,10 +159,12 @@ impl Job {
     /// With `auto_title`, has a first exchange titled, without keeping its session busy.
     pub fn title_in_background(&self, finished: &Finished) {
         let is_wanted = self.core.config.auto_title && !self.is_delegated() && finished.stop == Stop::End;
-        if !is_wanted || !self.session.read(|session| is_untitled(session) && session.exchanges() == 1) {
+        let is_first = |session: &Session| session.tree.exchanges(session.frame(self.frame).head) == 1;
+        if !is_wanted || !self.session.read(|session| is_untitled(session) && is_first(session)) {
             return;
         }
-        let job = Job { control: JobControl::new(self.control.turn, Default::default()), ..self.clone() };
+        let job =
+            Job { control: JobControl::new(self.control.turn, self.settings(), Default::default()), ..self.clone() };
         self.core.background_tasks.update(|count| count + 1);
         tokio::task::spawn_local(async move {
             if let Err(error) = catching_panic(job.add_title()).await {

@@ -16,7 +16,7 @@ use crate::store::unfinished::ReplyUse;
 /// How often one step may compact in answer to the provider's complaint.
 const MOST_OVERFLOWS: usize = 3;
 /// For the model.
-const NO_TOOLS_HERE: &str = "tools do not run in a side question or a comparison; answer without them";
+const NO_TOOLS_HERE: &str = "tools do not run in a comparison; answer without them";
 
 impl Job {
     /// Answers the prompt at the frame's head, and whatever the user steers in meanwhile.
@@ -37,7 +37,7 @@ impl Job {
         }
     }
 
-    async fn answer_head(&self) -> Result<Finished> {
+    pub async fn answer_head(&self) -> Result<Finished> {
         let mut branch =
             ReplyBranch::new(self.own_model().await?, self.read_frame(|frame| frame.head), ReplyUse::History);
         branch.is_shown = !self.is_delegated();
@@ -59,6 +59,7 @@ impl Job {
             self.keep(Update::step("/steer", changes))?;
             self.control.listeners.borrow_mut().extend(self.session.due.borrow_mut().remove(&item.id));
         }
+        self.control.settings.replace(self.read_frame(|frame| frame.settings.clone()));
         self.synced().await?;
         for item in items {
             self.emit(EventKind::Prompt(item.text.get().into()));
@@ -69,8 +70,7 @@ impl Job {
     pub async fn run(&self, branch: &mut ReplyBranch) -> Result<Finished> {
         let started = Instant::now();
         let servers = self.unless_stopped(self.servers()).await?;
-        let settings = self.read_frame(|frame| frame.settings.clone());
-        let setup = Arc::new(self.session.setup(&settings, &branch.model, &servers));
+        let setup = Arc::new(self.session.setup(&self.settings(), &branch.model, &servers));
         self.unless_stopped(self.core.models.learn_window(&branch.model)).await?;
         let limit = self.core.config.limits.steps;
         for _ in 0..limit {
@@ -103,14 +103,14 @@ impl Job {
     }
 
     pub fn closing(&self, branch: &ReplyBranch, stop: Stop, started: Instant) -> Box<Closing> {
-        let frame = self.read_frame(Clone::clone);
+        let settings = self.settings();
         Box::new(Closing {
             stop,
             model: branch.model.name.clone(),
-            think: branch.model.think(frame.settings.think),
+            think: branch.model.think(settings.think),
             seconds: started.elapsed().as_secs_f64(),
             spent: branch.spent,
-            context: self.core.context_use(&self.session, &frame, branch.head, &branch.model),
+            context: self.core.context_use(&self.session, &settings, branch.head, &branch.model),
             is_compared: branch.used_as == ReplyUse::Choice,
         })
     }
@@ -128,7 +128,7 @@ impl Job {
         loop {
             let mut request = ModelRequest { head: branch.head, ..ModelRequest::default() };
             if setup.api == Api::Anthropic {
-                request.marks = self.session.read(|session| session.cache_marks(self.frame));
+                request.marks = self.session.read(|session| session.tree.cache_marks(branch.head));
             }
             let (reply, failure) = self.request(branch, setup, request).await?;
             let reply = Arc::new(reply);
@@ -138,7 +138,7 @@ impl Job {
             if is_overflow && overflows < MOST_OVERFLOWS {
                 overflows += 1;
                 self.make_room(branch, setup, Some(&failure)).await?;
-            } else if branch.is_history() {
+            } else if branch.is_history() && !self.control.turn.place.is_aside {
                 bail!(Problem::RequestFailed { cause: failure.message, has_partial_reply: reply.has_text() });
             } else {
                 // The advice to /retry would be about the history's last prompt.

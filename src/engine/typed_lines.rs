@@ -25,6 +25,8 @@ struct TypedLine {
     text: String,
     /// Its item in the session's queue, once it is journalled.
     item: Option<u32>,
+    /// It was typed before the line ahead of it had run, so it cannot be meant to stop that line's reply.
+    is_ahead: bool,
     /// It was typed at a prompt that a macro may since have left.
     is_tied_to_frame: bool,
     /// Esc was pressed after it, and before it had run.
@@ -77,7 +79,7 @@ impl Core {
     }
 
     /// Returns once the line has run, or has been put behind another.
-    pub(super) async fn type_line(self: &Rc<Self>, client: &Rc<Client>, text: String) -> Result<()> {
+    pub(super) async fn type_line(self: &Rc<Self>, client: &Rc<Client>, text: String, is_ahead: bool) -> Result<()> {
         let input = self.parse(&text).unwrap_or(Input::Nothing);
         self.remember(&client.current(), &text, &input);
         ensure!(!client.is_leaving.get(), Problem::Leaving);
@@ -87,6 +89,7 @@ impl Core {
             client: client.clone(),
             text,
             item: None,
+            is_ahead,
             is_tied_to_frame: false,
             is_followed_by_interrupt: false,
         };
@@ -103,6 +106,7 @@ impl Core {
                 self.run_typed(&session, &line, Ok(input), &CancellationToken::new()).await;
             }
             Some((pace, _)) => {
+                line.is_ahead |= pace.is_long();
                 line.is_tied_to_frame = pace == Pace::Macro;
                 session.with_typed_lines(|lines| lines.waiting.push_back(line));
                 self.note_change(&session);
@@ -141,14 +145,14 @@ impl Core {
         loop {
             let line = session.with_typed_lines(|lines| lines.running.clone());
             let parsed = self.parse(&line.text);
-            let pace = self.prepare_for(parsed.as_ref().unwrap_or(&Input::Nothing), &line.client, &session);
+            let pace = self.prepare_for(parsed.as_ref().unwrap_or(&Input::Nothing), &line, &session);
             let stop = session.with_typed_lines(|lines| lines.stop.clone());
             let next_session = self.run_typed(&session, &line, parsed, &stop).await;
             // A turn that the line has begun shows its prompt before the next line shows its own.
             tokio::task::yield_now().await;
             line.client.typing_in.borrow_mut().take_if(|typing_in| Rc::ptr_eq(typing_in, &session));
             if session.with_typed_lines(|lines| lines.running.is_followed_by_interrupt) {
-                next_session.interrupt_top();
+                next_session.interrupt_in_view();
             }
             if pace == Pace::Macro {
                 self.leave_lines_of_other_frames(&session, &next_session, &line.client);
@@ -169,14 +173,15 @@ impl Core {
         self.end_typed_lines(&session);
     }
 
-    fn prepare_for(self: &Rc<Self>, input: &Input, client: &Client, session: &Rc<OpenSession>) -> Pace {
-        let pace = Pace::of(input);
+    fn prepare_for(self: &Rc<Self>, input: &Input, line: &TypedLine, session: &Rc<OpenSession>) -> Pace {
+        let waits_for_reply = line.is_ahead && session.job_in_view().is_some();
+        let pace = Pace::of_typed(input, waits_for_reply);
         session.with_typed_lines(|lines| lines.pace = pace);
         self.note_change(session);
         if pace.is_long() {
             self.journal_waiting_lines(session);
         } else {
-            client.typing_in.replace(Some(session.clone()));
+            line.client.typing_in.replace(Some(session.clone()));
         }
         // Afterwards, they could not be taken out of this journal.
         if let Input::Command(Command::Desk(Desk::Close(_) | Desk::Delete { .. })) = input {
@@ -197,13 +202,39 @@ impl Core {
         if command::is_command(&line.text) {
             tell(EventKind::Started(line.text.clone()));
         }
-        let executed = async { self.execute(&line.client, session, parsed?, stop).await };
-        match executed.await {
-            Ok(executed) => return executed.session,
+        match async { self.execute_typed(session, line, parsed?, stop).await }.await {
+            Ok(next_session) => return next_session,
             Err(error) if is_interruption(&error) => tell(Notice::LineStopped(line.text.clone()).into()),
             Err(error) => tell(EventKind::Error(self.describe(&error).into())),
         }
         session.clone()
+    }
+
+    /// The lines after a pop are meant for the parent, so they run only once it has succeeded.
+    async fn execute_typed(
+        self: &Rc<Self>,
+        session: &Rc<OpenSession>,
+        line: &TypedLine,
+        input: Input,
+        stop: &CancellationToken,
+    ) -> Result<Rc<OpenSession>> {
+        if !input.pops() {
+            return Ok(self.execute(&line.client, session, input, stop).await?.session);
+        }
+        if line.is_ahead && session.read(|session| session.parent().is_ok()) {
+            let replied = self.until(|| session.job_in_view().is_none());
+            stop.run_until_cancelled(replied).await.ok_or(Problem::Interrupted)?;
+        }
+        let frame = session.top_frame();
+        let mut executed = self.execute(&line.client, session, input, stop).await;
+        if let Some(summary) = executed.as_mut().ok().and_then(|executed| executed.ticket.take()) {
+            // Its job reports a failure.
+            summary.finished().await.ok();
+        }
+        if frame > 0 && session.top_frame() == frame {
+            stop.cancel();
+        }
+        Ok(executed?.session)
     }
 
     fn journal_waiting_lines(self: &Rc<Self>, session: &Rc<OpenSession>) {
@@ -236,8 +267,10 @@ impl Core {
 
     /// A line that was typed in one frame is not run in another that a macro has gone to since.
     fn leave_lines_of_other_frames(&self, session: &Rc<OpenSession>, now_in: &Rc<OpenSession>, client: &Client) {
-        let is_in_view =
-            |id| Rc::ptr_eq(session, now_in) && session.read(|stored| stored.queued_here().any(|item| item.id == id));
+        let is_in_view = |id| {
+            Rc::ptr_eq(session, now_in)
+                && session.read(|stored| stored.queued_in(stored.top().id).any(|item| item.id == id))
+        };
         let goes_on =
             |line: &TypedLine| line.item.is_none_or(is_in_view) || !line.is_tied_to_frame && !session.is_closed.get();
         let left = session.with_typed_lines(|lines| {
@@ -287,7 +320,9 @@ impl Core {
             self.write_staged(session).ok();
         }
         // The end of a job gives this notice too.
-        if let (Some(line), Some(notice), false) = (waiting.front(), session.queue_notice(), session.is_busy()) {
+        if let (Some(line), Some(notice), false) =
+            (waiting.front(), session.queue_notice(), session.job_in_view().is_some())
+        {
             self.tell(&line.client, session, None, notice);
         }
     }

@@ -98,7 +98,16 @@ pub enum Problem {
         length: usize,
     },
     FrameHasQueue,
-    QueuedDuringPop,
+    FocusWithoutSummary,
+    /// `number` is `None` for the latest.
+    NoDigression {
+        number: Option<usize>,
+        count: usize,
+    },
+    DigressionIsOpen {
+        number: usize,
+        depth: u32,
+    },
     MacroLoops {
         name: String,
         deepest: usize,

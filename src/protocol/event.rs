@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Error;
 use super::notice::Notice;
-use super::output::Output;
+use super::output::{LeftBehind, Output};
 use super::state::{ContextUse, Question, SessionId};
-use crate::session::{Call, Message, ModelName, Stop, Think, ToolResult, Totals, TreeRow, Usage};
+use crate::session::{Call, FrameId, Message, ModelName, Stop, Think, ToolResult, Totals, TreeRow, Usage};
 
 /// A turn's events go to every client, and a command's only to the one that gave it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Event {
     pub number: u64,
     pub session: SessionId,
     pub name: Arc<str>,
+    /// That of its turn, or else the one in view.
+    pub frame: FrameId,
     pub depth: u32,
     pub turn: Option<u64>,
     pub kind: EventKind,
@@ -27,6 +29,8 @@ pub struct Event {
 pub enum EventKind {
     /// This session is now the client's current one.
     Switched,
+    /// The event's frame is now the one in view: the top one, or an aside that is being answered.
+    InView,
     /// A typed command starts.
     Started(String),
     /// A message is on disk, and waits for the turn under way.
@@ -39,6 +43,7 @@ pub enum EventKind {
     Result(ToolResult),
     Heading(Heading),
     Closing(Box<Closing>),
+    AsideEnded(LeftBehind),
     /// A passing state, or its end.
     Progress(Option<Progress>),
     Ended(Box<Result<Finished, Failed>>),

@@ -47,6 +47,8 @@ pub enum Notice {
         messages: usize,
         commands: usize,
     },
+    /// Messages that a pop retained during the turn.
+    Joined(usize),
     LinesLeftInFrame(usize),
     LineStopped(String),
     MacroStopped {
@@ -87,6 +89,7 @@ pub enum Notice {
     ForkLeavesPrompt {
         original: String,
     },
+    IsInDigression(usize),
     AnswerFailed(Error),
     GoingOnFromAnswer(usize),
     Plan(Vec<PlanStep>),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::state::{ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
+use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
 use crate::session::{
     Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
 };
@@ -23,6 +23,7 @@ pub enum Output {
     SystemPrompts(BTreeMap<String, String>),
     Think(Option<Think>),
     ThinkSet(Option<Think>),
+    AppliesFromNextTurn,
     Attached(Vec<String>),
     Usage {
         by_model: BTreeMap<String, Totals>,
@@ -58,23 +59,34 @@ pub enum Output {
     },
     NothingDeleted,
 
-    Pushed(Position),
-    Popped {
-        brought: BroughtBack,
-        has_replaced: bool,
+    Pushed {
+        opening: PushKind,
+        /// The parent's turn goes on.
+        is_during_turn: bool,
         position: Position,
     },
+    Popped {
+        brought: BroughtBack,
+        /// What was brought back joins the parent when its turn ends.
+        is_waiting: bool,
+        has_replaced: bool,
+        left: LeftBehind,
+        position: Position,
+    },
+    Digressions(Vec<DigressionSummary>),
     Reset,
     /// From the first frame up.
     Stack(Vec<FrameSummary>),
     Saved {
         messages: usize,
         frames: usize,
+        digressions: usize,
         path: String,
     },
     Loaded {
         messages: usize,
         frames: usize,
+        digressions: usize,
         format: String,
         settings: Settings,
     },
@@ -151,6 +163,41 @@ pub enum Arrival {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum PushKind {
+    New,
+    /// With this many of the parent's exchanges.
+    Back(usize),
+    /// The digression of this number.
+    Reopened(usize),
+}
+
+/// What stayed out of the parent's history.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LeftBehind {
+    /// The digression's, if anything was said in it.
+    pub number: Option<usize>,
+    pub exchanges: usize,
+    /// An estimate.
+    pub tokens: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DigressionSummary {
+    pub number: usize,
+    pub question: String,
+    pub model: ModelName,
+    pub exchanges: usize,
+    /// An estimate.
+    pub tokens: u64,
+    pub is_aside: bool,
+    /// For each pop that brought something back, the rule if there was one, and the number of messages.
+    pub retained: Vec<(Option<Retain>, usize)>,
+    /// Its depth, while it is on the stack again.
+    pub open_at: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum BroughtBack {
     Nothing,
     /// `last_reply` is `None` if the last of them is no reply.
@@ -168,6 +215,7 @@ pub struct FrameSummary {
     pub settings: Arc<Settings>,
     pub exchanges: usize,
     pub latest_prompt: String,
+    pub activity: Activity,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,8 +11,12 @@ pub enum Request {
     /// Gives `Done`.
     Execute { target: Target, input: Input },
     /// A line that a person typed in the current session. It waits behind that session's earlier lines, and is
-    /// kept for recall. Its failure comes as an event.
-    Type { text: String },
+    /// kept for recall. Its failure comes as an event. One that `is_ahead` was typed before its prompt appeared.
+    Type {
+        text: String,
+        #[serde(default)]
+        is_ahead: bool,
+    },
     /// Text from outside, to go with the current session's next message.
     AttachText { name: String, text: String },
     /// It passes a slow command. Gives `Interrupted`.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Gauge, Header, Labels, ModelName, Session, Settings, Totals};
+use crate::session::{FrameId, Gauge, Header, Labels, ModelName, Session, Settings, Totals};
 
 /// Stays the same while a session is open, even if its journal has to move.
 pub type SessionId = Arc<str>;
@@ -25,9 +25,19 @@ pub enum Activity {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Position {
     pub name: Arc<str>,
+    pub frame: FrameId,
     pub depth: u32,
     pub exchanges: usize,
     pub model: ModelName,
+}
+
+/// Where a turn runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FramePlace {
+    pub id: FrameId,
+    /// For an aside, that of the frame it was asked in.
+    pub depth: u32,
+    pub is_aside: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +47,10 @@ pub struct SessionState {
     pub position: Position,
     pub activity: Activity,
     pub is_busy: bool,
+    /// The frame in view has work under way.
+    pub is_replying: bool,
+    /// The frames that are at work, or have finished, out of view. The lowest comes first.
+    pub out_of_view: Vec<(FramePlace, Activity)>,
     pub is_current: bool,
     pub is_used: bool,
     pub is_unsaved: bool,
@@ -51,6 +65,8 @@ pub struct Status {
     /// `None` if the model's provider is unknown.
     pub context: Option<ContextUse>,
     pub attached: usize,
+    /// Retained messages that join this frame when its turn ends.
+    pub joining: usize,
     /// The starts of the first few messages that wait in this frame, and the number of all.
     pub first_queued: Vec<String>,
     pub queued_here: usize,
@@ -70,6 +86,8 @@ pub struct Question {
     pub topic: Topic,
     /// What the answer `session` would allow, if it is on offer.
     pub for_session: Option<Grant>,
+    /// The frame whose turn asks, unless the session had no other at the time.
+    pub asker: Option<FramePlace>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,4 +198,5 @@ pub struct StoredSession {
     pub preview: String,
     /// What a search found in it.
     pub snippet: Option<String>,
+    pub is_snippet_in_digression: bool,
 }

@@ -75,7 +75,7 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), ids: HashSet::new(), hash };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
         match group[0].message.role {
-            Role::Assistant => pass.reply(group[0].message, &group[1..]),
+            Role::Assistant | Role::Note => pass.reply(group[0].message, &group[1..]),
             Role::Tool => {}
             Role::User | Role::Summary => pass.prompt(group[0].message),
         }

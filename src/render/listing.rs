@@ -20,11 +20,11 @@ pub fn sessions(sessions: &[StoredSession], with_project: bool) -> String {
     }
     let table = words::columns(sessions.iter().map(|session| row(session, with_project)));
     let mut text = String::with_capacity(2 * table.len());
-    let mut snippets = sessions.iter().map(|session| session.snippet.as_deref().unwrap_or_default());
-    for row in table.lines() {
+    for (row, session) in table.lines().zip(sessions) {
         text.extend([row, "\n"]);
-        if let Some(snippet) = snippets.next().filter(|snippet| !snippet.is_empty()) {
-            text.extend(["    ", snippet, "\n"]);
+        if let Some(snippet) = session.snippet.as_deref().filter(|snippet| !snippet.is_empty()) {
+            let place = if session.is_snippet_in_digression { "in a digression: " } else { "" };
+            text.extend(["    ", place, snippet, "\n"]);
         }
     }
     text.pop();
@@ -76,6 +76,9 @@ pub struct JsonSession<'a> {
     path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     snippet: Option<&'a str>,
+    /// Only beside a snippet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    in_digression: Option<bool>,
 }
 
 pub fn as_json<'a>(sessions: &'a [StoredSession], paths: &Paths) -> Vec<JsonSession<'a>> {
@@ -87,6 +90,7 @@ pub fn as_json<'a>(sessions: &'a [StoredSession], paths: &Paths) -> Vec<JsonSess
         updated: words::timestamp(session.updated),
         path: paths.journal(&session.id).to_string_lossy().into_owned(),
         snippet: session.snippet.as_deref(),
+        in_digression: session.snippet.is_some().then_some(session.is_snippet_in_digression),
     };
     sessions.iter().map(as_json).collect()
 }

@@ -9,6 +9,7 @@ use super::inert::inert;
 pub const DIM: Style = Style::new().dimmed();
 pub const BOLD: Style = Style::new().bold();
 pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+pub const DIGRESSION: Style = AnsiColor::Magenta.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default();
 pub const ERROR: Style = AnsiColor::Red.on_default();
 

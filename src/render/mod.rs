@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cells;
+pub(crate) mod digression;
 pub(crate) mod export;
 mod highlight;
 mod inert;
@@ -23,7 +24,7 @@ mod table;
 
 pub use inert::inert;
 pub(crate) use inert::{escape_active, inert_row, json};
-pub(crate) use look::{ACCENT, BOLD, DIM, ERROR, Look, WARNING};
+pub(crate) use look::{ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING};
 pub(crate) use markdown::Markdown;
 pub(crate) use notice::notice;
 pub(crate) use output::{Shown, output};

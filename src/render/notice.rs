@@ -44,6 +44,12 @@ pub fn notice(notice: &Notice) -> String {
             count(*commands, "queued command"),
             count(*messages, "message")
         ),
+        Joined(messages) => {
+            format!(
+                "The turn has ended, so what was brought back ({}) is now in the history.",
+                count(*messages, "message")
+            )
+        }
         LinesLeftInFrame(lines) => format!(
             "The macro has left the frame where you typed {}. /queue shows what waits there.",
             count(*lines, "line")
@@ -94,6 +100,9 @@ pub fn notice(notice: &Notice) -> String {
         ForkLeavesPrompt { original } => {
             format!("The fork leaves out the last prompt, which {original} has yet to answer.")
         }
+        IsInDigression(number) => format!(
+            "That is in digression {number}. To go on there and leave this branch as it was: /undo, then /reopen {number}."
+        ),
         AnswerFailed(error) => format!("Failed: {error}"),
         GoingOnFromAnswer(number) => format!("Going on from answer {number}; /pick N chooses another."),
         Plan(steps) => plan_text(steps),

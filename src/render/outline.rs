@@ -61,11 +61,12 @@ pub fn tree(rows: &[TreeRow]) -> String {
 
 pub fn tree_row(row: &TreeRow) -> String {
     let mark = if row.is_head { '*' } else { ' ' };
+    let number = row.digression.map_or(String::new(), |number| format!(" {number}"));
     let (corner, kind) = match row.opens {
-        None => ("", ""),
-        Some(SideBranch::Aside) => ("├─", "(aside) "),
-        Some(SideBranch::Digression) => ("├─", "(digression) "),
-        Some(SideBranch::Branch) => ("├─", "(branch) "),
+        None => ("", String::new()),
+        Some(SideBranch::Aside) => ("├─", format!("(aside{number}) ")),
+        Some(SideBranch::Digression) => ("├─", format!("(digression{number}) ")),
+        Some(SideBranch::Branch) => ("├─", "(branch) ".into()),
     };
     let margin = "│ ".repeat(row.level.min(DEEPEST_INDENT).saturating_sub(row.opens.is_some().into()));
     format!("{mark} {margin}{corner}m{} {kind}{}: {}", row.id, row.message.role.name(), gist(&row.message))

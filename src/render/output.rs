@@ -1,8 +1,9 @@
 //! The words for what commands give.
 
-use super::{listing, outline, reports, status};
-use crate::protocol::{Arrival, BroughtBack, Output, StepTaken};
-use crate::session::{Retain, Stop, one_line};
+use super::digression::Mark;
+use super::{digression, listing, outline, reports, status};
+use crate::protocol::{Arrival, Output, StepTaken};
+use crate::session::one_line;
 use crate::words::{self, count};
 
 /// How much of a prompt or a queued message a sentence quotes.
@@ -13,12 +14,15 @@ pub enum Shown {
     Sentences(String),
     /// Its lines stay as they are.
     Lines(String),
+    /// Where a digression opens or ends.
+    Mark(Mark),
 }
 
 impl Shown {
     pub fn into_text(self) -> String {
         match self {
             Shown::Sentences(text) | Shown::Lines(text) => text,
+            Shown::Mark(mark) => mark.into_plain_text(),
         }
     }
 
@@ -45,6 +49,7 @@ pub fn output(output: &Output) -> Shown {
         }
         Think(level) => think(level).into(),
         ThinkSet(level) => format!("Thinking: {}.", think(level)),
+        AppliesFromNextTurn => "That applies from the next turn; the reply under way goes on as it began.".into(),
         Attached(names) => format!("Attached {} to your next message.", names.join(", ")),
         Usage { by_model, total, context } => return Shown::Lines(reports::usage(by_model, total, *context)),
         LatestUsage { usage, context } => {
@@ -66,20 +71,23 @@ pub fn output(output: &Output) -> Shown {
         Deleted { name, id } => format!("Deleted {name} ({id})."),
         NothingDeleted => "Nothing was deleted.".into(),
 
-        Pushed(position) => format!("Pushed. {}.", status::position(position)),
-        Popped { brought, has_replaced, position } => {
-            let replaced = if *has_replaced { " The parent's history was replaced; /undo restores it." } else { "" };
-            format!("Popped, and brought back {}.{replaced} {}.", brought_back(*brought), status::position(position))
+        Pushed { opening, is_during_turn, position } => {
+            return Shown::Mark(digression::pushed(*opening, *is_during_turn, position));
+        }
+        Popped { brought, is_waiting, has_replaced, left, position } => {
+            return Shown::Mark(digression::popped(*brought, *is_waiting, *has_replaced, *left, position));
+        }
+        Digressions(all) => {
+            return Shown::table_or(digression::list(all), "This session has no digression yet; /push starts one.");
         }
         Reset => "This frame starts afresh; /undo brings it back.".into(),
         Stack(frames) => return Shown::Lines(reports::stack(frames)),
-        Saved { messages, frames, path } => {
-            format!("Saved {} in {} to {path}.", count(*messages, "message"), count(*frames, "frame"))
+        Saved { messages, frames, digressions, path } => {
+            format!("Saved {} to {path}.", contents(*messages, *frames, *digressions))
         }
-        Loaded { messages, frames, format, settings } => format!(
-            "Loaded {} in {} ({format}). Model: {}. System prompt: {}. Tools: {}.",
-            count(*messages, "message"),
-            count(*frames, "frame"),
+        Loaded { messages, frames, digressions, format, settings } => format!(
+            "Loaded {} ({format}). Model: {}. System prompt: {}. Tools: {}.",
+            contents(*messages, *frames, *digressions),
             settings.model,
             settings
                 .system
@@ -171,23 +179,9 @@ fn arrival(how: Arrival) -> &'static str {
     }
 }
 
-fn brought_back(brought: BroughtBack) -> String {
-    let remark_on =
-        |stop: Stop| stop.incomplete_reason().map_or(String::new(), |reason| format!("; the reply was {reason}"));
-    let (retain, messages, last_reply) = match brought {
-        BroughtBack::Nothing => return "nothing".into(),
-        BroughtBack::ReplyAsPrompt(stop) => return format!("the last reply, as your message{}", remark_on(stop)),
-        BroughtBack::Messages { retain, count, last_reply } => (retain, count, last_reply),
-    };
-    let what = match retain {
-        Retain::None | Retain::LastFull => "the last exchange",
-        Retain::LastOutline => "the last question and its reply",
-        Retain::Session => "everything since the push",
-        Retain::SessionOutline => "the first question and the last reply",
-        Retain::Summary => "the first question and a summary",
-    };
-    let remark = last_reply.map_or("; there was no reply".into(), remark_on);
-    format!("{what} ({}{remark})", count(messages, "message"))
+fn contents(messages: usize, frames: usize, digressions: usize) -> String {
+    let besides = if digressions == 0 { String::new() } else { format!(" and {}", count(digressions, "digression")) };
+    format!("{} in {}{besides}", count(messages, "message"), count(frames, "frame"))
 }
 
 fn step_taken(verb: &str, step: &StepTaken) -> String {

@@ -25,7 +25,9 @@ pub fn describe(error: &anyhow::Error) -> Error {
 fn kind(problem: &Problem) -> ErrorKind {
     use Problem::*;
     match problem {
-        Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) => ErrorKind::NotFound,
+        Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) | NoDigression { .. } => {
+            ErrorKind::NotFound
+        }
         Busy(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
         NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
@@ -80,7 +82,13 @@ fn cause(problem: &Problem) -> String {
         NothingQueued => "nothing is queued for this frame".into(),
         NoQueueItem { number, length } => format!("there is no item {number}: the queue holds {length}"),
         FrameHasQueue => "this frame still has queued messages or commands".into(),
-        QueuedDuringPop => "a message was queued for this frame meanwhile, so it was not popped".into(),
+        FocusWithoutSummary => "only a summary takes a focus, so nothing was popped".into(),
+        NoDigression { count: 0, .. } => "this session has no digression yet".into(),
+        NoDigression { number: None, .. } => "every digression is open already".into(),
+        NoDigression { number: Some(number), count } => {
+            format!("there is no digression {number}: this session has {count}")
+        }
+        DigressionIsOpen { number, depth } => format!("digression {number} is open already, at depth {depth}"),
         MacroLoops { name, deepest } => format!("the macro /{name} calls itself, or macros nest deeper than {deepest}"),
 
         RequestFailed { cause, .. } => cause.clone(),
@@ -126,7 +134,7 @@ fn hint(problem: &Problem) -> Option<String> {
     use Problem::*;
     Some(match problem {
         Unknown { what: Named::Session, .. } => "/session new starts one".into(),
-        Busy(_) => "/wait for it, stop it with Esc, or /fork to go on beside it".into(),
+        Busy(_) => "/wait for it, stop it with Esc, or /push to go on beside it".into(),
         Panicked => "What was stored is kept, and other sessions go on".into(),
         HeldElsewhere { id } => format!("To go on in a fork of it, start digress and type `/resume {id} fork=yes`"),
         CommandNotSaved(failure) => format!("{}, and try again", remedy(failure)),
@@ -137,6 +145,9 @@ fn hint(problem: &Problem) -> Option<String> {
         NameIsTaken(_) => "/goto goes there".into(),
         NobodyToConfirm { .. } => "To go ahead, add force=yes".into(),
         QueuedNotSent => "/queue shows what is left".into(),
+        FocusWithoutSummary => "Write /pop summary TEXT".into(),
+        NoDigression { count: 0, .. } => "/push starts one".into(),
+        NoDigression { .. } => "/digressions lists them".into(),
         FrameHasQueue => "`/queue send` sends them and `/queue drop N` removes one".into(),
         RequestFailed { has_partial_reply: true, .. } => {
             "The partial reply is kept, marked as cut off; /retry asks again".into()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::status;
 use crate::protocol::{
-    ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer, ServerSummary,
+    Activity, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer, ServerSummary,
     SessionState, ToolsetSummary,
 };
 use crate::session::{Tools, Totals, one_line};
@@ -77,6 +77,11 @@ pub fn stack(frames: &[FrameSummary]) -> String {
             system.unwrap_or_default(),
             if has_tools { format!("tools: {}", settings.tools) } else { String::new() },
             one_line(&frame.latest_prompt, LONGEST_LATEST_PROMPT),
+            if frame.activity == Activity::Idle {
+                String::new()
+            } else {
+                status::activity_out_of_view(frame.activity).into()
+            },
         ]
     }))
 }

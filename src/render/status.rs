@@ -1,11 +1,11 @@
 //! The words for how a session or a turn stands, and for questions.
 
 use super::not_saved::not_saved;
-use crate::protocol::{Activity, Closing, ContextUse, Grant, Heading, Position, Progress, Topic};
+use crate::protocol::{Activity, Closing, ContextUse, FramePlace, Grant, Heading, Position, Progress, Question, Topic};
 use crate::words;
 
 pub fn position(position: &Position) -> String {
-    let Position { name, depth, exchanges, model } = position;
+    let Position { name, depth, exchanges, model, .. } = position;
     format!("{name}: depth {depth}, {}, model {model}", words::count(*exchanges, "exchange"))
 }
 
@@ -17,6 +17,16 @@ pub fn activity(activity: Activity) -> &'static str {
         Activity::Done => "done",
         Activity::Failed => "failed",
     }
+}
+
+/// For a frame that is not in view.
+pub fn activity_out_of_view(state: Activity) -> &'static str {
+    if state == Activity::Streaming { "working" } else { activity(state) }
+}
+
+pub fn frame(session: &str, place: FramePlace) -> String {
+    let FramePlace { depth, is_aside, .. } = place;
+    if is_aside { format!("the aside in {session}:{depth}") } else { format!("{session}:{depth}") }
 }
 
 pub fn context(context: Option<ContextUse>) -> String {
@@ -61,7 +71,14 @@ pub fn progress(progress: Option<&Progress>) -> String {
     }
 }
 
-pub fn question(topic: &Topic) -> String {
+pub fn question(session: &str, question: &Question) -> String {
+    match question.asker {
+        Some(place) => format!("From {}: {}", frame(session, place), topic(&question.topic)),
+        None => topic(&question.topic),
+    }
+}
+
+fn topic(topic: &Topic) -> String {
     match topic {
         Topic::Call { tool, can_be_undone: true, .. } => format!("Allow {tool}?"),
         Topic::Call { tool, .. } => {

@@ -4,30 +4,19 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{Change, Digression, FileEdit, Frame, FrameId, Message, NodeId, Record, Role, Session, Settings, UndoStep};
+use super::state::Joined;
+use super::{Change, FileEdit, Frame, FrameId, Message, NodeId, Record, Role, Session, Settings, UndoStep};
 
 impl Session {
     /// Applies a record that this session decided on.
     pub fn apply(&mut self, record: Record) {
-        self.begin(&record);
-        self.in_frame(record.frame, |session| {
-            for change in record.changes {
-                session.change(change);
-            }
-        });
+        self.fold_in(record, |_, _| Ok(true)).expect("nothing is checked");
     }
 
     /// Applies a record from a file, checking each change first.
     pub fn replay(&mut self, record: Record) -> Result<()> {
         self.check_frame(&record)?;
-        self.begin(&record);
-        self.in_frame(record.frame, |session| {
-            for change in record.changes {
-                session.check(&change)?;
-                session.change(change);
-            }
-            Ok(())
-        })
+        self.fold_in(record, |session, change| session.check(change).map(|()| true))
     }
 
     /// Applies what still makes sense of a record that follows lost lines. Empty messages stand in
@@ -36,19 +25,60 @@ impl Session {
         if self.check_frame(&record).is_err() {
             record.frame = None;
         }
-        self.begin(&record);
-        self.in_frame(record.frame, |session| {
-            for change in record.changes {
-                if let Change::Say { id, .. } | Change::Link { id, .. } = change
-                    && id as usize <= most_lost
-                {
-                    session.fill_gap_before(id);
-                }
-                if session.check(&change).is_ok() {
-                    session.change(change);
-                }
+        let is_sound = |session: &mut Self, change: &Change| {
+            if let Change::Say { id, .. } | Change::Link { id, .. } = *change
+                && id as usize <= most_lost
+            {
+                session.fill_gap_before(id);
             }
-        });
+            Ok(session.check(change).is_ok())
+        };
+        self.fold_in(record, is_sound).expect("a change that fails its check is passed over");
+    }
+
+    fn fold_in(&mut self, record: Record, admits: impl Fn(&mut Self, &Change) -> Result<bool>) -> Result<()> {
+        self.begin(&record);
+        let starts_step = record.label.is_some();
+        self.in_frame(record.frame, |session| {
+            let mut follows_pop = false;
+            for change in record.changes {
+                if !admits(session, &change)? {
+                    continue;
+                }
+                match &change {
+                    Change::Pop => follows_pop = true,
+                    Change::Head(head) if follows_pop => session.retain_as_format_1(*head),
+                    _ => {}
+                }
+                if starts_step && matches!(change, Change::Head(_) | Change::Wrote(_) | Change::Edited(_)) {
+                    session.undoable.top.step = session.undo.len();
+                } else if !starts_step {
+                    session.carry_into_later_steps(&change);
+                }
+                session.change(change);
+            }
+            Ok(())
+        })
+    }
+
+    /// A turn goes on while later steps are taken. Undoing or redoing one of those must not take the turn back with it.
+    fn carry_into_later_steps(&mut self, change: &Change) {
+        let Frame { id, step, head, .. } = *self.top();
+        let has_later_steps = step > 0 && (step < self.undo.len() || !self.redo.is_empty());
+        if !has_later_steps || !matches!(change, Change::Head(_) | Change::Plan(_) | Change::Choices(_)) {
+            return;
+        }
+        let mut undo = std::mem::take(&mut self.undo);
+        let mut redo = std::mem::take(&mut self.redo);
+        for later in undo.iter_mut().skip(step).chain(&mut redo) {
+            if self.frame_of(&later.undoable, id).is_some_and(|frame| frame.step == step && frame.head == head) {
+                std::mem::swap(&mut self.undoable, &mut later.undoable);
+                self.in_frame(Some(id), |session| session.alter(change.clone()));
+                std::mem::swap(&mut self.undoable, &mut later.undoable);
+            }
+        }
+        self.undo = undo;
+        self.redo = redo;
     }
 
     fn fill_gap_before(&mut self, id: NodeId) {
@@ -71,6 +101,12 @@ impl Session {
 
     /// Runs `change` with `frame` on top. Undo steps share the parked frames, so those above it are parked anew.
     fn in_frame<T>(&mut self, frame: Option<FrameId>, change: impl FnOnce(&mut Self) -> T) -> T {
+        if let Some(index) = frame.and_then(|id| self.asides.get(&id).copied()) {
+            std::mem::swap(&mut self.undoable.top, &mut self.digressions[index].frame);
+            let result = change(self);
+            std::mem::swap(&mut self.undoable.top, &mut self.digressions[index].frame);
+            return result;
+        }
         let mut above = Vec::new();
         while let Some(below) = self.top().below.filter(|_| frame.is_some_and(|id| id < self.top().id)) {
             above.push(std::mem::replace(&mut self.undoable.top, self.parked[below].clone()));
@@ -82,7 +118,7 @@ impl Session {
         result
     }
 
-    fn put_on_top(&mut self, child: Frame) {
+    pub(super) fn put_on_top(&mut self, child: Frame) {
         let child = Frame { below: Some(self.parked.len()), ..child };
         self.parked.push(std::mem::replace(&mut self.undoable.top, child));
     }
@@ -90,7 +126,10 @@ impl Session {
     fn check_frame(&self, record: &Record) -> Result<()> {
         let Some(id) = record.frame else { return Ok(()) };
         ensure!(self.frame(id).id == id, "it is for frame {id}, which is not on the stack");
-        let moves = |change: &Change| matches!(change, Change::Push(_) | Change::Pop | Change::Undo | Change::Redo);
+        let moves = |change: &Change| {
+            use Change::*;
+            matches!(change, Push(_) | Pop | SetAside | Reopen { .. } | ForgetDigressions | Undo | Redo)
+        };
         ensure!(!record.changes.iter().any(moves), "it names a frame, and also changes the stack");
         Ok(())
     }
@@ -104,20 +143,37 @@ impl Session {
             ensure!(*id == self.tree.next_id(), "message {id} comes where {} should", self.tree.next_id());
             Ok(())
         };
+        let new_frame = |id: FrameId| {
+            ensure!(id > self.last_frame && id < u32::MAX, "frame {id} is out of order");
+            Ok(())
+        };
         match change {
             Change::Say { id, parent, .. } => next(id).and_then(|()| parent.iter().try_for_each(known))?,
             Change::Link { id, parent, of, .. } => {
                 next(id).and_then(|()| parent.iter().chain([of]).try_for_each(known))?
             }
-            Change::Head(head) => head.iter().try_for_each(known)?,
+            Change::Head(head) | Change::Join(head) => head.iter().try_for_each(known)?,
+            Change::Wait(waiting) => waiting.messages.iter().try_for_each(known)?,
             Change::Aside(head) => known(head)?,
             Change::Choices(heads) => heads.iter().flatten().try_for_each(known)?,
             Change::Request(request) => {
                 ensure!(self.setup.is_some(), "a request comes before any setup");
                 request.head.iter().try_for_each(known)?;
             }
-            Change::Push(id) => ensure!(*id > self.last_frame && *id < u32::MAX, "frame {id} is out of order"),
-            Change::Pop => ensure!(self.top().below.is_some(), "it pops with nothing pushed"),
+            Change::Push(id) => new_frame(*id)?,
+            Change::Reopen { number, id } => {
+                new_frame(*id)?;
+                ensure!(self.digression(*number).is_some(), "it reopens digression {number}, which there is not");
+            }
+            Change::Digression(loaded) => {
+                ensure!(
+                    loaded.parent < loaded.frame && loaded.frame < u32::MAX,
+                    "frame {} is out of order",
+                    loaded.frame
+                );
+                loaded.from.iter().chain([&loaded.head]).try_for_each(known)?;
+            }
+            Change::Pop | Change::SetAside => ensure!(self.top().below.is_some(), "it pops with nothing pushed"),
             Change::Undo => ensure!(!self.undo.is_empty(), "it undoes with nothing done"),
             Change::Redo => ensure!(!self.redo.is_empty(), "it redoes with nothing undone"),
             _ => {}
@@ -127,6 +183,10 @@ impl Session {
 
     fn change(&mut self, change: Change) {
         self.log.add(&change, self.undoable.attached.len());
+        self.alter(change);
+    }
+
+    fn alter(&mut self, change: Change) {
         match change {
             Change::Say { id, parent, frame, attach, mut message } => {
                 if attach && !self.undoable.attached.is_empty() {
@@ -148,18 +208,20 @@ impl Session {
             }
             Change::Head(head) => self.undoable.top.head = head,
             Change::Push(id) => {
-                self.put_on_top(Frame { id, depth: self.top().depth + 1, digression: None, ..self.top().clone() });
+                let Frame { depth, head, ref settings, .. } = *self.top();
+                let settings = settings.clone();
+                self.put_on_top(Frame { id, first_id: id, depth: depth + 1, head, settings, ..Frame::default() });
                 self.last_frame = id;
             }
-            Change::Pop => {
-                if let Some(below) = self.top().below {
-                    let child = std::mem::replace(&mut self.undoable.top, self.parked[below].clone());
-                    self.digress(child, false);
-                }
-            }
-            Change::Aside(head) => {
-                self.digress(Frame { head: Some(head), digression: None, ..self.top().clone() }, true)
-            }
+            Change::Pop => self.leave_top_frame(false),
+            Change::SetAside => self.leave_top_frame(true),
+            Change::Aside(head) => self.list_aside_of_format_1(head),
+            Change::Reopen { number, id } => self.push_digression(number, id),
+            Change::Retained(retained) => self.note_retained(retained),
+            Change::Wait(waiting) => self.undoable.top.waiting.push(waiting),
+            Change::Join(head) => self.join(head),
+            Change::Digression(loaded) => self.list_loaded(*loaded),
+            Change::ForgetDigressions => self.forget_digressions(),
             Change::Model(model) => self.settings_mut().model = model,
             Change::System(system) => self.settings_mut().system = system,
             Change::Think(think) => self.settings_mut().think = think,
@@ -195,18 +257,24 @@ impl Session {
     }
 
     fn add_edit(&mut self, edit: Arc<FileEdit>) {
-        if let Some(step) = self.undo.last_mut() {
+        let number = match self.top().step {
+            0 => self.undo.len(),
+            of_turn => of_turn,
+        };
+        if let Some(step) = self.undo.get_mut(number.wrapping_sub(1)) {
             step.edits.push(edit);
         }
     }
 
-    fn settings_mut(&mut self) -> &mut Settings {
-        Arc::make_mut(&mut self.undoable.top.settings)
+    fn join(&mut self, head: Option<NodeId>) {
+        let top = &mut self.undoable.top;
+        top.joined = Some(Joined { head_before: top.head_before_joins(), head_after: head });
+        top.head = head;
+        top.waiting.clear();
     }
 
-    fn digress(&mut self, frame: Frame, is_aside: bool) {
-        let previous = self.undoable.top.digression.replace(self.digressions.len());
-        self.digressions.push(Digression { from: self.head(), frame, is_aside, previous });
+    fn settings_mut(&mut self) -> &mut Settings {
+        Arc::make_mut(&mut self.undoable.top.settings)
     }
 
     /// Takes on the step's state, and returns the step that leads back.

@@ -69,7 +69,9 @@ impl Session {
 pub fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
     let first = context.first()?;
     let names_request = first.message.role == Role::Summary && first.message.texts().any(is_open_request);
-    if !names_request || !context.windows(2).any(|pair| starts_turn(&pair[1].message, &pair[0].message)) {
+    // After a note comes a side question, which leaves the request open.
+    let mut pairs = context.windows(2).take_while(|pair| pair[1].message.role != Role::Note);
+    if !names_request || !pairs.any(|pair| starts_turn(&pair[1].message, &pair[0].message)) {
         return None;
     }
     let parts = first.message.texts().filter(|text| !is_open_request(text)).cloned().map(Part::Text);

@@ -1,9 +1,15 @@
 //! Mending a history. Each change grows a new branch; the old one stays in the tree.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::stack::outline;
-use super::{Call, Change, Message, Node, NodeId, Part, Role, Session};
+use super::retain::outline;
+use super::{Call, Change, Frame, FrameId, Message, Node, NodeId, Part, Role, Session, Waiting};
+
+/// The labels of the steps that take text off a branch because the user wants it gone.
+pub const DELETE_STEP: &str = "/delete";
+pub const EDIT_STEP: &str = "/edit";
 
 /// A summary repeats all that came before it, so it cannot outlast a change to any of that.
 fn without_summaries<'a>(nodes: &[&'a Node]) -> Vec<&'a Node> {
@@ -94,46 +100,103 @@ impl Session {
         Ok((chain.finish(), gone))
     }
 
+    /// The origins of the messages that `/delete` and `/edit` have taken away, unless that was undone.
+    pub fn removed(&self) -> HashSet<NodeId> {
+        let mut removed = HashSet::new();
+        for (index, step) in self.undo.iter().enumerate() {
+            if step.label != DELETE_STEP && step.label != EDIT_STEP {
+                continue;
+            }
+            let after = self.undo.get(index + 1).map_or(&self.undoable, |next| &next.undoable);
+            let Some(frame) = self.frame_of(after, step.undoable.top.id) else { continue };
+            let mut old = self.tree.ancestry(step.undoable.top.head).peekable();
+            let mut new = self.tree.ancestry(frame.head).peekable();
+            let mut kept = HashSet::new();
+            let mut left = Vec::new();
+            // A node is newer than its parent, so the two meet where the branches part.
+            while old.peek().map(|node| node.id) != new.peek().map(|node| node.id) {
+                if old.peek().map(|node| node.id) > new.peek().map(|node| node.id) {
+                    left.extend(old.next().map(|node| node.origin));
+                } else {
+                    kept.extend(new.next().map(|node| node.origin));
+                }
+            }
+            removed.extend(left.into_iter().filter(|origin| !kept.contains(origin)));
+        }
+        removed
+    }
+
     /// A prompt that was inherited is asked anew in this frame, so that a pop cannot bring back a reply alone.
+    /// What pops have added to a turn that broke off waits until that turn has been finished.
     pub fn retry(&self) -> Result<Vec<Change>> {
-        let point = self.tree.node(self.retry_point()?);
-        let is_inherited = point.frame < self.top().id && point.message.role == Role::User;
+        let top = self.top();
+        let head = self.end_of_broken_turn().or(top.head);
+        let point = self.tree.node(self.retry_point(head)?);
+        let is_inherited = point.frame < top.first_id && point.message.role == Role::User;
         let mut chain = self.tree.chain(if is_inherited { point.parent } else { Some(point.id) });
         if is_inherited {
-            chain.link(self.top().id, point);
+            chain.link(top.id, point);
+        }
+        if head != top.head {
+            let joined = self.tree.ancestry(top.head).take_while(|node| Some(node.id) != head);
+            let mut messages: Vec<NodeId> = joined.map(|node| node.id).collect();
+            messages.reverse();
+            chain.changes.push(Change::Wait(Waiting { messages, replace: false }.into()));
         }
         Ok(chain.finish())
     }
 
+    /// Where the last turn broke off, if it did and only retained messages have come since.
+    fn end_of_broken_turn(&self) -> Option<NodeId> {
+        let end = self.tree.get(self.top().head_before_joins())?;
+        let is_broken = self.tree.awaits_reply(Some(end.id)) || end.message.incomplete_reason().is_some();
+        let is_on_branch =
+            || self.tree.ancestry(self.head()).find(|node| node.id <= end.id).is_some_and(|node| node.id == end.id);
+        (is_broken && is_on_branch()).then_some(end.id)
+    }
+
     /// Where `/retry` asks again from: after the last tool result if the turn broke off there, so
     /// that no tool runs twice, and otherwise the last prompt.
-    fn retry_point(&self) -> Result<NodeId> {
+    fn retry_point(&self, head: Option<NodeId>) -> Result<NodeId> {
         let mut nodes =
-            self.tree.ancestry(self.head()).skip_while(|node| node.message.incomplete_reason().is_some()).peekable();
+            self.tree.ancestry(head).skip_while(|node| node.message.incomplete_reason().is_some()).peekable();
         let node = nodes
             .next_if(|node| node.message.role == Role::Tool)
             .or_else(|| nodes.find(|node| node.message.role == Role::User));
         Ok(node.context("there is no prompt to retry")?.id)
     }
 
-    /// The calls that were under way when the journal ended. A branch that was moved, forked or
-    /// loaded may also end in a call, but that one had its result elsewhere.
-    pub fn unfinished_calls(&self) -> Vec<&Call> {
-        let is_newest = self.head() == self.tree.nodes().last().map(|node| node.id);
+    /// The reply at the end of a branch, and those of its calls that have no result there.
+    pub(super) fn open_calls(&self, head: Option<NodeId>) -> Option<(&Node, Vec<&Call>)> {
         let is_result = |node: &&Node| node.message.role == Role::Tool;
-        let Some(reply) = self.tree.ancestry(self.head()).find(|node| !is_result(node)) else { return Vec::new() };
-        let was_asked_for = self.requests.iter().rev().any(|(_, request)| request.head == reply.parent);
-        if !is_newest || !was_asked_for || reply.origin != reply.id || reply.message.incomplete_reason().is_some() {
-            return Vec::new();
-        }
+        let reply = self.tree.ancestry(head).find(|node| !is_result(node))?;
         // Results are stored in the order of their calls.
-        let answered = self.tree.ancestry(self.head()).take_while(is_result).count();
-        reply.message.calls().skip(answered).collect()
+        let answered = self.tree.ancestry(head).take_while(is_result).count();
+        let calls: Vec<&Call> = reply.message.calls().skip(answered).collect();
+        (!calls.is_empty() && reply.message.incomplete_reason().is_none()).then_some((reply, calls))
+    }
+
+    /// Asides included, and the oldest first.
+    pub fn frames_with_open_calls(&self) -> Vec<FrameId> {
+        let asides = self.asides.keys().map(|id| self.frame(*id));
+        let with_calls = self.frames().chain(asides).filter(|frame| self.open_calls(frame.head).is_some());
+        let mut ids: Vec<FrameId> = with_calls.map(|frame| frame.id).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// The calls that were under way in a frame when the journal ended. A branch that was moved, forked or
+    /// loaded may also end in a call, but that one had its result elsewhere.
+    pub fn unfinished_calls(&self, frame: &Frame) -> Vec<&Call> {
+        let Some((reply, calls)) = self.open_calls(frame.head) else { return Vec::new() };
+        let has_gone_on = self.tree.nodes().iter().any(|node| node.parent == frame.head);
+        let was_asked_for = self.requests.iter().rev().any(|(_, request)| request.head == reply.parent);
+        if has_gone_on || !was_asked_for || reply.origin != reply.id { Vec::new() } else { calls }
     }
 
     /// The end of the branch without the exchange that a model is still working on.
     pub fn head_before_open_exchange(&self) -> Option<NodeId> {
-        let is_open = self.is_unanswered() || !self.unfinished_calls().is_empty();
+        let is_open = self.tree.awaits_reply(self.head()) || !self.unfinished_calls(self.top()).is_empty();
         let prompt = self.tree.ancestry(self.head()).find(|node| node.message.role == Role::User);
         match prompt {
             Some(prompt) if is_open => prompt.parent,
@@ -142,7 +205,7 @@ impl Session {
     }
 
     pub fn is_unanswered(&self) -> bool {
-        self.tree.get(self.head()).is_some_and(|node| matches!(node.message.role, Role::User | Role::Tool))
+        self.tree.awaits_reply(self.end_of_broken_turn().or(self.head()))
     }
 
     /// The last exchange's prompt and final reply, to take to another session.

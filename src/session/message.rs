@@ -19,6 +19,8 @@ pub enum Role {
     Tool,
     /// A compaction: it stands for everything before it on its branch.
     Summary,
+    /// From digress to the model, in the place of a reply that is being written in another frame.
+    Note,
 }
 
 impl Role {
@@ -28,6 +30,7 @@ impl Role {
             Role::Assistant => "assistant",
             Role::Tool => "tool",
             Role::Summary => "summary",
+            Role::Note => "note",
         }
     }
 }

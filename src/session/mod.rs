@@ -5,12 +5,16 @@
 
 mod apply;
 mod compaction;
+mod digression;
 mod file_edit;
 mod history;
 mod log;
 mod message;
 mod outline;
+mod places;
 mod record;
+mod retain;
+mod saved_digressions;
 mod settings;
 mod setup;
 mod snapshot;
@@ -21,14 +25,17 @@ mod tree;
 mod usage;
 
 pub use compaction::{Compaction, Keep, summary_after_its_turn};
+pub use digression::Digression;
 pub use file_edit::{FileEdit, FileWrite};
+pub use history::{DELETE_STEP, EDIT_STEP};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};
 pub use record::*;
+pub use retain::{Pop, Retain, Returned};
 pub use settings::*;
 pub use setup::*;
-pub use snapshot::Snapshot;
-pub use stack::{Push, Retain, Returned};
+pub use snapshot::{Extent, Snapshot};
+pub use stack::Push;
 pub use state::*;
 pub use text::{Text, mend_surrogates};
 pub use tree::{Node, NodeId, Tree};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Setup, Spend,
-    Text, Think, Tools, is_default,
+    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Retain, Role,
+    Settings, Setup, Spend, Text, Think, Tools, is_default,
 };
 
 /// The newest format of a journal that this program reads.
@@ -51,9 +51,25 @@ impl Record {
 
     /// The oldest format that can hold it.
     pub fn format(&self) -> u64 {
-        let is_new =
-            |change: &Change| matches!(change, Change::Edited(_) | Change::Enqueue(Queued { is_line: true, .. }));
-        if self.frame.is_some() || self.changes.iter().any(is_new) { 2 } else { 1 }
+        if self.frame.is_some() || self.changes.iter().any(Change::needs_format_2) { 2 } else { 1 }
+    }
+}
+
+impl Change {
+    pub fn needs_format_2(&self) -> bool {
+        match self {
+            Change::Say { message, .. } => message.role == Role::Note,
+            Change::Enqueue(item) => item.is_line,
+            Change::Edited(_)
+            | Change::SetAside
+            | Change::Reopen { .. }
+            | Change::Retained(_)
+            | Change::Wait(_)
+            | Change::Join(_)
+            | Change::Digression(_)
+            | Change::ForgetDigressions => true,
+            _ => false,
+        }
     }
 }
 
@@ -79,8 +95,25 @@ pub enum Change {
     Head(Option<NodeId>),
     Push(FrameId),
     Pop,
-    /// The side question that ends at this node left the history as it was.
+    /// Pops a frame whose turn has yet to run. That turn's records name the frame.
+    SetAside,
+    /// How format 1 records a side question: by its last node, once it is answered.
     Aside(NodeId),
+    /// Pushes the digression of that number again, as frame `id`.
+    Reopen {
+        number: usize,
+        id: FrameId,
+    },
+    /// What the digression that was just popped gives back.
+    Retained(Arc<Retained>),
+    /// Messages that are to join the frame when its turn has ended.
+    Wait(Arc<Waiting>),
+    /// The frame's new head, after retained messages. Nothing waits any more.
+    Join(Option<NodeId>),
+    /// One that comes from a file or another session.
+    Digression(Box<LoadedDigression>),
+    /// Takes those that were taken from this frame off the list.
+    ForgetDigressions,
     Model(ModelName),
     System(Option<Arc<str>>),
     Think(Option<Think>),
@@ -130,4 +163,36 @@ pub struct Queued {
     /// It has yet to be parsed, and may be a command. Otherwise it is a message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_line: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retained {
+    /// `None` where no rule chose the messages, or format 1 does not say which.
+    pub retain: Option<Retain>,
+    /// How many messages the parent gained.
+    pub count: usize,
+    /// The origins of the messages that came back, or that what came back stands for.
+    pub covers: Vec<NodeId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub messages: Vec<NodeId>,
+    /// They take the place of the frame's history.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replace: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LoadedDigression {
+    pub frame: FrameId,
+    /// The frame that it was taken from, and where that stood.
+    pub parent: FrameId,
+    pub from: Option<NodeId>,
+    pub head: NodeId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_aside: bool,
+    pub settings: Arc<Settings>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retained: Vec<Arc<Retained>>,
 }

@@ -2,13 +2,27 @@
 
 use std::sync::Arc;
 
-use super::{Change, Frame, FrameId, Message, NodeId, Session, Settings};
+use super::places::Places;
+use super::saved_digressions::SavedDigressions;
+use super::{Change, Frame, FrameId, Message, Node, NodeId, Session, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
     /// From the bottom of the stack up.
     pub frames: Vec<SavedFrame>,
     messages: Vec<SavedMessage>,
+    digressions: SavedDigressions,
+}
+
+/// How much of a session a snapshot takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Extent {
+    /// Where the top frame's branch ends.
+    pub head: Option<NodeId>,
+    /// The user chose `head` to go back to, so what came later stays behind.
+    pub is_cut: bool,
+    pub whole_stack: bool,
+    pub digressions: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,75 +48,103 @@ impl Snapshot {
             message: message.into(),
         };
         let frame = SavedFrame { settings, head: messages.len().checked_sub(1), end: messages.len() };
-        Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect() }
+        Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect(), ..Self::default() }
     }
 
     pub fn messages(&self) -> impl ExactSizeIterator<Item = &Message> {
         self.messages.iter().map(|saved| &*saved.message)
     }
 
+    pub fn digression_count(&self) -> usize {
+        self.digressions.list.len()
+    }
+
+    /// Those that the frames do not hold too.
+    pub fn messages_of_digressions(&self) -> impl Iterator<Item = &Message> {
+        self.digressions.original_messages()
+    }
+
+    /// Each frame's and each digression's.
+    pub fn settings_mut(&mut self) -> impl Iterator<Item = &mut Settings> {
+        let of_frames = self.frames.iter_mut().map(|frame| &mut frame.settings);
+        of_frames.chain(self.digressions.list.iter_mut().map(|digression| &mut digression.settings))
+    }
+
     /// Whether saving this over `older` loses none of its messages.
     pub fn extends(&self, older: &Snapshot) -> bool {
-        let same = |(new, old): (&Message, &Message)| new.role == old.role && new.parts == old.parts;
-        older.messages.len() <= self.messages.len() && self.messages().zip(older.messages()).all(same)
+        let starts_with = |new: &[&Message], old: &[&Message]| {
+            old.len() <= new.len()
+                && new.iter().zip(old).all(|(new, old)| new.role == old.role && new.parts == old.parts)
+        };
+        let new_digressions = self.digressions.messages_of_each();
+        let is_kept = |old: &Vec<&Message>| new_digressions.iter().any(|new| starts_with(new, old));
+        starts_with(&Vec::from_iter(self.messages()), &Vec::from_iter(older.messages()))
+            && older.digressions.messages_of_each().iter().all(is_kept)
     }
 }
 
 impl Session {
-    pub fn snapshot(&self, whole_stack: bool) -> Snapshot {
-        if whole_stack { self.snapshot_of_stack_at(self.head()) } else { self.snapshot_at(self.head()) }
+    /// The top frame as it stands, with its digressions.
+    pub fn extent(&self) -> Extent {
+        Extent { head: self.head(), is_cut: false, whole_stack: false, digressions: true }
     }
 
-    /// Every frame, with the current one's branch ending at `head`.
-    pub fn snapshot_of_stack_at(&self, head: Option<NodeId>) -> Snapshot {
-        let top = Frame { head, ..self.top().clone() };
-        let mut frames: Vec<&Frame> = [&top].into_iter().chain(self.frames().skip(1)).collect();
-        frames.reverse();
-        self.lift(&frames)
+    pub fn snapshot(&self, extent: Extent) -> Snapshot {
+        let top = Frame { head: extent.head, ..self.top().clone() };
+        let mut frames = vec![&top];
+        if extent.whole_stack {
+            frames.extend(self.frames().skip(1));
+            frames.reverse();
+        }
+        let mut places = Places::new(self);
+        let mut snapshot = self.lift(&frames, &mut places);
+        if extent.digressions {
+            snapshot.digressions = self.lift_digressions(&frames, places, snapshot.messages.len(), extent.is_cut);
+        }
+        snapshot
     }
 
-    /// The current frame's settings, with the branch that ends at `head`.
-    pub fn snapshot_at(&self, head: Option<NodeId>) -> Snapshot {
-        self.lift(&[&Frame { head, ..self.top().clone() }])
-    }
-
-    fn lift(&self, frames: &[&Frame]) -> Snapshot {
+    fn lift(&self, frames: &[&Frame], places: &mut Places) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        // By node id: whether it has been seen, and then its place in the snapshot.
-        let mut places: Vec<Option<Option<usize>>> = vec![None; self.tree.next_id() as usize];
         for (level, frame) in frames.iter().enumerate() {
-            let unseen: Vec<_> =
-                self.tree.ancestry(frame.head).take_while(|node| places[node.id as usize].is_none()).collect();
+            let is_unseen = |node: &&Node| !places.has_seen(node);
+            let unseen: Vec<_> = self.tree.ancestry(frame.head).take_while(is_unseen).collect();
             for node in unseen.into_iter().rev() {
-                let parent = node.parent.and_then(|id| places[id as usize]?);
+                let parent = places.of_node(node.parent);
                 // An empty message only marks where a damaged file lost one.
                 if node.message.parts.is_empty() {
-                    places[node.id as usize] = Some(parent);
+                    places.add(node, parent);
                     continue;
                 }
-                let owner = frames[..=level].partition_point(|frame| frame.id <= node.frame).saturating_sub(1);
+                let owner = if node.frame >= frame.first_id {
+                    level
+                } else {
+                    frames[..level].partition_point(|below| below.id <= node.frame).saturating_sub(1)
+                };
                 let message = match node.message.usage() {
                     Some(_) if node.origin != node.id => (*node.message).clone().without_usage().into(),
                     _ => node.message.clone(),
                 };
-                places[node.id as usize] = Some(Some(snapshot.messages.len()));
+                places.add(node, Some(snapshot.messages.len()));
                 snapshot.messages.push(SavedMessage { parent, owner, message });
             }
-            let head = frame.head.and_then(|id| places[id as usize]?);
             snapshot.frames.push(SavedFrame {
                 settings: (*frame.settings).clone(),
-                head,
+                head: places.of_node(frame.head),
                 end: snapshot.messages.len(),
             });
         }
         snapshot
     }
 
-    /// Puts the snapshot's frames in place of the current frame.
+    /// Puts the snapshot in place of the current frame and its digressions.
     pub fn graft(&self, snapshot: &Snapshot) -> Vec<Change> {
         let node_id = |index: usize| self.tree.next_id() + index as NodeId;
-        let frame_id = |level: usize| if level == 0 { self.top().id } else { self.last_frame + level as FrameId };
+        let frame_id = |level: usize| if level == 0 { self.top().first_id } else { self.last_frame + level as FrameId };
         let mut changes = Vec::new();
+        if self.digression_count() > 0 {
+            changes.push(Change::ForgetDigressions);
+        }
         let mut settings = self.settings();
         let mut start = 0;
         for (level, frame) in snapshot.frames.iter().enumerate() {
@@ -124,6 +166,7 @@ impl Session {
             settings = &frame.settings;
             start = frame.end;
         }
+        changes.extend(snapshot.digressions.changes(snapshot.messages.len(), node_id, frame_id));
         changes
     }
 }

@@ -1,10 +1,13 @@
-//! Push, pop, and what a pop brings back.
+//! Starting a child frame: anew, out of the last exchanges, or beside the stack.
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::tree::back_to;
-use super::{Change, Frame, Message, ModelName, Node, Part, Prompts, Role, Session, Tools, Tree};
+use super::tree::{Chain, back_to};
+use super::{Change, Frame, FrameId, Message, ModelName, Node, NodeId, Part, Prompts, Role, Session, Tools, Tree};
+
+/// It stands where the reply would, so that the history before it is sent just as the parent sends it.
+const ANSWERED_ELSEWHERE: &str = "[The request above is being answered elsewhere, in the main conversation, and is \
+                                  not to be worked on here. What follows is a side question.]";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Push {
@@ -13,67 +16,35 @@ pub struct Push {
     pub keep_history: bool,
     pub system: Option<String>,
     pub model: Option<ModelName>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Retain {
-    #[default]
-    None,
-    LastFull,
-    LastOutline,
-    Session,
-    SessionOutline,
-    Summary,
-}
-
-/// A message on its way to another frame or session.
-pub enum Returned<'a> {
-    Same(&'a Node),
-    New(Message),
-}
-
-impl Returned<'_> {
-    pub fn into_message(self) -> Message {
-        match self {
-            Returned::Same(node) => (*node.message).clone(),
-            Returned::New(message) => message,
-        }
-    }
-}
-
-/// A reply's prose without its tool calls, which would otherwise arrive unanswered.
-fn prose(node: &Node) -> Returned<'_> {
-    if node.message.calls().next().is_none() {
-        return Returned::Same(node);
-    }
-    Returned::New(Message::new(Role::Assistant, node.message.texts().cloned().map(Part::Text).collect()))
-}
-
-fn is_prompt(node: &Node) -> bool {
-    node.message.role == Role::User
-}
-
-/// The first user message of `nodes` and their last reply.
-pub(super) fn outline<'a>(nodes: &[&'a Node]) -> Vec<Returned<'a>> {
-    let prompt = nodes.iter().find(|node| is_prompt(node)).map(|node| Returned::Same(node));
-    let reply = nodes.iter().rfind(|node| node.message.is_answer()).map(|node| prose(node));
-    prompt.into_iter().chain(reply).collect()
+    /// How many of the parent's last exchanges become the child's own.
+    pub back: Option<usize>,
+    /// The child's first message.
+    pub text: Option<String>,
 }
 
 impl Tree {
     /// What `frame` said, loaded or was brought, newest first. Frames are numbered as they are
     /// pushed, so whatever it inherited has a lower number.
     pub fn own<'a>(&'a self, frame: &Frame) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let id = frame.id;
+        let id = frame.first_id;
         self.ancestry(frame.head)
-            .filter(|node| node.message.role != Role::Summary)
+            .filter(|node| !matches!(node.message.role, Role::Summary | Role::Note))
             .take_while(move |node| node.frame >= id)
+    }
+
+    /// The same, oldest first.
+    pub fn own_in_order(&self, frame: &Frame) -> Vec<&Node> {
+        back_to(self.own(frame), |_| false)
     }
 }
 
 impl Session {
-    pub fn push(&self, push: Push) -> Vec<Change> {
+    pub fn next_frame_id(&self) -> FrameId {
+        self.last_frame + 1
+    }
+
+    /// `is_at_work` says that the top frame has a turn under way, which will go on.
+    pub fn push(&self, push: Push, is_at_work: bool) -> Result<Vec<Change>> {
         let mut child = self.settings().clone();
         if !push.keep_tools {
             child.tools = Tools::default();
@@ -81,71 +52,84 @@ impl Session {
         if !push.keep_prompts {
             child.prompts = Prompts { hide_configured: true, ..Prompts::default() };
         }
-        child.system = push.system.map(Into::into).or(child.system);
-        child.model = push.model.unwrap_or(child.model);
-        let mut changes = vec![Change::Push(self.last_frame + 1)];
         if !push.keep_history {
             child.plan.clear();
-            changes.push(Change::Head(None));
         }
+        child.system = push.system.map(Into::into).or(child.system);
+        child.model = push.model.unwrap_or(child.model);
+
+        let id = self.next_frame_id();
+        let moved = push.back.map(|count| self.last_exchanges(count)).transpose()?.unwrap_or_default();
+        let mut changes = Vec::new();
+        let mut chain = match moved.first() {
+            Some(first) => {
+                changes.push(Change::Head(first.parent));
+                self.tree.chain(first.parent)
+            }
+            None => self.start_of_child(id, is_at_work),
+        };
+        if !push.keep_history {
+            chain = self.tree.chain(None);
+        }
+        for node in moved {
+            chain.link(id, node);
+        }
+        if let Some(text) = &push.text {
+            chain.prompt(id, text);
+        }
+        changes.push(Change::Push(id));
         changes.extend(self.settings().changes_to(&child));
-        changes
+        if chain.head != self.head() {
+            changes.extend(chain.finish());
+        }
+        Ok(changes)
+    }
+
+    /// Asks in a frame of its own, the next, which leaves the stack at once.
+    pub fn aside(&self, text: &str, is_at_work: bool) -> Vec<Change> {
+        let id = self.next_frame_id();
+        let mut chain = self.start_of_child(id, is_at_work);
+        chain.say(id, Message::user(text));
+        [vec![Change::Push(id)], chain.finish(), vec![Change::SetAside]].concat()
+    }
+
+    /// During a turn, the history ends with the last finished step, and with a note in place of the reply.
+    fn start_of_child(&self, id: FrameId, is_at_work: bool) -> Chain {
+        if !is_at_work {
+            return self.tree.chain(self.head());
+        }
+        let head: Option<NodeId> = self.open_calls(self.head()).map_or(self.head(), |(reply, _)| reply.parent);
+        let mut chain = self.tree.chain(head);
+        if self.tree.awaits_reply(head) {
+            chain.say(id, Message::new(Role::Note, vec![Part::text(ANSWERED_ELSEWHERE)]));
+        }
+        chain
+    }
+
+    /// Oldest first. They must all be the top frame's own, and come after its last summary.
+    fn last_exchanges(&self, count: usize) -> Result<Vec<&Node>> {
+        ensure!(count > 0, "back must be at least 1; nothing changed");
+        let mut found = 0;
+        let mut limit = "this frame has";
+        for node in self.tree.ancestry(self.head()) {
+            if node.message.role == Role::Summary {
+                limit = "a summary stands for what came before, and after it this frame has";
+                break;
+            }
+            if node.frame < self.top().first_id {
+                limit = "the rest is inherited, and of its own this frame has";
+                break;
+            }
+            found += usize::from(node.message.role == Role::User);
+            if found == count {
+                return Ok(self.tree.tail(self.head(), count));
+            }
+        }
+        let noun = if found == 1 { "exchange" } else { "exchanges" };
+        bail!("back={count} goes too far: {limit} {found} {noun}; nothing changed")
     }
 
     pub fn parent(&self) -> Result<&Frame> {
         self.frames().nth(1).context("nothing to pop: this is the session's first frame (/push starts another)")
-    }
-
-    /// All of the current frame's own messages, oldest first.
-    pub fn own(&self) -> Vec<&Node> {
-        back_to(self.tree.own(self.top()), |_| false)
-    }
-
-    /// `summary` is the child's summary, for [`Retain::Summary`].
-    pub fn retained(&self, retain: Retain, summary: Option<&str>) -> Vec<Returned<'_>> {
-        let last_exchange = || back_to(self.tree.own(self.top()), is_prompt);
-        match retain {
-            Retain::None => Vec::new(),
-            Retain::LastFull => last_exchange().into_iter().map(Returned::Same).collect(),
-            Retain::LastOutline => outline(&last_exchange()),
-            Retain::Session => self.own().into_iter().map(Returned::Same).collect(),
-            Retain::SessionOutline => outline(&self.own()),
-            Retain::Summary => {
-                let prompt = self.own().into_iter().find(|node| is_prompt(node)).map(Returned::Same);
-                prompt.into_iter().chain(summary.map(|text| Returned::New(Message::assistant(text)))).collect()
-            }
-        }
-    }
-
-    /// Returns the changes, and how many messages the parent gains.
-    pub fn pop(&self, retain: Retain, replace: bool, summary: Option<&str>) -> Result<(Vec<Change>, usize)> {
-        let parent = self.parent()?;
-        let returned = self.retained(retain, summary);
-        ensure!(
-            !(replace && retain != Retain::None && returned.is_empty()),
-            "nothing was said since the push, so replace=yes would only empty the parent; nothing changed"
-        );
-        let count = returned.len();
-        Ok((self.pop_with(parent, returned, replace), count))
-    }
-
-    pub fn pop_and_transform(&self, prefix: &str, response: &str, replace: bool) -> Result<Vec<Change>> {
-        let parent = self.parent()?;
-        let reply = self.tree.own(self.top()).find(|node| node.message.is_answer());
-        let reply = reply.context("there is no reply since the push to transform; nothing changed")?;
-        let prompt = Message::user(&format!("{prefix}{}", reply.message.text()));
-        Ok(self.pop_with(parent, vec![Returned::New(prompt), Returned::New(Message::assistant(response))], replace))
-    }
-
-    fn pop_with(&self, parent: &Frame, returned: Vec<Returned>, replace: bool) -> Vec<Change> {
-        let mut chain = self.tree.chain(parent.head.filter(|_| !replace));
-        chain.changes.push(Change::Pop);
-        for message in returned {
-            match message {
-                Returned::Same(node) => chain.link(parent.id, node),
-                Returned::New(message) => drop(chain.say(parent.id, message)),
-            }
-        }
-        chain.finish()
     }
 }

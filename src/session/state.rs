@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Settings, Setup, Totals, Tree,
-    Usage,
+    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Settings, Setup,
+    Totals, Tree, Usage, Waiting,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -16,23 +16,34 @@ pub type FrameId = u32;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Frame {
     pub id: FrameId,
+    /// The id of its first push. A digression that is reopened gets a new `id`, and keeps this.
+    pub first_id: FrameId,
     pub depth: u32,
     pub head: Option<NodeId>,
     pub settings: Arc<Settings>,
+    /// What pops have retained for it during its turn.
+    pub waiting: Vec<Arc<Waiting>>,
     /// Index into `Session::parked`.
     pub(super) below: Option<usize>,
-    /// Index into `Session::digressions` of the latest one that returned to this frame.
-    pub(super) digression: Option<usize>,
+    /// The number, from 1, of the undo step that last set its head. The rest of a turn belongs to that step.
+    pub(super) step: usize,
+    /// Where the messages lie that pops have last added in a row.
+    pub(super) joined: Option<Joined>,
+    /// The key of the digression that it takes up again.
+    pub(super) reopens: Option<usize>,
 }
 
-/// A popped frame or an aside.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Digression {
-    /// Where the parent stood.
-    pub from: Option<NodeId>,
-    pub frame: Frame,
-    pub is_aside: bool,
-    pub(super) previous: Option<usize>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Joined {
+    pub head_before: Option<NodeId>,
+    pub head_after: Option<NodeId>,
+}
+
+impl Frame {
+    /// Its head, less the messages that pops have added at the very end.
+    pub(super) fn head_before_joins(&self) -> Option<NodeId> {
+        self.joined.filter(|joined| joined.head_after == self.head).map_or(self.head, |joined| joined.head_before)
+    }
 }
 
 /// All that `/undo` restores. Cloning one costs the same at any depth and length.
@@ -42,6 +53,8 @@ pub struct Undoable {
     pub labels: Arc<Labels>,
     pub attached: Arc<Vec<Part>>,
     pub choices: Arc<Vec<Option<NodeId>>>,
+    /// Index into `Session::digressions` of the one that was left last.
+    pub(super) last_digression: Option<usize>,
 }
 
 /// A command or turn that can be undone or redone, and what doing so restores.
@@ -80,7 +93,10 @@ pub struct Session {
     pub(super) log: super::log::Log,
     pub(super) first_prompt: Option<String>,
     pub(super) parked: Vec<Frame>,
+    /// Each pop adds one, also for a digression that was popped before.
     pub(super) digressions: Vec<Digression>,
+    /// By its frame, each aside's index into `digressions`. Its turn runs there, off the stack.
+    pub(super) asides: BTreeMap<FrameId, usize>,
     pub(super) last_frame: FrameId,
     pub(super) last_queued: u32,
 }
@@ -138,40 +154,56 @@ impl Session {
 
     /// The stack, from the current frame down to the root.
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
-        std::iter::successors(Some(self.top()), |frame| frame.below.map(|index| &self.parked[index]))
+        self.frames_of(&self.undoable)
     }
 
-    /// The frame of that id, or the nearest below it if it has been popped.
+    pub(super) fn frames_of<'a>(&'a self, state: &'a Undoable) -> impl Iterator<Item = &'a Frame> {
+        std::iter::successors(Some(&state.top), |frame| frame.below.map(|index| &self.parked[index]))
+    }
+
+    pub(super) fn frame_of<'a>(&'a self, state: &'a Undoable, id: FrameId) -> Option<&'a Frame> {
+        self.frames_of(state).find(|frame| frame.id <= id).filter(|frame| frame.id == id)
+    }
+
+    /// The frame or aside of that id, or the nearest frame below it if it has been popped.
     pub fn frame(&self, id: FrameId) -> &Frame {
-        self.frames().find(|frame| frame.id <= id).expect("the first frame is 0")
+        match self.asides.get(&id) {
+            Some(index) => &self.digressions[*index].frame,
+            None => self.frames().find(|frame| frame.id <= id).expect("the first frame is 0"),
+        }
     }
 
-    /// The digressions that returned to `frame`, newest first.
-    pub fn digressions(&self, frame: &Frame) -> impl Iterator<Item = &Digression> {
-        let get = |index: Option<usize>| index.map(|index| &self.digressions[index]);
-        std::iter::successors(get(frame.digression), move |digression| get(digression.previous))
+    /// Whether going over to the state of `step` leaves a frame that is at work as it is.
+    pub fn spares(&self, step: &UndoStep, frame: FrameId) -> bool {
+        let present = self.frame(frame);
+        if self.asides.contains_key(&frame) {
+            let takes_it_back = self.undo.last().is_some_and(|last| std::ptr::eq(last, step));
+            return !takes_it_back || present.step < self.undo.len();
+        }
+        let restored = self.frame_of(&step.undoable, frame);
+        restored.is_some_and(|restored| {
+            present.id == frame && restored.step == present.step && restored.head == present.head
+        })
     }
 
-    /// The last message of every aside.
-    pub fn asides(&self) -> impl Iterator<Item = Option<NodeId>> {
-        self.digressions.iter().filter(|digression| digression.is_aside).map(|digression| digression.frame.head)
-    }
-
-    /// The changes that add a user's message to a frame's branch.
+    /// The changes that add a user's message to a frame's branch. Attachments wait for one in the top frame.
     pub fn prompt(&self, frame: FrameId, text: &str) -> Vec<Change> {
         let mut chain = self.tree.chain(self.frame(frame).head);
-        chain.prompt(frame, text);
+        if frame == self.top().id {
+            chain.prompt(frame, text);
+        } else {
+            chain.say(frame, super::Message::user(text));
+        }
         chain.finish()
     }
 
-    /// What was queued in the current frame. A line also passes to the parent if a macro pops its frame.
-    pub fn queued_here(&self) -> impl Iterator<Item = &Queued> {
-        self.queue.iter().filter(|item| self.is_for_here(item))
+    pub fn queued_in(&self, frame: FrameId) -> impl Iterator<Item = &Queued> {
+        self.queue.iter().filter(move |item| self.frame_for(item) == frame)
     }
 
-    pub fn is_for_here(&self, item: &Queued) -> bool {
-        let frame = if item.is_line { self.frame(item.frame).id } else { item.frame };
-        frame == self.top().id
+    /// The frame that it was queued in. A line passes to the parent if a macro pops that frame.
+    pub fn frame_for(&self, item: &Queued) -> FrameId {
+        if item.is_line { self.frame(item.frame).id } else { item.frame }
     }
 
     pub fn next_queue_id(&self) -> u32 {
@@ -207,17 +239,5 @@ impl Session {
         } else {
             guess(next)
         }
-    }
-
-    /// The push points worth keeping warm: the main line's and the two nearest.
-    pub fn cache_marks(&self, above: FrameId) -> Vec<NodeId> {
-        const NEAREST: usize = 2;
-        let below = self.frames().filter(|frame| frame.id < above);
-        let mut marks: Vec<NodeId> = below.filter_map(|frame| frame.head).collect();
-        marks.dedup();
-        if marks.len() > NEAREST + 1 {
-            marks.drain(NEAREST..marks.len() - 1);
-        }
-        marks
     }
 }

@@ -59,6 +59,10 @@ impl Tree {
         self.get(head).map_or(0, |node| node.exchanges as usize)
     }
 
+    pub fn awaits_reply(&self, head: Option<NodeId>) -> bool {
+        self.get(head).is_some_and(|node| matches!(node.message.role, Role::User | Role::Tool))
+    }
+
     /// From `head` back to the root.
     pub fn ancestry(&self, head: Option<NodeId>) -> impl Iterator<Item = &Node> {
         std::iter::successors(self.get(head), |node| self.get(node.parent))
@@ -82,6 +86,20 @@ impl Tree {
             left -= usize::from(node.message.role == Role::User);
             left == 0
         })
+    }
+
+    /// The push points before `head` that are worth keeping warm: the two nearest, and the main line's.
+    pub fn cache_marks(&self, head: Option<NodeId>) -> Vec<NodeId> {
+        const NEAREST: usize = 2;
+        let mut marks = Vec::new();
+        // Frames are numbered as they are pushed, so the first one has no push point before it.
+        for node in self.ancestry(head).take_while(|node| node.frame > 0) {
+            marks.extend(node.parent.filter(|parent| self.node(*parent).frame < node.frame));
+        }
+        if marks.len() > NEAREST + 1 {
+            marks.drain(NEAREST..marks.len() - 1);
+        }
+        marks
     }
 
     pub(super) fn add(&mut self, parent: Option<NodeId>, frame: FrameId, origin: NodeId, message: Arc<Message>) {

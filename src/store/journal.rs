@@ -42,12 +42,14 @@ pub fn read(path: &Path) -> Result<Session> {
     let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     let mut session = replay(&file, path)?.session.with_context(|| format!("{} is empty", path.display()))?;
     let replies = unfinished::read(path);
-    if !replies.is_empty() && !is_held(path) {
+    let was_at_work = !replies.is_empty() || !session.frames_with_waiting().is_empty();
+    if was_at_work && !is_held(path) {
         for reply in replies {
             if let Some(record) = reply.as_cut_off(&session) {
                 session.apply(record);
             }
         }
+        session.join_all_waiting();
     }
     Ok(session)
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::index::{Entry, Index, journals};
+use super::search::Hit;
 use super::{journal, unfinished};
 use crate::paths::Paths;
 use crate::protocol::StoredSession;
@@ -70,7 +71,7 @@ impl Library {
 
     /// Last used first.
     pub fn sessions(&self, all_projects: bool) -> Result<Vec<StoredSession>> {
-        Ok(self.list(all_projects)?.into_iter().map(|entry| entry.into_listed(None)).collect())
+        Ok(self.list(all_projects)?.into_iter().map(Entry::into_listed).collect())
     }
 
     fn list(&self, all_projects: bool) -> Result<Vec<Entry>> {
@@ -88,7 +89,12 @@ impl Library {
         let project = self.paths.project_name();
         let is_wanted = |entry: &Entry| all_projects || entry.project == project;
         let hits = self.with_index(|index| index.search(&query, is_wanted, progress))?;
-        Ok(hits.into_iter().map(|hit| hit.entry.into_listed(Some(hit.snippet))).collect())
+        let listed = |hit: Hit| StoredSession {
+            snippet: Some(hit.snippet),
+            is_snippet_in_digression: hit.is_in_digression,
+            ..hit.entry.into_listed()
+        };
+        Ok(hits.into_iter().map(listed).collect())
     }
 
     /// The ids of all sessions that a search finds, without the cost of its snippets.

@@ -80,7 +80,15 @@ pub struct LineCodec {
 
 impl LineCodec {
     pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) {
-        let repeats = self.take_note_of_bodies(&record.changes);
+        Self::write_line(record, self.take_note_of_bodies(&record.changes), out);
+    }
+
+    /// Writes a line that needs no other.
+    pub fn write_alone(record: &Record, out: &mut Vec<u8>) {
+        Self::write_line(record, Vec::new(), out);
+    }
+
+    fn write_line(record: &Record, repeats: Vec<Repeat>, out: &mut Vec<u8>) {
         let mut changes = Cow::Borrowed(&record.changes[..]);
         for repeat in &repeats {
             if let Some(part) = repeat.part_in(changes.to_mut()) {

@@ -6,12 +6,10 @@ use anyhow::{Result, ensure};
 
 use super::import::{self, Options};
 use super::journal;
+use super::line::LineCodec;
 use crate::paths::Paths;
-use crate::session::{Change, Header, Record, Session, Snapshot};
+use crate::session::{Change, Extent, Header, Record, Session, Snapshot};
 use crate::{files, json_line};
-
-/// A save holds nothing that format 1 lacks, so every version of digress loads it.
-const FORMAT_OF_SAVES: u64 = 1;
 
 /// All that a save needs of its session, to be written on another thread.
 pub struct Save {
@@ -21,10 +19,9 @@ pub struct Save {
 }
 
 impl Save {
-    pub fn of(session: &Session, whole_stack: bool) -> Self {
-        let snapshot = session.snapshot(whole_stack);
+    pub fn of(session: &Session, extent: Extent) -> Self {
+        let snapshot = session.snapshot(extent);
         let header = Header {
-            digress: FORMAT_OF_SAVES,
             name: session.name().into(),
             model: snapshot.frames[0].settings.model.clone(),
             project: String::new(),
@@ -43,15 +40,22 @@ impl Save {
             "{} exists and holds something that this save would lose; add force=yes to overwrite it",
             path.display()
         );
+        let changes = Session::new(self.header.clone()).graft(&self.snapshot);
+        // The oldest format that will do, so that as many versions as can be load it.
+        let digress = if changes.iter().any(Change::needs_format_2) { 2 } else { 1 };
+        let of_frames = self.snapshot.messages().len();
         files::write_atomically(path, |out| {
-            json_line::write(&mut *out, &self.header)?;
-            for change in Session::new(self.header.clone()).graft(&self.snapshot) {
+            json_line::write(&mut *out, &Header { digress, ..self.header.clone() })?;
+            let mut line = Vec::new();
+            for change in changes {
                 let changes = match change {
                     // Each message also moves the head, so that a file cut short still gives its start.
-                    Change::Say { id, .. } => vec![change, Change::Head(Some(id))],
+                    Change::Say { id, .. } if id as usize <= of_frames => vec![change, Change::Head(Some(id))],
                     _ => vec![change],
                 };
-                json_line::write(&mut *out, &Record::new(self.updated, changes))?;
+                line.clear();
+                LineCodec::write_alone(&Record::new(self.updated, changes), &mut line);
+                out.write_all(&line)?;
             }
             Ok(())
         })

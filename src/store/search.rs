@@ -10,10 +10,11 @@ use crate::query::Query;
 pub struct Hit {
     pub entry: Entry,
     pub snippet: String,
+    pub is_in_digression: bool,
 }
 
-/// By the key of each session that matches. One that matches by its labels alone has an empty snippet.
-type Snippets = HashMap<i64, String>;
+/// By the key of each session that matches, with its message's id. One that matches by its labels alone has neither.
+type Snippets = HashMap<i64, Option<(u32, String)>>;
 
 impl Index {
     /// Catches up with the journals, and returns the hits among the sessions that are wanted, last used first.
@@ -71,11 +72,11 @@ impl Index {
             if let Some(rowid) = rowid {
                 rowids.push(rowid);
             } else {
-                snippets.insert(entry.key, String::new());
+                snippets.insert(entry.key, None);
             }
         }
         prose::read_texts(&self.db, rowids, |rowid, text| {
-            snippets.insert(prose::session_key(rowid), query.snippet(text));
+            snippets.insert(prose::session_key(rowid), Some((prose::node(rowid), query.snippet(text))));
         })?;
         Ok(snippets)
     }
@@ -84,8 +85,9 @@ impl Index {
 fn with_snippets(entries: Vec<Entry>, mut snippets: Snippets) -> Vec<Hit> {
     let mut hits = Vec::with_capacity(snippets.len());
     for entry in entries {
-        if let Some(snippet) = snippets.remove(&entry.key) {
-            hits.push(Hit { entry, snippet });
+        if let Some(found) = snippets.remove(&entry.key) {
+            let is_in_digression = found.as_ref().is_some_and(|(node, _)| entry.has_in_digression(*node));
+            hits.push(Hit { entry, snippet: found.map(|(_, snippet)| snippet).unwrap_or_default(), is_in_digression });
         }
     }
     hits

@@ -16,7 +16,8 @@ use crate::{files, json_line};
 pub enum ReplyUse {
     /// The frame's next message.
     History,
-    Aside,
+    /// A summary or a title, which is not written down as it arrives.
+    Summary,
     /// One answer of a comparison.
     Choice,
 }
@@ -88,10 +89,8 @@ impl UnfinishedReply {
         let frame = session.frame(origin.frame);
         let mut chain = session.tree.chain(origin.parent);
         let id = chain.say(origin.frame, self.message());
-        match origin.used_as {
-            ReplyUse::History if frame.head == origin.parent => chain.changes.push(Change::Head(Some(id))),
-            ReplyUse::Aside => chain.changes.push(Change::Aside(id)),
-            ReplyUse::History | ReplyUse::Choice => {}
+        if origin.used_as == ReplyUse::History && frame.head == origin.parent {
+            chain.changes.push(Change::Head(Some(id)));
         }
         let named_frame = (frame.id != session.top().id).then_some(frame.id);
         Some(Record { frame: named_frame, ..Record::new(session.updated, chain.changes) })

@@ -3,8 +3,9 @@
 use anstyle::Style;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::protocol::{Error, ErrorKind, Topic};
-use crate::render::{self, ACCENT, BOLD, DIM, ERROR, Look, WARNING, inert, outline, status};
+use crate::protocol::{Error, ErrorKind, Question};
+use crate::render::digression::Mark;
+use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING, inert, outline, status};
 use crate::session::{Call, Outcome, ToolResult, one_line};
 use crate::words;
 
@@ -38,6 +39,10 @@ pub fn clipboard(text: &str) -> String {
 
 pub fn prompt(name: &str, depth: u32) -> String {
     format!("{}:{depth}> ", inert(name))
+}
+
+pub fn prompt_style(depth: u32) -> Style {
+    if depth > 1 { DIGRESSION.bold() } else { ACCENT.bold() }
 }
 
 impl Page {
@@ -78,12 +83,30 @@ impl Page {
         }
     }
 
-    /// Shows what was typed, or the start of it.
-    pub fn echo(&mut self, prompt: &str, text: &str) {
+    pub fn mark(&mut self, stream: Stream, mark: Mark) {
+        match self.look(stream) {
+            Some(_) => self.prose(stream, DIGRESSION, &mark.for_terminal()),
+            None => self.line(stream, Style::new(), &mark.into_plain_text()),
+        }
+    }
+
+    /// Shows what was typed at the prompt of a frame.
+    pub fn echo_at(&mut self, name: &str, depth: u32, text: &str) {
+        self.put(Stream::Out, prompt_style(depth), &prompt(name, depth));
+        self.typed_text(text);
+    }
+
+    /// Shows a stored prompt.
+    pub fn echo(&mut self, text: &str) {
+        self.put(Stream::Out, ACCENT.bold(), "> ");
+        self.typed_text(text);
+    }
+
+    /// Shows the text, or the start of it.
+    fn typed_text(&mut self, text: &str) {
         let by_lines = text.match_indices('\n').nth(ECHOED_LINES - 1).map_or(text.len(), |(index, _)| index);
         let by_characters = text.char_indices().nth(ECHOED_CHARACTERS).map_or(text.len(), |(index, _)| index);
         let (shown, rest) = text.split_at(by_lines.min(by_characters));
-        self.put(Stream::Out, ACCENT.bold(), prompt);
         self.line(Stream::Out, BOLD, shown);
         if !rest.trim().is_empty() {
             self.line(Stream::Out, DIM, &format!("… {} in all", words::count(text.lines().count(), "line")));
@@ -105,9 +128,9 @@ impl Page {
         }
     }
 
-    pub fn question(&mut self, topic: &Topic) {
-        self.prose(Stream::Err, WARNING.bold(), &status::question(topic));
-        let (preview, language) = status::preview(topic);
+    pub fn question(&mut self, session: &str, question: &Question) {
+        self.prose(Stream::Err, WARNING.bold(), &status::question(session, question));
+        let (preview, language) = status::preview(&question.topic);
         match self.err {
             _ if preview.is_empty() => {}
             Some(look) => render::code(language, preview, look, self.end_of(Stream::Err)),

@@ -145,7 +145,7 @@ impl PlainRepl<'_> {
     async fn interrupt(&mut self) {
         self.blocks = Blocks::default();
         self.fault_in_block = None;
-        let is_replying = self.connection.current().is_busy;
+        let is_replying = self.connection.current().is_replying;
         if !is_replying && self.work.is_none() {
             self.printer.prompt("\nCtrl-D or /quit leaves digress.");
         }

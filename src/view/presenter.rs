@@ -2,9 +2,9 @@
 
 use anstyle::Style;
 
-use super::page::{Page, Stream, prompt};
-use crate::protocol::{Event, EventKind, Failed, Finished};
-use crate::render::{self, ACCENT, DIM, Look, Markdown, Shown, WARNING, inert, status};
+use super::page::{Page, Stream};
+use crate::protocol::{Event, EventKind, Failed, Finished, Heading};
+use crate::render::{self, ACCENT, DIM, Look, Markdown, Shown, WARNING, digression, inert, status};
 use crate::session::{Message, Part, Role, Stop};
 
 #[derive(Default)]
@@ -28,19 +28,24 @@ impl Presenter {
         }
         match &event.kind {
             EventKind::Prompt(text) | EventKind::Started(text) if page.echoes => {
-                page.echo(&prompt(&event.name, event.depth), text);
+                page.echo_at(&event.name, event.depth, text);
             }
             EventKind::Call(call) => page.call(call),
             EventKind::Result(result) => page.result(result),
+            EventKind::Heading(Heading::Aside) if page.out.is_some() => {
+                page.mark(Stream::Out, digression::aside_opened())
+            }
+            EventKind::AsideEnded(left) => page.mark(Stream::Err, digression::aside_ended(*left)),
             EventKind::Heading(heading) => {
                 page.line(Stream::Out, ACCENT, &format!("── {} ──", status::heading(heading)))
             }
             EventKind::Closing(closing) => self.close(&status::closing(closing), page),
             EventKind::Ended(ending) => self.end(ending, page),
-            EventKind::Question(question) => page.question(&question.topic),
+            EventKind::Question(question) => page.question(&event.name, question),
             EventKind::Output(output) => match render::output(output) {
                 Shown::Sentences(text) => page.prose(Stream::Out, Style::new(), &text),
                 Shown::Lines(text) => page.line(Stream::Out, Style::new(), &text),
+                Shown::Mark(mark) => page.mark(Stream::Out, mark),
             },
             EventKind::Notice(notice) => page.prose(Stream::Err, WARNING, &render::notice(notice)),
             EventKind::Error(error) => page.error(error),
@@ -113,7 +118,8 @@ impl Presenter {
     fn message(&mut self, message: &Message, page: &mut Page) {
         for part in &message.parts {
             match part {
-                Part::Text(text) if message.role == Role::User => page.echo("> ", &text.get()),
+                Part::Text(text) if message.role == Role::User => page.echo(&text.get()),
+                Part::Text(_) if message.role == Role::Note => {}
                 Part::Text(text) => self.text(&text.get(), page),
                 Part::Call(call) => page.call(call),
                 Part::Result(result) => page.result(result),

@@ -1,24 +1,37 @@
-//! Decides when each session's events are shown, so that two replies never mix.
+//! Decides when the events of each session and frame are shown, so that two replies never mix.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::page::{Page, Stream};
 use super::presenter::Presenter;
 use crate::protocol::{Event, EventKind, SessionId};
 use crate::render::{ACCENT, Look};
+use crate::session::FrameId;
 
 /// The unfinished end of a reply takes at most this many rows, and half the screen.
 const MOST_PREVIEW_ROWS: usize = 12;
 
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Place {
+    session: SessionId,
+    frame: FrameId,
+}
+
+impl Place {
+    fn of(event: &Event) -> Self {
+        Self { session: event.session.clone(), frame: event.frame }
+    }
+}
+
 #[derive(Default)]
 pub struct Sequencer {
     pub page: Page,
-    current: SessionId,
-    /// One for each session in mid-turn.
-    presenters: HashMap<SessionId, Presenter>,
+    in_view: Place,
+    /// One for each frame in mid-turn.
+    presenters: HashMap<Place, Presenter>,
     /// For what belongs to no turn.
     of_commands: Presenter,
-    missed: HashMap<SessionId, Vec<Event>>,
+    missed: BTreeMap<Place, Vec<Event>>,
     /// Whole turns from the background, which wait for the current one to end.
     ended: Vec<Vec<Event>>,
 }
@@ -30,65 +43,85 @@ impl Sequencer {
 
     /// Returns whether there may be something new to paint.
     pub fn take(&mut self, event: Event) -> bool {
-        let is_unseen = event.session != self.current && event.kind.is_piece_of_reply();
-        if let EventKind::Switched = event.kind {
-            self.switch_to(event.session);
-        } else if event.turn.is_none() {
-            self.of_commands.show(&event, &mut self.page);
-        } else if event.session == self.current {
-            self.show(&event);
-        } else {
-            self.keep_for_later(event);
+        let is_of_current_session = event.session == self.in_view.session;
+        let is_in_view = is_of_current_session && event.frame == self.in_view.frame;
+        let is_unseen = !is_in_view && event.kind.is_piece_of_reply();
+        match event.kind {
+            EventKind::Switched => self.go_to(Place::of(&event)),
+            EventKind::InView if is_of_current_session => self.go_to(Place::of(&event)),
+            EventKind::InView => {}
+            _ if event.turn.is_none() => self.of_commands.show(&event, &mut self.page),
+            _ if is_in_view => self.show(&event),
+            // It can be answered from any frame of its session.
+            EventKind::Question(_) if is_of_current_session => self.of_commands.show(&event, &mut self.page),
+            // The engine asks again when the user arrives.
+            EventKind::Question(_) => {}
+            _ => self.keep_for_later(event),
         }
-        if !self.ended.is_empty() && !self.presenters.contains_key(&self.current) {
+        if !self.ended.is_empty() && !self.presenters.contains_key(&self.in_view) {
             self.show_ended_turns();
         }
         !is_unseen
     }
 
-    fn switch_to(&mut self, session: SessionId) {
-        for event in self.missed.remove(&session).unwrap_or_default() {
-            self.show(&event);
+    /// Frames are numbered as they are pushed. Any later than the one in view have gone, so their events are due too.
+    fn go_to(&mut self, place: Place) {
+        let is_return = place.session == self.in_view.session && place.frame < self.in_view.frame;
+        let last = Place { frame: FrameId::MAX, ..place.clone() };
+        let due: Vec<Place> = self.missed.range(&place..=&last).map(|(due, _)| due.clone()).collect();
+        for due in due.iter().rev() {
+            let events = self.missed.remove(due).unwrap_or_default();
+            if is_return && *due == place {
+                self.heading(&format!("meanwhile, in {}:{}", events[0].name, events[0].depth));
+            }
+            for event in &events {
+                self.show(event);
+            }
         }
-        self.current = session;
+        self.in_view = place;
     }
 
     fn show_ended_turns(&mut self) {
         for turn in std::mem::take(&mut self.ended) {
-            self.page.line(Stream::Err, ACCENT, &format!("── {} ──", turn[0].name));
+            let Event { session, name, depth, .. } = &turn[0];
+            self.heading(&if *session == self.in_view.session { format!("{name}:{depth}") } else { name.to_string() });
             for event in &turn {
                 self.show(event);
             }
         }
     }
 
+    fn heading(&mut self, text: &str) {
+        self.page.line(Stream::Err, ACCENT, &format!("── {text} ──"));
+    }
+
     fn show(&mut self, event: &Event) {
-        self.presenters.entry(event.session.clone()).or_default().show(event, &mut self.page);
+        let place = Place::of(event);
         if let EventKind::Ended(_) = event.kind {
-            self.presenters.remove(&event.session);
+            self.presenters.remove(&place).unwrap_or_default().show(event, &mut self.page);
+        } else {
+            self.presenters.entry(place).or_default().show(event, &mut self.page);
         }
     }
 
     fn keep_for_later(&mut self, event: Event) {
-        // The engine asks again when the user arrives.
-        if let EventKind::Question(_) = event.kind {
-            return;
-        }
+        let place = Place::of(&event);
         let is_last = matches!(event.kind, EventKind::Ended(_));
-        let missed = self.missed.entry(event.session.clone()).or_default();
+        let missed = self.missed.entry(place.clone()).or_default();
         if !missed.last_mut().is_some_and(|last| last.kind.absorb(&event.kind)) {
             missed.push(event);
         }
         // A script shows a turn from the background when it ends. The REPL waits until the user goes there.
-        if is_last && !self.page.echoes {
-            self.ended.push(std::mem::take(missed));
+        let is_coming_into_view = place.session == self.in_view.session && place.frame > self.in_view.frame;
+        if is_last && !self.page.echoes && !is_coming_into_view {
+            self.ended.extend(self.missed.remove(&place));
         }
     }
 
     /// The unfinished end of the current reply, and a command's progress, for a terminal of `height` rows.
     pub fn preview(&self, look: Look, height: usize) -> Vec<String> {
         let count = MOST_PREVIEW_ROWS.min(height / 2);
-        let presenters = self.presenters.get(&self.current).into_iter().chain([&self.of_commands]);
+        let presenters = self.presenters.get(&self.in_view).into_iter().chain([&self.of_commands]);
         presenters.flat_map(|presenter| presenter.preview(look, count)).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use digress::internals::command;
 use digress::internals::command::ExportFormat as Format;
-use digress::internals::session::{Header, Record, Role, Session};
+use digress::internals::session::{Extent, Header, Record, Role, Session};
 use digress::internals::store::{import, journal};
 use digress::internals::{Look, Markdown, body_of, export, outline};
 use serde::de::IgnoredAny;
@@ -114,7 +114,8 @@ fn exercise(session: &Session) {
         assert!(export::content(session, Format::Messages, true).is_err());
     }
     let mut copy = Session::new(Header::default());
-    copy.replay(Record::new(0, copy.graft(&session.snapshot(true)))).unwrap();
+    copy.replay(Record::new(0, copy.graft(&session.snapshot(Extent { whole_stack: true, ..session.extent() }))))
+        .unwrap();
     session.gauge(session.head(), "", 0);
     for (setup, request) in &session.requests {
         serde_json::from_slice::<IgnoredAny>(&body_of(session, setup, request).payload.to_vec()).unwrap();

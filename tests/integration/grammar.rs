@@ -121,6 +121,12 @@ fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
         |call write_file {"path": "a.txt", "content": "b"} ;; update_plan {"plan": [{"step": "s", "status": "pending"}]} ;; delegate {"task": "t"}
         |/pop retain=last_full|/aside b|/compare models=[gem:a responses:a] think c|/compact|/undo|/redo|/title T|/favorite|/space s|/session save s.jsonl"#;
     lines.split('|').for_each(|line| drop(rpc.command(line.trim())));
+    rpc.call("send", json!({"text": "hold again", "wait": false}));
+    for line in ["/push side", "/pop last", "/reopen", "/pop"] {
+        rpc.command(line);
+    }
+    rpc.call("cancel", json!({}));
+    rpc.command("/load s.jsonl");
 
     let schema: Value = serde_json::from_slice(&std::fs::read(source("grammar/journal.schema.json")).unwrap()).unwrap();
     let (validator, mut written) = (jsonschema::validator_for(&schema).unwrap(), BTreeSet::new());

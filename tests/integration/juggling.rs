@@ -19,7 +19,7 @@ fn a_queued_message_goes_to_the_frame_that_it_was_typed_in() {
     for text in ["hold", "one", "two", "three"] {
         rpc.call("send", json!({"text": text, "wait": false}));
     }
-    assert_has(&rpc.refusal("/pop"), "/wait");
+    assert_has(&rpc.refusal("/pop"), "still has queued messages");
     rpc.command("/queue drop 1");
     assert_eq!(rpc.command("/queue edit 2 the user's third"), "1  two\n2  the user's third\n");
     home.server.await_requests(1);
@@ -91,7 +91,7 @@ fn pull_brings_an_exchange_and_an_aside_leaves_none() {
         ["a", "re: a", "think far", "re: think far", "c"]
     );
     assert_eq!(home.server.requests()[2].said(), ["a", "re: a", "think far", "re: think far", "by the way"]);
-    assert_has(&home.resume("/tree").ok(), "(aside) user: by the way");
+    assert_has(&home.resume("/tree").ok(), "(aside 1) user: by the way");
 }
 
 #[test]
@@ -111,7 +111,9 @@ fn compare_asks_all_at_once_and_survives_a_failure() {
         home.script("a\n/compare models=[chat:bad claude:x gem:y] which?\nb\n/pick 3\nc")
     });
     assert_has(&ran.err, "no such luck");
-    assert_has(&ran.ok(), "── 2. claude:x ──\nI am x\n── 3. gem:y ──\nI am y\n");
+    let shown = ran.ok();
+    assert_has(&shown, "── 2. claude:x ──\nI am x\n");
+    assert_has(&shown, "── 3. gem:y ──\nI am y\n");
     assert_eq!(home.server.requests()[4].said(), ["a", "re: a", "which?", "I am x", "b"]);
     assert_eq!(home.server.last().said(), ["a", "re: a", "which?", "I am y", "c"]);
     home.resume("/pick 1").fails("failed");

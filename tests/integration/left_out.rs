@@ -337,7 +337,8 @@ fn a_journal_counts_what_its_frames_do_not_hold() {
     home.script("a\n/push\nb\n/pop\nc\n/edit 1 d").ok();
     let loaded = import::read(&home.journals()[0], Options::default()).unwrap();
     assert_eq!(loaded.snapshot.messages().len(), 4);
-    assert_eq!(digress::internals::counts(&loaded.left_out), "message on another branch ×3");
+    assert_eq!(loaded.snapshot.messages_of_digressions().count(), 2);
+    assert_eq!(digress::internals::counts(&loaded.left_out), "message on another branch ×1");
 
     let damaged = home.journal().replacen(r#""say":{"id":1,"parent":null"#, r#""say":{"id":1,"parent":99"#, 1);
     let salvaged = import::parse(damaged.as_bytes(), Options { salvage: true, ..Options::default() }).unwrap();

@@ -9,7 +9,7 @@ fn the_tree_keeps_every_branch_within_reach() {
     let home = Home::new();
     assert_eq!(home.sent("a\nb\n/push\nside\n/pop\n/tree 2\nc"), ["a", "re: a", "c"]);
     assert!(home.resume("/tree").ok().ends_with(
-        "  m1 user: a\n  m2 assistant: re: a\n  ├─m3 (branch) user: b\n  │ m4 assistant: re: b\n  │ ├─m5 (digression) user: side\n  │ │ m6 assistant: re: side\n  m7 user: c\n* m8 assistant: re: c\n"
+        "  m1 user: a\n  m2 assistant: re: a\n  ├─m3 (branch) user: b\n  │ m4 assistant: re: b\n  │ ├─m5 (digression 1) user: side\n  │ │ m6 assistant: re: side\n  m7 user: c\n* m8 assistant: re: c\n"
     ));
     home.resume("/tree m6\nd").ok();
     assert_eq!(home.server.last().said(), ["a", "re: a", "b", "re: b", "side", "re: side", "d"]);
@@ -38,9 +38,10 @@ fn a_fork_keeps_the_settings_and_leaves_the_original() {
 #[test]
 fn save_and_load_carry_frames_and_overwrite_nothing_unasked() {
     let home = Home::new();
-    home.script("/model gem:b\n/toolset load read select=[grep]\na\n/push\npopped\n/pop\n/session save s.jsonl\n/push model=claude:c\nb\n/session save s.jsonl stack=yes").ok();
+    home.script("/model gem:b\n/toolset load read select=[grep]\na\n/push\npopped\n/pop\n/session save s.jsonl digressions=no\n/push model=claude:c\nb\n/session save s.jsonl stack=yes digressions=no").ok();
     let saved = home.read("s.jsonl");
     assert_lacks(&saved, "popped");
+    assert!(saved.starts_with(r#"{"digress":1,"#));
     home.script("other\n/session save s.jsonl").fails("force=yes");
     home.script(&format!("/session save {} force=yes", home.journals()[0].display())).fails("live journal");
     assert_eq!(

@@ -1,7 +1,7 @@
 //! What holds for any sequence of commands, with fixed seeds.
 
 use digress::engine::{self, Engine, Opening, Options};
-use digress::internals::session::{Header, Session};
+use digress::internals::session::{Extent, Header, Session};
 use digress::internals::store::{Journal, import, journal, restore, saved};
 use digress::paths::Paths;
 use proptest::prelude::*;
@@ -9,7 +9,13 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::support::*;
 
-const LINES: [&str; 25] = [
+const LINES: [&str; 31] = [
+    "/push back=1",
+    "/push back=2 keep_history=no more",
+    "/push side",
+    "/reopen",
+    "/reopen 1",
+    "/pop all",
     "/attach a.txt",
     "hello",
     "think “é” \\ \"q\"",
@@ -83,7 +89,7 @@ proptest! {
     #[test]
     fn save_then_load_changes_nothing(lines in lines(40), whole_stack: bool) {
         let (session, home) = live(&lines);
-        let (save, path) = (saved::Save::of(&session, whole_stack), home.file("s.jsonl"));
+        let (save, path) = (saved::Save::of(&session, Extent { whole_stack, ..session.extent() }), home.file("s.jsonl"));
         save.write(&path, false, &Paths::under(&home.data(""), home.file(""))).unwrap();
         prop_assert_eq!(import::read(&path, import::Options::default()).unwrap().snapshot, save.snapshot);
     }

@@ -73,7 +73,7 @@ fn tab_completes_commands_keys_values_sessions_models_and_paths() {
     for (keys, line) in cases {
         pty.press(keys).prompts(&format!("elsewhere:1> {line}")).press("\x03").prompts("elsewhere:1>");
     }
-    pty.press("/re\t").shows("/redo    /resume  /retry").press("t").loses("/redo");
+    pty.press("/re\t").shows("/redo    /reopen  /resume  /retry").press("t").loses("/redo");
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn the_tree_searches_forks_deletes_and_moves() {
     home.script("apple\n/push\nbanana\n/pop\ncherry").ok();
     let pty = home.repl(&["-c"]);
     pty.enter("/tree")
-        .shows("(digression) user: banana")
+        .shows("(digression 1) user: banana")
         .press("re: ban")
         .loses("cherry")
         .press("\x06")

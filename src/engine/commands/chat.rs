@@ -64,24 +64,31 @@ impl CommandRun {
         Model::new(&self.settings().model, &self.core.config)
     }
 
+    fn print_setting(&self, output: Output) {
+        self.print(output);
+        if self.session().job_in_view().is_some() {
+            self.print(Output::AppliesFromNextTurn);
+        }
+    }
+
     fn set_model(&self, typed: &str) -> Result<()> {
         let model = self.model_name(typed)?;
-        self.change_settings("/model", |settings| settings.model = model.clone())?;
-        self.print(Output::ModelSet(model));
+        self.change_settings_of_next_turn("/model", |settings| settings.model = model.clone())?;
+        self.print_setting(Output::ModelSet(model));
         self.warn_of_obstacles();
         Ok(())
     }
 
     fn set_system(&self, text: Option<String>) -> Result<()> {
         let text: Option<Arc<str>> = text.map(Into::into);
-        self.change_settings("/system", |settings| settings.system = text.clone())?;
-        self.print(Output::SystemPromptSet(text));
+        self.change_settings_of_next_turn("/system", |settings| settings.system = text.clone())?;
+        self.print_setting(Output::SystemPromptSet(text));
         Ok(())
     }
 
     fn set_think(&self, level: Option<Think>) -> Result<()> {
-        self.change_settings("/think", |settings| settings.think = level)?;
-        self.print(Output::ThinkSet(level));
+        self.change_settings_of_next_turn("/think", |settings| settings.think = level)?;
+        self.print_setting(Output::ThinkSet(level));
         if level.is_some() && !self.model()?.may_think {
             self.tell(Notice::DoesNotReason(self.settings().model.clone()));
         }

@@ -12,6 +12,7 @@ use crate::engine::saving::text_not_saved;
 use crate::protocol::{Answer, Arrival, During, EventKind, Named, Output, Problem, SessionDetails, Topic};
 use crate::store::Purpose;
 
+const UNNAMED: &str = "chat";
 /// How many of the stored sessions an unknown name is compared with.
 const MOST_SUGGESTED: usize = 20;
 
@@ -26,7 +27,7 @@ impl CommandRun {
                 let context = self.core.context_on_top(&session);
                 self.print(Output::Details(self.read(|stored| SessionDetails::of(stored, journal, context)).into()));
             }
-            Desk::New { name, model, worktree } => self.new_session(&name, model, worktree).await?,
+            Desk::New { name, model, worktree } => self.new_session(name, model, worktree).await?,
             Desk::Goto(name) => self.goto(&name).await?,
             Desk::Close(None) => self.close(&session).await?,
             Desk::Close(Some(name)) => self.close(&self.core.open_session(&name)?).await?,
@@ -35,8 +36,9 @@ impl CommandRun {
         Ok(())
     }
 
-    async fn new_session(&self, name: &str, model: Option<String>, has_worktree: bool) -> Result<()> {
+    async fn new_session(&self, name: Option<String>, model: Option<String>, has_worktree: bool) -> Result<()> {
         let core = &self.core;
+        let name = &name.unwrap_or_else(|| core.free_name(UNNAMED, None));
         core.check_name(name)?;
         let model = match model {
             Some(typed) => self.model_name(&typed)?,
@@ -62,7 +64,7 @@ impl CommandRun {
     async fn goto(&self, name: &str) -> Result<()> {
         let Some(session) = self.core.find_open(name) else { return self.resume(&self.stored_id_here(name).await?) };
         self.arrive(&session, Arrival::Existing);
-        if !session.is_busy() {
+        if session.job_in_view().is_none() {
             self.tell_each(session.queue_notice());
         }
         Ok(())

@@ -7,7 +7,7 @@ use crate::command::{ExportOptions, History};
 use crate::engine::open_session::Update;
 use crate::export::Export;
 use crate::protocol::{Arrival, EventKind, Notice, Output, Problem, Screen};
-use crate::session::{Change, NodeId, Session, Settings, Snapshot};
+use crate::session::{Change, DELETE_STEP, EDIT_STEP, Extent, NodeId, Session, Settings, Snapshot};
 
 impl CommandRun {
     pub(super) async fn history(&self, command: History) -> Result<()> {
@@ -18,7 +18,7 @@ impl CommandRun {
             }
             History::Tree(None) => self.show_tree(),
             History::Tree(Some(reference)) => self.move_to(self.find(&reference)?)?,
-            History::Fork { name, at } => self.fork_here(name, at)?,
+            History::Fork { name, at, digressions } => self.fork_here(name, at, digressions)?,
             History::Edit { message, text: Some(text) } => self.edit(self.find(&message)?, &text)?,
             History::Edit { message, text: None } => self.open_editor(self.find(&message)?)?,
             History::Delete(reference) => self.delete_message(self.find(&reference)?)?,
@@ -50,11 +50,13 @@ impl CommandRun {
     fn move_to(&self, id: NodeId) -> Result<()> {
         self.change("/tree", vec![Change::Head(Some(id))])?;
         self.print(Output::MovedTo { id, message: self.read(|session| session.tree.node(id).message.clone()) });
+        let digression = self.read(|session| session.digressions_by_node().get(&id)?.number);
+        self.tell_each(digression.map(Notice::IsInDigression));
         Ok(())
     }
 
     fn edit(&self, id: NodeId, text: &str) -> Result<()> {
-        self.change_message("/edit", id, self.read(|session| session.edit(id, text))?)?;
+        self.change_message(EDIT_STEP, id, self.read(|session| session.edit(id, text))?)?;
         self.print(Output::Edited);
         Ok(())
     }
@@ -70,7 +72,7 @@ impl CommandRun {
 
     fn delete_message(&self, id: NodeId) -> Result<()> {
         let (changes, count) = self.read(|session| session.delete(id))?;
-        self.change_message("/delete", id, changes)?;
+        self.change_message(DELETE_STEP, id, changes)?;
         self.print(Output::MessagesDeleted { count, session: self.session().name() });
         Ok(())
     }
@@ -102,14 +104,16 @@ impl CommandRun {
         Ok(())
     }
 
-    fn fork_here(&self, name: Option<String>, at: Option<String>) -> Result<()> {
+    fn fork_here(&self, name: Option<String>, at: Option<String>, digressions: bool) -> Result<()> {
         let original = self.session();
+        let is_cut = at.is_some();
         let head = match at {
             Some(reference) => Some(self.find(&reference)?),
             None => original.read(|session| self.head_to_fork(session, original.job_on_top().is_some())),
         };
+        let extent = Extent { head, is_cut, whole_stack: false, digressions };
         let worktree = original.read(|session| session.header.worktree.clone());
-        self.fork(name, &original.name(), worktree, &original.read(|session| session.snapshot_at(head)))
+        self.fork(name, &original.name(), worktree, &original.read(|session| session.snapshot(extent)))
     }
 
     /// A prompt that the original is still answering would be answered a second time in the fork.

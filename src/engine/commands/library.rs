@@ -9,7 +9,7 @@ use super::run::CommandRun;
 use crate::command::LibraryCommand;
 use crate::engine::open_session::{OpenSession, Update};
 use crate::protocol::{Arrival, EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
-use crate::session::{Change, Labels, Session, one_line};
+use crate::session::{Change, Extent, Labels, Session, one_line};
 use crate::store::{Purpose, journal};
 
 const LONGEST_TITLE: usize = 200;
@@ -50,11 +50,10 @@ impl CommandRun {
         Ok(())
     }
 
-    /// Labels may change during a turn; `/undo` then takes them back with that turn.
+    /// Labels may change during a turn.
     fn relabel(&self, label: &str, edit: impl FnOnce(&mut Labels)) -> Result<()> {
         let session = self.session();
-        let changes = relabelled(&session, edit);
-        self.core.commit(&session, if session.is_busy() { Update::of(changes) } else { Update::step(label, changes) })
+        self.core.commit(&session, Update::step(label, relabelled(&session, edit)))
     }
 
     async fn fork_stored(&self, wanted: String) -> Result<()> {
@@ -62,7 +61,8 @@ impl CommandRun {
         let path = self.core.project.paths.journal(&id);
         let original = journal::read(&path)?;
         let head = self.head_to_fork(&original, journal::is_held(&path));
-        self.fork(None, original.name(), original.header.worktree.clone(), &original.snapshot_of_stack_at(head))
+        let snapshot = original.snapshot(Extent { head, whole_stack: true, ..original.extent() });
+        self.fork(None, original.name(), original.header.worktree.clone(), &snapshot)
     }
 
     async fn resume_wanted(&self, wanted: String) -> Result<()> {

@@ -2,9 +2,11 @@
 
 mod chat;
 mod desk;
+mod digressions;
 mod history;
 mod library;
 mod parallel;
+mod pop;
 mod prompts;
 mod queue;
 mod run;

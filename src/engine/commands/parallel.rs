@@ -1,4 +1,4 @@
-//! Several things at once: other sessions, asides and comparisons.
+//! Several things at once: other sessions, and comparisons.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -27,7 +27,6 @@ impl CommandRun {
             }
             Parallel::Wait(name) => self.wait(name).await?,
             Parallel::Pull(name) => self.pull(&self.other_session(&name).await?)?,
-            Parallel::Aside(text) => self.aside(&text)?,
             Parallel::Compare { models, text } => self.compare(&models, &text)?,
             Parallel::Pick(number) => self.pick(number)?,
         }
@@ -68,19 +67,6 @@ impl CommandRun {
         Ok(())
     }
 
-    fn aside(&self, text: &str) -> Result<()> {
-        let mut chain = self.read(|session| session.tree.chain(session.head()));
-        let asked = chain.say(self.session().top_frame(), Message::user(text));
-        self.change("/aside", chain.changes)?;
-        self.start(async move |job| {
-            job.emit(EventKind::Heading(Heading::Aside));
-            let mut branch = ReplyBranch::new(job.own_model().await?, Some(asked), ReplyUse::Aside);
-            let finished = job.run(&mut branch).await;
-            job.keep(Update::of(vec![Change::Aside(branch.head.unwrap_or(asked))]))?;
-            finished
-        })
-    }
-
     fn compare(&self, typed_models: &[String], text: &str) -> Result<()> {
         let models = typed_models.iter().map(|typed| self.model_name(typed)).collect::<Result<Vec<_>>>()?;
         let mut changes = self.read(|session| session.prompt(session.top().id, text));
@@ -118,20 +104,21 @@ impl Job {
             self.emit(EventKind::Progress(Some(Progress::Comparing { answered: answered.get(), total: models.len() })));
         };
         show_progress();
-        let ask = async |model| {
+        let ask = async |(number, model): (usize, &ModelName)| {
             let answer = self.ask_for_comparison(model, prompt).await;
+            self.show_answer(number, model, &answer);
             answered.update(|count| count + 1);
             show_progress();
             answer
         };
-        let answers = join_all(models.iter().map(ask)).await;
+        let answers = join_all((1..).zip(models).map(ask)).await;
+        self.emit(EventKind::Progress(None));
 
         let choices: Vec<Option<NodeId>> = answers.iter().map(|answer| answer.as_ref().ok()?.head).collect();
         let first = choices.iter().position(Option::is_some);
         let head = first.map_or(prompt, |index| choices[index]);
         self.keep(Update::of(vec![Change::Head(head), Change::Choices(choices)]))?;
         self.synced().await?;
-        self.show_answers(models, &answers);
         match first.map(|index| (index, &answers[index])) {
             Some((index, Ok(answer))) => {
                 self.emit(Notice::GoingOnFromAnswer(index + 1));
@@ -150,16 +137,14 @@ impl Job {
         Ok(ComparedAnswer { closing: self.closing(&branch, finished.stop, started), finished, head })
     }
 
-    fn show_answers(&self, models: &[ModelName], answers: &[Result<ComparedAnswer>]) {
-        for (index, answer) in answers.iter().enumerate() {
-            self.emit(EventKind::Heading(Heading::Answer { number: index + 1, model: models[index].clone() }));
-            match answer {
-                Ok(answer) => {
-                    self.emit(EventKind::Text(answer.finished.text.clone()));
-                    self.emit(EventKind::Closing(answer.closing.clone()));
-                }
-                Err(error) => self.emit(Notice::AnswerFailed(self.core.describe(error))),
+    fn show_answer(&self, number: usize, model: &ModelName, answer: &Result<ComparedAnswer>) {
+        self.emit(EventKind::Heading(Heading::Answer { number, model: model.clone() }));
+        match answer {
+            Ok(answer) => {
+                self.emit(EventKind::Text(answer.finished.text.clone()));
+                self.emit(EventKind::Closing(answer.closing.clone()));
             }
+            Err(error) => self.emit(Notice::AnswerFailed(self.core.describe(error))),
         }
     }
 }

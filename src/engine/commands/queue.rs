@@ -43,13 +43,13 @@ impl CommandRun {
     /// Messages go out by themselves, one after another. A held line may be a command, so each waits for the last turn.
     async fn send_queue(&self) -> Result<()> {
         let session = self.session();
-        let items = session.left_in_queue();
+        let items = session.left_in_queue(session.top_frame());
         ensure!(!items.is_empty(), Problem::NothingQueued);
         let (lines, messages): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| item.is_line);
         for message in messages {
             self.set_ticket(session.make_due(message.id));
         }
-        self.core.send_next_due(&session);
+        self.core.send_next_due(&session, session.top_frame());
         for line in lines {
             if self.wait_for_turn().await? == Some(Stop::Interrupted) {
                 break;
@@ -75,7 +75,7 @@ impl CommandRun {
         let open = self.session();
         let mut items = Vec::new();
         for item in open.read(|session| session.queue.clone()) {
-            let state = if !open.read(|session| session.is_for_here(&item)) {
+            let state = if open.read(|session| session.frame_for(&item)) != open.top_frame() {
                 QueueState::ForAnotherFrame
             } else if open.due.borrow().contains_key(&item.id) {
                 QueueState::Due

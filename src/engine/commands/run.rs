@@ -54,7 +54,7 @@ impl Core {
         stop: &CancellationToken,
     ) -> Result<Executed> {
         // A job that has been interrupted ends with a sync. This line came after the interruption.
-        self.until(|| session.job_on_top().is_none_or(|job| !job.cancel.is_cancelled())).await;
+        self.until(|| session.job_in_view().is_none_or(|job| !job.cancel.is_cancelled())).await;
         let run = CommandRun {
             core: self.clone(),
             client: client.clone(),
@@ -67,6 +67,7 @@ impl Core {
         };
         let result = run.carry_out_until(stop, input).await;
         if let Err(error) = run.deliver().await {
+            self.announce_view(&run.session());
             return Err(run.withdraw(error));
         }
         result?;
@@ -100,7 +101,7 @@ impl CommandRun {
                 EventKind::Switched => self.core.tell(&self.client, &session, turn, kind),
                 EventKind::Queued(_) => {
                     has_queued = true;
-                    self.core.hold_queue(&session);
+                    self.core.hold_queue(&session, session.top_frame());
                 }
                 _ => {}
             }
@@ -174,7 +175,13 @@ impl CommandRun {
 
     async fn run_macro(&self, name: &str) -> Result<()> {
         let steps = self.expand(name, &[])?;
-        self.session().ensure_top_is_idle()?;
+        if !steps
+            .iter()
+            .find(|(_, _, input)| *input != Input::Nothing)
+            .is_some_and(|(_, _, input)| input.starts_digression())
+        {
+            self.session().ensure_top_is_idle()?;
+        }
         for (name, step, input) in steps {
             let place = During::MacroStep { name: name.clone(), step };
             self.carry_out(input).await.context(place.clone())?;
@@ -205,6 +212,9 @@ impl CommandRun {
         }
         self.core.desk_stored().await;
         self.core.tell_all_of(&self.client, self.undelivered.take());
+        for session in &touched {
+            self.core.announce_view(session);
+        }
         Ok(())
     }
 
@@ -273,10 +283,17 @@ impl CommandRun {
     }
 
     pub fn change_settings(&self, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
+        self.session().ensure_top_is_idle()?;
+        self.change_settings_of_next_turn(label, edit)
+    }
+
+    /// A turn that is under way goes on with the settings that it began with.
+    pub fn change_settings_of_next_turn(&self, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
         let before = self.settings();
         let mut after = (*before).clone();
         edit(&mut after);
-        self.change(label, before.changes_to(&after))
+        let changes = before.changes_to(&after);
+        if changes.is_empty() { Ok(()) } else { self.core.commit(&self.session(), Update::step(label, changes)) }
     }
 
     pub fn send(&self, text: &str) -> Result<()> {
@@ -306,7 +323,7 @@ impl CommandRun {
     pub fn start(&self, work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static) -> Result<()> {
         let session = self.session();
         session.ensure_top_is_idle()?;
-        self.set_ticket(self.core.start_job(&session, work));
+        self.set_ticket(self.core.start_job(&session, session.top_frame(), work));
         Ok(())
     }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
-use crate::protocol::Output;
+use crate::protocol::{Output, Problem};
 use crate::provider::{LOCAL, Model};
-use crate::session::{ModelName, Settings};
+use crate::session::{Extent, ModelName, Settings};
 use crate::store::import;
 use crate::store::saved::Save;
 use crate::tool;
@@ -21,13 +21,14 @@ struct Unknown {
 }
 
 impl CommandRun {
-    pub(super) async fn save(&self, typed: &str, whole_stack: bool, force: bool) -> Result<()> {
+    pub(super) async fn save(&self, typed: &str, extent: Extent, force: bool) -> Result<()> {
         let paths = self.session().project.paths.clone();
         let path = paths.resolve(typed);
-        let save = self.read(|session| Save::of(session, whole_stack));
+        let save = self.read(|session| Save::of(session, extent));
         let saved = Output::Saved {
             messages: save.snapshot.messages().len(),
             frames: save.snapshot.frames.len(),
+            digressions: save.snapshot.digression_count(),
             path: path.display().to_string(),
         };
         tokio::task::spawn_blocking(move || save.write(&path, force, &paths)).await??;
@@ -42,8 +43,7 @@ impl CommandRun {
         let mut file = tokio::task::spawn_blocking(move || import::read(&path, options)).await??;
         let present = self.settings();
         let mut unknown = Unknown::default();
-        for frame in &mut file.snapshot.frames {
-            let settings = &mut frame.settings;
+        for settings in file.snapshot.settings_mut() {
             if file.is_own {
                 self.drop_unknown_names(settings, &present.model, &mut unknown);
             } else {
@@ -52,12 +52,15 @@ impl CommandRun {
                 settings.system = settings.system.take().or(present.system.clone());
             }
         }
+        // It lists the digressions anew, and an aside of any frame may still be writing to its own.
+        ensure!(!session.jobs.borrow().values().any(|job| job.turn.place.is_aside), Problem::Busy(session.name()));
         self.change("/session load", self.read(|session| session.graft(&file.snapshot)))?;
 
         let loaded = self.settings();
         self.print(Output::Loaded {
             messages: file.snapshot.messages().len(),
             frames: file.snapshot.frames.len(),
+            digressions: file.snapshot.digression_count(),
             format: file.format.into(),
             settings: (*loaded).clone(),
         });

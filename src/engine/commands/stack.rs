@@ -1,33 +1,35 @@
-//! Push and pop.
-
-use std::rc::Rc;
+//! The stack's commands: pushing a frame, starting one afresh, and showing them all.
 
 use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
 use crate::command::Stack;
-use crate::engine::core::Core;
-use crate::engine::model_request::ReplyBranch;
-use crate::engine::open_session::{OpenSession, Update};
-use crate::engine::summary::transcript;
-use crate::protocol::{BroughtBack, EventKind, Finished, FrameSummary, Output, Problem};
-use crate::session::{Change, Frame, Push, Retain, Session};
+use crate::engine::open_session::Update;
+use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
+use crate::session::{Change, Extent, Frame, Push, Session};
 use crate::store::import;
-use crate::store::unfinished::ReplyUse;
 
 impl CommandRun {
     pub(super) async fn stack(&self, command: Stack) -> Result<()> {
         match command {
-            Stack::Show => self.print(Output::Stack(self.read(frame_summaries))),
-            Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model } => {
+            Stack::Show => self.print(Output::Stack(self.frame_summaries())),
+            Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, back, text } => {
                 let model = model.map(|typed| self.model_name(&typed)).transpose()?;
                 let system = self.system_prompt_named(system_prompt)?;
-                self.push(Push { keep_tools, keep_prompts, keep_history, system, model })?;
+                self.push(Push { keep_tools, keep_prompts, keep_history, system, model, back, text })?;
             }
-            Stack::Pop { retain, replace } => self.pop(retain, replace)?,
-            Stack::Transform { prefix, response, replace } => self.pop_and_transform(&prefix, &response, replace)?,
+            Stack::Pop { retain, replace, focus } => self.pop(retain, replace, focus).await?,
+            Stack::Transform { prefix, response, replace } => {
+                self.pop_and_transform(&prefix, &response, replace).await?
+            }
+            Stack::Aside(text) => self.aside(&text)?,
+            Stack::Digressions => self.list_digressions(),
+            Stack::Reopen(number) => self.reopen(number).await?,
             Stack::Reset { system_prompt } => self.reset(self.system_prompt_named(system_prompt)?)?,
-            Stack::Save { path, stack, force } => self.save(&path, stack, force).await?,
+            Stack::Save { path, stack, digressions, force } => {
+                let extent = Extent { whole_stack: stack, digressions, ..self.read(Session::extent) };
+                self.save(&path, extent, force).await?;
+            }
             Stack::Load { path, tail, conversation, salvage } => {
                 self.load(&path, tail, import::Options { conversation, salvage }).await?;
             }
@@ -40,13 +42,33 @@ impl CommandRun {
     }
 
     fn push(&self, push: Push) -> Result<()> {
+        let session = self.session();
+        let is_during_turn = self.is_digressing_during_turn()?;
+        if push.back.is_some() {
+            session.ensure_top_is_idle()?;
+        }
+        let opening = push.back.map_or(PushKind::New, PushKind::Back);
         let has_own_model = push.model.is_some();
-        self.change("/push", self.read(|session| session.push(push)))?;
-        self.print(Output::Pushed(self.session().position()));
+        let text = push.text.clone();
+        ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
+        let changes = self.read(|session| session.push(push, is_during_turn))?;
+        self.core.commit(&session, Update::step("/push", changes))?;
+        self.print(Output::Pushed { opening, is_during_turn, position: session.position() });
         if has_own_model {
             self.warn_of_obstacles();
         }
+        if let Some(text) = text {
+            self.set_ticket(self.core.start_turn(&session, session.top_frame(), &text));
+        }
         Ok(())
+    }
+
+    /// Fails if the top frame is about to be popped, since its child would then have no parent.
+    pub(super) fn is_digressing_during_turn(&self) -> Result<bool> {
+        let session = self.session();
+        let job = session.job_on_top();
+        ensure!(job.as_ref().is_none_or(|job| !job.is_popping.get()), Problem::Busy(session.name()));
+        Ok(job.is_some())
     }
 
     fn reset(&self, system: Option<String>) -> Result<()> {
@@ -62,79 +84,24 @@ impl CommandRun {
         Ok(())
     }
 
-    fn ensure_poppable(&self) -> Result<()> {
-        let session = self.session();
-        session.ensure_idle()?;
-        session.read(|session| session.parent().map(drop))?;
-        ensure!(session.left_in_queue().is_empty(), Problem::FrameHasQueue);
-        Ok(())
-    }
-
-    fn pop(&self, retain: Retain, replace: bool) -> Result<()> {
-        self.ensure_poppable()?;
-        let session = self.session();
-        let source =
-            if retain == Retain::Summary { session.read(|stored| transcript(&stored.own())) } else { String::new() };
-        if source.is_empty() {
-            self.print(commit_pop(&self.core, &session, retain, replace, None)?);
-            self.tell_each(session.queue_notice());
-            return Ok(());
-        }
-        self.start(async move |job| {
-            let mut branch = ReplyBranch::new(job.own_model().await?, None, ReplyUse::Aside);
-            let summary = job.summarise(&mut branch, &source, None).await?;
-            ensure!(job.session.left_in_queue().is_empty(), Problem::QueuedDuringPop);
-            let popped = commit_pop(&job.core, &job.session, retain, replace, Some(&summary))?;
-            // The job goes on in the parent, which must not start another before this one has ended.
-            job.move_to_top_frame();
-            job.synced().await?;
-            job.emit(EventKind::Text(summary.clone()));
-            job.emit(popped);
-            Ok(Finished { text: summary, ..Finished::default() })
+    fn frame_summaries(&self) -> Vec<FrameSummary> {
+        let open = self.session();
+        let mut activities = self.core.out_of_view(&open);
+        activities.extend(open.job_in_view().map(|job| (job.turn.place, Activity::Streaming)));
+        open.read(|session| {
+            let summary = |frame: &Frame| FrameSummary {
+                depth: frame.depth,
+                settings: frame.settings.clone(),
+                exchanges: session.tree.exchanges(frame.head),
+                latest_prompt: session.tree.own(frame).find_map(|node| node.message.as_title()).unwrap_or_default(),
+                activity: activities
+                    .iter()
+                    .find(|(place, _)| place.id == frame.id)
+                    .map_or(Activity::Idle, |found| found.1),
+            };
+            let mut summaries: Vec<_> = session.frames().map(summary).collect();
+            summaries.reverse();
+            summaries
         })
     }
-
-    fn pop_and_transform(&self, prefix: &str, response: &str, replace: bool) -> Result<()> {
-        self.ensure_poppable()?;
-        let stop = self.read(|session| {
-            let reply = session.tree.own(session.top()).find(|node| node.message.is_answer());
-            reply.map(|node| node.message.stop()).unwrap_or_default()
-        });
-        let changes = self.read(|session| session.pop_and_transform(prefix, response, replace))?;
-        self.change("/session pop_and_transform", changes)?;
-        let session = self.session();
-        let brought = BroughtBack::ReplyAsPrompt(stop);
-        self.print(Output::Popped { brought, has_replaced: replace, position: session.position() });
-        self.tell_each(session.queue_notice());
-        Ok(())
-    }
-}
-
-fn frame_summaries(session: &Session) -> Vec<FrameSummary> {
-    let summary = |frame: &Frame| FrameSummary {
-        depth: frame.depth,
-        settings: frame.settings.clone(),
-        exchanges: session.tree.exchanges(frame.head),
-        latest_prompt: session.tree.own(frame).find_map(|node| node.message.as_title()).unwrap_or_default(),
-    };
-    let mut summaries: Vec<_> = session.frames().map(summary).collect();
-    summaries.reverse();
-    summaries
-}
-
-fn commit_pop(
-    core: &Rc<Core>,
-    session: &Rc<OpenSession>,
-    retain: Retain,
-    replace: bool,
-    summary: Option<&str>,
-) -> Result<Output> {
-    let (changes, count) = session.read(|session| session.pop(retain, replace, summary))?;
-    core.commit(session, Update::step("/pop", changes))?;
-    let last_reply = session.read(|session| {
-        let last = session.tree.get(session.head()).filter(|node| node.message.is_answer());
-        last.map(|node| node.message.stop())
-    });
-    let brought = if count == 0 { BroughtBack::Nothing } else { BroughtBack::Messages { retain, count, last_reply } };
-    Ok(Output::Popped { brought, has_replaced: replace, position: session.position() })
 }

@@ -10,13 +10,12 @@ use anyhow::{Context, Result, ensure};
 use super::run::CommandRun;
 use crate::engine::open_session::Update;
 use crate::protocol::{During, Output, Problem, StepTaken};
-use crate::session::{Change, FileEdit, FileWrite, Session};
+use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
 use crate::tool::Workspace;
 
 impl CommandRun {
     pub(super) async fn undo(&self) -> Result<()> {
-        self.session().ensure_idle()?;
-        let step = self.read(|session| session.undo.last().cloned()).ok_or(Problem::NothingToUndo)?;
+        let step = self.step_beside_jobs(|session| session.undo.last())?.ok_or(Problem::NothingToUndo)?;
         let edits: Vec<FileEdit> = step.edits.iter().rev().map(|edit| edit.reversed()).collect();
         let restored = self.take_step(Change::Undo, Change::Redo, &edits).await;
         let restored_files = restored.context(During::Undo(step.label.clone()))?;
@@ -29,8 +28,7 @@ impl CommandRun {
     }
 
     pub(super) async fn redo(&self) -> Result<()> {
-        self.session().ensure_idle()?;
-        let step = self.read(|session| session.redo.last().cloned()).ok_or(Problem::NothingToRedo)?;
+        let step = self.step_beside_jobs(|session| session.redo.last())?.ok_or(Problem::NothingToRedo)?;
         let edits: Vec<FileEdit> = step.edits.iter().map(|edit| (**edit).clone()).collect();
         let restored = self.take_step(Change::Redo, Change::Undo, &edits).await;
         let restored_files = restored.context(During::Redo(step.label.clone()))?;
@@ -42,11 +40,22 @@ impl CommandRun {
         Ok(())
     }
 
+    /// The step that `choose` gives, unless taking it would change a frame that is at work.
+    fn step_beside_jobs(&self, choose: fn(&Session) -> Option<&UndoStep>) -> Result<Option<UndoStep>> {
+        let open = self.session();
+        open.read(|session| {
+            let Some(step) = choose(session) else { return Ok(None) };
+            ensure!(open.jobs.borrow().keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
+            Ok(Some(step.clone()))
+        })
+    }
+
     /// Makes `change` and the edits, or neither. Returns the files that have changed.
     async fn take_step(&self, change: Change, opposite: Change, edits: &[FileEdit]) -> Result<Vec<String>> {
         let session = self.session();
         if edits.is_empty() {
             self.core.commit(&session, Update::of(vec![change]))?;
+            self.core.join_all_waiting(&session);
             return Ok(Vec::new());
         }
         let workspace = session.workspace();
@@ -68,6 +77,7 @@ impl CommandRun {
             }
             return Err(error);
         }
+        self.core.join_all_waiting(&session);
         Ok(writes.into_iter().map(|write| write.path).collect())
     }
 }

@@ -28,6 +28,8 @@ pub struct Local {
     worker: OnceCell<Sender<Generation>>,
     /// Sessions that want a model at the same time share one download.
     downloading: tokio::sync::Mutex<()>,
+    /// The model answers one request at a time.
+    answering: tokio::sync::Mutex<()>,
 }
 
 impl Local {
@@ -38,6 +40,7 @@ impl Local {
             may_write,
             worker: OnceCell::new(),
             downloading: tokio::sync::Mutex::default(),
+            answering: tokio::sync::Mutex::default(),
         }
     }
 
@@ -84,6 +87,10 @@ impl Local {
 
     pub async fn send(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         self.download(&exchange.setup.model, &mut *draft.show).await?;
+        if self.answering.try_lock().is_err() {
+            (draft.show)(Delta::Progress("waiting its turn: the in-process model is answering another request"));
+        }
+        let _answering = self.answering.lock().await;
         let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
         let generation = Generation {
             file: self.file(&exchange.setup.model),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::session::{Digression, Message, Node, Session};
+use crate::session::{Digression, FrameId, Message, Node, Session};
 
 pub enum Item<'a> {
     Message(&'a Message),
@@ -17,24 +17,26 @@ enum Task<'a> {
 }
 
 pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
-    let taken = session.frames().filter(|_| with_digressions).flat_map(|frame| session.digressions(frame));
+    // By the frame that they were taken from, newest first.
+    let mut taken = HashMap::<FrameId, Vec<&Digression>>::new();
+    for digression in session.digressions().into_iter().rev().filter(|_| with_digressions) {
+        if session.reopening(digression).is_none() {
+            taken.entry(digression.parent).or_default().push(digression);
+        }
+    }
+    let of_stack = session.frames().filter_map(|frame| taken.remove(&frame.first_id)).flatten().collect();
     let mut items = Vec::new();
-    let mut tasks = interleave(session, session.path(), taken.collect());
+    let mut tasks = interleave(session, session.path(), of_stack);
     while let Some(task) = tasks.pop() {
         match task {
             Task::Put(item) => items.push(item),
             Task::Enter(digression) => {
-                let frame = &digression.frame;
-                let nodes = if digression.is_aside {
-                    session.tree.tail(frame.head, 1)
-                } else {
-                    session.tree.own(frame).collect::<Vec<_>>().into_iter().rev().collect()
-                };
+                let nodes = digression.own(&session.tree);
                 let title = nodes
                     .iter()
                     .find_map(|node| node.message.as_title())
                     .map_or(String::new(), |title| format!(": {title}"));
-                let inside = interleave(session, nodes, session.digressions(frame).collect());
+                let inside = interleave(session, nodes, taken.remove(&digression.frame.first_id).unwrap_or_default());
                 if !inside.is_empty() {
                     items.push(Item::Open(format!(
                         "{}{title}",
@@ -72,6 +74,7 @@ pub fn speaker(message: &Message) -> String {
         crate::session::Role::Assistant => "Assistant",
         crate::session::Role::Tool => "Tool",
         crate::session::Role::Summary => "Summary of the conversation so far",
+        crate::session::Role::Note => "Note to the model",
     };
     let notes = message.reply.iter().map(|reply| reply.model.as_str()).chain(message.incomplete_reason());
     notes.fold(name.into(), |heading, note| format!("{heading} · {note}"))

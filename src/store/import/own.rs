@@ -1,4 +1,4 @@
-//! Our own saves and journals. Only their frames are taken: no queue, file writes or folder.
+//! Our own saves and journals. Only their frames and digressions are taken: no queue, file writes or folder.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{Builder, Lines, SALVAGE_ADVICE};
 use crate::json_line;
-use crate::session::{Change, Header, Record, Session, Snapshot};
+use crate::session::{Change, Extent, Header, Record, Session, Snapshot};
 use crate::store::line::{LineCodec, NewerFormat, parse_header};
 
 pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snapshot> {
@@ -35,8 +35,11 @@ pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snaps
     }
     builder.skip_many("damaged message", damaged);
     builder.skip_many("damaged attachment", codec.lost_bodies.unwrap_or(0));
-    builder.skip_many("message on another branch", count_messages_from(0, &session) - count_in_frames(&session));
-    Ok(session.snapshot(true))
+    session.join_all_waiting();
+    let snapshot = session.snapshot(Extent { whole_stack: true, ..session.extent() });
+    let taken = count_in_frames(&session) + snapshot.messages_of_digressions().count();
+    builder.skip_many("message on another branch", count_messages_from(0, &session) - taken);
+    Ok(snapshot)
 }
 
 fn is_message(change: &Change) -> bool {

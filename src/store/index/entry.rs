@@ -8,11 +8,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use rusqlite::{Connection, Row, params};
 
+use super::digressed::Digressed;
 use super::progress::Progress;
 use super::prose;
 use crate::files::Stamp;
 use crate::protocol::StoredSession;
-use crate::session::{Change, Header, Listing, Message, Record, Role, one_line};
+use crate::session::{Change, Header, Listing, Message, NodeId, Record, Role, one_line};
 use crate::store::line::parse_header;
 
 /// More than a row of the picker shows.
@@ -36,6 +37,8 @@ pub struct Entry {
     pub preview: String,
     title: Option<String>,
     first_prompt: Option<String>,
+    /// A [`Digressed`] as JSON, which only a search that hits this session has to parse.
+    digressed: String,
     /// Of its row in `sessions`, and part of the rowid of each of its messages in `prose`.
     pub(in crate::store) key: i64,
     pub(super) stamp: Stamp,
@@ -50,7 +53,11 @@ impl Entry {
         self.title.as_deref().or(self.first_prompt.as_deref()).unwrap_or_default()
     }
 
-    pub fn into_listed(self, snippet: Option<String>) -> StoredSession {
+    pub fn has_in_digression(&self, node: NodeId) -> bool {
+        Digressed::parse(&self.digressed).holds(node)
+    }
+
+    pub fn into_listed(self) -> StoredSession {
         StoredSession {
             id: self.id,
             name: self.name,
@@ -63,7 +70,7 @@ impl Entry {
             is_child: self.is_child,
             messages: self.messages,
             preview: self.preview,
-            snippet,
+            ..StoredSession::default()
         }
     }
 
@@ -90,12 +97,13 @@ impl Entry {
             is_child: row.get(15)?,
             messages: row.get(16)?,
             preview: row.get(17)?,
+            digressed: row.get(18)?,
         })
     }
 
     pub(super) fn store(&self, db: &Connection) -> Result<()> {
         let Stamp { inode, size, modified } = self.stamp;
-        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
+        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?.execute(
             params![
                 self.key,
                 self.id,
@@ -114,7 +122,8 @@ impl Entry {
                 self.space,
                 self.is_child,
                 self.messages,
-                self.preview
+                self.preview,
+                self.digressed
             ],
         )?;
         Ok(())
@@ -152,6 +161,7 @@ impl Entry {
         let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
         let mut line = Vec::new();
         let mut latest_message = None;
+        let mut digressed = Digressed::parse(&self.digressed);
         while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
             let is_unlisted = offset >= self.listed_to;
             if offset == 0
@@ -165,6 +175,7 @@ impl Entry {
                     self.store_text(&record, db)?;
                 }
                 if is_unlisted {
+                    digressed.follow(&record);
                     latest_message = self.list_record(record).or(latest_message);
                 }
             }
@@ -175,6 +186,7 @@ impl Entry {
         if let Some(message) = latest_message {
             self.preview = one_line(&message.text(), PREVIEW_CHARACTERS);
         }
+        self.digressed = serde_json::to_string(&digressed)?;
         self.listed_to = offset;
         if with_text {
             self.searchable_to = offset;

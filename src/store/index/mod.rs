@@ -1,5 +1,6 @@
 //! The SQLite cache of what the journals say. It takes in only their new tails.
 
+mod digressed;
 mod entry;
 mod progress;
 pub(super) mod prose;
@@ -18,11 +19,12 @@ pub use entry::Entry;
 use progress::Progress;
 pub use progress::Report;
 
-const VERSION: i64 = 1;
+const VERSION: i64 = 2;
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, inode, size, modified, listed_to, searchable_to,
-        name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview);
+        name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview,
+        digressed);
     CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);";
 /// A lost write costs only a rebuild, deleted text is overwritten, and no text goes to a temporary file.
 ///

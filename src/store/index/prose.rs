@@ -15,6 +15,10 @@ pub fn session_key(rowid: i64) -> i64 {
     rowid >> NODE_BITS
 }
 
+pub fn node(rowid: i64) -> u32 {
+    rowid as u32
+}
+
 fn first_rowid(session_key: i64) -> i64 {
     session_key << NODE_BITS
 }

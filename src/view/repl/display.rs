@@ -10,7 +10,7 @@ use super::status;
 use crate::protocol::{Connection, Event, EventKind, Screen};
 use crate::render::Look;
 use crate::view::live;
-use crate::view::page::Page;
+use crate::view::page::{self, Page};
 use crate::view::sequencer::Sequencer;
 
 pub struct Display {
@@ -81,8 +81,9 @@ impl Display {
             state.is_dirty |= !state.finished.is_empty() || state.live != live;
             state.live = live;
             state.prompt = status::prompt(&current);
+            state.prompt_style = page::prompt_style(current.position.depth);
             state.question = current.question.as_ref().map(|question| question.id);
-            state.is_busy = current.is_busy || has_typed_line;
+            state.is_busy = current.is_replying || has_typed_line;
             state.turn = turn.unwrap_or(state.turn);
             if self.is_recall_stale.take() {
                 state.is_recall_stale = true;

@@ -108,21 +108,35 @@ impl Editor {
             match (result, action) {
                 (Ok(input), _) => {
                     let question = painter.question_seen;
-                    painter.follow("", 0);
+                    let is_ahead = painter.is_ahead;
+                    painter.begin_line();
                     let text = helper.line(&input).unwrap_or(input);
                     draft.clear();
                     cursor = 0;
                     self.shared.update(|state| {
                         state.began_with_paste = false;
                         state.menu.clear();
+                        state.must_restart_line = state.returned_draft.is_some();
                     });
                     editor.add_history_entry(&text)?;
-                    self.submit(EditorMessage::Line { text, question });
+                    self.submit(EditorMessage::Line { text, question, is_ahead });
+                }
+                (_, Some(EditorAction::Digress)) => {
+                    painter.begin_line();
+                    cursor = 0;
+                    // So that Up finds it, also if the user never returns.
+                    editor.add_history_entry(&draft)?;
+                    self.submit(EditorMessage::Digress(std::mem::take(&mut draft)));
                 }
                 (_, Some(action)) => {
                     let cleared = painter.clear(&mut self.shared.lock());
                     terminal::write(&cleared);
                     draft = self.run_action(action, draft);
+                    cursor = draft.len();
+                }
+                // Only now, when all that was typed ahead has been read, so that none of it is added to the draft.
+                (Err(ReadlineError::Interrupted), _) if was_broken_off && draft.is_empty() => {
+                    draft = self.shared.lock().returned_draft.take().unwrap_or_default();
                     cursor = draft.len();
                 }
                 (Err(ReadlineError::Interrupted), _) if was_broken_off => {}
@@ -163,6 +177,7 @@ impl Editor {
 
     fn run_action(&self, action: EditorAction, draft: String) -> String {
         match action {
+            EditorAction::Digress => unreachable!("the editor's loop takes it itself"),
             EditorAction::Suspend => self.terminal.suspend(),
             EditorAction::Compose => match self.terminal.edit(&draft) {
                 Ok(edited) => return edited,

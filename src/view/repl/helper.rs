@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::painter::Painter;
 use super::shared::{EditorMessage, SharedState};
 use crate::command::{self, Blocks, Completion, Input, ValueKind};
-use crate::render::{ACCENT, DIM, Look, inert_row};
+use crate::render::{DIM, Look, inert_row};
 use crate::view::live;
 
 const MENU_ROWS: usize = 6;
@@ -127,12 +127,12 @@ impl Highlighter for Helper {
     }
 
     fn highlight_prompt<'b, 's: 'b, 'p: 'b>(&'s self, prompt: &'p str, _: bool) -> Cow<'b, str> {
-        let mut frame = self.shared.update(|state| {
+        let (mut frame, style) = self.shared.update(|state| {
             let frame = self.painter.borrow_mut().frame(prompt, state);
             state.reading.get_or_insert_with(|| self.prompt.clone());
-            frame
+            (frame, state.prompt_style)
         });
-        self.look.put(&mut frame, ACCENT.bold(), prompt);
+        self.look.put(&mut frame, style, prompt);
         frame.into()
     }
 

@@ -61,12 +61,13 @@ fn note_paste(state: &mut EditorState, line: &str, _: &UnboundedSender<EditorMes
 pub fn bindings(shared: &Arc<SharedState>, messages: &UnboundedSender<EditorMessage>) -> Vec<(Event, EventHandler)> {
     let plain = |code| Event::from(KeyEvent(code, Modifiers::NONE));
     let ctrl = |letter| Event::from(KeyEvent::ctrl(letter));
-    let actions: [(Event, KeyAction); 10] = [
+    let actions: [(Event, KeyAction); 11] = [
         (plain(KeyCode::Esc), interrupt),
         (ctrl('C'), cancel),
         (ctrl('J'), |_, _, _| Some(Cmd::Newline)),
         (KeyEvent(KeyCode::Enter, Modifiers::ALT).into(), |_, _, _| Some(Cmd::Newline)),
         (ctrl('Z'), |state, _, _| leave_for(EditorAction::Suspend, state)),
+        (ctrl('G'), |state, _, _| leave_for(EditorAction::Digress, state)),
         (ctrl('O'), |state, _, _| leave_for(EditorAction::Compose, state)),
         (Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), |state, _, _| {
             leave_for(EditorAction::Compose, state)

@@ -1,6 +1,7 @@
 //! The REPL. The main thread renders; the editor's thread reads keys and paints.
 
 mod display;
+mod drafts;
 mod editor;
 mod helper;
 mod keys;
@@ -22,6 +23,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
 use self::display::Display;
+use self::drafts::Drafts;
 use self::editor::Editor;
 use self::shared::{EditorMessage, EditorTurn, SharedState};
 use super::exit::{CtrlC, Exit, LAST_WAIT};
@@ -55,6 +57,7 @@ struct Repl {
     /// Ctrl-D is being carried out.
     is_asking_to_quit: Rc<Cell<bool>>,
     is_quitting: bool,
+    drafts: Drafts,
 }
 
 pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
@@ -85,6 +88,7 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
         terminal,
         is_asking_to_quit: Rc::default(),
         is_quitting: false,
+        drafts: Drafts::default(),
     };
     let ended = exit.after(&connection, repl.serve().map(|()| 0)).await;
     // A search or a dead terminal can hold the editor up.
@@ -113,6 +117,7 @@ impl Repl {
                 turn = Some(EditorTurn::Read);
                 continue;
             }
+            self.drafts.give_back(&self.connection.current(), &self.shared);
             self.display.publish(&self.connection, &self.shared, turn.take());
             if let Some(message) = self.message_or_next_frame().await {
                 turn = self.handle(message).await;
@@ -143,7 +148,8 @@ impl Repl {
     /// Returns what the editor is to do next, if it waits to be told.
     async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
         match message {
-            EditorMessage::Line { text, question } => self.submit(text, question).await,
+            EditorMessage::Line { text, question, is_ahead } => self.submit(text, question, is_ahead).await,
+            EditorMessage::Digress(draft) => self.digress(draft).await,
             // Started from here, so that the first prompt does not wait for it.
             EditorMessage::Ready(printer) => {
                 let shared = self.shared.clone();
@@ -171,20 +177,33 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&self, text: String, question_seen: Option<u64>) {
+    async fn submit(&self, text: String, question_seen: Option<u64>, is_ahead: bool) {
         let question = self.connection.current().question.clone().filter(|open| Some(open.id) == question_seen);
         let answer = question
             .and_then(|open| Some(Request::Answer { question: open.id, answer: answers::parse(&text, &open)? }));
         let request = match answer {
             Some(answer) => {
-                self.display.with_page(|page| page.echo(&status::prompt(&self.connection.current()), &text));
+                let position = &self.connection.current().position;
+                self.display.with_page(|page| page.echo_at(&position.name, position.depth, &text));
                 answer
             }
             None if text.trim().is_empty() => return,
-            None => Request::Type { text },
+            None => Request::Type { text, is_ahead },
         };
         let response = self.connection.request(request);
         self.wait_briefly(async { response.await.map(drop) }).await;
+    }
+
+    async fn digress(&mut self, draft: String) {
+        let has_run = self.drafts.put_aside(&self.connection.current(), draft);
+        let response =
+            self.connection.execute(Target::Current, self.connection.parse("/push").expect("it is a command"));
+        self.wait_briefly(async move {
+            let done = response.await;
+            has_run.set(true);
+            done.map(drop)
+        })
+        .await;
     }
 
     /// A `/quit` that waits for no other line. A second Ctrl-D insists.

@@ -2,6 +2,7 @@
 //! repaint, so one thread writes everything, and nothing can land in the middle of the input.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use unicode_width::UnicodeWidthChar;
 
@@ -9,6 +10,8 @@ use super::shared::EditorState;
 use crate::view::live::{self, LiveRows};
 
 pub const TAB_STOP: usize = 8;
+/// A key that comes this soon after its prompt was waiting already. rustyline does not show what it has read ahead.
+const NO_TIME_TO_REACT: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Painter {
@@ -22,6 +25,9 @@ pub struct Painter {
     question_shown: Option<u64>,
     /// The question that was on screen when the line was begun.
     pub question_seen: Option<u64>,
+    prompt_appeared: Option<Instant>,
+    /// The line was begun before its prompt appeared.
+    pub is_ahead: bool,
 }
 
 /// The row, from 0, on which rustyline takes these texts to end.
@@ -45,9 +51,15 @@ impl Painter {
     pub fn follow(&mut self, line: &str, cursor: usize) {
         if self.line.is_empty() {
             self.question_seen = self.question_shown;
+            self.is_ahead = self.prompt_appeared.is_none_or(|time| time.elapsed() < NO_TIME_TO_REACT);
         }
         line.clone_into(&mut self.line);
         self.cursor = cursor;
+    }
+
+    pub fn begin_line(&mut self) {
+        self.follow("", 0);
+        self.prompt_appeared = None;
     }
 
     /// All that goes before `prompt`.
@@ -66,6 +78,7 @@ impl Painter {
         self.width = width;
         self.question_shown = state.question;
         state.is_tall = room == 0;
+        self.prompt_appeared.get_or_insert_with(Instant::now);
         out
     }
 

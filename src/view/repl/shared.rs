@@ -14,7 +14,11 @@ pub enum EditorMessage {
     Line {
         text: String,
         question: Option<u64>,
+        /// It was typed before its prompt appeared.
+        is_ahead: bool,
     },
+    /// The key for a side question, with the draft that was being written.
+    Digress(String),
     Complete(String, std::sync::mpsc::Sender<Completion>),
     Interrupt,
     /// The editor has left the terminal, as it was told to.
@@ -40,12 +44,16 @@ pub enum EditorTurn {
 pub enum EditorAction {
     Suspend,
     Compose,
+    Digress,
 }
 
 #[derive(Default)]
 pub struct EditorState {
     pub turn: EditorTurn,
     pub prompt: String,
+    pub prompt_style: anstyle::Style,
+    /// What was being written when a side question began. It goes back into the next line that is empty.
+    pub returned_draft: Option<String>,
     /// Lines that wait to be painted, once.
     pub finished: String,
     pub live: Vec<String>,

@@ -3,9 +3,10 @@
 use anstyle::Style;
 
 use crate::protocol::{Activity, DeskSnapshot, SessionState, Status};
-use crate::render::{self, ACCENT, DIM, ERROR, Look, WARNING};
+use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING};
 use crate::session::one_line;
 use crate::view::{answers, page};
+use crate::words::count;
 
 /// More of one kind are counted instead.
 const MOST_LISTED: usize = 3;
@@ -22,12 +23,21 @@ pub fn rows(desk: &DeskSnapshot, current: &SessionState, look: Look) -> Vec<Stri
     let Some(status) = &current.status else { return Vec::new() };
     let mut rows: Vec<String> = waiting(current, status).iter().map(|row| look.paint(DIM, row)).collect();
     let mut fields = own_fields(desk, current, status);
+    fields.extend(news_of_other_frames(current));
     fields.extend(news_of_others(desk));
     let fields: Vec<String> = fields.iter().map(|(style, text)| look.paint(*style, &text.replace('\n', " "))).collect();
     rows.push(fields.join(&look.paint(DIM, " · ")));
     if let Some(question) = &current.question {
         let mut choices = String::new();
-        render::prose(&answers::choices(question), WARNING.bold(), look, &mut choices);
+        let text = answers::choices(question);
+        let waiting = current.out_of_view.iter().rfind(|(place, activity)| {
+            *activity == Activity::Waiting && question.asker.is_none_or(|asker| asker == *place)
+        });
+        let text = match waiting {
+            Some((place, _)) => format!("For {}: {text}", render::status::frame(&current.position.name, *place)),
+            None => text,
+        };
+        render::prose(&text, WARNING.bold(), look, &mut choices);
         rows.extend(choices.lines().map(Into::into));
     }
     rows
@@ -38,6 +48,9 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     if current.is_unsaved {
         fields.push((ERROR, "NOT SAVED".into()));
     }
+    if current.position.depth > 1 {
+        fields.push((DIGRESSION, "digression".into()));
+    }
     let model = &current.position.model;
     fields.push((DIM, without_folder(model.alias.as_ref().unwrap_or(&model.id))));
     fields.push((DIM, render::status::context(status.context)));
@@ -47,23 +60,45 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     if status.attached > 0 {
         fields.push((DIM, format!("{} attached", status.attached)));
     }
-    if current.activity == Activity::Streaming {
+    let is_waiting_out_of_view = current.out_of_view.iter().any(|(_, activity)| *activity == Activity::Waiting);
+    if current.is_replying && (current.activity == Activity::Streaming || is_waiting_out_of_view) {
         fields.push((ACCENT, "streaming".into()));
     }
+    if status.joining > 0 {
+        fields.push((DIGRESSION, format!("{} to join", count(status.joining, "message"))));
+    }
     fields
+}
+
+fn news_of_other_frames(current: &SessionState) -> Vec<(Style, String)> {
+    let mut fields = Vec::new();
+    for (activity, style) in NEWS {
+        let places = current.out_of_view.iter().filter(|(_, own)| *own == activity);
+        let names: Vec<String> =
+            places.map(|(place, _)| render::status::frame(&current.position.name, *place)).collect();
+        if let Some(who) = listed(&names) {
+            fields.push((style, format!("{who} {}", render::status::activity_out_of_view(activity))));
+        }
+    }
+    fields
+}
+
+fn listed(names: &[String]) -> Option<String> {
+    match names.len() {
+        0 => None,
+        1..=MOST_LISTED => Some(names.join(", ")),
+        many => Some(format!("{many} others")),
+    }
 }
 
 fn news_of_others(desk: &DeskSnapshot) -> Vec<(Style, String)> {
     let mut fields = Vec::new();
     for (activity, style) in NEWS {
         let others = desk.sessions.iter().filter(|other| other.activity == activity && other.id != desk.current);
-        let names: Vec<&str> = others.map(|other| &*other.position.name).collect();
-        let who = match names.len() {
-            0 => continue,
-            1..=MOST_LISTED => names.join(", "),
-            many => format!("{many} others"),
-        };
-        fields.push((style, format!("{who}: {}", render::status::activity(activity))));
+        let names: Vec<String> = others.map(|other| other.position.name.to_string()).collect();
+        if let Some(who) = listed(&names) {
+            fields.push((style, format!("{who}: {}", render::status::activity(activity))));
+        }
     }
     fields
 }

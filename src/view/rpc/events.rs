@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::protocol::{Event, EventKind, Question};
-use crate::render::{self, status};
+use crate::render::{self, digression, status};
 use crate::session::Message;
 use crate::view::run::{summary, usage};
 
@@ -21,10 +21,10 @@ pub fn merge(mut base: Value, more: Value) -> Value {
     base
 }
 
-fn question(question: &Question) -> Value {
+fn question(session: &str, question: &Question) -> Value {
     json!({
         "question": question.id,
-        "text": status::question(&question.topic),
+        "text": status::question(session, question),
         "exhibit": status::preview(&question.topic).0,
         "for_session": question.for_session.as_ref().map(status::grant),
     })
@@ -42,21 +42,28 @@ pub fn notification(event: &Event) -> Option<Value> {
         EventKind::Clipboard(said) => ("clipboard", text(said)),
         EventKind::Heading(heading) => ("heading", text(&status::heading(heading))),
         EventKind::Closing(closing) => ("closing", text(&status::closing(closing))),
+        EventKind::AsideEnded(left) => ("notice", text(&digression::aside_ended(*left).into_plain_text())),
         EventKind::Progress(progress) => ("progress", text(&status::progress(progress.as_ref()))),
         EventKind::Output(output) => ("output", text(&render::output(output).into_text())),
         EventKind::Notice(notice) => ("notice", text(&render::notice(notice))),
         EventKind::Call(call) => ("call", json!({"call": call})),
         EventKind::Result(result) => ("result", json!({"result": result})),
         EventKind::Shown(shown) => ("message", message(shown)),
-        EventKind::Question(asked) => ("question", question(asked)),
+        EventKind::Question(asked) => ("question", question(&event.name, asked)),
         EventKind::Ended(ending) => match &**ending {
             Ok(finished) => ("ended", summary(&event.session, finished)),
             Err(failed) => ("ended", json!({"error": failed.to_string(), "usage": usage(failed.usage)})),
         },
-        EventKind::Started(_) | EventKind::Error(_) | EventKind::Screen(_) | EventKind::Erased | EventKind::Leaving => {
+        EventKind::InView
+        | EventKind::Started(_)
+        | EventKind::Error(_)
+        | EventKind::Screen(_)
+        | EventKind::Erased
+        | EventKind::Leaving => {
             return None;
         }
     };
-    let place = json!({"type": kind, "session": event.session, "name": event.name, "turn": event.turn});
+    let place =
+        json!({"type": kind, "session": event.session, "name": event.name, "depth": event.depth, "turn": event.turn});
     Some(json!({"jsonrpc": "2.0", "method": "event", "params": merge(place, fields)}))
 }

@@ -7,14 +7,33 @@ use super::events::{self, merge};
 use super::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
 use crate::command::{self, Command, Input, Parallel};
 use crate::paths::Paths;
-use crate::protocol::{Connection, Request, Response, SessionState, Target};
+use crate::protocol::{
+    Activity, Connection, DigressionSummary, FramePlace, Output, Request, Response, SessionState, Target,
+};
 use crate::render::{self, listing};
 use crate::view::run::summary;
 use crate::words;
 
-const METHODS: [&str; 16] = [
-    "open", "list", "stored", "search", "send", "cancel", "wait", "push", "pop", "fork", "save", "load", "command",
-    "history", "answer", "quit",
+const METHODS: [&str; 19] = [
+    "open",
+    "list",
+    "stored",
+    "search",
+    "send",
+    "cancel",
+    "wait",
+    "push",
+    "pop",
+    "aside",
+    "digressions",
+    "reopen",
+    "fork",
+    "save",
+    "load",
+    "command",
+    "history",
+    "answer",
+    "quit",
 ];
 
 struct Params(Map<String, Value>);
@@ -71,6 +90,7 @@ impl Params {
 
 fn describe(session: &SessionState) -> Value {
     let position = &session.position;
+    let frame = |(place, activity): &(FramePlace, Activity)| json!({"depth": place.depth, "aside": place.is_aside, "state": render::status::activity(*activity)});
     json!({
         "session": session.id,
         "name": position.name,
@@ -80,6 +100,21 @@ fn describe(session: &SessionState) -> Value {
         "queued": session.queued,
         "state": render::status::activity(session.activity),
         "current": session.is_current,
+        "out_of_view": session.out_of_view.iter().map(frame).collect::<Vec<_>>(),
+    })
+}
+
+fn describe_digression(digression: &DigressionSummary) -> Value {
+    let retained = digression.retained.iter().map(|(retain, messages)| json!({"retain": retain, "messages": messages}));
+    json!({
+        "number": digression.number,
+        "question": digression.question,
+        "model": digression.model.id,
+        "exchanges": digression.exchanges,
+        "tokens": digression.tokens,
+        "aside": digression.is_aside,
+        "open": digression.open_at.is_some(),
+        "retained": retained.collect::<Vec<_>>(),
     })
 }
 
@@ -125,7 +160,9 @@ impl Methods {
             }
             ("open", None) => params.take_command("session new", "name")?,
             ("wait", session) => Input::Command(Command::Parallel(Parallel::Wait(session))),
-            ("push" | "pop" | "fork" | "quit", _) => params.take_command(method, "name")?,
+            ("push" | "pop" | "aside", _) => params.take_command(method, "text")?,
+            ("reopen", _) => params.take_command(method, "number")?,
+            ("digressions" | "fork" | "quit", _) => params.take_command(method, "name")?,
             ("save" | "load", _) => params.take_command(&format!("session {method}"), "path")?,
             _ => return Ok(None),
         }))
@@ -134,7 +171,10 @@ impl Methods {
     async fn execute(&self, target: Target, input: Input, waits: Option<bool>) -> Result<Value, Fault> {
         let (done, ticket) = self.connection.execute(target, input).await?;
         let output: String = done.outputs.iter().map(|output| render::output(output).into_text() + "\n").collect();
-        let result = merge(describe(&done.session), json!({"output": output}));
+        let mut result = merge(describe(&done.session), json!({"output": output}));
+        if let Some(Output::Digressions(all)) = done.outputs.last().map(|output| &**output) {
+            result["digressions"] = all.iter().map(describe_digression).collect();
+        }
         let Some(ticket) = ticket.filter(|ticket| waits.unwrap_or(!ticket.is_elsewhere)) else { return Ok(result) };
         let ending = ticket.ending().await?;
         let finished = ending.result.map_err(|failed| failed.error)?;

@@ -198,7 +198,9 @@ impl Picker<'_> {
             typed => typed.into(),
         };
         match self.connection.request(Request::FreeName { wanted }).await? {
-            Response::Name(name) => Ok(Input::Command(Command::Desk(Desk::New { name, model: None, worktree: false }))),
+            Response::Name(name) => {
+                Ok(Input::Command(Command::Desk(Desk::New { name: Some(name), model: None, worktree: false })))
+            }
             other => bail!(other.unexpected()),
         }
     }

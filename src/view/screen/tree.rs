@@ -10,7 +10,7 @@ use ratatui::widgets::{Block, Borders, Paragraph};
 
 use super::full_screen::{FullScreen, Key};
 use super::widgets::{Cursor, entry_line, folded, legend, type_into};
-use crate::command::{Command, History, Input};
+use crate::command::{Command, History, Input, Stack};
 use crate::query::Query;
 use crate::render::{inert_row, outline};
 use crate::session::TreeRow;
@@ -20,6 +20,8 @@ use crate::view::terminal::Terminal;
 const PREVIEW_BYTES: usize = 8000;
 const KEYS: [(&str, &str); 6] =
     [("Enter", "go here"), ("^F", "fork"), ("^E", "edit"), ("^D", "delete"), ("^Y", "copy"), ("Esc", "back")];
+const KEYS_IN_DIGRESSION: [(&str, &str); 3] =
+    [("Enter", "reopen this digression"), ("g", "go on from here in this frame"), ("Esc", "back")];
 
 #[derive(Default)]
 struct Browser {
@@ -29,6 +31,8 @@ struct Browser {
     filter: String,
     cursor: Cursor,
     is_confirming_deletion: bool,
+    /// Enter was pressed in the digression of this number.
+    offered: Option<usize>,
 }
 
 pub async fn show(rows: Vec<TreeRow>, terminal: &Terminal) -> Result<Input> {
@@ -38,11 +42,11 @@ pub async fn show(rows: Vec<TreeRow>, terminal: &Terminal) -> Result<Input> {
     loop {
         screen.draw(|frame| browser.draw(frame))?;
         match screen.key().await? {
-            Key::Plain(KeyCode::Esc) => return Ok(Input::Nothing),
+            Key::Plain(KeyCode::Esc) if browser.offered.is_none() => return Ok(Input::Nothing),
             Key::Tick => {}
             key => {
                 if let Some(command) = browser.press(key) {
-                    return Ok(Input::Command(Command::History(command)));
+                    return Ok(Input::Command(command));
                 }
             }
         }
@@ -54,7 +58,22 @@ impl Browser {
         self.shown.get(self.cursor.selected).map(|index| &self.rows[*index])
     }
 
-    fn press(&mut self, key: Key) -> Option<History> {
+    fn press(&mut self, key: Key) -> Option<Command> {
+        let selected = self.selected().map(|row| (row.id, row.digression.filter(|_| !row.is_on_branch)));
+        match (self.offered.take(), key, selected) {
+            (Some(number), Key::Plain(KeyCode::Enter), _) => Some(Command::Stack(Stack::Reopen(Some(number)))),
+            (Some(_), Key::Plain(KeyCode::Char('g')), Some((id, _))) => {
+                Some(Command::History(History::Tree(Some(format!("m{id}")))))
+            }
+            (None, Key::Plain(KeyCode::Enter), Some((_, Some(number)))) => {
+                self.offered = Some(number);
+                None
+            }
+            _ => self.act_on_message(key).map(Command::History),
+        }
+    }
+
+    fn act_on_message(&mut self, key: Key) -> Option<History> {
         let was_confirming = std::mem::take(&mut self.is_confirming_deletion);
         if self.cursor.steer(key, self.shown.len()) {
             return None;
@@ -66,7 +85,7 @@ impl Browser {
         let message = format!("m{}", self.selected()?.id);
         match key {
             Key::Plain(KeyCode::Enter) => Some(History::Tree(Some(message))),
-            Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message) }),
+            Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message), digressions: true }),
             Key::Ctrl('y') => Some(History::Copy(Some(message))),
             Key::Ctrl('e') => Some(History::Edit { message, text: None }),
             Key::Ctrl('d') if was_confirming => Some(History::Delete(message)),
@@ -118,6 +137,8 @@ impl Browser {
         frame.render_widget(Paragraph::new(lines).block(block), preview);
         let foot = if self.is_confirming_deletion {
             Line::from("Take this message off the branch? Press ^D again.").yellow()
+        } else if self.offered.is_some() {
+            legend(&KEYS_IN_DIGRESSION)
         } else {
             legend(&KEYS)
         };

@@ -1,0 +1,94 @@
+//! Asides, the list of digressions, and taking one up again.
+
+use anyhow::{Result, bail, ensure};
+
+use super::pop::size_of;
+use super::run::CommandRun;
+use crate::engine::job::Job;
+use crate::engine::open_session::Update;
+use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
+use crate::session::{Digression, Node, Session};
+
+impl CommandRun {
+    pub(super) fn aside(&self, text: &str) -> Result<()> {
+        ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
+        let session = self.session();
+        let is_during_turn = self.is_digressing_during_turn()?;
+        let frame = self.read(Session::next_frame_id);
+        self.core.commit(&session, Update::step("/aside", self.read(|session| session.aside(text, is_during_turn))))?;
+        let number = self.read(|session| session.last_left()?.number);
+        self.set_ticket(self.core.start_job(&session, frame, async move |job| job.answer_aside(number).await));
+        Ok(())
+    }
+
+    pub(super) fn list_digressions(&self) {
+        let summaries =
+            self.read(|session| session.digressions().into_iter().filter_map(|one| summary(session, one)).collect());
+        self.print(Output::Digressions(summaries));
+    }
+
+    pub(super) async fn reopen(&self, wanted: Option<usize>) -> Result<()> {
+        let open = self.session();
+        let aside_at_work = || self.read(|session| open.job_in(to_reopen(session, wanted).ok()?.0.frame.id));
+        self.core.until(|| aside_at_work().is_none_or(|job| !job.turn.place.is_aside)).await;
+
+        let is_during_turn = self.is_digressing_during_turn()?;
+        let (changes, number) = self.read(|session| {
+            let (digression, number) = to_reopen(session, wanted)?;
+            anyhow::Ok((session.reopen(digression, number), number))
+        })?;
+        self.core.commit(&open, Update::step("/reopen", changes))?;
+        self.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
+        if self.client.abilities.is_person {
+            self.tell_each(open.tail(1));
+        }
+        self.warn_of_obstacles();
+        Ok(())
+    }
+}
+
+/// The digression of that number, or else the latest, and its number.
+fn to_reopen(session: &Session, wanted: Option<usize>) -> Result<(&Digression, usize)> {
+    let found = match wanted {
+        Some(number) => session.digression(number),
+        None => session.latest_digression(),
+    };
+    let Some(digression @ &Digression { number: Some(number), .. }) = found else {
+        bail!(Problem::NoDigression { number: wanted, count: session.digression_count() });
+    };
+    if let Some(frame) = session.reopening(digression) {
+        bail!(Problem::DigressionIsOpen { number, depth: frame.depth });
+    }
+    Ok((digression, number))
+}
+
+/// `None` for one in which nothing was said.
+fn summary(session: &Session, digression: &Digression) -> Option<DigressionSummary> {
+    let reopening = session.reopening(digression);
+    let own: Vec<&Node> = match reopening {
+        Some(frame) => session.tree.own_in_order(frame),
+        None => digression.own(&session.tree),
+    };
+    let (exchanges, tokens) = size_of(&own);
+    Some(DigressionSummary {
+        number: digression.number?,
+        question: own.iter().find_map(|node| node.message.as_title()).unwrap_or_default(),
+        model: reopening.unwrap_or(&digression.frame).settings.model.clone(),
+        exchanges,
+        tokens,
+        is_aside: digression.is_aside,
+        retained: digression.retained.iter().map(|retained| (retained.retain, retained.count)).collect(),
+        open_at: reopening.map(|frame| frame.depth),
+    })
+}
+
+impl Job {
+    async fn answer_aside(&self, number: Option<usize>) -> Result<Finished> {
+        self.emit(EventKind::Heading(Heading::Aside));
+        let finished = self.answer_head().await;
+        let (exchanges, tokens) =
+            self.session.read(|session| size_of(&session.tree.own_in_order(session.frame(self.frame))));
+        self.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));
+        finished
+    }
+}

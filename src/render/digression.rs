@@ -1,0 +1,136 @@
+//! The words for digressions: where one opens and ends, and the list of them.
+
+use super::status;
+use crate::protocol::{BroughtBack, DigressionSummary, LeftBehind, Position, PushKind};
+use crate::session::{Retain, Stop, one_line};
+use crate::words::{self, count};
+
+/// So that a row mostly fits a line.
+const LONGEST_QUESTION: usize = 36;
+
+/// One line. Nothing is drawn beside the lines between two marks, so that they can be copied as they are.
+pub struct Mark {
+    pub opens: bool,
+    pub text: String,
+    /// For where no prompt shows it.
+    position: Option<String>,
+}
+
+impl Mark {
+    pub fn into_plain_text(self) -> String {
+        match self.position {
+            Some(position) => format!("{} {position}.", self.text),
+            None => self.text,
+        }
+    }
+
+    pub fn for_terminal(&self) -> String {
+        format!("{} {}", if self.opens { "╭─" } else { "╰─" }, self.text)
+    }
+}
+
+pub fn pushed(opening: PushKind, is_during_turn: bool, position: &Position) -> Mark {
+    let what = match opening {
+        PushKind::New => "Pushed a digression".into(),
+        PushKind::Back(1) => "Pushed: the last exchange is now a digression".into(),
+        PushKind::Back(exchanges) => format!("Pushed: the last {exchanges} exchanges are now a digression"),
+        PushKind::Reopened(number) => format!("Reopened digression {number}"),
+    };
+    let next = if is_during_turn { "The reply goes on meanwhile; /pop returns to it" } else { "/pop returns" };
+    Mark { opens: true, text: format!("{what}. {next}."), position: Some(status::position(position)) }
+}
+
+pub fn popped(
+    brought: BroughtBack,
+    is_waiting: bool,
+    has_replaced: bool,
+    left: LeftBehind,
+    position: &Position,
+) -> Mark {
+    let mut text = match brought_back(brought) {
+        None if left.exchanges == 0 => "Popped with nothing.".into(),
+        None => format!(
+            "Popped with nothing. Left out: {}, ~{} tokens.",
+            count(left.exchanges, "exchange"),
+            words::compact(left.tokens)
+        ),
+        Some(what) => {
+            let when = if is_waiting { ", to join after this turn" } else { "" };
+            format!("Popped with {what}{when}. {}", stayed_out(left.tokens))
+        }
+    };
+    if has_replaced {
+        let verb = if is_waiting { "will be" } else { "was" };
+        text += &format!(" The parent's history {verb} replaced; /undo restores it.");
+    }
+    text += &way_back(left);
+    Mark { opens: false, text, position: Some(status::position(position)) }
+}
+
+pub fn aside_opened() -> Mark {
+    Mark { opens: true, text: "Aside, kept out of the history.".into(), position: None }
+}
+
+pub fn aside_ended(left: LeftBehind) -> Mark {
+    Mark {
+        opens: false,
+        text: format!("End of the aside. {}{}", stayed_out(left.tokens), way_back(left)),
+        position: None,
+    }
+}
+
+fn stayed_out(tokens: u64) -> String {
+    if tokens == 0 { "No tokens stayed out.".into() } else { format!("~{} tokens stayed out.", words::compact(tokens)) }
+}
+
+fn way_back(left: LeftBehind) -> String {
+    left.number.map_or(String::new(), |number| format!(" /reopen {number} resumes."))
+}
+
+fn brought_back(brought: BroughtBack) -> Option<String> {
+    let remark_on =
+        |stop: Stop| stop.incomplete_reason().map_or(String::new(), |reason| format!("; the reply was {reason}"));
+    match brought {
+        BroughtBack::Nothing => None,
+        BroughtBack::ReplyAsPrompt(stop) => Some(format!("the last reply, as your message{}", remark_on(stop))),
+        BroughtBack::Messages { retain, count: messages, last_reply } => {
+            let remark = last_reply.map_or("; there was no reply".into(), remark_on);
+            Some(format!("{} ({}{remark})", retained(retain), count(messages, "message")))
+        }
+    }
+}
+
+fn retained(retain: Retain) -> &'static str {
+    match retain {
+        Retain::None => "nothing",
+        Retain::LastFull => "the last exchange",
+        Retain::LastOutline => "the last answer",
+        Retain::Session => "everything",
+        Retain::SessionOutline => "an outline",
+        Retain::Summary => "a summary",
+    }
+}
+
+pub fn list(digressions: &[DigressionSummary]) -> String {
+    if digressions.is_empty() {
+        return String::new();
+    }
+    let heading = ["", "first question", "size", "came back", ""].map(String::from);
+    words::columns([heading].into_iter().chain(digressions.iter().map(row)))
+}
+
+fn row(digression: &DigressionSummary) -> [String; 5] {
+    let mut came_back: Vec<String> = Vec::new();
+    for (retain, messages) in &digression.retained {
+        came_back.push(retain.map_or_else(|| count(*messages, "message"), |retain| retained(retain).into()));
+    }
+    came_back.dedup();
+    let size = if digression.is_aside { "an aside".into() } else { count(digression.exchanges, "exchange") };
+    [
+        digression.number.to_string(),
+        one_line(&digression.question, LONGEST_QUESTION),
+        format!("{size}, ~{} tokens", words::compact(digression.tokens)),
+        if came_back.is_empty() { "nothing".into() } else { came_back.join(", ") },
+        digression.open_at.map_or(String::new(), |depth| format!("open at depth {depth}")),
+    ]
+}

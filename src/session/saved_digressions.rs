@@ -1,0 +1,197 @@
+//! The digressions of a snapshot.
+//!
+//! Each brings only its own messages, and hangs from the nearest earlier one that the snapshot holds. So nothing that the
+//! user has deleted, edited or left on another branch comes along with it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::places::Places;
+use super::{
+    Change, Digression, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role, Session, Settings,
+};
+
+/// Messages are named by their place, and these come after the frames' own. Frames are named likewise, by their level.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct SavedDigressions {
+    /// In the order of their numbers.
+    pub list: Vec<SavedDigression>,
+    messages: Vec<SideMessage>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct SavedDigression {
+    pub settings: Settings,
+    level: usize,
+    parent_level: usize,
+    from: Option<usize>,
+    head: usize,
+    is_aside: bool,
+    /// With places, where a session has ids.
+    retained: Vec<Retained>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct SideMessage {
+    parent: Option<usize>,
+    level: usize,
+    message: Arc<Message>,
+    /// The place of an earlier message with this very content.
+    copy_of: Option<usize>,
+}
+
+struct Lifting<'a> {
+    session: &'a Session,
+    places: Places,
+    first_place: usize,
+    removed: HashSet<NodeId>,
+    messages: Vec<SideMessage>,
+}
+
+impl Lifting<'_> {
+    /// The place of the nearest message at or before `head` that the snapshot holds.
+    fn nearest(&self, head: Option<NodeId>) -> Option<usize> {
+        self.session.tree.ancestry(head).find_map(|node| self.places.of_node_or_copy(node))
+    }
+
+    /// Returns the place of its last message, if it has one that can be saved.
+    fn add_messages(&mut self, digression: &Digression, level: usize) -> Option<usize> {
+        let tree = &self.session.tree;
+        let mut own: Vec<&Node> = digression.own(tree);
+        let note = tree.get(own.first()?.parent).filter(|node| node.message.role == Role::Note);
+        let start = note.unwrap_or(own[0]).parent;
+        own.retain(|node| !node.message.parts.is_empty() && !self.removed.contains(&node.origin));
+        if own.is_empty() {
+            return None;
+        }
+        let mut parent = self.nearest(start);
+        // A note is about the request before it, and reported usage about the whole history.
+        let is_start_kept = tree.get(start).is_none_or(|start| self.places.of_node_or_copy(start).is_some());
+        for node in note.filter(|_| is_start_kept).into_iter().chain(own) {
+            let copy_of = self.places.of_origin(node.origin);
+            let is_usage_stale =
+                node.message.usage().is_some() && (copy_of.is_some() || !is_start_kept || node.origin != node.id);
+            let message =
+                if is_usage_stale { (*node.message).clone().without_usage().into() } else { node.message.clone() };
+            let place = self.first_place + self.messages.len();
+            self.messages.push(SideMessage { parent, level, message, copy_of });
+            self.places.add(node, Some(place));
+            parent = Some(place);
+        }
+        parent
+    }
+
+    fn retained(&self, retained: &Retained) -> Retained {
+        let places = retained.covers.iter().filter_map(|origin| self.places.of_origin(*origin));
+        Retained { covers: places.map(|place| place as NodeId).collect(), ..*retained }
+    }
+}
+
+impl Session {
+    /// Those that were taken from `frames`, or from their branches. `is_cut` leaves out all that were taken elsewhere
+    /// than on those branches.
+    fn digressions_of(&self, frames: &[&Frame], places: &Places, is_cut: bool) -> Vec<&Digression> {
+        let by_frame = self.digressions_by_frame();
+        let mut wanted = self.digressions();
+        wanted.retain(|digression| {
+            let outermost = Self::outermost(digression, &by_frame);
+            let is_of_frames = frames.iter().any(|frame| frame.first_id == outermost.parent);
+            let belongs = match self.tree.get(outermost.from) {
+                Some(from) => places.of_node_or_copy(from).is_some() || is_of_frames && !is_cut,
+                None => is_of_frames,
+            };
+            belongs && digression.number.is_some() && self.reopening(digression).is_none()
+        });
+        wanted
+    }
+
+    pub(super) fn lift_digressions(
+        &self,
+        frames: &[&Frame],
+        places: Places,
+        first_place: usize,
+        is_cut: bool,
+    ) -> SavedDigressions {
+        let wanted = self.digressions_of(frames, &places, is_cut);
+        if wanted.is_empty() {
+            return SavedDigressions::default();
+        }
+        // What one inherits was said before it was pushed.
+        let mut by_age = wanted;
+        by_age.sort_by_key(|digression| (digression.frame.first_id, !digression.has_own_frame()));
+        let mut lifting = Lifting { session: self, places, first_place, removed: self.removed(), messages: Vec::new() };
+        let mut levels: HashMap<FrameId, usize> = frames.iter().map(|frame| frame.first_id).zip(0..).collect();
+        let mut list = Vec::new();
+        for digression in by_age {
+            let level = frames.len() + list.len();
+            let from = lifting.nearest(digression.from);
+            let Some(head) = lifting.add_messages(digression, level) else { continue };
+            let saved = SavedDigression {
+                settings: (*digression.frame.settings).clone(),
+                level,
+                parent_level: levels.get(&digression.parent).copied().unwrap_or(0),
+                from,
+                head,
+                is_aside: digression.is_aside,
+                retained: digression.retained.iter().map(|retained| lifting.retained(retained)).collect(),
+            };
+            if digression.has_own_frame() {
+                levels.insert(digression.frame.first_id, level);
+            }
+            list.push((digression.number, saved));
+        }
+        list.sort_by_key(|(number, _)| *number);
+        SavedDigressions { list: list.into_iter().map(|(_, saved)| saved).collect(), messages: lifting.messages }
+    }
+}
+
+impl SavedDigressions {
+    /// Those that are no copy of another.
+    pub fn original_messages(&self) -> impl Iterator<Item = &Message> {
+        self.messages.iter().filter(|saved| saved.copy_of.is_none()).map(|saved| &*saved.message)
+    }
+
+    /// Each one's messages, in the order of the numbers.
+    pub fn messages_of_each(&self) -> Vec<Vec<&Message>> {
+        let mut by_level: HashMap<usize, Vec<&Message>> = HashMap::new();
+        for saved in &self.messages {
+            by_level.entry(saved.level).or_default().push(&saved.message);
+        }
+        self.list.iter().map(|saved| by_level.remove(&saved.level).unwrap_or_default()).collect()
+    }
+
+    /// `node_id` and `frame_id` give what a place and a level become.
+    pub fn changes(
+        &self,
+        first_place: usize,
+        node_id: impl Fn(usize) -> NodeId,
+        frame_id: impl Fn(usize) -> FrameId,
+    ) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for (place, saved) in (first_place..).zip(&self.messages) {
+            let id = node_id(place);
+            let parent = saved.parent.map(&node_id);
+            let frame = frame_id(saved.level);
+            changes.push(match saved.copy_of {
+                Some(original) => Change::Link { id, parent, frame, of: node_id(original) },
+                None => Change::Say { id, parent, frame, attach: false, message: saved.message.clone() },
+            });
+        }
+        let with_ids = |retained: &Retained| {
+            let covers = retained.covers.iter().map(|place| node_id(*place as usize)).collect();
+            Arc::new(Retained { covers, ..*retained })
+        };
+        for saved in &self.list {
+            changes.push(Change::Digression(Box::new(LoadedDigression {
+                frame: frame_id(saved.level),
+                parent: frame_id(saved.parent_level),
+                from: saved.from.map(&node_id),
+                head: node_id(saved.head),
+                is_aside: saved.is_aside,
+                settings: saved.settings.clone().into(),
+                retained: saved.retained.iter().map(with_ids).collect(),
+            })));
+        }
+        changes
+    }
+}
