@@ -199,10 +199,17 @@ impl Core {
         stop: &CancellationToken,
     ) -> Rc<OpenSession> {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
-        if command::is_command(&line.text) {
-            tell(EventKind::Started(line.text.clone()));
-        }
-        match async { self.execute_typed(session, line, parsed?, stop).await }.await {
+        let executed = async {
+            if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
+                let replied = self.until(|| session.job_in_view().is_none());
+                stop.run_until_cancelled(replied).await.ok_or(Problem::Interrupted)?;
+            }
+            if command::is_command(&line.text) {
+                tell(EventKind::Started(line.text.clone()));
+            }
+            self.execute_typed(session, line, parsed?, stop).await
+        };
+        match executed.await {
             Ok(next_session) => return next_session,
             Err(error) if is_interruption(&error) => tell(Notice::LineStopped(line.text.clone()).into()),
             Err(error) => tell(EventKind::Error(self.describe(&error).into())),
@@ -220,10 +227,6 @@ impl Core {
     ) -> Result<Rc<OpenSession>> {
         if !input.pops() {
             return Ok(self.execute(&line.client, session, input, stop).await?.session);
-        }
-        if line.is_ahead && session.read(|session| session.parent().is_ok()) {
-            let replied = self.until(|| session.job_in_view().is_none());
-            stop.run_until_cancelled(replied).await.ok_or(Problem::Interrupted)?;
         }
         let frame = session.top_frame();
         let mut executed = self.execute(&line.client, session, input, stop).await;

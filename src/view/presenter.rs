@@ -3,8 +3,8 @@
 use anstyle::Style;
 
 use super::page::{Page, Stream};
-use crate::protocol::{Event, EventKind, Failed, Finished, Heading};
-use crate::render::{self, ACCENT, DIM, Look, Markdown, Shown, WARNING, digression, inert, status};
+use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice};
+use crate::render::{self, ACCENT, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, inert, status};
 use crate::session::{Message, Part, Role, Stop};
 
 #[derive(Default)]
@@ -47,6 +47,9 @@ impl Presenter {
                 Shown::Lines(text) => page.line(Stream::Out, Style::new(), &text),
                 Shown::Mark(mark) => page.mark(Stream::Out, mark),
             },
+            EventKind::Notice(notice) if matches!(**notice, Notice::Joined(_)) => {
+                page.prose(Stream::Err, DIGRESSION, &render::notice(notice))
+            }
             EventKind::Notice(notice) => page.prose(Stream::Err, WARNING, &render::notice(notice)),
             EventKind::Error(error) => page.error(error),
             EventKind::Shown(message) => self.message(message, page),

@@ -1,6 +1,8 @@
 //! The one test binary. Most tests run the real program against a fake provider on loopback.
 
 mod context;
+mod digressing;
+mod digressions;
 mod durability;
 mod endings;
 mod examples;
@@ -34,6 +36,7 @@ mod script;
 mod shell_lines;
 mod snapshots;
 mod stack;
+mod stack_model;
 mod storage;
 mod streams;
 mod structure;

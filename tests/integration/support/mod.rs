@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub use home::{BINARY, Home, finish};
 pub use pty::{Pty, spawn_in_pty};
-pub use request::{Request, list, text};
+pub use request::{Item, Request, list, text};
 pub use rpc::Rpc;
 pub use server::{Response, Server, Step, parrot};
 pub use wire::{Api, Reply};
