@@ -1,7 +1,8 @@
 //! Sessions side by side.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::material;
 use crate::probe::{Probe, median, milliseconds, unique_keys, worst};
 use crate::support::{Home, Reply, Response, Server, Step};
 
@@ -13,7 +14,40 @@ fn tell_many(count: usize, ending: &str) -> String {
 
 pub fn run() {
     three_slow_replies();
+    side_questions_during_a_reply();
     a_hundred_streams();
+}
+
+fn side_questions_during_a_reply() {
+    const QUESTIONS: usize = 50;
+    let long_reply = Reply::in_pieces(&"word ".repeat(5000), 5);
+    let home = Home::with(Server::lenient(move |request| match request.number {
+        0 => Response::of(&long_reply, request).paced(Duration::from_millis(10)),
+        _ => Response::of(&Reply::text("Answered"), request),
+    }));
+    material::store(&home, "big", &material::messages(200, 1000, 2));
+    let mut repl = Probe::terminal(home.command(&["--session", "big"]));
+    repl.until("big:1> ");
+    repl.send("go\r").until("word word");
+    for command in ["/push", "/aside"] {
+        let mut times = Vec::new();
+        for _ in 0..QUESTIONS {
+            repl.send(&format!("{command} why")).read_for(Duration::from_millis(13));
+            let entered = Instant::now();
+            repl.send("\r").until("Answered");
+            // The server has read the whole request by the time that it answers.
+            times.push((home.server.last().answered.lock().unwrap()[0] - entered).as_secs_f64() * 1000.0);
+            if command == "/push" {
+                repl.send("/pop\r");
+            }
+            repl.until("resumes");
+        }
+        let typical = median(times.clone());
+        println!(
+            "Enter on `{command} TEXT` to its request, during a reply: {typical:.2} ms, at worst {:.2}",
+            worst(times)
+        );
+    }
 }
 
 fn three_slow_replies() {

@@ -20,7 +20,7 @@ const MARKER_COMMAND: &str = "/system_prompt ls";
 const MARKER_OUTPUT: &str = "[system_prompts].";
 
 /// In an order in which each succeeds, and the history stays long.
-const COMMANDS: [&str; 44] = [
+const COMMANDS: [&str; 48] = [
     "/help",
     "/session ls",
     "/session info",
@@ -47,6 +47,10 @@ const COMMANDS: [&str; 44] = [
     "/pick 2",
     "/push",
     "/pop retain=session",
+    "/push back=1",
+    "/pop last",
+    "/digressions",
+    "/stack",
     "/history",
     "/edit 1 changed",
     "/delete 1",
@@ -163,21 +167,25 @@ fn every_command() {
 }
 
 fn long_sessions() {
-    println!("|Messages of 1 kB|To the prompt, ms|MB|push, ms|pop, ms|goto, ms|A bare sync, ms|\n|-|-|-|-|-|-|-|");
-    for messages in [2, 1000, 100_000] {
+    const ROUND: [&str; 8] =
+        ["/goto big", "/push", "/pop", "/push back=2", "/pop", "/reopen", "/pop all", "/goto other"];
+    println!("|Messages of 1 kB|To the prompt, ms|MB|goto|push|pop|back|reopen|pop all|A bare sync, ms|");
+    println!("|-|-|-|-|-|-|-|-|-|-|");
+    for messages in [4, 1000, 100_000] {
         let home = home_with_session(messages, 1000);
         let mut repl = None;
         let opening = milliseconds(|| repl = Some(Driver::open(&home, Interface::Repl)));
         let peak = repl.unwrap().probe.peak_megabytes();
         let mut driver = Driver::open(&home, Interface::Script);
         driver.time("/session new other");
-        let samples: Vec<_> =
-            (0..100).map(|_| ["/goto big", "/push", "/pop", "/goto other"].map(|line| driver.time(line))).collect();
-        let [goto, push, pop] = [0, 1, 2].map(|column| median(samples.iter().map(|sample| sample[column])));
+        let samples: Vec<_> = (0..100).map(|_| ROUND.map(|line| driver.time(line))).collect();
+        let times: String = [0, 1, 2, 3, 5, 6]
+            .map(|column| format!("{:.2}|", median(samples.iter().map(|sample| sample[column]))))
+            .concat();
         let mut file = std::fs::File::create(home.data("sync")).unwrap();
         let sync = median(
             (0..100).map(|_| milliseconds(|| file.write_all(b"line\n").and_then(|()| file.sync_data()).unwrap())),
         );
-        println!("|{messages}|{opening:.0}|{peak:.0}|{push:.2}|{pop:.2}|{goto:.2}|{sync:.2}|");
+        println!("|{messages}|{opening:.0}|{peak:.0}|{times}{sync:.2}|");
     }
 }

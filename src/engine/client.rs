@@ -23,6 +23,8 @@ pub struct Client {
     pub stop_commands: RefCell<CancellationToken>,
     /// The session that holds its quick typed lines. One of them may have moved the client already.
     pub typing_in: RefCell<Option<Rc<OpenSession>>>,
+    /// Its last typed line was a pop that failed, so what was typed ahead of that failure is meant for another frame.
+    pub has_failed_to_pop: Cell<bool>,
     current: RefCell<Option<Rc<OpenSession>>>,
     backlog: RefCell<Undelivered>,
     backlog_limit: usize,
@@ -67,6 +69,7 @@ impl Client {
             slow_commands: watch::Sender::new(0),
             stop_commands: RefCell::default(),
             typing_in: RefCell::default(),
+            has_failed_to_pop: false.into(),
             current: RefCell::default(),
             backlog: RefCell::default(),
             backlog_limit,

@@ -85,6 +85,11 @@ impl Core {
         ensure!(!client.is_leaving.get(), Problem::Leaving);
         self.decline_question_of_command(&client.current());
         let session = client.typing_in.borrow().clone().unwrap_or_else(|| client.current());
+        client.has_failed_to_pop.update(|has_failed| has_failed && is_ahead);
+        if client.has_failed_to_pop.get() {
+            self.enqueue(&session, &text, true)?;
+            return Ok(self.synced(&session).await?);
+        }
         let mut line = TypedLine {
             client: client.clone(),
             text,
@@ -235,6 +240,7 @@ impl Core {
             summary.finished().await.ok();
         }
         if frame > 0 && session.top_frame() == frame {
+            line.client.has_failed_to_pop.set(true);
             stop.cancel();
         }
         Ok(executed?.session)

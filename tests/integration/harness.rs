@@ -12,13 +12,13 @@ use crate::formats;
 use crate::support::*;
 
 /// Between them, these show what `/undo` restores.
-const QUERIES: [&str; 3] = ["/history", "/session stack", "/session info"];
+const QUERIES: [&str; 4] = ["/history", "/session stack", "/digressions", "/session info"];
 
 /// Each line's `mark-` goes into a message, where it must stay once the line is acknowledged.
 fn workload(random: &mut Rng, round: u64) -> Vec<String> {
     let line = |step| {
         let mark = format!("mark-{round}-{step}.");
-        match random.u8(..15) {
+        match random.u8(..17) {
             0 | 1 => "/push".into(),
             2 => format!("/pop retain={}", random.choice(["none", "session", "last_full", "summary"]).unwrap()),
             3 => random.choice(["/undo", "/redo", "/retry", "/compact"]).unwrap().into(),
@@ -30,10 +30,34 @@ fn workload(random: &mut Rng, round: u64) -> Vec<String> {
             9 => format!("call nothing {{\"a\": \"{mark}\"}}"),
             10 => format!("{mark} {}", "long ".repeat(random.usize(..20_000))),
             11 => format!("call write_file {{\"content\": \"{mark}\", \"path\": \"written\"}}"),
+            12 => format!("/push {mark}"),
+            13 => random.choice(["/push back=1", "/reopen", "/reopen 1"]).unwrap().into(),
             _ => mark,
         }
     };
     (0..60).map(line).collect()
+}
+
+/// The reply to a prompt with this in it takes a while, and the client does not wait for it.
+const SLOW: &str = "slowly";
+/// What a `/push TEXT` is followed by when the parent must get TEXT.
+const KEEPING_POP: &str = "/pop all";
+
+/// Turns in several frames at once.
+fn overlapping_workload(random: &mut Rng, round: u64) -> Vec<String> {
+    let lines = |step| {
+        let mark = format!("mark-{round}-{step}.");
+        match random.u8(..10) {
+            0 | 1 => vec![format!("{mark} {SLOW}")],
+            2 => vec![format!("call write_file {{\"content\": \"{mark} {SLOW}\", \"path\": \"written\"}}")],
+            3 => vec![format!("/push {mark} {SLOW}")],
+            4 => vec![format!("/aside {mark} {SLOW}")],
+            5 | 6 => vec![format!("/push {mark}"), KEEPING_POP.into()],
+            7 => vec!["/reopen".into()],
+            _ => vec![format!("/pop retain={}", random.choice(["none", "last_full", "summary"]).unwrap())],
+        }
+    };
+    (0..50).flat_map(lines).collect()
 }
 
 fn mark_in(text: &str) -> Option<String> {
@@ -56,7 +80,8 @@ impl Client {
     }
 
     fn command(&mut self, line: &str) -> Option<Value> {
-        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": {"line": line}});
+        let params = json!({"line": line, "wait": !line.contains(SLOW)});
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": params});
         self.input.write_all(format!("{request}\n").as_bytes()).ok()?;
         let mut messages = self.output.by_ref().map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
         messages.find(|message| message["id"] == 1)
@@ -67,9 +92,9 @@ impl Client {
     }
 
     fn state(&mut self) -> Option<String> {
-        let [history, stack, info] = QUERIES.map(|line| self.output_of(line));
+        let [history, stack, digressions, info] = QUERIES.map(|line| self.output_of(line));
         let title = info?.lines().find(|line| line.contains("title-")).map(str::to_owned);
-        Some(format!("{}{}{title:?}", history?, stack?))
+        Some(format!("{}{}{}{title:?}", history?, stack?, digressions?))
     }
 }
 
@@ -82,6 +107,10 @@ struct Promised {
     state: Option<String>,
     /// The lines that were sent since.
     unsettled: Vec<String>,
+    /// The mark of the last line, if that line succeeded.
+    last_mark: Option<String>,
+    /// The marks that a pop has promised to a parent.
+    retained: Vec<String>,
 }
 
 impl Promised {
@@ -97,6 +126,8 @@ impl Promised {
         if mark.is_some() {
             self.session = Some(text(&response["result"]["session"]));
         }
+        let pushed = std::mem::replace(&mut self.last_mark, mark.clone());
+        self.retained.extend(pushed.filter(|_| line == KEEPING_POP && response.get("result").is_some()));
         self.marks.extend(mark);
         if is_all_saved {
             let Some(state) = client.state() else { return false };
@@ -120,10 +151,11 @@ impl Promised {
     }
 }
 
-/// The trees of all stored sessions, as digress shows them on opening.
+/// The trees and queues of all stored sessions, as digress shows them on opening.
 fn trees(home: &Home) -> String {
-    let tree =
-        |path: &std::path::PathBuf| home.run(&["--session", path.file_stem().unwrap().to_str().unwrap()], "/tree").ok();
+    let tree = |path: &std::path::PathBuf| {
+        home.run(&["--session", path.file_stem().unwrap().to_str().unwrap()], "/tree\n/queue").ok()
+    };
     home.journals().iter().map(tree).collect()
 }
 
@@ -145,7 +177,11 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
         let mut response = parrot(request);
         // `/retry` may repeat a fixture's prompt that begins with "hold".
         response.steps.retain(|step| !matches!(step, Step::Hold));
-        response
+        if request.last().contains(SLOW) {
+            response.before_end(Step::Sleep(Duration::from_millis(30)))
+        } else {
+            response
+        }
     });
     home.configure("toolsets = ['edit']");
     let mut random = Rng::with_seed(seed);
@@ -154,7 +190,8 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
     let start = (format > 0).then(|| start_from_fixture(&home, format));
     let mut marks = Vec::new();
     for round in 0..4 {
-        let lines = workload(&mut random, round);
+        let overlaps = round == seed % 4;
+        let lines = if overlaps { overlapping_workload(&mut random, round) } else { workload(&mut random, round) };
         let moment = random.usize(..40);
         let mut promised = Promised::default();
         let (mut child, mut client) = Client::start(&home, &["-c"]);
@@ -173,7 +210,10 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
             }
         });
         child.kill().and_then(|()| child.wait()).unwrap();
-        promised.assert_state_is_kept(&home, seed);
+        // A turn that nobody waits for changes the state by itself.
+        if !overlaps {
+            promised.assert_state_is_kept(&home, seed);
+        }
 
         marks.append(&mut promised.marks);
         // A request that has left counts as an acknowledgement of its prompt.
@@ -182,6 +222,12 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
         let trees = trees(&home);
         for mark in &marks {
             assert!(trees.contains(mark), "seed {seed} lost {mark}");
+        }
+        for mark in &promised.retained {
+            assert!(
+                trees.matches(&format!("user: {mark}")).count() >= 2,
+                "seed {seed} never gave {mark} to the parent"
+            );
         }
     }
     if let Some(start) = start {

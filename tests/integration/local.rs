@@ -57,6 +57,14 @@ fn the_real_model_chats_keeps_its_cache_and_outlasts_its_window() {
     let out = ran.ok();
     ["Paris", "Rome", " cached)"].iter().for_each(|wanted| assert_has(&out, wanted));
 
+    let mut rpc = home.rpc(&["-m", "local:smollm2-135m"]);
+    rpc.ask("send", serde_json::json!({"text": "Tell a long story."}));
+    let side = rpc.ask("push", serde_json::json!({"text": "What is the capital of Spain?"}));
+    assert_eq!(rpc.event("progress", "waiting its turn")["depth"], 2);
+    assert_has(&text(&rpc.response(side)["result"]["text"]), "Madrid");
+    drop(rpc);
+    home.script("Hello.").ok();
+
     let notes: String = (0..8)
         .map(|day| {
             format!("Day {day}: {}Say noted.\n", "The boats left the harbour early and came back full. ".repeat(20))
