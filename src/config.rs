@@ -22,6 +22,7 @@ pub struct Config {
     /// Leave out AGENTS.md files and skills.
     pub no_instructions: bool,
     pub limits: Limits,
+    pub context: ContextConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
     pub system_prompts: BTreeMap<String, String>,
@@ -86,6 +87,31 @@ impl Limits {
         ensure!(!must_be_positive.contains(&0), "[limits]: times and steps must be above 0");
         Ok(())
     }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ContextConfig {
+    pub trim: bool,
+    /// How many of the newest tool results are never trimmed.
+    pub keep: usize,
+    pub cache: CacheChoice,
+}
+
+impl Default for ContextConfig {
+    fn default() -> Self {
+        Self { trim: true, keep: 10, cache: CacheChoice::Auto }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub enum CacheChoice {
+    #[serde(rename = "auto")]
+    Auto,
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    AnHour,
 }
 
 pub fn seconds(count: u32) -> std::time::Duration {
@@ -154,6 +180,7 @@ pub struct Price {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
+    pub cache_write_1h: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -98,6 +98,7 @@ pub enum Chat {
     Retry,
     Compact(Option<String>),
     Usage,
+    Context,
     LatestUsage,
 }
 

@@ -24,7 +24,8 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
 ];
 
 /// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 8] = ["new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen"];
+const OPEN_TO_MACROS: [&str; 9] =
+    ["context", "new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen"];
 
 const fn word(name: &'static str, kind: ValueKind) -> Argument {
     argument(name, Form::Word, kind)
@@ -113,6 +114,7 @@ const BASICS: &[CommandSpec] = &[
         Command::Chat(Chat::Compact(given.maybe("TEXT")))
     }),
     spec("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
+    spec("context", &[], "Shows what fills the window, and what has been saved", |_| Command::Chat(Chat::Context)),
 ];
 
 fn new_session(given: Values) -> Command {

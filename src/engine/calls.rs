@@ -6,11 +6,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::{LocalBoxFuture, join_all};
 
-use super::job::{Job, JobControl};
+use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
 use crate::protocol::{EventKind, Notice};
-use crate::session::{Change, FileEdit, FileWrite, Header, Message, Outcome, PlanStep, Setup};
+use crate::session::{Change, FileEdit, FileWrite, Message, Outcome, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, Refusal, ToolHost, ToolNotice, ToolOutput};
 
@@ -48,30 +48,6 @@ impl Job {
         Ok(())
     }
 
-    /// The child has its parent's settings and approvals, but cannot delegate in turn.
-    async fn run_child(&self, task: &str) -> Result<ToolOutput> {
-        let mut settings = (*self.settings()).clone();
-        settings.tools.toolsets.remove("delegate");
-        settings.plan.clear();
-        let header = Header {
-            parent: Some(self.session.id.to_string()),
-            worktree: self.session.read(|session| session.header.worktree.clone()),
-            ..self.core.new_header(&format!("{}-task", self.session.name()), settings.model.clone())
-        };
-        let session = self.core.create(header, Some(settings));
-        let settings = session.read(|session| session.top().settings.clone());
-        let control = JobControl::new(self.control.turn, settings, self.control.cancel.child_token());
-        let child = Job { frame: session.top_frame(), session, control, ..self.clone() };
-        child.keep(Update::of(child.session.read(|session| session.prompt(child.frame, task))))?;
-        let finished = child.converse().await;
-        self.control.add_usage(child.control.usage.get());
-        let finished = finished?;
-        Ok(match finished.stop.incomplete_reason() {
-            None => ToolOutput::ok(finished.text),
-            Some(reason) => ToolOutput::new(Outcome::Error, format!("{}\n[{reason}]", finished.text)),
-        })
-    }
-
     async fn record_edits(&self, writes: &[FileWrite]) -> Result<()> {
         let writes = writes.to_vec();
         // The diff of a large file takes a while.
@@ -91,8 +67,8 @@ impl ToolHost for Job {
         Box::pin(self.record_edits(writes))
     }
 
-    fn delegate<'a>(&'a self, task: &'a str) -> LocalBoxFuture<'a, Result<ToolOutput>> {
-        Box::pin(self.run_child(task))
+    fn delegate<'a>(&'a self, task: &'a str, with_context: bool) -> LocalBoxFuture<'a, Result<ToolOutput>> {
+        Box::pin(self.run_helper(task, with_context))
     }
 
     fn set_plan(&self, plan: Vec<PlanStep>) {
@@ -113,6 +89,10 @@ impl ToolHost for Job {
     fn history(&self) -> Vec<Arc<Message>> {
         let head = self.read_frame(|frame| frame.head);
         self.session.read(|session| session.tree.ancestry(head).map(|node| node.message.clone()).collect())
+    }
+
+    fn with_recallable(&self, read: &dyn Fn(&Recallable) -> Result<String, Refusal>) -> Result<String, Refusal> {
+        self.session.read(|session| read(&session.recallable(session.frame(self.frame))))
     }
 
     fn redact(&self, text: String) -> String {

@@ -1,14 +1,16 @@
 //! Making room in a model's context window.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail, ensure};
 
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use super::summary::{ASSUMED_WINDOW, transcript};
+use super::summary::{ASSUMED_WINDOW, SummaryTask, transcript};
 use crate::protocol::{Notice, Problem};
 use crate::provider::Failure;
-use crate::session::{Change, Compaction, Keep, Node, NodeId, Part, Session, Setup, estimate_tokens};
+use crate::session::{Change, Compaction, Keep, Node, NodeId, Part, Role, Session, Setup, estimate_tokens};
 
 /// Past this, the reply may not fit, and the estimate may be too low.
 const NEARLY_FULL_PERCENT: u64 = 80;
@@ -24,8 +26,12 @@ fn percent(whole: u64, percent: u64) -> u64 {
     (u128::from(whole) * u128::from(percent) / 100) as u64
 }
 
-fn size(nodes: &[&Node]) -> u64 {
-    nodes.iter().map(|node| node.message.estimate()).sum()
+/// What is left of these messages once the first `trimmed` of their branch are trimmed.
+fn size(session: &Session, nodes: &[&Node], trimmed: u32) -> u64 {
+    let (Some(first), Some(last)) = (nodes.first(), nodes.last()) else { return 0 };
+    let lost_up_to = |head| session.tree.trimmed_tokens(head, trimmed);
+    let whole: u64 = nodes.iter().map(|node| node.message.estimate()).sum();
+    whole.saturating_sub(lost_up_to(Some(last.id)).saturating_sub(lost_up_to(first.parent)))
 }
 
 fn size_of_summaries(compaction: &Compaction) -> u64 {
@@ -34,7 +40,14 @@ fn size_of_summaries(compaction: &Compaction) -> u64 {
 
 /// The most that can be kept with a gain of more than `least_gain`. `room` is what the history takes of the window,
 /// and `most` what it could.
-fn choose_keep(session: &Session, head: Option<NodeId>, room: u64, most: u64, least_gain: u64) -> Option<Keep> {
+fn choose_keep(
+    session: &Session,
+    head: Option<NodeId>,
+    trimmed: u32,
+    room: u64,
+    most: u64,
+    least_gain: u64,
+) -> Option<Keep> {
     let choices = [
         (Keep::Exchanges(2), percent(room, TWO_EXCHANGES_PERCENT)),
         (Keep::Exchanges(1), percent(room, ONE_EXCHANGE_PERCENT)),
@@ -44,8 +57,8 @@ fn choose_keep(session: &Session, head: Option<NodeId>, room: u64, most: u64, le
     for (keep, most_kept) in choices {
         let Some(compaction) = session.compaction(head, keep) else { continue };
         let excess_of_summaries = size_of_summaries(&compaction).saturating_sub(percent(room, SUMMARIES_PERCENT));
-        let gain = size(&compaction.summarised) + excess_of_summaries;
-        if gain > least_gain && size(&compaction.kept) <= most_kept {
+        let gain = size(session, &compaction.summarised, trimmed) + excess_of_summaries;
+        if gain > least_gain && size(session, &compaction.kept, trimmed) <= most_kept {
             return Some(keep);
         }
     }
@@ -56,38 +69,47 @@ fn choose_keep(session: &Session, head: Option<NodeId>, room: u64, most: u64, le
 struct Source {
     /// Earlier summaries that stay as they are.
     kept_parts: Vec<Part>,
-    text: String,
+    task: SummaryTask,
     messages: usize,
 }
 
 impl Source {
-    fn of(compaction: &Compaction, window: u64) -> Self {
+    fn of(compaction: &Compaction, window: u64, focus: Option<&str>) -> Option<Self> {
+        // A prompt that has yet to be answered is in no cache, and the model might answer it.
+        let last = compaction.kept.last()?;
+        let head = if last.message.role == Role::User { last.parent } else { Some(last.id) };
         let said = transcript(&compaction.summarised);
-        let messages = compaction.summarised.len();
+        let mut task = SummaryTask { head, scope: String::new(), transcript: said, focus: focus.map(Into::into) };
+        let mut kept_parts = Vec::new();
         let earlier = compaction.earlier.iter();
-        if size_of_summaries(compaction) < percent(window, SUMMARIES_PERCENT) && !said.is_empty() {
-            return Self {
-                kept_parts: earlier.map(|text| Part::Text((*text).clone())).collect(),
-                text: said,
-                messages,
-            };
+        if size_of_summaries(compaction) >= percent(window, SUMMARIES_PERCENT) || task.transcript.is_empty() {
+            let summaries: String = earlier.map(|text| format!("summary: {}\n\n", text.get())).collect();
+            task.transcript.insert_str(0, &summaries);
+        } else if !compaction.earlier.is_empty() {
+            kept_parts.extend(earlier.map(|text| Part::Text((*text).clone())));
+            task.scope = " Leave out what the summary at the start says, since that stays.".into();
         }
-        let summaries: String = earlier.map(|text| format!("summary: {}\n\n", text.get())).collect();
-        Self { kept_parts: Vec::new(), text: summaries + &said, messages }
+        Some(Self { kept_parts, task, messages: compaction.summarised.len() })
     }
 }
 
 impl Job {
-    /// Compacts if the window is nearly full, or if the provider has complained that it is.
-    pub async fn make_room(&self, branch: &mut ReplyBranch, setup: &Setup, complaint: Option<&Failure>) -> Result<()> {
+    /// Trims or compacts if the window is nearly full, or if the provider has complained that it is.
+    pub async fn make_room(
+        &self,
+        branch: &mut ReplyBranch,
+        setup: &Arc<Setup>,
+        complaint: Option<&Failure>,
+    ) -> Result<()> {
         let window = self.core.models.window(&branch.model);
         let overhead = setup.overhead();
         let model = branch.model.name.id.clone();
-        let next_prompt = |head| self.session.read(|session| session.gauge(head, &model, overhead).next);
+        let trim = || self.read_frame(|frame| frame.trim);
+        let next_prompt = |head| self.session.read(|session| session.gauge(head, trim(), &model, overhead).next);
         let is_nearly_full =
-            window.is_some_and(|window| next_prompt(branch.head) > percent(window, NEARLY_FULL_PERCENT));
+            |head| window.is_some_and(|window| next_prompt(head) > percent(window, NEARLY_FULL_PERCENT));
         let is_full = complaint.is_some();
-        if !is_full && !is_nearly_full {
+        if !is_full && !is_nearly_full(branch.head) {
             return Ok(());
         }
         let complaint = complaint.map(Failure::to_string);
@@ -96,12 +118,22 @@ impl Job {
             bail!(Problem::SetupOverWindow { model, overhead, window: limit, complaint });
         }
 
-        let room = limit.min(next_prompt(branch.head)).saturating_sub(overhead);
-        let least_gain = if is_full { 0 } else { percent(room, LEAST_GAIN_PERCENT) };
-        let keep = self.session.read(|session| choose_keep(session, branch.head, room, limit - overhead, least_gain));
+        let room = |head| limit.min(next_prompt(head)).saturating_sub(overhead);
+        let worthwhile_gain = percent(room(branch.head), LEAST_GAIN_PERCENT);
+        if let Some(batch) = self.next_batch(branch, setup).filter(|batch| batch.tokens >= worthwhile_gain) {
+            self.trim(branch, batch);
+            if !is_nearly_full(branch.head) {
+                return Ok(());
+            }
+        }
+        let room = room(branch.head);
+        let least_gain = if is_full { 0 } else { worthwhile_gain };
+        let keep = self
+            .session
+            .read(|session| choose_keep(session, branch.head, trim().length, room, limit - overhead, least_gain));
         if let Some(keep) = keep {
             self.emit(Notice::Compacting { model: model.clone(), is_full });
-            let changes = self.compact(branch, keep, None).await?;
+            let changes = self.compact(branch, setup, keep, None).await?;
             self.keep(Update::of(changes))?;
         }
         // Other servers refuse what does not fit; Ollama would drop it without a word.
@@ -112,21 +144,30 @@ impl Job {
     }
 
     /// Writes a summary and moves the branch behind it. The caller keeps the changes.
-    pub async fn compact(&self, branch: &mut ReplyBranch, keep: Keep, focus: Option<&str>) -> Result<Vec<Change>> {
+    pub async fn compact(
+        &self,
+        branch: &mut ReplyBranch,
+        setup: &Arc<Setup>,
+        keep: Keep,
+        focus: Option<&str>,
+    ) -> Result<Vec<Change>> {
         let head = branch.head;
         let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
-        let source = self.session.read(|session| Some(Source::of(&session.compaction(head, keep)?, window)));
-        let Source { kept_parts: mut parts, text, messages } = source.ok_or(Problem::NothingToCompact)?;
-        let summary = self.summarise(branch, &text, focus).await?;
-        parts.push(Part::text(&summary));
-        let compacted =
-            self.session.read(|session| Some(session.compact(self.frame, &session.compaction(head, keep)?, parts)));
-        let (mut changes, new_head) = compacted.ok_or(Problem::NothingToCompact)?;
+        let source = self.session.read(|session| Source::of(&session.compaction(head, keep)?, window, focus));
+        let Source { kept_parts: mut parts, task, messages } = source.ok_or(Problem::NothingToCompact)?;
+        let summary = self.summarise(branch, setup, &task).await?;
+        parts.push(Part::text(&summary.text));
+        let compacted = self.session.read(|session| {
+            let compaction = session.compaction(head, keep)?;
+            let ids = session.tree.ids_up_to(compaction.kept[0].parent);
+            Some((session.compact(self.frame, &compaction, parts, summary.read_to), ids))
+        });
+        let ((mut changes, new_head), ids) = compacted.ok_or(Problem::NothingToCompact)?;
         branch.head = new_head;
         if branch.is_history() {
             changes.push(Change::Head(new_head));
         }
-        self.emit(Notice::Compacted { messages, summary });
+        self.emit(Notice::Compacted { messages, ids, summary: summary.text });
         Ok(changes)
     }
 }

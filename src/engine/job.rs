@@ -101,6 +101,8 @@ pub struct Job {
     /// Whose user watches, approves and pays: for a delegated task, the parent.
     pub approver: Rc<OpenSession>,
     pub control: Rc<JobControl>,
+    /// It works for another job's call, and its replies are not shown.
+    pub is_delegated: bool,
 }
 
 pub fn is_interruption(error: &anyhow::Error) -> bool {
@@ -144,10 +146,6 @@ impl Job {
         Ok(self.core.synced(&self.session).await?)
     }
 
-    pub fn is_delegated(&self) -> bool {
-        !Rc::ptr_eq(&self.session, &self.approver)
-    }
-
     /// Runs `work` until the user interrupts or steers.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Problem> {
         let stop = self.control.stop_waiting.borrow().clone();
@@ -179,8 +177,7 @@ impl Job {
         session.jobs.borrow_mut().remove(&self.frame);
         self.note_activity(result.is_err(), was_in_view);
         // An aside and a pop hold up the queue of the frame below them.
-        let frame =
-            session.read(|session| session.frames().find(|frame| frame.id <= self.frame).map_or(0, |frame| frame.id));
+        let frame = session.read(|session| session.frame_on_stack(self.frame).id);
         if let joined @ 1.. = core.join_waiting(session, frame) {
             self.emit(Notice::Joined(joined));
         }
@@ -228,7 +225,14 @@ impl Core {
         session.jobs.borrow_mut().insert(frame, control.clone());
         session.ended_out_of_view.borrow_mut().remove(&frame);
         self.note_change(session);
-        let job = Job { core: self.clone(), session: session.clone(), frame, approver: session.clone(), control };
+        let job = Job {
+            core: self.clone(),
+            session: session.clone(),
+            frame,
+            approver: session.clone(),
+            control,
+            is_delegated: false,
+        };
         tokio::task::spawn_local(async move { job.end(job.result_of(work).await) });
         ticket
     }

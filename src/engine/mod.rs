@@ -6,6 +6,7 @@ mod commands;
 mod compact;
 mod completion;
 mod core;
+mod delegate;
 mod desk;
 mod facade;
 mod job;
@@ -20,8 +21,10 @@ mod queue;
 mod quit;
 mod requests;
 mod saving;
+mod spending;
 mod status;
 mod summary;
+mod trim;
 mod turn;
 mod typed_lines;
 

@@ -8,12 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::job::Job;
-use super::open_session::{OpenSession, Update};
+use super::open_session::OpenSession;
 use crate::protocol::{EventKind, Notice, Progress};
 use crate::provider::{Delta, Draft, Exchange, Failure, HistoryEntry, Model, api};
-use crate::session::{
-    Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals, Usage, summary_after_its_turn,
-};
+use crate::session::{Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals};
 use crate::store::unfinished::{self, ReplyOrigin, ReplyUse, UnfinishedReply};
 
 /// A crash loses at most this much of a reply. A shorter reply is written only once, when it ends.
@@ -26,11 +24,22 @@ pub struct ReplyBranch {
     pub used_as: ReplyUse,
     pub is_shown: bool,
     pub spent: Totals,
+    /// For the request after a trim: how far the cache still holds, and the estimated tokens that it has lost.
+    pub before_last_trim: Option<NodeId>,
+    pub rewritten_by_trim: u64,
 }
 
 impl ReplyBranch {
     pub fn new(model: Model, head: Option<NodeId>, used_as: ReplyUse) -> Self {
-        Self { model, head, used_as, is_shown: used_as != ReplyUse::Choice, spent: Totals::default() }
+        Self {
+            model,
+            head,
+            used_as,
+            is_shown: used_as != ReplyUse::Choice,
+            spent: Totals::default(),
+            before_last_trim: None,
+            rewritten_by_trim: 0,
+        }
     }
 
     /// Only this kind moves the frame's head and runs tools.
@@ -92,18 +101,14 @@ impl Drop for Streaming<'_> {
 
 /// The bytes that `request` stands for.
 pub fn body_of(session: &Session, setup: &Setup, request: &ModelRequest) -> api::Body {
-    if let Some(prompt) = &request.prompt {
-        return api::body(setup, &[HistoryEntry { message: &Message::user(&prompt.get()), is_marked: false }]);
+    let messages = session.tree.as_sent(setup, request);
+    let prompt = request.prompt.as_ref().map(|prompt| Message::user(&prompt.get()));
+    let mut history = Vec::with_capacity(messages.len() + 1);
+    for (node, changed) in &messages {
+        let message = changed.as_deref().unwrap_or(&node.message);
+        history.push(HistoryEntry { message, is_marked: request.marks.contains(&node.id) });
     }
-    let nodes = session.tree.context(request.head);
-    let summary = summary_after_its_turn(&nodes);
-    let mut history = Vec::with_capacity(nodes.len());
-    for node in &nodes {
-        history.push(HistoryEntry { message: &node.message, is_marked: request.marks.contains(&node.id) });
-    }
-    if let Some(summary) = &summary {
-        history[0].message = summary;
-    }
+    history.extend(prompt.iter().map(|message| HistoryEntry { message, is_marked: false }));
     api::body(setup, &history)
 }
 
@@ -120,6 +125,7 @@ impl Job {
         let body = self.session.read(|session| body_of(session, setup, &request));
         request.digest = body.payload.digest();
         let is_chat = request.prompt.is_none();
+        let left_out = self.left_out_of(&request, setup);
         self.journal_request(setup, request)?;
 
         let so_far = Rc::<RefCell<ReplySoFar>>::default();
@@ -148,7 +154,7 @@ impl Job {
             Err(_) => (Some(Stop::Interrupted), None),
         };
         if draft.usage.is_some() || draft.is_shown() || broken.is_none() {
-            self.pay(branch, draft.usage);
+            self.pay(branch, draft.usage_under(setup), left_out);
         }
         Ok((draft.finish(setup, body.bound, broken), failure))
     }
@@ -205,15 +211,5 @@ impl Job {
             Delta::Progress("") => EventKind::Progress(None),
             Delta::Progress(text) => EventKind::Progress(Some(Progress::Provider(text.into()))),
         });
-    }
-
-    fn pay(&self, branch: &mut ReplyBranch, usage: Option<Usage>) {
-        let spend = branch.model.spend(usage);
-        branch.spent.add(&spend);
-        self.control.add_usage(usage.unwrap_or_default());
-        if self.is_delegated() {
-            self.approver.stage(Update::of(vec![Change::Spend(spend.clone())]));
-        }
-        self.stage(vec![Change::Spend(spend)]);
     }
 }

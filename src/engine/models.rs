@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -18,6 +19,9 @@ use crate::{files, tool};
 pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>]) -> Vec<ToolSpec> {
     let mut specs = tool::specs(tools);
     specs.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
+    if !specs.is_empty() {
+        specs.push(tool::recall_spec());
+    }
     specs
 }
 
@@ -28,6 +32,13 @@ fn cache_key(session: &Session) -> String {
 }
 
 impl OpenSession {
+    /// With the tools of those servers that are running, so that it starts none.
+    pub(super) fn setup_as_it_stands(&self, settings: &Settings, model: &Model) -> Setup {
+        let servers: Vec<_> =
+            settings.tools.servers.iter().filter_map(|name| self.project.servers.running(name)).collect();
+        self.setup(settings, model, &servers)
+    }
+
     pub(super) fn setup(&self, settings: &Settings, model: &Model, servers: &[Rc<Server>]) -> Setup {
         let mut setup = model.setup(settings.think, &self.read(cache_key));
         let mut texts = vec![settings.system.as_deref().unwrap_or_default(), &self.project.instructions().text];
@@ -68,9 +79,13 @@ impl Core {
 }
 
 impl Job {
-    pub async fn servers(&self) -> Vec<Rc<Server>> {
-        let names = self.settings().tools.servers.clone();
-        self.core.connect_servers(&self.session, &names, |notice| self.emit(notice)).await
+    /// What its requests to `model` are made under, and the servers whose tools that offers.
+    pub async fn prepare(&self, model: &Model) -> Result<(Arc<Setup>, Vec<Rc<Server>>)> {
+        let settings = self.settings();
+        let connecting = self.core.connect_servers(&self.session, &settings.tools.servers, |notice| self.emit(notice));
+        let servers = self.unless_stopped(connecting).await?;
+        self.unless_stopped(self.core.models.learn_window(model)).await?;
+        Ok((self.session.setup(&settings, model, &servers).into(), servers))
     }
 
     pub async fn own_model(&self) -> Result<Model> {

@@ -34,6 +34,8 @@ pub struct OpenSession {
     pub announced_frame: Cell<FrameId>,
     /// How the jobs of the frames under that one have ended.
     pub ended_out_of_view: RefCell<BTreeMap<FrameId, (FramePlace, Activity)>>,
+    /// The frames of the helpers that are at work. Each runs inside another frame's job.
+    pub helpers: RefCell<BTreeSet<FrameId>>,
     pub activity_at_rest: Cell<Activity>,
     /// The queued messages that go out by themselves. The others wait to be asked for.
     pub due: RefCell<HashMap<u32, Listener>>,
@@ -97,6 +99,7 @@ impl OpenSession {
             session: RefCell::new(session),
             journal: RefCell::new(journal),
             jobs: RefCell::default(),
+            helpers: RefCell::default(),
             activity_at_rest: Cell::new(Activity::Idle),
             due: RefCell::default(),
             typed_lines: RefCell::default(),

@@ -7,7 +7,7 @@ use crate::protocol::{
     Activity, ContextUse, DeskSnapshot, Event, FramePlace, Notice, ProjectInfo, SessionState, Status, VERSION,
 };
 use crate::provider::{LOCAL, Model};
-use crate::session::{NodeId, Settings, Tools, one_line};
+use crate::session::{Frame, Setup, Tools, one_line};
 
 /// No more of them fit above a prompt.
 const MOST_LISTED: usize = 4;
@@ -106,20 +106,11 @@ impl Core {
     pub(super) fn context_on_top(&self, session: &OpenSession) -> Option<ContextUse> {
         let top = session.read(|session| session.top().clone());
         let model = Model::new(&top.settings.model, &self.config).ok()?;
-        Some(self.context_use(session, &top.settings, top.head, &model))
+        Some(self.context_use(session, &top, &session.setup_as_it_stands(&top.settings, &model), &model))
     }
 
-    pub(super) fn context_use(
-        &self,
-        session: &OpenSession,
-        settings: &Settings,
-        head: Option<NodeId>,
-        model: &Model,
-    ) -> ContextUse {
-        let names = settings.tools.servers.iter();
-        let servers: Vec<_> = names.filter_map(|name| session.project.servers.running(name)).collect();
-        let overhead = session.setup(settings, model, &servers).overhead();
-        let gauge = session.read(|session| session.gauge(head, &model.name.id, overhead));
+    pub(super) fn context_use(&self, session: &OpenSession, frame: &Frame, setup: &Setup, model: &Model) -> ContextUse {
+        let gauge = session.read(|session| session.gauge(frame.head, frame.trim, &model.name.id, setup.overhead()));
         ContextUse { gauge, window: self.models.window(model) }
     }
 
@@ -131,7 +122,8 @@ impl Core {
         if let Err(error) = model.endpoint.check() {
             notices.push(Notice::Problem(self.describe(&error)));
         }
-        let ContextUse { gauge, window } = self.context_use(session, &top.settings, top.head, &model);
+        let ContextUse { gauge, window } =
+            self.context_use(session, &top, &session.setup_as_it_stands(&top.settings, &model), &model);
         if let Some(window) = window.filter(|window| gauge.next > *window) {
             notices.push(Notice::OverWindow { tokens: gauge.next, window });
         }

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::job::{Job, JobControl, catching_panic};
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
 use crate::protocol::{During, EventKind, Finished, Notice, Problem, Progress};
 use crate::provider::{self, Failure, FailureKind};
-use crate::session::{Api, Change, Labels, ModelRequest, Node, Session, Setup, Stop, Text, estimate_bytes, one_line};
+use crate::session::{
+    Api, CacheTime, Change, Labels, ModelRequest, Node, NodeId, Session, Setup, Stop, Text, estimate_bytes, one_line,
+};
 use crate::store::unfinished::ReplyUse;
 
 /// Sizes pieces for a model whose window is unknown. An overflow halves them.
@@ -33,7 +35,45 @@ const WINDOW_PER_SUMMARY_WORD: u64 = 20;
 const MOST_SUMMARY_WORDS: u64 = 1000;
 /// In a small window, a summary may take one part in this many, which is about twice what is asked for.
 const WINDOW_PER_SUMMARY: u64 = 8;
+/// More than the longest summary takes, with the words that ask for it.
+const ROOM_FOR_SUMMARY: u64 = 4000;
+const NO_TOOLS: &str = " Call no tool, and answer with the summary alone.";
+const NO_TOOLS_AGAIN: &str = " Tools are switched off for this reply, and a call would fail. Write only text.";
 const EXCERPTS_LEAD: &str = "Excerpts, in place of a summary:\n";
+
+pub struct SummaryTask {
+    /// The end of the history, where it is asked for.
+    pub head: Option<NodeId>,
+    /// Tells the model what to leave out of that history.
+    pub scope: String,
+    /// Only what is to be summed up, in case the history does not fit.
+    pub transcript: String,
+    pub focus: Option<String>,
+}
+
+pub struct Summary {
+    pub text: String,
+    /// The task's head, if the model read the history itself.
+    pub read_to: Option<NodeId>,
+}
+
+/// What a request for a summary holds before the words that ask for it.
+enum Reading<'a> {
+    /// The history, as the chat sends it, so that the cache serves it.
+    History {
+        setup: &'a Arc<Setup>,
+        head: Option<NodeId>,
+        text: &'a str,
+    },
+    Piece {
+        summary: &'a str,
+        text: &'a str,
+    },
+}
+
+fn has_called_tool(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Problem::AnswerUnusable(Stop::ToolUse)))
+}
 
 /// Whether the model reached its length limit, so that what it wrote is not used.
 fn has_run_on(error: &anyhow::Error) -> bool {
@@ -60,12 +100,49 @@ pub(super) fn transcript(nodes: &[&Node]) -> String {
 }
 
 impl Job {
+    pub async fn summarise(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>, task: &SummaryTask) -> Result<Summary> {
+        let focus = task.focus.as_ref().map_or(String::new(), |focus| format!(" Above all, keep: {focus}"));
+        self.emit(EventKind::Progress(Some(Progress::Summarising { percent: 0 })));
+        let summary = match self.summarise_history(branch, setup, task, &focus).await.context(During::Summary)? {
+            Some(text) => Summary { text, read_to: task.head },
+            None => Summary { text: self.summarise_in_pieces(branch, &task.transcript, &focus).await?, read_to: None },
+        };
+        self.emit(EventKind::Progress(None));
+        Ok(summary)
+    }
+
+    /// `None` if the history does not fit, or the model will only call tools. No call of it is run.
+    async fn summarise_history(
+        &self,
+        branch: &mut ReplyBranch,
+        setup: &Arc<Setup>,
+        task: &SummaryTask,
+        focus: &str,
+    ) -> Result<Option<String>> {
+        let trim = self.read_frame(|frame| frame.trim);
+        let prompt = self.session.read(|session| session.gauge(task.head, trim, &setup.model, setup.overhead()).next);
+        let window = self.core.models.window(&branch.model);
+        if window.is_some_and(|window| prompt + (window / WINDOW_PER_SUMMARY).min(ROOM_FOR_SUMMARY) > window) {
+            return Ok(None);
+        }
+        let setup = &self.with_cache_time(setup, &branch.model);
+        let reading = Reading::History { setup, head: task.head, text: &task.transcript };
+        for no_tools in [NO_TOOLS, NO_TOOLS_AGAIN] {
+            let no_tools = if setup.tools.is_empty() { "" } else { no_tools };
+            match self.summarise_reading(branch, &reading, &format!("{}{no_tools}{focus}", task.scope)).await {
+                Err(error) if has_called_tool(&error) => {}
+                Err(error) if is_overflow(&error) => break,
+                written => return written.map(Some),
+            }
+        }
+        Ok(None)
+    }
+
     /// Reads `source` in pieces that fit, carrying the summary from one to the next.
-    pub async fn summarise(&self, branch: &mut ReplyBranch, source: &str, focus: Option<&str>) -> Result<String> {
+    async fn summarise_in_pieces(&self, branch: &mut ReplyBranch, source: &str, focus: &str) -> Result<String> {
         let mut rest = source;
         let mut summary = String::new();
         let mut largest_piece = usize::MAX;
-        let focus = focus.map_or(String::new(), |focus| format!(" Above all, keep: {focus}"));
         while !rest.is_empty() {
             let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
             largest_piece = largest_piece.min(estimate_bytes(window / WINDOW_PER_PIECE)).max(LONGEST_CHARACTER);
@@ -74,7 +151,7 @@ impl Job {
             let (piece, after) = rest.split_at(rest.floor_char_boundary(length));
             let percent = 100 - rest.len() * 100 / source.len();
             self.emit(EventKind::Progress(Some(Progress::Summarising { percent })));
-            match self.summarise_piece(branch, &summary, piece, &focus, window).await {
+            match self.summarise_reading(branch, &Reading::Piece { summary: &summary, text: piece }, focus).await {
                 Err(error) if is_overflow(&error) && piece.len() > SMALLEST_PIECE => largest_piece = piece.len() / 2,
                 Err(error) => return Err(error.context(During::Summary)),
                 Ok(written) => {
@@ -83,49 +160,64 @@ impl Job {
                 }
             }
         }
-        self.emit(EventKind::Progress(None));
         Ok(summary)
     }
 
-    /// A summary of `summary` and `text` together. One that the length limit cut is never used.
-    async fn summarise_piece(
-        &self,
-        branch: &mut ReplyBranch,
-        summary: &str,
-        text: &str,
-        focus: &str,
-        window: u64,
-    ) -> Result<String> {
-        let so_far = if summary.is_empty() { String::new() } else { format!("Summary so far:\n{summary}\n\n") };
+    /// `more` is added to the words that ask for it. A summary that the length limit cut is never used.
+    async fn summarise_reading(&self, branch: &mut ReplyBranch, reading: &Reading<'_>, more: &str) -> Result<String> {
+        let (lead, history) = match *reading {
+            Reading::History { setup, head, .. } => (String::new(), Some((setup, head))),
+            Reading::Piece { summary: "", text } => (format!("Conversation:\n{text}\n\n"), None),
+            Reading::Piece { summary, text } => {
+                (format!("Summary so far:\n{summary}\n\nConversation:\n{text}\n\n"), None)
+            }
+        };
         let prompt = |words: u64| {
             format!(
-                "{so_far}Conversation:\n{text}\n\nWrite a summary of all the above, so that the conversation can go on without it. Keep the \
-                 facts, names, decisions, instructions and open tasks. Use at most {words} words.{focus}"
+                "{lead}Write a summary of all the above, so that the conversation can go on without it. Keep the facts, \
+                 names, decisions, instructions and open tasks. Use at most {words} words.{more}"
             )
         };
+        let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
         let words = (window / WINDOW_PER_SUMMARY_WORD).min(MOST_SUMMARY_WORDS);
         let tokens = window / WINDOW_PER_SUMMARY;
         let most = (window <= SMALL_WINDOW).then_some(tokens);
-        match self.complete(branch, &prompt(words), most).await {
+        match self.complete(branch, history, &prompt(words), most).await {
             // Asking again would be slow, and a model this small heeds no word count.
             Err(error) if has_run_on(&error) && branch.model.endpoint.api == Api::Local => {
                 self.emit(Notice::SummaryIsExcerpts);
-                Ok(excerpts(&format!("{summary}\n\n{text}"), estimate_bytes(tokens)))
+                let source = match *reading {
+                    Reading::History { text, .. } => text.into(),
+                    Reading::Piece { summary, text } => format!("{summary}\n\n{text}"),
+                };
+                Ok(excerpts(&source, estimate_bytes(tokens)))
             }
             // Fewer words in more room, which a model that thinks first also needs.
             Err(error) if has_run_on(&error) && most.is_some() => {
-                self.complete(branch, &prompt(words / 2), Some(tokens * 2)).await
+                self.complete(branch, history, &prompt(words / 2), Some(tokens * 2)).await
             }
             answer => answer,
         }
     }
 
-    /// The model's answer, if it is whole.
-    async fn complete(&self, branch: &mut ReplyBranch, prompt: &str, most: Option<u64>) -> Result<String> {
-        let plain = branch.model.setup(None, "summary");
-        let most = most.filter(|_| !plain.abilities.reasons);
-        let setup = Arc::new(Setup { max_output: most.or(plain.max_output), ..plain });
-        let request = ModelRequest { prompt: Some(Text::new(prompt)), ..ModelRequest::default() };
+    /// The model's answer, if it is whole. With `history`, the prompt follows the chat's own request up to that head.
+    async fn complete(
+        &self,
+        branch: &mut ReplyBranch,
+        history: Option<(&Arc<Setup>, Option<NodeId>)>,
+        prompt: &str,
+        most: Option<u64>,
+    ) -> Result<String> {
+        let (mut setup, mut request) = match history {
+            Some((setup, head)) => ((**setup).clone(), self.request_for(branch, head, setup)),
+            None => {
+                let cache = branch.model.needs_cache_marks().then_some(CacheTime::NotAtAll);
+                (Setup { cache, ..branch.model.setup(None, "summary") }, ModelRequest::default())
+            }
+        };
+        setup.max_output = most.filter(|_| !setup.abilities.reasons).or(setup.max_output);
+        request.prompt = Some(Text::new(prompt));
+        let setup = Arc::new(setup);
         let (reply, failure) = self.request(branch, &setup, request).await?;
         self.core.write_staged(&self.session)?;
         if let Some(failure) = failure {
@@ -150,7 +242,7 @@ impl Job {
         );
         let mut branch = ReplyBranch::new(self.own_model().await?, None, ReplyUse::Summary);
         let most = (branch.model.endpoint.api == Api::Local).then_some(LOCAL_TITLE_TOKENS);
-        let written = self.complete(&mut branch, &prompt, most).await?;
+        let written = self.complete(&mut branch, None, &prompt, most).await?;
         let lines = provider::after_lone_closing(&written).lines();
         let title = lines.map(|line| line.trim_matches(['"', '*', '#', ' ', '.'])).find(|line| !line.is_empty());
         Ok(one_line(title.ok_or(Problem::AnswerUnusable(Stop::End))?, LONGEST_TITLE))
@@ -158,7 +250,7 @@ impl Job {
 
     /// With `auto_title`, has a first exchange titled, without keeping its session busy.
     pub fn title_in_background(&self, finished: &Finished) {
-        let is_wanted = self.core.config.auto_title && !self.is_delegated() && finished.stop == Stop::End;
+        let is_wanted = self.core.config.auto_title && !self.is_delegated && finished.stop == Stop::End;
         let is_first = |session: &Session| session.tree.exchanges(session.frame(self.frame).head) == 1;
         if !is_wanted || !self.session.read(|session| is_untitled(session) && is_first(session)) {
             return;

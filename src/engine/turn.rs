@@ -10,7 +10,7 @@ use super::model_request::ReplyBranch;
 use super::open_session::Update;
 use crate::protocol::{Closing, EventKind, Finished, Notice, Problem};
 use crate::provider::FailureKind;
-use crate::session::{Api, Change, Message, ModelRequest, Outcome, Setup, Stop};
+use crate::session::{Change, Message, Outcome, Setup, Stop};
 use crate::store::unfinished::ReplyUse;
 
 /// How often one step may compact in answer to the provider's complaint.
@@ -40,7 +40,7 @@ impl Job {
     pub async fn answer_head(&self) -> Result<Finished> {
         let mut branch =
             ReplyBranch::new(self.own_model().await?, self.read_frame(|frame| frame.head), ReplyUse::History);
-        branch.is_shown = !self.is_delegated();
+        branch.is_shown = !self.is_delegated;
         self.run(&mut branch).await
     }
 
@@ -69,9 +69,7 @@ impl Job {
 
     pub async fn run(&self, branch: &mut ReplyBranch) -> Result<Finished> {
         let started = Instant::now();
-        let servers = self.unless_stopped(self.servers()).await?;
-        let setup = Arc::new(self.session.setup(&self.settings(), &branch.model, &servers));
-        self.unless_stopped(self.core.models.learn_window(&branch.model)).await?;
+        let (setup, servers) = self.prepare(&branch.model).await?;
         let limit = self.core.config.limits.steps;
         for _ in 0..limit {
             let reply = self.step(branch, &setup).await?;
@@ -104,13 +102,16 @@ impl Job {
 
     pub fn closing(&self, branch: &ReplyBranch, stop: Stop, started: Instant) -> Box<Closing> {
         let settings = self.settings();
+        let mut frame = self.read_frame(Clone::clone);
+        frame.head = branch.head;
+        let setup = self.session.setup_as_it_stands(&settings, &branch.model);
         Box::new(Closing {
             stop,
             model: branch.model.name.clone(),
             think: branch.model.think(settings.think),
             seconds: started.elapsed().as_secs_f64(),
             spent: branch.spent,
-            context: self.core.context_use(&self.session, &settings, branch.head, &branch.model),
+            context: self.core.context_use(&self.session, &frame, &setup, &branch.model),
             is_compared: branch.used_as == ReplyUse::Choice,
         })
     }
@@ -121,15 +122,14 @@ impl Job {
         self.keep(Update::of(if branch.is_history() { chain.finish() } else { chain.changes }))
     }
 
-    /// Gets one reply and stores it, compacting first if it would not fit.
+    /// Gets one reply and stores it, trimming and compacting first if need be.
     async fn step(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>) -> Result<Arc<Message>> {
+        let setup = &self.with_cache_time(setup, &branch.model);
+        self.trim_if_it_pays(branch, setup);
         self.make_room(branch, setup, None).await?;
         let mut overflows = 0;
         loop {
-            let mut request = ModelRequest { head: branch.head, ..ModelRequest::default() };
-            if setup.api == Api::Anthropic {
-                request.marks = self.session.read(|session| session.tree.cache_marks(branch.head));
-            }
+            let request = self.request_for(branch, branch.head, setup);
             let (reply, failure) = self.request(branch, setup, request).await?;
             let reply = Arc::new(reply);
             self.store_reply(branch, &reply).await?;

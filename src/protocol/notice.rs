@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::Error;
 use super::state::Position;
-use crate::session::{ModelName, PlanStep};
+use crate::session::{ModelName, NodeId, PlanStep};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,12 +75,18 @@ pub enum Notice {
 
     EndedInsideCall,
     EmptyReply,
+    Trimmed {
+        messages: usize,
+        tokens: u64,
+    },
     Compacting {
         model: String,
         is_full: bool,
     },
     Compacted {
         messages: usize,
+        /// The lowest and the highest id of all that the summary stands for.
+        ids: Option<(NodeId, NodeId)>,
         summary: String,
     },
     SummaryIsExcerpts,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
 use crate::session::{
-    Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
+    DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +30,7 @@ pub enum Output {
         total: Totals,
         context: Option<ContextUse>,
     },
+    Context(Box<ContextReport>),
     LatestUsage {
         usage: Option<Usage>,
         context: Option<ContextUse>,
@@ -189,7 +190,7 @@ pub struct DigressionSummary {
     pub exchanges: usize,
     /// An estimate.
     pub tokens: u64,
-    pub is_aside: bool,
+    pub kind: DigressionKind,
     /// For each pop that brought something back, the rule if there was one, and the number of messages.
     pub retained: Vec<(Option<Retain>, usize)>,
     /// Its depth, while it is on the stack again.
@@ -277,4 +278,28 @@ pub struct Permissions {
     pub is_project_home: bool,
     pub sandbox: String,
     pub grants: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContextReport {
+    pub context: ContextUse,
+    /// Largest first. Their tokens add up to what `context` shows.
+    pub parts: Vec<(ContextPart, u64)>,
+    pub total: Totals,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ContextPart {
+    SystemPrompt,
+    Instructions,
+    Tools,
+    Summary,
+    Prompts,
+    Attachments,
+    Replies,
+    Calls,
+    /// Those of the tool of this name.
+    Results(String),
+    Trimmed,
 }

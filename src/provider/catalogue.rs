@@ -41,6 +41,7 @@ pub fn find(id: &str) -> Option<CatalogueEntry> {
             output: dollars(first + 1)?,
             cache_read: dollars(first + 2),
             cache_write: dollars(first + 3),
+            cache_write_1h: None,
         })
     };
     let flags = cells.get(FLAGS)?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::ending;
 use super::failure::Failure;
 use super::think_tags::{Piece, ThinkTags};
-use crate::session::{Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
+use crate::session::{CacheTime, Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
 
 /// What a user should see at once.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +30,8 @@ pub(super) enum Block {
 pub struct Draft<'a> {
     pub(super) blocks: Vec<Block>,
     pub usage: Option<Usage>,
+    /// The provider has said which of its cache writes are for an hour.
+    pub(super) says_cache_time: bool,
     /// Set once the provider has said how the reply ends.
     pub stop: Option<Stop>,
     /// The provider's own word for that.
@@ -52,6 +54,7 @@ impl<'a> Draft<'a> {
         Self {
             blocks: Vec::new(),
             usage: None,
+            says_cache_time: false,
             stop: None,
             stop_word: None,
             stop_explanation: String::new(),
@@ -61,6 +64,15 @@ impl<'a> Draft<'a> {
             tags: ThinkTags::default(),
             show,
         }
+    }
+
+    /// Unless the provider says otherwise, what it wrote to its cache is held for as long as was asked.
+    pub fn usage_under(&self, setup: &Setup) -> Option<Usage> {
+        let mut usage = self.usage?;
+        if !self.says_cache_time && setup.cache_time() == Some(CacheTime::AnHour) {
+            usage.written_for_an_hour = usage.written;
+        }
+        Some(usage)
     }
 
     pub(super) fn text(&mut self, text: &str) {

@@ -17,6 +17,7 @@ mod model_name;
 mod network;
 mod payload;
 mod presets;
+mod price;
 mod repair;
 mod retry;
 mod stray_lines;
@@ -37,6 +38,7 @@ pub use model_name::{LOCAL, default_model, model_name, usable_models};
 #[cfg(feature = "local")]
 pub use model_name::{LOCAL_LARGE, LOCAL_SMALL};
 pub use network::http_client;
+pub use price::CacheRates;
 pub use repair::HistoryEntry;
 pub use think_tags::after_lone_closing;
 pub use tool_name::tool_name;

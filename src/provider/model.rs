@@ -5,14 +5,12 @@ use anyhow::Result;
 use super::endpoint::Endpoint;
 use super::{api, catalogue};
 use crate::config::{Config, ModelConfig, Price, Reasoning};
-use crate::session::{Abilities, Api, Cost, ModelName, Setup, Spend, Think, Usage};
+use crate::session::{Abilities, Api, CacheTime, ModelName, Setup, Think};
 
 /// candle's quantised llama fails past this.
 pub const LOCAL_CONTEXT: u64 = 4096;
 /// Anthropic needs a cap, and counts a high one against the window.
 const ANTHROPIC_OUTPUT: u64 = 32_000;
-/// What writing to Anthropic's cache costs, as a multiple of the input price.
-const ANTHROPIC_CACHE_WRITE: f64 = 1.25;
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -24,7 +22,7 @@ pub struct Model {
     pub abilities: Abilities,
     /// False only for a model that is known not to reason.
     pub may_think: bool,
-    long_price: Option<(u64, Price)>,
+    pub(super) long_price: Option<(u64, Price)>,
     configured: ModelConfig,
 }
 
@@ -82,32 +80,17 @@ impl Model {
             temperature: self.configured.temperature,
             think: self.think(think),
             cache_key: (self.endpoint.name == "openai" || api == Api::OpenaiResponses).then(|| cache_key.into()),
+            cache: (self.needs_cache_marks() && api != Api::Anthropic).then_some(CacheTime::FiveMinutes),
             abilities: self.abilities,
             ..Setup::default()
         }
     }
 
-    pub fn spend(&self, usage: Option<Usage>) -> Spend {
-        Spend { model: self.name.id.clone(), usage, cost: usage.and_then(|usage| self.cost(usage)) }
-    }
-
-    fn cost(&self, usage: Usage) -> Option<Cost> {
-        let mut price = self.price?;
-        if let Some((threshold, long_price)) = self.long_price
-            && usage.input > threshold
-        {
-            price = long_price;
-        }
-        let write_factor = if self.endpoint.api == Api::Anthropic { ANTHROPIC_CACHE_WRITE } else { 1.0 };
-        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.written);
-        // Tokens times a price for a million of them are millionths of a dollar.
-        let input = fresh as f64 * price.input
-            + usage.cached as f64 * price.cache_read.unwrap_or(price.input)
-            + usage.written as f64 * price.cache_write.unwrap_or(price.input * write_factor);
-        let output = usage.output as f64 * price.output;
-        let input_without_cache = usage.input as f64 * price.input;
-        let billionths = |millionths: f64| (millionths * 1000.0).round() as i64;
-        Some(Cost { paid: billionths(input + output), saved: billionths(input_without_cache - input) })
+    /// Claude caches only what a request marks, also through OpenRouter.
+    pub fn needs_cache_marks(&self) -> bool {
+        let name = self.name.id.split_once(':').map_or("", |(_, name)| name);
+        self.endpoint.api == Api::Anthropic
+            || self.endpoint.name == "openrouter" && name.trim_start_matches('~').starts_with("anthropic/")
     }
 }
 

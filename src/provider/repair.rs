@@ -67,7 +67,7 @@ struct Repair<'a, 's> {
 }
 
 pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
-    let hash = (setup.api == Api::Anthropic).then(|| {
+    let hash = (setup.api == Api::Anthropic || setup.cache_time().is_some()).then(|| {
         let mut hash = Xxh3::new();
         hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
         hash
@@ -85,6 +85,9 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     }
     if pass.turns.last().is_none_or(|turn| !turn.is_user) {
         pass.add_text(true, "Continue.");
+    }
+    if let Some(last) = pass.turns.last_mut().filter(|_| setup.cache_time().is_some()) {
+        last.marks.push(last.parts.len() - 1);
     }
     Repaired { bound: pass.digest(), turns: pass.turns }
 }

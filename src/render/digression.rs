@@ -2,7 +2,7 @@
 
 use super::status;
 use crate::protocol::{BroughtBack, DigressionSummary, LeftBehind, Position, PushKind};
-use crate::session::{Retain, Stop, one_line};
+use crate::session::{DigressionKind, Retain, Stop, one_line};
 use crate::words::{self, count};
 
 /// So that a row mostly fits a line.
@@ -121,11 +121,18 @@ pub fn list(digressions: &[DigressionSummary]) -> String {
 
 fn row(digression: &DigressionSummary) -> [String; 5] {
     let mut came_back: Vec<String> = Vec::new();
+    if digression.kind == DigressionKind::Helper {
+        came_back.push("its answer".into());
+    }
     for (retain, messages) in &digression.retained {
         came_back.push(retain.map_or_else(|| count(*messages, "message"), |retain| retained(retain).into()));
     }
     came_back.dedup();
-    let size = if digression.is_aside { "an aside".into() } else { count(digression.exchanges, "exchange") };
+    let size = match (digression.kind, digression.exchanges) {
+        (DigressionKind::Aside, 1) => "an aside".into(),
+        (DigressionKind::Helper, 1) => "a helper".into(),
+        (_, exchanges) => count(exchanges, "exchange"),
+    };
     [
         digression.number.to_string(),
         one_line(&digression.question, LONGEST_QUESTION),

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod cells;
+mod context;
 pub(crate) mod digression;
 pub(crate) mod export;
 mod highlight;

@@ -3,7 +3,7 @@
 use super::status::position;
 use crate::protocol::{During, JournalFate, Notice};
 use crate::session::{one_line, plan_text};
-use crate::words::count;
+use crate::words::{compact, count};
 
 const LONGEST_QUOTED_LINE: usize = 60;
 
@@ -81,12 +81,18 @@ pub fn notice(notice: &Notice) -> String {
 
         EndedInsideCall => "The reply ended inside a tool call, so no call was run.".into(),
         EmptyReply => "The model's reply was empty; /retry asks again.".into(),
+        Trimmed { messages, tokens } => format!(
+            "Trimmed {} (~{} tokens); the model can recall them.",
+            count(*messages, "old tool message"),
+            compact(*tokens)
+        ),
         Compacting { model, is_full } => {
             format!("The context of {model} is {}; compacting.", if *is_full { "full" } else { "nearly full" })
         }
-        Compacted { messages, summary } => {
+        Compacted { messages, ids, summary } => {
+            let ids = ids.map_or(String::new(), |(first, last)| format!(" (m{first}-m{last})"));
             format!(
-                "Compacted {} into this summary; the journal keeps them all:\n{summary}",
+                "Compacted {} into this summary{ids}; the journal keeps them all:\n{summary}",
                 count(*messages, "message")
             )
         }

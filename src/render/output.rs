@@ -1,7 +1,7 @@
 //! The words for what commands give.
 
 use super::digression::Mark;
-use super::{digression, listing, outline, reports, status};
+use super::{context, digression, listing, outline, reports, status};
 use crate::protocol::{Arrival, Output, StepTaken};
 use crate::session::one_line;
 use crate::words::{self, count};
@@ -52,6 +52,7 @@ pub fn output(output: &Output) -> Shown {
         AppliesFromNextTurn => "That applies from the next turn; the reply under way goes on as it began.".into(),
         Attached(names) => format!("Attached {} to your next message.", names.join(", ")),
         Usage { by_model, total, context } => return Shown::Lines(reports::usage(by_model, total, *context)),
+        Context(report) => return Shown::Lines(context::report(report)),
         LatestUsage { usage, context } => {
             let tokens = usage.map_or("no tokens reported".into(), words::tokens);
             format!("Latest reply: {tokens}; {}", status::context(*context))

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::state::Joined;
-use super::{Change, FileEdit, Frame, FrameId, Message, NodeId, Record, Role, Session, Settings, UndoStep};
+use super::{
+    Change, DigressionKind, FileEdit, Frame, FrameId, Message, ModelRequest, NodeId, Record, Role, Session, Settings,
+    Trim, UndoStep,
+};
 
 impl Session {
     /// Applies a record that this session decided on.
@@ -65,7 +68,11 @@ impl Session {
     fn carry_into_later_steps(&mut self, change: &Change) {
         let Frame { id, step, head, .. } = *self.top();
         let has_later_steps = step > 0 && (step < self.undo.len() || !self.redo.is_empty());
-        if !has_later_steps || !matches!(change, Change::Head(_) | Change::Plan(_) | Change::Choices(_)) {
+        let is_of_turn = {
+            use Change::*;
+            matches!(change, Head(_) | Plan(_) | Choices(_) | Trim(_) | Digression(_))
+        };
+        if !has_later_steps || !is_of_turn {
             return;
         }
         let mut undo = std::mem::take(&mut self.undo);
@@ -101,10 +108,13 @@ impl Session {
 
     /// Runs `change` with `frame` on top. Undo steps share the parked frames, so those above it are parked anew.
     fn in_frame<T>(&mut self, frame: Option<FrameId>, change: impl FnOnce(&mut Self) -> T) -> T {
-        if let Some(index) = frame.and_then(|id| self.asides.get(&id).copied()) {
-            std::mem::swap(&mut self.undoable.top, &mut self.digressions[index].frame);
+        if let Some(entries) = frame.and_then(|id| self.asides.get(&id).cloned()) {
+            let top = std::mem::replace(&mut self.undoable.top, self.digressions[entries[0]].frame.clone());
             let result = change(self);
-            std::mem::swap(&mut self.undoable.top, &mut self.digressions[index].frame);
+            let aside = std::mem::replace(&mut self.undoable.top, top);
+            for index in entries {
+                self.digressions[index].frame = aside.clone();
+            }
             return result;
         }
         let mut above = Vec::new();
@@ -200,21 +210,28 @@ impl Session {
                 if self.first_prompt.is_none() {
                     self.first_prompt = message.as_title();
                 }
+                // Had they been kept, this would have summed them up.
+                if message.role == Role::Summary {
+                    self.undoable.top.left_out = 0;
+                }
                 self.tree.add(parent, frame, id, message);
             }
             Change::Link { parent, frame, of, .. } => {
                 let source = self.tree.node(of);
                 self.tree.add(parent, frame, source.origin, source.message.clone());
             }
-            Change::Head(head) => self.undoable.top.head = head,
+            Change::Head(head) => self.move_head(head),
+            Change::Trim(length) => self.undoable.top.trim = Trim { length, since: self.tree.next_id() },
+            Change::LeftOut(tokens) => self.undoable.top.left_out = self.top().left_out.saturating_add(tokens),
             Change::Push(id) => {
-                let Frame { depth, head, ref settings, .. } = *self.top();
-                let settings = settings.clone();
-                self.put_on_top(Frame { id, first_id: id, depth: depth + 1, head, settings, ..Frame::default() });
+                let Frame { depth, head, trim, left_out, .. } = *self.top();
+                let settings = self.top().settings.clone();
+                let depth = depth + 1;
+                self.put_on_top(Frame { id, first_id: id, depth, head, settings, trim, left_out, ..Frame::default() });
                 self.last_frame = id;
             }
-            Change::Pop => self.leave_top_frame(false),
-            Change::SetAside => self.leave_top_frame(true),
+            Change::Pop => self.leave_top_frame(DigressionKind::Pushed),
+            Change::SetAside => self.leave_top_frame(DigressionKind::Aside),
             Change::Aside(head) => self.list_aside_of_format_1(head),
             Change::Reopen { number, id } => self.push_digression(number, id),
             Change::Retained(retained) => self.note_retained(retained),
@@ -248,12 +265,31 @@ impl Session {
             }
             Change::Dequeue(id) => self.queue.retain(|queued| queued.id != id),
             Change::Setup(setup) => self.setup = Some(setup),
-            Change::Request(request) => self.requests.extend(self.setup.clone().map(|setup| (setup, request))),
-            Change::Spend(spend) => self.spent.entry(spend.model.clone()).or_default().add(&spend),
+            Change::Request(request) => self.add_request(request),
+            Change::Spend(spend) => {
+                self.pauses.add_usage(spend.usage.unwrap_or_default());
+                self.spent.entry(spend.model.clone()).or_default().add(&spend);
+            }
             Change::Wrote(write) => self.add_edit(FileEdit::new(&write).into()),
             Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }
+    }
+
+    fn move_head(&mut self, head: Option<NodeId>) {
+        self.undoable.top.head = head;
+        if head.is_none() {
+            self.undoable.top.left_out = 0;
+        }
+    }
+
+    fn add_request(&mut self, request: ModelRequest) {
+        let Some(setup) = self.setup.clone() else { return };
+        if request.head.is_some() {
+            self.pauses = self.pauses.with_request(self.updated);
+        }
+        self.requests.push((setup, request));
+        self.request_times.push(self.updated);
     }
 
     fn add_edit(&mut self, edit: Arc<FileEdit>) {

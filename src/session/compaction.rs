@@ -1,9 +1,23 @@
 //! Where a history is cut for a summary. The summary becomes a node in place, so the branch stays whole.
 
+use serde_json::json;
+
 use super::{Change, FrameId, Message, Node, NodeId, Outcome, Part, Role, Session, Text};
 
 /// Opens the last part of a summary that was written in the middle of a turn.
 const OPEN_REQUEST_LEAD: &str = "The request being worked on, word for word:";
+
+/// A summary that was asked for at the end of the history has also read this many of the messages after it.
+const ALSO_READ: &str = "also_read";
+
+/// How many of the messages after it a summary may repeat.
+pub(super) fn messages_also_read(summary: &Message) -> usize {
+    let count = summary
+        .parts
+        .iter()
+        .find_map(|part| if let Part::State(state) = part { state[ALSO_READ].as_u64() } else { None });
+    count.unwrap_or(0) as usize
+}
 
 fn is_open_request(text: &Text) -> bool {
     text.escaped().starts_with(OPEN_REQUEST_LEAD)
@@ -46,12 +60,17 @@ impl Session {
     }
 
     /// Puts a summary made of `parts` before what `compaction` keeps. Returns the new branch.
+    /// `read_to` is the last message that the summary's request held, if that was the history itself.
     pub fn compact(
         &self,
         frame: FrameId,
         compaction: &Compaction,
         mut parts: Vec<Part>,
+        read_to: Option<NodeId>,
     ) -> (Vec<Change>, Option<NodeId>) {
+        if let Some(index) = compaction.kept.iter().position(|node| Some(node.id) == read_to) {
+            parts.insert(0, Part::State(json!({ALSO_READ: index + 1}).into()));
+        }
         if compaction.kept[0].message.role != Role::User
             && let Some(prompt) =
                 self.tree.ancestry(compaction.kept[0].parent).find(|node| node.message.role == Role::User)
@@ -66,7 +85,7 @@ impl Session {
 }
 
 /// The summary that opens `context`, without the request that it names as open, if a later prompt has ended that request.
-pub fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
+pub(super) fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
     let first = context.first()?;
     let names_request = first.message.role == Role::Summary && first.message.texts().any(is_open_request);
     // After a note comes a side question, which leaves the request open.

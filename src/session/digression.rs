@@ -5,9 +5,22 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Change, Frame, FrameId, LoadedDigression, Node, NodeId, Retained, Session, Tree};
 
-/// A popped frame or an aside.
+/// How a digression began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DigressionKind {
+    #[default]
+    Pushed,
+    Aside,
+    /// The model delegated it, and got its answer as a tool's result.
+    Helper,
+}
+
+/// A popped frame, an aside or a helper.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Digression {
     /// From 1, in the order in which they were first left. One in which nothing was said has none.
@@ -16,7 +29,7 @@ pub struct Digression {
     pub parent: FrameId,
     pub from: Option<NodeId>,
     pub frame: Frame,
-    pub is_aside: bool,
+    pub kind: DigressionKind,
     /// One for each pop that brought something back.
     pub retained: Vec<Arc<Retained>>,
     /// The same in every entry of one digression.
@@ -130,13 +143,13 @@ impl Session {
 /// Applying.
 impl Session {
     /// An entry for a frame that is left for the first time, from the top one.
-    fn first_entry(&self, frame: Frame, is_aside: bool) -> Digression {
+    fn first_entry(&self, frame: Frame, kind: DigressionKind) -> Digression {
         Digression {
             number: None,
             parent: self.top().first_id,
             from: self.head(),
             frame,
-            is_aside,
+            kind,
             retained: Vec::new(),
             key: self.digressions.len(),
             count: 0,
@@ -151,33 +164,39 @@ impl Session {
             entry.count += 1;
             entry.number = Some(entry.count);
         }
+        if let Some(entries) = self.asides.get_mut(&entry.frame.id) {
+            entries.push(self.digressions.len());
+        }
         entry.previous = self.undoable.last_digression.replace(self.digressions.len());
         self.digressions.push(entry);
     }
 
-    pub(super) fn leave_top_frame(&mut self, is_aside: bool) {
+    pub(super) fn leave_top_frame(&mut self, kind: DigressionKind) {
         let Some(below) = self.top().below else { return };
         let frame = std::mem::replace(&mut self.undoable.top, self.parked[below].clone());
-        if is_aside {
-            self.asides.insert(frame.id, self.digressions.len());
+        if kind == DigressionKind::Aside {
+            self.asides.insert(frame.id, Vec::new());
         }
         let entry = match self.reopened_by(&frame) {
-            Some(earlier) => Digression { frame, is_aside, ..earlier.clone() },
-            None => self.first_entry(frame, is_aside),
+            Some(earlier) => Digression { frame, ..earlier.clone() },
+            None => self.first_entry(frame, kind),
         };
         self.add_entry(entry);
     }
 
     pub(super) fn list_aside_of_format_1(&mut self, head: NodeId) {
         let frame = Frame { head: Some(head), ..self.top().clone() };
-        self.add_entry(self.first_entry(frame, true));
+        self.add_entry(self.first_entry(frame, DigressionKind::Aside));
     }
 
     pub(super) fn list_loaded(&mut self, loaded: LoadedDigression) {
-        let LoadedDigression { frame: id, parent, from, head, is_aside, settings, retained } = loaded;
+        let LoadedDigression { frame: id, parent, from, head, kind, settings, retained } = loaded;
+        if kind == DigressionKind::Helper && id > self.last_frame {
+            self.asides.insert(id, Vec::new());
+        }
         self.last_frame = self.last_frame.max(id);
         let frame = Frame { id, first_id: id, head: Some(head), settings, ..Frame::default() };
-        self.add_entry(Digression { parent, from, retained, ..self.first_entry(frame, is_aside) });
+        self.add_entry(Digression { parent, from, retained, ..self.first_entry(frame, kind) });
     }
 
     pub(super) fn push_digression(&mut self, number: usize, id: FrameId) {
@@ -188,6 +207,8 @@ impl Session {
             depth: self.top().depth + 1,
             head: digression.frame.head,
             settings: digression.frame.settings.clone(),
+            trim: digression.frame.trim,
+            left_out: digression.frame.left_out,
             reopens: Some(digression.key),
             ..Frame::default()
         };

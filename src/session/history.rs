@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::compaction::messages_also_read;
 use super::retain::outline;
+use super::tree::Chain;
 use super::{Call, Change, Frame, FrameId, Message, Node, NodeId, Part, Role, Session, Waiting};
 
 /// The labels of the steps that take text off a branch because the user wants it gone.
@@ -16,7 +18,23 @@ fn without_summaries<'a>(nodes: &[&'a Node]) -> Vec<&'a Node> {
     nodes.iter().copied().filter(|node| node.message.role != Role::Summary).collect()
 }
 
+/// The place of the first summary that stands before the message at `index`, and yet has read it.
+fn earlier_summary_of(path: &[&Node], index: usize) -> Option<usize> {
+    let has_read_it = |place: &usize| {
+        path[*place].message.role == Role::Summary && messages_also_read(&path[*place].message) >= index - place
+    };
+    (0..index).find(has_read_it)
+}
+
 impl Session {
+    /// The branch up to the message at `index`, without a summary that has read that one.
+    fn chain_before(&self, path: &[&Node], index: usize) -> Chain {
+        let start = earlier_summary_of(path, index).unwrap_or(index);
+        let mut chain = self.tree.chain(path[start].parent);
+        chain.relink(&without_summaries(&path[start..index]));
+        chain
+    }
+
     /// Resolves `3`, a number on the current branch, or `m7`, an id anywhere in the tree.
     pub fn find(&self, reference: &str) -> Result<&Node> {
         if let Some(id) = reference.strip_prefix(['m', 'M']).and_then(|digits| digits.parse().ok()) {
@@ -41,10 +59,11 @@ impl Session {
         Ok((path, index))
     }
 
-    /// Whether a summary further down the branch stands in for this message.
+    /// Whether a summary on the branch may repeat this message.
     pub fn is_summarised(&self, id: NodeId) -> bool {
         let Ok((path, index)) = self.locate(id) else { return false };
         path[index + 1..].iter().any(|node| node.message.role == Role::Summary)
+            || earlier_summary_of(&path, index).is_some()
     }
 
     /// Replaces a message's prose. Its tool calls and attachments stay; its reasoning no longer applies.
@@ -61,7 +80,7 @@ impl Session {
                 Message::new(old.role, attachments.chain([Part::text(text)]).chain(calls.cloned()).collect())
             }
         };
-        let mut chain = self.tree.chain(path[index].parent);
+        let mut chain = self.chain_before(&path, index);
         chain.say(path[index].frame, message);
         chain.relink(&without_summaries(&path[index + 1..]));
         Ok(chain.finish())
@@ -75,12 +94,12 @@ impl Session {
         let target = &path[index].message;
         if target.role != Role::Tool {
             let results = path[index + 1..].iter().take_while(is_result).count();
-            let mut chain = self.tree.chain(path[index].parent);
+            let mut chain = self.chain_before(&path, index);
             chain.relink(&without_summaries(&path[index + 1 + results..]));
             return Ok((chain.finish(), 1 + results));
         }
         let start = index.saturating_sub(1 + path[..index].iter().rev().take_while(is_result).count());
-        let mut chain = self.tree.chain(path[start].parent);
+        let mut chain = self.chain_before(&path, start);
         let mut gone = 1;
         if start < index {
             let mut caller = (*path[start].message).clone();

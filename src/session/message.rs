@@ -201,7 +201,7 @@ impl Part {
         }
     }
 
-    fn estimate(&self) -> u64 {
+    pub fn estimate(&self) -> u64 {
         estimate_tokens(match self {
             Part::Text(text) => text.escaped().len(),
             Part::Reasoning(_) | Part::State(_) => 0,

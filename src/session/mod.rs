@@ -4,6 +4,7 @@
 //! to the journal, then folds them in with [`Session::apply`].
 
 mod apply;
+mod cache;
 mod compaction;
 mod digression;
 mod file_edit;
@@ -12,9 +13,11 @@ mod log;
 mod message;
 mod outline;
 mod places;
+mod recall;
 mod record;
 mod retain;
 mod saved_digressions;
+mod sent;
 mod settings;
 mod setup;
 mod snapshot;
@@ -22,14 +25,17 @@ mod stack;
 mod state;
 mod text;
 mod tree;
+mod trim;
 mod usage;
 
-pub use compaction::{Compaction, Keep, summary_after_its_turn};
-pub use digression::Digression;
+pub use cache::Pauses;
+pub use compaction::{Compaction, Keep};
+pub use digression::{Digression, DigressionKind};
 pub use file_edit::{FileEdit, FileWrite};
 pub use history::{DELETE_STEP, EDIT_STEP};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};
+pub use recall::Recallable;
 pub use record::*;
 pub use retain::{Pop, Retain, Returned};
 pub use settings::*;
@@ -39,6 +45,7 @@ pub use stack::Push;
 pub use state::*;
 pub use text::{Text, mend_surrogates};
 pub use tree::{Node, NodeId, Tree};
+pub use trim::{Batch, Trim, placeholder_in};
 pub use usage::*;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digression, Message, Node, NodeId, Role, Session};
+use super::{Digression, DigressionKind, Message, Node, NodeId, Role, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,7 +97,7 @@ impl Walk<'_> {
         let parents_frame = self.session.tree.get(parent).map_or(0, |node| node.frame);
         match self.digressions.get(&child.id) {
             Some(own) if of_parent.is_some_and(|of_parent| of_parent.number == own.number) => SideBranch::Branch,
-            Some(own) if own.is_aside => SideBranch::Aside,
+            Some(own) if own.kind == DigressionKind::Aside => SideBranch::Aside,
             Some(_) => SideBranch::Digression,
             None if child.frame > parents_frame => SideBranch::Digression,
             None => SideBranch::Branch,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Retain, Role,
-    Settings, Setup, Spend, Text, Think, Tools, is_default,
+    DigressionKind, FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts,
+    Retain, Role, Settings, Setup, Spend, Text, Think, Tools, is_default,
 };
 
 /// The newest format of a journal that this program reads.
@@ -59,8 +59,12 @@ impl Change {
     pub fn needs_format_2(&self) -> bool {
         match self {
             Change::Say { message, .. } => message.role == Role::Note,
+            Change::Setup(setup) => setup.cache.is_some(),
+            Change::Request(request) => request.trimmed > 0 || request.head.is_some() && request.prompt.is_some(),
             Change::Enqueue(item) => item.is_line,
             Change::Edited(_)
+            | Change::Trim(_)
+            | Change::LeftOut(_)
             | Change::SetAside
             | Change::Reopen { .. }
             | Change::Retained(_)
@@ -110,7 +114,11 @@ pub enum Change {
     Wait(Arc<Waiting>),
     /// The frame's new head, after retained messages. Nothing waits any more.
     Join(Option<NodeId>),
-    /// One that comes from a file or another session.
+    /// Estimated tokens that a digression has kept out of the frame.
+    LeftOut(u64),
+    /// From now on, this many messages from the start of the frame's branch are sent trimmed.
+    Trim(u32),
+    /// One that was never on the stack: a helper, or one from a file or another session.
     Digression(Box<LoadedDigression>),
     /// Takes those that were taken from this frame off the list.
     ForgetDigressions,
@@ -191,7 +199,7 @@ pub struct LoadedDigression {
     pub from: Option<NodeId>,
     pub head: NodeId,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub is_aside: bool,
+    pub kind: DigressionKind,
     pub settings: Arc<Settings>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Arc<Retained>>,

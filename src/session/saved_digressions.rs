@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::places::Places;
 use super::{
-    Change, Digression, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role, Session, Settings,
+    Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role,
+    Session, Settings,
 };
 
 /// Messages are named by their place, and these come after the frames' own. Frames are named likewise, by their level.
@@ -26,7 +27,7 @@ pub(super) struct SavedDigression {
     parent_level: usize,
     from: Option<usize>,
     head: usize,
-    is_aside: bool,
+    kind: DigressionKind,
     /// With places, where a session has ids.
     retained: Vec<Retained>,
 }
@@ -132,7 +133,7 @@ impl Session {
                 parent_level: levels.get(&digression.parent).copied().unwrap_or(0),
                 from,
                 head,
-                is_aside: digression.is_aside,
+                kind: digression.kind,
                 retained: digression.retained.iter().map(|retained| lifting.retained(retained)).collect(),
             };
             if digression.has_own_frame() {
@@ -187,7 +188,7 @@ impl SavedDigressions {
                 parent: frame_id(saved.parent_level),
                 from: saved.from.map(&node_id),
                 head: node_id(saved.head),
-                is_aside: saved.is_aside,
+                kind: saved.kind,
                 settings: saved.settings.clone().into(),
                 retained: saved.retained.iter().map(with_ids).collect(),
             })));

@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use super::{NodeId, Text, Think, estimate_tokens, is_default};
 
+/// The tool that returns what a request leaves out.
+pub const RECALL_TOOL: &str = "recall";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
@@ -36,7 +39,22 @@ pub struct Setup {
     pub think: Option<Think>,
     #[serde(skip_serializing_if = "is_default")]
     pub cache_key: Option<String>,
+    /// Read through [`Setup::cache_time`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache: Option<CacheTime>,
     pub abilities: Abilities,
+}
+
+/// How long a provider is asked to hold a prompt.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum CacheTime {
+    /// Nothing will follow it, so a write would only cost more.
+    #[serde(rename = "none")]
+    NotAtAll,
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    AnHour,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +82,12 @@ impl Setup {
         self.model.split_once(':').map_or(&self.model, |(_, name)| name)
     }
 
+    /// `None` if the request carries no cache marks.
+    pub fn cache_time(&self) -> Option<CacheTime> {
+        let by_default = (self.api == Api::Anthropic).then_some(CacheTime::FiveMinutes);
+        self.cache.or(by_default).filter(|time| *time != CacheTime::NotAtAll)
+    }
+
     /// Estimated tokens of the system prompt and the tools.
     pub fn overhead(&self) -> u64 {
         let tool = |tool: &ToolSpec| tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
@@ -75,10 +99,13 @@ impl Setup {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModelRequest {
     pub head: Option<NodeId>,
-    /// The prompt of a summary or title, which is not in the tree.
+    /// The prompt of a summary or title, which is not in the tree. It follows the history, if there is a head.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prompt: Option<Text>,
-    /// The push points that carried a cache mark.
+    /// How many messages from the start of the branch were trimmed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trimmed: u32,
+    /// The messages before the last that carried a cache mark.
     #[serde(default, skip_serializing_if = "is_default")]
     pub marks: Vec<NodeId>,
     pub digest: String,

@@ -28,6 +28,8 @@ pub struct Extent {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SavedFrame {
     pub settings: Settings,
+    /// How many of its messages are sent trimmed.
+    pub trimmed: u32,
     head: Option<usize>,
     /// How many of the messages belong to this frame and those below it.
     end: usize,
@@ -47,7 +49,7 @@ impl Snapshot {
             owner: 0,
             message: message.into(),
         };
-        let frame = SavedFrame { settings, head: messages.len().checked_sub(1), end: messages.len() };
+        let frame = SavedFrame { settings, trimmed: 0, head: messages.len().checked_sub(1), end: messages.len() };
         Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect(), ..Self::default() }
     }
 
@@ -130,6 +132,7 @@ impl Session {
             }
             snapshot.frames.push(SavedFrame {
                 settings: (*frame.settings).clone(),
+                trimmed: frame.trim.length,
                 head: places.of_node(frame.head),
                 end: snapshot.messages.len(),
             });
@@ -146,6 +149,7 @@ impl Session {
             changes.push(Change::ForgetDigressions);
         }
         let mut settings = self.settings();
+        let mut trimmed = self.top().trim.length;
         let mut start = 0;
         for (level, frame) in snapshot.frames.iter().enumerate() {
             if level > 0 {
@@ -163,6 +167,10 @@ impl Session {
                 }
             }));
             changes.push(Change::Head(frame.head.map(node_id)));
+            if frame.trimmed != trimmed {
+                changes.push(Change::Trim(frame.trimmed));
+            }
+            trimmed = frame.trimmed;
             settings = &frame.settings;
             start = frame.end;
         }

@@ -1,13 +1,21 @@
 //! Starting a child frame: anew, out of the last exchanges, or beside the stack.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::tree::{Chain, back_to};
-use super::{Change, Frame, FrameId, Message, ModelName, Node, NodeId, Part, Prompts, Role, Session, Tools, Tree};
+use super::{
+    Change, DigressionKind, Frame, FrameId, LoadedDigression, Message, ModelName, Node, NodeId, Part, Prompts, Role,
+    Session, Settings, Tools, Tree,
+};
 
 /// It stands where the reply would, so that the history before it is sent just as the parent sends it.
 const ANSWERED_ELSEWHERE: &str = "[The request above is being answered elsewhere, in the main conversation, and is \
                                   not to be worked on here. What follows is a side question.]";
+
+const HANDED_TO_HELPER: &str = "[A part of the request above has been handed to a helper, and from here on I am that \
+                                helper. I do only the task that follows, and my last reply is all that goes back.]";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Push {
@@ -93,15 +101,37 @@ impl Session {
         [vec![Change::Push(id)], chain.finish(), vec![Change::SetAside]].concat()
     }
 
-    /// During a turn, the history ends with the last finished step, and with a note in place of the reply.
+    /// Starts a helper from the history of a frame that is at work. It is the next frame, and never on the stack.
+    pub fn helper(&self, parent: &Frame, settings: Arc<Settings>, task: &str) -> Vec<Change> {
+        let id = self.next_frame_id();
+        let mut chain = self.after_last_step(parent.head, id, HANDED_TO_HELPER);
+        let head = chain.say(id, Message::user(task));
+        chain.changes.push(Change::Digression(Box::new(LoadedDigression {
+            frame: id,
+            parent: parent.first_id,
+            from: parent.head,
+            head,
+            kind: DigressionKind::Helper,
+            settings,
+            retained: Vec::new(),
+        })));
+        chain.changes
+    }
+
     fn start_of_child(&self, id: FrameId, is_at_work: bool) -> Chain {
-        if !is_at_work {
-            return self.tree.chain(self.head());
+        if is_at_work {
+            self.after_last_step(self.head(), id, ANSWERED_ELSEWHERE)
+        } else {
+            self.tree.chain(self.head())
         }
-        let head: Option<NodeId> = self.open_calls(self.head()).map_or(self.head(), |(reply, _)| reply.parent);
+    }
+
+    /// During a turn, a child's history ends with the last finished step, and with a note in place of the reply.
+    fn after_last_step(&self, head: Option<NodeId>, child: FrameId, note: &str) -> Chain {
+        let head = self.open_calls(head).map_or(head, |(reply, _)| reply.parent);
         let mut chain = self.tree.chain(head);
         if self.tree.awaits_reply(head) {
-            chain.say(id, Message::new(Role::Note, vec![Part::text(ANSWERED_ELSEWHERE)]));
+            chain.say(child, Message::new(Role::Note, vec![Part::text(note)]));
         }
         chain
     }

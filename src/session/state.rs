@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Settings, Setup,
-    Totals, Tree, Usage, Waiting,
+    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Pauses, Queued, Settings,
+    Setup, Totals, Tree, Trim, Usage, Waiting,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -23,6 +23,9 @@ pub struct Frame {
     pub settings: Arc<Settings>,
     /// What pops have retained for it during its turn.
     pub waiting: Vec<Arc<Waiting>>,
+    pub trim: Trim,
+    /// Estimated tokens that digressions have kept out of its context.
+    pub left_out: u64,
     /// Index into `Session::parked`.
     pub(super) below: Option<usize>,
     /// The number, from 1, of the undo step that last set its head. The rest of a turn belongs to that step.
@@ -88,6 +91,9 @@ pub struct Session {
     pub spent: BTreeMap<String, Totals>,
     pub requests: Vec<(Arc<Setup>, ModelRequest)>,
     pub setup: Option<Arc<Setup>>,
+    pub pauses: Pauses,
+    /// One for each of `requests`.
+    pub(super) request_times: Vec<u64>,
     /// The listing that the journal last stated.
     pub listed: Listing,
     pub(super) log: super::log::Log,
@@ -95,8 +101,8 @@ pub struct Session {
     pub(super) parked: Vec<Frame>,
     /// Each pop adds one, also for a digression that was popped before.
     pub(super) digressions: Vec<Digression>,
-    /// By its frame, each aside's index into `digressions`. Its turn runs there, off the stack.
-    pub(super) asides: BTreeMap<FrameId, usize>,
+    /// By its frame, the entries of `digressions` that hold an aside or a helper. Its turn runs there, off the stack.
+    pub(super) asides: BTreeMap<FrameId, Vec<usize>>,
     pub(super) last_frame: FrameId,
     pub(super) last_queued: u32,
 }
@@ -168,9 +174,14 @@ impl Session {
     /// The frame or aside of that id, or the nearest frame below it if it has been popped.
     pub fn frame(&self, id: FrameId) -> &Frame {
         match self.asides.get(&id) {
-            Some(index) => &self.digressions[*index].frame,
-            None => self.frames().find(|frame| frame.id <= id).expect("the first frame is 0"),
+            Some(entries) => &self.digressions[entries[0]].frame,
+            None => self.frame_on_stack(id),
         }
+    }
+
+    /// The frame of that id, or the one below it if it is an aside or has been popped.
+    pub fn frame_on_stack(&self, id: FrameId) -> &Frame {
+        self.frames().find(|frame| frame.id <= id).expect("the first frame is 0")
     }
 
     /// Whether going over to the state of `step` leaves a frame that is at work as it is.
@@ -223,17 +234,18 @@ impl Session {
     }
 
     /// `overhead` is the estimate for the system prompt and tools, which a report already counts.
-    pub fn gauge(&self, head: Option<NodeId>, model: &str, overhead: u64) -> Gauge {
+    pub fn gauge(&self, head: Option<NodeId>, trim: Trim, model: &str, overhead: u64) -> Gauge {
         let node = self.tree.get(head);
         let history = node.map_or(0, |node| node.estimate);
+        let estimate = history.saturating_sub(self.tree.trimmed_tokens(head, trim.length)) + overhead;
         let guess = |tokens| Gauge { shown: tokens, is_estimate: true, next: tokens };
-        let Some(measured) = self.tree.get(node.and_then(|node| node.measured)) else {
-            return guess(history + overhead);
+        let Some(measured) = self.tree.get(node.and_then(|node| node.measured).filter(|id| *id >= trim.since)) else {
+            return guess(estimate);
         };
         let prompt = measured.message.usage().unwrap_or_default().input;
         let next = prompt.saturating_add(measured.message.estimate() + history - measured.estimate);
         if measured.message.reply.as_ref().is_none_or(|reply| reply.model != model) {
-            guess(next.max(history + overhead))
+            guess(next.max(estimate))
         } else if Some(measured.id) == head {
             Gauge { shown: prompt, is_estimate: false, next }
         } else {

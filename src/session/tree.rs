@@ -20,6 +20,8 @@ pub struct Node {
     pub exchanges: u32,
     /// Estimated tokens since the latest summary.
     pub estimate: u64,
+    /// How many of those trimming can take away.
+    pub trimmable: u32,
     /// The nearest reply whose reported usage is about this very branch.
     pub measured: Option<NodeId>,
 }
@@ -88,20 +90,6 @@ impl Tree {
         })
     }
 
-    /// The push points before `head` that are worth keeping warm: the two nearest, and the main line's.
-    pub fn cache_marks(&self, head: Option<NodeId>) -> Vec<NodeId> {
-        const NEAREST: usize = 2;
-        let mut marks = Vec::new();
-        // Frames are numbered as they are pushed, so the first one has no push point before it.
-        for node in self.ancestry(head).take_while(|node| node.frame > 0) {
-            marks.extend(node.parent.filter(|parent| self.node(*parent).frame < node.frame));
-        }
-        if marks.len() > NEAREST + 1 {
-            marks.drain(NEAREST..marks.len() - 1);
-        }
-        marks
-    }
-
     pub(super) fn add(&mut self, parent: Option<NodeId>, frame: FrameId, origin: NodeId, message: Arc<Message>) {
         let id = self.next_id();
         let before = self.get(parent);
@@ -115,6 +103,7 @@ impl Tree {
             length: before.map_or(0, |node| node.length) + 1,
             exchanges: before.map_or(0, |node| node.exchanges) + u32::from(message.role == Role::User),
             estimate: context.map_or(0, |node| node.estimate) + message.estimate(),
+            trimmable: context.map_or(0, |node| node.trimmable).saturating_add(self.trimmable_in(&message, parent)),
             measured: if is_measured { Some(id) } else { context.and_then(|node| node.measured) },
             message,
         };

@@ -13,6 +13,9 @@ pub struct Usage {
     /// The part of `input` that was written to the cache.
     #[serde(default, skip_serializing_if = "is_default")]
     pub written: u64,
+    /// The part of `written` that is held for an hour.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub written_for_an_hour: u64,
     /// Reasoning included.
     pub output: u64,
 }
@@ -22,6 +25,7 @@ impl std::ops::AddAssign for Usage {
         self.input = self.input.saturating_add(other.input);
         self.cached = self.cached.saturating_add(other.cached);
         self.written = self.written.saturating_add(other.written);
+        self.written_for_an_hour = self.written_for_an_hour.saturating_add(other.written_for_an_hour);
         self.output = self.output.saturating_add(other.output);
     }
 }
@@ -40,12 +44,38 @@ pub struct Spend {
     pub model: String,
     pub usage: Option<Usage>,
     pub cost: Option<Cost>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub avoided: Avoided,
+}
+
+/// An estimate of what requests did not have to send.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Avoided {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_pops: Saving,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_trimming: Saving,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Saving {
+    pub tokens: u64,
+    /// Billionths of a US dollar. Negative for a request that had to send more anew than it left out.
+    pub money: i64,
+}
+
+impl std::ops::AddAssign for Saving {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens = self.tokens.saturating_add(other.tokens);
+        self.money = self.money.saturating_add(other.money);
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub usage: Usage,
     pub cost: Cost,
+    pub avoided: Avoided,
     pub requests: u64,
     pub unreported: u64,
     pub unpriced: u64,
@@ -56,6 +86,7 @@ impl Totals {
         self.merge(&Totals {
             usage: spend.usage.unwrap_or_default(),
             cost: spend.cost.unwrap_or_default(),
+            avoided: spend.avoided,
             requests: 1,
             unreported: spend.usage.is_none().into(),
             unpriced: spend.cost.is_none().into(),
@@ -66,6 +97,8 @@ impl Totals {
         self.usage += other.usage;
         self.cost.paid = self.cost.paid.saturating_add(other.cost.paid);
         self.cost.saved = self.cost.saved.saturating_add(other.cost.saved);
+        self.avoided.by_pops += other.avoided.by_pops;
+        self.avoided.by_trimming += other.avoided.by_trimming;
         self.requests += other.requests;
         self.unreported += other.unreported;
         self.unpriced += other.unpriced;

@@ -20,7 +20,11 @@ pub struct Save {
 
 impl Save {
     pub fn of(session: &Session, extent: Extent) -> Self {
-        let snapshot = session.snapshot(extent);
+        let mut snapshot = session.snapshot(extent);
+        // No cache waits for a file, and format 1 has no trims.
+        for frame in &mut snapshot.frames {
+            frame.trimmed = 0;
+        }
         let header = Header {
             name: session.name().into(),
             model: snapshot.frames[0].settings.model.clone(),

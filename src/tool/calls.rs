@@ -14,7 +14,7 @@ use super::permission::Verdict;
 use super::refusal::Refusal;
 use super::seen::Seen;
 use super::toolsets::definition;
-use crate::session::{Call, Message, Outcome, ToolResult, ToolSpec};
+use crate::session::{Call, Message, Outcome, ToolResult, ToolSpec, placeholder_in};
 
 /// A call that may run. Only [`admit`] makes one.
 pub struct Admitted(Box<dyn Action>);
@@ -62,6 +62,12 @@ async fn prepare(
     let not_loaded = || Refusal::new(Outcome::Unavailable, format!("no tool called {} is loaded", call.name));
     if offered.iter().all(|spec| spec.name != call.name) {
         return Err(not_loaded());
+    }
+    if let Some(id) = placeholder_in(&call.arguments).filter(|_| !is_read_only(call)) {
+        return Err(Refusal::invalid_arguments(format!(
+            "they hold a placeholder for trimmed text, not the text itself. Call recall with the id {id}, and write \
+             out what it returns"
+        )));
     }
     let arguments: Arguments = serde_json::from_str(&call.arguments).map_err(Refusal::invalid_arguments)?;
     for server in servers {

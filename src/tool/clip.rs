@@ -7,9 +7,14 @@ const ROOM_FOR_NOTES: usize = 200;
 /// A longer word is no key, and may be cut.
 const LONGEST_KEY: usize = 250;
 
+/// Whether a model is given all of it.
+pub fn is_whole(text: &str) -> bool {
+    text.len() <= LARGEST_OUTPUT + ROOM_FOR_NOTES
+}
+
 /// Keeps the start and the end of a long text, and says how much lay between.
 pub fn clip(text: String) -> String {
-    if text.len() <= LARGEST_OUTPUT + ROOM_FOR_NOTES {
+    if is_whole(&text) {
         return text;
     }
     let head_end = text.floor_char_boundary(LARGEST_OUTPUT / 2);

@@ -10,7 +10,7 @@ use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
 use super::workspace::Place;
-use crate::session::{FileWrite, Message, PlanStep};
+use crate::session::{FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {
     /// Succeeds if the rules, an earlier answer or the user allow it.
@@ -19,8 +19,8 @@ pub trait ToolHost {
     /// Stores writes for /undo, and returns once the record is on disk. The files are written only afterwards.
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>>;
 
-    /// Has a child session carry out the task.
-    fn delegate<'a>(&'a self, task: &'a str) -> LocalBoxFuture<'a, Result<ToolOutput>>;
+    /// Has a helper carry out the task: a digression from this history if `with_context`, and otherwise a child session.
+    fn delegate<'a>(&'a self, task: &'a str, with_context: bool) -> LocalBoxFuture<'a, Result<ToolOutput>>;
 
     fn set_plan(&self, plan: Vec<PlanStep>);
 
@@ -28,6 +28,8 @@ pub trait ToolHost {
 
     /// Every message of the branch that made the call, newest first.
     fn history(&self) -> Vec<Arc<Message>>;
+
+    fn with_recallable(&self, read: &dyn Fn(&Recallable) -> Result<String, Refusal>) -> Result<String, Refusal>;
 
     /// The text without any key that digress knows.
     fn redact(&self, text: String) -> String;

@@ -36,5 +36,5 @@ pub use host::{Approval, ApprovalTopic, Preview, ToolHost, ToolNotice};
 pub use output::ToolOutput;
 pub use permission::{Rules, Verdict};
 pub use refusal::Refusal;
-pub use toolsets::{specs, toolset, toolsets};
+pub use toolsets::{recall_spec, specs, toolset, toolsets};
 pub use workspace::Workspace;

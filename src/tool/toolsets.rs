@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 
-use super::built_in::TOOLS;
+use super::built_in::{RECALL, TOOLS};
 use super::definition::Definition;
 use super::permission::Toolset;
 use crate::session::{ToolSpec, Tools};
@@ -44,7 +44,11 @@ fn is_loaded(tool: &Definition, loaded: &Tools) -> bool {
 }
 
 pub fn definition(name: &str) -> Option<&'static Definition> {
-    TOOLS.iter().find(|tool| tool.name == name)
+    TOOLS.iter().chain([&RECALL]).find(|tool| tool.name == name)
+}
+
+pub fn recall_spec() -> ToolSpec {
+    (RECALL.spec)()
 }
 
 #[cfg(test)]
@@ -56,7 +60,7 @@ mod tests {
     fn the_specs_keep_their_bytes() {
         let mut loaded = Tools::default();
         loaded.toolsets.extend(toolsets().iter().map(|toolset| (toolset.name.into(), None)));
-        let json = serde_json::to_string_pretty(&specs(&loaded)).unwrap();
+        let json = serde_json::to_string_pretty(&[specs(&loaded), vec![recall_spec()]].concat()).unwrap();
         assert_eq!(json, include_str!("../../tests/fixtures/tool-specs.json").trim_end());
     }
 }

@@ -18,6 +18,14 @@ pub struct Presenter {
     has_closing: bool,
 }
 
+fn style_of(notice: &Notice) -> Style {
+    match notice {
+        Notice::Joined(_) => DIGRESSION,
+        Notice::Trimmed { .. } => DIM,
+        _ => WARNING,
+    }
+}
+
 impl Presenter {
     pub fn show(&mut self, event: &Event, page: &mut Page) {
         match &event.kind {
@@ -47,10 +55,7 @@ impl Presenter {
                 Shown::Lines(text) => page.line(Stream::Out, Style::new(), &text),
                 Shown::Mark(mark) => page.mark(Stream::Out, mark),
             },
-            EventKind::Notice(notice) if matches!(**notice, Notice::Joined(_)) => {
-                page.prose(Stream::Err, DIGRESSION, &render::notice(notice))
-            }
-            EventKind::Notice(notice) => page.prose(Stream::Err, WARNING, &render::notice(notice)),
+            EventKind::Notice(notice) => page.prose(Stream::Err, style_of(notice), &render::notice(notice)),
             EventKind::Error(error) => page.error(error),
             EventKind::Shown(message) => self.message(message, page),
             EventKind::Clipboard(text) => page.copy(text),

@@ -202,5 +202,10 @@ fn a_summary_does_not_outlast_a_change_to_what_it_holds() {
         assert_eq!(home.server.last().said(), [first, "ok", "b", "ok", "c", "ok", "d", "ok", "e"]);
     }
     let home = Home::new();
-    assert_has(&home.sent("a\nb\n/compact\n/edit 4 c\nd").concat(), "summary 2\n\nc");
+    assert_has(&home.sent("a\nb\n/compact\nc\n/edit 6 d\ne").concat(), "summary 2\n\nbre: bd");
+    // It was asked for at the end of the history, so it has read the exchange that stays, too.
+    for copy in ["", "/fork\n"] {
+        let home = Home::new();
+        assert_eq!(home.sent(&format!("a\nb\n/compact\n{copy}/edit 4 c\nd")), ["a", "re: a", "c", "re: b", "d"]);
+    }
 }

@@ -116,7 +116,9 @@ fn exercise(session: &Session) {
     let mut copy = Session::new(Header::default());
     copy.replay(Record::new(0, copy.graft(&session.snapshot(Extent { whole_stack: true, ..session.extent() }))))
         .unwrap();
-    session.gauge(session.head(), "", 0);
+    session.gauge(session.head(), session.top().trim, "", 0);
+    session.tree.next_batch(session.top(), 1);
+    session.recallable(session.top());
     for (setup, request) in &session.requests {
         serde_json::from_slice::<IgnoredAny>(&body_of(session, setup, request).payload.to_vec()).unwrap();
     }

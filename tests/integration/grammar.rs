@@ -126,7 +126,15 @@ fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
         rpc.command(line);
     }
     rpc.call("cancel", json!({}));
-    rpc.command("/load s.jsonl");
+    rpc.command("/reopen");
+    rpc.command("/save stack.jsonl stack=yes");
+    rpc.command("/load stack.jsonl");
+    rpc.command("/toolset load read");
+    for _ in 0..12 {
+        rpc.command(&format!("call nothing {}", json!({"text": "long ".repeat(2000)})));
+    }
+    rpc.command("/model chat:other");
+    rpc.command("trimmed");
 
     let schema: Value = serde_json::from_slice(&std::fs::read(source("grammar/journal.schema.json")).unwrap()).unwrap();
     let (validator, mut written) = (jsonschema::validator_for(&schema).unwrap(), BTreeSet::new());

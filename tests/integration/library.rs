@@ -48,7 +48,7 @@ fn save_and_load_carry_frames_and_overwrite_nothing_unasked() {
         home.sent("parent\n/push\n/session load s.jsonl\n/pop retain=session\nc"),
         ["a", "re: a", "b", "re: b", "c"]
     );
-    assert_eq!((home.server.last().model(), home.server.last().tools()), ("b", vec!["grep".into()]));
+    assert_eq!((home.server.last().model(), home.server.last().tools()), ("b", vec!["grep".into(), "recall".into()]));
     assert_eq!(home.sent("mine\n/session load s.jsonl\n/undo\nd"), ["mine", "re: mine", "d"]);
     assert_eq!(home.read("s.jsonl"), saved);
 }

@@ -109,7 +109,7 @@ fn a_child_has_its_own_settings_and_the_parent_keeps_its_own() {
     );
     assert_eq!(
         (parent.model(), parent.system(), parent.last(), parent.tools().len()),
-        ("a", "Be kind.".into(), "Hello the user".into(), 3)
+        ("a", "Be kind.".into(), "Hello the user".into(), 4)
     );
     home.script("/push keep_prompts=no\n/prompt use hi who=x").fails("unknown prompt");
 }

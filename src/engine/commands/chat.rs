@@ -52,6 +52,7 @@ impl CommandRun {
                 total: self.read(Session::total),
                 context: self.core.context_on_top(&self.session()),
             }),
+            Chat::Context => self.show_context()?,
             Chat::LatestUsage => self.print(Output::LatestUsage {
                 usage: self.read(Session::latest_usage),
                 context: self.core.context_on_top(&self.session()),
@@ -103,7 +104,8 @@ impl CommandRun {
         self.start(async move |job| {
             let head = job.read_frame(|frame| frame.head);
             let mut branch = ReplyBranch::new(job.own_model().await?, head, ReplyUse::History);
-            let changes = job.compact(&mut branch, KEEP, focus.as_deref()).await?;
+            let (setup, _) = job.prepare(&branch.model).await?;
+            let changes = job.compact(&mut branch, &setup, KEEP, focus.as_deref()).await?;
             job.keep(Update::step("/compact", changes))?;
             Ok(Finished::default())
         })

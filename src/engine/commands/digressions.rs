@@ -7,7 +7,7 @@ use super::run::CommandRun;
 use crate::engine::job::Job;
 use crate::engine::open_session::Update;
 use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
-use crate::session::{Digression, Node, Session};
+use crate::session::{Change, Digression, Node, Session};
 
 impl CommandRun {
     pub(super) fn aside(&self, text: &str) -> Result<()> {
@@ -35,6 +35,7 @@ impl CommandRun {
         let is_during_turn = self.is_digressing_during_turn()?;
         let (changes, number) = self.read(|session| {
             let (digression, number) = to_reopen(session, wanted)?;
+            ensure!(!open.helpers.borrow().contains(&digression.frame.id), Problem::Busy(open.name()));
             anyhow::Ok((session.reopen(digression, number), number))
         })?;
         self.core.commit(&open, Update::step("/reopen", changes))?;
@@ -76,7 +77,7 @@ fn summary(session: &Session, digression: &Digression) -> Option<DigressionSumma
         model: reopening.unwrap_or(&digression.frame).settings.model.clone(),
         exchanges,
         tokens,
-        is_aside: digression.is_aside,
+        kind: digression.kind,
         retained: digression.retained.iter().map(|retained| (retained.retain, retained.count)).collect(),
         open_at: reopening.map(|frame| frame.depth),
     })
@@ -88,6 +89,9 @@ impl Job {
         let finished = self.answer_head().await;
         let (exchanges, tokens) =
             self.session.read(|session| size_of(&session.tree.own_in_order(session.frame(self.frame))));
+        let parent = self.session.read(|session| session.frame_on_stack(self.frame).id);
+        self.session.stage(Update::of(vec![Change::LeftOut(tokens)]).in_frame(parent));
+        self.core.write_staged(&self.session).ok();
         self.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));
         finished
     }

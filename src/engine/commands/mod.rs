@@ -1,6 +1,7 @@
 //! Carries out what was typed: one file for each family of commands.
 
 mod chat;
+mod context;
 mod desk;
 mod digressions;
 mod history;

@@ -9,31 +9,31 @@ use super::run::CommandRun;
 use crate::engine::core::Core;
 use crate::engine::model_request::ReplyBranch;
 use crate::engine::open_session::{OpenSession, Update};
-use crate::engine::summary::transcript;
+use crate::engine::summary::{SummaryTask, transcript};
 use crate::protocol::{BroughtBack, EventKind, Finished, LeftBehind, Output, Problem};
-use crate::session::{Change, Node, Pop, Queued, Retain, Role, Session};
+use crate::session::{Change, Node, Pop, Queued, Retain, Role, Session, one_line};
 use crate::store::unfinished::ReplyUse;
 
 /// A pop that comes straight after a question gives it this long to be asked.
 const TIME_TO_ASK: Duration = Duration::from_millis(300);
+/// Enough of a message for a model to know which is meant.
+const QUOTED_START: usize = 120;
 
 impl CommandRun {
     pub(super) async fn pop(&self, retain: Retain, replace: bool, focus: Option<String>) -> Result<()> {
         ensure!(focus.is_none() || retain == Retain::Summary, Problem::FocusWithoutSummary);
         self.stop_child().await?;
         let session = self.session();
-        let source = match retain {
-            Retain::Summary => session.read(|stored| transcript(&stored.retainable(retain))),
-            _ => String::new(),
-        };
-        if source.is_empty() {
+        let task = if retain == Retain::Summary { session.read(|stored| summary_task(stored, focus)) } else { None };
+        let Some(task) = task else {
             self.print(self.core.pop_with(&session, "/pop", |stored| plan(stored, retain, replace, None))?);
             self.tell_each(session.queue_notice());
             return Ok(());
-        }
+        };
         self.start(async move |job| {
             let mut branch = ReplyBranch::new(job.own_model().await?, None, ReplyUse::Summary);
-            let summary = job.summarise(&mut branch, &source, focus.as_deref()).await?;
+            let (setup, _) = job.prepare(&branch.model).await?;
+            let summary = job.summarise(&mut branch, &setup, &task).await?.text;
             let popped =
                 job.core.pop_with(&job.session, "/pop", |stored| plan(stored, retain, replace, Some(&summary)))?;
             job.synced().await?;
@@ -86,6 +86,18 @@ impl CommandRun {
     }
 }
 
+/// `None` if there is nothing to sum up.
+fn summary_task(session: &Session, focus: Option<String>) -> Option<SummaryTask> {
+    let nodes = session.retainable(Retain::Summary);
+    let start = one_line(&nodes.first()?.message.transcript(), QUOTED_START);
+    Some(SummaryTask {
+        head: session.head(),
+        scope: format!(" Leave out all that comes before the side question that starts “{start}”."),
+        transcript: transcript(&nodes),
+        focus,
+    })
+}
+
 fn plan<'a>(
     session: &'a Session,
     retain: Retain,
@@ -132,6 +144,9 @@ impl Core {
             tokens = tokens.saturating_sub(pop.returned.iter().map(|returned| returned.message().estimate()).sum());
             has_replaced = pop.replace;
             let mut changes = session.pop(pop, is_waiting)?;
+            if tokens > 0 {
+                changes.push(Change::LeftOut(tokens));
+            }
             changes.extend(pass_queue_to_parent(open, session)?);
             anyhow::Ok((changes, brought))
         })?;

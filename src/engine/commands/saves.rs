@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::run::CommandRun;
-use crate::protocol::{Output, Problem};
+use crate::protocol::Output;
 use crate::provider::{LOCAL, Model};
 use crate::session::{Extent, ModelName, Settings};
 use crate::store::import;
@@ -52,8 +52,6 @@ impl CommandRun {
                 settings.system = settings.system.take().or(present.system.clone());
             }
         }
-        // It lists the digressions anew, and an aside of any frame may still be writing to its own.
-        ensure!(!session.jobs.borrow().values().any(|job| job.turn.place.is_aside), Problem::Busy(session.name()));
         self.change("/session load", self.read(|session| session.graft(&file.snapshot)))?;
 
         let loaded = self.settings();

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::values::{append, arguments, number, parse_event, text};
+use super::values::{append, arguments, number, parse_event, text, with_cache_mark};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::{Failure, FailureKind};
@@ -35,10 +35,9 @@ fn complete_url(url: &mut Url, _model: &str) {
 }
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
-    let message = move |(index, turn): (usize, &'a RepairedTurn)| {
+    let message = move |turn: &'a RepairedTurn| {
         let role = if turn.is_user { "user" } else { "assistant" };
-        let is_last = index + 1 == turns.len();
-        object! {"role": role, "content": content(turn, is_last)}
+        object! {"role": role, "content": content(setup, turn)}
     };
     let tools = setup.tools.iter().map(
         |tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()},
@@ -59,7 +58,7 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         }
         _ => request.with("temperature", setup.temperature),
     };
-    let messages = Json::lazy(turns.iter().enumerate().map(message));
+    let messages = Json::lazy(turns.iter().map(message));
     request.with("tools", Json::list_or_absent(tools)).with("system", setup.system.as_ref()).with("messages", messages)
 }
 
@@ -70,7 +69,7 @@ fn lacks_thinking(turns: &[RepairedTurn]) -> bool {
     opening.is_some_and(|turn| !matches!(turn.parts().next(), Some(Part::State(_))))
 }
 
-fn content<'a>(turn: &'a RepairedTurn, is_last: bool) -> Vec<Json<'a>> {
+fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut blocks = Vec::with_capacity(turn.parts.len());
     for (index, part) in turn.parts().enumerate() {
         let block = match part {
@@ -92,8 +91,7 @@ fn content<'a>(turn: &'a RepairedTurn, is_last: bool) -> Vec<Json<'a>> {
             }
             Part::Reasoning(_) | Part::File(_) => continue,
         };
-        let is_marked = turn.marks.contains(&index) || is_last && index + 1 == turn.parts.len();
-        blocks.push(if is_marked { block.with("cache_control", object! {"type": "ephemeral"}) } else { block });
+        blocks.push(with_cache_mark(block, setup, turn, index));
     }
     blocks
 }
@@ -111,6 +109,8 @@ fn thinking<'a>(state: &'a Value, next: Option<&'a Part>) -> Option<Json<'a>> {
 struct ReplyDecoder {
     /// For each of the server's blocks, its place in the draft.
     places: HashMap<u64, usize>,
+    /// Only `message_start` says which writes are for an hour.
+    written_for_an_hour: u64,
     /// Fresh input, cache reads, cache writes and output. Each report replaces those that it names.
     counts: [u64; 4],
 }
@@ -175,9 +175,13 @@ impl ReplyDecoder {
             *count = usage[key].as_u64().unwrap_or(*count);
         }
         let [fresh, cached, written, output] = self.counts;
+        if let Some(tokens) = usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64() {
+            self.written_for_an_hour = tokens;
+        }
+        draft.says_cache_time |= usage["cache_creation"].is_object();
         if usage.is_object() {
-            draft.usage =
-                Some(Usage { input: fresh.saturating_add(cached).saturating_add(written), cached, written, output });
+            let input = fresh.saturating_add(cached).saturating_add(written);
+            draft.usage = Some(Usage { input, cached, written, written_for_an_hour: self.written_for_an_hour, output });
         }
     }
 }

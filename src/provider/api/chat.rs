@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::values::{append, list, number, parse, parse_event, text};
+use super::values::{append, list, number, parse, parse_event, text, with_cache_mark};
 use super::wire::{Decoder, Wire, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::ending;
@@ -31,7 +31,7 @@ fn complete_url(url: &mut Url, _model: &str) {
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     let system = setup.system.as_ref().map(|system| object! {"role": "system", "content": system});
     let conversation =
-        turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { vec![assistant(setup, turn)] });
+        turns.iter().flat_map(|turn| if turn.is_user { user(setup, turn) } else { vec![assistant(setup, turn)] });
     let tools = setup.tools.iter().map(|tool| {
         let function =
             object! {"name": &tool.name, "description": &tool.description, "parameters": tool.parameters.clone()};
@@ -78,27 +78,36 @@ fn joined_text<'a>(turn: &'a RepairedTurn) -> Option<Json<'a>> {
     })
 }
 
-fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
+fn user<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut messages = Vec::new();
-    for part in turn.parts() {
+    for (index, part) in turn.parts().enumerate() {
         if let Part::Result(result) = part {
-            messages.push(object! {"role": "tool", "tool_call_id": &result.call, "content": &result.text});
+            let message = object! {"role": "tool", "tool_call_id": &result.call, "content": &result.text};
+            messages.push(with_cache_mark(message, setup, turn, index));
         }
     }
-    let block = |part: &'a Part| match part {
-        Part::Text(text) => Some(object! {"type": "text", "text": text}),
-        Part::Image(image) => Some(object! {"type": "image_url", "image_url": object! {"url": image.data_url()}}),
-        _ => None,
+    let block = |(index, part): (usize, &'a Part)| {
+        let block = match part {
+            Part::Text(text) => object! {"type": "text", "text": text},
+            Part::Image(image) => object! {"type": "image_url", "image_url": object! {"url": image.data_url()}},
+            _ => return None,
+        };
+        Some(with_cache_mark(block, setup, turn, index))
     };
-    let has_image = turn.parts().any(|part| matches!(part, Part::Image(_)));
-    let content =
-        if has_image { Some(Json::list_or_absent(turn.parts().filter_map(block))) } else { joined_text(turn) };
+    // With marks, always blocks, so that a message keeps its shape when the mark moves on.
+    let has_blocks = setup.cache_time().is_some() || turn.parts().any(|part| matches!(part, Part::Image(_)));
+    let blocks =
+        || Some(turn.parts().enumerate().filter_map(block).collect::<Vec<_>>()).filter(|blocks| !blocks.is_empty());
+    let content = if has_blocks { blocks().map(Json::from) } else { joined_text(turn) };
     messages.extend(content.map(|content| object! {"role": "user", "content": content}));
     messages
 }
 
 fn assistant<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
     let mut message = object! {"role": "assistant", "content": joined_text(turn).unwrap_or_else(|| Value::Null.into())};
+    if let Some(marked) = turn.marks.first() {
+        message = with_cache_mark(message, setup, turn, *marked);
+    }
     let mut calls = Vec::new();
     let mut reasoning = String::new();
     let mut wants_reasoning = false;
@@ -148,6 +157,7 @@ impl Chunk {
             cached: cached.into_iter().find_map(Value::as_u64).unwrap_or(0),
             written: number(&details["cache_write_tokens"]),
             output: number(&usage["completion_tokens"]),
+            ..Usage::default()
         })
     }
 }

@@ -105,7 +105,8 @@ impl Decoder for ReplyDecoder {
         let usage = &event["usageMetadata"];
         if let Some(input) = usage["promptTokenCount"].as_u64() {
             let output = number(&usage["candidatesTokenCount"]).saturating_add(number(&usage["thoughtsTokenCount"]));
-            draft.usage = Some(Usage { input, cached: number(&usage["cachedContentTokenCount"]), written: 0, output });
+            draft.usage =
+                Some(Usage { input, cached: number(&usage["cachedContentTokenCount"]), output, ..Usage::default() });
         }
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             return Err(Failure::fatal(format!("the provider blocked the prompt ({reason})")));

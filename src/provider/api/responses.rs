@@ -196,6 +196,7 @@ impl ReplyDecoder {
             input,
             cached: number(&details["cached_tokens"]),
             written: number(&details["cache_write_tokens"]),
+            written_for_an_hour: 0,
             output: number(&usage["output_tokens"]),
         });
         draft.is_closed = true;

@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::provider::failure::Failure;
-use crate::provider::json::Json;
-use crate::session::{Call, one_line};
+use crate::provider::json::{Json, object};
+use crate::provider::repair::RepairedTurn;
+use crate::session::{CacheTime, Call, Setup, one_line};
 
 /// Enough of an unreadable event to tell what sent it.
 const LONGEST_QUOTE: usize = 80;
@@ -49,4 +50,13 @@ pub fn append(object: &mut Value, key: &str, more: &str) {
         Some(other) => *other = more.into(),
         None => {}
     }
+}
+
+/// Adds Claude's cache mark to the block of a turn's part, if the request has one there.
+pub fn with_cache_mark<'a>(block: Json<'a>, setup: &Setup, turn: &RepairedTurn, part: usize) -> Json<'a> {
+    if !turn.marks.contains(&part) {
+        return block;
+    }
+    let time = (setup.cache_time() == Some(CacheTime::AnHour)).then_some("1h");
+    block.with("cache_control", object! {"type": "ephemeral", "ttl": time})
 }

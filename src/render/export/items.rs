@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::session::{Digression, FrameId, Message, Node, Session};
+use crate::session::{Digression, DigressionKind, FrameId, Message, Node, Session};
 
 pub enum Item<'a> {
     Message(&'a Message),
@@ -38,10 +38,12 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
                     .map_or(String::new(), |title| format!(": {title}"));
                 let inside = interleave(session, nodes, taken.remove(&digression.frame.first_id).unwrap_or_default());
                 if !inside.is_empty() {
-                    items.push(Item::Open(format!(
-                        "{}{title}",
-                        if digression.is_aside { "Aside" } else { "Digression" }
-                    )));
+                    let kind = match digression.kind {
+                        DigressionKind::Pushed => "Digression",
+                        DigressionKind::Aside => "Aside",
+                        DigressionKind::Helper => "Helper",
+                    };
+                    items.push(Item::Open(format!("{kind}{title}")));
                     tasks.push(Task::Put(Item::Close));
                     tasks.extend(inside);
                 }

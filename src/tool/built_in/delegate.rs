@@ -1,4 +1,4 @@
-//! delegate: a task for a child session.
+//! delegate: a task for a helper.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,19 +13,21 @@ use crate::tool::refusal::Refusal;
 #[derive(Deserialize)]
 pub struct Delegate {
     task: String,
+    context: Option<bool>,
 }
 
 impl Tool for Delegate {
     const NAME: &str = "delegate";
     const TOOLSET: &str = "delegate";
-    const DESCRIPTION: &str =
-        "Give a task to a helper, which has your other tools but not this conversation. Returns its final reply.";
+    const DESCRIPTION: &str = "Give a task to a helper, which has your other tools. Only its final reply comes back.";
 
     type Action = Self;
 
     fn parameters() -> Value {
         let task = string_schema("The whole task, with all that the helper needs to know");
-        object_schema(json!({"task": task}), &["task"])
+        let context =
+            json!({"type": "boolean", "description": "The helper starts from this conversation, not from nothing"});
+        object_schema(json!({"task": task, "context": context}), &["task"])
     }
 
     async fn prepare(self, _: &CallContext<'_>) -> Result<Self, Refusal> {
@@ -48,7 +50,7 @@ impl Action for Delegate {
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             // The child is awaited even after an interruption, so that it can store what it has.
-            let result = context.host.delegate(&self.task).await;
+            let result = context.host.delegate(&self.task, self.context == Some(true)).await;
             context.ensure_not_cancelled()?;
             result
         })

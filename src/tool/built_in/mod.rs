@@ -5,6 +5,7 @@ mod delegate;
 mod grep;
 mod list_files;
 mod read_file;
+mod recall;
 mod shell;
 mod update_plan;
 mod write_file;
@@ -22,3 +23,6 @@ pub const TOOLS: &[Definition] = &[
     Definition::of::<update_plan::UpdatePlan>(),
     Definition::of::<delegate::Delegate>(),
 ];
+
+/// In no toolset: it is offered after any other tool.
+pub const RECALL: Definition = Definition::of::<recall::Recall>();

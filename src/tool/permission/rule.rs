@@ -9,6 +9,7 @@ use super::pattern::{Pattern, matches};
 use super::subject::{AllowedBy, Subject};
 use crate::config::Config;
 use crate::provider::tool_name;
+use crate::session::RECALL_TOOL;
 use crate::words;
 
 /// Built-in tools that are loaded together, and that a rule can name together.
@@ -119,7 +120,7 @@ fn split_tool_and_pattern(text: &str) -> Result<(&str, Option<&str>)> {
 
 /// A rule for a tool that does not exist would guard nothing, and say nothing.
 fn check_name(tool: &str, config: &Config, toolsets: &[Toolset]) -> Result<()> {
-    let mut choices: Vec<String> = Vec::new();
+    let mut choices: Vec<String> = vec![RECALL_TOOL.into()];
     for toolset in toolsets {
         choices.push(toolset.name.into());
         choices.extend(toolset.tools.iter().map(|tool| tool.to_string()));

@@ -112,7 +112,7 @@ fn describe_digression(digression: &DigressionSummary) -> Value {
         "model": digression.model.id,
         "exchanges": digression.exchanges,
         "tokens": digression.tokens,
-        "aside": digression.is_aside,
+        "kind": digression.kind,
         "open": digression.open_at.is_some(),
         "retained": retained.collect::<Vec<_>>(),
     })

@@ -25,7 +25,7 @@ pub use wire::{Api, Reply};
 pub const MODELS: [&str; 4] = ["chat:a", "responses:a", "claude:a", "gem:a"];
 
 /// Only so that a broken test fails instead of hanging.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(15);
 
 /// A path in the repository.
 pub fn source(name: &str) -> PathBuf {

@@ -1,0 +1,129 @@
+//! When a request is trimmed, and what it asks of the provider's cache.
+
+use std::sync::Arc;
+
+use super::job::Job;
+use super::model_request::ReplyBranch;
+use crate::config::CacheChoice;
+use crate::files;
+use crate::protocol::Notice;
+use crate::provider::{CacheRates, Model};
+use crate::session::{Batch, CacheTime, Change, ModelRequest, NodeId, Role, Setup, Think};
+
+/// While the cache is warm, fewer tokens than this are not worth a line on the screen.
+const SMALLEST_BATCH: u64 = 2000;
+
+/// Nobody knows how many requests are still to come. So a batch goes once carrying it has cost as much as sending
+/// anew what follows it would. Waiting has then wasted no more than trimming too early could.
+fn pays(batch: &Batch, rates: CacheRates) -> bool {
+    let carrying = (batch.carried + batch.tokens) as f64 * rates.read;
+    let rewriting = batch.rewritten as f64 * (rates.write - rates.read);
+    batch.tokens >= SMALLEST_BATCH && carrying >= rewriting
+}
+
+/// A trim drops the thinking after it, and a model with a thinking budget then thinks no more until the next prompt.
+fn stops_thinking_after_trim(setup: &Setup) -> bool {
+    setup.cache_time().is_some() && !setup.abilities.adaptive && setup.think.is_some_and(|think| think != Think::Off)
+}
+
+impl Job {
+    /// How many of the newest results stay whole, or `None` if nothing may be trimmed.
+    fn results_to_keep(&self, setup: &Setup) -> Option<usize> {
+        let config = &self.core.config.context;
+        // Without tools, nothing could be recalled. And the model has yet to see the last result.
+        (config.trim && !setup.tools.is_empty()).then_some(config.keep.max(1))
+    }
+
+    /// The frame's trimmed length, less what has become one of the newest results again, as after `/tree`.
+    fn allowed_trim(&self, head: Option<NodeId>, setup: &Setup) -> u32 {
+        let length = self.read_frame(|frame| frame.trim.length);
+        let Some(keep) = self.results_to_keep(setup).filter(|_| length > 0) else { return 0 };
+        length.min(self.session.read(|session| session.tree.trim_limit(head, keep)))
+    }
+
+    /// Only the history itself is trimmed anew. A comparison takes it as it is.
+    pub fn next_batch(&self, branch: &ReplyBranch, setup: &Setup) -> Option<Batch> {
+        let keep = self.results_to_keep(setup).filter(|_| branch.is_history())?;
+        self.session.read(|session| session.tree.next_batch(session.frame(self.frame), keep))
+    }
+
+    pub fn trim_if_it_pays(&self, branch: &mut ReplyBranch, setup: &Setup) {
+        let allowed = self.allowed_trim(branch.head, setup);
+        if branch.is_history() && allowed != self.read_frame(|frame| frame.trim.length) {
+            self.stage(vec![Change::Trim(allowed)]);
+        }
+        let Some(batch) = self.next_batch(branch, setup) else { return };
+        let role_of_last = self.session.read(|session| session.tree.get(branch.head).map(|node| node.message.role));
+        if role_of_last == Some(Role::Tool) && stops_thinking_after_trim(setup) {
+            return;
+        }
+        if self.session.read(|session| session.has_cache_expired(setup, files::now())) {
+            self.trim(branch, Batch { rewritten: 0, ..batch });
+        } else if pays(&batch, branch.model.cache_rates(setup.cache_time())) {
+            self.trim(branch, batch);
+        }
+    }
+
+    pub fn trim(&self, branch: &mut ReplyBranch, batch: Batch) {
+        let length = self.read_frame(|frame| frame.trim.length);
+        branch.before_last_trim = self.session.read(|session| session.tree.before_next_trim(branch.head, length));
+        branch.rewritten_by_trim = batch.rewritten;
+        self.stage(vec![Change::Trim(batch.length)]);
+        if !self.is_delegated {
+            self.emit(Notice::Trimmed { messages: batch.messages, tokens: batch.tokens });
+        }
+    }
+
+    /// The request for the history that ends at `head`.
+    pub fn request_for(&self, branch: &mut ReplyBranch, head: Option<NodeId>, setup: &Setup) -> ModelRequest {
+        let trimmed = self.allowed_trim(head, setup);
+        let mut request = ModelRequest { head, trimmed, ..ModelRequest::default() };
+        let before_last_trim = branch.before_last_trim.take();
+        if setup.cache_time().is_some() {
+            let will_trim = self.results_to_keep(setup).is_some();
+            request.marks = self.session.read(|session| {
+                // The next trim can read the cache only up to a mark that was set before it.
+                let before_next_trim = session.tree.before_next_trim(head.filter(|_| will_trim), trimmed);
+                session.tree.cache_marks(head, before_last_trim.into_iter().chain(before_next_trim))
+            });
+        }
+        request
+    }
+
+    /// The setup, with the cache's time chosen for a request that leaves now.
+    pub fn with_cache_time(&self, setup: &Arc<Setup>, model: &Model) -> Arc<Setup> {
+        let wants_an_hour = match self.core.config.context.cache {
+            CacheChoice::Auto => self.would_an_hour_have_paid(model),
+            CacheChoice::FiveMinutes => false,
+            CacheChoice::AnHour => true,
+        };
+        if setup.cache_time().is_some() && wants_an_hour {
+            Setup { cache: Some(CacheTime::AnHour), ..(**setup).clone() }.into()
+        } else {
+            setup.clone()
+        }
+    }
+
+    fn would_an_hour_have_paid(&self, model: &Model) -> bool {
+        let pauses = self.session.read(|session| session.pauses.with_request(files::now()));
+        let short = model.cache_rates(Some(CacheTime::FiveMinutes));
+        let long = model.cache_rates(Some(CacheTime::AnHour));
+        pauses.outlasted as f64 * (short.write - short.read) > pauses.written as f64 * (long.write - short.write)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_goes_sooner_where_the_cache_saves_less() {
+        let batch = Batch { length: 9, messages: 1, tokens: 5000, carried: 20_000, rewritten: 4000 };
+        let cases = [(0.1, 1.25, false), (0.05, 1.25, false), (0.25, 1.0, true), (0.5, 1.0, true), (1.0, 1.0, true)];
+        for (read, write, expected) in cases {
+            assert_eq!(pays(&batch, CacheRates { read, write }), expected, "reads at {read}");
+        }
+        assert!(pays(&Batch { carried: 50_000, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
+        assert!(!pays(&Batch { tokens: 100, rewritten: 0, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
+    }
+}

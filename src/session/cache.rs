@@ -1,0 +1,93 @@
+//! What a provider's prompt cache holds, as far as the journal can tell, and where a request should mark it.
+
+use super::{CacheTime, NodeId, Role, Session, Setup, Tree, Usage};
+
+const FIVE_MINUTES: u64 = 5 * 60 * 1000;
+const AN_HOUR: u64 = 60 * 60 * 1000;
+/// Anthropic takes four, and one goes on the end of the request.
+const MOST_MARKS: usize = 3;
+/// A mark finds an earlier entry only this many blocks back.
+const BLOCKS_LOOKED_BACK: usize = 20;
+
+/// What the one-hour cache would have done for this session so far, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pauses {
+    /// The prompts that it would have kept through a pause, and the five-minute one not.
+    pub outlasted: u64,
+    /// The writes that either would have made, and it at a higher price.
+    pub written: u64,
+    last_request_at: Option<u64>,
+    last_prompt: u64,
+    is_after_pause: bool,
+    /// The next spending is for a request that holds the history.
+    awaits_usage: bool,
+}
+
+impl Pauses {
+    /// As they would be after a request at that time.
+    pub fn with_request(mut self, at: u64) -> Self {
+        let gap = self.last_request_at.replace(at).map_or(0, |last| at.saturating_sub(last));
+        self.is_after_pause = (FIVE_MINUTES..AN_HOUR).contains(&gap);
+        if self.is_after_pause {
+            self.outlasted += self.last_prompt.max(1);
+        }
+        self.awaits_usage = true;
+        self
+    }
+
+    pub(super) fn add_usage(&mut self, usage: Usage) {
+        if !std::mem::take(&mut self.awaits_usage) {
+            return;
+        }
+        self.last_prompt = usage.input;
+        if !self.is_after_pause {
+            self.written = self.written.saturating_add(usage.written);
+        }
+    }
+}
+
+impl Session {
+    /// Whether no provider is likely to hold this history under this setup any more. A fork's or a load's may be held.
+    pub fn has_cache_expired(&self, setup: &Setup, now: u64) -> bool {
+        let requests = self.requests.iter().zip(&self.request_times).rev();
+        let ages = requests.map(|((earlier, _), at)| (earlier, now.saturating_sub(*at)));
+        let is_held = ages.take_while(|(_, age)| *age < AN_HOUR).any(|(earlier, age)| {
+            // The caches that need no marks promise no time, and may last an hour.
+            let is_in_time = earlier.cache_time() != Some(CacheTime::FiveMinutes) || age < FIVE_MINUTES;
+            is_in_time && earlier.model == setup.model && earlier.system == setup.system && earlier.tools == setup.tools
+        });
+        !is_held && !self.requests.is_empty()
+    }
+}
+
+impl Tree {
+    /// The messages before `head` at which the cache should be read or kept warm. `for_trims` come first.
+    pub fn cache_marks(&self, head: Option<NodeId>, for_trims: impl IntoIterator<Item = NodeId>) -> Vec<NodeId> {
+        let wanted = for_trims.into_iter().chain(self.end_of_distant_request(head)).chain(self.push_points(head));
+        let mut marks = Vec::new();
+        for node in wanted {
+            if marks.len() < MOST_MARKS && !marks.contains(&node) {
+                marks.push(node);
+            }
+        }
+        marks
+    }
+
+    /// The nearest, the main line's, and the next nearest.
+    fn push_points(&self, head: Option<NodeId>) -> Vec<NodeId> {
+        let mut points = Vec::new();
+        // Frames are numbered as they are pushed, so the first one has no push point before it.
+        for node in self.ancestry(head).take_while(|node| node.frame > 0) {
+            points.extend(node.parent.filter(|parent| self.node(*parent).frame < node.frame));
+        }
+        [points.first(), points.last(), points.get(1)].into_iter().flatten().copied().collect()
+    }
+
+    /// Where the last request ended, if the mark at the end of the next would not find that, as after many calls.
+    fn end_of_distant_request(&self, head: Option<NodeId>) -> Option<NodeId> {
+        let last_reply = self.get(self.get(head)?.measured)?;
+        let since = self.ancestry(head).take_while(|node| node.id >= last_reply.id);
+        let blocks = since.map(|node| if node.message.role == Role::Tool { 1 } else { node.message.parts.len() });
+        last_reply.parent.filter(|_| blocks.sum::<usize>() >= BLOCKS_LOOKED_BACK)
+    }
+}
