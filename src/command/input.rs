@@ -60,7 +60,10 @@ pub enum Stack {
         /// For a summary.
         focus: Option<String>,
     },
-    Aside(String),
+    Aside {
+        model: Option<String>,
+        text: String,
+    },
     Digressions,
     Reopen(Option<usize>),
     Transform {
@@ -189,7 +192,7 @@ impl Input {
     pub const WAIT_FOR_ALL: Self = Self::Command(Command::Parallel(Parallel::Wait(None)));
 
     pub fn starts_digression(&self) -> bool {
-        matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside(_) | Stack::Reopen(_))))
+        matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside { .. } | Stack::Reopen(_))))
     }
 
     pub fn pops(&self) -> bool {

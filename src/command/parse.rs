@@ -70,7 +70,11 @@ pub fn with_values(name: &str, word: Option<String>, keys: Vec<(String, String)>
     }
     for (key, value) in keys {
         let argument = spec.key(&key).ok_or_else(|| words::unknown("key", &key, spec.keys()))?;
-        values.given.push((argument.name, vec![argument.check(value)?]));
+        // A word of the same name holds the key's short forms.
+        let short = spec.arguments.iter().find(|other| other.name == argument.name && !other.is_keyed());
+        let checked =
+            short.and_then(|short| short.check(value.clone()).ok()).map_or_else(|| argument.check(value), Ok)?;
+        values.given.push((argument.name, vec![checked]));
     }
     build(spec, values)
 }
@@ -115,9 +119,10 @@ fn next_argument<'a>(spec: &CommandSpec, rest: &'a str, values: &mut Values) -> 
     let is_open = |argument: &&Argument| argument.form == Form::Words || !values.has(argument.name);
     let unkeyed = spec.arguments.iter().filter(|argument| !argument.is_keyed()).find(is_open);
     let lacks_key = spec.missing(values).any(Argument::is_keyed);
-    // Where keys may be left out, a slip in one must not be sent as text.
-    let has_optional_key = spec.arguments.iter().any(|argument| argument.is_keyed() && !argument.is_required);
-    let is_meant_as_key = has_optional_key && first_word(rest).0.contains('=');
+    let is_open_key = |(name, _): (&str, &str)| spec.key(name).is_some_and(|key| !values.has(key.name));
+    // Where the text may be left out, a slip in a key must not be sent as text.
+    let has_only_options = !spec.keys().is_empty() && spec.arguments.iter().all(|argument| !argument.is_required);
+    let is_meant_as_key = first_word(rest).0.split_once('=').is_some_and(|pair| has_only_options || is_open_key(pair));
     let after = match (lex::key(rest).ok(), unkeyed) {
         (None, Some(text)) if text.form == Form::Text && is_meant_as_key => {
             let (name, _) = rest.split_once('=').expect("its first word has one");

@@ -224,8 +224,8 @@ const STACK: &[CommandSpec] = &[
             Command::Stack(Stack::Pop { retain, replace: given.yes("replace"), focus: given.maybe("TEXT") })
         },
     ),
-    spec("aside", &[TEXT.required()], "Asks one side question, and leaves the history as it was", |given| {
-        Command::Stack(Stack::Aside(given.get("TEXT")))
+    spec("aside", &[MODEL, TEXT.required()], "Asks one side question, and leaves the history as it was", |given| {
+        Command::Stack(Stack::Aside { model: given.maybe("model"), text: given.get("TEXT") })
     }),
     spec("digressions", &[], "Lists this session's side threads", |_| Command::Stack(Stack::Digressions)),
     spec("reopen", &[word("N", ValueKind::Number)], "Takes up digression N again, or the latest", |given| {

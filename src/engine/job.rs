@@ -216,10 +216,9 @@ impl Core {
         work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static,
     ) -> JobTicket {
         let (listener, ticket) = JobTicket::new(session);
-        let is_aside = frame > session.top_frame();
-        let own = session.read(|session| session.frame(frame).clone());
-        let place = FramePlace { id: frame, depth: own.depth - u32::from(is_aside), is_aside };
-        let control = JobControl::new(Turn { id: self.next_id(), place }, own.settings, CancellationToken::new());
+        let turn = Turn { id: self.next_id(), place: session.place_of(frame) };
+        let settings = session.read(|session| session.frame(frame).settings.clone());
+        let control = JobControl::new(turn, settings, CancellationToken::new());
         control.listeners.borrow_mut().push(listener);
         tracing::debug!(turn = control.turn.id, session = &*session.id, frame, "job started");
         session.jobs.borrow_mut().insert(frame, control.clone());

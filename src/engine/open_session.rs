@@ -146,6 +146,13 @@ impl OpenSession {
         Event { number, session: self.id.clone(), name: self.name(), frame: place.id, depth: place.depth, turn, kind }
     }
 
+    pub fn place_of(&self, frame: FrameId) -> FramePlace {
+        self.read(|session| {
+            let on_stack = session.frame_on_stack(frame);
+            FramePlace { id: frame, depth: on_stack.depth, is_aside: on_stack.id != frame }
+        })
+    }
+
     fn place_in_view(&self) -> FramePlace {
         let depth = self.read(|session| session.top().depth);
         FramePlace { id: self.announced_frame.get(), depth, is_aside: false }

@@ -167,7 +167,10 @@ impl Core {
         }
         for reply in replies {
             if let Some(record) = session.read(|session| reply.as_cut_off(session)) {
-                self.notify_all(session, Notice::ReplyRecovered { session: session.name() });
+                self.notify_all(
+                    session,
+                    Notice::ReplyRecovered { session: session.name(), frame: session.place_of(reply.origin.frame) },
+                );
                 self.keep_on_opening(session, Update { label: None, frame: record.frame, changes: record.changes });
             }
         }

@@ -15,7 +15,8 @@ pub struct OpenQuestion {
     /// `None` for a command's own question.
     turn: Option<Turn>,
     question: Arc<Question>,
-    reply: oneshot::Sender<Answer>,
+    /// `None` once it is answered. Whoever asked then closes it.
+    reply: Option<oneshot::Sender<Answer>>,
 }
 
 /// Closes a question when it is answered, and also when whoever asked has been stopped.
@@ -27,12 +28,7 @@ struct Asking<'a> {
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
-        self.core.questions.borrow_mut().retain(|open| open.question.id != self.id);
-        self.core.note_change(self.session);
-        // An earlier one of another frame is the one to answer again.
-        if self.core.open_question(self.session).is_some_and(|(next, _)| next.id < self.id) {
-            self.core.repeat_question(self.session);
-        }
+        self.core.close_question(self.session, self.id);
     }
 }
 
@@ -53,9 +49,18 @@ impl Core {
         let question = Arc::new(Question { id: self.next_id(), topic, for_session, asker });
         let _asking = Asking { core: self, session, id: question.id };
         let (reply, answer) = oneshot::channel();
-        let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply };
+        let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply: Some(reply) };
         self.questions.borrow_mut().push(open);
-        self.broadcast(session, turn, EventKind::Question(question));
+        if self.open_question(session).is_some_and(|(first, _)| first.id == question.id) {
+            self.broadcast(session, turn, EventKind::Question(question));
+        } else {
+            // A person answers without an id, so the question on their screen must stay the one that is meant.
+            let clients = self.clients.borrow().clone();
+            for program in clients.iter().filter(|client| !client.abilities.is_person) {
+                self.tell(program, session, turn, EventKind::Question(question.clone()));
+            }
+            self.note_change(session);
+        }
         answer.await.ok()
     }
 
@@ -63,10 +68,21 @@ impl Core {
         self.clients.borrow().iter().any(|client| client.can_answer.get())
     }
 
-    /// The latest question that a session waits on, and its turn.
+    /// The question that a person is to answer now, and its turn: a command's own, or else the oldest.
     pub(super) fn open_question(&self, session: &OpenSession) -> Option<(Arc<Question>, Option<Turn>)> {
         let questions = self.questions.borrow();
-        questions.iter().rfind(|open| open.session == session.id).map(|open| (open.question.clone(), open.turn))
+        let of_session = || questions.iter().filter(|open| open.session == session.id);
+        let open = of_session().rfind(|open| open.turn.is_none()).or_else(|| of_session().next())?;
+        Some((open.question.clone(), open.turn))
+    }
+
+    fn close_question(&self, session: &OpenSession, id: u64) {
+        let was_first = self.open_question(session).is_some_and(|(first, _)| first.id == id);
+        self.questions.borrow_mut().retain(|open| open.question.id != id);
+        self.note_change(session);
+        if was_first {
+            self.repeat_question(session);
+        }
     }
 
     pub(super) fn is_asking(&self, turn: Turn) -> bool {
@@ -84,8 +100,8 @@ impl Core {
 
     pub(super) fn answer(&self, id: u64, answer: Answer) -> Result<(), Problem> {
         let mut questions = self.questions.borrow_mut();
-        let index = questions.iter().position(|open| open.question.id == id).ok_or(Problem::QuestionClosed(id))?;
-        questions.remove(index).reply.send(answer).map_err(|_| Problem::QuestionClosed(id))
+        let reply = questions.iter_mut().find(|open| open.question.id == id).and_then(|open| open.reply.take());
+        reply.and_then(|reply| reply.send(answer).ok()).ok_or(Problem::QuestionClosed(id))
     }
 
     /// Any line but an answer declines it.

@@ -14,6 +14,10 @@ use crate::session::{Change, FrameId, Queued, Text, one_line};
 /// How much of a prompt names its turn, for `/undo`.
 const LONGEST_LABEL: usize = 40;
 
+pub fn label_of_turn(prompt: &str) -> String {
+    format!("the turn “{}”", one_line(prompt, LONGEST_LABEL))
+}
+
 pub struct Sent {
     pub ticket: JobTicket,
     pub is_queued: bool,
@@ -47,7 +51,10 @@ impl Core {
         mut changes: Vec<Change>,
     ) -> Result<JobTicket> {
         changes.extend(session.read(|session| session.prompt(frame, text)));
-        let label = format!("the turn “{}”", one_line(text, LONGEST_LABEL));
+        let mut label = label_of_turn(text);
+        if frame != session.top_frame() {
+            label += &format!(" at depth {}", session.read(|session| session.frame(frame).depth));
+        }
         self.keep(session, Update::step(&label, changes).in_frame(frame))?;
         Ok(self.start_turn(session, frame, text))
     }

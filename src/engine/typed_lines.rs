@@ -90,6 +90,7 @@ impl Core {
             self.enqueue(&session, &text, true)?;
             return Ok(self.synced(&session).await?);
         }
+        let is_ahead = is_ahead && session.job_in_view().is_none_or(|job| !job.has_begun_reply());
         let mut line = TypedLine {
             client: client.clone(),
             text,
@@ -206,8 +207,11 @@ impl Core {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
         let executed = async {
             if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
+                let frame = session.top_frame();
                 let replied = self.until(|| session.job_in_view().is_none());
                 stop.run_until_cancelled(replied).await.ok_or(Problem::Interrupted)?;
+                // Another client may have pushed meanwhile.
+                ensure!(session.top_frame() == frame, Problem::Busy(session.name()));
             }
             if command::is_command(&line.text) {
                 tell(EventKind::Started(line.text.clone()));

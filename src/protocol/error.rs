@@ -98,6 +98,7 @@ pub enum Problem {
         length: usize,
     },
     FrameHasQueue,
+    BackDuringReply,
     FocusWithoutSummary,
     /// `number` is `None` for the latest.
     NoDigression {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
-use super::state::Position;
+use super::state::{FramePlace, Position};
 use crate::session::{ModelName, NodeId, PlanStep};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub enum Notice {
     CallsUnfinished(usize),
     ReplyRecovered {
         session: Arc<str>,
+        frame: FramePlace,
     },
     JournalRestored {
         session: Arc<str>,

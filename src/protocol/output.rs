@@ -201,6 +201,8 @@ pub struct DigressionSummary {
 #[serde(rename_all = "snake_case")]
 pub enum BroughtBack {
     Nothing,
+    /// Earlier pops brought back all that this one asked for.
+    NothingNew,
     /// `last_reply` is `None` if the last of them is no reply.
     Messages {
         retain: Retain,
@@ -222,6 +224,7 @@ pub struct FrameSummary {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepTaken {
     pub label: String,
+    pub depth_before: u32,
     pub restored_files: Vec<String>,
     pub position: Position,
 }

@@ -47,17 +47,15 @@ pub fn popped(
     left: LeftBehind,
     position: &Position,
 ) -> Mark {
-    let mut text = match brought_back(brought) {
-        None if left.exchanges == 0 => "Popped with nothing.".into(),
-        None => format!(
-            "Popped with nothing. Left out: {}, ~{} tokens.",
-            count(left.exchanges, "exchange"),
-            words::compact(left.tokens)
-        ),
-        Some(what) => {
-            let when = if is_waiting { ", to join after this turn" } else { "" };
-            format!("Popped with {what}{when}. {}", stayed_out(left.tokens))
+    let tokens = words::compact(left.tokens);
+    let what = brought_back(brought);
+    let mut text = match brought {
+        BroughtBack::Nothing | BroughtBack::NothingNew if left.exchanges == 0 => format!("Popped. Kept {what}."),
+        BroughtBack::Nothing | BroughtBack::NothingNew => {
+            format!("Popped. Kept {what}, left {} (~{tokens} tokens).", count(left.exchanges, "exchange"))
         }
+        _ if is_waiting => format!("Popped. Kept {what}, to join after this turn. {}", stayed_out(left.tokens)),
+        _ => format!("Popped. Kept {what}. {}", stayed_out(left.tokens)),
     };
     if has_replaced {
         let verb = if is_waiting { "will be" } else { "was" };
@@ -65,6 +63,11 @@ pub fn popped(
     }
     text += &way_back(left);
     Mark { opens: false, text, position: Some(status::position(position)) }
+}
+
+/// For an undo or a redo that enters or leaves a digression.
+pub fn crossed(opens: bool, text: String) -> Mark {
+    Mark { opens, text, position: None }
 }
 
 pub fn aside_opened() -> Mark {
@@ -87,15 +90,16 @@ fn way_back(left: LeftBehind) -> String {
     left.number.map_or(String::new(), |number| format!(" /reopen {number} resumes."))
 }
 
-fn brought_back(brought: BroughtBack) -> Option<String> {
+fn brought_back(brought: BroughtBack) -> String {
     let remark_on =
         |stop: Stop| stop.incomplete_reason().map_or(String::new(), |reason| format!("; the reply was {reason}"));
     match brought {
-        BroughtBack::Nothing => None,
-        BroughtBack::ReplyAsPrompt(stop) => Some(format!("the last reply, as your message{}", remark_on(stop))),
+        BroughtBack::Nothing => "nothing".into(),
+        BroughtBack::NothingNew => "nothing more, since that came back before".into(),
+        BroughtBack::ReplyAsPrompt(stop) => format!("the last reply, as your message{}", remark_on(stop)),
         BroughtBack::Messages { retain, count: messages, last_reply } => {
             let remark = last_reply.map_or("; there was no reply".into(), remark_on);
-            Some(format!("{} ({}{remark})", retained(retain), count(messages, "message")))
+            format!("{} ({}{remark})", retained(retain), count(messages, "message"))
         }
     }
 }

@@ -31,8 +31,9 @@ pub fn notice(notice: &Notice) -> String {
         CallsUnfinished(calls) => {
             format!("{} did not finish: outcome unknown, and not run again.", count(*calls, "tool call"))
         }
-        ReplyRecovered { session } => {
-            format!("digress stopped during a reply in {session}. What had arrived is kept, marked as cut off.")
+        ReplyRecovered { session, frame } => {
+            let place = super::status::frame(session, *frame);
+            format!("digress stopped during a reply in {place}. What had arrived is kept, marked as cut off.")
         }
         JournalRestored { session, found } => journal_restored(session, found),
 
@@ -44,12 +45,7 @@ pub fn notice(notice: &Notice) -> String {
             count(*commands, "queued command"),
             count(*messages, "message")
         ),
-        Joined(messages) => {
-            format!(
-                "The turn has ended, so what was brought back ({}) is now in the history.",
-                count(*messages, "message")
-            )
-        }
+        Joined(messages) => format!("What was kept ({}) has joined the history.", count(*messages, "message")),
         LinesLeftInFrame(lines) => format!(
             "The macro has left the frame where you typed {}. /queue shows what waits there.",
             count(*lines, "line")

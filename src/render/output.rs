@@ -1,5 +1,7 @@
 //! The words for what commands give.
 
+use std::cmp::Ordering;
+
 use super::digression::Mark;
 use super::{context, digression, listing, outline, reports, status};
 use crate::protocol::{Arrival, Output, StepTaken};
@@ -116,8 +118,8 @@ pub fn output(output: &Output) -> Shown {
         ),
         Edited => "Edited; the earlier text stays in the tree.".into(),
         Exported(path) => format!("Exported to {path}."),
-        Undone(step) => step_taken("Undid", step),
-        Redone(step) => step_taken("Redid", step),
+        Undone(step) => return step_taken("Undid", step),
+        Redone(step) => return step_taken("Redid", step),
 
         Queue(items) => return Shown::table_or(reports::queue(items), "The queue is empty."),
         Dropped(text) => format!("Dropped: {}", one_line(text, LONGEST_QUOTE)),
@@ -185,10 +187,14 @@ fn contents(messages: usize, frames: usize, digressions: usize) -> String {
     format!("{} in {}{besides}", count(messages, "message"), count(frames, "frame"))
 }
 
-fn step_taken(verb: &str, step: &StepTaken) -> String {
+fn step_taken(verb: &str, step: &StepTaken) -> Shown {
     let files = match &step.restored_files[..] {
         [] => String::new(),
         paths => format!(" Restored {}.", paths.join(", ")),
     };
-    format!("{verb} {}.{files} {}.", step.label, status::position(&step.position))
+    let text = format!("{verb} {}.{files} {}.", step.label, status::position(&step.position));
+    match step.position.depth.cmp(&step.depth_before) {
+        Ordering::Equal => Shown::Sentences(text),
+        other => Shown::Mark(digression::crossed(other == Ordering::Greater, text)),
+    }
 }

@@ -28,7 +28,7 @@ fn kind(problem: &Problem) -> ErrorKind {
         Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) | NoDigression { .. } => {
             ErrorKind::NotFound
         }
-        Busy(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
+        Busy(_) | BackDuringReply | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
         NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
@@ -81,7 +81,8 @@ fn cause(problem: &Problem) -> String {
         QueuedNotSent => "the queued message was not sent".into(),
         NothingQueued => "nothing is queued for this frame".into(),
         NoQueueItem { number, length } => format!("there is no item {number}: the queue holds {length}"),
-        FrameHasQueue => "this frame still has queued messages or commands".into(),
+        FrameHasQueue => "this frame still has queued messages".into(),
+        BackDuringReply => "back= cannot move exchanges during a reply, so nothing changed".into(),
         FocusWithoutSummary => "only a summary takes a focus, so nothing was popped".into(),
         NoDigression { count: 0, .. } => "this session has no digression yet".into(),
         NoDigression { number: None, .. } => "every digression is open already".into(),
@@ -145,6 +146,7 @@ fn hint(problem: &Problem) -> Option<String> {
         NameIsTaken(_) => "/goto goes there".into(),
         NobodyToConfirm { .. } => "To go ahead, add force=yes".into(),
         QueuedNotSent => "/queue shows what is left".into(),
+        BackDuringReply => "/wait for it, or stop it with Esc".into(),
         FocusWithoutSummary => "Write /pop summary TEXT".into(),
         NoDigression { count: 0, .. } => "/push starts one".into(),
         NoDigression { .. } => "/digressions lists them".into(),

@@ -235,6 +235,7 @@ impl Session {
             Change::Aside(head) => self.list_aside_of_format_1(head),
             Change::Reopen { number, id } => self.push_digression(number, id),
             Change::Retained(retained) => self.note_retained(retained),
+            Change::RetainedBefore(retained) => self.undoable.top.retained.push(retained),
             Change::Wait(waiting) => self.undoable.top.waiting.push(waiting),
             Change::Join(head) => self.join(head),
             Change::Digression(loaded) => self.list_loaded(*loaded),

@@ -30,8 +30,6 @@ pub struct Digression {
     pub from: Option<NodeId>,
     pub frame: Frame,
     pub kind: DigressionKind,
-    /// One for each pop that brought something back.
-    pub retained: Vec<Arc<Retained>>,
     /// The same in every entry of one digression.
     key: usize,
     /// How many have a number, up to this entry.
@@ -91,7 +89,7 @@ impl Session {
     }
 
     /// The digression that a frame takes up again, as it was left.
-    pub fn reopened_by(&self, frame: &Frame) -> Option<&Digression> {
+    fn reopened_by(&self, frame: &Frame) -> Option<&Digression> {
         let key = frame.reopens?;
         self.entries().find(|entry| entry.key == key)
     }
@@ -150,7 +148,6 @@ impl Session {
             from: self.head(),
             frame,
             kind,
-            retained: Vec::new(),
             key: self.digressions.len(),
             count: 0,
             previous: None,
@@ -185,7 +182,7 @@ impl Session {
     }
 
     pub(super) fn list_aside_of_format_1(&mut self, head: NodeId) {
-        let frame = Frame { head: Some(head), ..self.top().clone() };
+        let frame = Frame { head: Some(head), retained: Vec::new(), ..self.top().clone() };
         self.add_entry(self.first_entry(frame, DigressionKind::Aside));
     }
 
@@ -195,8 +192,8 @@ impl Session {
             self.asides.insert(id, Vec::new());
         }
         self.last_frame = self.last_frame.max(id);
-        let frame = Frame { id, first_id: id, head: Some(head), settings, ..Frame::default() };
-        self.add_entry(Digression { parent, from, retained, ..self.first_entry(frame, kind) });
+        let frame = Frame { id, first_id: id, head: Some(head), settings, retained, ..Frame::default() };
+        self.add_entry(Digression { parent, from, ..self.first_entry(frame, kind) });
     }
 
     pub(super) fn push_digression(&mut self, number: usize, id: FrameId) {
@@ -207,6 +204,7 @@ impl Session {
             depth: self.top().depth + 1,
             head: digression.frame.head,
             settings: digression.frame.settings.clone(),
+            retained: digression.frame.retained.clone(),
             trim: digression.frame.trim,
             left_out: digression.frame.left_out,
             reopens: Some(digression.key),
@@ -218,7 +216,7 @@ impl Session {
 
     pub(super) fn note_retained(&mut self, retained: Arc<Retained>) {
         if let Some(index) = self.undoable.last_digression {
-            self.digressions[index].retained.push(retained);
+            self.digressions[index].frame.retained.push(retained);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Mending a history. Each change grows a new branch; the old one stays in the tree.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -119,9 +119,10 @@ impl Session {
         Ok((chain.finish(), gone))
     }
 
-    /// The origins of the messages that `/delete` and `/edit` have taken away, unless that was undone.
-    pub fn removed(&self) -> HashSet<NodeId> {
-        let mut removed = HashSet::new();
+    /// The origins of the messages that `/delete` and `/edit` have taken away, unless that was undone. An edited one has the
+    /// id of its next version.
+    pub fn removed(&self) -> HashMap<NodeId, Option<NodeId>> {
+        let mut removed = HashMap::new();
         for (index, step) in self.undo.iter().enumerate() {
             if step.label != DELETE_STEP && step.label != EDIT_STEP {
                 continue;
@@ -140,7 +141,10 @@ impl Session {
                     kept.extend(new.next().map(|node| node.origin));
                 }
             }
-            removed.extend(left.into_iter().filter(|origin| !kept.contains(origin)));
+            // An edit says one message anew, and links the rest.
+            let next_version = kept.iter().max().copied().filter(|_| step.label == EDIT_STEP);
+            removed
+                .extend(left.into_iter().filter(|origin| !kept.contains(origin)).map(|origin| (origin, next_version)));
         }
         removed
     }

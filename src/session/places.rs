@@ -1,6 +1,8 @@
 //! Where a snapshot holds a session's messages.
 
-use super::{Node, NodeId, Session};
+use std::sync::Arc;
+
+use super::{Message, Node, NodeId, Retained, Session};
 
 /// Both lists go by node id.
 pub(super) struct Places {
@@ -18,6 +20,11 @@ impl Places {
 
     pub fn add(&mut self, node: &Node, place: Option<usize>) {
         self.of_nodes[node.id as usize] = Some(place);
+        self.add_content(node, place);
+    }
+
+    /// For a message that is saved elsewhere than where the node stands.
+    pub fn add_content(&mut self, node: &Node, place: Option<usize>) {
         let first = &mut self.of_origins[node.origin as usize];
         *first = first.or(place.map(|place| place as u32));
     }
@@ -37,4 +44,15 @@ impl Places {
     pub fn of_node_or_copy(&self, node: &Node) -> Option<usize> {
         self.of_node(Some(node.id)).or(self.of_origin(node.origin))
     }
+}
+
+/// In a snapshot, `retained` has places where a session has ids.
+pub(super) fn with_ids(retained: &Retained, node_id: impl Fn(usize) -> NodeId) -> Arc<Retained> {
+    Arc::new(Retained { covers: retained.covers.iter().map(|place| node_id(*place as usize)).collect(), ..*retained })
+}
+
+/// The usage that was reported with a message is about the history that it was first said in.
+pub(super) fn content_of(node: &Node, has_same_history: bool) -> Arc<Message> {
+    let is_usage_stale = node.message.usage().is_some() && (!has_same_history || node.origin != node.id);
+    if is_usage_stale { (*node.message).clone().without_usage().into() } else { node.message.clone() }
 }

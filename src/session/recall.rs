@@ -12,11 +12,12 @@ pub struct Recallable<'a> {
 }
 
 impl Session {
-    /// The frame's whole branch and the digressions, less what the user has deleted or edited away.
+    /// The frame's whole branch and the digressions without what the user has deleted or edited away.
     pub fn recallable(&self, frame: &Frame) -> Recallable<'_> {
         let removed = self.removed();
-        let is_kept = |node: &&Node| !removed.contains(&node.origin) && node.message.role != Role::Note;
-        let mut nodes: Vec<&Node> = self.tree.ancestry(frame.head).filter(is_kept).collect();
+        let is_kept = |node: &&Node| !removed.contains_key(&node.origin);
+        let mut nodes: Vec<&Node> =
+            self.tree.ancestry(frame.head).filter(|node| node.message.role != Role::Note).collect();
         let mut digressions = Vec::new();
         for digression in self.digressions() {
             let own: Vec<&Node> = digression.own(&self.tree).into_iter().filter(is_kept).collect();

@@ -68,6 +68,7 @@ impl Change {
             | Change::SetAside
             | Change::Reopen { .. }
             | Change::Retained(_)
+            | Change::RetainedBefore(_)
             | Change::Wait(_)
             | Change::Join(_)
             | Change::Digression(_)
@@ -110,6 +111,8 @@ pub enum Change {
     },
     /// What the digression that was just popped gives back.
     Retained(Arc<Retained>),
+    /// What the frame gave back before it was reopened, in a file or another session.
+    RetainedBefore(Arc<Retained>),
     /// Messages that are to join the frame when its turn has ended.
     Wait(Arc<Waiting>),
     /// The frame's new head, after retained messages. Nothing waits any more.

@@ -63,6 +63,12 @@ fn is_prompt(node: &Node) -> bool {
     node.message.role == Role::User
 }
 
+/// Those exchanges, whole, that have such a message.
+fn exchanges_with<'a>(nodes: &[&'a Node], is_wanted: impl Fn(&Node) -> bool) -> Vec<&'a Node> {
+    let exchanges = nodes.chunk_by(|_, next| !is_prompt(next));
+    exchanges.filter(|exchange| exchange.iter().any(|node| is_wanted(node))).flatten().copied().collect()
+}
+
 /// The first user message of `nodes` and their last reply.
 pub(super) fn outline<'a>(nodes: &[&'a Node]) -> Vec<Returned<'a>> {
     let prompt = nodes.iter().find(|node| is_prompt(node)).map(|node| Returned::Same(node));
@@ -71,43 +77,53 @@ pub(super) fn outline<'a>(nodes: &[&'a Node]) -> Vec<Returned<'a>> {
 }
 
 impl Session {
-    /// The top frame's messages that `retain` draws on, oldest first.
-    pub fn retainable(&self, retain: Retain) -> Vec<&Node> {
+    /// The top frame's messages that `retain` draws on, oldest first. `afresh` disregards its earlier pops.
+    pub fn retainable(&self, retain: Retain, afresh: bool) -> Vec<&Node> {
         let own = match retain {
             Retain::None => return Vec::new(),
             Retain::LastFull | Retain::LastOutline => back_to(self.tree.own(self.top()), is_prompt),
             Retain::Session | Retain::SessionOutline | Retain::Summary => self.tree.own_in_order(self.top()),
         };
-        let Some(earlier) = self.reopened_by(self.top()).filter(|earlier| !earlier.retained.is_empty()) else {
+        let earlier = &self.top().retained;
+        if afresh || earlier.is_empty() {
             return own;
-        };
-        let covered: HashSet<&NodeId> = earlier.retained.iter().flat_map(|retained| &retained.covers).collect();
-        let exchanges = own.chunk_by(|_, next| !is_prompt(next));
-        let new = exchanges.filter(|exchange| exchange.iter().any(|node| !covered.contains(&node.origin)));
-        let new: Vec<&Node> = new.flatten().copied().collect();
-        // With nothing new, the user must be after the words that a summary or an outline left out.
-        if new.is_empty() && matches!(retain, Retain::LastFull | Retain::Session) {
-            self.lacking_in_parent(own)
-        } else {
-            new
+        }
+        let covered: HashSet<&NodeId> = earlier.iter().flat_map(|retained| &retained.covers).collect();
+        let new = exchanges_with(&own, |node| !covered.contains(&node.origin));
+        if !new.is_empty() {
+            return new;
+        }
+        // With nothing new, the user must be after what the parent lacks, such as the words that a summary left out.
+        let present = self.origins_in_parent(&own);
+        let is_lacking = |node: &Node| !present.contains(&node.origin);
+        match retain {
+            Retain::LastOutline => exchanges_with(&own, |node| {
+                is_lacking(node) && node.message.calls().next().is_none() && node.message.role != Role::Tool
+            }),
+            Retain::SessionOutline | Retain::Summary if own.first().is_some_and(|first| is_lacking(first)) => own,
+            Retain::SessionOutline | Retain::Summary => Vec::new(),
+            _ => exchanges_with(&own, is_lacking),
         }
     }
 
-    fn lacking_in_parent<'a>(&self, mut nodes: Vec<&'a Node>) -> Vec<&'a Node> {
-        let Ok(parent) = self.parent() else { return nodes };
+    /// Those of these messages that the parent holds or waits for.
+    fn origins_in_parent(&self, nodes: &[&Node]) -> HashSet<NodeId> {
+        let Ok(parent) = self.parent() else { return HashSet::new() };
         let oldest = nodes.iter().map(|node| node.origin).min().unwrap_or(NodeId::MAX);
         let newest = nodes.iter().map(|node| node.origin).max().unwrap_or(0);
         let on_branch = self.tree.ancestry(parent.head).take_while(|node| node.id >= oldest);
         let waiting = parent.waiting.iter().flat_map(|waiting| &waiting.messages).map(|id| self.tree.node(*id));
         let origins = on_branch.chain(waiting).map(|node| node.origin);
-        let present: HashSet<NodeId> = origins.filter(|origin| (oldest..=newest).contains(origin)).collect();
-        nodes.retain(|node| !present.contains(&node.origin));
-        nodes
+        origins.filter(|origin| (oldest..=newest).contains(origin)).collect()
     }
 
-    /// `summary` is the child's summary, for [`Retain::Summary`].
-    pub fn plan_pop(&self, retain: Retain, replace: bool, summary: Option<&str>) -> Result<Pop<'_>> {
-        let covered = self.retainable(retain);
+    /// `covered` is what [`Session::retainable`] gave, and `summary` its summary, for [`Retain::Summary`].
+    pub fn plan_pop<'a>(
+        retain: Retain,
+        covered: Vec<&'a Node>,
+        replace: bool,
+        summary: Option<&str>,
+    ) -> Result<Pop<'a>> {
         let returned: Vec<Returned> = match retain {
             Retain::None | Retain::LastFull | Retain::Session => covered.iter().copied().map(Returned::Same).collect(),
             Retain::LastOutline | Retain::SessionOutline => outline(&covered),
@@ -131,7 +147,7 @@ impl Session {
         let reply = self.last_own_answer().context("there is no reply since the push to transform; nothing changed")?;
         let prompt = Message::user(&format!("{prefix}{}", reply.message.text()));
         let returned = vec![Returned::New(prompt), Returned::New(Message::assistant(response))];
-        Ok(Pop { returned, covered: self.retainable(Retain::LastFull), retain: None, replace })
+        Ok(Pop { returned, covered: self.retainable(Retain::LastFull, true), retain: None, replace })
     }
 
     /// While the parent is at work, what is retained waits for the end of its turn.

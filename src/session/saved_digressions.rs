@@ -3,10 +3,10 @@
 //! Each brings only its own messages, and hangs from the nearest earlier one that the snapshot holds. So nothing that the
 //! user has deleted, edited or left on another branch comes along with it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::places::Places;
+use super::places::{Places, content_of, with_ids};
 use super::{
     Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role,
     Session, Settings,
@@ -45,45 +45,72 @@ struct Lifting<'a> {
     session: &'a Session,
     places: Places,
     first_place: usize,
-    removed: HashSet<NodeId>,
+    removed: HashMap<NodeId, Option<NodeId>>,
+    /// What `nearest` found for the nodes that it has passed.
+    passed: HashMap<NodeId, Option<usize>>,
     messages: Vec<SideMessage>,
 }
 
-impl Lifting<'_> {
+impl<'a> Lifting<'a> {
     /// The place of the nearest message at or before `head` that the snapshot holds.
-    fn nearest(&self, head: Option<NodeId>) -> Option<usize> {
-        self.session.tree.ancestry(head).find_map(|node| self.places.of_node_or_copy(node))
+    fn nearest(&mut self, head: Option<NodeId>) -> Option<usize> {
+        let mut passed = Vec::new();
+        let mut found = None;
+        for node in self.session.tree.ancestry(head) {
+            let own_place = self.last_version(node).and_then(|version| self.places.of_node_or_copy(version));
+            if let Some(place) = own_place.map(Some).or_else(|| self.passed.get(&node.id).copied()) {
+                found = place;
+                break;
+            }
+            passed.push(node.id);
+        }
+        self.passed.extend(passed.into_iter().map(|id| (id, found)));
+        found
+    }
+
+    /// The message as the user has left it, or `None` if they have deleted it and no saved branch has it still.
+    fn last_version(&self, mut node: &'a Node) -> Option<&'a Node> {
+        while self.places.of_origin(node.origin).is_none()
+            && let Some(next) = self.removed.get(&node.origin)
+        {
+            // A summary has no next version, and any other is newer.
+            node = self.session.tree.get(next.filter(|id| *id > node.origin && node.message.role != Role::Summary))?;
+        }
+        Some(node).filter(|node| !node.message.parts.is_empty())
     }
 
     /// Returns the place of its last message, if it has one that can be saved.
     fn add_messages(&mut self, digression: &Digression, level: usize) -> Option<usize> {
         let tree = &self.session.tree;
-        let mut own: Vec<&Node> = digression.own(tree);
+        let own = digression.own(tree);
         let note = tree.get(own.first()?.parent).filter(|node| node.message.role == Role::Note);
         let start = note.unwrap_or(own[0]).parent;
-        own.retain(|node| !node.message.parts.is_empty() && !self.removed.contains(&node.origin));
+        let own: Vec<&Node> = own.into_iter().filter_map(|node| self.last_version(node)).collect();
         if own.is_empty() {
             return None;
         }
         let mut parent = self.nearest(start);
-        // A note is about the request before it, and reported usage about the whole history.
+        // A note is about the request before it.
         let is_start_kept = tree.get(start).is_none_or(|start| self.places.of_node_or_copy(start).is_some());
-        for node in note.filter(|_| is_start_kept).into_iter().chain(own) {
+        let note = note.filter(|_| is_start_kept).and_then(|note| self.last_version(note));
+        for node in note.into_iter().chain(own) {
             let copy_of = self.places.of_origin(node.origin);
-            let is_usage_stale =
-                node.message.usage().is_some() && (copy_of.is_some() || !is_start_kept || node.origin != node.id);
-            let message =
-                if is_usage_stale { (*node.message).clone().without_usage().into() } else { node.message.clone() };
+            let message = content_of(node, is_start_kept && copy_of.is_none());
             let place = self.first_place + self.messages.len();
             self.messages.push(SideMessage { parent, level, message, copy_of });
-            self.places.add(node, Some(place));
+            if !self.places.has_seen(node) {
+                self.places.add(node, Some(place));
+            }
             parent = Some(place);
         }
         parent
     }
 
+    /// A message that has been edited since counts as brought back, too.
     fn retained(&self, retained: &Retained) -> Retained {
-        let places = retained.covers.iter().filter_map(|origin| self.places.of_origin(*origin));
+        let nodes =
+            retained.covers.iter().filter(|id| self.session.tree.contains(**id)).map(|id| self.session.tree.node(*id));
+        let places = nodes.filter_map(|node| self.places.of_origin(self.last_version(node)?.origin));
         Retained { covers: places.map(|place| place as NodeId).collect(), ..*retained }
     }
 }
@@ -120,7 +147,14 @@ impl Session {
         // What one inherits was said before it was pushed.
         let mut by_age = wanted;
         by_age.sort_by_key(|digression| (digression.frame.first_id, !digression.has_own_frame()));
-        let mut lifting = Lifting { session: self, places, first_place, removed: self.removed(), messages: Vec::new() };
+        let mut lifting = Lifting {
+            session: self,
+            places,
+            first_place,
+            removed: self.removed(),
+            passed: HashMap::new(),
+            messages: Vec::new(),
+        };
         let mut levels: HashMap<FrameId, usize> = frames.iter().map(|frame| frame.first_id).zip(0..).collect();
         let mut list = Vec::new();
         for digression in by_age {
@@ -134,7 +168,7 @@ impl Session {
                 from,
                 head,
                 kind: digression.kind,
-                retained: digression.retained.iter().map(|retained| lifting.retained(retained)).collect(),
+                retained: digression.frame.retained.iter().map(|retained| lifting.retained(retained)).collect(),
             };
             if digression.has_own_frame() {
                 levels.insert(digression.frame.first_id, level);
@@ -178,10 +212,6 @@ impl SavedDigressions {
                 None => Change::Say { id, parent, frame, attach: false, message: saved.message.clone() },
             });
         }
-        let with_ids = |retained: &Retained| {
-            let covers = retained.covers.iter().map(|place| node_id(*place as usize)).collect();
-            Arc::new(Retained { covers, ..*retained })
-        };
         for saved in &self.list {
             changes.push(Change::Digression(Box::new(LoadedDigression {
                 frame: frame_id(saved.level),
@@ -190,7 +220,7 @@ impl SavedDigressions {
                 head: node_id(saved.head),
                 kind: saved.kind,
                 settings: saved.settings.clone().into(),
-                retained: saved.retained.iter().map(with_ids).collect(),
+                retained: saved.retained.iter().map(|retained| with_ids(retained, &node_id)).collect(),
             })));
         }
         changes

@@ -1,10 +1,11 @@
 //! Frames lifted out of a session: what save, load, fork and import pass around.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::places::Places;
+use super::places::{Places, content_of, with_ids};
 use super::saved_digressions::SavedDigressions;
-use super::{Change, Frame, FrameId, Message, Node, NodeId, Session, Settings};
+use super::{Change, Frame, FrameId, Message, Node, NodeId, Retained, Session, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
@@ -31,6 +32,7 @@ pub struct SavedFrame {
     /// How many of its messages are sent trimmed.
     pub trimmed: u32,
     head: Option<usize>,
+    retained: Vec<Retained>,
     /// How many of the messages belong to this frame and those below it.
     end: usize,
 }
@@ -49,7 +51,13 @@ impl Snapshot {
             owner: 0,
             message: message.into(),
         };
-        let frame = SavedFrame { settings, trimmed: 0, head: messages.len().checked_sub(1), end: messages.len() };
+        let frame = SavedFrame {
+            settings,
+            trimmed: 0,
+            retained: Vec::new(),
+            head: messages.len().checked_sub(1),
+            end: messages.len(),
+        };
         Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect(), ..Self::default() }
     }
 
@@ -79,9 +87,12 @@ impl Snapshot {
                 && new.iter().zip(old).all(|(new, old)| new.role == old.role && new.parts == old.parts)
         };
         let new_digressions = self.digressions.messages_of_each();
-        let is_kept = |old: &Vec<&Message>| new_digressions.iter().any(|new| starts_with(new, old));
+        // As a rule it has kept its number.
+        let is_kept = |(index, old): (usize, &Vec<&Message>)| {
+            new_digressions.get(index).into_iter().chain(&new_digressions).any(|new| starts_with(new, old))
+        };
         starts_with(&Vec::from_iter(self.messages()), &Vec::from_iter(older.messages()))
-            && older.digressions.messages_of_each().iter().all(is_kept)
+            && older.digressions.messages_of_each().iter().enumerate().all(is_kept)
     }
 }
 
@@ -92,7 +103,10 @@ impl Session {
     }
 
     pub fn snapshot(&self, extent: Extent) -> Snapshot {
-        let top = Frame { head: extent.head, ..self.top().clone() };
+        let mut top = Frame { head: extent.head, ..self.top().clone() };
+        if extent.is_cut {
+            top.waiting.clear();
+        }
         let mut frames = vec![&top];
         if extent.whole_stack {
             frames.extend(self.frames().skip(1));
@@ -123,17 +137,33 @@ impl Session {
                 } else {
                     frames[..level].partition_point(|below| below.id <= node.frame).saturating_sub(1)
                 };
-                let message = match node.message.usage() {
-                    Some(_) if node.origin != node.id => (*node.message).clone().without_usage().into(),
-                    _ => node.message.clone(),
-                };
                 places.add(node, Some(snapshot.messages.len()));
-                snapshot.messages.push(SavedMessage { parent, owner, message });
+                snapshot.messages.push(SavedMessage { parent, owner, message: content_of(node, true) });
             }
+            // No turn goes on in a copy, so what waits for the end of one joins there at once.
+            let mut head = places.of_node(frame.head);
+            for waiting in &frame.waiting {
+                head = head.filter(|_| !waiting.replace);
+                for node in waiting.messages.iter().map(|id| self.tree.node(*id)) {
+                    let parent = head.replace(snapshot.messages.len());
+                    places.add_content(node, head);
+                    snapshot.messages.push(SavedMessage { parent, owner: level, message: content_of(node, false) });
+                }
+            }
+            // The first frame has no parent to have given anything to.
+            let retained = frame.retained.iter().filter(|_| level > 0);
+            // The parent's copies of what it was given become other messages.
+            let with_own_places = |retained: &Arc<Retained>| {
+                let origins: HashSet<&NodeId> = retained.covers.iter().collect();
+                let covered = self.tree.own(frame).filter(|node| origins.contains(&node.origin));
+                let covers = covered.filter_map(|node| Some(places.of_node(Some(node.id))? as NodeId)).collect();
+                Retained { covers, ..**retained }
+            };
             snapshot.frames.push(SavedFrame {
                 settings: (*frame.settings).clone(),
                 trimmed: frame.trim.length,
-                head: places.of_node(frame.head),
+                retained: retained.map(with_own_places).collect(),
+                head,
                 end: snapshot.messages.len(),
             });
         }
@@ -167,6 +197,7 @@ impl Session {
                 }
             }));
             changes.push(Change::Head(frame.head.map(node_id)));
+            changes.extend(frame.retained.iter().map(|retained| Change::RetainedBefore(with_ids(retained, node_id))));
             if frame.trimmed != trimmed {
                 changes.push(Change::Trim(frame.trimmed));
             }

@@ -94,11 +94,15 @@ impl Session {
     }
 
     /// Asks in a frame of its own, the next, which leaves the stack at once.
-    pub fn aside(&self, text: &str, is_at_work: bool) -> Vec<Change> {
+    pub fn aside(&self, model: Option<ModelName>, text: &str, is_at_work: bool) -> Vec<Change> {
         let id = self.next_frame_id();
         let mut chain = self.start_of_child(id, is_at_work);
         chain.say(id, Message::user(text));
-        [vec![Change::Push(id)], chain.finish(), vec![Change::SetAside]].concat()
+        let mut changes = vec![Change::Push(id)];
+        changes.extend(model.map(Change::Model));
+        changes.extend(chain.finish());
+        changes.push(Change::SetAside);
+        changes
     }
 
     /// Starts a helper from the history of a frame that is at work. It is the next frame, and never on the stack.

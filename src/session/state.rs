@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Pauses, Queued, Settings,
-    Setup, Totals, Tree, Trim, Usage, Waiting,
+    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Pauses, Queued, Retained,
+    Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -23,6 +23,8 @@ pub struct Frame {
     pub settings: Arc<Settings>,
     /// What pops have retained for it during its turn.
     pub waiting: Vec<Arc<Waiting>>,
+    /// One for each earlier pop of it that brought something back.
+    pub retained: Vec<Arc<Retained>>,
     pub trim: Trim,
     /// Estimated tokens that digressions have kept out of its context.
     pub left_out: u64,

@@ -1,5 +1,7 @@
 //! Side questions while a reply is under way.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -189,7 +191,12 @@ fn lines_typed_in_one_burst_go_where_their_order_says() {
     let cases: [(&str, &[&str]); 3] =
         [("/pop", &[]), ("/pop last", &["side", "re: side"]), ("/pop summary", &["side", "summary 2"])];
     for (pop, retained) in cases {
-        let home = Home::new();
+        let home = Home::answering(|request| {
+            let mut response = parrot(request);
+            // As with a real model, the lines come before the answer's first word.
+            response.steps.insert(0, Step::Sleep(Duration::from_millis(100)));
+            response
+        });
         let pty = home.repl(&[]);
         pty.enter("hold main").shows("re: hold main");
         pty.press(&format!("/push\rside\r{pop}\rq\r")).shows("queued: q");
@@ -217,12 +224,59 @@ fn requests_sent_in_one_burst_do_too() {
 #[test]
 fn lines_after_a_summary_that_fails_stay_in_the_child() {
     let home = Home::answering(|request| match request.last().contains("Write a summary") {
-        true => Response::error(400, "no summary"),
+        true => Response::error(400, "no summary").before_end(Step::Sleep(Duration::from_millis(100))),
         false => parrot(request),
     });
     let pty = home.repl(&[]);
-    pty.press("/push side\r/pop summary\rq\r").shows("no summary").shows("queued: q").prompts("main:2>");
+    pty.enter("/push side").shows("re: side").loses("streaming");
+    pty.press("/pop summary\rq\r").shows("no summary").shows("queued: q").prompts("main:2>");
     assert_eq!(home.server.requests().len(), 2);
+    // A test can type too soon after a prompt to be told from a burst.
+    std::thread::sleep(Duration::from_millis(20));
+    pty.enter("/pop last").prompts("main:1>").enter("/queue send").shows("re: q");
+    assert_eq!(home.server.last().said(), ["side", "re: side", "q"]);
+}
+
+#[test]
+fn a_second_frames_question_waits_until_the_first_is_answered() {
+    let home = Home::configured("toolsets = ['edit']");
+    let pty = home.repl(&[]);
+    pty.enter(&write_call()).shows("Allow write_file?");
+    pty.enter(&format!("/push {}", call("write_file", json!({"path": "second", "content": "x"})).trim_end()));
+    pty.shows("→ write_file second").enter("y").shows("From main:2: Allow write_file?").shows("For main:2: Answer");
+    pty.enter("n").shows("declined");
+    assert!(home.file("new").exists() && !home.file("second").exists());
+}
+
+#[test]
+fn a_copy_made_while_a_pop_waits_holds_what_it_retained() {
+    let home = Home::new();
+    let mut rpc = home.rpc(&[]);
+    start(&mut rpc, "hold main", "re: hold main");
+    rpc.command("/push side");
+    rpc.call("pop", json!({"retain": "last"}));
+    for line in ["/save s.jsonl", "/fork", "/reopen", "/pop all"] {
+        rpc.command(line);
+    }
+    assert_eq!(next_history(&home, &mut rpc), ["side", "re: side", "next"]);
+    assert_eq!(home.sent("/load s.jsonl\nnext"), ["hold main\n\nside", "re: side", "next"]);
+}
+
+#[test]
+fn the_key_and_a_steer_keep_to_the_frame_in_view() {
+    let home = Home::configured("[macros]\nwhy = ['/push hold side', '/pop last']");
+    let pty = home.repl(&[]);
+    pty.enter("/why").shows("re: hold side").press("\x07").shows("then: /push");
+    home.server.release();
+    pty.shows("Kept the last answer").prompts("main:2>");
+
+    let mut rpc = home.rpc(&[]);
+    start(&mut rpc, "hold main", "re: hold main");
+    rpc.call("aside", json!({"text": "hold aside", "model": "gem:b", "wait": false}));
+    rpc.event("text", "re: hold aside");
+    assert_eq!(home.server.last().model(), "b");
+    rpc.call("command", json!({"line": "/steer now", "wait": false}));
+    rpc.event("queued", "now");
 }
 
 #[test]
@@ -287,7 +341,7 @@ fn a_key_starts_a_side_question_and_the_draft_comes_back() {
     pty.press("/pop\rq\r").shows("re: q").prompts("main:1> half a thought").enter("!").shows("re: half a thought!");
     assert_eq!(home.server.last().said(), ["q", "re: q", "half a thought!"]);
     assert_has(&pty.text(), "╭─ Pushed a digression. /pop returns.\nmain:2> side\nre: side\n");
-    assert_has(&pty.text(), "\n╰─ Popped with nothing. Left out: 1 exchange, ~13 tokens. /reopen 1 resumes.\n");
+    assert_has(&pty.text(), "\n╰─ Popped. Kept nothing, left 1 exchange (~13 tokens). /reopen 1 resumes.\n");
     assert_lacks(&pty.raw(), "\x1b[35m");
 }
 

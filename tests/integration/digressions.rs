@@ -65,7 +65,13 @@ fn a_reopened_digression_gives_nothing_back_twice() {
         ("/push a\nb\n/pop last\n/reopen\n/pop last\nz", "b z"),
         ("/push a\n/pop all\n/reopen\n/pop all\nz", "a z"),
         ("/push a\nb\n/pop summary\n/reopen\nc\n/pop summary\nz", "a summary 2 c summary 4 z"),
-        ("/push a\nb\n/pop summary\n/reopen\n/pop all\nz", "a summary 2 b z"),
+        ("/push a\nb\n/pop summary\n/reopen\n/pop all\nz", "a summary 2 a b z"),
+        ("/push a\nb\n/pop summary\n/reopen\n/pop last\nz", "a summary 2 b z"),
+        ("/push a\n/pop summary\n/reopen\n/pop summary\nz", "a summary 1 z"),
+        ("/push a\n/pop summary\n/reopen\n/pop summary the dates\nz", "a summary 1 a summary 2 z"),
+        ("/push a\n/pop summary\n/clear\n/reopen\n/pop summary\nz", "a summary 2 z"),
+        ("m\n/push a\n/pop all\n/reopen\nb\n/pop all replace=yes\nz", "a b z"),
+        ("/push a\n/pop all\n/reopen\nb\n/save t.jsonl stack=yes\n/new other\n/load t.jsonl\n/pop all\nz", "a b z"),
         ("/aside a\n/push b\n/reopen 1\nc\n/pop all\nz", "b a c z"),
         ("/aside a\nm\n/reopen\nz", "a z"),
     ];
@@ -127,6 +133,17 @@ fn a_copy_holds_nothing_that_was_deleted_edited_or_left_behind() {
 }
 
 #[test]
+fn a_copy_of_a_digression_follows_an_edit_and_has_no_holes() {
+    let cases = [
+        ("/push tpyo\n/pop all\n/edit 1 typo\n/edit 1 mended", "mended z"),
+        ("/push a\n/pop all\n/push\n/delete 1\n/pop", "a z"),
+    ];
+    for (lines, expected) in cases {
+        assert_eq!(prompts(&Home::new(), &format!("{lines}\n/fork\n/reopen 1\nz")), expected);
+    }
+}
+
+#[test]
 fn a_save_does_not_overwrite_a_digression_that_it_lacks() {
     let home = Home::new();
     home.script("a\n/aside b\n/save s.jsonl\n/reopen\nc\n/pop\n/save s.jsonl\n/save s.jsonl digressions=no")
@@ -140,7 +157,7 @@ fn the_digressions_of_a_format_1_journal_are_listed_found_and_reopened() {
     let shown =
         home.run(&["--session", "fixture"], "/digressions\n/reopen 2\n/model chat:a\nmore\n/pop all\n/history").ok();
     assert_has(&shown, "6 messages\n2  b ");
-    assert_has(&shown, "Popped with everything (4 messages)");
+    assert_has(&shown, "Popped. Kept everything (4 messages)");
     assert_eq!(home.cli(&["session", "search", "b", "--all", "--json"]).json()[0]["in_digression"], true);
 }
 

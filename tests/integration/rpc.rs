@@ -44,7 +44,7 @@ fn a_malformed_request_gets_an_error_and_the_server_goes_on() {
         (call("lst", json!({})), -32601),
         (call("send", json!({"text": 7})), -32602),
         (call("send", json!({"text": "a", "sesion": "b"})), -32602),
-        (call("pop", json!({"retain": "all"})), -32602),
+        (call("pop", json!({"retain": "most"})), -32602),
         (call("pop", json!({})), -32000),
         (call("send", json!({"text": "a", "session": "nobody"})), -32000),
     ];

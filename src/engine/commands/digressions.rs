@@ -10,12 +10,16 @@ use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehin
 use crate::session::{Change, Digression, Node, Session};
 
 impl CommandRun {
-    pub(super) fn aside(&self, text: &str) -> Result<()> {
+    pub(super) fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
         ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
         let session = self.session();
         let is_during_turn = self.is_digressing_during_turn()?;
+        let model = model.map(|typed| self.model_name(&typed)).transpose()?;
         let frame = self.read(Session::next_frame_id);
-        self.core.commit(&session, Update::step("/aside", self.read(|session| session.aside(text, is_during_turn))))?;
+        self.core.commit(
+            &session,
+            Update::step("/aside", self.read(|session| session.aside(model, text, is_during_turn))),
+        )?;
         let number = self.read(|session| session.last_left()?.number);
         self.set_ticket(self.core.start_job(&session, frame, async move |job| job.answer_aside(number).await));
         Ok(())
@@ -78,7 +82,7 @@ fn summary(session: &Session, digression: &Digression) -> Option<DigressionSumma
         exchanges,
         tokens,
         kind: digression.kind,
-        retained: digression.retained.iter().map(|retained| (retained.retain, retained.count)).collect(),
+        retained: digression.frame.retained.iter().map(|retained| (retained.retain, retained.count)).collect(),
         open_at: reopening.map(|frame| frame.depth),
     })
 }

@@ -24,9 +24,11 @@ impl CommandRun {
         ensure!(focus.is_none() || retain == Retain::Summary, Problem::FocusWithoutSummary);
         self.stop_child().await?;
         let session = self.session();
-        let task = if retain == Retain::Summary { session.read(|stored| summary_task(stored, focus)) } else { None };
-        let Some(task) = task else {
-            self.print(self.core.pop_with(&session, "/pop", |stored| plan(stored, retain, replace, None))?);
+        // A focus asks for another summary, even if nothing is new.
+        let afresh = replace || focus.is_some() && session.read(|stored| stored.retainable(retain, false).is_empty());
+        let choice = Choice { retain, replace, afresh };
+        let Some(task) = session.read(|stored| choice.summary_task(stored, focus)) else {
+            self.print(self.core.pop_with(&session, "/pop", |stored| choice.plan(stored, None))?);
             self.tell_each(session.queue_notice());
             return Ok(());
         };
@@ -34,8 +36,7 @@ impl CommandRun {
             let mut branch = ReplyBranch::new(job.own_model().await?, None, ReplyUse::Summary);
             let (setup, _) = job.prepare(&branch.model).await?;
             let summary = job.summarise(&mut branch, &setup, &task).await?.text;
-            let popped =
-                job.core.pop_with(&job.session, "/pop", |stored| plan(stored, retain, replace, Some(&summary)))?;
+            let popped = job.core.pop_with(&job.session, "/pop", |stored| choice.plan(stored, Some(&summary)))?;
             job.synced().await?;
             job.emit(EventKind::Text(summary.clone()));
             job.emit(popped);
@@ -68,7 +69,8 @@ impl CommandRun {
             session.read(|session| session.parent().map(drop))?;
             let is_popping = session.jobs_of_top().iter().any(|job| job.is_popping.get());
             ensure!(session.top_frame() == frame && !is_popping, Problem::Busy(session.name()));
-            ensure!(session.left_in_queue(frame).is_empty(), Problem::FrameHasQueue);
+            // Held lines pass to the parent, and stay held.
+            ensure!(session.left_in_queue(frame).iter().all(|item| item.is_line), Problem::FrameHasQueue);
             Ok(())
         };
         ensure_poppable()?;
@@ -86,33 +88,44 @@ impl CommandRun {
     }
 }
 
-/// `None` if there is nothing to sum up.
-fn summary_task(session: &Session, focus: Option<String>) -> Option<SummaryTask> {
-    let nodes = session.retainable(Retain::Summary);
-    let start = one_line(&nodes.first()?.message.transcript(), QUOTED_START);
-    Some(SummaryTask {
-        head: session.head(),
-        scope: format!(" Leave out all that comes before the side question that starts “{start}”."),
-        transcript: transcript(&nodes),
-        focus,
-    })
-}
-
-fn plan<'a>(
-    session: &'a Session,
+/// What the user wants kept.
+#[derive(Clone, Copy)]
+struct Choice {
     retain: Retain,
     replace: bool,
-    summary: Option<&str>,
-) -> Result<(Pop<'a>, BroughtBack)> {
-    let pop = session.plan_pop(retain, replace, summary)?;
-    let brought = match pop.returned.last().map(|last| last.message()) {
-        None => BroughtBack::Nothing,
-        Some(last) => {
-            let last_reply = last.is_answer().then(|| last.stop());
-            BroughtBack::Messages { retain, count: pop.returned.len(), last_reply }
+    /// Whatever earlier pops of this digression brought back.
+    afresh: bool,
+}
+
+impl Choice {
+    /// `None` if no summary is wanted, or there is nothing to sum up.
+    fn summary_task(self, session: &Session, focus: Option<String>) -> Option<SummaryTask> {
+        if self.retain != Retain::Summary {
+            return None;
         }
-    };
-    Ok((pop, brought))
+        let nodes = session.retainable(self.retain, self.afresh);
+        let start = one_line(&nodes.first()?.message.transcript(), QUOTED_START);
+        Some(SummaryTask {
+            head: session.head(),
+            scope: format!(" Leave out all that comes before the side question that starts “{start}”."),
+            transcript: transcript(&nodes),
+            focus,
+        })
+    }
+
+    fn plan<'a>(self, session: &'a Session, summary: Option<&str>) -> Result<(Pop<'a>, BroughtBack)> {
+        let Self { retain, replace, afresh } = self;
+        let pop = Session::plan_pop(retain, session.retainable(retain, afresh), replace, summary)?;
+        let brought = match pop.returned.last().map(|last| last.message()) {
+            None if retain != Retain::None && !session.top().retained.is_empty() => BroughtBack::NothingNew,
+            None => BroughtBack::Nothing,
+            Some(last) => {
+                let last_reply = last.is_answer().then(|| last.stop());
+                BroughtBack::Messages { retain, count: pop.returned.len(), last_reply }
+            }
+        };
+        Ok((pop, brought))
+    }
 }
 
 /// How many exchanges and estimated tokens these messages are.
@@ -136,23 +149,26 @@ impl Core {
         plan: impl FnOnce(&Session) -> Result<(Pop<'_>, BroughtBack)>,
     ) -> Result<Output> {
         let is_waiting = open.job_in(open.read(|session| session.parent().map(|parent| parent.id))?).is_some();
-        let (exchanges, own_tokens) = open.read(|session| size_of(&session.retainable(Retain::Session)));
-        let mut tokens = own_tokens;
-        let mut has_replaced = false;
-        let (changes, brought) = open.read(|session| {
+        let (changes, brought, has_replaced, mut left) = open.read(|session| {
             let (pop, brought) = plan(session)?;
-            tokens = tokens.saturating_sub(pop.returned.iter().map(|returned| returned.message().estimate()).sum());
-            has_replaced = pop.replace;
+            let has_replaced = pop.replace;
+            let left = left_behind(session, &pop);
             let mut changes = session.pop(pop, is_waiting)?;
-            if tokens > 0 {
-                changes.push(Change::LeftOut(tokens));
+            if left.tokens > 0 {
+                changes.push(Change::LeftOut(left.tokens));
             }
             changes.extend(pass_queue_to_parent(open, session)?);
-            anyhow::Ok((changes, brought))
+            anyhow::Ok((changes, brought, has_replaced, left))
         })?;
         self.commit(open, Update::step(label, changes))?;
-        let number = open.read(|session| session.last_left()?.number);
-        let left = LeftBehind { number, exchanges, tokens };
+        left.number = open.read(|session| session.last_left()?.number);
         Ok(Output::Popped { brought, is_waiting, has_replaced, left, position: open.position() })
     }
+}
+
+/// The digression gets its number only with the pop.
+fn left_behind(session: &Session, pop: &Pop) -> LeftBehind {
+    let (exchanges, tokens) = size_of(&session.retainable(Retain::Session, false));
+    let returned: u64 = pop.returned.iter().map(|returned| returned.message().estimate()).sum();
+    LeftBehind { number: None, exchanges, tokens: tokens.saturating_sub(returned) }
 }

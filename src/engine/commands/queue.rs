@@ -32,7 +32,7 @@ impl CommandRun {
 
     fn steer(&self, text: &str) -> Result<()> {
         let session = self.session();
-        let Some(job) = session.job_on_top().filter(|job| job.can_steer.get()) else { return self.send(text) };
+        let Some(job) = session.job_in_view().filter(|job| job.can_steer.get()) else { return self.send(text) };
         let id = self.core.enqueue(&session, text, false)?;
         self.set_ticket(session.make_due(id));
         job.steers.borrow_mut().push(id);

@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use super::run::CommandRun;
 use crate::command::Stack;
 use crate::engine::open_session::Update;
+use crate::engine::queue::label_of_turn;
 use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
 use crate::session::{Change, Extent, Frame, Push, Session};
 use crate::store::import;
@@ -22,7 +23,7 @@ impl CommandRun {
             Stack::Transform { prefix, response, replace } => {
                 self.pop_and_transform(&prefix, &response, replace).await?
             }
-            Stack::Aside(text) => self.aside(&text)?,
+            Stack::Aside { model, text } => self.aside(model, &text)?,
             Stack::Digressions => self.list_digressions(),
             Stack::Reopen(number) => self.reopen(number).await?,
             Stack::Reset { system_prompt } => self.reset(self.system_prompt_named(system_prompt)?)?,
@@ -44,15 +45,14 @@ impl CommandRun {
     fn push(&self, push: Push) -> Result<()> {
         let session = self.session();
         let is_during_turn = self.is_digressing_during_turn()?;
-        if push.back.is_some() {
-            session.ensure_top_is_idle()?;
-        }
+        ensure!(push.back.is_none() || session.job_in_view().is_none(), Problem::BackDuringReply);
         let opening = push.back.map_or(PushKind::New, PushKind::Back);
         let has_own_model = push.model.is_some();
         let text = push.text.clone();
         ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
         let changes = self.read(|session| session.push(push, is_during_turn))?;
-        self.core.commit(&session, Update::step("/push", changes))?;
+        let label = text.as_ref().map_or("/push".into(), |text| format!("/push, with {}", label_of_turn(text)));
+        self.core.commit(&session, Update::step(&label, changes))?;
         self.print(Output::Pushed { opening, is_during_turn, position: session.position() });
         if has_own_model {
             self.warn_of_obstacles();

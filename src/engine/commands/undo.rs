@@ -17,10 +17,12 @@ impl CommandRun {
     pub(super) async fn undo(&self) -> Result<()> {
         let step = self.step_beside_jobs(|session| session.undo.last())?.ok_or(Problem::NothingToUndo)?;
         let edits: Vec<FileEdit> = step.edits.iter().rev().map(|edit| edit.reversed()).collect();
+        let depth_before = self.session().position().depth;
         let restored = self.take_step(Change::Undo, Change::Redo, &edits).await;
         let restored_files = restored.context(During::Undo(step.label.clone()))?;
         self.print(Output::Undone(StepTaken {
             label: step.label,
+            depth_before,
             restored_files,
             position: self.session().position(),
         }));
@@ -30,10 +32,12 @@ impl CommandRun {
     pub(super) async fn redo(&self) -> Result<()> {
         let step = self.step_beside_jobs(|session| session.redo.last())?.ok_or(Problem::NothingToRedo)?;
         let edits: Vec<FileEdit> = step.edits.iter().map(|edit| (**edit).clone()).collect();
+        let depth_before = self.session().position().depth;
         let restored = self.take_step(Change::Redo, Change::Undo, &edits).await;
         let restored_files = restored.context(During::Redo(step.label.clone()))?;
         self.print(Output::Redone(StepTaken {
             label: step.label,
+            depth_before,
             restored_files,
             position: self.session().position(),
         }));

@@ -35,10 +35,9 @@ pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snaps
     }
     builder.skip_many("damaged message", damaged);
     builder.skip_many("damaged attachment", codec.lost_bodies.unwrap_or(0));
-    session.join_all_waiting();
     let snapshot = session.snapshot(Extent { whole_stack: true, ..session.extent() });
     let taken = count_in_frames(&session) + snapshot.messages_of_digressions().count();
-    builder.skip_many("message on another branch", count_messages_from(0, &session) - taken);
+    builder.skip_many("message on another branch", count_messages_from(0, &session).saturating_sub(taken));
     Ok(snapshot)
 }
 
@@ -57,7 +56,8 @@ fn count_in_frames(session: &Session) -> usize {
     let mut origins = HashSet::new();
     for frame in session.frames() {
         let unvisited = session.tree.ancestry(frame.head).take_while(|node| visited.insert(node.id));
-        origins.extend(unvisited.filter(|node| !node.message.parts.is_empty()).map(|node| node.origin));
+        let waiting = frame.waiting.iter().flat_map(|waiting| &waiting.messages).map(|id| session.tree.node(*id));
+        origins.extend(unvisited.chain(waiting).filter(|node| !node.message.parts.is_empty()).map(|node| node.origin));
     }
     origins.len()
 }

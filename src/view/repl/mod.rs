@@ -196,8 +196,7 @@ impl Repl {
 
     async fn digress(&mut self, draft: String) {
         let has_run = self.drafts.put_aside(&self.connection.current(), draft);
-        let response =
-            self.connection.execute(Target::Current, self.connection.parse("/push").expect("it is a command"));
+        let response = self.connection.request(Request::Type { text: "/push".into(), is_ahead: false });
         self.wait_briefly(async move {
             let done = response.await;
             has_run.set(true);

@@ -23,18 +23,16 @@ pub fn rows(desk: &DeskSnapshot, current: &SessionState, look: Look) -> Vec<Stri
     let Some(status) = &current.status else { return Vec::new() };
     let mut rows: Vec<String> = waiting(current, status).iter().map(|row| look.paint(DIM, row)).collect();
     let mut fields = own_fields(desk, current, status);
-    fields.extend(news_of_other_frames(current));
     fields.extend(news_of_others(desk));
     let fields: Vec<String> = fields.iter().map(|(style, text)| look.paint(*style, &text.replace('\n', " "))).collect();
     rows.push(fields.join(&look.paint(DIM, " · ")));
     if let Some(question) = &current.question {
         let mut choices = String::new();
         let text = answers::choices(question);
-        let waiting = current.out_of_view.iter().rfind(|(place, activity)| {
-            *activity == Activity::Waiting && question.asker.is_none_or(|asker| asker == *place)
-        });
-        let text = match waiting {
-            Some((place, _)) => format!("For {}: {text}", render::status::frame(&current.position.name, *place)),
+        // It was asked before the user pushed.
+        let lowest = current.out_of_view.first().map(|(place, _)| *place);
+        let text = match question.asker.or(lowest.filter(|place| place.id == 0 && is_waiting_out_of_view(current))) {
+            Some(place) => format!("For {}: {text}", render::status::frame(&current.position.name, place)),
             None => text,
         };
         render::prose(&text, WARNING.bold(), look, &mut choices);
@@ -48,6 +46,8 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     if current.is_unsaved {
         fields.push((ERROR, "NOT SAVED".into()));
     }
+    // Early, so that a narrow window does not cut it off.
+    fields.extend(news_of_other_frames(current));
     if current.position.depth > 1 {
         fields.push((DIGRESSION, "digression".into()));
     }
@@ -60,14 +60,17 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     if status.attached > 0 {
         fields.push((DIM, format!("{} attached", status.attached)));
     }
-    let is_waiting_out_of_view = current.out_of_view.iter().any(|(_, activity)| *activity == Activity::Waiting);
-    if current.is_replying && (current.activity == Activity::Streaming || is_waiting_out_of_view) {
+    if current.is_replying && (current.activity == Activity::Streaming || is_waiting_out_of_view(current)) {
         fields.push((ACCENT, "streaming".into()));
     }
     if status.joining > 0 {
         fields.push((DIGRESSION, format!("{} to join", count(status.joining, "message"))));
     }
     fields
+}
+
+fn is_waiting_out_of_view(current: &SessionState) -> bool {
+    current.out_of_view.iter().any(|(_, activity)| *activity == Activity::Waiting)
 }
 
 fn news_of_other_frames(current: &SessionState) -> Vec<(Style, String)> {
