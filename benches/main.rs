@@ -1,5 +1,6 @@
-//! `cargo bench -- [peer] [scale] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
 
+mod bill;
 mod juggle;
 mod library;
 mod local;
@@ -13,8 +14,9 @@ mod scale;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("peer", peer::run),
+        ("bill", bill::run),
         ("scale", scale::run),
         ("library", library::run),
         ("juggle", juggle::run),

@@ -1,7 +1,6 @@
 //! What must be synced before what. A kill cannot show this, because the kernel keeps what was only written.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use serde_json::json;
@@ -9,13 +8,7 @@ use serde_json::json;
 use crate::support::*;
 use crate::tools::call;
 
-static RECORDER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("record_syncs-{}.so", std::process::id()));
-    let mut rustc = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"));
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Cstrip=symbols", "-Dwarnings", "-o"]).arg(&library);
-    assert!(rustc.arg(source("tests/preload/record_syncs.rs")).status().unwrap().success());
-    library
-});
+static RECORDER: LazyLock<String> = LazyLock::new(|| build_library("record_syncs"));
 
 /// The log of syncs at the moment when each request arrived.
 type Logs = Arc<Mutex<Vec<String>>>;
@@ -29,7 +22,7 @@ fn recorded_home() -> (Home, Logs) {
     });
     path.set(home.file("syncs")).unwrap();
     home.configure("toolsets = ['shell', 'edit']\n[sandbox]\nenabled = false");
-    home.variables.push(("LD_PRELOAD", RECORDER.display().to_string()));
+    home.variables.push(("LD_PRELOAD", RECORDER.clone()));
     home.variables.push(("SYNC_LOG", home.file("syncs").display().to_string()));
     (home, logs)
 }

@@ -1,6 +1,8 @@
 //! What tests and benchmarks share: a scratch home, a fake provider, and a terminal.
 
+mod cache;
 mod home;
+mod preload;
 mod pty;
 mod request;
 mod rpc;
@@ -14,7 +16,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+pub use cache::{Billed, Cache};
 pub use home::{BINARY, Home, finish};
+pub use preload::{Clock, build_library};
 pub use pty::{Pty, spawn_in_pty};
 pub use request::{Item, Request, list, text};
 pub use rpc::Rpc;
@@ -25,7 +29,7 @@ pub use wire::{Api, Reply};
 pub const MODELS: [&str; 4] = ["chat:a", "responses:a", "claude:a", "gem:a"];
 
 /// Only so that a broken test fails instead of hanging.
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A path in the repository.
 pub fn source(name: &str) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Request, strict};
+use super::{Billed, Request, strict};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
@@ -20,6 +20,8 @@ pub struct Reply {
     pub calls: Vec<(String, String)>,
     /// Input, cached and output. By default the input follows the request's size.
     pub usage: Option<[u64; 3]>,
+    /// In place of `usage`, for Anthropic.
+    pub billed: Option<Billed>,
     pub is_at_limit: bool,
 }
 
@@ -125,6 +127,7 @@ impl Reply {
 
     fn anthropic(&self, request: &Request, [input, cached, output]: [u64; 3]) -> Vec<String> {
         let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
+        let usage = self.billed.map_or(usage, |billed| billed.as_usage());
         let (mut events, mut index) = (vec![typed(json!({"type": "message_start", "message": {"usage": usage}}))], 0);
         let mut block = |start: Value, deltas: Vec<Value>| {
             events.push(typed(json!({"type": "content_block_start", "index": index, "content_block": start})));
