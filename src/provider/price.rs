@@ -60,14 +60,12 @@ impl Model {
         Some(Cost { paid: billionths(input + output), saved: billionths(input_without_cache - input) })
     }
 
-    /// What a request of this usage saved by lacking `tokens` of old history, if that made it send `rewritten` anew.
+    /// The least that a request of this usage saved by lacking `tokens` of old history, since those might have been cached.
+    /// `rewritten` is what it had to send anew for that.
     pub fn worth(&self, usage: Usage, tokens: u64, rewritten: u64) -> i64 {
         let Some(price) = self.price_for(usage) else { return 0 };
         let read = self.read_price(price);
-        let time = (usage.written_for_an_hour > 0).then_some(CacheTime::AnHour);
-        let uncached = if usage.written > 0 { self.write_price(price, time) } else { price.input };
-        let was_cache_warm = usage.cached > 0 || rewritten > 0;
-        let each = if was_cache_warm { read } else { uncached };
-        billionths(tokens as f64 * each - rewritten as f64 * (uncached - read))
+        let write = self.write_price(price, (usage.written_for_an_hour > 0).then_some(CacheTime::AnHour));
+        billionths(tokens as f64 * read - rewritten as f64 * (write - read))
     }
 }

@@ -44,4 +44,5 @@ mod support;
 mod syncs;
 mod terminals;
 mod tools;
+mod trimming;
 mod waiting;

@@ -22,7 +22,7 @@ pub use preload::{Clock, build_library};
 pub use pty::{Pty, spawn_in_pty};
 pub use request::{Item, Request, list, text};
 pub use rpc::Rpc;
-pub use server::{Response, Server, Step, parrot};
+pub use server::{Response, Server, Step, parrot, parrots_reply};
 pub use wire::{Api, Reply};
 
 /// One model on each API, as [`Home`] configures them.

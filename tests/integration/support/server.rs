@@ -71,6 +71,16 @@ impl Response {
 /// The usual model. It answers `re: PROMPT`, and obeys a prompt that starts with
 /// `call NAME JSON ;; NAME JSON`, `hold`, `fail`, `empty` or `think`.
 pub fn parrot(request: &Request) -> Response {
+    let reply = parrots_reply(request);
+    let is_told_to = |word: &str| reply.deltas.first().is_some_and(|text| text.starts_with(&format!("re: {word}")));
+    if is_told_to("fail") {
+        return Response::error(400, "the model is unwell");
+    }
+    let response = Response::of(&reply, request);
+    if is_told_to("hold") { response.before_end(Step::Hold) } else { response }
+}
+
+pub fn parrots_reply(request: &Request) -> Reply {
     let whole = request.last();
     let prompt = whole.rsplit("\n\n").next().unwrap();
     let mut reply = Reply::text(&format!("re: {prompt}"));
@@ -83,14 +93,10 @@ pub fn parrot(request: &Request) -> Response {
     } else if let Some((_, calls)) = prompt.split_once("call ").filter(|(lead, _)| ["", "think "].contains(lead)) {
         let call = |call: &str| call.split_once(' ').map(|(name, arguments)| (name.into(), arguments.into())).unwrap();
         reply = Reply { calls: calls.split(" ;; ").map(call).collect(), ..Reply::default() };
-    } else if prompt.starts_with("hold") {
-        return Response::of(&reply, request).before_end(Step::Hold);
-    } else if prompt.starts_with("fail") {
-        return Response::error(400, "the model is unwell");
     } else if prompt.starts_with("empty") {
         reply = Reply::default();
     }
-    Response::of(&Reply { reasoning: prompt.starts_with("think").then(|| "pondering".into()), ..reply }, request)
+    Reply { reasoning: prompt.starts_with("think").then(|| "pondering".into()), ..reply }
 }
 
 type Handler = Box<dyn Fn(&Request) -> Response + Send + Sync>;
