@@ -88,8 +88,14 @@ pub fn messages(count: usize, bytes: usize, seed: u64) -> Vec<String> {
     (0..count).map(|_| prose(bytes, &mut random)).collect()
 }
 
+/// A chat in which the user and the model take turns.
+pub fn store(home: &Home, id: &str, texts: &[String]) {
+    let roles = ["user", "assistant"].into_iter().cycle();
+    store_messages(home, id, roles.zip(texts).map(|(role, text)| json!({"role": role, "parts": [{"text": text}]})));
+}
+
 /// Writes a journal as that many turns would have, in format 1, which every version opens.
-pub fn store(home: &Home, id: &str, messages: &[String]) {
+pub fn store_messages(home: &Home, id: &str, messages: impl Iterator<Item = Value>) {
     std::fs::create_dir_all(home.data("sessions")).unwrap();
     let mut file = BufWriter::new(std::fs::File::create(home.data(&format!("sessions/{id}.jsonl"))).unwrap());
     let mut append = |line: Value| writeln!(file, "{line}").unwrap();
@@ -97,11 +103,10 @@ pub fn store(home: &Home, id: &str, messages: &[String]) {
     let project = home.outside("project");
     append(json!({"digress": 1, "id": id, "name": id, "project": project, "created": now, "model": {"id": "chat:a"}}));
     append(json!({"at": now, "changes": [{"setup": {"api": "openai-chat", "model": "chat:a"}}]}));
-    for (node, text) in (1u32..).zip(messages) {
+    for (node, message) in (1u32..).zip(messages) {
         let parent = (node > 1).then(|| node - 1);
-        let is_prompt = node % 2 == 1;
-        let message = json!({"role": if is_prompt { "user" } else { "assistant" }, "parts": [{"text": text}]});
-        if is_prompt {
+        if message["role"] == "user" {
+            let text = message["parts"][0]["text"].as_str().unwrap();
             let say = json!({"id": node, "parent": parent, "frame": 0, "attach": true, "message": message});
             append(
                 json!({"at": now, "do": format!("the turn “{text:.40}”"), "changes": [{"say": say}, {"head": node}]}),

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use digress::internals::session::{Session, Setup};
+use digress::internals::store::journal;
 use serde_json::json;
 
 use crate::material;
@@ -20,13 +22,14 @@ const MARKER_COMMAND: &str = "/system_prompt ls";
 const MARKER_OUTPUT: &str = "[system_prompts].";
 
 /// In an order in which each succeeds, and the history stays long.
-const COMMANDS: [&str; 48] = [
+const COMMANDS: [&str; 49] = [
     "/help",
     "/session ls",
     "/session info",
     "/session usage",
     "/session stack",
     "/usage",
+    "/context",
     "/model chat:b",
     "/system Be brief.",
     "/think low",
@@ -146,7 +149,50 @@ fn measure(interface: Interface, scale: usize) -> Vec<(String, f64)> {
 pub fn run() {
     // First, while this process is small and starts others quickly.
     long_sessions();
+    planning_a_request();
     every_command();
+}
+
+/// A turn in a history of tool calls, beside the part of it that decides what to trim and where to mark the cache.
+fn planning_a_request() {
+    const MESSAGES: usize = 100_000;
+    println!("\n|At 100,000 messages, half of them tool traffic|A turn, ms|Planning its request, ms|\n|-|-|-|");
+    let step = |number: usize| {
+        let call = json!({"call": {"id": format!("c{number}"), "name": "read_file", "arguments": "{\"path\":\"a\"}"}});
+        let result = json!({"result": {"call": format!("c{number}"), "name": "read_file", "outcome": "ok", "text": "x".repeat(600)}});
+        [
+            ("user", json!({"text": "go on"})),
+            ("assistant", call),
+            ("tool", result),
+            ("assistant", json!({"text": "done"})),
+        ]
+        .map(|(role, part)| json!({"role": role, "parts": [part]}))
+    };
+    let home = Home::with(Server::lenient(|request| Response::of(&Reply::text("ok"), request)));
+    material::store_messages(&home, "big", (0..MESSAGES / 4).flat_map(step));
+    let mut driver = Driver::open(&home, Interface::Script);
+    driver.time("/model claude:a");
+    driver.time("/toolset load read");
+    for name in ["The first, which trims it all", "A later one"] {
+        let session = journal::read(&home.journals()[0]).unwrap();
+        let planning = median((0..5).map(|_| milliseconds(|| plan(&session))));
+        println!("|{name}|{:.1}|{planning:.3}|", driver.time("a turn"));
+    }
+}
+
+/// What the engine asks of a session before each request.
+fn plan(session: &Session) {
+    const KEEP: usize = 10;
+    let (tree, top) = (&session.tree, session.top());
+    let before_next_trim = tree.before_next_trim(top.head, top.trim.length);
+    std::hint::black_box((
+        tree.trim_limit(top.head, KEEP),
+        tree.next_batch(top, KEEP),
+        tree.cache_marks(top.head, before_next_trim),
+        session.gauge(top.head, top.trim, "", 0),
+        session.has_cache_expired(&Setup::default(), 0),
+        session.pauses_with_request(0),
+    ));
 }
 
 fn every_command() {

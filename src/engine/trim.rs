@@ -105,7 +105,7 @@ impl Job {
     }
 
     fn would_an_hour_have_paid(&self, model: &Model) -> bool {
-        let pauses = self.session.read(|session| session.pauses.with_request(files::now()));
+        let pauses = self.session.read(|session| session.pauses_with_request(files::now()));
         let short = model.cache_rates(Some(CacheTime::FiveMinutes));
         let long = model.cache_rates(Some(CacheTime::AnHour));
         pauses.outlasted as f64 * (short.write - short.read) > pauses.written as f64 * (long.write - short.write)

@@ -287,7 +287,7 @@ impl Session {
     fn add_request(&mut self, request: ModelRequest) {
         let Some(setup) = self.setup.clone() else { return };
         if request.head.is_some() {
-            self.pauses = self.pauses.with_request(self.updated);
+            self.pauses = self.pauses_with_request(self.updated);
         }
         self.requests.push((setup, request));
         self.request_times.push(self.updated);

@@ -12,7 +12,7 @@ const BLOCKS_LOOKED_BACK: usize = 20;
 /// What the one-hour cache would have done for this session so far, in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pauses {
-    /// The prompts that it would have kept through a pause, and the five-minute one not.
+    /// What it would have kept through a pause, and the five-minute one not.
     pub outlasted: u64,
     /// The writes that either would have made, and it at a higher price.
     pub written: u64,
@@ -24,17 +24,6 @@ pub struct Pauses {
 }
 
 impl Pauses {
-    /// As they would be after a request at that time.
-    pub fn with_request(mut self, at: u64) -> Self {
-        let gap = self.last_request_at.replace(at).map_or(0, |last| at.saturating_sub(last));
-        self.is_after_pause = (FIVE_MINUTES..AN_HOUR).contains(&gap);
-        if self.is_after_pause {
-            self.outlasted += self.last_prompt.max(1);
-        }
-        self.awaits_usage = true;
-        self
-    }
-
     pub(super) fn add_usage(&mut self, usage: Usage) {
         if !std::mem::take(&mut self.awaits_usage) {
             return;
@@ -47,6 +36,29 @@ impl Pauses {
 }
 
 impl Session {
+    /// As they would be after a request at that time.
+    pub fn pauses_with_request(&self, at: u64) -> Pauses {
+        let mut pauses = self.pauses;
+        let gap = pauses.last_request_at.replace(at).map_or(0, |last| at.saturating_sub(last));
+        pauses.is_after_pause = (FIVE_MINUTES..AN_HOUR).contains(&gap);
+        if pauses.is_after_pause {
+            // What a trim will write anew in any case is not worth keeping.
+            let worth_keeping = self.tokens_before_next_trim().unwrap_or(u64::MAX).min(pauses.last_prompt);
+            pauses.outlasted = pauses.outlasted.saturating_add(worth_keeping.max(1));
+        }
+        pauses.awaits_usage = true;
+        pauses
+    }
+
+    /// Of the last request, if it prepared for one.
+    fn tokens_before_next_trim(&self) -> Option<u64> {
+        let (setup, request) = self.requests.iter().rfind(|(_, request)| request.head.is_some())?;
+        let last = self.tree.before_next_trim(request.head, request.trimmed).filter(|id| request.marks.contains(id))?;
+        let history =
+            self.tree.node(last).estimate.saturating_sub(self.tree.trimmed_tokens(Some(last), request.trimmed));
+        Some(history + setup.overhead())
+    }
+
     /// Whether no provider is likely to hold this history under this setup any more. A fork's or a load's may be held.
     pub fn has_cache_expired(&self, setup: &Setup, now: u64) -> bool {
         let requests = self.requests.iter().zip(&self.request_times).rev();

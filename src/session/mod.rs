@@ -28,7 +28,6 @@ mod tree;
 mod trim;
 mod usage;
 
-pub use cache::Pauses;
 pub use compaction::{Compaction, Keep};
 pub use digression::{Digression, DigressionKind};
 pub use file_edit::{FileEdit, FileWrite};

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::cache::Pauses;
 use super::{
-    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Pauses, Queued, Retained,
+    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Retained,
     Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
 };
 
@@ -93,7 +94,7 @@ pub struct Session {
     pub spent: BTreeMap<String, Totals>,
     pub requests: Vec<(Arc<Setup>, ModelRequest)>,
     pub setup: Option<Arc<Setup>>,
-    pub pauses: Pauses,
+    pub(super) pauses: Pauses,
     /// One for each of `requests`.
     pub(super) request_times: Vec<u64>,
     /// The listing that the journal last stated.
