@@ -190,7 +190,7 @@ fn plan(session: &Session) {
         tree.next_batch(top, KEEP),
         tree.cache_marks(top.head, before_next_trim),
         session.gauge(top.head, top.trim, "", 0),
-        session.has_cache_expired(&Setup::default(), 0),
+        session.has_cache_expired(&Setup::default(), 0, 0),
         session.pauses_with_request(0),
     ));
 }

@@ -7,10 +7,12 @@ use anyhow::{Result, bail, ensure};
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use super::summary::{ASSUMED_WINDOW, SummaryTask, transcript};
+use super::summary::{ASSUMED_WINDOW, SummaryTask, fits_with_summary, start_of};
 use crate::protocol::{Notice, Problem};
 use crate::provider::Failure;
-use crate::session::{Change, Compaction, Keep, Node, NodeId, Part, Role, Session, Setup, estimate_tokens};
+use crate::session::{
+    Change, Compaction, Keep, Node, NodeId, Part, Role, Session, Setup, Tree, estimate_tokens, span_of_ids,
+};
 
 /// Past this, the reply may not fit, and the estimate may be too low.
 const NEARLY_FULL_PERCENT: u64 = 80;
@@ -71,45 +73,59 @@ struct Source {
     kept_parts: Vec<Part>,
     task: SummaryTask,
     messages: usize,
+    ids: Option<(NodeId, NodeId)>,
 }
 
 impl Source {
-    fn of(compaction: &Compaction, window: u64, focus: Option<&str>) -> Option<Self> {
+    fn of(tree: &Tree, compaction: &Compaction, trimmed: u32, window: u64, focus: Option<&str>) -> Option<Self> {
         // A prompt that has yet to be answered is in no cache, and the model might answer it.
         let last = compaction.kept.last()?;
         let head = if last.message.role == Role::User { last.parent } else { Some(last.id) };
-        let said = transcript(&compaction.summarised);
-        let mut task = SummaryTask { head, scope: String::new(), transcript: said, focus: focus.map(Into::into) };
+        let mut transcript = tree.transcript(&compaction.summarised, trimmed);
+        let mut scope = String::new();
         let mut kept_parts = Vec::new();
         let earlier = compaction.earlier.iter();
-        if size_of_summaries(compaction) >= percent(window, SUMMARIES_PERCENT) || task.transcript.is_empty() {
+        if size_of_summaries(compaction) >= percent(window, SUMMARIES_PERCENT) || transcript.is_empty() {
             let summaries: String = earlier.map(|text| format!("summary: {}\n\n", text.get())).collect();
-            task.transcript.insert_str(0, &summaries);
+            transcript.insert_str(0, &summaries);
         } else if !compaction.earlier.is_empty() {
             kept_parts.extend(earlier.map(|text| Part::Text((*text).clone())));
-            task.scope = " Leave out what the summary at the start says, since that stays.".into();
+            scope += " Leave out what the summary at the start says, since that stays.";
         }
-        Some(Self { kept_parts, task, messages: compaction.summarised.len() })
+        let first_kept = compaction.kept[0];
+        if head != first_kept.parent {
+            scope += &format!(
+                " Leave out the end, from the message that starts “{}”, since that stays.",
+                start_of(first_kept)
+            );
+        }
+        let task = SummaryTask { head, scope, transcript, focus: focus.map(Into::into) };
+        let ids = span_of_ids(compaction.summarised.iter().copied());
+        Some(Self { kept_parts, task, messages: compaction.summarised.len(), ids })
     }
 }
 
 impl Job {
-    /// Trims or compacts if the window is nearly full, or if the provider has complained that it is.
+    /// Trims if that pays. Trims or compacts if the window is nearly full, or if the provider has complained that it is.
     pub async fn make_room(
         &self,
         branch: &mut ReplyBranch,
         setup: &Arc<Setup>,
         complaint: Option<&Failure>,
     ) -> Result<()> {
+        let batch = self.next_batch(branch, setup);
         let window = self.core.models.window(&branch.model);
         let overhead = setup.overhead();
         let model = branch.model.name.id.clone();
         let trim = || self.read_frame(|frame| frame.trim);
         let next_prompt = |head| self.session.read(|session| session.gauge(head, trim(), &model, overhead).next);
-        let is_nearly_full =
-            |head| window.is_some_and(|window| next_prompt(head) > percent(window, NEARLY_FULL_PERCENT));
+        let is_nearly_full = |tokens| window.is_some_and(|window| tokens > percent(window, NEARLY_FULL_PERCENT));
         let is_full = complaint.is_some();
-        if !is_full && !is_nearly_full(branch.head) {
+        let prompt = next_prompt(branch.head);
+        if !is_full && !is_nearly_full(prompt) {
+            if let Some(batch) = batch {
+                self.trim_if_it_pays(branch, setup, batch);
+            }
             return Ok(());
         }
         let complaint = complaint.map(Failure::to_string);
@@ -120,9 +136,13 @@ impl Job {
 
         let room = |head| limit.min(next_prompt(head)).saturating_sub(overhead);
         let worthwhile_gain = percent(room(branch.head), LEAST_GAIN_PERCENT);
-        if let Some(batch) = self.next_batch(branch, setup).filter(|batch| batch.tokens >= worthwhile_gain) {
-            self.trim(branch, batch);
-            if !is_nearly_full(branch.head) {
+        if let Some(batch) = batch.filter(|batch| batch.tokens >= worthwhile_gain) {
+            let is_enough = !is_nearly_full(prompt.saturating_sub(batch.tokens));
+            // Otherwise a summary follows, and a trim would only keep that from reading the cache.
+            if is_enough || is_full || !fits_with_summary(prompt, window) {
+                self.trim(branch, batch);
+            }
+            if is_enough {
                 return Ok(());
             }
         }
@@ -153,16 +173,17 @@ impl Job {
     ) -> Result<Vec<Change>> {
         let head = branch.head;
         let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
-        let source = self.session.read(|session| Source::of(&session.compaction(head, keep)?, window, focus));
-        let Source { kept_parts: mut parts, task, messages } = source.ok_or(Problem::NothingToCompact)?;
+        let trimmed = self.allowed_trim(head, setup);
+        let source = self
+            .session
+            .read(|session| Source::of(&session.tree, &session.compaction(head, keep)?, trimmed, window, focus));
+        let Source { kept_parts: mut parts, task, messages, ids } = source.ok_or(Problem::NothingToCompact)?;
         let summary = self.summarise(branch, setup, &task).await?;
         parts.push(Part::text(&summary.text));
         let compacted = self.session.read(|session| {
-            let compaction = session.compaction(head, keep)?;
-            let ids = session.tree.ids_up_to(compaction.kept[0].parent);
-            Some((session.compact(self.frame, &compaction, parts, summary.read_to), ids))
+            Some(session.compact(self.frame, &session.compaction(head, keep)?, parts, summary.read_to))
         });
-        let ((mut changes, new_head), ids) = compacted.ok_or(Problem::NothingToCompact)?;
+        let (mut changes, new_head) = compacted.ok_or(Problem::NothingToCompact)?;
         branch.head = new_head;
         if branch.is_history() {
             changes.push(Change::Head(new_head));

@@ -30,7 +30,7 @@ impl Job {
         let _at_work = AtWork(&helper);
         helper.synced().await?;
         let finished = helper.answer_head().await;
-        self.control.add_usage(helper.control.usage.get());
+        self.control.add_spent(&helper.control.spent.get());
         let finished = finished?;
         if with_context {
             let own = |session: &Session| {

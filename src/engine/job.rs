@@ -16,7 +16,7 @@ use super::model_request::ReplySoFar;
 use super::open_session::{OpenSession, Update};
 use crate::protocol::{Activity, EventKind, Failed, Finished, FramePlace, Notice, Problem};
 use crate::render;
-use crate::session::{Change, Frame, FrameId, Settings, Stop, Usage};
+use crate::session::{Change, Frame, FrameId, Settings, Stop, Totals, Usage};
 
 pub type Listener = oneshot::Sender<Result<Finished, Failed>>;
 
@@ -60,7 +60,8 @@ pub struct JobControl {
     pub steers: RefCell<Vec<u32>>,
     pub can_steer: Cell<bool>,
     pub listeners: RefCell<Vec<Listener>>,
-    pub usage: Cell<Usage>,
+    /// By its own requests and those of its helpers.
+    pub spent: Cell<Totals>,
     /// What clients have been shown of the reply that is streaming.
     pub shown_reply: RefCell<Option<Rc<RefCell<ReplySoFar>>>>,
 }
@@ -77,7 +78,7 @@ impl JobControl {
             steers: RefCell::default(),
             can_steer: false.into(),
             listeners: RefCell::default(),
-            usage: Cell::default(),
+            spent: Cell::default(),
             shown_reply: RefCell::default(),
         })
     }
@@ -86,10 +87,10 @@ impl JobControl {
         self.shown_reply.borrow().as_ref().is_some_and(|reply| !reply.borrow().is_empty())
     }
 
-    pub fn add_usage(&self, more: Usage) {
-        let mut usage = self.usage.get();
-        usage += more;
-        self.usage.set(usage);
+    pub fn add_spent(&self, more: &Totals) {
+        let mut spent = self.spent.get();
+        spent.merge(more);
+        self.spent.set(spent);
     }
 }
 
@@ -163,7 +164,7 @@ impl Job {
             other => other,
         };
         let synced = self.synced().await;
-        let usage = self.control.usage.get();
+        let usage = self.control.spent.get().usage;
         match finished.and_then(|finished| synced.map(|()| finished)) {
             Ok(finished) => Ok(Finished { turn: self.control.turn.id, usage, ..finished }),
             Err(error) => Err(Failed { error: self.core.describe(&error), usage }),

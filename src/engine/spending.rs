@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use crate::session::{Avoided, Change, ModelRequest, Saving, Setup, Spend, Usage};
+use crate::session::{Avoided, Change, ModelRequest, Saving, Setup, Spend, Totals, Usage};
 
 /// A report that is further than this from the estimate says nothing about the size of a token.
 const LEAST_SCALE: f64 = 0.5;
@@ -34,7 +34,7 @@ impl Job {
         let cost = usage.and_then(|usage| branch.model.cost(usage));
         let spend = Spend { model: branch.model.name.id.clone(), usage, cost, avoided };
         branch.spent.add(&spend);
-        self.control.add_usage(usage.unwrap_or_default());
+        self.control.add_spent(&Totals::of(&spend));
         if !Rc::ptr_eq(&self.session, &self.approver) {
             self.approver.stage(Update::of(vec![Change::Spend(spend.clone())]));
         }

@@ -35,8 +35,9 @@ const WINDOW_PER_SUMMARY_WORD: u64 = 20;
 const MOST_SUMMARY_WORDS: u64 = 1000;
 /// In a small window, a summary may take one part in this many, which is about twice what is asked for.
 const WINDOW_PER_SUMMARY: u64 = 8;
-/// More than the longest summary takes, with the words that ask for it.
-const ROOM_FOR_SUMMARY: u64 = 4000;
+/// Generous, so that the words which ask for the summary fit too.
+const TOKENS_PER_SUMMARY_WORD: u64 = 2;
+const QUOTED_START: usize = 120;
 const NO_TOOLS: &str = " Call no tool, and answer with the summary alone.";
 const NO_TOOLS_AGAIN: &str = " Tools are switched off for this reply, and a call would fail. Write only text.";
 const EXCERPTS_LEAD: &str = "Excerpts, in place of a summary:\n";
@@ -95,8 +96,18 @@ fn excerpts(text: &str, bytes: usize) -> String {
     format!("{EXCERPTS_LEAD}{start}\n[…]\n{end}")
 }
 
-pub(super) fn transcript(nodes: &[&Node]) -> String {
-    nodes.iter().map(|node| format!("{}: {}\n\n", node.message.role.name(), node.message.transcript())).collect()
+/// Enough of a message for a model to know which is meant.
+pub(super) fn start_of(node: &Node) -> String {
+    one_line(&node.message.transcript(), QUOTED_START)
+}
+
+fn words_of_summary(window: u64) -> u64 {
+    (window / WINDOW_PER_SUMMARY_WORD).min(MOST_SUMMARY_WORDS)
+}
+
+/// Whether a summary can be asked for at the end of a prompt of this size.
+pub(super) fn fits_with_summary(prompt: u64, window: Option<u64>) -> bool {
+    window.is_none_or(|window| prompt + words_of_summary(window) * TOKENS_PER_SUMMARY_WORD <= window)
 }
 
 impl Job {
@@ -121,8 +132,7 @@ impl Job {
     ) -> Result<Option<String>> {
         let trim = self.read_frame(|frame| frame.trim);
         let prompt = self.session.read(|session| session.gauge(task.head, trim, &setup.model, setup.overhead()).next);
-        let window = self.core.models.window(&branch.model);
-        if window.is_some_and(|window| prompt + (window / WINDOW_PER_SUMMARY).min(ROOM_FOR_SUMMARY) > window) {
+        if !fits_with_summary(prompt, self.core.models.window(&branch.model)) {
             return Ok(None);
         }
         let setup = &self.with_cache_time(setup, &branch.model);
@@ -179,7 +189,7 @@ impl Job {
             )
         };
         let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
-        let words = (window / WINDOW_PER_SUMMARY_WORD).min(MOST_SUMMARY_WORDS);
+        let words = words_of_summary(window);
         let tokens = window / WINDOW_PER_SUMMARY;
         let most = (window <= SMALL_WINDOW).then_some(tokens);
         match self.complete(branch, history, &prompt(words), most).await {
@@ -234,7 +244,7 @@ impl Job {
         let said = self.session.read(|session| {
             let mut start = session.tree.path(session.frame(self.frame).head);
             start.truncate(TITLE_SOURCE_MESSAGES);
-            transcript(&start)
+            session.tree.transcript(&start, 0)
         });
         let prompt = format!(
             "{}\n\nWrite a title of at most six words for this conversation. Answer with the title alone.",

@@ -34,30 +34,37 @@ impl Job {
         (config.trim && !setup.tools.is_empty()).then_some(config.keep.max(1))
     }
 
-    /// The frame's trimmed length, less what has become one of the newest results again, as after `/tree`.
-    fn allowed_trim(&self, head: Option<NodeId>, setup: &Setup) -> u32 {
+    /// The frame's trimmed length. If that would take one of the newest results, as after `/retry`, it is an earlier one,
+    /// which the cache may still hold.
+    pub fn allowed_trim(&self, head: Option<NodeId>, setup: &Setup) -> u32 {
         let length = self.read_frame(|frame| frame.trim.length);
         let Some(keep) = self.results_to_keep(setup).filter(|_| length > 0) else { return 0 };
-        length.min(self.session.read(|session| session.tree.trim_limit(head, keep)))
+        self.session.read(|session| match session.tree.trim_limit(head, keep) {
+            limit if length <= limit => length,
+            limit => session.last_trim_within(limit),
+        })
     }
 
-    /// Only the history itself is trimmed anew. A comparison takes it as it is.
+    /// Brings the frame's trim up to date first. Only the history itself is trimmed anew: a comparison takes it as it is.
     pub fn next_batch(&self, branch: &ReplyBranch, setup: &Setup) -> Option<Batch> {
-        let keep = self.results_to_keep(setup).filter(|_| branch.is_history())?;
+        if !branch.is_history() {
+            return None;
+        }
+        let allowed = self.allowed_trim(branch.head, setup);
+        if allowed != self.read_frame(|frame| frame.trim.length) {
+            self.stage(vec![Change::Trim(allowed)]);
+        }
+        let keep = self.results_to_keep(setup)?;
         self.session.read(|session| session.tree.next_batch(session.frame(self.frame), keep))
     }
 
-    pub fn trim_if_it_pays(&self, branch: &mut ReplyBranch, setup: &Setup) {
-        let allowed = self.allowed_trim(branch.head, setup);
-        if branch.is_history() && allowed != self.read_frame(|frame| frame.trim.length) {
-            self.stage(vec![Change::Trim(allowed)]);
-        }
-        let Some(batch) = self.next_batch(branch, setup) else { return };
+    pub fn trim_if_it_pays(&self, branch: &mut ReplyBranch, setup: &Setup, batch: Batch) {
         let role_of_last = self.session.read(|session| session.tree.get(branch.head).map(|node| node.message.role));
         if role_of_last == Some(Role::Tool) && stops_thinking_after_trim(setup) {
             return;
         }
-        if self.session.read(|session| session.has_cache_expired(setup, files::now())) {
+        let trimmed = self.read_frame(|frame| frame.trim.length);
+        if self.session.read(|session| session.has_cache_expired(setup, trimmed, files::now())) {
             self.trim(branch, Batch { rewritten: 0, ..batch });
         } else if pays(&batch, branch.model.cache_rates(setup.cache_time())) {
             self.trim(branch, batch);
@@ -65,8 +72,7 @@ impl Job {
     }
 
     pub fn trim(&self, branch: &mut ReplyBranch, batch: Batch) {
-        let length = self.read_frame(|frame| frame.trim.length);
-        branch.before_last_trim = self.session.read(|session| session.tree.before_next_trim(branch.head, length));
+        branch.before_last_trim = batch.last_unchanged;
         branch.rewritten_by_trim = batch.rewritten;
         self.stage(vec![Change::Trim(batch.length)]);
         if !self.is_delegated {
@@ -118,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_batch_goes_sooner_where_the_cache_saves_less() {
-        let batch = Batch { length: 9, messages: 1, tokens: 5000, carried: 20_000, rewritten: 4000 };
+        let batch =
+            Batch { length: 9, messages: 1, tokens: 5000, carried: 20_000, rewritten: 4000, last_unchanged: None };
         let cases = [(0.1, 1.25, false), (0.05, 1.25, false), (0.25, 1.0, true), (0.5, 1.0, true), (1.0, 1.0, true)];
         for (read, write, expected) in cases {
             assert_eq!(pays(&batch, CacheRates { read, write }), expected, "reads at {read}");

@@ -110,7 +110,7 @@ impl Job {
             model: branch.model.name.clone(),
             think: branch.model.think(settings.think),
             seconds: started.elapsed().as_secs_f64(),
-            spent: branch.spent,
+            spent: if branch.is_history() { self.control.spent.get() } else { branch.spent },
             context: self.core.context_use(&self.session, &frame, &setup, &branch.model),
             is_compared: branch.used_as == ReplyUse::Choice,
         })
@@ -125,7 +125,6 @@ impl Job {
     /// Gets one reply and stores it, trimming and compacting first if need be.
     async fn step(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>) -> Result<Arc<Message>> {
         let setup = &self.with_cache_time(setup, &branch.model);
-        self.trim_if_it_pays(branch, setup);
         self.make_room(branch, setup, None).await?;
         let mut overflows = 0;
         loop {

@@ -99,6 +99,7 @@ pub enum Problem {
     },
     FrameHasQueue,
     BackDuringReply,
+    HelperIsAtWork(usize),
     FocusWithoutSummary,
     /// `number` is `None` for the latest.
     NoDigression {

@@ -86,7 +86,7 @@ pub enum Notice {
     },
     Compacted {
         messages: usize,
-        /// The lowest and the highest id of all that the summary stands for.
+        /// The lowest and the highest id among them.
         ids: Option<(NodeId, NodeId)>,
         summary: String,
     },

@@ -191,6 +191,8 @@ pub struct DigressionSummary {
     /// An estimate.
     pub tokens: u64,
     pub kind: DigressionKind,
+    /// It is a helper whose answer went back as a tool's result.
+    pub has_answered_call: bool,
     /// For each pop that brought something back, the rule if there was one, and the number of messages.
     pub retained: Vec<(Option<Retain>, usize)>,
     /// Its depth, while it is on the stack again.

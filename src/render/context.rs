@@ -6,7 +6,7 @@ use crate::session::Totals;
 use crate::words::{self, columns, count};
 
 /// In columns, for the largest part.
-const LONGEST_BAR: u64 = 30;
+const LONGEST_BAR: u64 = 20;
 
 fn name(part: &ContextPart) -> String {
     match part {
@@ -18,7 +18,7 @@ fn name(part: &ContextPart) -> String {
         ContextPart::Attachments => "attachments",
         ContextPart::Replies => "replies",
         ContextPart::Calls => "tool calls",
-        ContextPart::Trimmed => "trimmed calls and results",
+        ContextPart::Trimmed => "trimmed tool use",
         ContextPart::Results(tool) => return format!("results of {tool}"),
     }
     .into()
@@ -30,7 +30,7 @@ pub fn report(report: &ContextReport) -> String {
     let width = whole.to_string().len();
     let row = |(part, tokens): &(ContextPart, u64)| {
         let share = format!("{:>3.0}%", *tokens as f64 * 100.0 / whole.max(1) as f64);
-        let length = (*tokens as f64 / largest as f64 * LONGEST_BAR as f64).ceil() as usize;
+        let length = (*tokens as f64 / largest as f64 * LONGEST_BAR as f64).round() as usize;
         [name(part), format!("{tokens:>width$}"), share, "█".repeat(length)]
     };
     let mut sections = vec![status::context(Some(report.context))];
@@ -46,7 +46,7 @@ pub fn report(report: &ContextReport) -> String {
 fn savings(total: &Totals) -> String {
     let money = |about: &str, billionths: i64| match total.unpriced {
         unpriced if unpriced == total.requests => "unknown".into(),
-        _ => format!("{}{}", if billionths == 0 { "" } else { about }, words::dollars(billionths)),
+        _ => format!("{}{}", if billionths <= 0 { "" } else { about }, words::dollars(billionths)),
     };
     let estimate = |tokens: u64| if tokens == 0 { "0".into() } else { format!("~{tokens}") };
     let avoided = &total.avoided;
@@ -57,5 +57,10 @@ fn savings(total: &Totals) -> String {
         ["caching".into(), total.usage.cached.to_string(), money("", total.cost.saved)],
     ]);
     let requests = count(total.requests as usize, "request");
-    format!("{table}\nOver {requests}, with {} input tokens and a cost of {}.", total.usage.input, words::cost(total))
+    let early = if avoided.by_trimming.money < 0 {
+        "\nA trim costs at first, and pays back over the next requests."
+    } else {
+        ""
+    };
+    format!("{table}\nOver {requests} and {} input tokens. Cost: {}.{early}", total.usage.input, words::cost(total))
 }

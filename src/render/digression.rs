@@ -125,7 +125,7 @@ pub fn list(digressions: &[DigressionSummary]) -> String {
 
 fn row(digression: &DigressionSummary) -> [String; 5] {
     let mut came_back: Vec<String> = Vec::new();
-    if digression.kind == DigressionKind::Helper {
+    if digression.has_answered_call {
         came_back.push("its answer".into());
     }
     for (retain, messages) in &digression.retained {

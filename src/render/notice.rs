@@ -88,7 +88,7 @@ pub fn notice(notice: &Notice) -> String {
         Compacted { messages, ids, summary } => {
             let ids = ids.map_or(String::new(), |(first, last)| format!(" (m{first}-m{last})"));
             format!(
-                "Compacted {} into this summary{ids}; the journal keeps them all:\n{summary}",
+                "Compacted {}{ids} into this summary; the journal keeps them all:\n{summary}",
                 count(*messages, "message")
             )
         }

@@ -28,7 +28,7 @@ fn kind(problem: &Problem) -> ErrorKind {
         Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) | NoDigression { .. } => {
             ErrorKind::NotFound
         }
-        Busy(_) | BackDuringReply | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
+        Busy(_) | BackDuringReply | HelperIsAtWork(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
         NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
@@ -83,6 +83,7 @@ fn cause(problem: &Problem) -> String {
         NoQueueItem { number, length } => format!("there is no item {number}: the queue holds {length}"),
         FrameHasQueue => "this frame still has queued messages".into(),
         BackDuringReply => "back= cannot move exchanges during a reply, so nothing changed".into(),
+        HelperIsAtWork(number) => format!("digression {number} is a helper that is still at work"),
         FocusWithoutSummary => "only a summary takes a focus, so nothing was popped".into(),
         NoDigression { count: 0, .. } => "this session has no digression yet".into(),
         NoDigression { number: None, .. } => "every digression is open already".into(),

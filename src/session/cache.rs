@@ -42,8 +42,9 @@ impl Session {
         let gap = pauses.last_request_at.replace(at).map_or(0, |last| at.saturating_sub(last));
         pauses.is_after_pause = (FIVE_MINUTES..AN_HOUR).contains(&gap);
         if pauses.is_after_pause {
-            // What a trim will write anew in any case is not worth keeping.
-            let worth_keeping = self.tokens_before_next_trim().unwrap_or(u64::MAX).min(pauses.last_prompt);
+            // One pause may be chance, and then a trim soon writes most of the prompt anew in any case.
+            let staying = if pauses.outlasted == 0 { self.tokens_before_next_trim() } else { None };
+            let worth_keeping = staying.unwrap_or(u64::MAX).min(pauses.last_prompt);
             pauses.outlasted = pauses.outlasted.saturating_add(worth_keeping.max(1));
         }
         pauses.awaits_usage = true;
@@ -59,14 +60,27 @@ impl Session {
         Some(history + setup.overhead())
     }
 
-    /// Whether no provider is likely to hold this history under this setup any more. A fork's or a load's may be held.
-    pub fn has_cache_expired(&self, setup: &Setup, now: u64) -> bool {
+    /// The last trimmed length, of at most `limit`, that a request was sent with.
+    pub fn last_trim_within(&self, limit: u32) -> u32 {
+        let mut lengths = self
+            .requests
+            .iter()
+            .rev()
+            .filter(|(_, request)| request.head.is_some())
+            .map(|(_, request)| request.trimmed);
+        lengths.find(|length| *length <= limit).unwrap_or(0)
+    }
+
+    /// Whether no provider is likely to hold this history, so trimmed and under this setup, any more. A fork's or a load's may be held.
+    pub fn has_cache_expired(&self, setup: &Setup, trimmed: u32, now: u64) -> bool {
         let requests = self.requests.iter().zip(&self.request_times).rev();
-        let ages = requests.map(|((earlier, _), at)| (earlier, now.saturating_sub(*at)));
-        let is_held = ages.take_while(|(_, age)| *age < AN_HOUR).any(|(earlier, age)| {
+        let ages = requests.map(|(request, at)| (request, now.saturating_sub(*at)));
+        let is_held = ages.take_while(|(_, age)| *age < AN_HOUR).any(|((earlier, request), age)| {
             // The caches that need no marks promise no time, and may last an hour.
             let is_in_time = earlier.cache_time() != Some(CacheTime::FiveMinutes) || age < FIVE_MINUTES;
-            is_in_time && earlier.model == setup.model && earlier.system == setup.system && earlier.tools == setup.tools
+            let has_same_start =
+                earlier.model == setup.model && earlier.system == setup.system && earlier.tools == setup.tools;
+            is_in_time && request.trimmed == trimmed && has_same_start
         });
         !is_held && !self.requests.is_empty()
     }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Frame, FrameId, LoadedDigression, Node, NodeId, Retained, Session, Tree};
+use super::{
+    Change, Frame, FrameId, LoadedDigression, Node, NodeId, RESET_STEP, Retained, Role, Session, Tree, UndoStep,
+};
 
 /// How a digression began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,10 +61,34 @@ impl Session {
 
     /// Each as it was left last, in the order in which they were first left.
     pub fn digressions(&self) -> Vec<&Digression> {
+        self.digressions_left_after(None)
+    }
+
+    /// Those that were left since a frame of the stack was last started afresh.
+    pub(super) fn digressions_since_reset(&self) -> Vec<&Digression> {
+        let is_reset = |step: &&UndoStep| {
+            step.label == RESET_STEP && self.frames().any(|frame| frame.first_id == step.undoable.top.first_id)
+        };
+        self.digressions_left_after(self.undo.iter().rfind(is_reset).and_then(|step| step.undoable.last_digression))
+    }
+
+    fn digressions_left_after(&self, entry: Option<usize>) -> Vec<&Digression> {
+        let indices = std::iter::successors(self.undoable.last_digression, |index| self.digressions[*index].previous);
+        let entries = indices.take_while(|index| Some(*index) > entry).map(|index| &self.digressions[index]);
         let mut seen = HashSet::new();
-        let mut all: Vec<&Digression> = self.entries().filter(|entry| seen.insert(entry.key)).collect();
+        let mut all: Vec<&Digression> = entries.filter(|entry| seen.insert(entry.key)).collect();
         all.sort_by_key(|digression| (digression.number, digression.key));
         all
+    }
+
+    /// A helper's task and answer repeat its call and that call's result. `removed` is from [`Session::removed`].
+    pub(super) fn is_helper_of_removed_call(
+        &self,
+        digression: &Digression,
+        removed: &HashMap<NodeId, Option<NodeId>>,
+    ) -> bool {
+        let caller = || self.tree.ancestry(digression.from).find(|node| node.message.role != Role::Tool);
+        digression.kind == DigressionKind::Helper && caller().is_some_and(|caller| removed.contains_key(&caller.origin))
     }
 
     pub fn digression_count(&self) -> usize {

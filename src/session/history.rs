@@ -12,6 +12,7 @@ use super::{Call, Change, Frame, FrameId, Message, Node, NodeId, Part, Role, Ses
 /// The labels of the steps that take text off a branch because the user wants it gone.
 pub const DELETE_STEP: &str = "/delete";
 pub const EDIT_STEP: &str = "/edit";
+pub const RESET_STEP: &str = "/session reset";
 
 /// A summary repeats all that came before it, so it cannot outlast a change to any of that.
 fn without_summaries<'a>(nodes: &[&'a Node]) -> Vec<&'a Node> {

@@ -158,6 +158,9 @@ impl Session {
         let mut levels: HashMap<FrameId, usize> = frames.iter().map(|frame| frame.first_id).zip(0..).collect();
         let mut list = Vec::new();
         for digression in by_age {
+            if self.is_helper_of_removed_call(digression, &lifting.removed) {
+                continue;
+            }
             let level = frames.len() + list.len();
             let from = lifting.nearest(digression.from);
             let Some(head) = lifting.add_messages(digression, level) else { continue };

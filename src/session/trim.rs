@@ -2,19 +2,22 @@
 //!
 //! A frame says how many messages from the start of its branch are trimmed. What that makes of each depends on it alone.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::tree::back_to;
 use super::{Api, Call, Frame, Message, Node, NodeId, Part, Role, Text, ToolResult, Tree, estimate_tokens};
 
-/// A shorter result or argument says more than its placeholder would save.
+/// A shorter result, or call, says more than its placeholder would save.
 const SMALLEST_TRIMMED: usize = 256;
-/// About what is left of a result, and of a call's arguments.
-const PLACEHOLDER_BYTES: usize = 55;
-const TRIMMED_ARGUMENTS_BYTES: usize = 110;
+/// In a call that is trimmed, a shorter argument stays, so that the call still says what it did, and to which file.
+const SMALLEST_TRIMMED_ARGUMENT: usize = 128;
+/// About the length of one.
+const PLACEHOLDER_BYTES: usize = 50;
 const PLAN_TOOL: &str = "update_plan";
 /// What a call reads from these is instructions.
 const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUDE.md"];
@@ -38,35 +41,49 @@ pub struct Batch {
     pub carried: u64,
     /// What is cached now, and would have to be sent anew because it follows the first change.
     pub rewritten: u64,
+    /// The cache still holds the history up to here.
+    pub last_unchanged: Option<NodeId>,
 }
 
 fn placeholder(what: &str, bytes: usize, id: NodeId) -> String {
     format!("[trimmed: {what}, {bytes} bytes; recall m{id}]")
 }
 
-/// The id that a placeholder in `text` names. A model may copy one from its own earlier calls.
+/// A placeholder in `text`, or something much like one. A model may copy them from its own earlier calls.
 pub fn placeholder_in(text: &str) -> Option<&str> {
-    static PLACEHOLDER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\[trimmed: [^\]]+? bytes; recall (m[0-9]+)\]").expect("a valid pattern"));
-    if !text.contains("[trimmed: ") {
+    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\[[Tt]rimmed: [ -\\^-~]+? [0-9]+ bytes(; recall m[0-9]+)?\]").expect("a valid pattern")
+    });
+    if !text.contains("rimmed: ") {
         return None;
     }
-    Some(PLACEHOLDER.captures(text)?.get(1)?.as_str())
+    Some(PLACEHOLDER.find(text)?.as_str())
 }
 
 fn is_bulky(call: &Call) -> bool {
     call.arguments.len() >= SMALLEST_TRIMMED && call.name != PLAN_TOOL
 }
 
-/// Short arguments stay, so that the call still says what it did, and to which file.
+/// About how many bytes `trimmed_arguments` takes away.
+fn trimmable_bytes(call: &Call) -> usize {
+    if !is_bulky(call) {
+        return 0;
+    }
+    let sizes = match serde_json::from_str::<BTreeMap<String, &RawValue>>(&call.arguments) {
+        Ok(arguments) => arguments.values().map(|value| value.get().len()).collect(),
+        Err(_) => vec![call.arguments.len()],
+    };
+    sizes.into_iter().filter(|size| *size >= SMALLEST_TRIMMED_ARGUMENT).map(|size| size - PLACEHOLDER_BYTES).sum()
+}
+
 fn trimmed_arguments(call: &Call, id: NodeId) -> String {
     let Ok(mut arguments) = serde_json::from_str::<Map<String, Value>>(&call.arguments) else {
         return json!({"input": placeholder("arguments", call.arguments.len(), id)}).to_string();
     };
     for value in arguments.values_mut() {
-        let bytes = value.as_str().map_or_else(|| value.to_string().len(), str::len);
-        if bytes >= SMALLEST_TRIMMED {
-            *value = placeholder("argument", bytes, id).into();
+        let size = value.to_string().len();
+        if size >= SMALLEST_TRIMMED_ARGUMENT {
+            *value = placeholder("argument", value.as_str().map_or(size, str::len), id).into();
         }
     }
     Value::Object(arguments).to_string()
@@ -81,7 +98,7 @@ impl Tree {
     /// Estimated tokens that trimming would take from a message that follows `parent`.
     pub(super) fn trimmable_in(&self, message: &Message, parent: Option<NodeId>) -> u32 {
         let bytes = |part: &Part| match part {
-            Part::Call(call) if is_bulky(call) => call.arguments.len() - TRIMMED_ARGUMENTS_BYTES,
+            Part::Call(call) => trimmable_bytes(call),
             Part::Result(result) if self.is_trimmable(result, parent) => {
                 result.text.escaped().len() - PLACEHOLDER_BYTES
             }
@@ -105,9 +122,9 @@ impl Tree {
         node.trimmable > self.get(node.parent).map_or(0, |parent| parent.trimmable)
     }
 
-    /// The message as a request holds it once it is trimmed, or `None` if that is as it is.
-    pub fn trimmed(&self, node: &Node, api: Api) -> Option<Message> {
-        if !self.has_trimmable(node) {
+    /// The message as it is sent when the first `length` are trimmed, or `None` if that is as it is.
+    pub fn trimmed(&self, node: &Node, length: u32, api: Api) -> Option<Message> {
+        if node.length > length || !self.has_trimmable(node) {
             return None;
         }
         // These two sign or name a call as the model wrote it. Others need the reasoning, or drop it themselves.
@@ -190,12 +207,14 @@ impl Tree {
             }
         }
         let estimate = |node: Option<&Node>| node.map_or(0, |node| node.estimate);
-        let staying = estimate(self.get(self.before_next_trim(head, frame.trim.length)));
+        let last_unchanged = self.before_next_trim(head, frame.trim.length);
+        let staying = estimate(self.get(last_unchanged));
         Some(Batch {
             length,
             messages: nodes.iter().filter(|node| node.length <= length && self.has_trimmable(node)).count(),
             tokens,
             carried,
+            last_unchanged,
             rewritten: estimate(last_request).saturating_sub(staying + tokens),
         })
     }
@@ -233,6 +252,7 @@ mod tests {
                 Some("[read_file] [trimmed: read_file result, 256 bytes; recall m3]"),
             ),
             ("read_file", json!({"path": ".agents/skills/a/SKILL.md"}), 9000, None, None),
+            ("f", json!({"a": &long[..100], "b": &long[..100], "c": &long[..100]}), 10, None, None),
             ("update_plan", json!({"plan": [long]}), 10, None, None),
             (
                 "write_file",
@@ -254,14 +274,14 @@ mod tests {
         ];
         for (name, arguments, size, reply, result) in cases {
             let tree = session_of(&[(name, arguments, size)]).tree;
-            let trimmed = |id| tree.trimmed(tree.node(id), Api::Anthropic).map(|message| message.transcript());
+            let trimmed = |id| tree.trimmed(tree.node(id), 3, Api::Anthropic).map(|message| message.transcript());
             assert_eq!([trimmed(1), trimmed(2), trimmed(3)], [None, reply, result].map(|text| text.map(String::from)));
         }
     }
 
     #[test]
     fn a_batch_spares_the_newest_results_and_counts_what_was_carried() {
-        let steps = vec![("f", json!({}), 755); 5];
+        let steps = vec![("f", json!({}), 750); 5];
         let session = session_of(&steps);
         assert_eq!(session.tree.next_batch(session.top(), 5), None);
         let batch = session.tree.next_batch(session.top(), 2).unwrap();
@@ -273,7 +293,9 @@ mod tests {
 
     #[test]
     fn a_placeholder_is_found_wherever_it_stands() {
-        assert_eq!(placeholder_in(&format!("a\\n{} b", placeholder("argument", 300, 12))), Some("m12"));
+        for found in [&placeholder("argument", 300, 12), "[Trimmed: a file, 9 bytes]"] {
+            assert_eq!(placeholder_in(&format!("a\\n{found} b")), Some(found));
+        }
         assert_eq!(placeholder_in("[trimmed: the hedge]; recall m12]"), None);
     }
 }

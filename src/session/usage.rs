@@ -83,14 +83,18 @@ pub struct Totals {
 
 impl Totals {
     pub fn add(&mut self, spend: &Spend) {
-        self.merge(&Totals {
+        self.merge(&Self::of(spend));
+    }
+
+    pub fn of(spend: &Spend) -> Self {
+        Self {
             usage: spend.usage.unwrap_or_default(),
             cost: spend.cost.unwrap_or_default(),
             avoided: spend.avoided,
             requests: 1,
             unreported: spend.usage.is_none().into(),
             unpriced: spend.cost.is_none().into(),
-        });
+        }
     }
 
     pub fn merge(&mut self, other: &Totals) {

@@ -63,10 +63,10 @@ async fn prepare(
     if offered.iter().all(|spec| spec.name != call.name) {
         return Err(not_loaded());
     }
-    if let Some(id) = placeholder_in(&call.arguments).filter(|_| !is_read_only(call)) {
+    if let Some(placeholder) = placeholder_in(&call.arguments).filter(|_| !is_read_only(call)) {
         return Err(Refusal::invalid_arguments(format!(
-            "they hold a placeholder for trimmed text, not the text itself. Call recall with the id {id}, and write \
-             out what it returns"
+            "the arguments hold {placeholder}, which is a placeholder and not the text itself. Call recall with its id, \
+             and write out what that returns"
         )));
     }
     let arguments: Arguments = serde_json::from_str(&call.arguments).map_err(Refusal::invalid_arguments)?;

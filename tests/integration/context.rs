@@ -28,7 +28,7 @@ fn compaction_keeps_instructions_summaries_and_the_latest_exchange() {
     assert_has(&ran.err, "summary 2");
     let requests = home.server.requests();
     assert_has(&requests[2].last(), "the user's names");
-    assert_lacks(&requests[2].last(), "ask Y");
+    assert_has(&requests[2].last(), "Leave out the end, from the message that starts “ask Y”");
     assert_eq!(requests[5].system(), "Be brief.");
     assert_eq!(
         requests[5].said().concat(),

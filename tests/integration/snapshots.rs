@@ -49,7 +49,7 @@ fn commands() {
     home.write("notes", "text");
     let lines = "/model claude:a\n/system_prompt ls\n/system_prompt use brief\n/think low\n/attach notes\nfirst
         /push model=chat:b\nside\n/session stack\n/pop retain=last_outline\n/aside why\n/history\n/tree\n/edit 1 mended
-        /delete 2\n/undo\n/redo\n/compare models=[chat:a gem:a] which\n/pick 2\n/compact\n/usage\n/session usage
+        /delete 2\n/undo\n/redo\n/compare models=[gem:a] which\n/pick 1\n/compact\n/usage\n/session usage
         /title A title\n/favorite\n/space work\n/space\n/name plans\n/session info\n/session save s.jsonl\n/export a.md
         /fork\n/session load s.jsonl tail=0\n/session ls\n/pull plans\n/session close\n/search mended\n/toolset load edit
         /toolset ls\n/tool ls\n/mcp ls\n/prompt ls\n/prompt info ask\n/skill\n/permissions\n/queue\n/session reset";

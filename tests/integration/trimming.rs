@@ -116,7 +116,7 @@ fn a_call_that_holds_a_placeholder_is_refused() {
     ];
     for call in calls {
         home.run(&["--allow", "edit", "--allow", "shell"], call).ok();
-        assert_has(&home.server.last().results()[0], "Call recall with the id m4");
+        assert_has(&home.server.last().results()[0], "recall m4], which is a placeholder");
         assert!(!home.file("new").exists());
     }
 }
@@ -193,6 +193,9 @@ fn recall_never_returns_what_was_deleted_or_is_another_sessions() {
         "/push secret\n/pop all\n/delete 2\n/delete 1",
         "/push secret\n/delete 2\n/delete 1\n/pop",
         "secret\nb\n/compact\n/delete 2\n/delete 1",
+        "/push secret\n/pop all\n/clear",
+        "secret\n/push call recall {\"id\": \"m1\"}\n/pop\n/delete 2\n/delete 1",
+        "a\n/delete 2\n/edit 1 call delegate {\"task\": \"secret\", \"context\": true}\n/retry\n/delete 3\n/delete 1",
         "secret\n/undo",
         "secret\n/clear",
         "secret\n/push keep_history=no",
@@ -238,9 +241,11 @@ fn a_helper_cannot_delegate_or_be_reopened_at_work_and_goes_with_its_turn() {
     rpc.ask("send", json!({"text": call("delegate", json!({"task": "hold on", "context": true})).trim_end()}));
     rpc.command("/push");
     eventually("the helper's request", || home.server.last().last() == "hold on");
-    assert_has(&rpc.refusal("/reopen 1"), "busy");
+    assert_has(&rpc.refusal("/reopen 1"), "still at work");
+    assert_lacks(&rpc.command("/digressions"), "its answer");
     home.server.release();
     rpc.call("wait", json!({}));
+    assert_has(&rpc.command("/digressions"), "its answer");
     rpc.command("/undo");
     rpc.command("/reopen 1");
     assert_has(&rpc.command("/history"), "re: hold on");
@@ -331,6 +336,47 @@ fn a_trim_reads_what_stays_and_is_free_once_the_cache_has_expired() {
 }
 
 #[test]
+fn going_back_or_returning_from_a_child_finds_a_cached_prefix() {
+    let billing = Billing::new("keep = 2");
+    billing.after(0, &reads(&billing.home, 0..10));
+    billing.after(0, &reads(&billing.home, 10..20));
+    let billed = billing.after(0, "/push back=10\n/pop\nnext");
+    assert!(billed.read > billed.input() * 9 / 10, "{billed:?}");
+
+    let billed = billing.after(4000, "/aside side\nnext");
+    assert!(billed.read > billed.input() * 9 / 10, "{billed:?}");
+}
+
+#[test]
+fn a_summary_that_must_follow_is_not_preceded_by_a_trim_and_pieces_are_trimmed() {
+    let billing = Billing::new("keep = 2\n[models.'claude:b']\ncontext = 60000");
+    let prose = format!("{}\n", content(0).repeat(4));
+    billing.after(0, &format!("/model claude:b\n{}{prose}{prose}{prose}", reads(&billing.home, 0..5)));
+    let requests = billing.home.server.requests();
+    let summarys = requests.iter().position(|request| request.last().contains("Write a summary")).unwrap();
+    let billed = billing.cache.lock().unwrap().bills[summarys];
+    assert!(billed.read > billed.input() * 3 / 4, "{billed:?}");
+
+    let billing = Billing::new("keep = 2\n[models.'claude:small']\ncontext = 6000");
+    billing.after(0, &(reads(&billing.home, 0..20) + "a\nb\n/model claude:small\nnext"));
+    let requests = billing.home.server.requests();
+    let pieces: String =
+        requests.iter().map(|request| request.last()).filter(|text| text.contains("Conversation:")).collect();
+    assert_has(&pieces, "recall m3]");
+    assert_lacks(&pieces, "file 0:");
+}
+
+#[test]
+fn pauses_between_turns_with_tools_get_the_hour() {
+    let billing = Billing::new("keep = 4");
+    billing.after(0, &reads(&billing.home, 0..6));
+    for number in 6..12 {
+        billing.after(600, &reads(&billing.home, number..number + 1));
+    }
+    assert_has(&billing.home.server.last().body, r#""ttl":"1h""#);
+}
+
+#[test]
 fn many_calls_in_one_step_do_not_lose_the_cache() {
     let billing = Billing::new("trim = false");
     billing.after(0, &reads(&billing.home, 0..2));
@@ -387,10 +433,11 @@ fn context_adds_up_to_usage_and_its_savings_are_near_the_real_ones() {
     let (billing, paid) = play("keep = 2", "/pop");
     let [context, usage] = ["/context", "/usage"].map(|line| billing.home.rpc(&["-c"]).command(line));
     let row = |start: &str| context.lines().find(|row| row.starts_with(start)).unwrap();
-    let bars: Vec<&str> = context.lines().filter(|row| row.contains('█')).collect();
-    assert!(bars[0].starts_with("results of read_file") && bars.is_sorted_by_key(|row| -figure(row, 2)), "{context}");
+    let bars: Vec<&str> =
+        context.lines().filter(|row| row.contains('%')).map(|row| row.trim_end_matches('█')).collect();
+    assert!(bars[0].starts_with("results of read_file") && bars.is_sorted_by_key(|row| -figure(row, 1)), "{context}");
     let last_prompt = billing.cache.lock().unwrap().bills.last().unwrap().input();
-    assert_eq!(bars.iter().map(|row| figure(row, 2)).sum::<f64>(), last_prompt as f64);
+    assert_eq!(bars.iter().map(|row| figure(row, 1)).sum::<f64>(), last_prompt as f64);
     assert_eq!(context.lines().next(), usage.lines().last());
     let spent = usage.lines().nth(1).unwrap();
     assert_eq!([figure(row("caching"), 1), figure(row("caching"), 0)], [figure(spent, 3), figure(spent, 0)]);

@@ -7,7 +7,7 @@ use super::run::CommandRun;
 use crate::engine::job::Job;
 use crate::engine::open_session::Update;
 use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
-use crate::session::{Change, Digression, Node, Session};
+use crate::session::{Change, Digression, DigressionKind, Node, Role, Session, Stop};
 
 impl CommandRun {
     pub(super) fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
@@ -39,7 +39,7 @@ impl CommandRun {
         let is_during_turn = self.is_digressing_during_turn()?;
         let (changes, number) = self.read(|session| {
             let (digression, number) = to_reopen(session, wanted)?;
-            ensure!(!open.helpers.borrow().contains(&digression.frame.id), Problem::Busy(open.name()));
+            ensure!(!open.helpers.borrow().contains(&digression.frame.id), Problem::HelperIsAtWork(number));
             anyhow::Ok((session.reopen(digression, number), number))
         })?;
         self.core.commit(&open, Update::step("/reopen", changes))?;
@@ -75,6 +75,8 @@ fn summary(session: &Session, digression: &Digression) -> Option<DigressionSumma
         None => digression.own(&session.tree),
     };
     let (exchanges, tokens) = size_of(&own);
+    let mut first_exchange = own.iter().skip(1).take_while(|node| node.message.role != Role::User);
+    let is_final_reply = |node: &Node| node.message.is_answer() && node.message.stop() == Stop::End;
     Some(DigressionSummary {
         number: digression.number?,
         question: own.iter().find_map(|node| node.message.as_title()).unwrap_or_default(),
@@ -82,6 +84,7 @@ fn summary(session: &Session, digression: &Digression) -> Option<DigressionSumma
         exchanges,
         tokens,
         kind: digression.kind,
+        has_answered_call: digression.kind == DigressionKind::Helper && first_exchange.any(|node| is_final_reply(node)),
         retained: digression.frame.retained.iter().map(|retained| (retained.retain, retained.count)).collect(),
         open_at: reopening.map(|frame| frame.depth),
     })

@@ -9,15 +9,13 @@ use super::run::CommandRun;
 use crate::engine::core::Core;
 use crate::engine::model_request::ReplyBranch;
 use crate::engine::open_session::{OpenSession, Update};
-use crate::engine::summary::{SummaryTask, transcript};
+use crate::engine::summary::{SummaryTask, start_of};
 use crate::protocol::{BroughtBack, EventKind, Finished, LeftBehind, Output, Problem};
-use crate::session::{Change, Node, Pop, Queued, Retain, Role, Session, one_line};
+use crate::session::{Change, Node, Pop, Queued, Retain, Role, Session};
 use crate::store::unfinished::ReplyUse;
 
 /// A pop that comes straight after a question gives it this long to be asked.
 const TIME_TO_ASK: Duration = Duration::from_millis(300);
-/// Enough of a message for a model to know which is meant.
-const QUOTED_START: usize = 120;
 
 impl CommandRun {
     pub(super) async fn pop(&self, retain: Retain, replace: bool, focus: Option<String>) -> Result<()> {
@@ -104,11 +102,11 @@ impl Choice {
             return None;
         }
         let nodes = session.retainable(self.retain, self.afresh);
-        let start = one_line(&nodes.first()?.message.transcript(), QUOTED_START);
+        let start = start_of(nodes.first()?);
         Some(SummaryTask {
             head: session.head(),
             scope: format!(" Leave out all that comes before the side question that starts “{start}”."),
-            transcript: transcript(&nodes),
+            transcript: session.tree.transcript(&nodes, session.top().trim.length),
             focus,
         })
     }

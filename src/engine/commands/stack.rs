@@ -7,7 +7,7 @@ use crate::command::Stack;
 use crate::engine::open_session::Update;
 use crate::engine::queue::label_of_turn;
 use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
-use crate::session::{Change, Extent, Frame, Push, Session};
+use crate::session::{Change, Extent, Frame, Push, RESET_STEP, Session};
 use crate::store::import;
 
 impl CommandRun {
@@ -79,7 +79,7 @@ impl CommandRun {
         }
         let mut changes = vec![Change::Head(None)];
         changes.extend(present.changes_to(&fresh));
-        self.change("/session reset", changes)?;
+        self.change(RESET_STEP, changes)?;
         self.print(Output::Reset);
         Ok(())
     }

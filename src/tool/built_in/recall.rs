@@ -20,7 +20,7 @@ const MOST_DIGRESSIONS_NAMED: usize = 10;
 #[derive(Deserialize)]
 pub struct Recall {
     id: Id,
-    page: Option<usize>,
+    page: Option<i64>,
 }
 
 /// Models leave out the `m`, too.
@@ -67,7 +67,8 @@ impl Tool for Recall {
         let no_id =
             || format!("`{}` is no id; give one such as m7, from a placeholder or a summary", one_line(&typed, 40));
         let (first, last) = ids.ok_or_else(|| Refusal::invalid_arguments(no_id()))?;
-        Ok(Recalling { first, last, page: self.page.unwrap_or(1).max(1) })
+        let page = self.page.unwrap_or(1).max(1) as usize;
+        Ok(Recalling { first: first.min(last.unwrap_or(first)), last: last.map(|last| last.max(first)), page })
     }
 }
 
@@ -98,7 +99,7 @@ impl Recalling {
             Some(_) => found.map(|(id, node)| list_row(*id, &node.message)).collect(),
         };
         if texts.is_empty() {
-            let cause = format!("{} is not a message of this session that can be recalled", self.preview().text);
+            let cause = format!("{} names no message of this session that can be recalled", self.preview().text);
             return Err(Refusal::invalid_arguments(format!("{cause}. {}", what_there_is(recallable))));
         }
         Ok(texts.join("\n"))
