@@ -64,7 +64,6 @@ enum Reading<'a> {
     History {
         setup: &'a Arc<Setup>,
         head: Option<NodeId>,
-        text: &'a str,
     },
     Piece {
         summary: &'a str,
@@ -132,11 +131,12 @@ impl Job {
     ) -> Result<Option<String>> {
         let trim = self.read_frame(|frame| frame.trim);
         let prompt = self.session.read(|session| session.gauge(task.head, trim, &setup.model, setup.overhead()).next);
-        if !fits_with_summary(prompt, self.core.models.window(&branch.model)) {
+        // Asked within the chat, the in-process models often repeat their last reply.
+        if setup.api == Api::Local || !fits_with_summary(prompt, self.core.models.window(&branch.model)) {
             return Ok(None);
         }
         let setup = &self.with_cache_time(setup, &branch.model);
-        let reading = Reading::History { setup, head: task.head, text: &task.transcript };
+        let reading = Reading::History { setup, head: task.head };
         for no_tools in [NO_TOOLS, NO_TOOLS_AGAIN] {
             let no_tools = if setup.tools.is_empty() { "" } else { no_tools };
             match self.summarise_reading(branch, &reading, &format!("{}{no_tools}{focus}", task.scope)).await {
@@ -176,7 +176,7 @@ impl Job {
     /// `more` is added to the words that ask for it. A summary that the length limit cut is never used.
     async fn summarise_reading(&self, branch: &mut ReplyBranch, reading: &Reading<'_>, more: &str) -> Result<String> {
         let (lead, history) = match *reading {
-            Reading::History { setup, head, .. } => (String::new(), Some((setup, head))),
+            Reading::History { setup, head } => (String::new(), Some((setup, head))),
             Reading::Piece { summary: "", text } => (format!("Conversation:\n{text}\n\n"), None),
             Reading::Piece { summary, text } => {
                 (format!("Summary so far:\n{summary}\n\nConversation:\n{text}\n\n"), None)
@@ -192,21 +192,19 @@ impl Job {
         let words = words_of_summary(window);
         let tokens = window / WINDOW_PER_SUMMARY;
         let most = (window <= SMALL_WINDOW).then_some(tokens);
-        match self.complete(branch, history, &prompt(words), most).await {
+        match (self.complete(branch, history, &prompt(words), most).await, reading) {
             // Asking again would be slow, and a model this small heeds no word count.
-            Err(error) if has_run_on(&error) && branch.model.endpoint.api == Api::Local => {
+            (Err(error), Reading::Piece { summary, text })
+                if has_run_on(&error) && branch.model.endpoint.api == Api::Local =>
+            {
                 self.emit(Notice::SummaryIsExcerpts);
-                let source = match *reading {
-                    Reading::History { text, .. } => text.into(),
-                    Reading::Piece { summary, text } => format!("{summary}\n\n{text}"),
-                };
-                Ok(excerpts(&source, estimate_bytes(tokens)))
+                Ok(excerpts(&format!("{summary}\n\n{text}"), estimate_bytes(tokens)))
             }
             // Fewer words in more room, which a model that thinks first also needs.
-            Err(error) if has_run_on(&error) && most.is_some() => {
+            (Err(error), _) if has_run_on(&error) && most.is_some() => {
                 self.complete(branch, history, &prompt(words / 2), Some(tokens * 2)).await
             }
-            answer => answer,
+            (answer, _) => answer,
         }
     }
 

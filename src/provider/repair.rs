@@ -12,6 +12,8 @@ use super::tool_name::{LONGEST_NAME, is_name_character, tool_name};
 use crate::session::{Api, Call, Message, Outcome, Part, Role, Setup, Text, ToolResult};
 
 const SUMMARY_LEAD: &str = "The earlier part of this conversation was replaced by this summary:";
+/// The in-process models would repeat a longer note as their answer.
+const NOTE_FOR_SMALL_MODEL: &str = "Later. What else would you like to know?";
 /// Chat Completions refuses a longer id of a call.
 const LONGEST_CHAT_ID: usize = 40;
 /// Mistral's models take only ids of just this many letters and digits.
@@ -75,6 +77,7 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), ids: HashSet::new(), hash };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
         match group[0].message.role {
+            Role::Note if setup.api == Api::Local => pass.add_text(false, NOTE_FOR_SMALL_MODEL),
             Role::Assistant | Role::Note => pass.reply(group[0].message, &group[1..]),
             Role::Tool => {}
             Role::User | Role::Summary => pass.prompt(group[0].message),

@@ -117,7 +117,7 @@ fn a_fix_is_pushed_popped_saved_loaded_and_undone() {
         let request = home.server.last();
         assert_eq!(
             (&request.said()[..2], request.results().len(), request.tools().len()),
-            (&["Fix the test.".to_owned(), "Fixed.".into()][..], results + 1, 2)
+            (&["Fix the test.".to_owned(), "Fixed.".into()][..], results + 1, 3)
         );
         assert_has(&request.results()[results], "datetime");
 
