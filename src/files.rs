@@ -65,6 +65,11 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(decode(&read(path, limit)?).with_context(|| path.display().to_string())?.into_owned())
 }
 
+/// Windows ends a line with two characters.
+pub fn with_line_feeds(text: String) -> String {
+    if text.contains("\r\n") { text.replace("\r\n", "\n") } else { text }
+}
+
 /// The line, from 1, that holds the byte at `offset`.
 pub fn line_at(text: &str, offset: usize) -> usize {
     memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() + 1

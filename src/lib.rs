@@ -4,6 +4,7 @@
 
 #![cfg_attr(not(feature = "internals"), deny(missing_docs))]
 
+mod attach;
 mod cli;
 mod command;
 mod config;
@@ -17,6 +18,7 @@ pub mod internals;
 mod json_line;
 mod log;
 pub mod paths;
+mod preferences;
 mod project;
 mod protocol;
 mod provider;

@@ -1,72 +1,98 @@
 //! What the sessions of one project share: its paths, environment, permission rules, instructions and MCP servers.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use tokio_util::sync::CancellationToken;
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::config::Config;
+use crate::config::{self, Config, CurrentConfig};
 use crate::environment::Environment;
 use crate::paths::Paths;
+use crate::session::Settings;
 use crate::tool::instructions::Instructions;
-use crate::tool::{self, CallContext, Rules, ToolHost, Workspace, mcp};
-use crate::{command, provider};
+use crate::tool::{self, Rules, Workspace, mcp};
+use crate::{command, provider, words};
 
 pub struct Project {
     pub paths: Paths,
-    pub config: Rc<Config>,
+    pub config: CurrentConfig,
     pub environment: Environment,
-    pub rules: Arc<Rules>,
     pub servers: mcp::Servers,
-    instructions: OnceCell<Instructions>,
+    /// The rules of `--allow`.
+    allowed: Vec<String>,
+    /// Without any agent's.
+    rules: RefCell<Arc<Rules>>,
+    instructions: RefCell<Option<Rc<Instructions>>>,
+}
+
+/// The user's rules, and those together with every agent's.
+fn rules_of(config: &Config, allowed: &[String], paths: &Paths) -> Result<(Rules, Rules)> {
+    let under = |agents: &[&str]| Rules::of_project(config, agents, allowed, tool::toolsets(), &paths.project);
+    let own = under(&[])?;
+    let agents: Vec<&str> = config.agents.keys().map(String::as_str).collect();
+    let all = if agents.is_empty() { own.clone() } else { under(&agents)? };
+    Ok((own, all))
 }
 
 impl Project {
-    /// `allowed` are the rules of `--allow`. Without `may_write`, nothing is left in digress's own folders.
+    /// Without `may_write`, nothing is left in digress's own folders.
     pub fn new(
         paths: Paths,
-        config: Rc<Config>,
+        config: Config,
         environment: Environment,
         allowed: &[String],
         may_write: bool,
     ) -> Result<Self> {
-        let rules = Arc::new(Rules::of_project(&config, allowed, tool::toolsets(), &paths.project)?);
-        let servers = mcp::Servers::new(config.clone(), environment.clone(), rules.clone(), &paths, may_write);
-        Ok(Self { paths, config, environment, rules, servers, instructions: OnceCell::new() })
+        let (rules, all_rules) = rules_of(&config, allowed, &paths)?;
+        let config = CurrentConfig::new(config);
+        Ok(Self {
+            servers: mcp::Servers::new(config.clone(), environment.clone(), all_rules, &paths, may_write),
+            allowed: allowed.into(),
+            rules: RefCell::new(rules.into()),
+            instructions: None.into(),
+            paths,
+            config,
+            environment,
+        })
+    }
+
+    /// Puts another config in force, whole or not at all.
+    pub fn reconfigure(&self, config: Config) -> Result<()> {
+        let (rules, all_rules) = rules_of(&config, &self.allowed, &self.paths)?;
+        let earlier = self.config.replace(config);
+        self.rules.replace(rules.into());
+        self.instructions.take();
+        self.servers.follow_config(&earlier, all_rules);
+        Ok(())
+    }
+
+    /// The user's rules, narrowed by those of `agents`. It fails if one has left the config, whose rules are then unknown.
+    pub fn rules(&self, agents: &[&str]) -> Result<Arc<Rules>> {
+        if agents.is_empty() {
+            return Ok(self.rules.borrow().clone());
+        }
+        let config = self.config.get();
+        if let Some(gone) = agents.iter().find(|name| config::find(&config.agents, name).is_none()) {
+            bail!("the agent {gone} is not in config.toml, so its rules are unknown; `/agent none` goes on without it");
+        }
+        Ok(Rules::of_project(&config, agents, &self.allowed, tool::toolsets(), &self.paths.project)?.into())
     }
 
     /// Read from disk when first asked for.
-    pub fn instructions(&self) -> &Instructions {
-        self.instructions.get_or_init(|| {
-            if self.config.no_instructions {
-                return Instructions::default();
+    pub fn instructions(&self) -> Rc<Instructions> {
+        let gather = || {
+            if self.config.get().no_instructions {
+                return Rc::default();
             }
-            Instructions::gather(&self.paths, &self.environment, &self.rules)
-        })
+            Instructions::gather(&self.paths, &self.environment, &self.rules.borrow()).into()
+        };
+        self.instructions.borrow_mut().get_or_insert_with(gather).clone()
     }
 
     /// The files that tools may touch: the project's, or those of a session's worktree.
     pub fn workspace(&self, worktree: Option<&str>) -> Workspace {
         Workspace::new(&self.paths, &self.environment, worktree)
-    }
-
-    /// What the calls of one reply run in. `cancel` interrupts them.
-    pub fn call_context<'a>(
-        &'a self,
-        worktree: Option<&str>,
-        host: &'a dyn ToolHost,
-        cancel: CancellationToken,
-    ) -> CallContext<'a> {
-        CallContext {
-            workspace: self.workspace(worktree),
-            config: &self.config,
-            rules: &self.rules,
-            servers: &self.servers,
-            host,
-            cancel,
-        }
     }
 
     /// Makes a git worktree for a session, and returns its folder and its branch.
@@ -85,15 +111,51 @@ pub fn load_config(paths: &Paths) -> Result<Config> {
 
 fn check_names(config: &Config) -> Result<()> {
     for name in &config.toolsets {
-        tool::toolset(name).context("toolsets")?;
+        tool::toolset(name).with_context(|| format!("{}: toolsets", config.line(&["toolsets", name])))?;
     }
     for name in config.macros.keys() {
-        ensure!(!command::is_reserved(name), "[macros] {name}: /{name} is a built-in command; choose another name");
+        ensure!(
+            !command::is_reserved(name),
+            "{}: [macros] {name}: /{name} is a built-in command; choose another name",
+            config.line(&["macros", name])
+        );
     }
     for (name, provider) in &config.providers {
-        provider::check_provider(name, provider).with_context(|| format!("[providers.{name}]"))?;
+        if let Err((key, error)) = provider::check_provider(name, provider) {
+            return Err(error.context(format!("{}: [providers.{name}]", config.line(&["providers", name, key]))));
+        }
+    }
+    for name in config.agents.keys() {
+        check_agent(name, config)?;
     }
     Rules::new(config, &[], tool::toolsets())?;
+    Ok(())
+}
+
+fn check_agent(name: &str, config: &Config) -> Result<()> {
+    let agent = &config.agents[name];
+    let place = |keys: &[&str]| format!("{}: [agents.{name}]", config.line(&[&["agents", name], keys].concat()));
+    if let Some(model) = &agent.model {
+        provider::model_name(model, config).with_context(|| place(&["model"]))?;
+    }
+    for tool in agent.tools.iter().flatten() {
+        add_tools(&mut Settings::default(), tool, config).with_context(|| place(&["tools", tool]))?;
+    }
+    Rules::of_agent(name, config, tool::toolsets()).map(drop)
+}
+
+/// Loads the toolset, or else connects the MCP server, of that name.
+pub fn add_tools(settings: &mut Settings, name: &str, config: &Config) -> Result<()> {
+    if let Ok(toolset) = tool::toolset(name) {
+        settings.tools.toolsets.insert(toolset.name.into(), None);
+        return Ok(());
+    }
+    let Some((server, _)) = config::find(&config.mcp, name) else {
+        let toolsets = tool::toolsets().iter().map(|toolset| toolset.name);
+        bail!(words::unknown("toolset or MCP server", name, toolsets.chain(config.mcp.keys().map(String::as_str))));
+    };
+    settings.tools.servers.insert(server.clone());
+    settings.prompts.servers.insert(server.clone());
     Ok(())
 }
 

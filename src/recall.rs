@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::paths::Paths;
+use crate::session::{TypedSigns, is_default};
 use crate::{files, json_line};
 
 /// Only this much of the file's end is read, so that start-up does not slow with age.
@@ -15,16 +16,18 @@ const TAIL_BYTES: u64 = 192 << 10;
 const LONGEST_ENTRY: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
-struct Typed {
+pub struct Typed {
     session: String,
-    text: String,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signs: TypedSigns,
 }
 
 fn path(paths: &Paths) -> PathBuf {
     paths.data.join("history.jsonl")
 }
 
-pub fn load(paths: &Paths) -> Vec<String> {
+pub fn load(paths: &Paths) -> Vec<Typed> {
     let tail = || -> io::Result<Vec<u8>> {
         let mut file = File::open(path(paths))?;
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL_BYTES)))?;
@@ -32,16 +35,16 @@ pub fn load(paths: &Paths) -> Vec<String> {
         file.read_to_end(&mut bytes)?;
         Ok(bytes)
     };
-    let entry = |line| serde_json::from_slice::<Typed>(line).ok().map(|typed| typed.text);
+    let entry = |line| serde_json::from_slice::<Typed>(line).ok();
     tail().unwrap_or_default().split(|byte| *byte == b'\n').filter_map(entry).collect()
 }
 
-pub fn append(paths: &Paths, session: &str, text: &str) -> io::Result<()> {
+pub fn append(paths: &Paths, session: &str, text: &str, signs: &TypedSigns) -> io::Result<()> {
     if text.len() > LONGEST_ENTRY {
         return Ok(());
     }
     let mut line = Vec::new();
-    json_line::write(&mut line, &Typed { session: session.into(), text: text.into() })?;
+    json_line::write(&mut line, &Typed { session: session.into(), text: text.into(), signs: signs.clone() })?;
     files::private_folder(&paths.data)?;
     let mut file = files::private().append(true).create(true).open(path(paths))?;
     file.lock()?;

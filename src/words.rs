@@ -4,6 +4,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::session::{Gauge, Totals, Usage};
 
+/// A longer list would bury the guess.
+const MOST_LISTED_AFTER_GUESS: usize = 30;
+
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -78,6 +81,9 @@ pub fn unknown(kind: &str, typed: &str, choices: impl IntoIterator<Item = impl A
     let likeness =
         |choice: &&String| (strsim::jaro_winkler(&typed.to_lowercase(), &choice.to_lowercase()) * 1000.0) as u32;
     let nearest = choices.iter().rev().max_by_key(likeness).filter(|choice| likeness(choice) > 780);
+    if let Some(choice) = nearest.filter(|_| choices.len() > MOST_LISTED_AFTER_GUESS) {
+        return format!("unknown {kind} `{typed}`; did you mean `{choice}`?");
+    }
     let guess = nearest.map_or(".".into(), |choice| format!("; did you mean `{choice}`?"));
     format!("unknown {kind} `{typed}`{guess} Choices: {}", choices.join(", "))
 }

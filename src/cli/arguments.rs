@@ -1,5 +1,7 @@
 //! What the command line accepts. `--help`, shell completion and the man page come from here.
 
+use std::path::PathBuf;
+
 use clap::{Args, Parser};
 
 use crate::command::ExportFormat;
@@ -7,7 +9,7 @@ use crate::command::ExportFormat;
 /// A terminal REPL for language models, with named sessions and a stack for side questions.
 ///
 /// In a terminal, digress starts the REPL, where /help lists the commands. Given a script on
-/// standard input, it runs each line as if typed.
+/// standard input, it runs each line as if typed. Given a prompt of two or more words, it does as `digress run`.
 #[derive(Parser)]
 #[command(name = "digress", version)]
 pub struct Cli {
@@ -16,8 +18,10 @@ pub struct Cli {
     pub(super) model: Option<String>,
     #[command(flatten)]
     pub(super) reopen: Reopen,
+    #[command(flatten)]
+    pub(super) turn: Turn,
     /// Choose a stored session in the picker
-    #[arg(short, long, conflicts_with_all = ["continues", "session"])]
+    #[arg(short, long, conflicts_with_all = ["continues", "session", "name"])]
     pub(super) resume: bool,
     /// Go on with a script after an error; the exit code is still 1
     #[arg(long)]
@@ -40,6 +44,39 @@ pub struct Reopen {
     /// Open a stored session
     #[arg(long, value_name = "ID_OR_NAME")]
     pub session: Option<String>,
+    /// Go on in this project's session of that name, or create it
+    #[arg(long, conflicts_with_all = ["continues", "session"])]
+    pub name: Option<String>,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct Turn {
+    /// The system prompt
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub system: Option<String>,
+    /// An agent from config.toml
+    #[arg(short, long, value_name = "NAME")]
+    pub agent: Option<String>,
+    /// Attach a file, folder, glob or URL; may be repeated
+    #[arg(short, long, value_name = "PATH")]
+    pub file: Vec<String>,
+    /// Load a toolset or an MCP server; may be repeated
+    #[arg(short, long, value_name = "NAME")]
+    pub tools: Vec<String>,
+    /// Print only the first code block, or the whole reply if it has none
+    #[arg(long, conflicts_with = "schema")]
+    pub code: bool,
+    /// Ask for JSON of that JSON Schema, check it, and print only the JSON
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
+    /// Write only errors to standard error
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print one object: {session, text, stop, usage, cost, calls}
+    #[arg(long)]
+    pub json: bool,
+    /// The message; piped input is attached to it, or takes its place
+    pub prompt: Vec<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -49,10 +86,8 @@ pub enum Subcommand {
     Run {
         #[command(flatten)]
         reopen: Reopen,
-        /// Print one object: {session, text, stop, usage}
-        #[arg(long)]
-        json: bool,
-        prompt: Vec<String>,
+        #[command(flatten)]
+        turn: Turn,
     },
     /// List, search, export or delete stored sessions
     #[command(subcommand)]
@@ -143,6 +178,8 @@ pub enum Debug {
     },
     /// Show the permission rules and the sandbox
     Permissions,
+    /// Show the model, system prompt, tools and rules of an agent
+    Agent { name: String },
     /// Show each setting and where it came from
     Config,
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod debug;
 mod models;
 mod sessions;
+mod turn;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -13,11 +14,13 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 pub use arguments::Cli;
-use arguments::{Reopen, Subcommand};
+use arguments::{Reopen, Subcommand, Turn};
 
+use crate::command::{Input, Start};
 use crate::engine::{self, Core, DeskUse, Opening, Options};
 use crate::paths::Paths;
 use crate::render::{self, inert};
+use crate::view::run::Printing;
 use crate::view::{self, Launch};
 
 /// The whole program.
@@ -50,27 +53,32 @@ fn run(cli: Cli) -> Result<u8> {
     let paths = Paths::discover()?;
     let outer = cli.reopen;
     let options = Options { model: cli.model, no_save: cli.no_save, allow: cli.allow };
-    let opening = |inner: Reopen| match inner.session.or(outer.session.clone()) {
-        Some(wanted) => Opening::Session(wanted),
-        None if inner.continues || outer.continues => Opening::Continue,
-        None => Opening::Fresh,
+    let opening = |inner: Reopen| match (inner.session.or(outer.session.clone()), inner.name.or(outer.name.clone())) {
+        (Some(_), Some(_)) => bad_usage("give --session or --name, not both"),
+        (Some(wanted), None) => Opening::Session(wanted),
+        (None, Some(name)) => Opening::Named(name),
+        (None, None) if inner.continues || outer.continues => Opening::Continue,
+        (None, None) => Opening::Fresh,
     };
     let launch = |inner, desk_use| launch(paths.clone(), options.clone(), opening(inner), desk_use);
-    let on_desk = || launch(Reopen::default(), DeskUse::ReadAndWrite);
+    if cli.command.is_some() && cli.turn != Turn::default() {
+        bad_usage("the options of a message go after `run`, and with no other command");
+    }
     match cli.command {
-        None if view::repl::is_possible() => return serve(view::repl::main(on_desk(), cli.resume)),
-        None if cli.resume => bad_usage("-r needs a terminal; `digress session list` and --session work without one"),
-        None if io::stdin().is_terminal() => return serve(view::plain::main(on_desk())),
-        None => return serve(view::script::main(on_desk(), cli.keep_going)),
-        Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen, DeskUse::Read))),
-        Some(Subcommand::Run { reopen, json, prompt }) => {
-            let (prompt, attached) = match (prompt.join(" "), view::run::piped()?) {
-                (prompt, attached) if !prompt.trim().is_empty() => (prompt, attached),
-                (_, Some(piped)) => (piped, None),
-                _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
-            };
-            return serve(view::run::main(launch(reopen, DeskUse::Ignore), &prompt, attached, json));
+        None if cli.turn.is_for_one_turn() => {
+            if let Some(mistake) = turn::mistaken_command(&cli.turn.prompt) {
+                bad_usage(&mistake);
+            }
+            return run_turn(launch(Reopen::default(), DeskUse::Ignore), cli.turn);
         }
+        None => {
+            let has_options = cli.turn != Turn::default();
+            let first_input = has_options.then(|| Input::Start(cli.turn.into_start().into()));
+            let launch = Launch { first_input, ..launch(Reopen::default(), DeskUse::ReadAndWrite) };
+            return converse(launch, cli.resume, cli.keep_going);
+        }
+        Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen, DeskUse::Read))),
+        Some(Subcommand::Run { reopen, turn }) => return run_turn(launch(reopen, DeskUse::Ignore), turn),
         Some(Subcommand::Session(command)) => sessions::run(command, &paths, !options.no_save)?,
         Some(Subcommand::Debug(command)) => debug::run(command, &paths, &options, outer.session)?,
         Some(Subcommand::Models { all }) => models::list(&paths, &options, all)?,
@@ -83,10 +91,33 @@ fn run(cli: Cli) -> Result<u8> {
     Ok(0)
 }
 
+fn converse(launch: Launch, opens_picker: bool, keep_going: bool) -> Result<u8> {
+    if view::repl::is_possible() {
+        serve(view::repl::main(launch, opens_picker))
+    } else if opens_picker {
+        bad_usage("-r needs a terminal; `digress session list` and --session work without one")
+    } else if io::stdin().is_terminal() {
+        serve(view::plain::main(launch))
+    } else {
+        serve(view::script::main(launch, keep_going))
+    }
+}
+
+fn run_turn(launch: Launch, turn: Turn) -> Result<u8> {
+    let printing = Printing { as_json: turn.json, only_code: turn.code, is_quiet: turn.quiet };
+    let schema = turn.schema.as_deref().map(view::run::read_schema).transpose()?;
+    let (text, piped) = match (turn.prompt.join(" "), view::run::piped(turn.quiet)?) {
+        (prompt, piped) if !prompt.trim().is_empty() => (prompt, piped),
+        (_, Some(piped)) => (piped, None),
+        _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
+    };
+    serve(view::run::main(launch, Start { text: Some(text), piped, schema, ..turn.into_start() }, printing))
+}
+
 fn launch(paths: Paths, options: Options, opening: Opening, desk_use: DeskUse) -> Launch {
     let engines_paths = paths.clone();
     let connect = move |abilities| Core::new(engines_paths, options, desk_use)?.open(opening, abilities);
-    Launch { paths, connect: Box::new(connect) }
+    Launch { paths, connect: Box::new(connect), first_input: None }
 }
 
 fn serve(view: impl Future<Output = Result<u8>>) -> Result<u8> {

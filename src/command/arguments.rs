@@ -10,10 +10,12 @@ pub enum ValueKind {
     Word,
     YesNo,
     Number,
+    NumberOrAll,
     Choice(&'static [&'static str]),
     Path,
     Command,
     Model,
+    Agent,
     Session,
     SystemPrompt,
     Toolset,
@@ -43,15 +45,21 @@ pub struct Argument {
     pub form: Form,
     pub kind: ValueKind,
     pub is_required: bool,
+    /// It cannot be given together with another.
+    pub stands_alone: bool,
 }
 
 pub const fn argument(name: &'static str, form: Form, kind: ValueKind) -> Argument {
-    Argument { name, form, kind, is_required: false }
+    Argument { name, form, kind, is_required: false, stands_alone: false }
 }
 
 impl Argument {
     pub const fn required(self) -> Self {
         Self { is_required: true, ..self }
+    }
+
+    pub const fn alone(self) -> Self {
+        Self { stands_alone: true, ..self }
     }
 
     pub fn is_keyed(&self) -> bool {
@@ -63,6 +71,8 @@ impl Argument {
             ValueKind::YesNo => "yes|no".into(),
             ValueKind::Choice(choices) => choices.join("|"),
             ValueKind::Number => "N".into(),
+            ValueKind::NumberOrAll => "N|all".into(),
+            ValueKind::Path => "PATH".into(),
             ValueKind::Model => "MODEL".into(),
             ValueKind::Word if self.name == "at" => "N".into(),
             ValueKind::Word => self.name.to_uppercase(),
@@ -87,7 +97,8 @@ impl Argument {
             (ValueKind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
             (ValueKind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
             (ValueKind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
-            (ValueKind::Number, _) if value.parse::<usize>().is_err() => {
+            (ValueKind::NumberOrAll, "all") => Ok("all".into()),
+            (ValueKind::Number | ValueKind::NumberOrAll, _) if value.parse::<usize>().is_err() => {
                 Err(format!("{} must be a whole number, not `{value}`", self.name))
             }
             (kind, "") if kind != ValueKind::Word || !self.is_keyed() => Err(format!("{} is empty", self.name)),

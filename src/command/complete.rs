@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Argument, Form, ValueKind};
-use super::parse::{self, first_word, is_command};
+use super::lex::first_word;
+use super::parse::{self, is_command};
 use super::table::{self, CommandSpec};
 use crate::session::one_line;
 
@@ -36,6 +37,9 @@ fn all_candidates(line: &str, names: Names) -> Completion {
     let is_break = |(index, c): &(usize, char)| c.is_whitespace() && !line[..*index].ends_with('\\');
     let start = line.char_indices().rfind(is_break).map_or(0, |(index, c)| index + c.len_utf8());
     let here = |candidates| Completion { start, candidates };
+    if line.starts_with('!') && start > 0 {
+        return here(values(ValueKind::Path, &line[start..], names));
+    }
     if !is_command(line) {
         return here(Vec::new());
     }
@@ -46,6 +50,7 @@ fn all_candidates(line: &str, names: Names) -> Completion {
     let (before, typed) = line[1..].split_at(start - 1);
     if let (family, "") = first_word(before)
         && !table::second_words(family).is_empty()
+        && !typed.contains('=')
     {
         return here(with_spaces(&table::second_words(family)));
     }
@@ -85,6 +90,7 @@ fn values(kind: ValueKind, typed: &str, names: Names) -> Vec<String> {
     match kind {
         ValueKind::YesNo => with_spaces(&["yes", "no"]),
         ValueKind::Choice(choices) => with_spaces(choices),
+        ValueKind::NumberOrAll => with_spaces(&["all"]),
         ValueKind::Command => with_spaces(&table::first_words()),
         _ => names(kind, &typed.replace('\\', "")).iter().map(|name| as_typed(name)).collect(),
     }
@@ -95,7 +101,7 @@ fn with_spaces(words: &[&str]) -> Vec<String> {
 }
 
 /// Escaped, and followed by a space unless it is a folder or a provider.
-fn as_typed(name: &str) -> String {
+pub fn as_typed(name: &str) -> String {
     let mut typed = String::new();
     for c in name.chars() {
         if " '\"\\".contains(c) {

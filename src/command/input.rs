@@ -11,7 +11,39 @@ pub enum Input {
     Nothing,
     Message(String),
     Command(Command),
-    Macro(String),
+    Macro(MacroCall),
+    /// A message in which a person typed `@` before each of `names`.
+    Mentioning {
+        text: String,
+        names: Vec<String>,
+    },
+    /// A person's `!COMMAND`.
+    Shell {
+        command: String,
+        attaches: bool,
+    },
+    Start(Box<Start>),
+}
+
+/// What the command line asks for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub text: Option<String>,
+    pub system: Option<String>,
+    pub agent: Option<String>,
+    pub files: Vec<String>,
+    pub tools: Vec<String>,
+    /// Standard input, to attach.
+    pub piped: Option<String>,
+    /// The reply must be JSON of this JSON Schema.
+    pub schema: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MacroCall {
+    pub name: String,
+    /// As typed. Which words are keys depends on the macro's lines.
+    pub arguments: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,9 +51,11 @@ pub enum Input {
 pub enum Command {
     Help(Option<String>),
     Quit,
+    Config(ConfigCommand),
     Desk(Desk),
     Stack(Stack),
     Chat(Chat),
+    Attach(Attach),
     History(History),
     Library(LibraryCommand),
     Tools(ToolsCommand),
@@ -31,11 +65,19 @@ pub enum Command {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum ConfigCommand {
+    Show,
+    Edit,
+    Reload,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Desk {
     List,
     Id,
     Info,
-    New { name: Option<String>, model: Option<String>, worktree: bool },
+    New { name: Option<String>, model: Option<String>, agent: Option<String>, worktree: bool },
     Goto(String),
     Close(Option<String>),
     Delete { name: Option<String>, force: bool },
@@ -51,6 +93,7 @@ pub enum Stack {
         keep_history: bool,
         system_prompt: Option<String>,
         model: Option<String>,
+        agent: Option<String>,
         back: Option<usize>,
         text: Option<String>,
     },
@@ -92,13 +135,16 @@ pub enum Stack {
 #[serde(rename_all = "snake_case")]
 pub enum Chat {
     Model(Option<String>),
+    Agent(Option<String>),
     System(Option<String>),
     SystemPrompts,
     UseSystemPrompt(Option<String>),
     ShowThink,
     Think(Option<Think>),
-    Attach(Vec<String>),
-    Retry,
+    /// Without a choice, the other way than now.
+    FoldReasoning(Option<bool>),
+    /// This once on that model.
+    Retry(Option<String>),
     Compact(Option<String>),
     Usage,
     Context,
@@ -107,13 +153,52 @@ pub enum Chat {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+pub enum Attach {
+    List,
+    Add(Vec<String>),
+    /// Without a number, all.
+    Drop(Option<usize>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CopyOptions {
+    pub what: Copied,
+    /// A new file, in place of the clipboard.
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Copied {
+    /// By default the last reply.
+    Message(Option<String>),
+    /// A block of the last reply, by default its only one.
+    Code(Option<usize>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum History {
-    Show,
+    List,
+    Show(Option<String>),
+    EditLastPrompt,
+    /// A prompt's new text, which is answered in its place.
+    Resend {
+        message: String,
+        text: String,
+    },
     Tree(Option<String>),
-    Fork { name: Option<String>, at: Option<String>, digressions: bool },
-    Edit { message: String, text: Option<String> },
+    Fork {
+        name: Option<String>,
+        at: Option<String>,
+        digressions: bool,
+    },
+    Edit {
+        message: String,
+        text: Option<String>,
+    },
     Delete(String),
-    Copy(Option<String>),
+    Copy(CopyOptions),
     Undo,
     Redo,
     Export(ExportOptions),
@@ -193,6 +278,10 @@ impl Input {
 
     pub fn starts_digression(&self) -> bool {
         matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside { .. } | Stack::Reopen(_))))
+    }
+
+    pub fn attaches(&self) -> bool {
+        matches!(self, Self::Mentioning { .. } | Self::Command(Command::Attach(Attach::Add(_))))
     }
 
     pub fn pops(&self) -> bool {

@@ -43,3 +43,9 @@ pub fn list(input: &str) -> IResult<&str, Vec<String>> {
     let gap = || many0_count(take_while1(|c: char| c.is_whitespace() || c == ','));
     delimited(char('['), many0(preceded(gap(), word_until(",]"))), (gap(), char(']'))).parse(input)
 }
+
+/// Splits off a word at the first space.
+pub fn first_word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    (word, rest.trim_start())
+}

@@ -6,15 +6,19 @@ mod complete;
 mod help;
 mod input;
 mod lex;
+mod macros;
 mod parse;
+mod signs;
 mod table;
 
 pub use arguments::ValueKind;
 pub use blocks::Blocks;
-pub use complete::{Completion, complete, hint};
-pub use help::help;
+pub use complete::{Completion, as_typed, complete, hint};
 #[cfg(feature = "internals")]
 pub use help::reference;
+pub use help::{help, suggestions};
 pub use input::*;
-pub use parse::{is_command, parse, with_values};
+pub use macros::MacroValues;
+pub use parse::{is_command, parse, parse_step, with_values};
+pub use signs::{mentions, open_mention, parse_typed, starts_with_shell_sign};
 pub use table::is_reserved;

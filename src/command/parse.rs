@@ -3,8 +3,9 @@
 use anyhow::{Result, anyhow};
 
 use super::arguments::{Argument, Form, Values};
-use super::input::{Command, Input};
-use super::lex;
+use super::input::{Command, Input, MacroCall};
+use super::lex::{self, first_word};
+use super::macros::MacroValues;
 use super::table::{self, CommandSpec};
 use crate::words;
 
@@ -21,39 +22,42 @@ fn fault<T>(rest: &str, cause: impl Into<String>) -> Result<T, Fault<'_>> {
     Err(Fault { rest, cause: cause.into() })
 }
 
-/// Splits off a word at the first space.
-pub(super) fn first_word(text: &str) -> (&str, &str) {
-    let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (word, rest.trim_start())
-}
-
 pub fn is_command(line: &str) -> bool {
     line.strip_prefix('/').is_some_and(|rest| rest.starts_with('#') || !first_word(rest).0.contains('/'))
 }
 
 pub fn parse<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>) -> Result<Input> {
+    parse_step(line, macros, &MacroValues::default())
+}
+
+/// A macro's line is parsed first, and `filling` then goes into its values. So an argument can add no command, key or word.
+pub fn parse_step<'m>(
+    line: &str,
+    macros: impl IntoIterator<Item = &'m String>,
+    filling: &MacroValues,
+) -> Result<Input> {
     if line.trim().is_empty() || line.starts_with("/#") {
         return Ok(Input::Nothing);
     }
     if !is_command(line) {
         let unescaped = if line.starts_with("//") { &line[1..] } else { line };
-        return Ok(Input::Message(unescaped.into()));
+        let text = filling.fill(unescaped);
+        return Ok(if text.trim().is_empty() { Input::Nothing } else { Input::Message(text) });
     }
     let macros: Vec<&str> = macros.into_iter().map(String::as_str).collect();
-    after_slash(&line[1..], &macros).map_err(|Fault { rest, cause }| {
+    after_slash(&line[1..], &macros, filling).map_err(|Fault { rest, cause }| {
         let column = line[..line.len() - rest.len()].chars().count() + 1;
         anyhow!("column {column}: {cause}")
     })
 }
 
-fn after_slash<'a>(text: &'a str, macros: &[&str]) -> Result<Input, Fault<'a>> {
+fn after_slash<'a>(text: &'a str, macros: &[&str], filling: &MacroValues) -> Result<Input, Fault<'a>> {
     let (name, rest) = first_word(text);
     match macros.iter().find(|known| known.eq_ignore_ascii_case(name)) {
-        Some(known) if rest.is_empty() => Ok(Input::Macro((*known).into())),
-        Some(known) => fault(rest, format!("the macro /{known} takes no arguments")),
+        Some(known) => Ok(Input::Macro(MacroCall { name: (*known).into(), arguments: rest.into() })),
         None => {
             let (spec, rest) = spec(text, macros)?;
-            Ok(Input::Command(arguments(spec, rest)?))
+            Ok(Input::Command(arguments(spec, rest, filling)?))
         }
     }
 }
@@ -88,7 +92,9 @@ pub(super) fn spec<'a>(text: &'a str, macros: &[&str]) -> Result<(&'static Comma
         return Ok((spec, after_second));
     }
     let family = table::second_words(first);
-    if let Some(spec) = table::find(first).filter(|_| family.is_empty() || rest.is_empty()) {
+    if let Some(spec) =
+        table::find(first).filter(|spec| family.is_empty() || rest.is_empty() || !spec.arguments.is_empty())
+    {
         return Ok((spec, rest));
     }
     let name = first.to_lowercase();
@@ -105,17 +111,22 @@ pub(super) fn spec<'a>(text: &'a str, macros: &[&str]) -> Result<(&'static Comma
     fault(text, words::unknown("command", &format!("/{first}"), choices))
 }
 
-fn arguments<'a>(spec: &CommandSpec, mut rest: &'a str) -> Result<Command, Fault<'a>> {
+fn arguments<'a>(spec: &CommandSpec, mut rest: &'a str, filling: &MacroValues) -> Result<Command, Fault<'a>> {
     let mut values = Values::default();
     while !rest.is_empty() {
-        let Some(after) = next_argument(spec, rest, &mut values)? else { break };
+        let Some(after) = next_argument(spec, rest, filling, &mut values)? else { break };
         rest = after.trim_start();
     }
     build(spec, values).map_err(|cause| Fault { rest, cause })
 }
 
 /// Returns what follows it, or `None` if the text has come before a key that it needs.
-fn next_argument<'a>(spec: &CommandSpec, rest: &'a str, values: &mut Values) -> Result<Option<&'a str>, Fault<'a>> {
+fn next_argument<'a>(
+    spec: &CommandSpec,
+    rest: &'a str,
+    filling: &MacroValues,
+    values: &mut Values,
+) -> Result<Option<&'a str>, Fault<'a>> {
     let is_open = |argument: &&Argument| argument.form == Form::Words || !values.has(argument.name);
     let unkeyed = spec.arguments.iter().filter(|argument| !argument.is_keyed()).find(is_open);
     let lacks_key = spec.missing(values).any(Argument::is_keyed);
@@ -129,22 +140,31 @@ fn next_argument<'a>(spec: &CommandSpec, rest: &'a str, values: &mut Values) -> 
             return fault(rest, words::unknown("key", name, spec.keys()));
         }
         (_, Some(text)) if text.form == Form::Text && !lacks_key && !is_meant_as_key => {
-            values.given.push((text.name, vec![rest.into()]));
+            let filled = filling.fill(rest);
+            if !filled.trim().is_empty() {
+                values.given.push((text.name, vec![filled]));
+            }
             ""
         }
         (Some((after, key)), Some(pairs)) if pairs.form == Form::Pairs => {
             let (after, value) = word(after)?;
-            values.pairs.push((key.into(), value));
+            values.pairs.push((key.into(), filling.fill(&value)));
             after
+        }
+        // A file may be called `year=2027.csv`.
+        (Some((_, key)), Some(words)) if words.form == Form::Words && spec.key(key).is_none() => {
+            take(words, rest, filling, values)?
         }
         (Some((after, key)), _) if !spec.keys().is_empty() => match spec.key(key) {
             None => return fault(rest, words::unknown("key", key, spec.keys())),
             Some(argument) if values.has(argument.name) => {
                 return fault(rest, format!("{} is given twice", argument.name));
             }
-            Some(argument) => take(argument, after, values)?,
+            Some(argument) => take(argument, after, filling, values)?,
         },
-        (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => take(argument, rest, values)?,
+        (_, Some(argument)) if matches!(argument.form, Form::Word | Form::Words) => {
+            take(argument, rest, filling, values)?
+        }
         (_, Some(text)) if text.form == Form::Text => return Ok(None),
         _ => return fault(rest, unexpected(first_word(rest).0, spec)),
     };
@@ -159,16 +179,29 @@ fn build(spec: &CommandSpec, values: Values) -> Result<Command, String> {
     if let Some(missing) = spec.missing(&values).next() {
         return Err(format!("{} is missing. Usage: {}", missing.usage(), spec.usage()));
     }
+    if let Some(alone) = spec.arguments.iter().find(|argument| argument.stands_alone && values.has(argument.name))
+        && values.given.len() > 1
+    {
+        return Err(format!("{}= cannot go with another argument", alone.name));
+    }
     Ok((spec.build)(values))
 }
 
 /// Reads one argument's value, and returns what follows it.
-fn take<'a>(argument: &Argument, input: &'a str, values: &mut Values) -> Result<&'a str, Fault<'a>> {
+fn take<'a>(
+    argument: &Argument,
+    input: &'a str,
+    filling: &MacroValues,
+    values: &mut Values,
+) -> Result<&'a str, Fault<'a>> {
     let (after, words) = if argument.form == Form::List && input.starts_with('[') {
         lex::list(input).or_else(|_| fault(input, "this list, or a quote in it, is not closed"))?
     } else {
         word(input).map(|(after, word)| (after, vec![word]))?
     };
+    let takes_several = matches!(argument.form, Form::Words | Form::List);
+    let fill = |word: &String| if takes_several { filling.fill_words(word) } else { vec![filling.fill(word)] };
+    let words: Vec<String> = words.iter().flat_map(fill).collect();
     if words.is_empty() {
         return fault(input, format!("{} is empty", argument.name));
     }

@@ -1,7 +1,10 @@
 //! Every command: its name, arguments, help and meaning.
 
 use super::arguments::{Argument, Form, ValueKind, Values, argument};
-use super::input::{Chat, Command, Desk, ExportOptions, History, LibraryCommand, Parallel, Queue, Stack, ToolsCommand};
+use super::input::{
+    Attach, Chat, Command, ConfigCommand, Copied, CopyOptions, Desk, ExportOptions, History, LibraryCommand, Parallel,
+    Queue, Stack, ToolsCommand,
+};
 use crate::session::Retain;
 
 pub struct CommandSpec {
@@ -24,8 +27,21 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
 ];
 
 /// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 9] =
-    ["context", "new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen"];
+const OPEN_TO_MACROS: [&str; 13] = [
+    "agent",
+    "config",
+    "show",
+    "reasoning",
+    "context",
+    "new",
+    "sessions",
+    "stack",
+    "save",
+    "load",
+    "clear",
+    "digressions",
+    "reopen",
+];
 
 const fn word(name: &'static str, kind: ValueKind) -> Argument {
     argument(name, Form::Word, kind)
@@ -57,6 +73,8 @@ const PATH: Argument = word("PATH", ValueKind::Path);
 const MESSAGE: Argument = word("N", ValueKind::Word);
 const NUMBER: Argument = word("N", ValueKind::Number).required();
 const MODEL: Argument = key("model", ValueKind::Model);
+const AGENT: Argument = key("agent", ValueKind::Agent);
+const TO: Argument = key("to", ValueKind::Path);
 const SYSTEM: Argument = key("system_prompt_name", ValueKind::SystemPrompt);
 const RETAIN: Argument =
     key("retain", ValueKind::Choice(&["none", "last_full", "last_outline", "session", "session_outline", "summary"]));
@@ -80,12 +98,15 @@ const BASICS: &[CommandSpec] = &[
     spec(
         "help",
         &[argument("COMMAND", Form::Words, ValueKind::Command)],
-        "Lists the commands, or explains one",
+        "Lists the main commands, or `all`, or explains one",
         |given| Command::Help(given.has("COMMAND").then(|| given.list("COMMAND").join(" "))),
     ),
     spec("quit", &[], "Leaves digress; everything is saved already", |_| Command::Quit),
-    spec("model", &[word("MODEL", ValueKind::Model)], "Shows or changes this frame's model", |given| {
+    spec("model", &[word("MODEL", ValueKind::Model)], "Changes this frame's model; alone, opens a picker", |given| {
         Command::Chat(Chat::Model(given.maybe("MODEL")))
+    }),
+    spec("agent", &[word("NAME", ValueKind::Agent)], "Lists the agents, or takes one on; `none` leaves it", |given| {
+        Command::Chat(Chat::Agent(given.maybe("NAME")))
     }),
     spec("system", &[TEXT], "Shows or sets this frame's system prompt", |given| {
         Command::Chat(Chat::System(given.maybe("TEXT")))
@@ -101,37 +122,70 @@ const BASICS: &[CommandSpec] = &[
         Command::Chat(if given.has("LEVEL") { Chat::Think(given.choice("LEVEL")) } else { Chat::ShowThink })
     }),
     spec(
-        "attach",
-        &[argument("PATH", Form::Words, ValueKind::Path).required()],
-        "Adds text files or images to the next message",
-        |given| Command::Chat(Chat::Attach(given.list("PATH"))),
+        "reasoning",
+        &[word("HOW", ValueKind::Choice(&["show", "fold"]))],
+        "Folds a model's reasoning to one line, or shows it",
+        |given| Command::Chat(Chat::FoldReasoning(given.maybe("HOW").map(|how| how == "fold"))),
     ),
-    spec("retry", &[], "Asks again; the earlier reply stays in the tree", |_| Command::Chat(Chat::Retry)),
-    spec("copy", &[MESSAGE], "Copies the last reply, or message N", |given| {
-        Command::History(History::Copy(given.maybe("N")))
+    spec(
+        "attach",
+        &[argument("PATH", Form::Words, ValueKind::Path), key("drop", ValueKind::NumberOrAll).alone()],
+        "Adds files, folders, globs or URLs to the next message",
+        |given| {
+            Command::Attach(if given.has("drop") {
+                Attach::Drop(given.number("drop"))
+            } else if given.has("PATH") {
+                Attach::Add(given.list("PATH"))
+            } else {
+                Attach::List
+            })
+        },
+    ),
+    spec("retry", &[word("MODEL", ValueKind::Model)], "Asks again, this once on MODEL if you name one", |given| {
+        Command::Chat(Chat::Retry(given.maybe("MODEL")))
+    }),
+    spec("show", &[word("N|N-M|all", ValueKind::Word)], "Shows the last exchange again, or those messages", |given| {
+        Command::History(History::Show(given.maybe("N|N-M|all")))
+    }),
+    spec("copy", &[MESSAGE, TO], "Copies the last reply, or message N", |given| {
+        Command::History(History::Copy(CopyOptions { what: Copied::Message(given.maybe("N")), to: given.maybe("to") }))
+    }),
+    spec("copy code", &[word("N", ValueKind::Number), TO], "Copies the last reply's only or Nth code block", |given| {
+        Command::History(History::Copy(CopyOptions { what: Copied::Code(given.number("N")), to: given.maybe("to") }))
     }),
     spec("compact", &[TEXT], "Summarises all but the last exchange; TEXT is a focus", |given| {
         Command::Chat(Chat::Compact(given.maybe("TEXT")))
     }),
     spec("usage", &[], "Shows this session's tokens and cost, per model", |_| Command::Chat(Chat::Usage)),
     spec("context", &[], "Shows what fills the window, and what has been saved", |_| Command::Chat(Chat::Context)),
+    spec(
+        "config",
+        &[word("ACTION", ValueKind::Choice(&["edit", "reload"]))],
+        "Shows the settings, opens them, or reads them again",
+        |given| Command::Config(given.choice("ACTION").unwrap_or(ConfigCommand::Show)),
+    ),
 ];
 
 fn new_session(given: Values) -> Command {
-    Command::Desk(Desk::New { name: given.maybe("NAME"), model: given.maybe("model"), worktree: given.yes("worktree") })
+    Command::Desk(Desk::New {
+        name: given.maybe("NAME"),
+        model: given.maybe("model"),
+        agent: given.maybe("agent"),
+        worktree: given.yes("worktree"),
+    })
 }
 
 const SESSIONS: &[CommandSpec] = &[
     spec("session ls", &[], "Lists the open sessions", |_| Command::Desk(Desk::List)),
     spec(
         "session new",
-        &[name(ValueKind::Word), MODEL, flag("worktree")],
+        &[name(ValueKind::Word), MODEL, AGENT, flag("worktree")],
         "Opens an empty session and goes there",
         new_session,
     ),
     spec(
         "new",
-        &[word("NAME", ValueKind::Word), MODEL, flag("worktree")],
+        &[word("NAME", ValueKind::Word), MODEL, AGENT, flag("worktree")],
         "The same, and finds a name if you give none",
         new_session,
     ),
@@ -195,6 +249,7 @@ const STACK: &[CommandSpec] = &[
             flag("keep_history"),
             SYSTEM,
             MODEL,
+            AGENT,
             key("back", ValueKind::Number),
             TEXT,
         ],
@@ -206,6 +261,7 @@ const STACK: &[CommandSpec] = &[
                 keep_history: given.unless_no("keep_history"),
                 system_prompt: given.maybe(SYSTEM.name),
                 model: given.maybe("model"),
+                agent: given.maybe("agent"),
                 back: given.number("back"),
                 text: given.maybe("TEXT"),
             })
@@ -247,7 +303,7 @@ const STACK: &[CommandSpec] = &[
 ];
 
 const HISTORY: &[CommandSpec] = &[
-    spec("history", &[], "Numbers the messages of this branch", |_| Command::History(History::Show)),
+    spec("history", &[], "Numbers the messages of this branch", |_| Command::History(History::List)),
     spec("tree", &[MESSAGE], "Draws every branch, or moves to message N", |given| {
         Command::History(History::Tree(given.maybe("N")))
     }),
@@ -263,8 +319,11 @@ const HISTORY: &[CommandSpec] = &[
             })
         },
     ),
-    spec("edit", &[MESSAGE.required(), TEXT], "Rewrites a message; without TEXT, in your editor", |given| {
-        Command::History(History::Edit { message: given.get("N"), text: given.maybe("TEXT") })
+    spec("edit", &[MESSAGE, TEXT], "Rewrites the last prompt and sends it, or rewrites message N", |given| {
+        Command::History(match given.maybe("N") {
+            Some(message) => History::Edit { message, text: given.maybe("TEXT") },
+            None => History::EditLastPrompt,
+        })
     }),
     spec("delete", &[MESSAGE.required()], "Takes a message off this branch", |given| {
         Command::History(History::Delete(given.get("N")))

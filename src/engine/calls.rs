@@ -12,7 +12,7 @@ use super::open_session::Update;
 use crate::protocol::{EventKind, Notice};
 use crate::session::{Change, FileEdit, FileWrite, Message, Outcome, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
-use crate::tool::{self, Approval, Refusal, ToolHost, ToolNotice, ToolOutput};
+use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
 
 impl Job {
     pub async fn run_calls(
@@ -22,8 +22,21 @@ impl Job {
         setup: &Setup,
         servers: &[Rc<Server>],
     ) -> Result<()> {
-        let worktree = self.session.read(|session| session.header.worktree.clone());
-        let context = self.session.project.call_context(worktree.as_deref(), self, self.control.cancel.clone());
+        let project = &self.session.project;
+        let settings = self.settings();
+        let agents: Vec<&str> = self.outer_agent.iter().chain(&settings.agent).map(String::as_str).collect();
+        let rules = match project.rules(&agents) {
+            Ok(rules) => rules,
+            Err(error) => return self.refuse_calls(branch, reply, Outcome::Denied, &error.to_string()),
+        };
+        let context = CallContext {
+            workspace: self.session.workspace(),
+            config: &project.config.get(),
+            rules: &rules,
+            servers: &project.servers,
+            host: self,
+            cancel: self.control.cancel.clone(),
+        };
         let calls: Vec<_> = reply.calls().collect();
         for batch in calls.chunk_by(|one, next| tool::is_read_only(one) && tool::is_read_only(next)) {
             let mut running = Vec::new();
@@ -48,6 +61,18 @@ impl Job {
         Ok(())
     }
 
+    pub fn refuse_calls(&self, branch: &mut ReplyBranch, reply: &Message, outcome: Outcome, why: &str) -> Result<()> {
+        for call in reply.calls() {
+            let result = call.refuse(outcome, why);
+            if branch.is_history() {
+                self.emit(EventKind::Call(call.clone()));
+                self.emit(EventKind::Result(result.clone()));
+            }
+            self.append(branch, Arc::new(result.into()))?;
+        }
+        Ok(())
+    }
+
     async fn record_edits(&self, writes: &[FileWrite]) -> Result<()> {
         let writes = writes.to_vec();
         // The diff of a large file takes a while.
@@ -67,8 +92,8 @@ impl ToolHost for Job {
         Box::pin(self.record_edits(writes))
     }
 
-    fn delegate<'a>(&'a self, task: &'a str, with_context: bool) -> LocalBoxFuture<'a, Result<ToolOutput>> {
-        Box::pin(self.run_helper(task, with_context))
+    fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>> {
+        Box::pin(self.run_helper(delegation))
     }
 
     fn set_plan(&self, plan: Vec<PlanStep>) {

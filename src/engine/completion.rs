@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use super::core::Core;
 use super::models::tool_specs;
@@ -11,8 +12,18 @@ use crate::paths::Paths;
 use crate::session::Tools;
 use crate::{files, provider, tool};
 
+/// The next key waits for Tab, so after this long it makes do with what it has.
+const TIME_TO_LIST: Duration = Duration::from_millis(15);
+const TIME_TO_GATHER: Duration = Duration::from_millis(25);
+/// More than a menu shows.
+const MOST_FOUND: usize = 200;
+
 impl Core {
     pub(super) async fn complete(&self, session: &OpenSession, line: &str) -> Completion {
+        if let Some((start, typed)) = command::open_mention(line).filter(|_| !command::is_command(line)) {
+            let names = self.files_for_mention(&typed).await;
+            return Completion { start, candidates: names.iter().map(|name| command::as_typed(name)).collect() };
+        }
         let wants_sessions = Cell::new(false);
         let completion = command::complete(line, |kind, typed| {
             wants_sessions.update(|wants| wants || kind == ValueKind::Session);
@@ -30,9 +41,24 @@ impl Core {
         })
     }
 
+    /// The paths that start with `typed`, or else the files anywhere that have it in their names.
+    async fn files_for_mention(&self, typed: &str) -> Vec<String> {
+        let paths = &self.project.paths;
+        let started = Instant::now();
+        self.file_names.refresh(&paths.cwd);
+        let in_folder = paths_from(typed, paths, Some(started + TIME_TO_LIST));
+        if let Some(found) = in_folder.filter(|found| !found.is_empty()) {
+            return Vec::from_iter(found);
+        }
+        while self.file_names.is_gathering() && started.elapsed() < TIME_TO_GATHER {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        self.file_names.find(typed, MOST_FOUND)
+    }
+
     /// `typed` is the start of the value.
     fn names(&self, session: &OpenSession, kind: ValueKind, typed: &str) -> BTreeSet<String> {
-        let config = &self.config;
+        let config = &self.config();
         let project = &session.project;
         let settings = session.read(|session| session.top().settings.clone());
         let running = |names: &BTreeSet<String>| -> Vec<_> {
@@ -41,11 +67,12 @@ impl Core {
         match kind {
             ValueKind::Command => config.macros.keys().cloned().collect(),
             ValueKind::SystemPrompt => config.system_prompts.keys().cloned().collect(),
+            ValueKind::Agent => config.agents.keys().cloned().collect(),
             ValueKind::Server => config.mcp.keys().cloned().collect(),
             ValueKind::Toolset => tool::toolsets().iter().map(|toolset| toolset.name.into()).collect(),
             ValueKind::Skill => project.instructions().skills.iter().map(|skill| skill.name.clone()).collect(),
             ValueKind::Session => self.open_sessions().iter().map(|open| open.name().to_string()).collect(),
-            ValueKind::Path => paths_from(typed, &project.paths),
+            ValueKind::Path => paths_from(typed, &project.paths, None).unwrap_or_default(),
             ValueKind::Model if typed.contains(':') => provider::usable_models(config, true).into_iter().collect(),
             ValueKind::Model => {
                 let providers = provider::provider_names(config).into_iter().map(|name| format!("{name}:"));
@@ -53,7 +80,7 @@ impl Core {
             }
             ValueKind::Tool => {
                 let built_in = tool::toolsets().iter().flat_map(|toolset| &toolset.tools).map(|name| name.to_string());
-                let served = tool_specs(&Tools::default(), &running(&settings.tools.servers));
+                let served = tool_specs(&Tools::default(), &running(&settings.tools.servers), config);
                 built_in.chain(served.into_iter().map(|spec| spec.name)).collect()
             }
             ValueKind::Prompt => {
@@ -61,19 +88,28 @@ impl Core {
                 let served = servers.iter().flat_map(|server| &server.prompts).map(|prompt| prompt.name.clone());
                 config.prompts.keys().cloned().chain(served).collect()
             }
-            ValueKind::Word | ValueKind::Number | ValueKind::YesNo | ValueKind::Choice(_) => BTreeSet::new(),
+            ValueKind::Word | ValueKind::Number | ValueKind::NumberOrAll | ValueKind::YesNo | ValueKind::Choice(_) => {
+                BTreeSet::new()
+            }
         }
     }
 }
 
-fn paths_from(typed: &str, paths: &Paths) -> BTreeSet<String> {
+/// `None` if the folder is too large to list by the deadline.
+fn paths_from(typed: &str, paths: &Paths, deadline: Option<Instant>) -> Option<BTreeSet<String>> {
     let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |index| index + 1));
+    let start = start.to_lowercase();
     let mut found = BTreeSet::new();
     for entry in files::entries(&paths.resolve(folder)) {
+        if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return None;
+        }
         let Ok(name) = entry.file_name().into_string() else { continue };
-        if start.starts_with('.') || !name.starts_with('.') {
-            found.insert(format!("{folder}{name}{}", if entry.path().is_dir() { "/" } else { "" }));
+        if name.to_lowercase().starts_with(&start) && (start.starts_with('.') || !name.starts_with('.')) {
+            let is_folder =
+                entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink() && entry.path().is_dir());
+            found.insert(format!("{folder}{name}{}", if is_folder { "/" } else { "" }));
         }
     }
-    found
+    Some(found)
 }

@@ -11,6 +11,7 @@ use super::desk::OpenDesk;
 use super::job::Turn;
 use super::open_session::OpenSession;
 use super::questions::OpenQuestion;
+use crate::attach::FileNames;
 use crate::config::Config;
 use crate::environment::Environment;
 use crate::paths::Paths;
@@ -42,6 +43,8 @@ pub enum Opening {
     Continue,
     /// A stored one, by id or name.
     Session(String),
+    /// This project's session of that name, which is created if need be.
+    Named(String),
 }
 
 /// What is done with the project's list of open sessions.
@@ -55,17 +58,18 @@ pub enum DeskUse {
 pub struct Core {
     /// The project of the folder that digress started in.
     pub(super) project: Rc<Project>,
-    pub(super) config: Rc<Config>,
     pub(super) options: Options,
     pub(super) desk_use: DeskUse,
     pub(super) library: Library,
     pub(super) storage: Storage,
     pub(super) models: ModelClient,
-    pub(super) default_model: ModelName,
+    pub(super) file_names: FileNames,
+    pub(super) default_model: RefCell<ModelName>,
     /// The variable whose key chose the default model, if the user named none.
     pub(super) model_chosen_by: Option<String>,
     /// What a bare `local` turned out to be.
     pub(super) local_choice: tokio::sync::OnceCell<&'static str>,
+    pub(super) has_declined_local_server: Cell<bool>,
     pub(super) desk: RefCell<OpenDesk>,
     pub(super) clients: RefCell<Vec<Rc<Client>>>,
     pub(super) questions: RefCell<Vec<OpenQuestion>>,
@@ -82,17 +86,17 @@ pub struct Core {
 
 impl Core {
     pub fn new(paths: Paths, options: Options, desk_use: DeskUse) -> Result<Rc<Self>> {
-        let config = Rc::new(load_config(&paths)?);
+        let config = load_config(&paths)?;
         let may_write = !options.no_save;
         let (default_model, model_chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
-        let project =
-            Project::new(paths.clone(), config.clone(), Environment::of_process(), &options.allow, may_write)?;
+        let project = Project::new(paths.clone(), config, Environment::of_process(), &options.allow, may_write)?;
         Ok(Rc::new(Self {
-            project: Rc::new(project),
             library: Library::new(&paths, may_write),
             storage: Storage::default(),
-            models: ModelClient::new(config.clone(), &paths, may_write),
+            models: ModelClient::new(project.config.clone(), &paths, may_write),
             local_choice: tokio::sync::OnceCell::new(),
+            has_declined_local_server: false.into(),
+            file_names: FileNames::default(),
             desk: RefCell::default(),
             clients: RefCell::default(),
             questions: RefCell::default(),
@@ -101,12 +105,20 @@ impl Core {
             work_ended: Notify::new(),
             last_id: Cell::new(0),
             last_event: Cell::new(0),
-            config,
+            project: Rc::new(project),
+            default_model: default_model.into(),
             options,
             desk_use,
-            default_model,
             model_chosen_by,
         }))
+    }
+
+    pub(super) fn config(&self) -> Rc<Config> {
+        self.project.config.get()
+    }
+
+    pub(super) fn default_model(&self) -> ModelName {
+        self.default_model.borrow().clone()
     }
 
     /// Opens the desk for its first client, which shares the engine's thread and so cannot fall behind.

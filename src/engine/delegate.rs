@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::job::{Job, JobControl};
 use super::open_session::{OpenSession, Update};
-use crate::session::{Change, FrameId, Header, Outcome, Session};
-use crate::tool::{Refusal, ToolOutput};
+use crate::session::{Change, FrameId, Header, Outcome, Session, Settings};
+use crate::tool::{Delegation, Refusal, ToolOutput};
 
 /// For the model.
 const CANNOT_DELEGATE: &str = "you are a helper, and cannot delegate in turn; do the task yourself";
@@ -22,10 +22,19 @@ impl Drop for AtWork<'_> {
 }
 
 impl Job {
-    /// The helper has its parent's settings and approvals.
-    pub async fn run_helper(&self, task: &str, with_context: bool) -> Result<ToolOutput> {
+    /// The helper has its parent's approvals, and the settings that no agent changes.
+    pub async fn run_helper(&self, delegation: Delegation<'_>) -> Result<ToolOutput> {
+        let Delegation { task, with_context, agent } = delegation;
         ensure!(!self.is_delegated, Refusal::new(Outcome::Unavailable, CANNOT_DELEGATE));
-        let helper = if with_context { self.start_in_digression(task)? } else { self.start_in_child_session(task)? };
+        let settings = match agent {
+            Some(name) => self.core.under_agent(&self.settings(), name)?,
+            None => (*self.settings()).clone(),
+        };
+        let helper = if with_context {
+            self.start_in_digression(task, settings)?
+        } else {
+            self.start_in_child_session(task, settings)?
+        };
         helper.session.helpers.borrow_mut().insert(helper.frame);
         let _at_work = AtWork(&helper);
         helper.synced().await?;
@@ -45,11 +54,11 @@ impl Job {
     }
 
     /// It is still offered `delegate`, since other tools would make it another prefix.
-    fn start_in_digression(&self, task: &str) -> Result<Job> {
+    fn start_in_digression(&self, task: &str, settings: Settings) -> Result<Job> {
         let frame = self.session.read(Session::next_frame_id);
         let trimmed = self.read_frame(|parent| parent.trim.length);
         self.keep(Update::of(
-            self.session.read(|session| session.helper(session.frame(self.frame), self.settings(), task)),
+            self.session.read(|session| session.helper(session.frame(self.frame), settings.into(), task)),
         ))?;
         let helper = self.helper_in(self.session.clone(), frame);
         if trimmed > 0 {
@@ -58,8 +67,7 @@ impl Job {
         Ok(helper)
     }
 
-    fn start_in_child_session(&self, task: &str) -> Result<Job> {
-        let mut settings = (*self.settings()).clone();
+    fn start_in_child_session(&self, task: &str, mut settings: Settings) -> Result<Job> {
         settings.tools.toolsets.remove("delegate");
         settings.plan.clear();
         let header = Header {
@@ -75,6 +83,14 @@ impl Job {
     fn helper_in(&self, session: Rc<OpenSession>, frame: FrameId) -> Job {
         let settings = session.read(|session| session.frame(frame).settings.clone());
         let control = JobControl::new(self.control.turn, settings, self.control.cancel.child_token());
-        Job { session, frame, control, is_delegated: true, ..self.clone() }
+        Job {
+            session,
+            frame,
+            control,
+            is_delegated: true,
+            reply_schema: None,
+            outer_agent: self.settings().agent.clone(),
+            ..self.clone()
+        }
     }
 }

@@ -81,18 +81,6 @@ impl Core {
         }
     }
 
-    /// What a frame starts with.
-    pub(super) fn configured_settings(&self, model: ModelName) -> Settings {
-        let config = &self.config;
-        let system = config.system_prompt.as_deref().map(Into::into);
-        let mut settings = Settings { model, system, ..Settings::default() };
-        settings.tools.toolsets.extend(config.toolsets.iter().map(|name| (name.to_lowercase(), None)));
-        let connected = config.mcp.iter().filter(|(_, server)| server.autoconnect);
-        settings.tools.servers.extend(connected.map(|(name, _)| name.clone()));
-        settings.prompts.servers = settings.tools.servers.clone();
-        settings
-    }
-
     /// A session that has no file until its first write. Without `settings`, it takes the config's.
     pub(super) fn create(&self, header: Header, settings: Option<Settings>) -> Rc<OpenSession> {
         let journal = if self.options.no_save {
@@ -115,8 +103,8 @@ impl Core {
         self.note_new_order();
     }
 
-    pub(super) fn add_fresh(&self) -> Rc<OpenSession> {
-        let session = self.create(self.new_header(FIRST_NAME, self.default_model.clone()), None);
+    pub(super) fn add_fresh(&self, name: &str) -> Rc<OpenSession> {
+        let session = self.create(self.new_header(name, self.default_model()), None);
         self.add(&session);
         session
     }
@@ -184,7 +172,7 @@ impl Core {
         let displaced: Vec<_> = clients.into_iter().filter(|client| client.is_in(session)).collect();
         let was_last_current = self.desk.borrow().last_current.as_ref().is_some_and(|last| Rc::ptr_eq(last, session));
         if was_last_current || !displaced.is_empty() {
-            let next = instead.or_else(|| self.open_sessions().pop()).unwrap_or_else(|| self.add_fresh());
+            let next = instead.or_else(|| self.open_sessions().pop()).unwrap_or_else(|| self.add_fresh(FIRST_NAME));
             self.desk.borrow_mut().last_current = Some(next.clone());
             for client in displaced {
                 self.tell_all_of(&client, self.go_to(&client, &next));

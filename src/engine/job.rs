@@ -12,11 +12,12 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::core::Core;
+use super::json_reply::ReplySchema;
 use super::model_request::ReplySoFar;
 use super::open_session::{OpenSession, Update};
 use crate::protocol::{Activity, EventKind, Failed, Finished, FramePlace, Notice, Problem};
 use crate::render;
-use crate::session::{Change, Frame, FrameId, Settings, Stop, Totals, Usage};
+use crate::session::{Change, Frame, FrameId, Settings, Stop, Totals};
 
 pub type Listener = oneshot::Sender<Result<Finished, Failed>>;
 
@@ -33,7 +34,7 @@ impl JobTicket {
     }
 
     pub async fn finished(self) -> Result<Finished, Failed> {
-        let never_sent = || Failed { error: render::describe(&Problem::QueuedNotSent.into()), usage: Usage::default() };
+        let never_sent = || Failed::before_any_request(render::describe(&Problem::QueuedNotSent.into()));
         self.result.await.unwrap_or_else(|_| Err(never_sent()))
     }
 }
@@ -104,6 +105,9 @@ pub struct Job {
     pub control: Rc<JobControl>,
     /// It works for another job's call, and its replies are not shown.
     pub is_delegated: bool,
+    /// For a helper, the agent of the job that called it. A model cannot shed those rules by naming another agent.
+    pub outer_agent: Option<String>,
+    pub reply_schema: Option<Rc<ReplySchema>>,
 }
 
 pub fn is_interruption(error: &anyhow::Error) -> bool {
@@ -164,10 +168,12 @@ impl Job {
             other => other,
         };
         let synced = self.synced().await;
-        let usage = self.control.spent.get().usage;
+        let spent = self.control.spent.get();
+        let usage = spent.usage;
+        let cost = spent.dollars();
         match finished.and_then(|finished| synced.map(|()| finished)) {
-            Ok(finished) => Ok(Finished { turn: self.control.turn.id, usage, ..finished }),
-            Err(error) => Err(Failed { error: self.core.describe(&error), usage }),
+            Ok(finished) => Ok(Finished { turn: self.control.turn.id, usage, cost, ..finished }),
+            Err(error) => Err(Failed { error: self.core.describe(&error), usage, cost }),
         }
     }
 
@@ -232,6 +238,8 @@ impl Core {
             approver: session.clone(),
             control,
             is_delegated: false,
+            outer_agent: None,
+            reply_schema: None,
         };
         tokio::task::spawn_local(async move { job.end(job.result_of(work).await) });
         ticket

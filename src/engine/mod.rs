@@ -1,5 +1,6 @@
 //! Runs sessions. To use digress as a library, start an [`Engine`] inside a [`runtime`].
 
+mod agents;
 mod calls;
 mod client;
 mod commands;
@@ -10,6 +11,9 @@ mod delegate;
 mod desk;
 mod facade;
 mod job;
+mod json_reply;
+mod macros;
+mod model_choice;
 pub(crate) mod model_request;
 mod models;
 mod open_session;
@@ -21,6 +25,7 @@ mod queue;
 mod quit;
 mod requests;
 mod saving;
+mod settings_report;
 mod spending;
 mod status;
 mod summary;
@@ -31,5 +36,5 @@ mod typed_lines;
 pub(crate) use self::core::{Core, DeskUse};
 pub use self::core::{Opening, Options};
 pub use crate::protocol::{Error, ErrorKind, Failed, Finished};
-pub(crate) use commands::permissions;
 pub use facade::{Done, Engine, Event, Kind, SessionHandle, Ticket, runtime};
+pub(crate) use settings_report::settings_report;

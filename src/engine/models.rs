@@ -10,14 +10,16 @@ use futures_util::future::join_all;
 use super::core::Core;
 use super::job::Job;
 use super::open_session::OpenSession;
+use crate::config::Config;
 use crate::protocol::Notice;
 use crate::provider::{LOCAL, Model};
 use crate::session::{Change, ModelName, Session, Settings, Setup, ToolSpec, Tools};
 use crate::tool::mcp::Server;
 use crate::{files, tool};
 
-pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>]) -> Vec<ToolSpec> {
+pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>], config: &Config) -> Vec<ToolSpec> {
     let mut specs = tool::specs(tools);
+    tool::offer_agents(&mut specs, config);
     specs.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
     if !specs.is_empty() {
         specs.push(tool::recall_spec());
@@ -41,11 +43,12 @@ impl OpenSession {
 
     pub(super) fn setup(&self, settings: &Settings, model: &Model, servers: &[Rc<Server>]) -> Setup {
         let mut setup = model.setup(settings.think, &self.read(cache_key));
-        let mut texts = vec![settings.system.as_deref().unwrap_or_default(), &self.project.instructions().text];
+        let instructions = self.project.instructions();
+        let mut texts = vec![settings.system.as_deref().unwrap_or_default(), &instructions.text];
         texts.retain(|text| !text.trim().is_empty());
         setup.system = (!texts.is_empty()).then(|| texts.join("\n\n"));
         if model.endpoint.name != LOCAL {
-            setup.tools = tool_specs(&settings.tools, servers);
+            setup.tools = tool_specs(&settings.tools, servers, &self.project.config.get());
         }
         setup
     }
@@ -98,13 +101,30 @@ impl Job {
     }
 
     pub async fn model(&self, name: &ModelName) -> Result<Model> {
-        let model = Model::new(name, &self.core.config)?;
+        if name.id == LOCAL
+            && let Some(served) = self.unless_stopped(self.choose_local_server(name)).await?
+        {
+            return Model::new(&served, &self.core.config());
+        }
+        let model = Model::new(name, &self.core.config())?;
         model.endpoint.check()?;
         if name.id != LOCAL {
             return Ok(model);
         }
         let id = *self.unless_stopped(self.core.local_choice.get_or_try_init(|| self.choose_local())).await??;
-        Model::new(&ModelName { id: id.into(), ..name.clone() }, &self.core.config)
+        Model::new(&ModelName { id: id.into(), ..name.clone() }, &self.core.config())
+    }
+
+    /// For a person who has typed past the offer on the first screen. It comes before any download.
+    async fn choose_local_server(&self, name: &ModelName) -> Option<ModelName> {
+        let has_person = self.core.clients.borrow().iter().any(|client| client.abilities.is_person);
+        if !has_person || !self.core.is_model_unchosen(name) || self.core.local_choice.initialized() {
+            return None;
+        }
+        let models = self.core.models_of_local_server().await?;
+        let model = self.core.offer_local_server(&self.approver, Some(self.control.turn), models).await?;
+        self.emit(Notice::LocalServerChosen(model.clone()));
+        Some(model)
     }
 
     #[cfg(not(feature = "local"))]

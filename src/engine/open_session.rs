@@ -13,7 +13,7 @@ use super::typed_lines::TypedLines;
 use crate::files;
 use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Position, Problem, SessionId};
-use crate::session::{Change, FrameId, Record, Session};
+use crate::session::{Change, FrameId, Message, Record, Session};
 use crate::store::restore::Restored;
 use crate::store::{Journal, JournalEnd, journal};
 use crate::tool::Workspace;
@@ -296,11 +296,12 @@ impl OpenSession {
         }
     }
 
-    /// The last exchanges of the current branch, to be shown again.
+    pub fn last_exchanges(&self, count: usize) -> Vec<Arc<Message>> {
+        self.read(|session| session.tree.tail(session.head(), count).iter().map(|node| node.message.clone()).collect())
+    }
+
+    /// The same, to be shown again.
     pub fn tail(&self, exchanges: usize) -> Vec<EventKind> {
-        self.read(|session| {
-            let nodes = session.tree.tail(session.head(), exchanges);
-            nodes.iter().map(|node| EventKind::Shown(node.message.clone())).collect()
-        })
+        self.last_exchanges(exchanges).into_iter().map(EventKind::Shown).collect()
     }
 }

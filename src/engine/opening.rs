@@ -27,31 +27,43 @@ impl Core {
             Opening::Fresh => None,
             Opening::Continue => self.reopen_last(&mut notices)?,
             Opening::Session(wanted) => Some(self.open_stored(&self.library.find(wanted, Purpose::Write)?)?),
+            Opening::Named(name) => self.open_named(name)?,
         };
-        let session = stored.clone().unwrap_or_else(|| self.add_fresh());
+        let name = if let Opening::Named(name) = &opening { name } else { FIRST_NAME };
+        let session = stored.clone().unwrap_or_else(|| self.add_fresh(name));
         self.tell_all_of(client, self.go_to(client, &session));
         for event in stored.iter().flat_map(|stored| stored.greeting()) {
             self.tell(client, &session, None, event);
         }
         self.desk.borrow_mut().is_opening = false;
 
-        let has_other_model = session.read(|session| session.settings().model != self.default_model);
+        let has_other_model = session.read(|session| session.settings().model != self.default_model());
         if self.options.model.is_some() && has_other_model {
-            self.keep_on_opening(&session, Update::step("-m", vec![Change::Model(self.default_model.clone())]));
-            notices.push(Notice::ModelOverridden(self.default_model.clone()));
+            self.keep_on_opening(&session, Update::step("-m", vec![Change::Model(self.default_model())]));
+            notices.push(Notice::ModelOverridden(self.default_model()));
         }
         notices.extend(self.introduction(&session));
         for notice in notices {
             self.tell(client, &session, None, notice);
         }
+        if client.abilities.is_person && session.read(|stored| self.is_model_unchosen(&stored.settings().model)) {
+            self.greet_without_model(client, &session);
+        }
         Ok(())
+    }
+
+    fn open_named(self: &Rc<Self>, name: &str) -> Result<Option<Rc<OpenSession>>> {
+        self.check_name(name)?;
+        let stored = self.library.sessions(false)?;
+        let found = stored.iter().find(|session| session.name == name && !session.is_child);
+        found.map(|session| self.open_stored(&session.id)).transpose()
     }
 
     /// What the user did not choose but will be affected by.
     fn introduction(&self, session: &OpenSession) -> Vec<Notice> {
         let mut notices = Vec::new();
         let model = session.read(|session| session.settings().model.clone());
-        if let Some(variable) = self.model_chosen_by.clone().filter(|_| model == self.default_model) {
+        if let Some(variable) = self.model_chosen_by.clone().filter(|_| model == self.default_model()) {
             notices.push(Notice::ModelChosenByKey { model, variable });
         }
         let found = session.project.instructions();
@@ -146,7 +158,7 @@ impl Core {
     }
 
     fn open_journal(self: &Rc<Self>, id: &str, path: &Path) -> Result<Rc<OpenSession>> {
-        let fallback = Header { id: id.into(), ..self.new_header(FIRST_NAME, self.default_model.clone()) };
+        let fallback = Header { id: id.into(), ..self.new_header(FIRST_NAME, self.default_model()) };
         let opened = match Journal::open(path, fallback) {
             Err(error) if error.is::<HeldElsewhere>() => return Err(Problem::HeldElsewhere { id: id.into() }.into()),
             opened => opened?,

@@ -11,7 +11,7 @@ pub enum Pace {
     Connecting,
     /// It waits for an answer, which a later request must be able to bring.
     Asking,
-    /// It waits for turns. A program's requests pass it; a person's lines are journalled, and only some pass.
+    /// It waits for turns or a shell command. A program's requests pass it; a person's lines are journalled, and only some pass.
     Waiting,
     /// The same, and it has more to run afterwards.
     Macro,
@@ -21,7 +21,7 @@ impl Pace {
     pub fn of(input: &Input) -> Self {
         match input {
             Input::Macro(_) | Input::Command(Command::Queue(Queue::Send)) => Pace::Macro,
-            Input::Command(Command::Parallel(Parallel::Wait(_))) => Pace::Waiting,
+            Input::Command(Command::Parallel(Parallel::Wait(_))) | Input::Shell { .. } => Pace::Waiting,
             Input::Command(Command::Tools(ToolsCommand::Connect(_))) => Pace::Connecting,
             Input::Command(Command::Desk(Desk::Delete { force: false, .. })) => Pace::Asking,
             _ => Pace::Quick,

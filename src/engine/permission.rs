@@ -7,7 +7,7 @@ use super::job::Turn;
 use super::open_session::OpenSession;
 use crate::protocol::{Answer, During, Grant, Topic};
 use crate::session::Outcome;
-use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Verdict};
+use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Rules, Verdict, Workspace};
 
 fn topic_of(tool: &str, topic: ApprovalTopic, preview: Preview) -> Topic {
     match topic {
@@ -50,12 +50,16 @@ impl Core {
     }
 
     /// Typing a path is leave enough, unless the file is confidential: a script or a macro may have typed it.
-    pub(super) async fn approve_attachment(&self, session: &OpenSession, typed: &str) -> Result<()> {
-        let project = &session.project;
-        let workspace = project.workspace(None);
+    pub(super) async fn approve_attachment(
+        &self,
+        session: &OpenSession,
+        typed: &str,
+        workspace: &Workspace,
+        rules: &Rules,
+    ) -> Result<()> {
         // A path that leads nowhere is reported by the attempt to read it.
-        let Ok(place) = workspace.follow(&project.paths.resolve(typed)) else { return Ok(()) };
-        let access = workspace.may_read(&place, &project.rules);
+        let Ok(place) = workspace.follow(&session.project.paths.resolve(typed)) else { return Ok(()) };
+        let access = workspace.may_read(&place, rules);
         if !access.is_confidential || !place.absolute.is_file() {
             return Ok(());
         }

@@ -106,8 +106,18 @@ impl Core {
 
     /// Any line but an answer declines it.
     pub(super) fn decline_question_of_command(&self, session: &OpenSession) {
+        self.pass_offers_by(session);
         if let Some((question, None)) = self.open_question(session) {
             self.answer(question.id, Answer::Deny).ok();
+        }
+    }
+
+    /// They end without an answer.
+    pub(super) fn pass_offers_by(&self, session: &OpenSession) {
+        for open in self.questions.borrow_mut().iter_mut() {
+            if open.session == session.id && open.turn.is_none() && open.question.topic.is_offer() {
+                open.reply = None;
+            }
         }
     }
 

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 
 use super::core::Core;
-use super::job::JobTicket;
+use super::job::{Job, JobTicket};
+use super::json_reply::ReplySchema;
 use super::open_session::{OpenSession, Update};
 use crate::command;
 use crate::protocol::{EventKind, Notice, Problem};
-use crate::session::{Change, FrameId, Queued, Text, one_line};
+use crate::session::{Change, FrameId, Part, Queued, Text, TypedSigns, one_line};
 
 /// How much of a prompt names its turn, for `/undo`.
 const LONGEST_LABEL: usize = 40;
@@ -18,27 +19,34 @@ pub fn label_of_turn(prompt: &str) -> String {
     format!("the turn “{}”", one_line(prompt, LONGEST_LABEL))
 }
 
+pub struct Prompt<'a> {
+    pub text: &'a str,
+    pub attachments: Vec<Part>,
+    pub schema: Option<Rc<ReplySchema>>,
+}
+
 pub struct Sent {
     pub ticket: JobTicket,
     pub is_queued: bool,
 }
 
 impl Core {
-    pub(super) fn send(self: &Rc<Self>, session: &Rc<OpenSession>, text: &str) -> Result<Sent> {
-        ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
+    pub(super) fn send(self: &Rc<Self>, session: &Rc<OpenSession>, prompt: Prompt) -> Result<Sent> {
+        ensure!(!prompt.text.trim().is_empty(), Problem::EmptyMessage);
         let is_queued = session.job_in_view().is_some();
         let ticket = if is_queued {
-            session.make_due(self.enqueue(session, text, false)?)
+            ensure!(prompt.schema.is_none(), Problem::Busy(session.name()));
+            let item = Queued { attachments: prompt.attachments, ..session.next_queue_item(prompt.text) };
+            session.make_due(self.enqueue(session, item)?)
         } else {
-            self.begin_turn(session, session.top_frame(), text, Vec::new())?
+            self.begin_turn(session, session.top_frame(), prompt, Vec::new())?
         };
         Ok(Sent { ticket, is_queued })
     }
 
     /// Returns the item's id.
-    pub(super) fn enqueue(self: &Rc<Self>, session: &Rc<OpenSession>, text: &str, is_line: bool) -> Result<u32> {
-        let id = session.read(|session| session.next_queue_id());
-        let item = Queued { id, frame: session.top_frame(), text: Text::new(text), is_line };
+    pub(super) fn enqueue(self: &Rc<Self>, session: &Rc<OpenSession>, item: Queued) -> Result<u32> {
+        let id = item.id;
         self.keep(session, Update::of(vec![Change::Enqueue(item)]))?;
         Ok(id)
     }
@@ -47,24 +55,35 @@ impl Core {
         self: &Rc<Self>,
         session: &Rc<OpenSession>,
         frame: FrameId,
-        text: &str,
+        prompt: Prompt,
         mut changes: Vec<Change>,
     ) -> Result<JobTicket> {
-        changes.extend(session.read(|session| session.prompt(frame, text)));
+        let Prompt { text, attachments, schema } = prompt;
+        changes.extend(session.read(|session| session.prompt_with(frame, text, attachments)));
         let mut label = label_of_turn(text);
         if frame != session.top_frame() {
             label += &format!(" at depth {}", session.read(|session| session.frame(frame).depth));
         }
         self.keep(session, Update::step(&label, changes).in_frame(frame))?;
-        Ok(self.start_turn(session, frame, text))
+        Ok(self.start_turn(session, frame, text, schema))
     }
 
     /// Answers the prompt that is the frame's head.
-    pub(super) fn start_turn(self: &Rc<Self>, session: &Rc<OpenSession>, frame: FrameId, prompt: &str) -> JobTicket {
+    pub(super) fn start_turn(
+        self: &Rc<Self>,
+        session: &Rc<OpenSession>,
+        frame: FrameId,
+        prompt: &str,
+        reply_schema: Option<Rc<ReplySchema>>,
+    ) -> JobTicket {
         let prompt = prompt.to_owned();
         self.start_job(session, frame, async move |job| {
             job.emit(EventKind::Prompt(prompt));
-            job.converse().await
+            let job = Job { reply_schema, ..job };
+            match &job.reply_schema {
+                Some(schema) => job.answer_in_json(schema).await,
+                None => job.converse().await,
+            }
         })
     }
 
@@ -75,7 +94,8 @@ impl Core {
         }
         let is_due = |item: &&Queued| session.due.borrow().contains_key(&item.id);
         let Some(item) = session.read(|stored| stored.queued_in(frame).find(is_due).cloned()) else { return };
-        if let Err(error) = self.begin_turn(session, frame, &item.text.get(), vec![Change::Dequeue(item.id)]) {
+        let prompt = Prompt { text: &item.text.get(), attachments: item.attachments, schema: None };
+        if let Err(error) = self.begin_turn(session, frame, prompt, vec![Change::Dequeue(item.id)]) {
             // Nobody waits here, so a job reports it, as it would any failure of a turn.
             self.start_job(session, frame, async |_| Err(error));
         }
@@ -97,6 +117,18 @@ impl Core {
 }
 
 impl OpenSession {
+    /// A message for the top frame.
+    pub(super) fn next_queue_item(&self, text: &str) -> Queued {
+        Queued {
+            id: self.read(|session| session.next_queue_id()),
+            frame: self.top_frame(),
+            text: Text::new(text),
+            is_line: false,
+            signs: TypedSigns::default(),
+            attachments: Vec::new(),
+        }
+    }
+
     pub(super) fn make_due(self: &Rc<Self>, item: u32) -> JobTicket {
         let (listener, ticket) = JobTicket::new(self);
         self.due.borrow_mut().insert(item, listener);
@@ -114,7 +146,8 @@ impl OpenSession {
     pub(super) fn queue_notice(&self) -> Option<Notice> {
         let mut items = self.left_in_queue(self.top_frame());
         items.retain(|item| !self.due.borrow().contains_key(&item.id));
-        let commands = items.iter().filter(|item| item.is_line && command::is_command(&item.text.get())).count();
+        let is_command = |item: &&Queued| item.is_line && (item.signs.shell || command::is_command(&item.text.get()));
+        let commands = items.iter().filter(is_command).count();
         (!items.is_empty()).then(|| Notice::QueueHeld {
             session: self.name(),
             messages: items.len() - commands,

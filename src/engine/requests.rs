@@ -10,14 +10,14 @@ use tokio::task::unconstrained;
 use super::client::Client;
 use super::core::Core;
 use super::job::{JobTicket, catching_panic};
-use super::open_session::{OpenSession, Update};
+use super::open_session::OpenSession;
 use super::pace::Pace;
 use crate::command::{Command, History, Input};
 use crate::protocol::{
     ClientMessage, Done, Problem, Request, Response, ServerMessage, SessionDetails, StartedTurn, StoredSession, Target,
     TurnEnding,
 };
-use crate::session::{Change, Part, Session};
+use crate::session::Session;
 use crate::store::{Journal, journal};
 
 impl Core {
@@ -48,11 +48,12 @@ impl Core {
                 *ticket = started;
                 return Ok(Response::Done(done));
             }
-            Request::Type { text, is_ahead } => self.type_line(client, text, is_ahead).await?,
+            Request::Type { text, is_ahead, signs } => self.type_line(client, text, signs, is_ahead).await?,
             Request::Interrupt { target } => return self.interrupt(client, target).await,
             Request::Answer { question, answer } => self.answer(question, answer)?,
             Request::StopAnswering => self.stop_answering(client),
             Request::ShutDown => self.shut_down().await?,
+            Request::ExpectMention => self.file_names.refresh(&self.project.paths.cwd),
             Request::Complete { line } => {
                 return Ok(Response::Completion(self.complete(&client.current(), &line).await));
             }
@@ -128,6 +129,7 @@ impl Core {
             lines.stop();
         }
         if client.abilities.is_person {
+            self.pass_offers_by(&session);
             client.stop_commands.take().cancel();
         }
         Ok(Response::Interrupted(session.interrupt_in_view()))
@@ -135,11 +137,6 @@ impl Core {
 
     async fn query(self: &Rc<Self>, client: &Client, request: Request) -> Result<Response> {
         Ok(match request {
-            Request::AttachText { name, text } => {
-                let part = Part::file(&name, &self.models.redact(text));
-                client.current().stage(Update::of(vec![Change::Attach(vec![part])]));
-                Response::Accepted
-            }
             Request::Sessions => Response::Sessions(self.states(client)),
             Request::History { target } => Response::History(
                 self.resolve(client, target)?
@@ -159,6 +156,7 @@ impl Core {
                 Response::Ids(self.with_library(move |library| library.matching_ids(&text)).await?)
             }
             Request::Held => Response::Ids(self.with_library(|library| Ok(library.held_ids())).await?),
+            Request::ServerModels { provider } => Response::Models(self.models_of_server(&provider).await?),
             Request::FreeName { wanted } => Response::Name(self.free_name(&wanted, None)),
             Request::Execute { .. }
             | Request::Type { .. }
@@ -166,6 +164,7 @@ impl Core {
             | Request::Answer { .. }
             | Request::StopAnswering
             | Request::ShutDown
+            | Request::ExpectMention
             | Request::Complete { .. } => unreachable!("`respond` takes these itself"),
         })
     }

@@ -7,7 +7,7 @@ use crate::protocol::{
     Activity, ContextUse, DeskSnapshot, Event, FramePlace, Notice, ProjectInfo, SessionState, Status, VERSION,
 };
 use crate::provider::{LOCAL, Model};
-use crate::session::{Frame, Setup, Tools, one_line};
+use crate::session::{Frame, Part, Setup, Tools, one_line};
 
 /// No more of them fit above a prompt.
 const MOST_LISTED: usize = 4;
@@ -19,15 +19,22 @@ impl Core {
         DeskSnapshot {
             version: VERSION,
             last_event: self.last_event.get(),
-            project: ProjectInfo {
-                name: self.project.paths.project_name(),
-                is_saving: !self.options.no_save,
-                macros: self.config.macros.keys().cloned().collect(),
-                saved_views: self.config.spaces.clone(),
-            },
+            project: self.project_info(),
             current: client.current().id.clone(),
             unfinished: sessions.iter().flat_map(|session| self.unfinished_replies(session)).collect(),
             sessions: sessions.iter().map(|session| self.state_with_status(session, client)).collect(),
+        }
+    }
+
+    pub(super) fn project_info(&self) -> ProjectInfo {
+        let config = self.config();
+        ProjectInfo {
+            name: self.project.paths.project_name(),
+            is_saving: !self.options.no_save,
+            macros: config.macros.keys().cloned().collect(),
+            saved_views: config.spaces.clone(),
+            display: config.display.clone(),
+            keys: config.key_bindings().expect("they were checked as the config was read"),
         }
     }
 
@@ -91,6 +98,9 @@ impl Core {
         Status {
             context: self.context_on_top(session),
             attached: session.read(|session| session.undoable.attached.len()),
+            attached_tokens: session.read(|session| session.undoable.attached.iter().map(Part::estimate).sum()),
+            title: session.read(|session| session.title().into()),
+            agent: session.read(|session| session.settings().agent.clone()),
             joining: session.read(|session| session.top().waiting_messages()),
             first_queued: queued
                 .iter()
@@ -105,7 +115,7 @@ impl Core {
     /// `None` if the model's provider is unknown.
     pub(super) fn context_on_top(&self, session: &OpenSession) -> Option<ContextUse> {
         let top = session.read(|session| session.top().clone());
-        let model = Model::new(&top.settings.model, &self.config).ok()?;
+        let model = Model::new(&top.settings.model, &self.config()).ok()?;
         Some(self.context_use(session, &top, &session.setup_as_it_stands(&top.settings, &model), &model))
     }
 
@@ -117,9 +127,12 @@ impl Core {
     /// What will stand in the way of the top frame's next turn.
     pub(super) fn obstacles_to_next_turn(&self, session: &OpenSession) -> Vec<Notice> {
         let top = session.read(|session| session.top().clone());
-        let Ok(model) = Model::new(&top.settings.model, &self.config) else { return Vec::new() };
+        let Ok(model) = Model::new(&top.settings.model, &self.config()) else { return Vec::new() };
         let mut notices = Vec::new();
         if let Err(error) = model.endpoint.check() {
+            notices.push(Notice::Problem(self.describe(&error)));
+        }
+        if let Err(error) = session.project.rules(top.settings.agent.as_deref().as_slice()) {
             notices.push(Notice::Problem(self.describe(&error)));
         }
         let ContextUse { gauge, window } =

@@ -29,7 +29,7 @@ fn stops_thinking_after_trim(setup: &Setup) -> bool {
 impl Job {
     /// How many of the newest results stay whole, or `None` if nothing may be trimmed.
     fn results_to_keep(&self, setup: &Setup) -> Option<usize> {
-        let config = &self.core.config.context;
+        let config = &self.core.config().context;
         // Without tools, nothing could be recalled. And the model has yet to see the last result.
         (config.trim && !setup.tools.is_empty()).then_some(config.keep.max(1))
     }
@@ -98,7 +98,7 @@ impl Job {
 
     /// The setup, with the cache's time chosen for a request that leaves now.
     pub fn with_cache_time(&self, setup: &Arc<Setup>, model: &Model) -> Arc<Setup> {
-        let wants_an_hour = match self.core.config.context.cache {
+        let wants_an_hour = match self.core.config().context.cache {
             CacheChoice::Auto => self.would_an_hour_have_paid(model),
             CacheChoice::FiveMinutes => false,
             CacheChoice::AnHour => true,

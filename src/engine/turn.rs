@@ -70,7 +70,7 @@ impl Job {
     pub async fn run(&self, branch: &mut ReplyBranch) -> Result<Finished> {
         let started = Instant::now();
         let (setup, servers) = self.prepare(&branch.model).await?;
-        let limit = self.core.config.limits.steps;
+        let limit = self.core.config().limits.steps;
         for _ in 0..limit {
             let reply = self.step(branch, &setup).await?;
             if reply.stop() != Stop::ToolUse {
@@ -78,10 +78,8 @@ impl Job {
             }
             if branch.is_history() {
                 self.run_calls(branch, &reply, &setup, &servers).await?;
-                continue;
-            }
-            for call in reply.calls() {
-                self.append(branch, Arc::new(call.refuse(Outcome::Unavailable, NO_TOOLS_HERE).into()))?;
+            } else {
+                self.refuse_calls(branch, &reply, Outcome::Unavailable, NO_TOOLS_HERE)?;
             }
         }
         bail!(Problem::StepLimit(limit))
@@ -129,7 +127,7 @@ impl Job {
         let mut overflows = 0;
         loop {
             let request = self.request_for(branch, branch.head, setup);
-            let (reply, failure) = self.request(branch, setup, request).await?;
+            let (reply, failure) = self.request(branch, &self.with_reply_schema(setup), request).await?;
             let reply = Arc::new(reply);
             self.store_reply(branch, &reply).await?;
             let Some(failure) = failure else { return Ok(reply) };
@@ -137,6 +135,8 @@ impl Job {
             if is_overflow && overflows < MOST_OVERFLOWS {
                 overflows += 1;
                 self.make_room(branch, setup, Some(&failure)).await?;
+            } else if failure.kind == FailureKind::BadRequest && self.stop_sending_schema() {
+                self.emit(Notice::SchemaRefused(failure.message));
             } else if branch.is_history() && !self.control.turn.place.is_aside {
                 bail!(Problem::RequestFailed { cause: failure.message, has_partial_reply: reply.has_text() });
             } else {

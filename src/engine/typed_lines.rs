@@ -14,15 +14,16 @@ use super::job::is_interruption;
 use super::open_session::{OpenSession, Update};
 use super::pace::Pace;
 use crate::command::{self, Command, Desk, Input, Parallel};
-use crate::protocol::{EventKind, Notice, Problem};
+use crate::protocol::{ErrorKind, EventKind, Notice, Problem};
 use crate::recall;
-use crate::session::{Change, Session};
+use crate::session::{Change, Queued, Session, TypedSigns};
 use crate::store::Purpose;
 
 #[derive(Clone)]
 struct TypedLine {
     client: Rc<Client>,
     text: String,
+    signs: TypedSigns,
     /// Its item in the session's queue, once it is journalled.
     item: Option<u32>,
     /// It was typed before the line ahead of it had run, so it cannot be meant to stop that line's reply.
@@ -74,26 +75,33 @@ impl OpenSession {
 }
 
 impl Core {
-    pub(super) fn parse(&self, line: &str) -> Result<Input> {
-        command::parse(line, self.config.macros.keys())
+    pub(super) fn parse(&self, line: &str, signs: &TypedSigns) -> Result<Input> {
+        command::parse_typed(line, self.config().macros.keys(), signs)
     }
 
     /// Returns once the line has run, or has been put behind another.
-    pub(super) async fn type_line(self: &Rc<Self>, client: &Rc<Client>, text: String, is_ahead: bool) -> Result<()> {
-        let input = self.parse(&text).unwrap_or(Input::Nothing);
-        self.remember(&client.current(), &text, &input);
+    pub(super) async fn type_line(
+        self: &Rc<Self>,
+        client: &Rc<Client>,
+        text: String,
+        signs: TypedSigns,
+        is_ahead: bool,
+    ) -> Result<()> {
+        let input = self.parse(&text, &signs).unwrap_or(Input::Nothing);
+        self.remember(&client.current(), &text, &signs, &input);
         ensure!(!client.is_leaving.get(), Problem::Leaving);
         self.decline_question_of_command(&client.current());
         let session = client.typing_in.borrow().clone().unwrap_or_else(|| client.current());
         client.has_failed_to_pop.update(|has_failed| has_failed && is_ahead);
         if client.has_failed_to_pop.get() {
-            self.enqueue(&session, &text, true)?;
+            self.enqueue(&session, Queued { is_line: true, signs, ..session.next_queue_item(&text) })?;
             return Ok(self.synced(&session).await?);
         }
         let is_ahead = is_ahead && session.job_in_view().is_none_or(|job| !job.has_begun_reply());
         let mut line = TypedLine {
             client: client.clone(),
             text,
+            signs,
             item: None,
             is_ahead,
             is_tied_to_frame: false,
@@ -126,7 +134,7 @@ impl Core {
     }
 
     /// A line is filed under the session that gets its text, so that deleting the session forgets it.
-    fn remember(&self, session: &OpenSession, text: &str, input: &Input) {
+    fn remember(&self, session: &OpenSession, text: &str, signs: &TypedSigns, input: &Input) {
         if self.options.no_save {
             return;
         }
@@ -140,8 +148,9 @@ impl Core {
         }
         let paths = self.project.paths.clone();
         let text = text.to_owned();
+        let signs = signs.clone();
         // The journal reports a failing disk; recall is only a convenience.
-        let append = move |id: &str| drop(recall::append(&paths, id, &text));
+        let append = move |id: &str| drop(recall::append(&paths, id, &text, &signs));
         let Some(name) = stored_name else { return append(&id) };
         let library = self.library.clone();
         tokio::task::spawn_blocking(move || append(&library.find(&name, Purpose::Write).unwrap_or(id)));
@@ -150,7 +159,7 @@ impl Core {
     async fn work_through(self: &Rc<Self>, mut session: Rc<OpenSession>) {
         loop {
             let line = session.with_typed_lines(|lines| lines.running.clone());
-            let parsed = self.parse(&line.text);
+            let parsed = self.parse(&line.text, &line.signs);
             let pace = self.prepare_for(parsed.as_ref().unwrap_or(&Input::Nothing), &line, &session);
             let stop = session.with_typed_lines(|lines| lines.stop.clone());
             let next_session = self.run_typed(&session, &line, parsed, &stop).await;
@@ -205,6 +214,7 @@ impl Core {
         stop: &CancellationToken,
     ) -> Rc<OpenSession> {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
+        let attaches = parsed.as_ref().is_ok_and(Input::attaches);
         let executed = async {
             if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
                 let frame = session.top_frame();
@@ -213,15 +223,20 @@ impl Core {
                 // Another client may have pushed meanwhile.
                 ensure!(session.top_frame() == frame, Problem::Busy(session.name()));
             }
-            if command::is_command(&line.text) {
+            if command::is_command(&line.text) || matches!(parsed, Ok(Input::Shell { .. })) {
                 tell(EventKind::Started(line.text.clone()));
             }
             self.execute_typed(session, line, parsed?, stop).await
         };
-        match executed.await {
+        let (was_stopped, error) = match executed.await {
             Ok(next_session) => return next_session,
-            Err(error) if is_interruption(&error) => tell(Notice::LineStopped(line.text.clone()).into()),
-            Err(error) => tell(EventKind::Error(self.describe(&error).into())),
+            Err(error) => (is_interruption(&error), self.describe(&error)),
+        };
+        // After a failed write, the message is in the history.
+        let is_returned = attaches && ![ErrorKind::NotSaved, ErrorKind::TurnFailed].contains(&error.kind);
+        tell(if was_stopped { Notice::LineStopped(line.text.clone()).into() } else { EventKind::Error(error.into()) });
+        if is_returned {
+            tell(EventKind::LineReturned(line.text.clone()));
         }
         session.clone()
     }
@@ -259,7 +274,8 @@ impl Core {
             // After a failure the item is in the queue too, and goes with the next write.
             let item = session.read(Session::next_queue_id);
             session.with_typed_lines(|lines| lines.waiting[index].item = Some(item));
-            if let Err(error) = self.enqueue(session, &line.text, true) {
+            let queued = Queued { is_line: true, signs: line.signs, ..session.next_queue_item(&line.text) };
+            if let Err(error) = self.enqueue(session, queued) {
                 self.tell(&line.client, session, None, EventKind::Error(self.describe(&error).into()));
             }
         }
@@ -317,6 +333,7 @@ impl Core {
             // Another client may have edited or dropped it.
             if let Some(item) = session.read(|stored| stored.queue.iter().find(|item| item.id == id).cloned()) {
                 line.text = item.text.get().into();
+                line.signs = item.signs;
                 session.stage(Update::of(vec![Change::Dequeue(id)]));
                 return Some(line);
             }

@@ -159,6 +159,10 @@ impl Shared {
                 self.desk_changed.notify_one();
             }
             ServerMessage::Desk(update) => self.update_desk(update),
+            ServerMessage::Project(project) => {
+                self.desk.borrow_mut().project = *project;
+                self.desk_changed.notify_one();
+            }
             ServerMessage::Event(event) => {
                 if let EventKind::Leaving = event.kind {
                     self.is_leaving.set(true);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::output::PromptSummary;
+use super::output::{LeftOutBecause, PromptSummary};
 use super::state::SaveFailure;
 
 /// A failure, as a client gets it.
@@ -148,12 +148,44 @@ pub enum Problem {
 
     NothingToCopy,
     NoScreenForEditor,
+    NoScreenForConfig(String),
     NothingToUndo,
     NothingToRedo,
     FilesInOtherProject(String),
     FileHasChanged(String),
 
+    NoSpan(String),
+    /// Each block's language and start.
+    WhichCodeBlock(Vec<(String, String)>),
+    FileExists(String),
+    NoPromptToEdit,
+    ReplyBreaksSchema(String),
+
     NotAttachable(String),
+    NoSuchFile(String),
+    NothingToAttach {
+        name: String,
+        left_out: Vec<(String, LeftOutBecause)>,
+    },
+    /// Reading stopped at `tokens`.
+    AttachedOverWindow {
+        name: String,
+        tokens: u64,
+        model: String,
+        window: u64,
+    },
+    AttachedOverLimit {
+        name: String,
+        files: usize,
+        megabytes: usize,
+    },
+    PdfWithoutText {
+        name: String,
+        model: String,
+    },
+    NoAttachment {
+        count: usize,
+    },
     SpaceIsSavedView(String),
     ToolsetNotLoaded(String),
     MissingArgument {
@@ -166,6 +198,7 @@ pub enum Problem {
 #[derive(Clone, Debug)]
 pub enum During {
     MacroStep { name: String, step: usize },
+    Reload,
     Summary,
     Undo(String),
     Redo(String),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::Error;
 use super::notice::Notice;
 use super::output::{LeftBehind, Output};
-use super::state::{ContextUse, Question, SessionId};
+use super::state::{ContextUse, ModelChoices, Question, SessionId};
 use crate::session::{Call, FrameId, Message, ModelName, Stop, Think, ToolResult, Totals, TreeRow, Usage};
 
 /// A turn's events go to every client, and a command's only to the one that gave it.
@@ -54,7 +54,13 @@ pub enum EventKind {
     Error(Box<Error>),
     /// A stored message, shown again.
     Shown(Arc<Message>),
+    /// That of an open session which a person has gone to. A view may have just shown it, as missed.
+    LastExchange(Vec<Arc<Message>>),
     Clipboard(String),
+    /// Whole lines from the user's shell command.
+    CommandOutput(String),
+    /// A typed line has been refused for what it would attach, and the user may want to mend it.
+    LineReturned(String),
     Screen(Screen),
     /// A session was erased, so a client should drop its own copies of what was typed.
     Erased,
@@ -137,7 +143,15 @@ pub enum Progress {
 pub enum Screen {
     Picker,
     Tree(Vec<TreeRow>),
-    Editor { message: String, text: String },
+    Editor {
+        message: String,
+        text: String,
+        /// The edited prompt is answered anew.
+        sends: bool,
+    },
+    Models(ModelChoices),
+    /// The user's editor, on the config at this path.
+    Config(String),
 }
 
 /// A turn that ended without an error.
@@ -151,6 +165,8 @@ pub struct Finished {
     pub stop: Stop,
     /// Summed over every request that it made.
     pub usage: Usage,
+    /// Of those, in US dollars, unless a price is unknown.
+    pub cost: Option<f64>,
 }
 
 /// A turn that failed. Its last event has reported that already.
@@ -160,6 +176,14 @@ pub struct Failed {
     pub error: Error,
     /// Summed over every request that it made.
     pub usage: Usage,
+    /// Of those, in US dollars, unless a price is unknown.
+    pub cost: Option<f64>,
+}
+
+impl Failed {
+    pub(crate) fn before_any_request(error: Error) -> Self {
+        Self { error, usage: Usage::default(), cost: Some(0.0) }
+    }
 }
 
 impl std::fmt::Display for Failed {

@@ -9,8 +9,9 @@ use super::error::Error;
 use super::event::{Event, Failed, Finished};
 use super::output::Output;
 use super::request::Request;
-use super::state::{SessionDetails, SessionId, SessionState, StoredSession};
+use super::state::{ModelChoice, SessionDetails, SessionId, SessionState, StoredSession};
 use crate::command::Completion;
+use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Message, NodeId};
 
 /// Raised whenever a client of the previous version would misread a message.
@@ -45,6 +46,8 @@ pub enum ServerMessage {
     /// Comes first, and again in place of the events that a client has fallen too far behind to get.
     Snapshot(Box<DeskSnapshot>),
     Desk(DeskUpdate),
+    /// After the config has been reloaded.
+    Project(Box<ProjectInfo>),
     Event(Event),
     /// Follows all the events that the request itself gave.
     Response {
@@ -77,6 +80,8 @@ pub struct ProjectInfo {
     pub macros: Vec<String>,
     /// Each saved view's name and search.
     pub saved_views: std::collections::BTreeMap<String, String>,
+    pub display: DisplayPreferences,
+    pub keys: KeyBindings,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +105,7 @@ pub enum Response {
     Stored(Vec<StoredSession>),
     Ids(std::collections::HashSet<String>),
     Name(String),
+    Models(Vec<ModelChoice>),
     Completion(Completion),
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::error::Error;
+use super::output::LeftOutBecause;
 use super::state::{FramePlace, Position};
 use crate::session::{ModelName, NodeId, PlanStep};
 
@@ -21,6 +22,11 @@ pub enum Notice {
         variable: String,
     },
     ModelOverridden(ModelName),
+    /// With the providers that could be used as they are.
+    NoModelChosen {
+        ready: Vec<String>,
+    },
+    LocalServerChosen(ModelName),
     Instructions(Vec<String>),
     SkillsFound(usize),
     NothingToContinue,
@@ -72,6 +78,13 @@ pub enum Notice {
     LargeModelRefused(Error),
     DoesNotReason(ModelName),
     CannotSeeImages,
+    FilesLeftOut(Vec<(String, LeftOutBecause)>),
+    MentionIsText(String),
+    /// How the reply ended.
+    CopiedIsIncomplete(String),
+    /// What was wrong with the first reply.
+    AskingForJsonAgain(String),
+    SchemaRefused(String),
     ServerLeftOut(Error),
 
     EndedInsideCall,

@@ -15,16 +15,30 @@ use crate::session::{
 pub enum Output {
     /// From the command table.
     Help(String),
+    /// Each setting's name, source and value.
+    Settings(Vec<[String; 3]>),
+    /// The path of the config.
+    Reloaded(String),
 
     Model(ModelName),
     ModelSet(ModelName),
+    Agents(Vec<AgentSummary>),
+    AgentSet(Settings),
     SystemPrompt(Option<Arc<str>>),
     SystemPromptSet(Option<Arc<str>>),
     SystemPrompts(BTreeMap<String, String>),
     Think(Option<Think>),
     ThinkSet(Option<Think>),
     AppliesFromNextTurn,
-    Attached(Vec<String>),
+    /// Without a choice, the other way than now. The view decides what that means.
+    FoldReasoning(Option<bool>),
+    Attached(Vec<Attachment>),
+    AttachedAlready,
+    Mentioned(Vec<Attachment>),
+    Waiting(Vec<Attachment>),
+    Detached(Vec<Attachment>),
+    /// How the user's shell command ended.
+    CommandFailed(String),
     Usage {
         by_model: BTreeMap<String, Totals>,
         total: Totals,
@@ -99,8 +113,18 @@ pub enum Output {
     UnusableModel(ModelName),
     UnknownToolset(String),
     UnknownServer(String),
+    UnknownAgent(String),
 
     History(Vec<Arc<Message>>),
+    /// Each with its number or id.
+    Messages {
+        messages: Vec<(String, Arc<Message>)>,
+        has_whole_results: bool,
+    },
+    Written {
+        path: String,
+        lines: usize,
+    },
     Tree(Vec<TreeRow>),
     MovedTo {
         id: NodeId,
@@ -212,6 +236,32 @@ pub enum BroughtBack {
         last_reply: Option<Stop>,
     },
     ReplyAsPrompt(Stop),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    /// An estimate.
+    pub tokens: u64,
+}
+
+/// Why a file of a folder or a glob is not attached.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftOutBecause {
+    Secret,
+    Binary,
+    NoPlainFile,
+    Unreadable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AgentSummary {
+    pub name: String,
+    pub model: Option<String>,
+    /// Its description, or else its system prompt.
+    pub purpose: String,
+    pub is_current: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::command::Input;
+use crate::session::TypedSigns;
 
 /// Requests start in the order that they were sent, unless they say otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,9 +17,9 @@ pub enum Request {
         text: String,
         #[serde(default)]
         is_ahead: bool,
+        #[serde(default)]
+        signs: TypedSigns,
     },
-    /// Text from outside, to go with the current session's next message.
-    AttachText { name: String, text: String },
     /// It passes a slow command. Gives `Interrupted`.
     Interrupt { target: Target },
     /// At once.
@@ -45,8 +46,12 @@ pub enum Request {
     Held,
     /// Gives `Name`: `wanted`, with a number if an open session has it.
     FreeName { wanted: String },
+    /// Gives `Models`: those that a provider's server lists.
+    ServerModels { provider: String },
     /// At once. Gives `Completion`.
     Complete { line: String },
+    /// At once: an `@` has been typed, so the names of files will soon be wanted.
+    ExpectMention,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

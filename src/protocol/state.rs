@@ -65,6 +65,9 @@ pub struct Status {
     /// `None` if the model's provider is unknown.
     pub context: Option<ContextUse>,
     pub attached: usize,
+    pub attached_tokens: u64,
+    pub title: String,
+    pub agent: Option<String>,
     /// Retained messages that join this frame when its turn ends.
     pub joining: usize,
     /// The starts of the first few messages that wait in this frame, and the number of all.
@@ -114,6 +117,22 @@ pub enum Topic {
     },
     QuitUnsaved(Vec<SaveFailure>),
     DownloadModel,
+    /// A server on this machine has that model, and this many others.
+    UseLocalServer {
+        model: String,
+        others: usize,
+    },
+    /// After a prompt was edited that this many messages follow.
+    AskAgain {
+        later: usize,
+    },
+}
+
+impl Topic {
+    /// Nothing waits for its answer, so another line may pass it by.
+    pub fn is_offer(&self) -> bool {
+        matches!(self, Self::AskAgain { .. } | Self::UseLocalServer { .. })
+    }
 }
 
 /// Leave for a tool, until the session is closed.
@@ -178,6 +197,23 @@ impl SessionDetails {
             context,
         }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelChoices {
+    pub current: ModelName,
+    /// From the config and the catalogue.
+    pub known: Vec<ModelChoice>,
+    /// The providers whose servers can be asked for more.
+    pub servers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub name: ModelName,
+    pub window: Option<u64>,
+    /// Of input and of output, in US dollars per million tokens.
+    pub price: Option<(f64, f64)>,
 }
 
 /// A session as lists show it.

@@ -1,22 +1,27 @@
 //! Sends a request, and tries again while that can help.
 
-use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow};
+
 use super::draft::{Delta, Draft};
+use super::endpoint::Endpoint;
 use super::exchange::Exchange;
 use super::failure::{Failure, FailureKind};
+use super::keys::Redactor;
+use super::listing::{self, ListedModel};
 use super::model::Model;
 use super::model_name::{LOCAL, LOCAL_SMALL};
 use super::retry::{self, LONGEST_WAIT, Waits};
 use super::transport::Transport;
 use super::windows::Windows;
-use crate::config::Config;
+use crate::config::CurrentConfig;
 use crate::files;
 use crate::paths::Paths;
+use crate::time_limit::within;
 
 pub struct ModelClient {
-    config: Rc<Config>,
+    config: CurrentConfig,
     transport: Transport,
     windows: Windows,
     waits: Waits,
@@ -25,7 +30,7 @@ pub struct ModelClient {
 }
 
 impl ModelClient {
-    pub fn new(config: Rc<Config>, paths: &Paths, may_write: bool) -> Self {
+    pub fn new(config: CurrentConfig, paths: &Paths, may_write: bool) -> Self {
         Self {
             transport: Transport::new(config.clone()),
             windows: Windows::default(),
@@ -36,9 +41,19 @@ impl ModelClient {
         }
     }
 
+    /// Call it before a reload, after which a provider's name may mean another server.
+    pub fn forget_servers(&self) {
+        self.transport.start_afresh();
+        self.windows.clear();
+    }
+
     /// The text without any key that digress knows.
     pub fn redact(&self, text: String) -> String {
-        self.transport.keys.redact(text)
+        self.redactor().redact(text)
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        self.transport.keys.redactor()
     }
 
     /// Whether an in-process model can start without a large download that nobody agreed to.
@@ -55,9 +70,25 @@ impl ModelClient {
         self.windows.of(model)
     }
 
+    /// The same, without any guess.
+    pub fn stated_window(&self, model: &Model) -> Option<u64> {
+        self.windows.stated(model)
+    }
+
     /// Asks for the window, where a server would not complain of a prompt that is too long.
     pub async fn learn_window(&self, model: &Model) {
         self.windows.learn(model, &self.transport).await;
+    }
+
+    /// Whether a request would need no `api_key_command` to run first.
+    pub fn has_key_at_hand(&self, endpoint: &Endpoint) -> bool {
+        self.transport.keys.is_at_hand(endpoint)
+    }
+
+    pub async fn list(&self, endpoint: &Endpoint, limit: Duration) -> anyhow::Result<Vec<ListedModel>> {
+        let body = within(limit, self.transport.get_json(endpoint.list_url()?, endpoint)).await;
+        let body = body.map_err(|_| anyhow!("it did not answer within {} s", limit.as_secs()))??;
+        listing::chat_models(&body).context("its answer is no list of models")
     }
 
     /// Streams the reply into `draft`. Dropping the future cancels the request.
@@ -99,7 +130,7 @@ impl ModelClient {
             if let Some(wait) = asked_wait {
                 self.waits.hold(&wait_key, wait).await;
             }
-            if draft.is_shown() || retries >= self.config.limits.retries {
+            if draft.is_shown() || retries >= self.config.get().limits.retries {
                 return Err(failure);
             }
             draft.clear();

@@ -1,6 +1,6 @@
 //! Where each provider is, and how it is authorised.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 
 use super::api::{self, ends_in_version, extend_path};
@@ -19,19 +19,30 @@ pub fn provider_names(config: &Config) -> Vec<&str> {
     PRESETS.iter().map(|preset| preset.name).chain(configured).collect()
 }
 
-pub fn check_provider(name: &str, provider: &ProviderConfig) -> Result<()> {
-    ensure!(
-        name != "local" && provider.api != Some(Api::Local),
-        "`local` is the in-process model, and cannot be configured as a provider"
-    );
-    ensure!(!name.is_empty() && !name.contains([':', ' ']), "a provider's name cannot hold a colon or a space");
-    ensure!(provider.base_url.is_some() || preset(name).is_some(), "base_url is missing");
-    if let Some(variable) = &provider.api_key_env {
-        ensure!(provider.api_key_command.is_none(), "give api_key_env or api_key_command, not both");
-        ensure!(is_variable_name(variable), "api_key_env is the name of a variable, not the key itself");
+/// An error comes with the setting that it is about, or with none if it is about the whole table.
+pub fn check_provider(name: &str, provider: &ProviderConfig) -> Result<(), (&'static str, anyhow::Error)> {
+    let key_variable = provider.api_key_env.as_deref();
+    let is_local = name == "local" || provider.api == Some(Api::Local);
+    let checks = [
+        (!is_local, "", "`local` is the in-process model, and cannot be configured as a provider"),
+        (!name.is_empty() && !name.contains([':', ' ']), "", "a provider's name cannot hold a colon or a space"),
+        (provider.base_url.is_some() || preset(name).is_some(), "", "base_url is missing"),
+        (
+            key_variable.is_none() || provider.api_key_command.is_none(),
+            "api_key_command",
+            "give api_key_env or api_key_command, not both",
+        ),
+        (
+            key_variable.is_none_or(is_variable_name),
+            "api_key_env",
+            "api_key_env is the name of a variable, not the key itself",
+        ),
+    ];
+    if let Some((_, key, cause)) = checks.into_iter().find(|(holds, ..)| !holds) {
+        return Err((key, anyhow!(cause)));
     }
     if let Some(base) = &provider.base_url {
-        address(base).context("base_url")?;
+        address(base).map_err(|error| ("base_url", error.context("base_url")))?;
     }
     Ok(())
 }
@@ -76,6 +87,8 @@ pub struct Endpoint {
     pub(super) key_variables: Vec<String>,
     pub(super) key_command: Option<CommandLine>,
     needs_key: bool,
+    /// Another server stands in a built-in provider's place.
+    pub(super) is_gateway: bool,
 }
 
 impl Endpoint {
@@ -110,6 +123,7 @@ impl Endpoint {
             key_variables: preset.key_variables.iter().map(|name| name.to_string()).collect(),
             key_command: None,
             needs_key: preset.needs_key && !is_gateway,
+            is_gateway,
         }
     }
 
@@ -165,6 +179,17 @@ impl Endpoint {
             url.query_pairs_mut().append_pair("api-version", &version);
         }
         (api::wire(self.api).complete_url)(&mut url, model);
+        Ok(url)
+    }
+
+    /// Azure lists the models that could be deployed, and not the deployments.
+    pub fn has_list(&self) -> bool {
+        self.api != Api::Local && self.name != "azure" && self.check().is_ok()
+    }
+
+    pub(super) fn list_url(&self) -> Result<Url> {
+        let mut url = self.base()?;
+        (api::wire(self.api).list_url)(&mut url);
         Ok(url)
     }
 

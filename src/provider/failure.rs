@@ -15,6 +15,8 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
     Fatal,
+    /// Fatal, and the server blames what the request holds.
+    BadRequest,
     /// With the wait that the server asked for, if any.
     Transient(Option<Duration>),
     /// The prompt does not fit; with the window's size, if the server named it.

@@ -4,14 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Stdio;
-use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::endpoint::Endpoint;
 use super::presets::PRESETS;
-use crate::config::{CommandLine, Config};
+use crate::config::{CommandLine, Config, CurrentConfig};
 use crate::files;
 use crate::paths::variable;
 
@@ -23,36 +22,12 @@ const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required"
 /// One of these in the name of an MCP server's variable marks its value as a key.
 const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
 
-pub struct Keys {
-    config: Rc<Config>,
-    /// What each provider's `api_key_command` has printed.
-    fetched: RefCell<HashMap<String, String>>,
-}
+/// Every key that digress knew when it was made.
+pub struct Redactor(Vec<String>);
 
-impl Keys {
-    pub fn new(config: Rc<Config>) -> Self {
-        Self { config, fetched: RefCell::default() }
-    }
-
-    pub async fn get(&self, endpoint: &Endpoint) -> Result<Option<String>> {
-        let Some(command) = &endpoint.key_command else { return Ok(endpoint.key_variable().map(|(_, key)| key)) };
-        if let Some(key) = self.fetched.borrow().get(&endpoint.name) {
-            return Ok(Some(key.clone()));
-        }
-        let key = run_key_command(command, &self.config.folder)
-            .await
-            .with_context(|| format!("the api_key_command of {}", endpoint.name))?;
-        self.fetched.borrow_mut().insert(endpoint.name.clone(), key.clone());
-        Ok(Some(key))
-    }
-
-    /// Makes the next request run the key's command again. Returns whether the key came from one.
-    pub fn forget_fetched(&self, endpoint: &Endpoint) -> bool {
-        self.fetched.borrow_mut().remove(&endpoint.name).is_some()
-    }
-
+impl Redactor {
     pub fn redact(&self, mut text: String) -> String {
-        for key in self.all() {
+        for key in &self.0 {
             let key = key.trim();
             let is_real = key.len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key);
             if is_real && text.contains(key) {
@@ -61,9 +36,59 @@ impl Keys {
         }
         text
     }
+}
+
+pub struct Keys {
+    config: CurrentConfig,
+    /// What each provider's `api_key_command` has printed.
+    fetched: RefCell<HashMap<String, String>>,
+    /// Those of before a reload, which stay secret.
+    earlier: RefCell<Vec<String>>,
+}
+
+impl Keys {
+    pub fn new(config: CurrentConfig) -> Self {
+        Self { config, fetched: RefCell::default(), earlier: RefCell::default() }
+    }
+
+    pub async fn get(&self, endpoint: &Endpoint) -> Result<Option<String>> {
+        let Some(command) = &endpoint.key_command else { return Ok(endpoint.key_variable().map(|(_, key)| key)) };
+        if let Some(key) = self.fetched.borrow().get(&source_of(endpoint)) {
+            return Ok(Some(key.clone()));
+        }
+        let key = run_key_command(command, &self.config.get().folder)
+            .await
+            .with_context(|| format!("the api_key_command of {}", endpoint.name))?;
+        self.fetched.borrow_mut().insert(source_of(endpoint), key.clone());
+        Ok(Some(key))
+    }
+
+    /// Makes the next request run the key's command again. Returns whether the key came from one.
+    pub fn forget_fetched(&self, endpoint: &Endpoint) -> bool {
+        self.fetched.borrow_mut().remove(&source_of(endpoint)).is_some()
+    }
+
+    /// Call it before a reload. Every command then runs again.
+    pub fn retire_all(&self) {
+        let mut keys = self.all();
+        keys.sort_unstable();
+        keys.dedup();
+        self.earlier.replace(keys);
+        self.fetched.take();
+    }
+
+    /// Whether `get` would return without running a command.
+    pub fn is_at_hand(&self, endpoint: &Endpoint) -> bool {
+        endpoint.key_command.is_none() || self.fetched.borrow().contains_key(&source_of(endpoint))
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        Redactor(self.all())
+    }
 
     fn all(&self) -> Vec<String> {
-        let Config { providers, mcp: servers, .. } = &*self.config;
+        let config = self.config.get();
+        let Config { providers, mcp: servers, .. } = &*config;
         let mut variables: Vec<&str> = PRESETS.iter().flat_map(|preset| preset.key_variables).copied().collect();
         variables.extend(providers.values().filter_map(|provider| provider.api_key_env.as_deref()));
         variables.extend(servers.values().filter_map(|server| server.auth_env.as_deref()));
@@ -74,8 +99,14 @@ impl Keys {
             }
         }
         keys.extend(self.fetched.borrow().values().cloned());
+        keys.extend(self.earlier.borrow().iter().cloned());
         keys
     }
+}
+
+/// A turn that began before a reload must not send the new command's key to the earlier server.
+fn source_of(endpoint: &Endpoint) -> String {
+    format!("{} {:?}", endpoint.name, endpoint.key_command)
 }
 
 async fn run_key_command(command: &CommandLine, folder: &Path) -> Result<String> {

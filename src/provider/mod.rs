@@ -10,6 +10,7 @@ mod exchange;
 mod failure;
 mod json;
 mod keys;
+mod listing;
 #[cfg(feature = "local")]
 pub mod local;
 mod model;
@@ -32,12 +33,13 @@ pub use draft::{Delta, Draft};
 pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use exchange::Exchange;
 pub use failure::{Failure, FailureKind};
-pub use keys::KEY_REMOVED;
+pub use keys::{KEY_REMOVED, Redactor};
 pub use model::Model;
-pub use model_name::{LOCAL, default_model, model_name, usable_models};
+pub use model_name::{LOCAL, default_model, is_model_named, model_name, usable_models};
 #[cfg(feature = "local")]
 pub use model_name::{LOCAL_LARGE, LOCAL_SMALL};
-pub use network::http_client;
+pub use network::{NetworkError, http_client, whole_body};
+pub use presets::LOCAL_SERVERS;
 pub use price::CacheRates;
 pub use repair::HistoryEntry;
 pub use think_tags::after_lone_closing;

@@ -42,6 +42,10 @@ impl Model {
             None => is_local.then_some(false).or(listed.map(|listed| listed.reasons)),
         };
         let context = configured.context.or(listed.and_then(|listed| listed.context));
+        let vision = !is_local && configured.vision.unwrap_or(listed.is_none_or(|listed| listed.vision));
+        // Few of the servers that imitate Chat Completions take files.
+        let has_documents =
+            endpoint.api != Api::OpenaiChat || ["openai", "openrouter"].contains(&provider) && !endpoint.is_gateway;
         Ok(Self {
             name: name.clone(),
             context: if is_local { Some(context.unwrap_or(LOCAL_CONTEXT).min(LOCAL_CONTEXT)) } else { context },
@@ -49,7 +53,8 @@ impl Model {
             price: configured.price.or(exact.and_then(|listed| listed.price)).or(is_local.then(Price::default)),
             long_price: exact.and_then(|listed| listed.long_price).filter(|_| configured.price.is_none()),
             abilities: Abilities {
-                vision: !is_local && configured.vision.unwrap_or(listed.is_none_or(|listed| listed.vision)),
+                vision,
+                documents: !is_local && configured.pdf.unwrap_or(vision && has_documents),
                 reasons: reasons.unwrap_or(endpoint.api == Api::OpenaiResponses),
                 // A model that the catalogue lacks is taken to be newer than it.
                 adaptive: listed.map_or(!is_before_effort_levels(bare), |listed| listed.adaptive),

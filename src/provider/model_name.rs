@@ -1,6 +1,6 @@
 //! From what a user types to a model's id.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::catalogue;
 use super::endpoint::{Endpoint, provider_names};
@@ -53,11 +53,18 @@ fn lacks_provider(typed: &str, config: &Config) -> anyhow::Error {
     anyhow!("{unknown}, or PROVIDER:NAME with one of {}", provider_names(config).join(", "))
 }
 
+pub fn is_model_named(chosen: Option<&str>, config: &Config) -> bool {
+    chosen.is_some() || config.model.is_some() || variable("DIGRESS_MODEL").is_some()
+}
+
 /// The model for new sessions, and the variable that chose it if the user did not.
 pub fn default_model(chosen: Option<&str>, config: &Config) -> Result<(ModelName, Option<String>)> {
-    let typed = chosen.map(str::to_owned).or_else(|| variable("DIGRESS_MODEL")).or_else(|| config.model.clone());
-    if let Some(typed) = typed {
+    if let Some(typed) = chosen.map(str::to_owned).or_else(|| variable("DIGRESS_MODEL")) {
         return Ok((model_name(&typed, config)?, None));
+    }
+    if let Some(typed) = &config.model {
+        let name = model_name(typed, config).with_context(|| format!("config.toml: {}", config.line(&["model"])))?;
+        return Ok((name, None));
     }
     for preset in PRESETS {
         let Some(name) = preset.default_model else { continue };

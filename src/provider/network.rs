@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use reqwest::{ClientBuilder, RequestBuilder, Response, Url, redirect};
+use reqwest::{ClientBuilder, RequestBuilder, Response, redirect};
 
 use crate::config::{Config, Limits, seconds};
+use crate::files::MIB;
 use crate::paths::variable;
 use crate::time_limit::{Expired, TimeLimit, within};
 
@@ -17,7 +18,7 @@ pub const MOST_REDIRECTS: usize = 5;
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
 /// A client that follows redirects only within one origin, so that a key cannot be led elsewhere.
-pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
+pub fn http_client(may_use_https: bool, config: &Config) -> ClientBuilder {
     let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
         [first, rest @ ..] if rest.len() < MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
             attempt.follow()
@@ -29,7 +30,7 @@ pub fn http_client(url: &Url, config: &Config) -> ClientBuilder {
         .connect_timeout(seconds(config.limits.connect_seconds))
         .redirect(same_origin);
     let has_secure_proxy = PROXY_VARIABLES.into_iter().filter_map(variable).any(|proxy| proxy.starts_with("https"));
-    let needs_root_certificates = url.scheme() == "https" || has_secure_proxy;
+    let needs_root_certificates = may_use_https || has_secure_proxy;
     if needs_root_certificates { builder } else { builder.tls_certs_only([]) }
 }
 
@@ -106,6 +107,16 @@ pub fn reply_chunks(
             progress.run(next_chunk(response, limits)).await.map_err(|Expired| NetworkError::NoProgress(limit))??;
         Ok(chunk.map(|chunk| (chunk, (response, progress))))
     })
+}
+
+pub async fn whole_body(mut response: Response, limit: u64) -> anyhow::Result<Vec<u8>> {
+    let announced = response.content_length().unwrap_or(0);
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(NetworkError::from)? {
+        bytes.extend_from_slice(&chunk);
+        anyhow::ensure!(announced.max(bytes.len() as u64) <= limit, "it is over the limit of {} MiB", limit / MIB);
+    }
+    Ok(bytes)
 }
 
 /// As much of a short body as comes within `limit`.

@@ -19,6 +19,9 @@ pub struct Preset {
 /// Its value goes in a bearer header, whatever the API's own header for keys is.
 pub const BEARER_TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 
+/// They may be running on the user's machine without any setting.
+pub const LOCAL_SERVERS: [&str; 2] = ["ollama", "llamacpp"];
+
 /// What most providers are like.
 const USUAL: Preset = Preset {
     name: "",

@@ -130,6 +130,8 @@ impl<'a> Repair<'a, '_> {
                     self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name))
                 }
                 Part::File(file) => self.add_text(true, &file.framed()),
+                Part::Document(_) if self.setup.abilities.documents => self.add(true, Cow::Borrowed(part)),
+                Part::Document(document) => self.add_text(true, &document.as_file().framed()),
                 _ => {}
             }
         }

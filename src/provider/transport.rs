@@ -1,11 +1,10 @@
 //! One try at a request over HTTP.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
-use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::TryStreamExt;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Response, Url};
@@ -18,31 +17,40 @@ use super::failure::{Failure, FailureKind};
 use super::keys::Keys;
 use super::network::{self, MOST_REDIRECTS, NetworkError, http_client};
 use super::{api, retry, stream};
-use crate::config::{Config, seconds};
+use crate::config::{CurrentConfig, seconds};
+use crate::files::MIB;
 
 /// A connection returns to the pool only once its body has been read to the end, which follows the end marker at once.
 const TIME_TO_FINISH_BODY: Duration = Duration::from_millis(50);
+/// Room for tens of thousands of models.
+const LARGEST_LIST: u64 = 16 * MIB;
 
 pub struct Transport {
-    config: Rc<Config>,
+    config: CurrentConfig,
     pub keys: Keys,
     /// Apart from the other, because loading root certificates takes longer than a local turn.
-    http_pool: OnceCell<reqwest::Client>,
-    https_pool: OnceCell<reqwest::Client>,
+    http_pool: RefCell<Option<reqwest::Client>>,
+    https_pool: RefCell<Option<reqwest::Client>>,
 }
 
 impl Transport {
-    pub fn new(config: Rc<Config>) -> Self {
-        Self { keys: Keys::new(config.clone()), config, http_pool: OnceCell::new(), https_pool: OnceCell::new() }
+    pub fn new(config: CurrentConfig) -> Self {
+        Self { keys: Keys::new(config.clone()), config, http_pool: None.into(), https_pool: None.into() }
     }
 
-    pub fn pool(&self, url: &Url) -> Result<&reqwest::Client> {
+    pub fn start_afresh(&self) {
+        self.keys.retire_all();
+        self.http_pool.take();
+        self.https_pool.take();
+    }
+
+    pub fn pool(&self, url: &Url) -> Result<reqwest::Client> {
         let pool = if url.scheme() == "https" { &self.https_pool } else { &self.http_pool };
-        if let Some(client) = pool.get() {
-            return Ok(client);
+        if let Some(client) = &*pool.borrow() {
+            return Ok(client.clone());
         }
-        let client = http_client(url, &self.config).build()?;
-        Ok(pool.get_or_init(|| client))
+        let client = http_client(url.scheme() == "https", &self.config.get()).build()?;
+        Ok(pool.borrow_mut().insert(client).clone())
     }
 
     pub async fn send(&self, url: &Url, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
@@ -58,7 +66,8 @@ impl Transport {
             return Err(self.read_error(response, endpoint).await);
         }
         let has_grown = Cell::new(false);
-        let chunks = network::reply_chunks(&mut response, &self.config.limits, &has_grown);
+        let config = self.config.get();
+        let chunks = network::reply_chunks(&mut response, &config.limits, &has_grown);
         let chunks = chunks.map_err(|error| network_failure(&error, url));
         stream::decode(endpoint.api, chunks, draft, || has_grown.set(true)).await?;
         let finish_body = async { while let Ok(Some(_)) = response.chunk().await {} };
@@ -67,22 +76,28 @@ impl Transport {
     }
 
     async fn post(&self, url: &Url, exchange: &Exchange<'_>) -> Result<Response, Failure> {
-        let headers = self.headers(exchange).await?;
+        let mut headers = self.headers(&exchange.model.endpoint).await?;
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        headers.insert("content-length", exchange.body.size().into());
+        headers.insert("accept", HeaderValue::from_static("text/event-stream"));
         let pool = self.pool(url)?;
         let request = || {
             let chunks = exchange.body.clone().chunks().map(Ok::<_, Infallible>);
             let body = reqwest::Body::wrap_stream(futures_util::stream::iter(chunks));
             pool.post(url.clone()).headers(headers.clone()).body(body)
         };
-        network::send(request, &self.config.limits).await.map_err(|error| network_failure(&error, url))
+        network::send(request, &self.config.get().limits).await.map_err(|error| network_failure(&error, url))
     }
 
-    async fn headers(&self, exchange: &Exchange<'_>) -> Result<HeaderMap> {
-        let endpoint = &exchange.model.endpoint;
+    pub async fn get_json(&self, url: Url, endpoint: &Endpoint) -> Result<Value> {
+        let request = self.pool(&url)?.get(url).headers(self.headers(endpoint).await?);
+        let response = request.send().await.map_err(NetworkError::from)?;
+        ensure!(response.status().is_success(), "the server answered {}", response.status());
+        serde_json::from_slice(&network::whole_body(response, LARGEST_LIST).await?).context("its answer is not JSON")
+    }
+
+    async fn headers(&self, endpoint: &Endpoint) -> Result<HeaderMap> {
         let mut headers = HeaderMap::new();
-        headers.insert("content-type", HeaderValue::from_static("application/json"));
-        headers.insert("content-length", exchange.body.size().into());
-        headers.insert("accept", HeaderValue::from_static("text/event-stream"));
         if let Some(key) = self.keys.get(endpoint).await? {
             let (name, value) = endpoint.key_header(key.trim());
             let mut value =
@@ -100,14 +115,15 @@ impl Transport {
         let status = response.status().as_u16();
         let asked_wait = retry::asked_wait(response.headers());
         let should_retry = response.headers().get("x-should-retry").map(|value| value == "true");
-        let bytes = network::start_of(response, seconds(self.config.limits.silence_seconds)).await;
+        let bytes = network::start_of(response, seconds(self.config.get().limits.silence_seconds)).await;
         // Before the text is clipped, which could cut a key in half.
-        let body = self.keys.redact(String::from_utf8_lossy(&bytes).into_owned());
+        let body = self.keys.redactor().redact(String::from_utf8_lossy(&bytes).into_owned());
         let failure = Failure::reported(&serde_json::from_str(&body).unwrap_or(Value::String(body)), Some(status));
         let kind = match (failure.kind, should_retry) {
             (FailureKind::Transient(_), Some(false)) => FailureKind::Fatal,
             (FailureKind::Transient(wait_in_body), _) => FailureKind::Transient(asked_wait.or(wait_in_body)),
             (FailureKind::Fatal, Some(true)) => FailureKind::Transient(asked_wait),
+            (FailureKind::Fatal, _) if matches!(status, 400 | 422) => FailureKind::BadRequest,
             (kind, _) => kind,
         };
         let advice = match status {

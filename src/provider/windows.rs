@@ -22,15 +22,24 @@ const OLLAMA_TIME_LIMIT: Duration = Duration::from_secs(2);
 pub struct Windows(RefCell<HashMap<String, u64>>);
 
 impl Windows {
+    /// By the server, the config or the catalogue.
+    pub fn stated(&self, model: &Model) -> Option<u64> {
+        let named = self.0.borrow().get(&model.name.id).copied();
+        [named, model.context].into_iter().flatten().min()
+    }
+
     /// As far as it is known without asking.
     pub fn of(&self, model: &Model) -> Option<u64> {
-        let named = self.0.borrow().get(&model.name.id).copied();
-        let smallest = [named, model.context].into_iter().flatten().min();
-        if smallest.is_some() || !is_of_ollama(model) {
-            return smallest;
+        let stated = self.stated(model);
+        if stated.is_some() || !is_of_ollama(model) {
+            return stated;
         }
         let configured = variable("OLLAMA_CONTEXT_LENGTH").and_then(|size| size.parse().ok());
         Some(configured.filter(|size| *size > 0).unwrap_or(OLLAMA_CONTEXT))
+    }
+
+    pub fn clear(&self) {
+        self.0.take();
     }
 
     pub fn set(&self, model: &Model, size: u64) {

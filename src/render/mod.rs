@@ -1,7 +1,9 @@
 //! Values into text for people: Markdown in a terminal, what the engine has to say, and exported pages.
 
+pub(crate) mod attachments;
 mod blocks;
 mod cells;
+mod code_blocks;
 mod context;
 pub(crate) mod digression;
 pub(crate) mod export;
@@ -23,6 +25,7 @@ mod rows;
 pub(crate) mod status;
 mod table;
 
+pub(crate) use code_blocks::code_blocks;
 pub use inert::inert;
 pub(crate) use inert::{escape_active, inert_row, json};
 pub(crate) use look::{ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING};
@@ -30,4 +33,4 @@ pub(crate) use markdown::Markdown;
 pub(crate) use notice::notice;
 pub(crate) use output::{Shown, output};
 pub(crate) use problem::describe;
-pub(crate) use rows::{code, folded, prose, rows};
+pub(crate) use rows::{code, folded, prose, rows, without_tabs};

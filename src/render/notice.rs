@@ -1,5 +1,6 @@
 //! The words for notices.
 
+use super::attachments;
 use super::status::position;
 use crate::protocol::{During, JournalFate, Notice};
 use crate::session::{one_line, plan_text};
@@ -17,6 +18,15 @@ pub fn notice(notice: &Notice) -> String {
             format!("Using {model}, because {variable} is set. /model or -m chooses another.")
         }
         ModelOverridden(model) => format!("The model is now {model}."),
+        NoModelChosen { ready } if ready.is_empty() => {
+            "No API key is set. To use a hosted model, run `export ANTHROPIC_API_KEY=…` (or OPENAI_API_KEY, or \
+             GEMINI_API_KEY) and start again. Without one, your first message offers a small model that runs here."
+                .into()
+        }
+        NoModelChosen { ready } => format!("No model is chosen. /model lists those of {}.", ready.join(", ")),
+        LocalServerChosen(model) => {
+            format!("The model is now {model}. To start with it, add `model = \"{model}\"` in /config edit.")
+        }
         Instructions(files) => format!("Instructions: {}", files.join(", ")),
         SkillsFound(skills) => format!("{} found; /skill lists them.", count(*skills, "skill")),
         NothingToContinue => "This project has no stored session yet, so this is a new one.".into(),
@@ -73,6 +83,11 @@ pub fn notice(notice: &Notice) -> String {
             format!("{model} does not reason; the level applies once you choose a model that does.")
         }
         CannotSeeImages => "This model cannot see images; it will be told that one was left out.".into(),
+        FilesLeftOut(files) => format!("Left out {}.", attachments::left_out(files)),
+        MentionIsText(name) => format!("There is no file {name}, so @{name} goes as text."),
+        CopiedIsIncomplete(reason) => format!("That reply was {reason}, so the copy may not be whole."),
+        AskingForJsonAgain(mismatch) => format!("The reply does not match the schema: {mismatch}. Asking once more."),
+        SchemaRefused(cause) => format!("{}. Asking without structured output.", cause.trim_end_matches('.')),
         ServerLeftOut(error) => format!("{error}. Going on without it."),
 
         EndedInsideCall => "The reply ended inside a tool call, so no call was run.".into(),

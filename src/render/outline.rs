@@ -8,6 +8,8 @@ use crate::session::{Call, Message, Part, Role, SideBranch, TreeRow, one_line};
 use crate::words;
 
 const LONGEST_GIST: usize = 60;
+/// More would leave no room for the text.
+const MOST_NAMED_ATTACHMENTS: usize = 2;
 const LONGEST_CALL: usize = 100;
 /// Past this, deeper branches are drawn at the same margin.
 const DEEPEST_INDENT: usize = 12;
@@ -24,6 +26,18 @@ pub fn call(call: &Call) -> String {
     one_line(&format!("{} {}", call.name, main.or(patched.as_deref()).unwrap_or(&call.arguments)), LONGEST_CALL)
 }
 
+/// A call with each argument in full.
+pub fn whole_call(call: &Call) -> String {
+    let Ok(Value::Object(arguments)) = serde_json::from_str(&call.arguments) else {
+        return format!("→ {} {}", call.name, call.arguments);
+    };
+    let mut text = format!("→ {}", call.name);
+    for (name, value) in arguments {
+        text += &format!("\n{name}: {}", value.as_str().map_or_else(|| value.to_string(), Into::into).trim_end());
+    }
+    text
+}
+
 fn patched_paths(patch: &str) -> String {
     let path_in = |line| STARTS_OF_PATCHED_PATHS.iter().find_map(|start| str::strip_prefix(line, start));
     let mut paths: Vec<&str> = patch.lines().filter_map(path_in).map(str::trim).collect();
@@ -32,15 +46,32 @@ fn patched_paths(patch: &str) -> String {
 }
 
 pub fn gist(message: &Message) -> String {
-    let part = |part: &Part| match part {
-        Part::Text(text) => Some(one_line(&text.get(), LONGEST_GIST)),
-        Part::Call(made) => Some(format!("→ {}", call(made))),
-        Part::Result(result) => {
-            Some(format!("{} ({}): {}", result.name, result.outcome.name(), one_line(&result.text.get(), LONGEST_GIST)))
-        }
-        _ => part.attachment().map(|name| format!("[{name}]")),
+    start_of(message, LONGEST_GIST)
+}
+
+/// At most about `length` characters, on one line.
+pub fn start_of(message: &Message, length: usize) -> String {
+    let names: Vec<&str> = message.parts.iter().filter_map(Part::attachment).collect();
+    let mut pieces = match names.len() {
+        ..=MOST_NAMED_ATTACHMENTS => names.iter().map(|name| format!("[{name}]")).collect(),
+        many => vec![format!("[{many} attached]")],
     };
-    let text = one_line(&message.parts.iter().filter_map(part).collect::<Vec<_>>().join(" "), LONGEST_GIST);
+    for part in &message.parts {
+        match part {
+            Part::Text(text) => pieces.push(one_line(&text.get(), length)),
+            Part::Call(made) => pieces.push(format!("→ {}", call(made))),
+            Part::Result(result) => {
+                pieces.push(format!(
+                    "{} ({}): {}",
+                    result.name,
+                    result.outcome.name(),
+                    one_line(&result.text.get(), length)
+                ));
+            }
+            _ => {}
+        }
+    }
+    let text = one_line(&pieces.join(" "), length);
     match message.incomplete_reason() {
         Some(reason) => format!("{text} [{reason}]"),
         None => text,
@@ -55,19 +86,45 @@ pub fn history(messages: &[Arc<Message>]) -> String {
     }))
 }
 
+/// Each message's number and speaker.
+pub fn heading(label: &str, message: &Message) -> String {
+    match (message.role, &message.reply) {
+        (Role::User, _) => format!("{label} · you"),
+        (_, Some(reply)) => format!("{label} · {}", reply.model),
+        (role, None) => format!("{label} · {}", role.name()),
+    }
+}
+
+/// For a program, which gets text in place of a screen.
+pub fn whole(messages: &[(String, Arc<Message>)]) -> String {
+    let shown = |(label, message): &(String, Arc<Message>)| {
+        format!("── {} ──\n{}", heading(label, message), message.transcript())
+    };
+    messages.iter().map(shown).collect::<Vec<_>>().join("\n")
+}
+
 pub fn tree(rows: &[TreeRow]) -> String {
     rows.iter().map(tree_row).collect::<Vec<_>>().join("\n")
 }
 
-pub fn tree_row(row: &TreeRow) -> String {
+fn tree_row(row: &TreeRow) -> String {
     let mark = if row.is_head { '*' } else { ' ' };
+    format!("{mark} {}m{} {}{}: {}", margin(row), row.id, opening(row), row.message.role.name(), gist(&row.message))
+}
+
+/// The lines that show which side branch a row is in.
+pub fn margin(row: &TreeRow) -> String {
+    let bars = "│ ".repeat(row.level.min(DEEPEST_INDENT).saturating_sub(row.opens.is_some().into()));
+    if row.opens.is_some() { bars + "├─" } else { bars }
+}
+
+/// Empty unless a side branch opens with this row.
+pub fn opening(row: &TreeRow) -> String {
     let number = row.digression.map_or(String::new(), |number| format!(" {number}"));
-    let (corner, kind) = match row.opens {
-        None => ("", String::new()),
-        Some(SideBranch::Aside) => ("├─", format!("(aside{number}) ")),
-        Some(SideBranch::Digression) => ("├─", format!("(digression{number}) ")),
-        Some(SideBranch::Branch) => ("├─", "(branch) ".into()),
-    };
-    let margin = "│ ".repeat(row.level.min(DEEPEST_INDENT).saturating_sub(row.opens.is_some().into()));
-    format!("{mark} {margin}{corner}m{} {kind}{}: {}", row.id, row.message.role.name(), gist(&row.message))
+    match row.opens {
+        None => String::new(),
+        Some(SideBranch::Aside) => format!("(aside{number}) "),
+        Some(SideBranch::Digression) => format!("(digression{number}) "),
+        Some(SideBranch::Branch) => "(branch) ".into(),
+    }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::digression::Mark;
-use super::{context, digression, listing, outline, reports, status};
+use super::{attachments, context, digression, listing, outline, reports, status};
 use crate::protocol::{Arrival, Output, StepTaken};
 use crate::session::one_line;
 use crate::words::{self, count};
@@ -39,9 +39,18 @@ pub fn output(output: &Output) -> Shown {
     let think = |level: &Option<crate::session::Think>| level.map_or("default", |level| level.name());
     Shown::Sentences(match output {
         Help(text) => return Shown::Lines(text.clone()),
+        Settings(rows) => return Shown::Lines(words::columns(rows.iter().cloned())),
+        Reloaded(path) => format!("Reloaded {path}. Open sessions keep their models, system prompts and tools."),
 
         Model(model) => model.to_string(),
         ModelSet(model) => format!("The model is now {model}."),
+        Agents(agents) => {
+            return Shown::table_or(reports::agents(agents), "config.toml has no agent; add one under [agents.NAME].");
+        }
+        AgentSet(settings) => {
+            let agent = settings.agent.as_deref().unwrap_or("none");
+            format!("Agent: {agent}. Model: {}. Tools: {}.", settings.model, settings.tools)
+        }
         SystemPrompt(Some(text)) => return Shown::Lines(text.to_string()),
         SystemPrompt(None) => "This frame has no system prompt.".into(),
         SystemPromptSet(Some(text)) => format!("System prompt: {}", one_line(text, LONGEST_QUOTE)),
@@ -52,7 +61,22 @@ pub fn output(output: &Output) -> Shown {
         Think(level) => think(level).into(),
         ThinkSet(level) => format!("Thinking: {}.", think(level)),
         AppliesFromNextTurn => "That applies from the next turn; the reply under way goes on as it began.".into(),
-        Attached(names) => format!("Attached {} to your next message.", names.join(", ")),
+        FoldReasoning(Some(true)) => "Reasoning is folded to one line; /show has it whole.".into(),
+        FoldReasoning(Some(false)) => "Reasoning is shown.".into(),
+        FoldReasoning(None) => "Only a terminal folds reasoning.".into(),
+        Attached(all) => {
+            format!("Attached {} to your next message ({}).", attachments::names(all), attachments::total(all))
+        }
+        AttachedAlready => "That is attached already.".into(),
+        Mentioned(all) => format!("Attached {} ({}).", attachments::names(all), attachments::total(all)),
+        Waiting(all) => {
+            return Shown::table_or(
+                attachments::list(all),
+                "Nothing is attached. /attach PATH, or @PATH in a message, adds some.",
+            );
+        }
+        Detached(all) => format!("Dropped {}.", attachments::names(all)),
+        CommandFailed(how) => format!("[{how}]"),
         Usage { by_model, total, context } => return Shown::Lines(reports::usage(by_model, total, *context)),
         Context(report) => return Shown::Lines(context::report(report)),
         LatestUsage { usage, context } => {
@@ -105,8 +129,13 @@ pub fn output(output: &Output) -> Shown {
         UnusableModel(model) => format!("The file's model, {model}, is not usable here."),
         UnknownToolset(name) => format!("The file names the toolset {name}, which is unknown here."),
         UnknownServer(name) => format!("The file names the MCP server {name}, which is unknown here."),
+        UnknownAgent(name) => {
+            format!("The file names the agent {name}, which is unknown here, so its rules do not apply.")
+        }
 
         History(messages) => return Shown::table_or(outline::history(messages), NOTHING_SAID),
+        Messages { messages, .. } => return Shown::table_or(outline::whole(messages), NOTHING_SAID),
+        Written { path, lines } => format!("Wrote {} to {path}.", count(*lines, "line")),
         Tree(rows) => return Shown::table_or(outline::tree(rows), NOTHING_SAID),
         MovedTo { id, message } => {
             format!("Now at m{id}: {}\nYour next message branches from here.", outline::gist(message))

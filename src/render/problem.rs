@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use super::attachments;
 use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
 use super::reports::prompt_usage;
 use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem};
@@ -25,16 +26,20 @@ pub fn describe(error: &anyhow::Error) -> Error {
 fn kind(problem: &Problem) -> ErrorKind {
     use Problem::*;
     match problem {
-        Unknown { .. } | Closed(_) | QuestionClosed(_) | NoQueueItem { .. } | NoSuchAnswer(_) | NoDigression { .. } => {
-            ErrorKind::NotFound
-        }
+        NoSuchFile(_)
+        | Unknown { .. }
+        | Closed(_)
+        | QuestionClosed(_)
+        | NoQueueItem { .. }
+        | NoSuchAnswer(_)
+        | NoDigression { .. } => ErrorKind::NotFound,
         Busy(_) | BackDuringReply | HelperIsAtWork(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
         NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
         Interrupted | QueuedNotSent | Leaving => ErrorKind::Interrupted,
         Panicked => ErrorKind::Internal,
-        StepLimit(_) | AnswerUnusable(_) | FileHasChanged(_) => ErrorKind::Other,
+        StepLimit(_) | ReplyBreaksSchema(_) | AnswerUnusable(_) | FileHasChanged(_) => ErrorKind::Other,
         _ => ErrorKind::Invalid,
     }
 }
@@ -119,13 +124,45 @@ fn cause(problem: &Problem) -> String {
         NothingToPull(name) => format!("{name} has no answered exchange to pull"),
 
         NothingToCopy => "there is no reply to copy yet".into(),
-        NoScreenForEditor => "there is no terminal for an editor".into(),
+        NoScreenForEditor | NoScreenForConfig(_) => "there is no terminal for an editor".into(),
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
         FileHasChanged(path) => format!("{path} has changed since, so nothing changed"),
 
-        NotAttachable(path) => format!("{path} is neither text nor a PNG, JPEG, GIF or WebP image"),
+        NoSpan(span) => format!("{span} is no span: its first message must come before its last, on one branch"),
+        WhichCodeBlock(blocks) if blocks.is_empty() => "the last reply has no code block".into(),
+        WhichCodeBlock(blocks) => {
+            let rows = (1..)
+                .zip(blocks)
+                .map(|(number, (language, start))| [format!("{number}"), language.clone(), start.clone()]);
+            let count = words::count(blocks.len(), "code block");
+            format!("the last reply has {count}; /copy code N chooses one:\n{}", words::columns(rows))
+        }
+        FileExists(path) => format!("{path} exists, and stays as it is"),
+        NoPromptToEdit => "there is no prompt to edit yet".into(),
+        ReplyBreaksSchema(mismatch) => format!("the second reply does not match the schema either: {mismatch}"),
+
+        NotAttachable(path) => format!("{path} is neither text nor a PDF, nor a PNG, JPEG, GIF or WebP image"),
+        NoSuchFile(path) => format!("cannot read {path}: there is no such file or folder"),
+        NothingToAttach { name, left_out } if left_out.is_empty() => {
+            format!("{name} holds or matches no file to attach")
+        }
+        NothingToAttach { name, left_out } => format!("{name} has only {}", attachments::left_out(left_out)),
+        AttachedOverWindow { name, tokens, model, window } => format!(
+            "{name} is too much, so it was not attached: the message would pass {}, and the context window of {model} \
+             holds {}",
+            attachments::size(*tokens),
+            words::compact(*window)
+        ),
+        AttachedOverLimit { name, files, megabytes } => {
+            format!(
+                "{name} is too much, so it was not attached: the limit is {files} files and {megabytes} MiB at a time"
+            )
+        }
+        PdfWithoutText { name, model } => format!("{name} holds no text, and {model} takes no documents"),
+        NoAttachment { count: 0 } => "nothing is attached".into(),
+        NoAttachment { count } => format!("the attachments have the numbers 1 to {count}"),
         SpaceIsSavedView(name) => format!("{name} is a saved view: it holds whatever its search finds"),
         ToolsetNotLoaded(name) => format!("the toolset {name} is not loaded"),
         MissingArgument { name, .. } => format!("{name}= is missing"),
@@ -165,6 +202,12 @@ fn hint(problem: &Problem) -> Option<String> {
         PullFromSelf(_) => "Name another".into(),
         PullFromBusy(name) => format!("`/wait {name}` first"),
         NoScreenForEditor => "Write /edit N TEXT".into(),
+        NoScreenForConfig(path) => format!("Change {path}, then /config reload"),
+        FileExists(_) => "Name a new file".into(),
+        AttachedOverWindow { .. } => "Name less, or choose a larger model first".into(),
+        AttachedOverLimit { .. } => "Name less".into(),
+        PdfWithoutText { .. } => "Choose a model that does first".into(),
+        NoAttachment { count: 1.. } => "/attach lists them".into(),
         FilesInOtherProject(_) => "To take that back, start digress there".into(),
         MissingArgument { prompt, .. } => format!("Usage: {}", prompt_usage(prompt)),
         _ => return None,
@@ -188,6 +231,7 @@ impl Display for During {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             During::MacroStep { name, step } => write!(f, "/{name}, step {step}"),
+            During::Reload => write!(f, "the earlier settings stay in force"),
             During::Summary => write!(f, "the summary failed, so nothing changed"),
             During::Undo(label) => write!(f, "cannot undo {label}"),
             During::Redo(label) => write!(f, "cannot redo {label}"),

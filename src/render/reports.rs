@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::status;
 use crate::protocol::{
-    Activity, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer, ServerSummary,
-    SessionState, ToolsetSummary,
+    Activity, AgentSummary, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer,
+    ServerSummary, SessionState, ToolsetSummary,
 };
-use crate::session::{Tools, Totals, one_line};
+use crate::session::{Settings, Tools, Totals, one_line};
 use crate::words::{self, columns, count};
 
 // So that a row mostly fits a line.
@@ -148,4 +148,22 @@ pub fn permissions(permissions: &Permissions) -> String {
             &format!("\nAllowed for this session: {} {}", grant.tool, grant.only.as_deref().unwrap_or("(every call)"));
     }
     text
+}
+
+pub fn agents(agents: &[AgentSummary]) -> String {
+    columns(agents.iter().map(|agent| {
+        let name = marked(agent.is_current, &agent.name);
+        [name, agent.model.clone().unwrap_or_default(), one_line(&agent.purpose, LONGEST_LATEST_PROMPT)]
+    }))
+}
+
+pub fn agent(settings: &Settings) -> String {
+    let rows = [
+        ("agent", settings.agent.clone().unwrap_or("none".into())),
+        ("model", settings.model.to_string()),
+        ("think", settings.think.map_or("default", |level| level.name()).into()),
+        ("tools", settings.tools.to_string()),
+        ("system prompt", settings.system.as_deref().unwrap_or("none").into()),
+    ];
+    columns(rows.map(|(name, value)| [name.into(), value]))
 }

@@ -91,6 +91,15 @@ fn topic(topic: &Topic) -> String {
             "{}.\nYou can also keep it elsewhere, with `/session save PATH stack=yes`. Quit anyway?",
             failures.iter().map(not_saved).collect::<Vec<_>>().join(".\n")
         ),
+        Topic::AskAgain { later: 0 } => "Ask the model now?".into(),
+        Topic::AskAgain { later } => {
+            format!("Ask again from there? The {} after it would stay in the tree.", words::count(*later, "message"))
+        }
+        Topic::UseLocalServer { model, others } => {
+            let server = if model.starts_with("ollama:") { "Ollama" } else { "llama.cpp" };
+            let others = if *others == 0 { String::new() } else { format!(" /model lists {others} more.") };
+            format!("{server} is running. Use {model}?{others}")
+        }
         Topic::DownloadModel => {
             "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into()
         }
@@ -102,7 +111,7 @@ pub fn preview(topic: &Topic) -> (&str, &str) {
     match topic {
         Topic::Call { preview, language, .. } => (preview, language),
         Topic::Read { path, .. } | Topic::AttachSecret { path, .. } => (path, ""),
-        Topic::Delete { .. } | Topic::QuitUnsaved(_) | Topic::DownloadModel => ("", ""),
+        _ => ("", ""),
     }
 }
 

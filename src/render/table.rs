@@ -6,8 +6,8 @@ use super::cells::{Alignment, Table};
 use super::inline::{self, Spans};
 use super::{BOLD, DIM, Look};
 
-/// Narrower columns cannot be read, so a table with very many overflows instead.
-const NARROWEST_COLUMN: usize = 4;
+/// Narrower columns would cut ordinary words in two, so the table becomes a list instead.
+const NARROWEST_COLUMN: usize = 12;
 const GAP: &str = " │ ";
 const GAP_WIDTH: usize = 3;
 
@@ -17,13 +17,34 @@ pub fn rows(table: &Table, look: Look) -> Vec<String> {
         let style = if styled_rows.is_empty() { BOLD } else { Style::new() };
         styled_rows.push(cells.iter().map(|cell| inline::parse(cell, style)).collect());
     }
-    let widths = column_widths(&styled_rows, look.width);
+    let Some(widths) = column_widths(&styled_rows, look.width) else { return as_list(&styled_rows, look) };
     let mut rows = Vec::new();
     for (index, cells) in styled_rows.iter().enumerate() {
         rows.extend(wrapped_row(cells, &widths, &table.alignments, look));
         if index == 0 {
             let dashes: Vec<_> = widths.iter().map(|width| "─".repeat(*width)).collect();
             rows.push(look.paint(DIM, &dashes.join("─┼─")));
+        }
+    }
+    rows
+}
+
+/// Each row as a bullet, with each cell on its own line after its column's heading.
+fn as_list(table: &[Vec<Spans>], look: Look) -> Vec<String> {
+    let inside = Look { width: look.width.saturating_sub(2).max(1), ..look };
+    let (headings, body) = if table.len() > 1 { (&table[0][..], &table[1..]) } else { (&[][..], table) };
+    let mut rows = Vec::new();
+    for cells in body {
+        let mut margin = "• ";
+        for column in 0..cells.len().max(headings.len()) {
+            let mut spans = headings.get(column).cloned().unwrap_or_default();
+            if inline::width(&spans) > 0 {
+                spans.push((Style::new(), ": ".into()));
+            }
+            spans.extend(cells.get(column).into_iter().flatten().cloned());
+            for (row, _) in inline::wrap(&spans, inside, false) {
+                rows.push(format!("{}{row}", std::mem::replace(&mut margin, "  ")));
+            }
         }
     }
     rows
@@ -54,16 +75,16 @@ fn wrapped_row(cells: &[Spans], widths: &[usize], alignments: &[Alignment], look
     rows
 }
 
-/// The widest columns give way until the table fits.
-fn column_widths(rows: &[Vec<Spans>], table_width: usize) -> Vec<usize> {
+/// The widest columns give way until the table fits. `None` if it cannot.
+fn column_widths(rows: &[Vec<Spans>], table_width: usize) -> Option<Vec<usize>> {
     let mut widths = vec![1; rows.iter().map(Vec::len).max().unwrap_or(0)];
     for (column, cell) in rows.iter().flat_map(|cells| cells.iter().enumerate()) {
         widths[column] = widths[column].max(inline::width(cell));
     }
     let room = table_width.saturating_sub(GAP_WIDTH * widths.len().saturating_sub(1));
     let fits = |most: &usize| widths.iter().map(|width| width.min(most)).sum::<usize>() <= room;
-    let widest = (NARROWEST_COLUMN..=room).rev().find(fits).unwrap_or(NARROWEST_COLUMN);
-    widths.into_iter().map(|width| width.min(widest)).collect()
+    let widest = (NARROWEST_COLUMN..=room.max(NARROWEST_COLUMN)).rev().find(fits)?;
+    Some(widths.into_iter().map(|width| width.min(widest)).collect())
 }
 
 #[cfg(test)]
@@ -75,7 +96,8 @@ mod tests {
         let cases = [
             ("|aaa|bbb|ccc|\n|-|:-:|-:|\n|d|e|f|", 80, "aaa │ bbb │ ccc\n────┼─────┼────\nd   │  e  │   f"),
             ("|a|b|\n|-|-|\n|日本|c|", 80, "a    │ b\n─────┼──\n日本 │ c"),
-            ("|a|b|\n|-|-|\n|c|one two|", 9, "a │ b\n──┼──────\nc │ one\n  │ two"),
+            ("|a|b|\n|-|-|\n|c|one two three|", 16, "a │ b\n──┼─────────────\nc │ one two\n  │ three"),
+            ("|a|b|\n|-|-|\n|c|one two three|\n||d|", 12, "• a: c\n  b: one two\n  three\n• a:\n  b: d"),
         ];
         for (source, width, expected) in cases {
             let table = Table::read(&source.lines().map(String::from).collect::<Vec<_>>());

@@ -246,7 +246,9 @@ impl Session {
             Change::Tools(tools) => self.settings_mut().tools = tools,
             Change::Prompts(prompts) => self.settings_mut().prompts = prompts,
             Change::Plan(plan) => self.settings_mut().plan = plan,
+            Change::Agent(agent) => self.settings_mut().agent = agent,
             Change::Attach(parts) => Arc::make_mut(&mut self.undoable.attached).extend(parts),
+            Change::Detach(places) => self.detach(&places),
             Change::Choices(heads) => self.undoable.choices = Arc::new(heads),
             Change::Labels(labels) => self.undoable.labels = Arc::new(labels),
             Change::Undo => {
@@ -275,6 +277,11 @@ impl Session {
             Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }
+    }
+
+    fn detach(&mut self, places: &[usize]) {
+        let kept = self.undoable.attached.iter().enumerate().filter(|(place, _)| places.binary_search(place).is_err());
+        self.undoable.attached = Arc::new(kept.map(|(_, part)| part.clone()).collect());
     }
 
     fn move_head(&mut self, head: Option<NodeId>) {

@@ -87,6 +87,22 @@ impl Session {
         Ok(chain.finish())
     }
 
+    /// Ends the branch with a new version of a prompt, which keeps its attachments.
+    pub fn rewrite_prompt(&self, id: NodeId, text: &str) -> Result<Vec<Change>> {
+        ensure!(!text.trim().is_empty(), "the new text is empty, so nothing was sent");
+        let (path, index) = self.locate(id)?;
+        let old = &path[index].message;
+        ensure!(old.role == Role::User, "m{id} is no prompt of yours");
+        let attachments = old.parts.iter().filter(|part| part.attachment().is_some()).cloned();
+        let mut chain = self.chain_before(&path, index);
+        chain.prompt(self.top().id, Message::new(Role::User, attachments.chain([Part::text(text)]).collect()));
+        Ok(chain.finish())
+    }
+
+    pub fn last_prompt(&self) -> Option<&Node> {
+        self.tree.ancestry(self.head()).find(|node| node.message.role == Role::User)
+    }
+
     /// Removes a message, with the results that answer it or the call that it answers.
     /// Returns the changes and how many messages go.
     pub fn delete(&self, id: NodeId) -> Result<(Vec<Change>, usize)> {
@@ -221,8 +237,7 @@ impl Session {
     /// The end of the branch without the exchange that a model is still working on.
     pub fn head_before_open_exchange(&self) -> Option<NodeId> {
         let is_open = self.tree.awaits_reply(self.head()) || !self.unfinished_calls(self.top()).is_empty();
-        let prompt = self.tree.ancestry(self.head()).find(|node| node.message.role == Role::User);
-        match prompt {
+        match self.last_prompt() {
             Some(prompt) if is_open => prompt.parent,
             _ => self.head(),
         }

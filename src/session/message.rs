@@ -55,6 +55,7 @@ pub enum Part {
     Result(Box<ToolResult>),
     File(Box<File>),
     Image(Box<Image>),
+    Document(Box<Document>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,6 +125,29 @@ impl Image {
     }
 }
 
+/// A PDF. A model that takes no documents gets its text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Document {
+    pub name: String,
+    pub pages: u64,
+    /// Empty for a scan.
+    pub text: Text,
+    pub base64: Text,
+}
+
+impl Document {
+    pub const MEDIA_TYPE: &str = "application/pdf";
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", Self::MEDIA_TYPE, self.base64.get())
+    }
+
+    pub fn as_file(&self) -> File {
+        let stand_in = || Text::new("[This PDF is left out: it holds no text, and this model takes no documents.]");
+        File { name: self.name.clone(), text: if self.text.is_blank() { stand_in() } else { self.text.clone() } }
+    }
+}
+
 /// Where an assistant message came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
@@ -175,20 +199,22 @@ impl Part {
         Part::File(Box::new(File { name: name.into(), text: Text::new(text) }))
     }
 
-    /// The name of an attached file or image.
+    /// The name of an attachment.
     pub fn attachment(&self) -> Option<&str> {
         match self {
             Part::File(file) => Some(&file.name),
             Part::Image(image) => Some(&image.name),
+            Part::Document(document) => Some(&document.name),
             _ => None,
         }
     }
 
-    /// The content of an attached file or image.
+    /// The content of an attachment.
     pub fn body(&self) -> Option<&Text> {
         match self {
             Part::File(file) => Some(&file.text),
             Part::Image(image) => Some(&image.base64),
+            Part::Document(document) => Some(&document.base64),
             _ => None,
         }
     }
@@ -197,6 +223,7 @@ impl Part {
         match self {
             Part::File(file) => file.text = body,
             Part::Image(image) => image.base64 = body,
+            Part::Document(document) => document.base64 = body,
             _ => {}
         }
     }
@@ -209,6 +236,8 @@ impl Part {
             Part::Result(result) => result.text.escaped().len(),
             Part::File(file) => file.text.escaped().len(),
             Part::Image(_) => return IMAGE_TOKENS,
+            Part::Document(scan) if scan.text.is_blank() => return IMAGE_TOKENS * scan.pages.min(u16::MAX.into()),
+            Part::Document(document) => document.text.escaped().len(),
         })
     }
 }
@@ -294,6 +323,7 @@ impl Message {
             Part::Result(result) => Some(format!("[{}] {}", result.name, result.text.get())),
             Part::File(file) => Some(file.framed()),
             Part::Image(image) => Some(format!("[image {}]", image.name)),
+            Part::Document(document) => Some(document.as_file().framed()),
         });
         lines.collect::<Vec<_>>().join("\n")
     }

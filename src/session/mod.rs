@@ -47,6 +47,6 @@ pub use tree::{Node, NodeId, Tree};
 pub use trim::{Batch, Trim, placeholder_in};
 pub use usage::*;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -57,12 +57,16 @@ impl Record {
 
 impl Change {
     pub fn needs_format_2(&self) -> bool {
+        let has_document = |parts: &[Part]| parts.iter().any(|part| matches!(part, Part::Document(_)));
         match self {
-            Change::Say { message, .. } => message.role == Role::Note,
-            Change::Setup(setup) => setup.cache.is_some(),
+            Change::Say { message, .. } => message.role == Role::Note || has_document(&message.parts),
+            Change::Attach(parts) => has_document(parts),
+            Change::Setup(setup) => setup.cache.is_some() || setup.reply_schema.is_some(),
             Change::Request(request) => request.trimmed > 0 || request.head.is_some() && request.prompt.is_some(),
-            Change::Enqueue(item) => item.is_line,
+            Change::Enqueue(item) => item.is_line || !item.attachments.is_empty(),
             Change::Edited(_)
+            | Change::Agent(_)
+            | Change::Detach(_)
             | Change::Trim(_)
             | Change::LeftOut(_)
             | Change::SetAside
@@ -131,7 +135,10 @@ pub enum Change {
     Tools(Tools),
     Prompts(Prompts),
     Plan(Vec<PlanStep>),
+    Agent(Option<String>),
     Attach(Vec<Part>),
+    /// Removes the waiting attachments at these places, from 0, in rising order.
+    Detach(Vec<usize>),
     /// The last nodes of the answers that `/pick` chooses between.
     Choices(Vec<Option<NodeId>>),
     Labels(Labels),
@@ -174,6 +181,22 @@ pub struct Queued {
     /// It has yet to be parsed, and may be a command. Otherwise it is a message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_line: bool,
+    /// For a line.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signs: TypedSigns,
+    /// For a message: what it mentions, as it was when the message was typed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attachments: Vec<Part>,
+}
+
+/// Which `!` and `@` of a line a person typed, and did not paste.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TypedSigns {
+    /// The one at its start.
+    pub shell: bool,
+    /// The word after each `@`.
+    pub mentions: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,6 +16,9 @@ pub struct Settings {
     pub tools: Tools,
     pub prompts: Prompts,
     pub plan: Vec<PlanStep>,
+    /// The config's agent whose rules hold. Its other settings have been copied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
 /// The id is kept beside the alias, so that redefining an alias never moves an old session.
@@ -137,6 +140,7 @@ impl Settings {
             (self.tools != new.tools).then(|| Change::Tools(new.tools.clone())),
             (self.prompts != new.prompts).then(|| Change::Prompts(new.prompts.clone())),
             (self.plan != new.plan).then(|| Change::Plan(new.plan.clone())),
+            (self.agent != new.agent).then(|| Change::Agent(new.agent.clone())),
         ]
         .into_iter()
         .flatten()

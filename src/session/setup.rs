@@ -42,6 +42,9 @@ pub struct Setup {
     /// Read through [`Setup::cache_time`].
     #[serde(skip_serializing_if = "is_default")]
     pub cache: Option<CacheTime>,
+    /// For the API's own structured output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reply_schema: Option<Value>,
     pub abilities: Abilities,
 }
 
@@ -64,6 +67,9 @@ pub struct Abilities {
     pub reasons: bool,
     /// Thinking is steered by an effort level, not by a budget of tokens.
     pub adaptive: bool,
+    /// It takes a PDF as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub documents: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -19,6 +19,8 @@ const HANDED_TO_HELPER: &str = "[A part of the request above has been handed to 
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Push {
+    /// The parent's settings under another agent, to start from.
+    pub agent: Option<Settings>,
     pub keep_tools: bool,
     pub keep_prompts: bool,
     pub keep_history: bool,
@@ -53,7 +55,7 @@ impl Session {
 
     /// `is_at_work` says that the top frame has a turn under way, which will go on.
     pub fn push(&self, push: Push, is_at_work: bool) -> Result<Vec<Change>> {
-        let mut child = self.settings().clone();
+        let mut child = push.agent.unwrap_or_else(|| self.settings().clone());
         if !push.keep_tools {
             child.tools = Tools::default();
         }
@@ -83,7 +85,7 @@ impl Session {
             chain.link(id, node);
         }
         if let Some(text) = &push.text {
-            chain.prompt(id, text);
+            chain.prompt(id, Message::user(text));
         }
         changes.push(Change::Push(id));
         changes.extend(self.settings().changes_to(&child));

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::Pauses;
 use super::{
-    Change, Digression, FileEdit, Header, Labels, Listing, ModelRequest, Node, NodeId, Part, Queued, Retained,
-    Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
+    Change, Digression, FileEdit, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part, Queued, Retained,
+    Role, Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -74,7 +74,7 @@ pub struct UndoStep {
 /// How full the context is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gauge {
-    /// The latest reported prompt, or else an estimate.
+    /// The latest reported prompt with its reply, or else an estimate.
     pub shown: u64,
     pub is_estimate: bool,
     /// The best guess at the size of the next prompt.
@@ -200,13 +200,19 @@ impl Session {
         })
     }
 
-    /// The changes that add a user's message to a frame's branch. Attachments wait for one in the top frame.
     pub fn prompt(&self, frame: FrameId, text: &str) -> Vec<Change> {
+        self.prompt_with(frame, text, Vec::new())
+    }
+
+    /// The changes that add a user's message to a frame's branch. In the top frame, the waiting attachments join its own.
+    pub fn prompt_with(&self, frame: FrameId, text: &str, mut parts: Vec<Part>) -> Vec<Change> {
+        parts.push(Part::text(text));
+        let message = Message::new(Role::User, parts);
         let mut chain = self.tree.chain(self.frame(frame).head);
         if frame == self.top().id {
-            chain.prompt(frame, text);
+            chain.prompt(frame, message);
         } else {
-            chain.say(frame, super::Message::user(text));
+            chain.say(frame, message);
         }
         chain.finish()
     }
@@ -245,12 +251,12 @@ impl Session {
         let Some(measured) = self.tree.get(node.and_then(|node| node.measured).filter(|id| *id >= trim.since)) else {
             return guess(estimate);
         };
-        let prompt = measured.message.usage().unwrap_or_default().input;
-        let next = prompt.saturating_add(measured.message.estimate() + history - measured.estimate);
+        let usage = measured.message.usage().unwrap_or_default();
+        let next = usage.input.saturating_add(measured.message.estimate() + history - measured.estimate);
         if measured.message.reply.as_ref().is_none_or(|reply| reply.model != model) {
             guess(next.max(estimate))
         } else if Some(measured.id) == head {
-            Gauge { shown: prompt, is_estimate: false, next }
+            Gauge { shown: usage.input.saturating_add(usage.output), is_estimate: false, next }
         } else {
             guess(next)
         }

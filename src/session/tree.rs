@@ -152,9 +152,9 @@ impl Chain {
     }
 
     /// Says a user message together with the attachments that wait for it.
-    pub fn prompt(&mut self, frame: FrameId, text: &str) -> NodeId {
+    pub fn prompt(&mut self, frame: FrameId, message: Message) -> NodeId {
         let (id, parent) = self.step();
-        self.changes.push(Change::Say { id, parent, frame, attach: true, message: Message::user(text).into() });
+        self.changes.push(Change::Say { id, parent, frame, attach: true, message: message.into() });
         id
     }
 

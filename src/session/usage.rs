@@ -86,6 +86,11 @@ impl Totals {
         self.merge(&Self::of(spend));
     }
 
+    /// `None` if the price of any request is unknown.
+    pub fn dollars(&self) -> Option<f64> {
+        (self.unpriced == 0).then_some(self.cost.paid as f64 / 1e9)
+    }
+
     pub fn of(spend: &Spend) -> Self {
         Self {
             usage: spend.usage.unwrap_or_default(),

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files;
 use crate::json_line;
-use crate::session::{Change, FORMAT, FrameId, Header, Part, Record, Text};
+use crate::session::{Change, FORMAT, FrameId, Header, Part, Queued, Record, Text};
 
 /// A smaller body is not worth a digest.
 const LARGE_BODY: usize = 4 << 10;
@@ -151,7 +151,7 @@ fn newer_format_of(line: &[u8]) -> Option<NewerFormat> {
 fn parts_of(change: &Change) -> &[Part] {
     match change {
         Change::Say { message, .. } => &message.parts,
-        Change::Attach(parts) => parts,
+        Change::Attach(parts) | Change::Enqueue(Queued { attachments: parts, .. }) => parts,
         _ => &[],
     }
 }
@@ -160,7 +160,7 @@ impl Repeat {
     fn part_in<'a>(&self, changes: &'a mut [Change]) -> Option<&'a mut Part> {
         match changes.get_mut(self.change)? {
             Change::Say { message, .. } => Arc::make_mut(message).parts.get_mut(self.part),
-            Change::Attach(parts) => parts.get_mut(self.part),
+            Change::Attach(parts) | Change::Enqueue(Queued { attachments: parts, .. }) => parts.get_mut(self.part),
             _ => None,
         }
     }

@@ -19,8 +19,8 @@ pub trait ToolHost {
     /// Stores writes for /undo, and returns once the record is on disk. The files are written only afterwards.
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>>;
 
-    /// Has a helper carry out the task: a digression from this history if `with_context`, and otherwise a child session.
-    fn delegate<'a>(&'a self, task: &'a str, with_context: bool) -> LocalBoxFuture<'a, Result<ToolOutput>>;
+    /// Has a helper carry out a task.
+    fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>>;
 
     fn set_plan(&self, plan: Vec<PlanStep>);
 
@@ -33,6 +33,13 @@ pub trait ToolHost {
 
     /// The text without any key that digress knows.
     fn redact(&self, text: String) -> String;
+}
+
+pub struct Delegation<'a> {
+    pub task: &'a str,
+    /// The helper is a digression from this history, and not a child session.
+    pub with_context: bool,
+    pub agent: Option<&'a str>,
 }
 
 /// What the user should learn of a call.

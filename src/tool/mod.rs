@@ -30,11 +30,13 @@ mod workspace;
 pub mod worktree;
 mod writing;
 
+pub use built_in::offer_agents;
 pub use calls::{admit, is_read_only, run};
 pub use context::CallContext;
-pub use host::{Approval, ApprovalTopic, Preview, ToolHost, ToolNotice};
+pub use host::{Approval, ApprovalTopic, Delegation, Preview, ToolHost, ToolNotice};
 pub use output::ToolOutput;
 pub use permission::{Rules, Verdict};
+pub use process::ProcessGroup;
 pub use refusal::Refusal;
 pub use toolsets::{recall_spec, specs, toolset, toolsets};
 pub use workspace::Workspace;

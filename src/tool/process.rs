@@ -59,6 +59,10 @@ impl ProcessGroup {
     pub fn of(child: &Child) -> Self {
         Self(child.id().and_then(|id| Pid::from_raw(id as i32)))
     }
+
+    pub fn leave_running(mut self) {
+        self.0 = None;
+    }
 }
 
 impl Drop for ProcessGroup {

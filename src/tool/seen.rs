@@ -62,7 +62,7 @@ pub fn is_out_of_date(history: &[Arc<Message>], write: &FileWrite, workspace: &W
                 }
             }
             Part::File(file) if workspace.locate(&file.name).is_ok_and(|place| place.absolute == absolute) => {
-                return file.text.get() != content.trim_start_matches(BYTE_ORDER_MARK);
+                return file.text.get() != files::with_line_feeds(content.trim_start_matches(BYTE_ORDER_MARK).into());
             }
             _ => {}
         }

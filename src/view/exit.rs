@@ -106,3 +106,10 @@ fn abandon_stalled_output() {
 fn is_stalled(stream: BorrowedFd) -> bool {
     poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&Timespec::default())) == Ok(0)
 }
+
+/// How a person can come back, if there is anything to come back to.
+pub fn farewell(connection: &Connection) -> Option<&'static str> {
+    let desk = connection.desk();
+    let has_stored = desk.project.is_saving && desk.sessions.iter().any(|session| session.is_used);
+    has_stored.then_some("Saved. `digress -c` comes back here, and `digress -r` finds any session.")
+}

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::command::Input;
 use crate::paths::Paths;
 use crate::protocol::{ClientAbilities, Connection, DeskSnapshot, Event, Port};
 
@@ -10,6 +11,8 @@ type Connect = Box<dyn FnOnce(ClientAbilities) -> Result<(Box<dyn Port>, DeskSna
 pub struct Launch {
     pub paths: Paths,
     pub connect: Connect,
+    /// What the command line asks for, before anything else.
+    pub first_input: Option<Input>,
 }
 
 impl Launch {

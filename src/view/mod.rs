@@ -9,6 +9,7 @@ mod page;
 pub mod plain;
 mod presenter;
 mod printer;
+mod reasoning;
 pub mod repl;
 pub mod rpc;
 pub mod run;

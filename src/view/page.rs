@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use crate::protocol::{Error, ErrorKind, Question};
 use crate::render::digression::Mark;
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING, inert, outline, status};
-use crate::session::{Call, Outcome, ToolResult, one_line};
+use crate::session::{Call, Message, Outcome, Part, ToolResult, one_line};
 use crate::words;
 
 /// A long paste is not worth scrolling past a second time.
@@ -30,6 +30,7 @@ pub struct Page {
     pub err: Option<Look>,
     /// Whether the user's lines are shown as they are carried out.
     pub echoes: bool,
+    pub folds_reasoning: bool,
 }
 
 /// OSC 52.
@@ -110,6 +111,23 @@ impl Page {
         self.line(Stream::Out, BOLD, shown);
         if !rest.trim().is_empty() {
             self.line(Stream::Out, DIM, &format!("… {} in all", words::count(text.lines().count(), "line")));
+        }
+    }
+
+    pub fn attachments(&mut self, message: &Message, most: usize) {
+        let names: Vec<&str> = message.parts.iter().filter_map(Part::attachment).collect();
+        for name in names.iter().take(most) {
+            self.line(Stream::Out, DIM, &format!("[{name}]"));
+        }
+        if let more @ 1.. = names.len().saturating_sub(most) {
+            self.line(Stream::Out, DIM, &format!("[and {more} more]"));
+        }
+    }
+
+    /// Says so if a stored reply is not whole.
+    pub fn ending(&mut self, message: &Message) {
+        if let Some(reason) = message.incomplete_reason() {
+            self.line(Stream::Err, DIM, &format!("[{reason}]"));
         }
     }
 

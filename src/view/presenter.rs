@@ -1,17 +1,21 @@
 //! One turn's events as text on a page.
 
+use std::sync::Arc;
+
 use anstyle::Style;
 
 use super::page::{Page, Stream};
-use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice};
-use crate::render::{self, ACCENT, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, inert, status};
+use super::reasoning::Reasoning;
+use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice, Output};
+use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, outline, status};
 use crate::session::{Message, Part, Role, Stop};
+
+const MOST_NAMED_ATTACHMENTS: usize = 4;
 
 #[derive(Default)]
 pub struct Presenter {
     markdown: Markdown,
-    /// The unfinished line of reasoning.
-    thought: String,
+    reasoning: Reasoning,
     /// Where plain text has left a line open.
     open_line: Option<Stream>,
     progress: String,
@@ -50,16 +54,42 @@ impl Presenter {
             EventKind::Closing(closing) => self.close(&status::closing(closing), page),
             EventKind::Ended(ending) => self.end(ending, page),
             EventKind::Question(question) => page.question(&event.name, question),
-            EventKind::Output(output) => match render::output(output) {
-                Shown::Sentences(text) => page.prose(Stream::Out, Style::new(), &text),
-                Shown::Lines(text) => page.line(Stream::Out, Style::new(), &text),
-                Shown::Mark(mark) => page.mark(Stream::Out, mark),
-            },
+            EventKind::Output(output) => self.output(output, page),
+            EventKind::CommandOutput(lines) => page.put(Stream::Out, Style::new(), lines),
             EventKind::Notice(notice) => page.prose(Stream::Err, style_of(notice), &render::notice(notice)),
             EventKind::Error(error) => page.error(error),
             EventKind::Shown(message) => self.message(message, page),
+            EventKind::LastExchange(messages) => {
+                for message in messages {
+                    self.message(message, page);
+                }
+            }
             EventKind::Clipboard(text) => page.copy(text),
             _ => {}
+        }
+    }
+
+    fn output(&mut self, output: &Output, page: &mut Page) {
+        match output {
+            Output::Messages { messages, has_whole_results } if !messages.is_empty() => {
+                return self.messages(messages, *has_whole_results, page);
+            }
+            Output::FoldReasoning(choice) if page.err.is_some() => {
+                page.folds_reasoning = choice.unwrap_or(!page.folds_reasoning);
+                let said = render::output(&Output::FoldReasoning(Some(page.folds_reasoning))).into_text();
+                return page.prose(Stream::Out, Style::new(), &said);
+            }
+            _ => {}
+        }
+        let style = match output {
+            Output::Mentioned(_) => DIM,
+            Output::CommandFailed(_) => WARNING,
+            _ => Style::new(),
+        };
+        match render::output(output) {
+            Shown::Sentences(text) => page.prose(Stream::Out, style, &text),
+            Shown::Lines(text) => page.line(Stream::Out, style, &text),
+            Shown::Mark(mark) => page.mark(Stream::Out, mark),
         }
     }
 
@@ -90,7 +120,7 @@ impl Presenter {
     }
 
     fn text(&mut self, text: &str, page: &mut Page) {
-        if !self.thought.is_empty() {
+        if self.reasoning.is_open() {
             self.settle(page);
         }
         match page.out {
@@ -103,18 +133,12 @@ impl Presenter {
         if page.err.is_none() {
             return self.plain(Stream::Err, text, page);
         }
-        if let Some((lines, rest)) = text.rsplit_once('\n') {
-            page.line(Stream::Err, DIM, &(std::mem::replace(&mut self.thought, rest.into()) + lines));
-        } else {
-            self.thought.push_str(text);
-        }
+        self.reasoning.push(text, page);
     }
 
     /// Ends whatever is unfinished.
-    fn settle(&mut self, page: &mut Page) {
-        if !self.thought.is_empty() {
-            page.line(Stream::Err, DIM, &std::mem::take(&mut self.thought));
-        }
+    pub fn settle(&mut self, page: &mut Page) {
+        self.reasoning.finish(page);
         if let Some(look) = page.out {
             self.markdown.finish(look, page.end_of(Stream::Out));
         }
@@ -123,7 +147,9 @@ impl Presenter {
         }
     }
 
+    /// As a reminder: a long prompt is cut short, and reasoning is left out.
     fn message(&mut self, message: &Message, page: &mut Page) {
+        page.attachments(message, MOST_NAMED_ATTACHMENTS);
         for part in &message.parts {
             match part {
                 Part::Text(text) if message.role == Role::User => page.echo(&text.get()),
@@ -131,26 +157,45 @@ impl Presenter {
                 Part::Text(text) => self.text(&text.get(), page),
                 Part::Call(call) => page.call(call),
                 Part::Result(result) => page.result(result),
-                _ => {
-                    if let Some(name) = part.attachment() {
-                        page.line(Stream::Out, DIM, &format!("[{name}]"));
-                    }
-                }
+                _ => {}
             }
             self.settle(page);
         }
-        if let Some(reason) = message.incomplete_reason() {
-            page.line(Stream::Err, DIM, &format!("[{reason}]"));
+        page.ending(message);
+    }
+
+    /// For rereading.
+    fn messages(&mut self, messages: &[(String, Arc<Message>)], has_whole_results: bool, page: &mut Page) {
+        let folds = std::mem::take(&mut page.folds_reasoning);
+        for (label, message) in messages {
+            page.line(Stream::Err, ACCENT, &format!("── {} ──", outline::heading(label, message)));
+            page.attachments(message, usize::MAX);
+            for part in &message.parts {
+                match part {
+                    Part::Text(text) if message.role == Role::User => page.prose(Stream::Out, BOLD, &text.get()),
+                    Part::Text(text) => self.text(&text.get(), page),
+                    Part::Reasoning(text) => self.reasoning(&text.get(), page),
+                    Part::Call(call) if has_whole_results => page.line(Stream::Out, ACCENT, &outline::whole_call(call)),
+                    Part::Call(call) => page.call(call),
+                    Part::Result(result) if has_whole_results => {
+                        page.line(Stream::Out, Style::new(), result.text.get().trim_end())
+                    }
+                    Part::Result(result) => page.result(result),
+                    _ => {}
+                }
+                self.settle(page);
+            }
+            page.ending(message);
         }
+        page.folds_reasoning = folds;
     }
 
     /// At most `count` rows of what is not final yet.
     pub fn preview(&self, look: Look, count: usize) -> Vec<String> {
         let mut rows = self.markdown.preview(look, count);
-        let thought =
-            &self.thought[self.thought.ceil_char_boundary(self.thought.len().saturating_sub(count * look.width))..];
-        for text in [thought, &self.progress].into_iter().filter(|text| !text.is_empty()) {
-            rows.extend(render::rows(&inert(text), look.width).iter().map(|row| look.paint(DIM, row)));
+        let thought = self.reasoning.preview(count * look.width);
+        for text in [&thought, &self.progress].into_iter().filter(|text| !text.is_empty()) {
+            rows.extend(render::folded(text, look.width).iter().map(|row| look.paint(DIM, row)));
         }
         rows.split_off(rows.len().saturating_sub(count))
     }

@@ -7,28 +7,35 @@ use std::rc::Rc;
 use anyhow::Result;
 use tokio::sync::Notify;
 
-use super::exit::{CtrlC, Exit};
+use super::exit::{CtrlC, Exit, farewell};
 use super::launch::Launch;
 use super::live::{self, LiveRows};
 use super::page::{Page, Stream};
 use super::sequencer::Sequencer;
-use crate::protocol::{ClientAbilities, Connection, Error, ErrorKind, Event, EventKind, Failed, Finished, Notice};
-use crate::render::{self, Look};
-use crate::session::Usage;
+use crate::protocol::{
+    ClientAbilities, Connection, Error, ErrorKind, Event, EventKind, Failed, Finished, Notice, Target,
+};
+use crate::render::{self, DIM, Look};
+use crate::session::Outcome;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Script,
     PlainTerminal,
-    OneTurn,
-    /// The caller prints a report in place of the reply.
-    OneTurnQuietly,
+    OneTurn {
+        /// Otherwise the caller prints what it makes of the reply.
+        streams_reply: bool,
+        /// Only errors go to standard error.
+        is_quiet: bool,
+    },
 }
 
 pub struct Printer {
     mode: Mode,
     /// That of the last turn, or else a failure outside any turn.
     ending: RefCell<Option<Result<Finished, Failed>>>,
+    /// Each call's tool, and how it ended.
+    calls: RefCell<Vec<(String, Outcome)>>,
     sequencer: RefCell<Sequencer>,
     live: RefCell<LiveRows>,
     changed: Notify,
@@ -61,6 +68,7 @@ impl Printer {
             mode,
             sequencer: Sequencer::new(page).into(),
             ending: RefCell::default(),
+            calls: RefCell::default(),
             live: RefCell::default(),
             changed: Notify::new(),
             asked: Notify::new(),
@@ -71,7 +79,7 @@ impl Printer {
 
     /// Runs `work` while printing its events.
     pub async fn drive(
-        launch: Launch,
+        mut launch: Launch,
         mode: Mode,
         work: impl AsyncFnOnce(&Connection, &Rc<Printer>) -> Result<()>,
     ) -> Result<Printed> {
@@ -81,16 +89,27 @@ impl Printer {
         let abilities =
             ClientAbilities { can_answer: is_person, is_person, has_screen: false, follows_desk: is_person };
         let listener = printer.clone();
+        let first_input = launch.first_input.take();
         let connection = launch.start(abilities, move |event| listener.take(event))?;
+        printer.sequencer.borrow_mut().page.folds_reasoning = connection.desk().project.display.fold_reasoning;
+        let work = async {
+            if let Some(input) = first_input {
+                connection.execute(Target::Current, input).await?;
+            }
+            work(&connection, &printer).await
+        };
         let printed_work = async {
             tokio::select! {
                 biased;
                 () = printer.print_until_closed() => {}
-                result = work(&connection, &printer) => printer.note_result(result),
+                result = work => printer.note_result(result),
             }
             0
         };
         let ended = exit.after(&connection, printed_work).await;
+        if let Some(text) = farewell(&connection).filter(|_| is_person && ended.saved.is_ok()) {
+            printer.sequencer.borrow_mut().page.line(Stream::Err, DIM, text);
+        }
         printer.note_result(ended.saved);
         printer.flush();
         Ok(Printed { printer, connection, code: ended.code })
@@ -100,20 +119,43 @@ impl Printer {
         let Err(error) = result else { return };
         let error = render::describe(&error);
         self.fail(&error);
-        self.ending.borrow_mut().get_or_insert(Err(Failed { error, usage: Usage::default() }));
+        self.ending.borrow_mut().get_or_insert(Err(Failed::before_any_request(error)));
     }
 
     pub fn take_ending(&self) -> Option<Result<Finished, Failed>> {
         self.ending.take()
     }
 
+    pub fn take_calls(&self) -> Vec<(String, Outcome)> {
+        self.calls.take()
+    }
+
+    fn is_one_turn(&self) -> bool {
+        matches!(self.mode, Mode::OneTurn { .. })
+    }
+
+    fn shows(&self, kind: &EventKind) -> bool {
+        let Mode::OneTurn { streams_reply, is_quiet } = self.mode else { return true };
+        match kind {
+            EventKind::Text(_) => streams_reply,
+            EventKind::Shown(_) => false,
+            EventKind::Notice(notice) if matches!(**notice, Notice::Resumed(_)) => false,
+            // The reader has gone, and needs no word on how the turn was stopped.
+            _ if self.is_closed.get() => false,
+            // A reply that is not whole counts as an error here.
+            EventKind::Closing(closing) => !is_quiet || closing.stop.incomplete_reason().is_some(),
+            EventKind::Switched | EventKind::Ended(_) | EventKind::Error(_) => true,
+            _ => !is_quiet,
+        }
+    }
+
     fn take(&self, mut event: Event) {
-        let is_one_turn = matches!(self.mode, Mode::OneTurn | Mode::OneTurnQuietly);
+        let is_one_turn = self.is_one_turn();
         match &mut event.kind {
             EventKind::Question(_) => self.asked.notify_one(),
-            EventKind::Text(_) if self.mode == Mode::OneTurnQuietly => return,
-            EventKind::Shown(_) if is_one_turn => return,
-            EventKind::Notice(notice) if is_one_turn && matches!(**notice, Notice::Resumed(_)) => return,
+            EventKind::Result(result) if is_one_turn => {
+                self.calls.borrow_mut().push((result.name.clone(), result.outcome))
+            }
             EventKind::Ended(ending) => {
                 if let Err(failed) = &mut **ending {
                     self.has_failed.set(true);
@@ -124,6 +166,13 @@ impl Printer {
                 self.ending.replace(Some((**ending).clone()));
             }
             _ => {}
+        }
+        if !self.shows(&event.kind) {
+            // Or the text before a call would run into the text after it.
+            if let EventKind::Call(_) = event.kind {
+                self.sequencer.borrow_mut().end_line();
+            }
+            return;
         }
         if self.sequencer.borrow_mut().take(event) {
             self.changed.notify_one();
@@ -190,9 +239,11 @@ impl Printer {
             && let Err(error) = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
         {
             self.is_closed.set(true);
-            self.has_failed.set(true);
             self.changed.notify_one();
-            if error.kind() != io::ErrorKind::BrokenPipe {
+            let has_reader_gone = error.kind() == io::ErrorKind::BrokenPipe;
+            // A reader that has seen enough of one reply is no failure, but a script has lines left that did not run.
+            self.has_failed.update(|has_failed| has_failed || !has_reader_gone || !self.is_one_turn());
+            if !has_reader_gone {
                 self.write(Stream::Err, &format!("error: cannot write to standard output: {error}\n"));
             }
         }

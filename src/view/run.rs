@@ -1,8 +1,10 @@
 //! `digress run`: one turn.
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 
@@ -10,16 +12,16 @@ use super::launch::Launch;
 use super::lines::LONGEST_INPUT;
 use super::page::Stream;
 use super::printer::{Mode, Printer};
-use crate::command::Input;
+use crate::command::{Input, Start};
 use crate::protocol::{Connection, Failed, Finished, Request, Response, Target};
-use crate::session::Usage;
+use crate::session::{Outcome, Stop, Usage};
 use crate::{files, render};
 
 /// Longer than most programs in a pipeline take to write.
 const QUIET_WAIT: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const LARGEST_SCHEMA: u64 = 4 * files::MIB;
 
 /// Standard input, which says so when it keeps digress waiting: a caller may have left it open by accident.
-#[derive(Default)]
 struct PipedInput {
     has_explained: bool,
 }
@@ -37,52 +39,100 @@ impl Read for PipedInput {
 }
 
 /// What was piped in, if anything.
-pub fn piped() -> Result<Option<String>> {
+pub fn piped(is_quiet: bool) -> Result<Option<String>> {
     if io::stdin().is_terminal() {
         return Ok(None);
     }
     let read = || {
-        let text = files::decode(&files::read_limited(PipedInput::default(), LONGEST_INPUT)?)?.into_owned();
+        let text =
+            files::decode(&files::read_limited(PipedInput { has_explained: is_quiet }, LONGEST_INPUT)?)?.into_owned();
         ensure!(!text.contains('\0'), "it is not text");
-        Ok(Some(text).filter(|text| !text.trim().is_empty()))
+        Ok(Some(files::with_line_feeds(text)).filter(|text| !text.trim().is_empty()))
     };
     read().context("cannot use standard input")
 }
 
-pub async fn main(launch: Launch, prompt: &str, attached: Option<String>, as_json: bool) -> Result<u8> {
-    let mode = if as_json { Mode::OneTurnQuietly } else { Mode::OneTurn };
+/// What is printed.
+#[derive(Clone, Copy)]
+pub struct Printing {
+    pub as_json: bool,
+    pub only_code: bool,
+    pub is_quiet: bool,
+}
+
+pub fn read_schema(path: &Path) -> Result<Value> {
+    let text = files::read_text(path, LARGEST_SCHEMA)?;
+    serde_json::from_str(&text).with_context(|| format!("the schema {} is not JSON", path.display()))
+}
+
+pub async fn main(launch: Launch, start: Start, printing: Printing) -> Result<u8> {
+    let has_schema = start.schema.is_some();
+    let streams_reply = !(printing.as_json || printing.only_code || has_schema);
+    let mode = Mode::OneTurn { streams_reply, is_quiet: printing.is_quiet };
+    let has_begun = Cell::new(false);
     let printed = Printer::drive(launch, mode, async |connection, _| {
-        if let Some(text) = attached {
-            connection.post(Request::AttachText { name: "standard input".into(), text });
-        }
-        if let (_, Some(ticket)) = connection.execute(Target::Current, Input::Message(prompt.into())).await? {
+        if let (_, Some(ticket)) = connection.execute(Target::Current, Input::Start(start.into())).await? {
+            has_begun.set(true);
             ticket.finished().await?;
         }
         connection.execute(Target::Current, Input::WAIT_FOR_ALL).await?;
         Ok(())
     });
     let printed = printed.await?;
-    if as_json && let Some(ending) = printed.printer.take_ending() {
-        let report = report(&printed.connection, ending).await?;
-        printed.printer.write(Stream::Out, &(render::json(&report) + "\n"));
+    let printer = &printed.printer;
+    let Some(mut ending) = printer.take_ending().filter(|_| !streams_reply) else { return Ok(printed.exit_code()) };
+    if printing.only_code {
+        ending = ending.and_then(|finished| only_code(finished, printer));
     }
+    let text = match ending {
+        _ if printing.as_json => {
+            render::json(&report(&printed.connection, ending, printer.take_calls(), has_begun.get()).await?)
+        }
+        Ok(finished) if finished.stop == Stop::Interrupted => return Ok(printed.exit_code()),
+        Ok(finished) if has_schema => render::escape_active(&finished.text.replace('\r', "")).into(),
+        Ok(finished) => render::inert(finished.text.trim_end_matches('\n')).into(),
+        Err(_) => return Ok(printed.exit_code()),
+    };
+    printer.write(Stream::Out, &(text + "\n"));
     Ok(printed.exit_code())
 }
 
-async fn report(connection: &Connection, ending: Result<Finished, Failed>) -> Result<Value> {
+/// Half a program must not go on to a file or a shell.
+fn only_code(finished: Finished, printer: &Printer) -> Result<Finished, Failed> {
+    if let Some(reason) = finished.stop.incomplete_reason().filter(|_| finished.stop != Stop::Interrupted) {
+        let error = render::describe(&anyhow!("the reply was {reason}, so its code is not printed"));
+        printer.fail(&error);
+        printer.flush();
+        return Err(Failed { error, usage: finished.usage, cost: finished.cost });
+    }
+    let code = render::code_blocks(&finished.text).into_iter().next().map(|block| block.text);
+    Ok(Finished { text: code.unwrap_or(finished.text), ..finished })
+}
+
+async fn report(
+    connection: &Connection,
+    ending: Result<Finished, Failed>,
+    calls: Vec<(String, Outcome)>,
+    has_begun: bool,
+) -> Result<Value> {
     let id = match connection.request(Request::Sessions).await? {
         Response::Sessions(sessions) => sessions.into_iter().find(|session| session.is_current),
         other => bail!(other.unexpected()),
     };
     let id = id.context("no session is open")?.stored_id;
-    let failed = match ending {
-        Ok(finished) => return Ok(summary(&id, &finished)),
-        Err(failed) => failed,
+    let mut object = match ending {
+        Ok(finished) => summary(&id, &finished),
+        Err(failed) => {
+            // Without a turn, the last reply is an earlier run's.
+            let text = if has_begun { partial_reply(connection).await? } else { String::new() };
+            let mut object =
+                summary(&id, &Finished { text, usage: failed.usage, cost: failed.cost, ..Finished::default() });
+            object["stop"] = "error".into();
+            object["error"] = failed.to_string().into();
+            object
+        }
     };
-    let partial = Finished { text: partial_reply(connection).await?, usage: failed.usage, ..Finished::default() };
-    let mut object = summary(&id, &partial);
-    object["stop"] = "error".into();
-    object["error"] = failed.to_string().into();
+    object["calls"] = calls.into_iter().map(|(name, outcome)| json!({"name": name, "outcome": outcome})).collect();
     Ok(object)
 }
 
@@ -97,7 +147,7 @@ async fn partial_reply(connection: &Connection) -> Result<String> {
 }
 
 pub(super) fn summary(session: &str, finished: &Finished) -> Value {
-    json!({"session": session, "text": finished.text, "stop": finished.stop, "usage": usage(finished.usage)})
+    json!({"session": session, "text": finished.text, "stop": finished.stop, "usage": usage(finished.usage), "cost": finished.cost})
 }
 
 pub(super) fn usage(usage: Usage) -> Value {

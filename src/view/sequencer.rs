@@ -32,6 +32,8 @@ pub struct Sequencer {
     /// For what belongs to no turn.
     of_commands: Presenter,
     missed: BTreeMap<Place, Vec<Event>>,
+    /// On going to the place in view.
+    has_shown_missed: bool,
     /// Whole turns from the background, which wait for the current one to end.
     ended: Vec<Vec<Event>>,
 }
@@ -50,6 +52,7 @@ impl Sequencer {
             EventKind::Switched => self.go_to(Place::of(&event)),
             EventKind::InView if is_of_current_session => self.go_to(Place::of(&event)),
             EventKind::InView => {}
+            EventKind::LastExchange(_) if self.has_shown_missed => {}
             _ if event.turn.is_none() => self.of_commands.show(&event, &mut self.page),
             _ if is_in_view => self.show(&event),
             // It can be answered from any frame of its session.
@@ -69,6 +72,7 @@ impl Sequencer {
         let is_return = place.session == self.in_view.session && place.frame < self.in_view.frame;
         let last = Place { frame: FrameId::MAX, ..place.clone() };
         let due: Vec<Place> = self.missed.range(&place..=&last).map(|(due, _)| due.clone()).collect();
+        self.has_shown_missed = !due.is_empty();
         for due in due.iter().rev() {
             let events = self.missed.remove(due).unwrap_or_default();
             if is_return && *due == place {
@@ -115,6 +119,12 @@ impl Sequencer {
         let is_coming_into_view = place.session == self.in_view.session && place.frame > self.in_view.frame;
         if is_last && !self.page.echoes && !is_coming_into_view {
             self.ended.extend(self.missed.remove(&place));
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        if let Some(presenter) = self.presenters.get_mut(&self.in_view) {
+            presenter.settle(&mut self.page);
         }
     }
 

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -120,18 +121,41 @@ impl Terminal {
         self.lend(|| raise(Signal::SIGTSTP).ok());
     }
 
-    /// Lets the user change `text` in their editor.
-    pub fn edit(&self, text: &str) -> Result<String> {
+    pub fn edit_file(&self, path: &Path) -> Result<()> {
         let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".into());
         let words = shlex::split(&editor)
             .filter(|words| !words.is_empty())
             .context("$VISUAL or $EDITOR has an unclosed quote")?;
-        let mut file = tempfile::Builder::new().prefix("digress-").suffix(".md").tempfile()?;
-        file.write_all(text.as_bytes())?;
-        let status = self.lend(|| Command::new(&words[0]).args(&words[1..]).arg(file.path()).status());
+        let status = self.lend(|| Command::new(&words[0]).args(&words[1..]).arg(path).status());
         let status = status.with_context(|| format!("cannot start the editor `{editor}`; set $EDITOR"))?;
         ensure!(status.success(), "the editor failed ({status}), so nothing changed");
-        let edited = files::read_text(file.path(), LONGEST_INPUT)?.replace("\r\n", "\n");
+        Ok(())
+    }
+
+    /// Shows styled text in the user's pager, which is a line for the shell, as `man` and git take it.
+    pub fn page(&self, pager: &str, text: &str) -> Result<()> {
+        let mut command = Command::new("/bin/sh");
+        // Without this, less shows colours as escapes.
+        command.args(["-c", pager]).env("LESS", format!("{} -R", variable("LESS").unwrap_or_default()));
+        let status = self.lend(|| {
+            let mut child = command.stdin(Stdio::piped()).spawn()?;
+            // The user may leave before the pager has read it all.
+            if let Some(mut input) = child.stdin.take() {
+                input.write_all(text.as_bytes()).ok();
+            }
+            child.wait()
+        })?;
+        // The shell's codes for a program that cannot be run.
+        ensure!(!matches!(status.code(), Some(126 | 127)), "cannot start the pager `{pager}`; change or unset $PAGER");
+        Ok(())
+    }
+
+    /// Lets the user change `text` in their editor.
+    pub fn edit(&self, text: &str) -> Result<String> {
+        let mut file = tempfile::Builder::new().prefix("digress-").suffix(".md").tempfile()?;
+        file.write_all(text.as_bytes())?;
+        self.edit_file(file.path())?;
+        let edited = files::with_line_feeds(files::read_text(file.path(), LONGEST_INPUT)?);
         Ok(edited.strip_suffix('\n').filter(|_| !text.ends_with('\n')).unwrap_or(&edited).into())
     }
 }

@@ -118,7 +118,7 @@ fn spending_counts_each_request_once() {
     let out = home.script("a\n/push model=gem:b\nb\n/pop retain=session\n/undo\n/redo\nc\n/fork\n/usage\n/goto main\n/session usage\n/usage").ok();
     let out = out.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_has(&out, "total 0 0 0 0 $0");
-    assert_has(&out, "Latest reply: 1000 in (600 cached), 100 out; context 1000/10k (10%)");
+    assert_has(&out, "Latest reply: 1000 in (600 cached), 100 out; context 1100/10k (11%)");
     assert_has(
         &out,
         "chat:a 2 2000 1200 200 $0.0132 $0.0108 gem:b 1 1000 600 100 unknown unknown total 3 3000 1800 300 $0.0132 + unknown",

@@ -245,7 +245,7 @@ fn excerpts_stand_in_when_the_real_model_runs_on() {
     let mut home = Home::new();
     // So small a window leaves a summary 32 tokens.
     let config = "[models.'local:smollm2-135m']\ncontext = 256\nmax_output = 8\ntemperature = 0";
-    std::fs::write(home.data("config.toml"), config).unwrap();
+    home.write_config(config);
     let models = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("models");
     std::fs::create_dir_all(&models).unwrap();
     std::os::unix::fs::symlink(models, home.data("models")).unwrap();

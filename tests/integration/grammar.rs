@@ -135,6 +135,11 @@ fn all_that_is_written_fits_the_schema_and_all_of_the_schema_is_written() {
     }
     rpc.command("/model chat:other");
     rpc.command("trimmed");
+    home.configure("[agents.a]");
+    home.write("a.pdf", crate::attaching::pdf("words"));
+    home.write("schema.json", "{}");
+    home.script("/agent a\n/attach a.pdf\n/attach drop=1").ok();
+    home.cli(&["run", "-m", "claude:a", "-f", "a.pdf", "--schema", "schema.json", "q"]).fails("not JSON");
 
     let schema: Value = serde_json::from_slice(&std::fs::read(source("grammar/journal.schema.json")).unwrap()).unwrap();
     let (validator, mut written) = (jsonschema::validator_for(&schema).unwrap(), BTreeSet::new());

@@ -42,11 +42,7 @@ fn the_large_download_is_asked_for_and_a_refusal_falls_back() {
 #[ignore = "downloads the 135M model"]
 fn the_real_model_chats_keeps_its_cache_and_outlasts_its_window() {
     let mut home = Home::new();
-    std::fs::write(
-        home.data("config.toml"),
-        "[models.'local:smollm2-135m']\ncontext = 1024\nmax_output = 24\ntemperature = 0",
-    )
-    .unwrap();
+    home.write_config("[models.'local:smollm2-135m']\ncontext = 1024\nmax_output = 24\ntemperature = 0");
     let models = Path::new(env!("CARGO_TARGET_TMPDIR")).join("models");
     std::fs::create_dir_all(&models).and_then(|()| std::os::unix::fs::symlink(models, home.data("models"))).unwrap();
     let for_download = ["SSL_CERT_FILE", "SSL_CERT_DIR", "HF_ENDPOINT", "HTTPS_PROXY", "https_proxy"];

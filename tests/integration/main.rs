@@ -1,5 +1,9 @@
 //! The one test binary. Most tests run the real program against a fake provider on loopback.
 
+mod agents;
+mod attaching;
+mod choosing;
+mod configuring;
 mod context;
 mod digressing;
 mod digressions;
@@ -23,6 +27,7 @@ mod mcp;
 mod overwriting;
 mod patches;
 mod piped_input;
+mod pipelines;
 mod properties;
 mod protocol;
 mod providers;
@@ -34,6 +39,7 @@ mod sandbox;
 mod screens;
 mod script;
 mod shell_lines;
+mod showing;
 mod snapshots;
 mod stack;
 mod stack_model;
@@ -45,4 +51,5 @@ mod syncs;
 mod terminals;
 mod tools;
 mod trimming;
+mod typed_signs;
 mod waiting;

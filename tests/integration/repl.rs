@@ -73,7 +73,7 @@ fn tab_completes_commands_keys_values_sessions_models_and_paths() {
     for (keys, line) in cases {
         pty.press(keys).prompts(&format!("elsewhere:1> {line}")).press("\x03").prompts("elsewhere:1>");
     }
-    pty.press("/re\t").shows("/redo    /reopen  /resume  /retry").press("t").loses("/redo");
+    pty.press("/re\t").shows("/redo       Does it again").press("t").loses("/redo");
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn escapes_in_a_reply_are_inert_and_stored_as_they_came() {
         .press("\x03")
         .prompts("main:1>")
         .enter("next");
-    ["\x1b]", "\u{9b}", "\x07"].iter().for_each(|escape| assert_lacks(&pty.raw(), escape));
+    ["\x1b]0", "\x1b]52", "\u{9b}", "\x07"].iter().for_each(|escape| assert_lacks(&pty.raw(), escape));
     home.server.await_requests(2);
     assert_eq!(home.server.last().said()[1], reply);
 }

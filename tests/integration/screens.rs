@@ -24,7 +24,8 @@ fn picker(home: &Home) -> Pty {
 
 #[track_caller]
 fn lists<'a>(pty: &'a Pty, names: &[&str]) -> &'a Pty {
-    let name = |line: &str| line.trim_start_matches([' ', '★', '●']).split(' ').next().unwrap().to_owned();
+    // A row starts with the title, which is a first prompt of two words.
+    let name = |line: &str| line.trim_start_matches([' ', '★', '●']).split_whitespace().nth(2).unwrap().to_owned();
     pty.until(&names.join(" "), |pty| {
         pty.text().lines().filter(|line| line.contains(" msgs ")).map(name).collect::<Vec<_>>() == names
     })
@@ -39,7 +40,7 @@ fn the_picker_filters_by_message_text_and_opens_the_match() {
         .enter("womb")
         .prompts("oldest:1>")
         .shows("re: the wombat sleeps");
-    pty.enter("/resume").shows("●   oldest").enter("fresh").prompts("fresh:1>");
+    pty.enter("/resume").shows("●  first words").enter("fresh").prompts("fresh:1>");
 }
 
 #[test]
@@ -56,7 +57,7 @@ fn the_picker_sorts_groups_and_keeps_favorites_on_top() {
         .press(DOWN)
         .press(DOWN)
         .press("\x06")
-        .shows("★ middle");
+        .shows("★ second words");
     lists(&pty, &["middle", "newest", "oldest"]).press("\x0f").shows("space animals");
     lists(&pty, &["oldest"]);
 }
@@ -94,7 +95,7 @@ fn the_tree_searches_forks_deletes_and_moves() {
     home.script("apple\n/push\nbanana\n/pop\ncherry").ok();
     let pty = home.repl(&["-c"]);
     pty.enter("/tree")
-        .shows("(digression 1) user: banana")
+        .shows("├─> (digression 1) banana")
         .press("re: ban")
         .loses("cherry")
         .press("\x06")

@@ -61,7 +61,8 @@ fn run_json_sums_the_turn_on_every_api() {
         let result = ran.json();
         assert_eq!(
             result,
-            json!({"session": result["session"], "text": "done\u{9b}", "stop": "end", "usage": {"input": 200, "cached": 80, "output": 14}})
+            json!({"session": result["session"], "text": "done\u{9b}", "stop": "end", "usage": {"input": 200, "cached": 80, "output": 14},
+                "cost": null, "calls": [{"name": "nothing", "outcome": "unavailable"}]})
         );
     }
 }

@@ -10,7 +10,7 @@ use crate::support::*;
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
 /// What runs sessions. A view knows it only by the protocol.
-const ENGINES_INSIDES: [&str; 7] = ["engine", "store", "provider", "tool", "project", "config", "export"];
+const ENGINES_INSIDES: [&str; 8] = ["engine", "attach", "store", "provider", "tool", "project", "config", "export"];
 /// The engine's files all add methods to the same few types, and a turn is one loop through several of them.
 const FOLDERS_OF_ONE_TYPE: [&str; 1] = ["engine"];
 

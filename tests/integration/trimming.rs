@@ -437,7 +437,7 @@ fn context_adds_up_to_usage_and_its_savings_are_near_the_real_ones() {
         context.lines().filter(|row| row.contains('%')).map(|row| row.trim_end_matches('█')).collect();
     assert!(bars[0].starts_with("results of read_file") && bars.is_sorted_by_key(|row| -figure(row, 1)), "{context}");
     let last_prompt = billing.cache.lock().unwrap().bills.last().unwrap().input();
-    assert_eq!(bars.iter().map(|row| figure(row, 1)).sum::<f64>(), last_prompt as f64);
+    assert_eq!(bars.iter().map(|row| figure(row, 1)).sum::<f64>(), (last_prompt + 5) as f64, "the reply has 5 tokens");
     assert_eq!(context.lines().next(), usage.lines().last());
     let spent = usage.lines().nth(1).unwrap();
     assert_eq!([figure(row("caching"), 1), figure(row("caching"), 0)], [figure(spent, 3), figure(spent, 0)]);

@@ -1,39 +1,30 @@
-//! The model, the system prompt, attachments, the context and its cost.
+//! The model, the agent, the system prompt, the context and its cost.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine as _};
+use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
 use crate::command::Chat;
 use crate::engine::model_request::ReplyBranch;
 use crate::engine::open_session::Update;
-use crate::files::{self, MIB};
-use crate::protocol::{Finished, Notice, Output, Problem};
+use crate::protocol::{Finished, Notice, Output, Problem, Screen};
 use crate::provider::Model;
-use crate::session::{Change, Image, Keep, Part, Session, Text, Think};
+use crate::session::{Keep, Session, Think};
 use crate::store::unfinished::ReplyUse;
-
-const LARGEST_ATTACHMENT: u64 = 20 * MIB;
-
-fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
-}
 
 impl CommandRun {
     pub(super) async fn chat(&self, command: Chat) -> Result<()> {
-        let config = &self.core.config;
+        let config = &self.core.config();
         let settings = self.settings();
         match command {
+            Chat::Model(None) if self.has_screen() => {
+                self.open_screen(Screen::Models(self.core.model_choices(settings.model.clone())));
+            }
             Chat::Model(None) => self.print(Output::Model(settings.model.clone())),
             Chat::Model(Some(typed)) => self.set_model(&typed)?,
+            Chat::Agent(None) => self.print(Output::Agents(self.core.agent_summaries(&settings))),
+            Chat::Agent(Some(name)) => self.set_agent(&name)?,
             Chat::System(None) => self.print(Output::SystemPrompt(settings.system.clone())),
             Chat::System(text) => self.set_system(text)?,
             Chat::UseSystemPrompt(None) => self.set_system(None)?,
@@ -41,11 +32,8 @@ impl CommandRun {
             Chat::SystemPrompts => self.print(Output::SystemPrompts(config.system_prompts.clone())),
             Chat::ShowThink => self.print(Output::Think(self.model()?.think(settings.think))),
             Chat::Think(level) => self.set_think(level)?,
-            Chat::Attach(paths) => self.attach_files(&paths).await?,
-            Chat::Retry => {
-                self.change("/retry", self.read(Session::retry)?)?;
-                self.start(async |job| job.converse().await)?;
-            }
+            Chat::FoldReasoning(folds) => self.print(Output::FoldReasoning(folds)),
+            Chat::Retry(model) => self.retry(model)?,
             Chat::Compact(focus) => self.compact(focus)?,
             Chat::Usage => self.print(Output::Usage {
                 by_model: self.read(|session| session.spent.clone()),
@@ -61,8 +49,8 @@ impl CommandRun {
         Ok(())
     }
 
-    fn model(&self) -> Result<Model> {
-        Model::new(&self.settings().model, &self.core.config)
+    pub(super) fn model(&self) -> Result<Model> {
+        Model::new(&self.settings().model, &self.core.config())
     }
 
     fn print_setting(&self, output: Output) {
@@ -76,6 +64,14 @@ impl CommandRun {
         let model = self.model_name(typed)?;
         self.change_settings_of_next_turn("/model", |settings| settings.model = model.clone())?;
         self.print_setting(Output::ModelSet(model));
+        self.warn_of_obstacles();
+        Ok(())
+    }
+
+    fn set_agent(&self, name: &str) -> Result<()> {
+        let changed = self.core.under_agent(&self.settings(), name)?;
+        self.change_settings_of_next_turn("/agent", |settings| *settings = changed.clone())?;
+        self.print_setting(Output::AgentSet(changed));
         self.warn_of_obstacles();
         Ok(())
     }
@@ -109,36 +105,5 @@ impl CommandRun {
             job.keep(Update::step("/compact", changes))?;
             Ok(Finished::default())
         })
-    }
-
-    async fn attach_files(&self, paths: &[String]) -> Result<()> {
-        let session = self.session();
-        session.ensure_top_is_idle()?;
-        for typed in paths {
-            self.core.approve_attachment(&session, typed).await?;
-        }
-        self.attach(paths.iter().map(|typed| self.read_attachment(typed)).collect::<Result<_>>()?)
-    }
-
-    fn read_attachment(&self, typed: &str) -> Result<Part> {
-        let bytes = files::read(&self.session().project.paths.resolve(typed), LARGEST_ATTACHMENT)?;
-        if let Some(media_type) = image_type(&bytes) {
-            let base64 = Text::new(&BASE64_STANDARD.encode(bytes));
-            return Ok(Part::Image(Box::new(Image { name: typed.into(), media_type: media_type.into(), base64 })));
-        }
-        let text = files::decode(&bytes).context(Problem::NotAttachable(typed.into()))?;
-        ensure!(!text.contains('\0'), Problem::NotAttachable(typed.into()));
-        Ok(Part::file(typed, &self.core.models.redact(text.into())))
-    }
-
-    pub(super) fn attach(&self, parts: Vec<Part>) -> Result<()> {
-        let names = parts.iter().filter_map(Part::attachment).map(Into::into).collect();
-        let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
-        self.change("/attach", vec![Change::Attach(parts)])?;
-        self.print(Output::Attached(names));
-        if has_image && self.model().is_ok_and(|model| !model.abilities.vision) {
-            self.tell(Notice::CannotSeeImages);
-        }
-        Ok(())
     }
 }

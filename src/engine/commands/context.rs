@@ -15,7 +15,7 @@ impl CommandRun {
     pub(super) fn show_context(&self) -> Result<()> {
         let open = self.session();
         let top = self.read(|session| session.top().clone());
-        let model = Model::new(&top.settings.model, &self.core.config)?;
+        let model = Model::new(&top.settings.model, &self.core.config())?;
         let setup = open.setup_as_it_stands(&top.settings, &model);
         let context = self.core.context_use(&open, &top, &setup, &model);
 
@@ -49,7 +49,7 @@ fn kind_of(part: &Part, message: &Message, is_trimmed: bool) -> ContextPart {
         (Part::Call(_) | Part::Result(_), _) if is_trimmed => ContextPart::Trimmed,
         (Part::Call(_), _) => ContextPart::Calls,
         (Part::Result(result), _) => ContextPart::Results(result.name.clone()),
-        (Part::File(_) | Part::Image(_), _) => ContextPart::Attachments,
+        (Part::File(_) | Part::Image(_) | Part::Document(_), _) => ContextPart::Attachments,
         (_, Role::User) => ContextPart::Prompts,
         _ => ContextPart::Replies,
     }

@@ -27,7 +27,7 @@ impl CommandRun {
                 let context = self.core.context_on_top(&session);
                 self.print(Output::Details(self.read(|stored| SessionDetails::of(stored, journal, context)).into()));
             }
-            Desk::New { name, model, worktree } => self.new_session(name, model, worktree).await?,
+            Desk::New { name, model, agent, worktree } => self.new_session(name, model, agent, worktree).await?,
             Desk::Goto(name) => self.goto(&name).await?,
             Desk::Close(None) => self.close(&session).await?,
             Desk::Close(Some(name)) => self.close(&self.core.open_session(&name)?).await?,
@@ -36,23 +36,31 @@ impl CommandRun {
         Ok(())
     }
 
-    async fn new_session(&self, name: Option<String>, model: Option<String>, has_worktree: bool) -> Result<()> {
+    async fn new_session(
+        &self,
+        name: Option<String>,
+        model: Option<String>,
+        agent: Option<String>,
+        has_worktree: bool,
+    ) -> Result<()> {
         let core = &self.core;
         let name = &name.unwrap_or_else(|| core.free_name(UNNAMED, None));
         core.check_name(name)?;
-        let model = match model {
-            Some(typed) => self.model_name(&typed)?,
-            None => core.default_model.clone(),
-        };
-        let mut header = core.new_header(name, model);
+        let mut settings = core.settings_of_new_session(agent.as_deref())?;
+        if let Some(typed) = model {
+            settings.model = self.model_name(&typed)?;
+        }
+        let mut header = core.new_header(name, settings.model.clone());
         if has_worktree {
             ensure!(!core.options.no_save, Problem::NoSaveIsOn);
             let (folder, branch) = core.project.create_worktree(name, &header.id).await?;
             header.worktree = Some(folder.clone());
             self.print(Output::WorktreeMade { folder, branch });
         }
-        let session = core.create(header, None);
-        if has_worktree {
+        // The desk's file keeps only the header of a session that has no journal.
+        let needs_journal = has_worktree || settings.agent.is_some();
+        let session = core.create(header, Some(settings));
+        if needs_journal {
             core.commit(&session, Update::default())?;
         }
         core.add(&session);
@@ -65,6 +73,9 @@ impl CommandRun {
         let Some(session) = self.core.find_open(name) else { return self.resume(&self.stored_id_here(name).await?) };
         self.arrive(&session, Arrival::Existing);
         if session.job_in_view().is_none() {
+            if self.client.abilities.is_person {
+                self.tell(EventKind::LastExchange(session.last_exchanges(1)));
+            }
             self.tell_each(session.queue_notice());
         }
         Ok(())

@@ -6,23 +6,29 @@ use super::run::CommandRun;
 use crate::command::{ExportOptions, History};
 use crate::engine::open_session::Update;
 use crate::export::Export;
-use crate::protocol::{Arrival, EventKind, Notice, Output, Problem, Screen};
-use crate::session::{Change, DELETE_STEP, EDIT_STEP, Extent, NodeId, Session, Settings, Snapshot};
+use crate::protocol::{Arrival, Notice, Output, Problem, Screen};
+use crate::session::{Change, DELETE_STEP, EDIT_STEP, Extent, NodeId, Role, Session, Settings, Snapshot};
 
 impl CommandRun {
     pub(super) async fn history(&self, command: History) -> Result<()> {
         match command {
-            History::Show => {
+            History::Show(span) => self.show(span)?,
+            History::List => {
                 let messages = self.read(|session| session.path().iter().map(|node| node.message.clone()).collect());
                 self.print(Output::History(messages));
             }
             History::Tree(None) => self.show_tree(),
             History::Tree(Some(reference)) => self.move_to(self.find(&reference)?)?,
             History::Fork { name, at, digressions } => self.fork_here(name, at, digressions)?,
-            History::Edit { message, text: Some(text) } => self.edit(self.find(&message)?, &text)?,
-            History::Edit { message, text: None } => self.open_editor(self.find(&message)?)?,
+            History::Edit { message, text: Some(text) } => self.edit(self.find(&message)?, text).await?,
+            History::Edit { message, text: None } => self.open_editor(self.find(&message)?, false)?,
+            History::EditLastPrompt => {
+                let prompt = self.read(|session| session.last_prompt().map(|node| node.id));
+                self.open_editor(prompt.ok_or(Problem::NoPromptToEdit)?, true)?;
+            }
+            History::Resend { message, text } => self.resend(self.find(&message)?, &text)?,
             History::Delete(reference) => self.delete_message(self.find(&reference)?)?,
-            History::Copy(reference) => self.copy(reference)?,
+            History::Copy(options) => self.copy(options)?,
             History::Undo => self.undo().await?,
             History::Redo => self.redo().await?,
             History::Export(options) => self.export(&options).await?,
@@ -55,18 +61,27 @@ impl CommandRun {
         Ok(())
     }
 
-    fn edit(&self, id: NodeId, text: &str) -> Result<()> {
-        self.change_message(EDIT_STEP, id, self.read(|session| session.edit(id, text))?)?;
+    async fn edit(&self, id: NodeId, text: String) -> Result<()> {
+        let changes = self.read(|session| session.edit(id, &text))?;
+        let new_prompt = changes.iter().find_map(|change| match change {
+            Change::Say { id, message, .. } if message.role == Role::User => Some(*id),
+            _ => None,
+        });
+        self.change_message(EDIT_STEP, id, changes)?;
         self.print(Output::Edited);
+        if let Some(prompt) = new_prompt.filter(|_| self.has_screen()) {
+            self.deliver().await?;
+            self.offer_to_ask_again(prompt, text);
+        }
         Ok(())
     }
 
-    fn open_editor(&self, id: NodeId) -> Result<()> {
+    fn open_editor(&self, id: NodeId, sends: bool) -> Result<()> {
         self.session().ensure_top_is_idle()?;
         // Whatever would refuse the edit does so before the user has written it.
         self.read(|session| session.edit(id, "anything"))?;
         ensure!(self.has_screen(), Problem::NoScreenForEditor);
-        self.open_screen(Screen::Editor { message: format!("m{id}"), text: self.editable_text(id) });
+        self.open_screen(Screen::Editor { message: format!("m{id}"), text: self.editable_text(id), sends });
         Ok(())
     }
 
@@ -83,17 +98,6 @@ impl CommandRun {
         if was_summarised {
             self.tell(Notice::SummaryDropped);
         }
-        Ok(())
-    }
-
-    fn copy(&self, reference: Option<String>) -> Result<()> {
-        let last_reply =
-            |session: &Session| Some(session.tree.ancestry(session.head()).find(|node| node.message.is_answer())?.id);
-        let id = match reference {
-            Some(reference) => self.find(&reference)?,
-            None => self.read(last_reply).ok_or(Problem::NothingToCopy)?,
-        };
-        self.tell(EventKind::Clipboard(self.editable_text(id)));
         Ok(())
     }
 

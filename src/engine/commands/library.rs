@@ -127,7 +127,7 @@ impl CommandRun {
     }
 
     fn move_to_space(&self, name: String) -> Result<()> {
-        ensure!(!self.core.config.spaces.contains_key(&name), Problem::SpaceIsSavedView(name));
+        ensure!(!self.core.config().spaces.contains_key(&name), Problem::SpaceIsSavedView(name));
         let space = Some(one_line(&name, LONGEST_SPACE)).filter(|name| !name.eq_ignore_ascii_case("none"));
         self.relabel("/space", |labels| labels.space = space.clone())?;
         self.print(Output::SpaceSet(space));
@@ -140,7 +140,7 @@ impl CommandRun {
             *sizes.entry(space).or_default() += 1;
         }
         let own = self.read(|session| session.undoable.labels.space.clone());
-        self.print(Output::Spaces { sizes, own, saved_views: self.core.config.spaces.clone() });
+        self.print(Output::Spaces { sizes, own, saved_views: self.core.config().spaces.clone() });
         Ok(())
     }
 }

@@ -1,6 +1,9 @@
 //! Carries out what was typed: one file for each family of commands.
 
+mod again;
+mod attach;
 mod chat;
+mod config;
 mod context;
 mod desk;
 mod digressions;
@@ -12,8 +15,9 @@ mod prompts;
 mod queue;
 mod run;
 mod saves;
+mod shell;
+mod show;
 mod stack;
+mod start;
 mod tools;
 mod undo;
-
-pub use tools::permissions;

@@ -21,7 +21,7 @@ impl CommandRun {
         match command {
             Parallel::Tell { name, text } => {
                 let other = self.other_session(&name).await?;
-                let is_queued = self.send_to(&other, &text)?;
+                let is_queued = self.send_with(&other, &text, Vec::new())?;
                 self.leave_turn_in_background();
                 self.tell(Notice::Told { session: other.name(), is_queued });
             }

@@ -65,7 +65,7 @@ impl CommandRun {
         let prompts = &self.settings().prompts;
         let mut offered = Vec::new();
         if !prompts.hide_configured {
-            offered.extend(self.core.config.prompts.iter().map(|(name, text)| Offered::of_template(name, text)));
+            offered.extend(self.core.config().prompts.iter().map(|(name, text)| Offered::of_template(name, text)));
         }
         for server in self.connect_servers(&prompts.servers).await {
             offered.extend(Offered::of_server(&server));
@@ -107,8 +107,8 @@ impl CommandRun {
     }
 
     pub(super) fn list_skills(&self) {
-        let session = self.session();
-        let skills = session.project.instructions().skills.iter();
+        let instructions = self.session().project.instructions();
+        let skills = instructions.skills.iter();
         self.print(Output::Skills(skills.map(|skill| (skill.name.clone(), skill.description.clone())).collect()));
     }
 

@@ -6,7 +6,7 @@ use super::run::CommandRun;
 use crate::command::Queue;
 use crate::engine::open_session::Update;
 use crate::protocol::{Output, Problem, QueueItem, QueueState};
-use crate::session::{Change, Queued, Stop, Text};
+use crate::session::{Change, Queued, Stop, Text, TypedSigns};
 
 impl CommandRun {
     pub(super) async fn queue(&self, command: Queue) -> Result<()> {
@@ -15,7 +15,7 @@ impl CommandRun {
             Queue::Steer(text) => self.steer(&text)?,
             Queue::List => self.list_queue(),
             Queue::Edit { number, text } => {
-                let item = Queued { text: Text::new(&text), ..self.queue_item(number)? };
+                let item = Queued { text: Text::new(&text), signs: TypedSigns::default(), ..self.queue_item(number)? };
                 self.core.commit(&session, Update::of(vec![Change::Enqueue(item)]))?;
                 self.list_queue();
             }
@@ -33,7 +33,7 @@ impl CommandRun {
     fn steer(&self, text: &str) -> Result<()> {
         let session = self.session();
         let Some(job) = session.job_in_view().filter(|job| job.can_steer.get()) else { return self.send(text) };
-        let id = self.core.enqueue(&session, text, false)?;
+        let id = self.core.enqueue(&session, session.next_queue_item(text))?;
         self.set_ticket(session.make_due(id));
         job.steers.borrow_mut().push(id);
         job.stop_waiting.borrow().cancel();
@@ -56,7 +56,7 @@ impl CommandRun {
             }
             // An earlier line may have dropped or sent it.
             if session.read(|stored| stored.queue.contains(&line)) {
-                let input = self.core.parse(&line.text.get())?;
+                let input = self.core.parse(&line.text.get(), &line.signs)?;
                 self.core.keep(&session, Update::of(vec![Change::Dequeue(line.id)]))?;
                 self.carry_out(input).await?;
             }

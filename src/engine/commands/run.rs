@@ -4,23 +4,21 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::command::{self, Command, Input};
-use crate::config;
+use crate::command::{self, Command, Input, MacroCall};
 use crate::engine::client::Client;
 use crate::engine::core::Core;
 use crate::engine::desk::OwnEvent;
 use crate::engine::job::{Job, JobTicket, catching_panic};
 use crate::engine::open_session::{OpenSession, Update};
+use crate::engine::queue::Prompt;
 use crate::protocol::{During, EventKind, Failed, Finished, Notice, Output, Problem, Screen};
 use crate::provider;
-use crate::session::{Change, ModelName, Session, Settings, Stop, Usage};
-
-const DEEPEST_MACRO: usize = 16;
+use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
 
 /// What a line gave at once, and the work that it started.
 pub struct Executed {
@@ -110,7 +108,7 @@ impl CommandRun {
             return error;
         }
         // The job that it started has met the same failure, and reports it.
-        Failed { error: self.core.describe(&error), usage: Usage::default() }.into()
+        Failed::before_any_request(self.core.describe(&error)).into()
     }
 
     /// Boxed, because a macro and the queue hold lines in turn.
@@ -119,7 +117,10 @@ impl CommandRun {
             match input {
                 Input::Nothing => Ok(()),
                 Input::Message(text) => self.send(&text),
-                Input::Macro(name) => self.run_macro(&name).await,
+                Input::Mentioning { text, names } => self.send_mentioning(&text, &names).await,
+                Input::Shell { command, attaches } => self.run_shell(&command, attaches).await,
+                Input::Start(start) => self.start_as_asked(*start).await,
+                Input::Macro(call) => self.run_macro(&call).await,
                 Input::Command(command) => {
                     let result = self.dispatch(command).await;
                     self.core.stop_unused_servers();
@@ -132,12 +133,14 @@ impl CommandRun {
     async fn dispatch(&self, command: Command) -> Result<()> {
         match command {
             Command::Help(topic) => {
-                self.print(Output::Help(command::help(topic.as_deref(), &self.core.config.macros)?))
+                self.print(Output::Help(command::help(topic.as_deref(), &self.core.config().macros)?))
             }
+            Command::Config(command) => self.configure(command)?,
             Command::Quit => self.quit().await?,
             Command::Desk(command) => self.desk(command).await?,
             Command::Stack(command) => self.stack(command).await?,
             Command::Chat(command) => self.chat(command).await?,
+            Command::Attach(command) => self.attachments(command).await?,
             Command::History(command) => self.history(command).await?,
             Command::Library(command) => self.library(command).await?,
             Command::Tools(command) => self.tools(command).await?,
@@ -158,23 +161,8 @@ impl CommandRun {
         Ok(())
     }
 
-    /// Parses a macro and those it calls, so that a slip in any line is found before the first runs.
-    fn expand(&self, name: &str, callers: &[&str]) -> Result<Vec<(String, usize, Input)>> {
-        let loops = callers.contains(&name) || callers.len() >= DEEPEST_MACRO;
-        ensure!(!loops, Problem::MacroLoops { name: name.into(), deepest: DEEPEST_MACRO });
-        let (_, lines) = config::lookup(&self.core.config.macros, "macro", name)?;
-        let mut steps = Vec::new();
-        for (step, line) in (1..).zip(lines) {
-            match self.core.parse(line).context(During::MacroStep { name: name.into(), step })? {
-                Input::Macro(inner) => steps.extend(self.expand(&inner, &[callers, &[name]].concat())?),
-                input => steps.push((name.into(), step, input)),
-            }
-        }
-        Ok(steps)
-    }
-
-    async fn run_macro(&self, name: &str) -> Result<()> {
-        let steps = self.expand(name, &[])?;
+    async fn run_macro(&self, call: &MacroCall) -> Result<()> {
+        let steps = self.core.expand_macro(call)?;
         if !steps
             .iter()
             .find(|(_, _, input)| *input != Input::Nothing)
@@ -297,12 +285,12 @@ impl CommandRun {
     }
 
     pub fn send(&self, text: &str) -> Result<()> {
-        self.send_to(&self.session(), text).map(drop)
+        self.send_with(&self.session(), text, Vec::new()).map(drop)
     }
 
     /// Returns whether it was queued.
-    pub fn send_to(&self, session: &Rc<OpenSession>, text: &str) -> Result<bool> {
-        let sent = self.core.send(session, text)?;
+    pub fn send_with(&self, session: &Rc<OpenSession>, text: &str, attachments: Vec<Part>) -> Result<bool> {
+        let sent = self.core.send(session, Prompt { text, attachments, schema: None })?;
         self.touched.borrow_mut().push(session.clone());
         if sent.is_queued {
             self.undelivered.borrow_mut().push((session.clone(), None, EventKind::Queued(text.into())));
@@ -328,6 +316,6 @@ impl CommandRun {
     }
 
     pub fn model_name(&self, typed: &str) -> Result<ModelName> {
-        provider::model_name(typed, &self.core.config)
+        provider::model_name(typed, &self.core.config())
     }
 }

@@ -18,6 +18,7 @@ struct Unknown {
     models: Vec<ModelName>,
     toolsets: BTreeSet<String>,
     servers: BTreeSet<String>,
+    agents: BTreeSet<String>,
 }
 
 impl CommandRun {
@@ -78,7 +79,7 @@ impl CommandRun {
     }
 
     fn drop_unknown_names(&self, settings: &mut Settings, present: &ModelName, unknown: &mut Unknown) {
-        let config = &self.core.config;
+        let config = &self.core.config();
         if settings.model.id != present.id && !self.is_usable(&settings.model) {
             unknown.models.push(std::mem::replace(&mut settings.model, present.clone()));
         }
@@ -86,6 +87,7 @@ impl CommandRun {
         if meaning_of_alias != Some(&settings.model.id) {
             settings.model.alias = None;
         }
+        unknown.agents.extend(settings.agent.take_if(|name| !config.agents.contains_key(name)));
         let is_toolset = |name: &String| tool::toolsets().iter().any(|toolset| toolset.name == name);
         unknown
             .toolsets
@@ -96,7 +98,7 @@ impl CommandRun {
     }
 
     fn is_usable(&self, name: &ModelName) -> bool {
-        let Ok(model) = Model::new(name, &self.core.config) else { return false };
+        let Ok(model) = Model::new(name, &self.core.config()) else { return false };
         let needs_download = model.endpoint.name == LOCAL && !self.core.models.has_local(&model.name.id);
         model.endpoint.check().is_ok() && !needs_download
     }
@@ -106,7 +108,8 @@ impl CommandRun {
         let models = unknown.models.into_iter().map(Output::UnusableModel);
         let toolsets = unknown.toolsets.into_iter().map(Output::UnknownToolset);
         let servers = unknown.servers.into_iter().map(Output::UnknownServer);
-        for output in models.chain(toolsets).chain(servers) {
+        let agents = unknown.agents.into_iter().map(Output::UnknownAgent);
+        for output in models.chain(toolsets).chain(servers).chain(agents) {
             self.print(output);
         }
     }

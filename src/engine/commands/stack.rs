@@ -14,10 +14,11 @@ impl CommandRun {
     pub(super) async fn stack(&self, command: Stack) -> Result<()> {
         match command {
             Stack::Show => self.print(Output::Stack(self.frame_summaries())),
-            Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, back, text } => {
+            Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
+                let agent = agent.map(|name| self.core.under_agent(&self.settings(), &name)).transpose()?;
                 let model = model.map(|typed| self.model_name(&typed)).transpose()?;
                 let system = self.system_prompt_named(system_prompt)?;
-                self.push(Push { keep_tools, keep_prompts, keep_history, system, model, back, text })?;
+                self.push(Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text })?;
             }
             Stack::Pop { retain, replace, focus } => self.pop(retain, replace, focus).await?,
             Stack::Transform { prefix, response, replace } => {
@@ -39,7 +40,7 @@ impl CommandRun {
     }
 
     fn system_prompt_named(&self, name: Option<String>) -> Result<Option<String>> {
-        name.map(|name| self.core.config.system_prompt(&name)).transpose()
+        name.map(|name| self.core.config().system_prompt(&name)).transpose()
     }
 
     fn push(&self, push: Push) -> Result<()> {
@@ -47,7 +48,7 @@ impl CommandRun {
         let is_during_turn = self.is_digressing_during_turn()?;
         ensure!(push.back.is_none() || session.job_in_view().is_none(), Problem::BackDuringReply);
         let opening = push.back.map_or(PushKind::New, PushKind::Back);
-        let has_own_model = push.model.is_some();
+        let has_own_model = push.model.is_some() || push.agent.is_some();
         let text = push.text.clone();
         ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
         let changes = self.read(|session| session.push(push, is_during_turn))?;
@@ -58,7 +59,7 @@ impl CommandRun {
             self.warn_of_obstacles();
         }
         if let Some(text) = text {
-            self.set_ticket(self.core.start_turn(&session, session.top_frame(), &text));
+            self.set_ticket(self.core.start_turn(&session, session.top_frame(), &text, None));
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::run::CommandRun;
 use crate::command::ToolsCommand;
+use crate::engine::core::Core;
 use crate::engine::models::tool_specs;
 use crate::project::Project;
 use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
@@ -15,14 +16,20 @@ use crate::tool::mcp::Server;
 use crate::tool::{self, Workspace};
 
 /// The rules in force, with no approvals yet.
-pub fn permissions(project: &Project, workspace: &Workspace) -> Permissions {
-    let rules = project.rules.0.iter();
-    Permissions {
-        rules: rules.map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from)).collect(),
+fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) -> Result<Permissions> {
+    let rules = project.rules(agent.as_slice())?;
+    Ok(Permissions {
+        rules: rules.0.iter().map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from)).collect(),
         project: workspace.root.display().to_string(),
         is_project_home: workspace.is_home,
-        sandbox: tool::shell::describe(&project.config.sandbox, workspace),
+        sandbox: tool::shell::describe(&project.config.get().sandbox, workspace),
         grants: Vec::new(),
+    })
+}
+
+impl Core {
+    pub fn permissions_at_start(&self, agent: Option<&str>) -> Result<Permissions> {
+        permissions(&self.project, &self.project.workspace(None), agent)
     }
 }
 
@@ -49,7 +56,7 @@ impl CommandRun {
             ToolsCommand::Skill(Some(name)) => self.attach_skill(&name)?,
             ToolsCommand::Permissions => {
                 let grants = session.grants.borrow().iter().cloned().collect();
-                let rules = permissions(&session.project, &session.workspace());
+                let rules = permissions(&session.project, &session.workspace(), self.settings().agent.as_deref())?;
                 self.print(Output::Permissions(Permissions { grants, ..rules }));
             }
             ToolsCommand::Revoke => self.print(Output::Revoked(session.grants.take().len())),
@@ -98,7 +105,7 @@ impl CommandRun {
 
     async fn tool_specs(&self) -> Vec<ToolSpec> {
         let tools = &self.settings().tools;
-        tool_specs(tools, &self.connect_servers(&tools.servers).await)
+        tool_specs(tools, &self.connect_servers(&tools.servers).await, &self.core.config())
     }
 
     async fn explain_tool(&self, name: &str) -> Result<()> {
@@ -112,7 +119,8 @@ impl CommandRun {
 
     fn list_servers(&self) {
         let session = self.session();
-        let summaries = self.core.config.mcp.keys().map(|name| ServerSummary {
+        let config = self.core.config();
+        let summaries = config.mcp.keys().map(|name| ServerSummary {
             name: name.clone(),
             is_connected: self.settings().uses_server(name),
             offer: session.project.servers.running(name).map(|server| offer_of(&server)),

@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use reqwest::Url;
 use serde_json::{Value, json};
 
+use super::schema;
 use super::values::{append, arguments, number, parse_event, text, with_cache_mark};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Outcome, Part, Setup, Think, Usage};
+use crate::session::{Document, Outcome, Part, Setup, Think, Usage};
 
 /// The API refuses a smaller thinking budget.
 const SMALLEST_BUDGET: u64 = 1024;
@@ -21,17 +22,27 @@ const DEFAULT_MAX_TOKENS: u64 = 8192;
 pub const WIRE: Wire = Wire {
     maker: "anthropic",
     complete_url,
+    list_url,
     key_header: Some("x-api-key"),
     headers: &[("anthropic-version", "2023-06-01")],
     request,
     decoder: || Box::<ReplyDecoder>::default(),
 };
 
-fn complete_url(url: &mut Url, _model: &str) {
+fn extend_versioned(url: &mut Url, segment: &str) {
     if !ends_in_version(url) {
         extend_path(url, &["v1"]);
     }
-    extend_path(url, &["messages"]);
+    extend_path(url, &[segment]);
+}
+
+fn complete_url(url: &mut Url, _model: &str) {
+    extend_versioned(url, "messages");
+}
+
+fn list_url(url: &mut Url) {
+    extend_versioned(url, "models");
+    url.query_pairs_mut().append_pair("limit", "1000");
 }
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
@@ -44,12 +55,13 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     );
     let max_tokens = setup.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
+    let mut effort = None;
     request = match setup.think {
         // The newest models cannot stop thinking; the least effort is the nearest that they take.
         Some(think) if setup.abilities.adaptive => {
-            let effort = if matches!(think, Think::Off | Think::Minimal) { "low" } else { think.name() };
+            effort = Some(if matches!(think, Think::Off | Think::Minimal) { "low" } else { think.name() });
             let thinking = (think != Think::Off).then(|| object! {"type": "adaptive", "display": "summarized"});
-            request.with("thinking", thinking).with("output_config", object! {"effort": effort})
+            request.with("thinking", thinking)
         }
         Some(think) if think != Think::Off && max_tokens > SMALLEST_BUDGET && !lacks_thinking(turns) => {
             let leaving_room_to_answer = max_tokens * 3 / 4;
@@ -58,6 +70,11 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         }
         _ => request.with("temperature", setup.temperature),
     };
+    let schema = setup.reply_schema.as_ref().and_then(schema::for_anthropic);
+    let format = schema.map(|schema| object! {"type": "json_schema", "schema": schema});
+    if effort.is_some() || format.is_some() {
+        request = request.with("output_config", object! {"effort": effort, "format": format});
+    }
     let messages = Json::lazy(turns.iter().map(message));
     request.with("tools", Json::list_or_absent(tools)).with("system", setup.system.as_ref()).with("messages", messages)
 }
@@ -77,6 +94,10 @@ fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
             Part::Image(image) => {
                 let source = object! {"type": "base64", "media_type": &image.media_type, "data": &image.base64};
                 object! {"type": "image", "source": source}
+            }
+            Part::Document(document) => {
+                let source = object! {"type": "base64", "media_type": Document::MEDIA_TYPE, "data": &document.base64};
+                object! {"type": "document", "source": source, "title": &document.name}
             }
             Part::Call(call) => {
                 object! {"type": "tool_use", "id": &call.id, "name": &call.name, "input": arguments(call)}

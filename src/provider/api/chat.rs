@@ -6,6 +6,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::schema;
 use super::values::{append, list, number, parse, parse_event, text, with_cache_mark};
 use super::wire::{Decoder, Wire, extend_path};
 use crate::provider::draft::{Block, Draft};
@@ -18,6 +19,7 @@ use crate::session::{Part, Setup, Stop, Text, Think, Usage};
 pub const WIRE: Wire = Wire {
     maker: "openai",
     complete_url,
+    list_url: |url| extend_path(url, &["models"]),
     key_header: None,
     headers: &[],
     request,
@@ -56,7 +58,12 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         ("deepseek", Some(Think::Off)) => request.with("thinking", object! {"type": "disabled"}),
         _ => request.with("reasoning_effort", effort),
     };
+    let format = setup.reply_schema.as_ref().map(|schema| match setup.provider() {
+        "deepseek" => object! {"type": "json_object"},
+        _ => object! {"type": "json_schema", "json_schema": schema::for_openai(schema)},
+    });
     request
+        .with("response_format", format)
         .with(if is_openai { "max_completion_tokens" } else { "max_tokens" }, setup.max_output)
         .with("messages", Json::lazy(system.into_iter().chain(conversation)))
 }
@@ -90,12 +97,16 @@ fn user<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
         let block = match part {
             Part::Text(text) => object! {"type": "text", "text": text},
             Part::Image(image) => object! {"type": "image_url", "image_url": object! {"url": image.data_url()}},
+            Part::Document(document) => {
+                object! {"type": "file", "file": object! {"filename": &document.name, "file_data": document.data_url()}}
+            }
             _ => return None,
         };
         Some(with_cache_mark(block, setup, turn, index))
     };
     // With marks, always blocks, so that a message keeps its shape when the mark moves on.
-    let has_blocks = setup.cache_time().is_some() || turn.parts().any(|part| matches!(part, Part::Image(_)));
+    let has_blocks =
+        setup.cache_time().is_some() || turn.parts().any(|part| matches!(part, Part::Image(_) | Part::Document(_)));
     let blocks =
         || Some(turn.parts().enumerate().filter_map(block).collect::<Vec<_>>()).filter(|blocks| !blocks.is_empty());
     let content = if has_blocks { blocks().map(Json::from) } else { joined_text(turn) };

@@ -3,13 +3,14 @@
 use reqwest::Url;
 use serde_json::{Value, json};
 
+use super::schema;
 use super::values::{arguments, list, number, parse_event, text};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::Failure;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Outcome, Part, Setup, Think, Usage};
+use crate::session::{Document, Outcome, Part, Setup, Think, Usage};
 
 /// Google's stand-in for the signature of a call that another model made.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -17,18 +18,29 @@ const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 pub const WIRE: Wire = Wire {
     maker: "gemini",
     complete_url,
+    list_url,
     key_header: Some("x-goog-api-key"),
     headers: &[],
     request,
     decoder: || Box::<ReplyDecoder>::default(),
 };
 
-fn complete_url(url: &mut Url, model: &str) {
+fn extend_to_models(url: &mut Url) {
     if !ends_in_version(url) {
         extend_path(url, &["v1beta"]);
     }
+    extend_path(url, &["models"]);
+}
+
+fn list_url(url: &mut Url) {
+    extend_to_models(url);
+    url.query_pairs_mut().append_pair("pageSize", "1000");
+}
+
+fn complete_url(url: &mut Url, model: &str) {
+    extend_to_models(url);
     let method = format!("{}:streamGenerateContent", model.trim_start_matches("models/"));
-    extend_path(url, &["models", &method]);
+    extend_path(url, &[&method]);
     url.query_pairs_mut().append_pair("alt", "sse");
 }
 
@@ -48,8 +60,13 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         }
         Some(think) => Some(object! {"includeThoughts": think != Think::Off, "thinkingBudget": think.budget()}),
     };
-    let generation =
-        object! {"maxOutputTokens": setup.max_output, "temperature": setup.temperature, "thinkingConfig": thinking};
+    let generation = object! {
+        "maxOutputTokens": setup.max_output,
+        "temperature": setup.temperature,
+        "thinkingConfig": thinking,
+        "responseMimeType": setup.reply_schema.as_ref().map(|_| "application/json"),
+        "responseJsonSchema": setup.reply_schema.as_ref().map(schema::without_dialect),
+    };
     let tools =
         (!setup.tools.is_empty()).then(|| vec![object! {"functionDeclarations": Json::list_or_absent(declarations)}]);
     object! {
@@ -71,6 +88,10 @@ fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
             Part::Text(text) => parts.push(object! {"text": text, "thoughtSignature": signature}),
             Part::Image(image) => {
                 parts.push(object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}});
+            }
+            Part::Document(document) => {
+                parts
+                    .push(object! {"inlineData": object! {"mimeType": Document::MEDIA_TYPE, "data": &document.base64}});
             }
             Part::Call(call) => {
                 if is_first_call && is_recent {

@@ -6,6 +6,7 @@ mod chat;
 mod gemini;
 mod list;
 mod responses;
+mod schema;
 mod values;
 mod wire;
 

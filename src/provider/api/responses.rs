@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use reqwest::Url;
 use serde_json::{Value, json};
 
+use super::schema;
 use super::values::{list, number, parse_event, text};
 use super::wire::{Decoder, Wire, extend_path};
 use crate::provider::draft::{Block, Draft};
@@ -17,6 +18,7 @@ use crate::session::{Part, Setup, Stop, Think, Usage};
 pub const WIRE: Wire = Wire {
     maker: "openai",
     complete_url,
+    list_url: |url| extend_path(url, &["models"]),
     key_header: None,
     headers: &[],
     request,
@@ -39,12 +41,14 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         Think::Off => object! {"effort": "none"},
         _ => object! {"effort": think.name(), "summary": "auto"},
     });
+    let format = setup.reply_schema.as_ref().map(|schema| schema::for_openai(schema).with("type", "json_schema"));
     object! {
         "model": setup.name(),
         "stream": true,
         "store": false,
         "include": setup.abilities.reasons.then(|| json!(["reasoning.encrypted_content"])),
         "reasoning": reasoning,
+        "text": format.map(|format| object! {"format": format}),
         "max_output_tokens": setup.max_output,
         "temperature": setup.temperature,
         "prompt_cache_key": setup.cache_key.as_ref(),
@@ -64,6 +68,10 @@ fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
             }
             Part::Text(text) => content.push(object! {"type": "input_text", "text": text}),
             Part::Image(image) => content.push(object! {"type": "input_image", "image_url": image.data_url()}),
+            Part::Document(document) => {
+                content
+                    .push(object! {"type": "input_file", "filename": &document.name, "file_data": document.data_url()});
+            }
             _ => {}
         }
     }

@@ -13,6 +13,8 @@ pub struct Wire {
     pub maker: &'static str,
     /// Turns a provider's base URL into the address that requests for a model go to.
     pub complete_url: fn(base: &mut Url, model: &str),
+    /// The same for its list of models.
+    pub list_url: fn(base: &mut Url),
     /// The header that carries the key, if it is not sent as a bearer token.
     pub key_header: Option<&'static str>,
     /// Sent with every request.

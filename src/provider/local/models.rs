@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
@@ -10,7 +9,7 @@ use anyhow::{Context, Result};
 use super::convert;
 use super::hub::Hub;
 use super::worker::{self, Generation, Update};
-use crate::config::Config;
+use crate::config::CurrentConfig;
 use crate::paths::Paths;
 use crate::provider::draft::{Delta, Draft};
 use crate::provider::exchange::Exchange;
@@ -22,7 +21,7 @@ const LARGE_FILE: &str = "smollm2-1.7b-instruct-q4_k_m.gguf";
 const SMALL_REPOSITORY: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 pub struct Local {
-    config: Rc<Config>,
+    config: CurrentConfig,
     folder: PathBuf,
     may_write: bool,
     worker: OnceCell<Sender<Generation>>,
@@ -33,7 +32,7 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(config: Rc<Config>, paths: &Paths, may_write: bool) -> Self {
+    pub fn new(config: CurrentConfig, paths: &Paths, may_write: bool) -> Self {
         Self {
             config,
             folder: paths.cache.join("models"),
@@ -68,7 +67,7 @@ impl Local {
         );
         let _lock = self.downloading.lock().await;
         let folder = crate::files::folder_of(&file).to_owned();
-        let hub = Hub::new(&self.config, &folder, show).await?;
+        let hub = Hub::new(&self.config.get(), &folder, show).await?;
         if file.is_file() {
             return Ok(());
         }
@@ -98,7 +97,8 @@ impl Local {
             slot: exchange.slot.clone(),
             sender,
         };
-        let worker = self.worker.get_or_init(|| worker::spawn(u64::from(self.config.limits.local_cache_mb) << 20));
+        let worker =
+            self.worker.get_or_init(|| worker::spawn(u64::from(self.config.get().limits.local_cache_mb) << 20));
         worker.send(generation).ok().context("the in-process model has stopped")?;
         loop {
             match updates.recv().await.context("the in-process model has stopped")? {

@@ -30,6 +30,7 @@ fn article(message: &Message) -> String {
             &code(&file.text.get(), file.name.rsplit('.').next().unwrap_or_default()),
         ),
         Part::Image(image) => format!("<img alt=\"{}\" src=\"{}\">", escape(&image.name), escape(&image.data_url())),
+        Part::Document(pdf) => folded(&format!("Attached: {}", pdf.name), &code(&pdf.text.get(), "")),
         Part::Reasoning(_) | Part::State(_) => String::new(),
     };
     let is_activity = message.role == Role::Tool || message.role == Role::Assistant && !message.has_text();

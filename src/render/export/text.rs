@@ -30,6 +30,7 @@ fn section(message: &Message) -> String {
         }
         Part::File(file) => Some(format!("Attached `{}`:\n\n{}", file.name, fenced(&file.text.get(), ""))),
         Part::Image(image) => Some(format!("Attached the image `{}`.", image.name)),
+        Part::Document(pdf) => Some(format!("Attached the PDF `{}`:\n\n{}", pdf.name, fenced(&pdf.text.get(), ""))),
         Part::Reasoning(_) | Part::State(_) => None,
     };
     message.parts.iter().filter_map(part).fold(format!("## {}", speaker(message)), |all, next| all + "\n\n" + &next)

@@ -3,10 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::config::{self, Config};
+use crate::session::ToolSpec;
 use crate::tool::action::{Action, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, object_schema, string_schema};
-use crate::tool::host::Preview;
+use crate::tool::host::{Delegation, Preview};
 use crate::tool::permission::{Judgement, Verdict};
 use crate::tool::refusal::Refusal;
 
@@ -14,6 +16,7 @@ use crate::tool::refusal::Refusal;
 pub struct Delegate {
     task: String,
     context: Option<bool>,
+    agent: Option<String>,
 }
 
 impl Tool for Delegate {
@@ -30,12 +33,31 @@ impl Tool for Delegate {
         object_schema(json!({"task": task, "context": context}), &["task"])
     }
 
-    async fn prepare(self, _: &CallContext<'_>) -> Result<Self, Refusal> {
+    async fn prepare(mut self, context: &CallContext<'_>) -> Result<Self, Refusal> {
         if self.task.trim().is_empty() {
             return Err(Refusal::invalid_arguments("the task is empty"));
         }
+        // Some models fill in every optional argument.
+        self.agent.take_if(|name| name.is_empty());
+        if let Some(name) = &self.agent {
+            config::lookup(&context.config.agents, "agent", name).map_err(Refusal::invalid_arguments)?;
+        }
         Ok(self)
     }
+}
+
+/// Adds the argument `agent` to `delegate`, if there are any to name.
+pub fn offer_agents(specs: &mut [ToolSpec], config: &Config) {
+    let delegate = specs.iter_mut().find(|spec| spec.name == Delegate::NAME);
+    let Some(spec) = delegate.filter(|_| !config.agents.is_empty()) else { return };
+    let mut description = String::from("The helper takes this agent's model, instructions and tools");
+    for (name, agent) in &config.agents {
+        if let Some(purpose) = &agent.description {
+            description += &format!("\n{name}: {purpose}");
+        }
+    }
+    let names: Vec<_> = config.agents.keys().collect();
+    spec.parameters["properties"]["agent"] = json!({"type": "string", "enum": names, "description": description});
 }
 
 impl Action for Delegate {
@@ -49,8 +71,10 @@ impl Action for Delegate {
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
+            let delegation =
+                Delegation { task: &self.task, with_context: self.context == Some(true), agent: self.agent.as_deref() };
             // The child is awaited even after an interruption, so that it can store what it has.
-            let result = context.host.delegate(&self.task, self.context == Some(true)).await;
+            let result = context.host.delegate(delegation).await;
             context.ensure_not_cancelled()?;
             result
         })

@@ -10,6 +10,7 @@ mod shell;
 mod update_plan;
 mod write_file;
 
+pub use self::delegate::offer_agents;
 use super::definition::Definition;
 
 /// In the order in which a model is told of them. Changing it spoils every cached prompt.

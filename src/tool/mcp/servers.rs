@@ -1,17 +1,16 @@
 //! A project's MCP servers: started when first needed, and shared by the frames that name them.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
 use super::connection::{Connection, LastErrorLine};
 use super::server::Server;
-use crate::config::{Config, McpConfig, lookup, seconds};
+use crate::config::{Config, CurrentConfig, McpConfig, lookup, seconds};
 use crate::environment::Environment;
 use crate::files;
 use crate::paths::{self, Paths};
@@ -20,9 +19,10 @@ use crate::time_limit::{Expired, within};
 use crate::tool::permission::Rules;
 
 pub struct Servers {
-    config: Rc<Config>,
+    config: CurrentConfig,
     environment: Environment,
-    rules: Arc<Rules>,
+    /// The user's and every agent's, whose names of tools are checked as a server starts.
+    rules: RefCell<Rules>,
     /// Where a relative `cwd` setting starts.
     cwd: PathBuf,
     /// Holds the folder that each server starts in. Without it, they start in temporary ones.
@@ -31,22 +31,16 @@ pub struct Servers {
     /// Those that ran out of time, so that not every turn waits for them again.
     timed_out: RefCell<HashSet<String>>,
     /// One lock a server, so that two sessions do not both start it.
-    start_locks: BTreeMap<String, tokio::sync::Mutex<()>>,
+    start_locks: RefCell<HashMap<String, Rc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Servers {
-    pub fn new(
-        config: Rc<Config>,
-        environment: Environment,
-        rules: Arc<Rules>,
-        paths: &Paths,
-        may_write: bool,
-    ) -> Self {
+    pub fn new(config: CurrentConfig, environment: Environment, rules: Rules, paths: &Paths, may_write: bool) -> Self {
         Self {
-            start_locks: config.mcp.keys().map(|name| (name.clone(), tokio::sync::Mutex::default())).collect(),
+            rules: rules.into(),
+            start_locks: RefCell::default(),
             config,
             environment,
-            rules,
             cwd: paths.cwd.clone(),
             folders: may_write.then(|| paths.data.join("servers")),
             running: RefCell::default(),
@@ -65,8 +59,10 @@ impl Servers {
     }
 
     pub async fn connect(&self, name: &str) -> Result<Rc<Server>> {
-        let (name, settings) = lookup(&self.config.mcp, "MCP server", name)?;
-        let _lock = self.start_locks[name].lock().await;
+        let config = self.config.get();
+        let (name, settings) = lookup(&config.mcp, "MCP server", name)?;
+        let start_lock = self.start_locks.borrow_mut().entry(name.clone()).or_default().clone();
+        let _lock = start_lock.lock().await;
         if let Some(server) = self.running(name) {
             return Ok(server);
         }
@@ -74,11 +70,20 @@ impl Servers {
             !self.timed_out.borrow().contains(name),
             "the MCP server {name} did not answer earlier; `/mcp connect {name}` tries again"
         );
-        let server = Rc::new(self.start(name, settings).await?);
-        let tools: Vec<&str> = server.tools.iter().map(|(spec, _)| spec.name.as_str()).collect();
-        self.rules.check_server(name, &tools)?;
+        let server = Rc::new(self.start(name, settings, &config).await?);
+        self.rules.borrow().check_server(name, &tool_names(&server))?;
         self.running.borrow_mut().insert(name.clone(), server.clone());
         Ok(server)
+    }
+
+    /// After a reload. A server that has changed, or that a new rule does not fit, starts again when it is next needed.
+    pub fn follow_config(&self, earlier: &Config, rules: Rules) {
+        let config = self.config.get();
+        self.running.borrow_mut().retain(|name, server| {
+            config.mcp.get(name) == earlier.mcp.get(name) && rules.check_server(name, &tool_names(server)).is_ok()
+        });
+        self.timed_out.take();
+        self.rules.replace(rules);
     }
 
     /// Ends the servers that are not `wanted`.
@@ -86,7 +91,7 @@ impl Servers {
         self.running.borrow_mut().retain(|name, _| wanted(name));
     }
 
-    async fn start(&self, name: &str, settings: &McpConfig) -> Result<Server> {
+    async fn start(&self, name: &str, settings: &McpConfig, config: &Config) -> Result<Server> {
         let (folder, temporary_folder) = self.folder_for(name, settings)?;
         let last_error_line = LastErrorLine::default();
         let starting = async {
@@ -95,11 +100,11 @@ impl Servers {
                     Connection::to_program(program, settings, &folder, &self.environment, last_error_line.clone())
                         .await?
                 }
-                None => Connection::to_address(settings, &self.config, &self.environment).await?,
+                None => Connection::to_address(settings, config, &self.environment).await?,
             };
-            Server::new(name, connection, seconds(self.config.limits.tool_seconds), temporary_folder).await
+            Server::new(name, connection, seconds(config.limits.tool_seconds), temporary_folder).await
         };
-        let limit = self.config.limits.mcp_start_seconds;
+        let limit = config.limits.mcp_start_seconds;
         let cause = match within(seconds(limit), starting).await {
             Ok(Ok(server)) => return Ok(server),
             Ok(Err(error)) => format!("{error:#}"),
@@ -110,7 +115,7 @@ impl Servers {
         };
         tracing::warn!(server = name, timed_out = self.timed_out.borrow().contains(name), "MCP server did not start");
         let quote = last_error_line.take().map(|line| format!(". It said: {line}")).unwrap_or_default();
-        let advice = folder_advice(settings, &self.config.folder);
+        let advice = folder_advice(settings, &config.folder);
         Err(anyhow!("the MCP server {name} cannot be reached: {cause}{quote}{advice}"))
     }
 
@@ -127,6 +132,10 @@ impl Servers {
         files::private_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
         Ok((folder, None))
     }
+}
+
+fn tool_names(server: &Server) -> Vec<&str> {
+    server.tools.iter().map(|(spec, _)| spec.name.as_str()).collect()
 }
 
 /// Names the setting, if the server seems to have looked for a file beside config.toml.

@@ -61,9 +61,9 @@ impl Judgement {
         let rule_for = |path: &str| shlex::try_quote(&format!("{tool}({path})")).unwrap_or_default().into_owned();
         match &self.reason {
             Reason::Rule(rule) if self.verdict == Verdict::Deny => format!("a permission rule forbids this: `{rule}`"),
-            Reason::Rule(rule) => format!("{unasked} (the rule `{rule}` under [permissions] asks)"),
+            Reason::Rule(rule) => format!("{unasked} (the rule `{rule}` in config.toml asks)"),
             Reason::PossibleMatch(rule) => format!(
-                "{unasked} (it may run what the rule `{rule}` under [permissions] is about; a command that is \
+                "{unasked} (it may run what the rule `{rule}` in config.toml is about; a command that is \
                  spelled out in plain words is judged by itself)"
             ),
             Reason::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::judgement::{Judgement, Reason, Verdict};
 use super::rule::{Rule, Toolset};
 use super::subject::Subject;
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::provider::tool_name;
 use crate::{paths, words};
 
@@ -19,34 +19,74 @@ impl Rules {
     pub fn new(config: &Config, allowed: &[String], toolsets: &[Toolset]) -> Result<Self> {
         let folder_rules = |path: &String| [format!("read({path})"), format!("read({}/*)", path.trim_end_matches('/'))];
         let readable: Vec<String> = config.sandbox.readable.iter().flat_map(folder_rules).collect();
-        let lists = [
-            (&config.permissions.deny[..], Verdict::Deny, "config.toml"),
-            (&config.permissions.ask, Verdict::Ask, "config.toml"),
-            (&config.permissions.allow, Verdict::Allow, "config.toml"),
-            (&readable, Verdict::Allow, "[sandbox] readable"),
-            (allowed, Verdict::Allow, "--allow"),
-        ];
-        let mut rules = Vec::new();
-        for (texts, verdict, source) in lists {
+        let mut rules = Self::default();
+        for (texts, verdict) in [
+            (&config.permissions.deny, Verdict::Deny),
+            (&config.permissions.ask, Verdict::Ask),
+            (&config.permissions.allow, Verdict::Allow),
+        ] {
             for text in texts {
-                let rule = Rule::new(text, verdict, source, config, toolsets);
-                rules.push(rule.with_context(|| format!("the permission rule `{text}`"))?);
+                let added = rules.add(text, verdict, "config.toml", config, toolsets);
+                added.with_context(|| config.line(&["permissions", verdict.name(), text]))?;
             }
         }
-        Ok(Self(rules))
+        for (texts, source) in [(&readable[..], "[sandbox] readable"), (allowed, "--allow")] {
+            for text in texts {
+                rules.add(text, Verdict::Allow, source, config, toolsets)?;
+            }
+        }
+        Ok(rules)
     }
 
-    /// The same, with their paths looked up from `project`.
-    pub fn of_project(config: &Config, allowed: &[String], toolsets: &[Toolset], project: &Path) -> Result<Self> {
+    /// An agent's own, which only ask or deny.
+    pub fn of_agent(name: &str, config: &Config, toolsets: &[Toolset]) -> Result<Self> {
+        let (name, agent) = config::lookup(&config.agents, "agent", name)?;
+        let mut rules = Self::default();
+        for (texts, verdict) in [(&agent.deny, Verdict::Deny), (&agent.ask, Verdict::Ask)] {
+            for text in texts {
+                let added = rules.add(text, verdict, "the agent", config, toolsets);
+                added.with_context(|| config.line(&["agents", name, verdict.name(), text]))?;
+            }
+        }
+        Ok(rules)
+    }
+
+    fn add(
+        &mut self,
+        text: &str,
+        verdict: Verdict,
+        source: &'static str,
+        config: &Config,
+        toolsets: &[Toolset],
+    ) -> Result<()> {
+        let rule = Rule::new(text, verdict, source, config, toolsets);
+        self.0.push(rule.with_context(|| format!("the permission rule `{text}`"))?);
+        Ok(())
+    }
+
+    /// The user's and those of `agents`, with their paths looked up from `project`.
+    pub fn of_project(
+        config: &Config,
+        agents: &[&str],
+        allowed: &[String],
+        toolsets: &[Toolset],
+        project: &Path,
+    ) -> Result<Self> {
         for typed in &config.sandbox.readable {
             let path = paths::resolve(project, typed).canonicalize();
             ensure!(
                 !path.is_ok_and(|path| paths::is_home_or_above(&path)),
-                "[sandbox] readable: `{typed}` holds every program's keys; name the folders that commands need"
+                "config.toml: {}: [sandbox] readable: `{typed}` holds every program's keys; name the folders that \
+                 commands need",
+                config.line(&["sandbox", "readable", typed])
             );
         }
-        let project = project.canonicalize().unwrap_or_else(|_| project.into());
         let mut rules = Self::new(config, allowed, toolsets)?;
+        for agent in agents {
+            rules.0.extend(Self::of_agent(agent, config, toolsets)?.0);
+        }
+        rules.0.sort_by_key(|rule| std::cmp::Reverse(rule.verdict));
+        let project = project.canonicalize().unwrap_or_else(|_| project.into());
         for rule in &mut rules.0 {
             rule.add_real_path(&project);
         }

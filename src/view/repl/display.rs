@@ -2,46 +2,71 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
+use std::sync::Arc;
 
 use tokio::sync::Notify;
 
 use super::shared::{EditorTurn, SharedState};
 use super::status;
-use crate::protocol::{Connection, Event, EventKind, Screen};
-use crate::render::Look;
+use super::window::Window;
+use crate::protocol::{Connection, Event, EventKind, Output, Screen};
+use crate::render::{self, Look};
 use crate::view::live;
-use crate::view::page::{self, Page};
+use crate::view::page::{self, Page, Stream};
+use crate::view::presenter::Presenter;
 use crate::view::sequencer::Sequencer;
+
+/// The command, the status row and the prompt.
+const ROWS_AROUND_OUTPUT: usize = 3;
 
 pub struct Display {
     sequencer: RefCell<Sequencer>,
     pub changed: Notify,
     /// A screen that a command has asked for.
     pub screen: RefCell<Option<Screen>>,
+    /// Styled text that is longer than the screen.
+    pub to_page: RefCell<Option<String>>,
+    pub window: RefCell<Window>,
+    shared: Arc<SharedState>,
+    /// As the config last had it, so that `/reasoning` holds until that changes.
+    is_folding_configured: Cell<bool>,
     /// A session has been erased, and with it what was typed there.
     is_recall_stale: Cell<bool>,
     look: Cell<Look>,
 }
 
 impl Display {
-    pub fn new(look: Look) -> Self {
+    pub fn new(look: Look, shared: Arc<SharedState>) -> Self {
         let page = Page { out: Some(look), err: Some(look), echoes: true, ..Page::default() };
         Self {
             sequencer: Sequencer::new(page).into(),
             changed: Notify::new(),
             screen: None.into(),
+            to_page: None.into(),
+            window: RefCell::default(),
+            shared,
+            is_folding_configured: false.into(),
             is_recall_stale: false.into(),
             look: look.into(),
         }
     }
 
-    pub fn take(&self, event: Event) {
+    pub fn take(&self, mut event: Event) {
         if !event.kind.is_piece_of_reply() {
             self.follow_size();
+            self.window.borrow_mut().note(&event);
+        }
+        if let EventKind::Prompt(text) | EventKind::Started(text) | EventKind::LineReturned(text) = &mut event.kind {
+            self.shared.lock().pastes.collapse(text);
         }
         match event.kind {
             EventKind::Screen(screen) => drop(self.screen.replace(Some(screen))),
             EventKind::Erased => self.is_recall_stale.set(true),
+            EventKind::LineReturned(line) => self.shared.update(|state| {
+                state.returned_draft.get_or_insert(line);
+                state.must_restart_line = true;
+            }),
+            EventKind::Output(ref output) if matches!(**output, Output::Messages { .. }) => self.show_or_page(&event),
             _ => {
                 if !self.sequencer.borrow_mut().take(event) {
                     return;
@@ -49,6 +74,20 @@ impl Display {
             }
         }
         self.changed.notify_one();
+    }
+
+    fn show_or_page(&self, event: &Event) {
+        let look = self.look.get();
+        let mut page = Page { out: Some(look), err: Some(look), ..Page::default() };
+        Presenter::default().show(event, &mut page);
+        let text: String = page.pieces.into_iter().map(|(_, text)| text).collect();
+        let room = self.follow_size().saturating_sub(ROWS_AROUND_OUTPUT);
+        let mut rows = text.lines().flat_map(|line| render::rows(line, look.width));
+        if rows.nth(room).is_some() {
+            self.to_page.replace(Some(text));
+        } else {
+            self.sequencer.borrow_mut().page.end_of(Stream::Out).push_str(&text);
+        }
     }
 
     pub fn with_page(&self, write: impl FnOnce(&mut Page)) {
@@ -66,7 +105,7 @@ impl Display {
         height
     }
 
-    pub fn publish(&self, connection: &Connection, shared: &SharedState, turn: Option<EditorTurn>) {
+    pub fn publish(&self, connection: &Connection, turn: Option<EditorTurn>) {
         let height = self.follow_size();
         let look = self.look.get();
         let current = connection.current();
@@ -74,7 +113,16 @@ impl Display {
         let mut live = sequencer.preview(look, height);
         live.extend(status::rows(&connection.desk(), &current, look));
         let has_typed_line = current.status.as_ref().is_some_and(|status| !status.typed_lines.is_empty());
-        shared.update(|state| {
+        let project = &connection.desk().project;
+        if self.is_folding_configured.replace(project.display.fold_reasoning) != project.display.fold_reasoning {
+            sequencer.page.folds_reasoning = project.display.fold_reasoning;
+        }
+        let signals = self.window.borrow_mut().signals(&current, &project.display);
+        self.shared.update(|state| {
+            state.must_restart_line |= state.keys.is_vi != project.keys.is_vi && state.reading.is_some();
+            state.keys.clone_from(&project.keys);
+            state.macros.clone_from(&project.macros);
+            state.finished.push_str(&signals);
             for (_, text) in sequencer.page.pieces.drain(..) {
                 state.finished.push_str(&text);
             }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, raise};
-use rustyline::config::{BellStyle, ColorMode, CompletionType};
+use rustyline::config::{BellStyle, ColorMode, CompletionType, Configurer, EditMode};
 use rustyline::error::ReadlineError;
 use rustyline::history::MemHistory;
 use rustyline::{Config, ExternalPrinter, GraphemeClusterMode};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::helper::Helper;
+use super::helper::{Helper, Submitted};
 use super::keys;
 use super::painter::TAB_STOP;
-use super::shared::{EditorAction, EditorMessage, EditorState, EditorTurn, SharedState};
+use super::shared::{BetweenLines, EditorMessage, EditorState, EditorTurn, SharedState};
 use crate::paths::Paths;
 use crate::recall;
 use crate::render::{ERROR, Look};
@@ -77,8 +77,9 @@ impl Editor {
 
     fn recall(&self, editor: &mut LineEditor) -> rustyline::Result<()> {
         editor.clear_history()?;
-        for text in recall::load(&self.paths) {
-            editor.add_history_entry(text)?;
+        for typed in recall::load(&self.paths) {
+            self.shared.lock().pastes.learn(&typed.text, &typed.signs);
+            editor.add_history_entry(typed.text)?;
         }
         Ok(())
     }
@@ -94,11 +95,15 @@ impl Editor {
             if std::mem::take(&mut self.shared.lock().is_recall_stale) {
                 self.recall(&mut editor)?;
             }
+            let is_vi = self.shared.lock().keys.is_vi;
+            editor.set_edit_mode(if is_vi { EditMode::Vi } else { EditMode::Emacs });
+            // Setting the mode sets this too.
+            editor.set_keyseq_timeout(Some(ESCAPE_MILLISECONDS));
             let result = editor.readline_with_initial(&prompt, draft.split_at(cursor));
             let (action, was_broken_off) = self.shared.update(|state| {
                 state.reading = None;
                 state.must_restart_line = false;
-                (state.action.take(), std::mem::take(&mut state.is_breaking))
+                (state.between_lines.take(), std::mem::take(&mut state.is_breaking))
             });
             let helper = editor.helper_mut().expect("it has just been set");
             let painter = helper.painter.get_mut();
@@ -110,20 +115,23 @@ impl Editor {
                     let question = painter.question_seen;
                     let is_ahead = painter.is_ahead;
                     painter.begin_line();
-                    let text = helper.line(&input).unwrap_or(input);
+                    let Submitted { shown, text, signs } = helper.submit(input);
                     draft.clear();
                     cursor = 0;
                     self.shared.update(|state| {
-                        state.began_with_paste = false;
                         state.menu.clear();
                         state.must_restart_line = state.returned_draft.is_some();
                     });
-                    editor.add_history_entry(&text)?;
-                    self.submit(EditorMessage::Line { text, question, is_ahead });
+                    editor.add_history_entry(shown)?;
+                    self.submit(EditorMessage::Line { text, signs, question, is_ahead });
                 }
-                (_, Some(EditorAction::Digress)) => {
+                (_, Some(BetweenLines::Digress)) => {
                     painter.begin_line();
                     cursor = 0;
+                    self.shared.update(|state| {
+                        state.pastes.end_line(&draft);
+                        state.menu.clear();
+                    });
                     // So that Up finds it, also if the user never returns.
                     editor.add_history_entry(&draft)?;
                     self.submit(EditorMessage::Digress(std::mem::take(&mut draft)));
@@ -175,11 +183,19 @@ impl Editor {
         }
     }
 
-    fn run_action(&self, action: EditorAction, draft: String) -> String {
+    /// What was typed in the user's editor cannot be told from what was pasted there, so no new sign acts.
+    fn compose(&self, draft: &str) -> anyhow::Result<String> {
+        let (whole, typed) = self.shared.update(|state| (state.pastes.expand(draft), state.pastes.typed_signs(draft)));
+        let edited = self.terminal.edit(&whole)?;
+        self.shared.lock().pastes.keep_only(&typed, &edited);
+        Ok(edited)
+    }
+
+    fn run_action(&self, action: BetweenLines, draft: String) -> String {
         match action {
-            EditorAction::Digress => unreachable!("the editor's loop takes it itself"),
-            EditorAction::Suspend => self.terminal.suspend(),
-            EditorAction::Compose => match self.terminal.edit(&draft) {
+            BetweenLines::Digress => unreachable!("the editor's loop takes it itself"),
+            BetweenLines::Suspend => self.terminal.suspend(),
+            BetweenLines::Compose => match self.compose(&draft) {
                 Ok(edited) => return edited,
                 Err(error) => terminal::write(&(self.look.paint(ERROR, &format!("error: {error:#}")) + "\n")),
             },

@@ -12,12 +12,14 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::painter::Painter;
-use super::shared::{EditorMessage, SharedState};
+use super::shared::{EditorMessage, EditorState, SharedState};
 use crate::command::{self, Blocks, Completion, Input, ValueKind};
 use crate::render::{DIM, Look, inert_row};
+use crate::session::TypedSigns;
 use crate::view::live;
+use crate::words;
 
-const MENU_ROWS: usize = 6;
+const MENU_ROWS: usize = 8;
 
 pub struct Helper {
     pub shared: Arc<SharedState>,
@@ -29,27 +31,86 @@ pub struct Helper {
 
 impl rustyline::Helper for Helper {}
 
+/// A line that the user has sent.
+pub struct Submitted {
+    /// With labels for its long pastes.
+    pub shown: String,
+    /// For the parser.
+    pub text: String,
+    pub signs: TypedSigns,
+}
+
+/// The text of a `"""` block, which is `None` while it is open. Outside one, there is nothing.
+fn block_in(input: &str) -> Option<Option<String>> {
+    let mut blocks = Blocks::default();
+    let mut messages = Vec::new();
+    for line in input.split('\n') {
+        if let Input::Message(text) = blocks.take(line)? {
+            messages.push(text);
+        }
+    }
+    Some((!blocks.is_open()).then(|| messages.join("\n")))
+}
+
+fn as_message(text: String) -> String {
+    if text.starts_with('/') { format!("/{text}") } else { text }
+}
+
+/// What could be meant by the line so far.
+fn tips(line: &str, state: &EditorState) -> Vec<String> {
+    match line {
+        "!" | "!!" if !state.pastes.typed_signs(line).shell => Vec::new(),
+        "!" => vec!["Runs a command in your shell, and attaches its output. !! only runs it.".into()],
+        "!!" => vec!["Runs a command in your shell, and attaches nothing.".into()],
+        _ if line.starts_with('!') && !state.pastes.typed_signs(line).shell => {
+            vec!["This ! was not typed here, so it goes as text.".into()]
+        }
+        _ => {
+            let mut found = command::suggestions(line, &state.macros);
+            let more = found.split_off(found.len().min(MENU_ROWS)).len();
+            let mut rows: Vec<String> = words::columns(found).lines().map(inert_row).collect();
+            rows.extend((more > 0).then(|| format!("… and {more} more")));
+            rows
+        }
+    }
+}
+
 impl Helper {
-    fn is_pasted(&self, input: &str) -> bool {
-        self.shared.lock().began_with_paste && input.trim_end().contains('\n')
+    /// Pasted lines and a block are never a command.
+    pub fn submit(&self, input: String) -> Submitted {
+        let pastes = &mut self.shared.lock().pastes;
+        let is_pasted = pastes.is_one_message(&input);
+        let block = if is_pasted { None } else { block_in(&input).flatten() };
+        let is_message = is_pasted || block.is_some();
+        let mut shown = block.unwrap_or(input);
+        let mut signs = pastes.typed_signs(&shown);
+        let mut text = pastes.expand(&shown);
+        if is_message {
+            signs.shell = false;
+            pastes.keep_only(&signs, &shown);
+            shown = as_message(shown);
+            text = as_message(text);
+        }
+        pastes.end_line(&shown);
+        Submitted { shown, text, signs }
     }
 
-    /// The input as a line for the parser, or `None` inside a `"""` block. Pasted lines and a block are never a command.
-    pub fn line(&self, input: &str) -> Option<String> {
-        let literal = |text: &str| format!("{}{text}", if text.starts_with('/') { "/" } else { "" });
-        if self.is_pasted(input) {
-            return Some(literal(input));
-        }
-        let mut blocks = Blocks::default();
-        let mut messages = Vec::new();
-        for line in input.split('\n') {
-            match blocks.take(line) {
-                None => return Some(input.into()),
-                Some(Input::Message(text)) => messages.push(text),
-                Some(_) => {}
+    fn follow(&self, painter: &mut Painter, line: &str, cursor: usize) {
+        if painter.line != line {
+            let mut state = self.shared.lock();
+            state.pastes.follow(&painter.line, line);
+            if let Some(typed) = state.signs_before_unseen_paste.take() {
+                state.pastes.take_unseen(&typed, &painter.line, line);
+            }
+            let menu = tips(line, &state);
+            let has_changed = state.menu != menu;
+            state.menu = menu;
+            drop(state);
+            if has_changed {
+                self.shared.update(|state| state.is_dirty = true);
             }
         }
-        (!blocks.is_open()).then(|| literal(&messages.join("\n")))
+        painter.follow(line, cursor);
     }
 
     fn menu(&self, candidates: &[String]) -> Vec<String> {
@@ -76,12 +137,16 @@ impl Completer for Helper {
         let (reply, answer) = std::sync::mpsc::channel();
         self.messages.send(EditorMessage::Complete(line[..cursor].into(), reply)).ok();
         let Ok(Completion { start, candidates }) = answer.recv() else { return Ok((cursor, Vec::new())) };
-        let common = longest_common_prefix(&candidates)
-            .filter(|common| common.len() >= cursor - start)
-            .unwrap_or(&line[start..cursor]);
+        let typed = &line[start..cursor];
+        // Files that were found by a part of their names need not start as the line does.
+        let goes_on = |common: &&str| candidates.len() == 1 || common.to_lowercase().starts_with(&typed.to_lowercase());
+        let common = longest_common_prefix(&candidates).filter(goes_on).unwrap_or(typed);
         let completed = [&line[..start], common, &line[cursor..]].concat();
         self.painter.borrow_mut().follow(&completed, start + common.len());
-        self.shared.lock().menu = if candidates.len() > 1 { self.menu(&candidates) } else { Vec::new() };
+        let mut state = self.shared.lock();
+        let is_name_of_command = start == 0;
+        state.menu =
+            if candidates.len() > 1 && !is_name_of_command { self.menu(&candidates) } else { tips(&completed, &state) };
         Ok((start, vec![common.into()]))
     }
 }
@@ -107,10 +172,7 @@ impl Hinter for Helper {
 
     fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<Suggestion> {
         let mut painter = self.painter.borrow_mut();
-        if painter.line != line && !std::mem::take(&mut self.shared.lock().menu).is_empty() {
-            self.shared.update(|state| state.is_dirty = true);
-        }
-        painter.follow(line, cursor);
+        self.follow(&mut painter, line, cursor);
         let macros =
             |kind, _: &str| if kind == ValueKind::Command { self.shared.lock().macros.clone() } else { Vec::new() };
         let hint = command::hint(line, macros).filter(|_| cursor == line.len());
@@ -142,7 +204,7 @@ impl Highlighter for Helper {
 
     fn highlight_char(&self, line: &str, cursor: usize, kind: CmdKind) -> bool {
         let mut painter = self.painter.borrow_mut();
-        painter.follow(line, cursor);
+        self.follow(&mut painter, line, cursor);
         if kind == CmdKind::ForcedRefresh {
             painter.hint.clear();
         }
@@ -152,7 +214,8 @@ impl Highlighter for Helper {
 
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if self.line(context.input()).is_some() {
+        let input = context.input();
+        Ok(if self.shared.lock().pastes.is_one_message(input) || block_in(input) != Some(None) {
             ValidationResult::Valid(None)
         } else {
             ValidationResult::Incomplete

@@ -1,83 +1,187 @@
-//! The keys that differ from rustyline's own.
+//! The keys that differ from rustyline's own, the user's bindings, and pastes.
 
 use std::sync::Arc;
 
 use rustyline::{
-    Cmd, ConditionalEventHandler, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers, Movement,
-    RepeatCount,
+    CharSearch, Cmd, ConditionalEventHandler, EditMode, Event, EventContext, EventHandler, InputMode, KeyCode,
+    KeyEvent, Modifiers, Movement, RepeatCount, Word,
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::shared::{EditorAction, EditorMessage, EditorState, SharedState};
-use crate::command::is_command;
+use super::shared::{BetweenLines, EditorMessage, EditorState, SharedState};
+use crate::command::{self, is_command};
+use crate::files;
+use crate::preferences::{Binding, Chord, EditorAction, KeyName};
 
-/// Given the line so far, it returns the command to run instead of the usual one.
-type KeyAction = fn(&mut EditorState, &str, &UnboundedSender<EditorMessage>) -> Option<Cmd>;
+const END_OF_PASTE: &str = "\x1b[201~";
 
-struct Key {
+struct Keys {
     shared: Arc<SharedState>,
     messages: UnboundedSender<EditorMessage>,
-    action: KeyAction,
 }
 
-impl ConditionalEventHandler for Key {
-    fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
-        (self.action)(&mut self.shared.lock(), context.line(), &self.messages)
-    }
+/// One handler takes every key, so that a reload can change what they do.
+pub fn bindings(shared: &Arc<SharedState>, messages: &UnboundedSender<EditorMessage>) -> [(Event, EventHandler); 2] {
+    let handler = || EventHandler::Conditional(Box::new(Keys { shared: shared.clone(), messages: messages.clone() }));
+    [(Event::Any, handler()), (open_editor_as_in_bash(), handler())]
 }
 
-fn interrupt(_: &mut EditorState, _: &str, messages: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
-    messages.send(EditorMessage::Interrupt).ok();
-    Some(Cmd::Abort)
+fn open_editor_as_in_bash() -> Event {
+    Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')])
 }
 
-fn cancel(state: &mut EditorState, line: &str, messages: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
-    if state.is_busy {
-        interrupt(state, line, messages)
-    } else if line.is_empty() {
-        state.menu = vec!["Ctrl-D or /quit leaves digress.".into()];
-        Some(Cmd::Repaint)
-    } else {
-        state.began_with_paste = false;
-        Some(Cmd::Kill(Movement::WholeBuffer))
-    }
-}
-
-fn leave_for(action: EditorAction, state: &mut EditorState) -> Option<Cmd> {
-    state.action = Some(action);
-    Some(Cmd::Interrupt)
-}
-
-fn note_clearing(state: &mut EditorState, _: &str, _: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
-    state.was_cleared = true;
-    None
-}
-
-fn note_paste(state: &mut EditorState, line: &str, _: &UnboundedSender<EditorMessage>) -> Option<Cmd> {
-    state.began_with_paste |= line.is_empty();
-    None
-}
-
-pub fn bindings(shared: &Arc<SharedState>, messages: &UnboundedSender<EditorMessage>) -> Vec<(Event, EventHandler)> {
-    let plain = |code| Event::from(KeyEvent(code, Modifiers::NONE));
-    let ctrl = |letter| Event::from(KeyEvent::ctrl(letter));
-    let actions: [(Event, KeyAction); 11] = [
-        (plain(KeyCode::Esc), interrupt),
-        (ctrl('C'), cancel),
-        (ctrl('J'), |_, _, _| Some(Cmd::Newline)),
-        (KeyEvent(KeyCode::Enter, Modifiers::ALT).into(), |_, _, _| Some(Cmd::Newline)),
-        (ctrl('Z'), |state, _, _| leave_for(EditorAction::Suspend, state)),
-        (ctrl('G'), |state, _, _| leave_for(EditorAction::Digress, state)),
-        (ctrl('O'), |state, _, _| leave_for(EditorAction::Compose, state)),
-        (Event::KeySeq(vec![KeyEvent::ctrl('X'), KeyEvent::ctrl('E')]), |state, _, _| {
-            leave_for(EditorAction::Compose, state)
-        }),
-        (ctrl('L'), note_clearing),
-        (plain(KeyCode::BracketedPasteStart), note_paste),
-        (plain(KeyCode::Tab), |_, line, _| (!is_command(line)).then(|| Cmd::Insert(1, "\t".into()))),
-    ];
-    let handler = |action| {
-        EventHandler::Conditional(Box::new(Key { shared: shared.clone(), messages: messages.clone(), action }))
+fn chord_of(KeyEvent(code, modifiers): KeyEvent) -> Option<Chord> {
+    let key = match code {
+        KeyCode::Char(character) => KeyName::Character(character),
+        KeyCode::F(number) => KeyName::Function(number),
+        KeyCode::Enter => KeyName::Enter,
+        KeyCode::Tab => KeyName::Tab,
+        KeyCode::BackTab => KeyName::ShiftTab,
+        KeyCode::Esc => KeyName::Esc,
+        KeyCode::Backspace => KeyName::Backspace,
+        KeyCode::Delete => KeyName::Delete,
+        KeyCode::Up => KeyName::Up,
+        KeyCode::Down => KeyName::Down,
+        KeyCode::Left => KeyName::Left,
+        KeyCode::Right => KeyName::Right,
+        KeyCode::Home => KeyName::Home,
+        KeyCode::End => KeyName::End,
+        KeyCode::PageUp => KeyName::PageUp,
+        KeyCode::PageDown => KeyName::PageDown,
+        _ => return None,
     };
-    actions.into_iter().map(|(event, action)| (event, handler(action))).collect()
+    Some(Chord::new(modifiers.contains(Modifiers::CTRL), modifiers.contains(Modifiers::ALT), key))
+}
+
+fn usual_action(chord: Chord, state: &EditorState, context: &EventContext) -> Option<EditorAction> {
+    let is_inserting_in_vi = context.mode() == EditMode::Vi && context.input_mode() != InputMode::Command;
+    Some(match (chord.has_ctrl, chord.has_alt, chord.key) {
+        (false, false, KeyName::Esc) if is_inserting_in_vi && !(state.is_busy && context.line().is_empty()) => {
+            return None;
+        }
+        (false, false, KeyName::Esc) => EditorAction::Stop,
+        (false, false, KeyName::Tab) => EditorAction::Complete,
+        // In vi, that is Esc and Enter in quick succession.
+        (false, true, KeyName::Enter) if context.mode() == EditMode::Vi => EditorAction::Send,
+        (false, true, KeyName::Enter) | (true, false, KeyName::Character('j')) => EditorAction::Newline,
+        (true, false, KeyName::Character('c')) => EditorAction::Cancel,
+        (true, false, KeyName::Character('g')) => EditorAction::Digress,
+        (true, false, KeyName::Character('l')) => EditorAction::ClearScreen,
+        (true, false, KeyName::Character('o')) => EditorAction::OpenEditor,
+        (true, false, KeyName::Character('z')) => EditorAction::Suspend,
+        _ => return None,
+    })
+}
+
+impl ConditionalEventHandler for Keys {
+    fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let state = &mut *self.shared.lock();
+        let key = match event {
+            Event::KeySeq(keys) if keys.len() == 1 => keys[0],
+            _ if *event == open_editor_as_in_bash() => return Some(self.act(EditorAction::OpenEditor, state, context)),
+            _ => return None,
+        };
+        if state.pastes.arriving.is_some() {
+            return Some(continue_paste(key, state, context));
+        }
+        if key.0 == KeyCode::BracketedPasteStart {
+            return begin_paste(state, context);
+        }
+        let chord = chord_of(key)?;
+        match state.keys.get(chord).cloned() {
+            Some(Binding::Line(line)) => {
+                self.messages.send(EditorMessage::Bound(line)).ok();
+                Some(Cmd::Noop)
+            }
+            Some(Binding::Editor(action)) => Some(self.act(action, state, context)),
+            Some(Binding::Picker(_)) | None => self.unbound(chord, state, context),
+        }
+    }
+}
+
+impl Keys {
+    fn unbound(&self, chord: Chord, state: &mut EditorState, context: &EventContext) -> Option<Cmd> {
+        match chord.key {
+            KeyName::Character('@') => drop(self.messages.send(EditorMessage::ExpectMention)),
+            KeyName::Backspace if state.pastes.ends_in_label(&context.line()[..context.pos()]) => {
+                return Some(Cmd::Kill(Movement::ViCharSearch(1, CharSearch::Backward('['))));
+            }
+            _ => {}
+        }
+        Some(self.act(usual_action(chord, state, context)?, state, context))
+    }
+
+    fn act(&self, action: EditorAction, state: &mut EditorState, context: &EventContext) -> Cmd {
+        let line = context.line();
+        let mut leave_for = |work| {
+            state.between_lines = Some(work);
+            Cmd::Interrupt
+        };
+        match action {
+            EditorAction::Digress => leave_for(BetweenLines::Digress),
+            EditorAction::OpenEditor => leave_for(BetweenLines::Compose),
+            EditorAction::Suspend => leave_for(BetweenLines::Suspend),
+            EditorAction::Send => Cmd::AcceptOrInsertLine { accept_in_the_middle: true },
+            EditorAction::Newline => Cmd::Newline,
+            EditorAction::Stop => self.interrupt(),
+            EditorAction::Cancel if state.is_busy => self.interrupt(),
+            EditorAction::Cancel if line.is_empty() => {
+                state.menu = vec!["Ctrl-D or /quit leaves digress.".into()];
+                Cmd::Repaint
+            }
+            EditorAction::Cancel => Cmd::Kill(Movement::WholeBuffer),
+            EditorAction::Complete if can_complete(&line[..context.pos()]) => Cmd::Complete,
+            EditorAction::Complete => Cmd::Insert(1, "\t".into()),
+            EditorAction::SearchHistory => Cmd::ReverseSearchHistory,
+            EditorAction::PreviousLine => Cmd::LineUpOrPreviousHistory(1),
+            EditorAction::NextLine => Cmd::LineDownOrNextHistory(1),
+            EditorAction::LineStart => Cmd::Move(Movement::BeginningOfLine),
+            EditorAction::LineEnd => Cmd::Move(Movement::EndOfLine),
+            EditorAction::DeleteWord => Cmd::Kill(Movement::BackwardWord(1, Word::Big)),
+            EditorAction::Undo => Cmd::Undo(1),
+            EditorAction::ClearScreen => {
+                state.was_cleared = true;
+                Cmd::ClearScreen
+            }
+            EditorAction::Nothing => Cmd::Noop,
+        }
+    }
+
+    fn interrupt(&self) -> Cmd {
+        self.messages.send(EditorMessage::Interrupt).ok();
+        Cmd::Abort
+    }
+}
+
+fn can_complete(before_cursor: &str) -> bool {
+    is_command(before_cursor) || before_cursor.starts_with('!') || command::open_mention(before_cursor).is_some()
+}
+
+/// rustyline would draw a paste whole before anything could shorten it, so its keys are gathered here.
+fn begin_paste(state: &mut EditorState, context: &EventContext) -> Option<Cmd> {
+    // There rustyline takes digits as counts before it asks, so it has to read the paste itself.
+    if context.mode() == EditMode::Vi && context.input_mode() == InputMode::Command {
+        state.signs_before_unseen_paste = Some(state.pastes.typed_signs(context.line()));
+        return None;
+    }
+    state.pastes.arriving = Some(String::new());
+    Some(Cmd::Noop)
+}
+
+fn continue_paste(KeyEvent(code, modifiers): KeyEvent, state: &mut EditorState, context: &EventContext) -> Cmd {
+    let text = state.pastes.arriving.get_or_insert_default();
+    match (code, modifiers) {
+        (KeyCode::Char(character), Modifiers::NONE) => text.push(character),
+        (KeyCode::Char(letter @ '@'..='_'), Modifiers::CTRL) => text.push(char::from(letter as u8 - b'@')),
+        (KeyCode::Enter, _) => text.push('\r'),
+        (KeyCode::Tab, _) => text.push('\t'),
+        // On a slow link, the last marker may come apart after its Esc.
+        (KeyCode::Esc, _) => text.push('\x1b'),
+        (KeyCode::BracketedPasteEnd, _) => text.push_str(END_OF_PASTE),
+        _ => {}
+    }
+    let Some(pasted) = text.strip_suffix(END_OF_PASTE) else { return Cmd::Noop };
+    let pasted = files::with_line_feeds(pasted.replace('\x1b', "")).replace('\r', "\n");
+    state.pastes.arriving = None;
+    Cmd::Insert(1, state.pastes.add(pasted, context.line(), context.pos()))
 }

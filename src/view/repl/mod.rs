@@ -6,8 +6,10 @@ mod editor;
 mod helper;
 mod keys;
 mod painter;
+mod pastes;
 mod shared;
 mod status;
+mod window;
 
 use std::cell::Cell;
 use std::io::{self, IsTerminal};
@@ -26,14 +28,15 @@ use self::display::Display;
 use self::drafts::Drafts;
 use self::editor::Editor;
 use self::shared::{EditorMessage, EditorTurn, SharedState};
-use super::exit::{CtrlC, Exit, LAST_WAIT};
+use super::exit::{CtrlC, Exit, LAST_WAIT, farewell};
 use super::launch::Launch;
 use super::page::Stream;
-use super::terminal::{RawModeGuard, Terminal};
+use super::terminal::{self, RawModeGuard, Terminal};
 use super::{answers, live, screen};
-use crate::command::{Command, History, Input};
+use crate::command::{Command, ConfigCommand, History, Input};
 use crate::protocol::{ClientAbilities, Connection, Request, Response, Screen, Target};
 use crate::render::{self, DIM};
+use crate::session::TypedSigns;
 
 /// Deltas closer together than this share a frame.
 const FRAME: Duration = Duration::from_millis(2);
@@ -60,7 +63,7 @@ struct Repl {
     drafts: Drafts,
 }
 
-pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
+pub async fn main(mut launch: Launch, opens_picker: bool) -> Result<u8> {
     let terminal = Terminal::take()?;
     let _raw_mode = RawModeGuard(terminal.clone());
     let look = live::look(io::stdout()).context("the REPL needs a terminal")?;
@@ -72,12 +75,12 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
     Editor { shared: shared.clone(), messages: sender, terminal: terminal.clone(), paths: launch.paths.clone(), look }
         .spawn();
 
-    let display = Rc::new(Display::new(look));
+    let display = Rc::new(Display::new(look, shared.clone()));
     display.with_page(|page| page.line(Stream::Err, DIM, GREETING));
     display.screen.replace(opens_picker.then_some(Screen::Picker));
     let listener = display.clone();
+    let first_input = launch.first_input.take();
     let connection = launch.start(ABILITIES, move |event| listener.take(event))?;
-    shared.lock().macros = connection.desk().project.macros.clone();
 
     tokio::task::spawn_local(retake_terminal(continued, terminal.clone(), shared.clone()));
     let mut repl = Repl {
@@ -90,9 +93,13 @@ pub async fn main(launch: Launch, opens_picker: bool) -> Result<u8> {
         is_quitting: false,
         drafts: Drafts::default(),
     };
-    let ended = exit.after(&connection, repl.serve().map(|()| 0)).await;
+    let ended = exit.after(&connection, repl.serve(first_input).map(|()| 0)).await;
+    if let Some(text) = farewell(&connection).filter(|_| ended.saved.is_ok()) {
+        repl.display.with_page(|page| page.prose(Stream::Err, DIM, text));
+    }
     // A search or a dead terminal can hold the editor up.
     timeout(LAST_WAIT, repl.take_terminal_from_editor()).await.ok();
+    terminal::write(&repl.display.window.borrow_mut().restore_title());
     ended.saved.map(|()| ended.code)
 }
 
@@ -109,7 +116,10 @@ async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: T
 }
 
 impl Repl {
-    async fn serve(&mut self) {
+    async fn serve(&mut self, first_input: Option<Input>) {
+        if let Some(input) = first_input {
+            self.execute(input, None).await;
+        }
         let mut turn = Some(EditorTurn::Read);
         while !self.is_quitting && !self.connection.is_leaving() {
             if let Some(screen) = self.display.screen.take() {
@@ -117,8 +127,16 @@ impl Repl {
                 turn = Some(EditorTurn::Read);
                 continue;
             }
+            if let Some(text) = self.display.to_page.take() {
+                self.take_terminal_from_editor().await;
+                if let Err(error) = screen::pager::show(text, &self.terminal).await {
+                    self.display.with_page(|page| page.error(&render::describe(&error)));
+                }
+                turn = Some(EditorTurn::Read);
+                continue;
+            }
             self.drafts.give_back(&self.connection.current(), &self.shared);
-            self.display.publish(&self.connection, &self.shared, turn.take());
+            self.display.publish(&self.connection, turn.take());
             if let Some(message) = self.message_or_next_frame().await {
                 turn = self.handle(message).await;
             }
@@ -148,7 +166,17 @@ impl Repl {
     /// Returns what the editor is to do next, if it waits to be told.
     async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
         match message {
-            EditorMessage::Line { text, question, is_ahead } => self.submit(text, question, is_ahead).await,
+            EditorMessage::Line { text, signs, question, is_ahead } => {
+                self.submit(text, signs, question, is_ahead).await
+            }
+            EditorMessage::Bound(line) => {
+                self.submit(line, TypedSigns::default(), None, false).await;
+                return None;
+            }
+            EditorMessage::ExpectMention => {
+                self.connection.post(Request::ExpectMention);
+                return None;
+            }
             EditorMessage::Digress(draft) => self.digress(draft).await,
             // Started from here, so that the first prompt does not wait for it.
             EditorMessage::Ready(printer) => {
@@ -177,7 +205,7 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&self, text: String, question_seen: Option<u64>, is_ahead: bool) {
+    async fn submit(&self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
         let question = self.connection.current().question.clone().filter(|open| Some(open.id) == question_seen);
         let answer = question
             .and_then(|open| Some(Request::Answer { question: open.id, answer: answers::parse(&text, &open)? }));
@@ -188,7 +216,7 @@ impl Repl {
                 answer
             }
             None if text.trim().is_empty() => return,
-            None => Request::Type { text, is_ahead },
+            None => Request::Type { text, signs, is_ahead },
         };
         let response = self.connection.request(request);
         self.wait_briefly(async { response.await.map(drop) }).await;
@@ -196,7 +224,11 @@ impl Repl {
 
     async fn digress(&mut self, draft: String) {
         let has_run = self.drafts.put_aside(&self.connection.current(), draft);
-        let response = self.connection.request(Request::Type { text: "/push".into(), is_ahead: false });
+        let response = self.connection.request(Request::Type {
+            text: "/push".into(),
+            signs: TypedSigns::default(),
+            is_ahead: false,
+        });
         self.wait_briefly(async move {
             let done = response.await;
             has_run.set(true);
@@ -233,7 +265,7 @@ impl Repl {
     }
 
     async fn take_terminal_from_editor(&mut self) {
-        self.display.publish(&self.connection, &self.shared, Some(EditorTurn::Park));
+        self.display.publish(&self.connection, Some(EditorTurn::Park));
         while let Some(message) = self.messages.recv().await {
             if let EditorMessage::Parked = message {
                 return;
@@ -244,18 +276,39 @@ impl Repl {
 
     async fn use_screen(&mut self, screen: Screen) {
         self.take_terminal_from_editor().await;
-        let chosen = self.show(screen).await;
-        // What the user wrote in their editor is nowhere else.
-        let written = match &chosen {
-            Ok(Input::Command(Command::History(History::Edit { text, .. }))) => text.clone(),
-            _ => None,
-        };
-        let done = async { anyhow::Ok(self.connection.execute(Target::Current, chosen?).await?) };
-        if let Err(error) = done.await {
-            self.display.with_page(|page| page.error(&render::describe(&error)));
-            if let Some(text) = written {
-                self.display.with_page(|page| page.line(Stream::Out, DIM, &format!("Your text was:\n{text}")));
+        match self.show(screen).await {
+            Ok(input) => {
+                // What the user wrote in their editor is nowhere else.
+                let written = match &input {
+                    Input::Command(Command::History(History::Edit { text, .. })) => text.clone(),
+                    Input::Command(Command::History(History::Resend { text, .. })) => Some(text.clone()),
+                    _ => None,
+                };
+                self.execute(input, written).await;
             }
+            Err(error) => self.display.with_page(|page| page.error(&render::describe(&error))),
+        }
+    }
+
+    /// `written` is shown if it fails. The prompt waits for it, unless it asks a question.
+    async fn execute(&self, input: Input, written: Option<String>) {
+        let response = self.connection.execute(Target::Current, input);
+        let display = self.display.clone();
+        let task = tokio::task::spawn_local(async move {
+            let Err(error) = response.await else { return };
+            display.with_page(|page| page.error(&error));
+            if let Some(text) = written {
+                display.with_page(|page| page.line(Stream::Out, DIM, &format!("Your text was:\n{text}")));
+            }
+        });
+        let asked = async {
+            while self.connection.current().question.is_none() {
+                self.connection.desk_changed().await;
+            }
+        };
+        tokio::select! {
+            _ = task => {}
+            () = asked => {}
         }
     }
 
@@ -263,13 +316,24 @@ impl Repl {
     async fn show(&self, screen: Screen) -> Result<Input> {
         match screen {
             Screen::Picker => screen::picker::show(&self.connection, &self.terminal).await,
-            Screen::Tree(rows) => screen::tree::show(rows, &self.terminal).await,
-            Screen::Editor { message, text } => {
+            Screen::Tree(rows) => screen::tree::show(rows, &self.connection, &self.terminal).await,
+            Screen::Models(choices) => screen::models::show(choices, &self.connection, &self.terminal).await,
+            Screen::Config(path) => {
+                let terminal = self.terminal.clone();
+                tokio::task::spawn_blocking(move || terminal.edit_file(path.as_ref())).await??;
+                Ok(Input::Command(Command::Config(ConfigCommand::Reload)))
+            }
+            Screen::Editor { message, text, sends } => {
                 let terminal = self.terminal.clone();
                 let original = text.clone();
                 let edited = tokio::task::spawn_blocking(move || terminal.edit(&original)).await??;
                 anyhow::ensure!(edited != text, "the text is as it was, so nothing changed");
-                Ok(Input::Command(Command::History(History::Edit { message, text: Some(edited) })))
+                let edit = if sends {
+                    History::Resend { message, text: edited }
+                } else {
+                    History::Edit { message, text: Some(edited) }
+                };
+                Ok(Input::Command(Command::History(edit)))
             }
         }
     }

@@ -4,7 +4,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use rustyline::ExternalPrinter;
 
+use super::pastes::Pastes;
 use crate::command::Completion;
+use crate::preferences::KeyBindings;
+use crate::session::TypedSigns;
 
 /// From the editor to the main thread.
 pub enum EditorMessage {
@@ -13,12 +16,16 @@ pub enum EditorMessage {
     /// `question` was on screen before the line was begun.
     Line {
         text: String,
+        signs: TypedSigns,
         question: Option<u64>,
         /// It was typed before its prompt appeared.
         is_ahead: bool,
     },
     /// The key for a side question, with the draft that was being written.
     Digress(String),
+    /// The line that the config binds a key to. The editor reads on.
+    Bound(String),
+    ExpectMention,
     Complete(String, std::sync::mpsc::Sender<Completion>),
     Interrupt,
     /// The editor has left the terminal, as it was told to.
@@ -41,7 +48,7 @@ pub enum EditorTurn {
 
 /// A key that the editor's loop carries out, between two lines.
 #[derive(Clone, Copy)]
-pub enum EditorAction {
+pub enum BetweenLines {
     Suspend,
     Compose,
     Digress,
@@ -52,7 +59,7 @@ pub struct EditorState {
     pub turn: EditorTurn,
     pub prompt: String,
     pub prompt_style: anstyle::Style,
-    /// What was being written when a side question began. It goes back into the next line that is empty.
+    /// What was being written when a side question began, or a line that was refused. It goes back into the next line that is empty.
     pub returned_draft: Option<String>,
     /// Lines that wait to be painted, once.
     pub finished: String,
@@ -72,9 +79,12 @@ pub struct EditorState {
     pub is_breaking: bool,
     /// The terminal's modes have been changed behind the editor's back.
     pub must_restart_line: bool,
-    pub action: Option<EditorAction>,
+    pub between_lines: Option<BetweenLines>,
     pub was_cleared: bool,
-    pub began_with_paste: bool,
+    pub keys: KeyBindings,
+    pub pastes: Pastes,
+    /// Set while rustyline reads a paste by itself.
+    pub signs_before_unseen_paste: Option<TypedSigns>,
 }
 
 #[derive(Default)]

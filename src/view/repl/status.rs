@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use crate::protocol::{Activity, DeskSnapshot, SessionState, Status};
-use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING};
+use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
 use crate::view::{answers, page};
 use crate::words::count;
@@ -51,6 +51,7 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     if current.position.depth > 1 {
         fields.push((DIGRESSION, "digression".into()));
     }
+    fields.extend(status.agent.clone().map(|agent| (DIM, agent)));
     let model = &current.position.model;
     fields.push((DIM, without_folder(model.alias.as_ref().unwrap_or(&model.id))));
     fields.push((DIM, render::status::context(status.context)));
@@ -58,7 +59,7 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
         fields.push((DIM, "no save".into()));
     }
     if status.attached > 0 {
-        fields.push((DIM, format!("{} attached", status.attached)));
+        fields.push((DIM, format!("{} attached, {}", status.attached, attachments::size(status.attached_tokens))));
     }
     if current.is_replying && (current.activity == Activity::Streaming || is_waiting_out_of_view(current)) {
         fields.push((ACCENT, "streaming".into()));

@@ -52,12 +52,17 @@ pub fn notification(event: &Event) -> Option<Value> {
         EventKind::Question(asked) => ("question", question(&event.name, asked)),
         EventKind::Ended(ending) => match &**ending {
             Ok(finished) => ("ended", summary(&event.session, finished)),
-            Err(failed) => ("ended", json!({"error": failed.to_string(), "usage": usage(failed.usage)})),
+            Err(failed) => {
+                ("ended", json!({"error": failed.to_string(), "usage": usage(failed.usage), "cost": failed.cost}))
+            }
         },
         EventKind::InView
         | EventKind::Started(_)
         | EventKind::Error(_)
         | EventKind::Screen(_)
+        | EventKind::CommandOutput(_)
+        | EventKind::LineReturned(_)
+        | EventKind::LastExchange(_)
         | EventKind::Erased
         | EventKind::Leaving => {
             return None;

@@ -100,7 +100,7 @@ pub async fn show(connection: &Connection, id: &str, screen: &mut FullScreen) ->
     loop {
         screen.draw(|frame| details.draw(frame))?;
         tokio::select! {
-            key = screen.key() => match details.press(key?, id) {
+            key = screen.key() => match details.press(key?.or_esc(), id) {
                 Wish::Nothing => {}
                 Wish::Back => return Ok(String::new()),
                 Wish::Run(command) => {

@@ -18,11 +18,24 @@ const TICK: Duration = Duration::from_millis(250);
 pub enum Key {
     Plain(KeyCode),
     Ctrl(char),
+    /// It does nothing unless the user has bound it.
+    Other {
+        has_ctrl: bool,
+        has_alt: bool,
+        code: KeyCode,
+    },
     /// Time has passed, or the size has changed.
     Tick,
 }
 
 const ALTERNATE_SCREEN: &str = "\x1b[?1049h\x1b[2J";
+
+impl Key {
+    /// For a screen in which Ctrl-C and Esc both leave.
+    pub fn or_esc(self) -> Self {
+        if self == Key::Ctrl('c') { Key::Plain(KeyCode::Esc) } else { self }
+    }
+}
 
 pub struct FullScreen {
     canvas: Terminal<CrosstermBackend<BufWriter<UnlockedOutput>>>,
@@ -39,13 +52,20 @@ impl FullScreen {
         Ok(Self { canvas, terminal: terminal.clone(), times_retaken: terminal.times_retaken(), reading: None })
     }
 
-    pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
-        if self.times_retaken != self.terminal.times_retaken() {
+    /// Returns whether another program has had the terminal meanwhile.
+    pub fn enter_again_if_covered(&mut self) -> Result<bool> {
+        let was_covered = self.times_retaken != self.terminal.times_retaken();
+        if was_covered {
             self.times_retaken = self.terminal.times_retaken();
             terminal::write(ALTERNATE_SCREEN);
             // A blank frame, so that the next one is painted in full.
             self.canvas.draw(|_| {})?;
         }
+        Ok(was_covered)
+    }
+
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
+        self.enter_again_if_covered()?;
         self.canvas.draw(paint)?;
         Ok(())
     }
@@ -64,8 +84,12 @@ impl FullScreen {
         self.reading = None;
         Ok(match read?? {
             Some(Event::Key(KeyEvent { code, modifiers, kind: KeyEventKind::Press, .. })) => match code {
-                KeyCode::Char('c') if modifiers == KeyModifiers::CONTROL => Key::Plain(KeyCode::Esc),
                 KeyCode::Char(letter) if modifiers == KeyModifiers::CONTROL => Key::Ctrl(letter),
+                _ if modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) => Key::Other {
+                    has_ctrl: modifiers.contains(KeyModifiers::CONTROL),
+                    has_alt: modifiers.contains(KeyModifiers::ALT),
+                    code,
+                },
                 _ => Key::Plain(code),
             },
             _ => Key::Tick,

@@ -2,6 +2,9 @@
 
 mod details;
 mod full_screen;
+mod list_keys;
+pub mod models;
+pub mod pager;
 pub mod picker;
 mod picker_model;
 mod picker_rows;

@@ -8,6 +8,7 @@ use futures_util::future::{LocalBoxFuture, OptionFuture};
 use ratatui::crossterm::event::KeyCode;
 
 use super::full_screen::{FullScreen, Key};
+use super::list_keys::ListKeys;
 use super::picker_model::{Found, Group, PickerModel, PickerRow, Scope, Sort, after};
 use super::widgets::{Cursor, type_into};
 use super::{details, picker_rows};
@@ -53,12 +54,14 @@ pub async fn show(connection: &Connection, terminal: &Terminal) -> Result<Input>
     };
     picker.load().await?;
     let mut held = ask_for_ids(connection, Request::Held).boxed_local().fuse();
+    let mut keys = ListKeys::new(connection);
     let mut screen = FullScreen::enter(terminal)?;
     loop {
         let current = connection.desk().current.clone();
-        screen.draw(|frame| picker_rows::draw(frame, &picker.model, &mut picker.cursor, &current, &picker.note))?;
+        screen
+            .draw(|frame| picker_rows::draw(frame, &picker.model, &mut picker.cursor, &keys, &current, &picker.note))?;
         tokio::select! {
-            key = screen.key() => match key? {
+            key = screen.key() => match keys.translate(key?) {
                 Key::Plain(KeyCode::Esc) => return Ok(Input::Nothing),
                 Key::Plain(KeyCode::Enter) => return picker.choice().await,
                 key @ (Key::Plain(KeyCode::Right) | Key::Ctrl('f')) => picker.act(key, &mut screen).await?,
@@ -198,9 +201,12 @@ impl Picker<'_> {
             typed => typed.into(),
         };
         match self.connection.request(Request::FreeName { wanted }).await? {
-            Response::Name(name) => {
-                Ok(Input::Command(Command::Desk(Desk::New { name: Some(name), model: None, worktree: false })))
-            }
+            Response::Name(name) => Ok(Input::Command(Command::Desk(Desk::New {
+                name: Some(name),
+                model: None,
+                agent: None,
+                worktree: false,
+            }))),
             other => bail!(other.unexpected()),
         }
     }

@@ -7,44 +7,38 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
+use super::list_keys::ListKeys;
 use super::picker_model::{PickerModel, PickerRow, Scope};
-use super::widgets::{Cursor, entry_line, folded, legend};
+use super::widgets::{Cursor, cell, folded, legend};
 use crate::protocol::StoredSession;
 use crate::render::inert_row;
-use crate::{render, words};
+use crate::words;
 
 /// On a narrower screen, these would leave the title too little room.
 const COLUMNS_FOR_MODEL: usize = 130;
 const COLUMNS_FOR_PROJECT: usize = 100;
 
-/// Exactly `width` columns, and a gap.
-fn cell(text: &str, width: usize) -> String {
-    let text = inert_row(text);
-    let text = if text.width() > width { render::rows(&text, width - 1).swap_remove(0) + "…" } else { text };
-    format!("{text}{}", " ".repeat((width + 1).saturating_sub(text.width())))
-}
+/// Most sessions have it, so it tells nothing.
+const USUAL_NAME: &str = "main";
 
 fn session_line(model: &PickerModel, session: &StoredSession, current: &str, width: usize) -> Line<'static> {
     let is_wide = width >= COLUMNS_FOR_MODEL;
     let state = model.state(session);
-    let mut tail = vec![
-        if state == "failed" { cell(state, 9).red() } else { cell(state, 9).yellow() },
-        format!("{:>5} msgs {:>8}", session.messages, words::age(session.updated)).dim(),
-    ];
-    if is_wide {
-        tail.insert(0, cell(&session.model, 30).dim());
-    }
+    let has_title = !session.title.is_empty();
+    let name = if has_title && session.name != USUAL_NAME { &session.name } else { "" };
+    let mut tail = vec![cell(name, if is_wide { 24 } else { 12 }).dim()];
     if model.scope == Scope::All && width >= COLUMNS_FOR_PROJECT {
-        tail.insert(0, cell(session.project.rsplit('/').next().unwrap_or_default(), 16).dim());
+        tail.push(cell(session.project.rsplit('/').next().unwrap_or_default(), 16).dim());
     }
-    let mut spans = vec![
-        if session.id == current { "● " } else { "  " }.green(),
-        if session.favorite { "★ " } else { "  " }.yellow(),
-        cell(&session.name, if is_wide { 24 } else { 12 }).bold(),
-    ];
-    let used: usize = spans.iter().chain(&tail).map(Span::width).sum();
-    spans.push(cell(&session.title, width.saturating_sub(used + 2).max(2)).into());
-    spans.into_iter().chain(tail).collect()
+    if is_wide {
+        tail.push(cell(&session.model, 30).dim());
+    }
+    tail.push(if state == "failed" { cell(state, 9).red() } else { cell(state, 9).dim() });
+    tail.push(format!("{:>4} msgs {:>8}", session.messages, words::age(session.updated)).dim());
+    let marks = [if session.id == current { "●" } else { " " }, if session.favorite { "★ " } else { "  " }].concat();
+    let used: usize = marks.width() + tail.iter().map(Span::width).sum::<usize>();
+    let lead = cell(if has_title { &session.title } else { &session.name }, width.saturating_sub(used + 2).max(2));
+    [marks.into(), lead.into()].into_iter().chain(tail).collect()
 }
 
 fn header(model: &PickerModel) -> Line<'static> {
@@ -56,27 +50,30 @@ fn header(model: &PickerModel) -> Line<'static> {
     let count = model.rows.iter().filter(|row| matches!(row, PickerRow::Session(_))).count();
     let space = model.space.as_ref().map_or(String::new(), |name| format!(" · space {}", inert_row(name)));
     let order = format!(" · sort: {:?} · group: {:?}", model.sort, model.group).to_lowercase();
-    Line::from(vec![words::count(count, "session").bold(), format!(" · {scope}{space}").cyan(), order.dim()])
+    Line::from(vec![words::count(count, "session").bold(), format!(" · {scope}{space}").into(), order.dim()])
 }
 
-pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, current: &str, note: &str) {
-    let [top, list, preview, keys] =
+pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, keys: &ListKeys, current: &str, note: &str) {
+    let [top, list, preview, foot] =
         Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(4), Constraint::Length(2)])
             .areas(frame.area());
-    frame.render_widget(Paragraph::new(vec![header(model), entry_line("Filter: ", &model.filter)]), top);
+    frame.render_widget(Paragraph::new(vec![header(model), keys.entry_line("Filter: ", &model.filter)]), top);
     let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
     let line = |index: usize| match model.rows[index] {
-        PickerRow::New => Line::from(format!("  + New session {}", inert_row(&model.filter))).cyan(),
-        PickerRow::Heading(session) => Line::from(inert_row(model.heading(&model.sessions[session]))).magenta().bold(),
+        PickerRow::New => Line::from(format!(" + New session {}", inert_row(&model.filter))),
+        PickerRow::Heading(session) => Line::from(inert_row(model.heading(&model.sessions[session]))).bold(),
         PickerRow::Session(session) => session_line(model, &model.sessions[session], current, list.width.into()),
     };
     let window = cursor.window(model.rows.len(), block.inner(list).height);
-    let lines: Vec<_> =
-        window.map(|index| if index == cursor.selected { line(index).reversed() } else { line(index) }).collect();
+    let lines: Vec<_> = window
+        .map(
+            |index| if index == cursor.selected { Line::from(line(index).to_string()).reversed() } else { line(index) },
+        )
+        .collect();
     frame.render_widget(Paragraph::new(lines).block(block.clone()), list);
 
     let about = |session: &StoredSession| {
-        let place = [session.id.as_str(), &session.model, &session.project]
+        let place = [session.name.as_str(), &session.id, &session.model, &session.project]
             .into_iter()
             .chain(session.space.as_deref())
             .collect::<Vec<_>>()
@@ -96,6 +93,6 @@ pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, current
             main,
             legend(&[("^F", "favorite"), ("^S", "sort"), ("^G", "group"), ("^O", "next space")]),
         ]),
-        keys,
+        foot,
     );
 }

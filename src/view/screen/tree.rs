@@ -9,11 +9,13 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph};
 
 use super::full_screen::{FullScreen, Key};
-use super::widgets::{Cursor, entry_line, folded, legend, type_into};
-use crate::command::{Command, History, Input, Stack};
+use super::list_keys::ListKeys;
+use super::widgets::{Cursor, folded, legend, type_into};
+use crate::command::{Command, Copied, CopyOptions, History, Input, Stack};
+use crate::protocol::Connection;
 use crate::query::Query;
 use crate::render::{inert_row, outline};
-use crate::session::TreeRow;
+use crate::session::{Role, TreeRow};
 use crate::view::terminal::Terminal;
 
 /// More of a message than any preview can hold.
@@ -35,13 +37,15 @@ struct Browser {
     offered: Option<usize>,
 }
 
-pub async fn show(rows: Vec<TreeRow>, terminal: &Terminal) -> Result<Input> {
+pub async fn show(rows: Vec<TreeRow>, connection: &Connection, terminal: &Terminal) -> Result<Input> {
     let mut browser = Browser { rows, ..Browser::default() };
     browser.apply_filter(false);
+    let mut keys = ListKeys::new(connection);
     let mut screen = FullScreen::enter(terminal)?;
     loop {
-        screen.draw(|frame| browser.draw(frame))?;
-        match screen.key().await? {
+        screen.draw(|frame| browser.draw(frame, &keys))?;
+        let key = screen.key().await?;
+        match if browser.offered.is_some() { key.or_esc() } else { keys.translate(key) } {
             Key::Plain(KeyCode::Esc) if browser.offered.is_none() => return Ok(Input::Nothing),
             Key::Tick => {}
             key => {
@@ -86,7 +90,7 @@ impl Browser {
         match key {
             Key::Plain(KeyCode::Enter) => Some(History::Tree(Some(message))),
             Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message), digressions: true }),
-            Key::Ctrl('y') => Some(History::Copy(Some(message))),
+            Key::Ctrl('y') => Some(History::Copy(CopyOptions { what: Copied::Message(Some(message)), to: None })),
             Key::Ctrl('e') => Some(History::Edit { message, text: None }),
             Key::Ctrl('d') if was_confirming => Some(History::Delete(message)),
             _ => {
@@ -110,30 +114,39 @@ impl Browser {
         self.cursor.selected = self.shown.iter().position(|index| Some(*index) == wanted).unwrap_or(0);
     }
 
-    fn line(&self, place: usize) -> Line<'static> {
+    /// The user's own messages stand out, and ids are left to the preview.
+    fn line(&self, place: usize, width: usize) -> Line<'static> {
         let row = &self.rows[self.shown[place]];
-        let line = Line::from(inert_row(&outline::tree_row(row)));
+        let is_prompt = row.message.role == Role::User;
+        let lead = format!("{} {}", if row.is_head { '*' } else { ' ' }, outline::margin(row));
+        let lead = lead + if is_prompt { "> " } else { "  " } + &outline::opening(row);
+        let text = outline::start_of(&row.message, width.saturating_sub(lead.chars().count() + 1).max(1));
+        let line = Line::from(lead + &inert_row(&text));
         if place == self.cursor.selected {
             line.reversed()
-        } else if row.is_on_branch {
-            line
-        } else {
+        } else if !row.is_on_branch || row.message.role == Role::Tool {
             line.dim()
+        } else if is_prompt {
+            line.bold()
+        } else {
+            line
         }
     }
 
-    fn draw(&mut self, frame: &mut Frame) {
+    fn draw(&mut self, frame: &mut Frame, list_keys: &ListKeys) {
         let [top, list, preview, keys] =
             Layout::vertical([Constraint::Length(1), Constraint::Fill(2), Constraint::Fill(1), Constraint::Length(1)])
                 .areas(frame.area());
-        frame.render_widget(entry_line("Search: ", &self.filter), top);
+        frame.render_widget(list_keys.entry_line("Search: ", &self.filter), top);
         let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim());
         let window = self.cursor.window(self.shown.len(), block.inner(list).height);
-        let lines: Vec<_> = window.map(|place| self.line(place)).collect();
+        let lines: Vec<_> = window.map(|place| self.line(place, list.width.into())).collect();
         frame.render_widget(Paragraph::new(lines).block(block.clone()), list);
 
         let text = self.selected().map_or("No message matches.".into(), |row| row.message.transcript());
         let lines = folded(&text[..text.floor_char_boundary(PREVIEW_BYTES)], preview.width);
+        let heading = self.selected().map(|row| outline::heading(&format!("m{}", row.id), &row.message));
+        let block = block.title(heading.map_or(String::new(), |heading| format!("── {} ", inert_row(&heading))));
         frame.render_widget(Paragraph::new(lines).block(block), preview);
         let foot = if self.is_confirming_deletion {
             Line::from("Take this message off the branch? Press ^D again.").yellow()

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::full_screen::Key;
 use crate::render::{self, inert_row};
@@ -60,9 +61,12 @@ pub fn folded(text: &str, width: u16) -> Vec<Line<'static>> {
 }
 
 pub fn legend(keys: &[(&'static str, &'static str)]) -> Line<'static> {
-    keys.iter().flat_map(|(key, does)| [key.cyan(), Span::from(format!(" {does}  ")).dim()]).collect()
+    keys.iter().flat_map(|(key, does)| [key.bold(), Span::from(format!(" {does}  ")).dim()]).collect()
 }
 
-pub fn entry_line(label: &'static str, text: &str) -> Line<'static> {
-    Line::from(vec![label.dim(), inert_row(text).into(), " ".reversed()])
+/// Exactly `width` columns, and a gap.
+pub fn cell(text: &str, width: usize) -> String {
+    let text = inert_row(text);
+    let text = if text.width() > width { render::rows(&text, width - 1).swap_remove(0) + "…" } else { text };
+    format!("{text}{}", " ".repeat((width + 1).saturating_sub(text.width())))
 }

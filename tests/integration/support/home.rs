@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -10,6 +11,12 @@ use tempfile::TempDir;
 use super::{Request, Response, Server, assert_has, parrot};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_digress");
+
+/// The address of a server whose list of models is empty.
+static NO_MODELS: LazyLock<String> = LazyLock::new(|| {
+    let server = Box::leak(Box::new(Server::lenient(|_| Response::json(200, &serde_json::json!({"data": []})))));
+    format!("{}/v1", server.url)
+});
 
 pub struct Home {
     root: TempDir,
@@ -95,7 +102,16 @@ impl Home {
             .map(|(name, api)| format!("[providers.{name}]\napi = '{api}'\nbase_url = '{}/v1'\n", self.server.url))
             .concat();
         let model = if more.starts_with("model") { "" } else { "model = 'chat:a'\n" };
-        std::fs::write(self.data("config.toml"), format!("{model}{more}\n{providers}")).unwrap();
+        self.write_config(&format!("{model}{more}\n{providers}"));
+    }
+
+    /// digress looks for local servers by itself, so their addresses are always the test's own.
+    pub fn write_config(&self, text: &str) {
+        let mut text = text.to_owned();
+        if !text.contains("[providers.llamacpp]") {
+            text += &format!("\n[providers.llamacpp]\nbase_url = '{}'\n", *NO_MODELS);
+        }
+        std::fs::write(self.data("config.toml"), text).unwrap();
     }
 
     /// A path beside the project.
@@ -125,7 +141,7 @@ impl Home {
         let mut command = Command::new(program.as_ref());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm-256color");
         command.env("HOME", self.outside("user")).env("DIGRESS_HOME", self.outside("data"));
-        command.env("TMPDIR", self.outside("temporary"));
+        command.env("TMPDIR", self.outside("temporary")).env("OLLAMA_HOST", &*NO_MODELS);
         command.envs(self.variables.clone()).current_dir(self.outside("project"));
         command
     }

@@ -31,6 +31,12 @@ pub const MODELS: [&str; 4] = ["chat:a", "responses:a", "claude:a", "gem:a"];
 /// Only so that a broken test fails instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A text as it is saved cleanly, with a byte-order mark and CRLF, and in UTF-16.
+pub fn as_people_save(text: &str) -> [Vec<u8>; 3] {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    [text.into(), windows.clone().into(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+}
+
 /// A path in the repository.
 pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)

@@ -84,6 +84,10 @@ impl Pty {
         self.press(line).press("\r")
     }
 
+    pub fn paste(&self, text: &str) -> &Self {
+        self.press(&format!("\x1b[200~{}\x1b[201~", text.replace('\n', "\r")))
+    }
+
     pub fn resize(&self, columns: u16, rows: u16) {
         let mut seen = self.seen.lock().unwrap();
         seen.emulator.resize(columns.into(), rows.into());

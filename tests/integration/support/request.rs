@@ -24,6 +24,7 @@ pub struct Request {
 pub enum Item {
     Text(String),
     Image,
+    Document,
     Thinking(String),
     Call(String),
     /// The call's id, and the text.
@@ -49,6 +50,8 @@ fn content(value: &Value) -> Vec<Item> {
         "tool_use" => Item::Call(text(&block["id"])),
         "tool_result" => Item::Result(text(&block["tool_use_id"]), text(&block["content"])),
         "image" | "image_url" | "input_image" => Item::Image,
+        "document" | "file" | "input_file" => Item::Document,
+        _ if block["inlineData"]["mimeType"] == "application/pdf" => Item::Document,
         _ if block["inlineData"].is_object() => Item::Image,
         _ if block["functionCall"].is_object() => Item::Call(text(&block["functionCall"]["id"])),
         _ => match &block["functionResponse"] {
@@ -133,6 +136,10 @@ impl Request {
 
     pub fn has_image(&self) -> bool {
         self.items().any(|item| item == Item::Image)
+    }
+
+    pub fn has_document(&self) -> bool {
+        self.items().any(|item| item == Item::Document)
     }
 
     pub fn has_thinking(&self) -> bool {

@@ -1,16 +1,42 @@
 //! The user's config.toml. Nothing in a project is ever read as configuration.
 
+mod lines;
+
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Api, Think};
 use crate::{files, words};
 
 /// Far more than anyone writes by hand.
 const LARGEST_FILE: u64 = 4 * files::MIB;
+/// What `/agent` takes for none.
+pub const NO_AGENT: &str = "none";
+
+/// The config in force. A reload reaches every clone.
+#[derive(Clone)]
+pub struct CurrentConfig(Rc<RefCell<Rc<Config>>>);
+
+impl CurrentConfig {
+    pub fn new(config: Config) -> Self {
+        Self(Rc::new(RefCell::new(config.into())))
+    }
+
+    pub fn get(&self) -> Rc<Config> {
+        self.0.borrow().clone()
+    }
+
+    /// Returns the one that was in force.
+    pub fn replace(&self, config: Config) -> Rc<Config> {
+        self.0.replace(config.into())
+    }
+}
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +51,7 @@ pub struct Config {
     pub context: ContextConfig,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: BTreeMap<String, ModelConfig>,
+    pub agents: BTreeMap<String, AgentConfig>,
     pub system_prompts: BTreeMap<String, String>,
     pub prompts: BTreeMap<String, String>,
     pub macros: BTreeMap<String, Vec<String>>,
@@ -33,9 +60,29 @@ pub struct Config {
     pub mcp: BTreeMap<String, McpConfig>,
     pub permissions: Permissions,
     pub sandbox: SandboxConfig,
+    pub display: DisplayPreferences,
+    keys: BTreeMap<String, String>,
     /// Where `api_key_command` starts. In a project it would pick up its files, as `python -m` does.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The file's text, to name the line of a mistake.
+    #[serde(skip)]
+    text: String,
+}
+
+/// Each setting is optional. It has no `allow`, since an agent may only narrow the user's rules.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentConfig {
+    /// For the list, and for a model that may delegate to it.
+    pub description: Option<String>,
+    pub model: Option<String>,
+    pub system_prompt: Option<String>,
+    pub think: Option<Think>,
+    /// Toolsets and MCP servers.
+    pub tools: Option<Vec<String>>,
+    pub ask: Vec<String>,
+    pub deny: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -75,17 +122,17 @@ impl Limits {
         self.progress_seconds.unwrap_or(self.silence_seconds.saturating_mul(SILENCES))
     }
 
-    fn check(&self) -> Result<()> {
+    /// The name of a time or a count that is 0, and must not be.
+    fn first_zero(&self) -> Option<&'static str> {
         let must_be_positive = [
-            self.connect_seconds,
-            self.silence_seconds,
-            self.progress_seconds(),
-            self.steps,
-            self.tool_seconds,
-            self.mcp_start_seconds,
+            ("connect_seconds", self.connect_seconds),
+            ("silence_seconds", self.silence_seconds),
+            ("progress_seconds", self.progress_seconds()),
+            ("steps", self.steps),
+            ("tool_seconds", self.tool_seconds),
+            ("mcp_start_seconds", self.mcp_start_seconds),
         ];
-        ensure!(!must_be_positive.contains(&0), "[limits]: times and steps must be above 0");
-        Ok(())
+        must_be_positive.into_iter().find(|(_, value)| *value == 0).map(|(name, _)| name)
     }
 }
 
@@ -145,22 +192,23 @@ pub struct ModelConfig {
     pub reasoning: Option<Reasoning>,
     pub temperature: Option<f64>,
     pub vision: Option<bool>,
+    /// Whether it takes a PDF as a document, and not as its text.
+    pub pdf: Option<bool>,
     pub price: Option<Price>,
 }
 
 impl ModelConfig {
-    /// `name` is that of its table.
-    fn check(&self, name: &str) -> Result<()> {
-        let id = self.id.as_deref().unwrap_or(name);
-        ensure!(
-            id.contains(':') || self.id.as_deref() == Some("local"),
-            "[models.{name}] needs id = \"PROVIDER:NAME\""
-        );
-        let has_room = self.context != Some(0) && self.max_output != Some(0);
-        ensure!(has_room, "[models.{name}]: context and max_output must be above 0");
+    /// The first setting that is wrong, and why. `name` is that of its table.
+    fn first_mistake(&self, name: &str) -> Option<(&'static str, &'static str)> {
+        let has_id = self.id.as_deref().unwrap_or(name).contains(':') || self.id.as_deref() == Some("local");
         let is_in_range = self.temperature.is_none_or(|value| (0.0..=2.0).contains(&value));
-        ensure!(is_in_range, "[models.{name}]: temperature must be from 0 to 2");
-        Ok(())
+        let checks = [
+            (has_id, "id", "needs id = \"PROVIDER:NAME\""),
+            (self.context != Some(0), "context", "context must be above 0"),
+            (self.max_output != Some(0), "max_output", "max_output must be above 0"),
+            (is_in_range, "temperature", "temperature must be from 0 to 2"),
+        ];
+        checks.into_iter().find(|(holds, ..)| !holds).map(|(_, key, cause)| (key, cause))
     }
 }
 
@@ -183,7 +231,7 @@ pub struct Price {
     pub cache_write_1h: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpConfig {
     pub command: Option<String>,
@@ -228,34 +276,57 @@ impl Config {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let text = files::read_text(path, LARGEST_FILE)?;
+        let text = files::with_line_feeds(files::read_text(path, LARGEST_FILE)?);
         let config = Self::parse(&text).with_context(|| path.display().to_string())?;
         Ok(Self { folder: files::folder_of(path).into(), ..config })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         // The parser's own message quotes the line, which might hold a key.
-        let config: Self = toml::from_str(text).map_err(|error| {
+        let mut config: Self = toml::from_str(text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             anyhow!("line {}: {}", files::line_at(text, offset), error.message())
         })?;
+        config.text = text.into();
         config.check()?;
         Ok(config)
     }
 
     fn check(&self) -> Result<()> {
         for (name, model) in &self.models {
-            model.check(name)?;
+            if let Some((key, cause)) = model.first_mistake(name) {
+                bail!("{}: [models.{name}] {cause}", self.line(&["models", name, key]));
+            }
         }
         for (name, server) in &self.mcp {
-            ensure!(server.command.is_some() != server.url.is_some(), "[mcp.{name}] needs either command or url");
+            let has_one = server.command.is_some() != server.url.is_some();
+            ensure!(has_one, "{}: [mcp.{name}] needs either command or url", self.line(&["mcp", name]));
         }
-        self.limits.check()?;
+        if let Some(name) = self.limits.first_zero() {
+            bail!("{}: [limits] {name} must be above 0", self.line(&["limits", name]));
+        }
         for typed in &self.sandbox.readable {
             let is_path = !typed.trim().is_empty() && !typed.contains('*');
-            ensure!(is_path, "[sandbox] readable: `{typed}` is no file or folder");
+            let line = || self.line(&["sandbox", "readable", typed]);
+            ensure!(is_path, "{}: [sandbox] readable: `{typed}` is no file or folder", line());
         }
-        Ok(())
+        if let Some((name, _)) = find(&self.agents, NO_AGENT) {
+            bail!("{}: `/agent {NO_AGENT}` leaves an agent; choose another name", self.line(&["agents", name]));
+        }
+        self.key_bindings().map(drop)
+    }
+
+    /// Names the place of a setting, for an error. The last key may be an item of a list.
+    pub fn line(&self, keys: &[&str]) -> String {
+        lines::line_of(&self.text, keys).map_or_else(|| keys.join("."), |line| format!("line {line}"))
+    }
+
+    pub fn key_bindings(&self) -> Result<KeyBindings> {
+        let mut bindings = KeyBindings::default();
+        for (name, value) in &self.keys {
+            bindings.add(name, value).with_context(|| format!("{}: [keys] {name}", self.line(&["keys", name])))?;
+        }
+        Ok(bindings)
     }
 
     pub fn system_prompt(&self, name: &str) -> Result<String> {

@@ -1,0 +1,71 @@
+//! Bytes as a text, an image or a document.
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+
+use crate::files::{self, MIB};
+use crate::protocol::Problem;
+use crate::provider::Redactor;
+use crate::session::{Document, Image, Part, Text};
+
+pub const LARGEST_FILE: u64 = 20 * MIB;
+/// Past either, Anthropic would refuse every later request too, so only the text is kept.
+const MOST_PAGES_OF_DOCUMENT: usize = 100;
+const LARGEST_DOCUMENT: usize = 16 * MIB as usize;
+
+pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+pub fn is_pdf(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"%PDF-")
+}
+
+pub fn part_of(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
+    if let Some(media_type) = image_type(bytes) {
+        let base64 = Text::new(&BASE64_STANDARD.encode(bytes));
+        return Ok(Part::Image(Box::new(Image { name: name.into(), media_type: media_type.into(), base64 })));
+    }
+    if is_pdf(bytes) {
+        return pdf_part(name, bytes, redactor).with_context(|| format!("cannot read the PDF {name}"));
+    }
+    let text = files::decode(bytes).context(Problem::NotAttachable(name.into()))?;
+    ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
+    Ok(text_part(name, text.into(), redactor))
+}
+
+pub fn text_part(name: &str, text: String, redactor: &Redactor) -> Part {
+    Part::file(name, &redactor.redact(files::with_line_feeds(text)))
+}
+
+fn pdf_part(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
+    let pdf = lopdf::Document::load_mem(bytes)?;
+    ensure!(!pdf.is_encrypted(), "it needs a password");
+    let pages: Vec<u32> = pdf.get_pages().into_keys().collect();
+    ensure!(!pages.is_empty(), "it has no pages");
+    let chunks = pdf.extract_text_chunks_with_limit(&pages, LARGEST_FILE as usize);
+    let is_all_read = chunks.iter().all(Result::is_ok);
+    let mut extracted: String = chunks.into_iter().flatten().collect();
+    if !is_all_read && !extracted.trim().is_empty() {
+        extracted += "\n[Some of this PDF's text could not be read.]";
+    }
+    let text = redactor.redact(extracted.clone());
+    let holds_key = text != extracted;
+    let is_too_large = pages.len() > MOST_PAGES_OF_DOCUMENT || bytes.len() > LARGEST_DOCUMENT;
+    if holds_key || is_too_large || pdf.was_encrypted() {
+        ensure!(!text.trim().is_empty(), "it holds no text, and is too large or too well locked to go as a document");
+        return Ok(Part::file(name, &text));
+    }
+    Ok(Part::Document(Box::new(Document {
+        name: name.into(),
+        pages: pages.len() as u64,
+        text: Text::new(text.trim()),
+        base64: Text::new(&BASE64_STANDARD.encode(bytes)),
+    })))
+}

@@ -1,0 +1,166 @@
+//! Reading sources, for as long as there is room.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use ignore::DirEntry;
+
+use super::content::{LARGEST_FILE, image_type, is_pdf, part_of};
+use super::folder::Selection;
+use super::source::{Source, Wanted};
+use super::web;
+use crate::files::{self, MIB};
+use crate::paths::Paths;
+use crate::protocol::{LeftOutBecause, Problem};
+use crate::provider::Redactor;
+use crate::session::Part;
+use crate::tool::{Rules, Workspace};
+
+/// They also bound a model whose window is unknown. No API takes a much larger request.
+const MOST_BYTES: usize = 64 * MIB as usize;
+const MOST_FILES: usize = 10_000;
+/// As much as git looks at, to tell a binary file.
+const SAMPLE_BYTES: u64 = 8000;
+
+/// What a message may still hold.
+pub struct Room {
+    pub model: String,
+    pub window: Option<u64>,
+    /// By the system prompt, the tools and what is attached already.
+    pub taken: u64,
+    pub takes_documents: bool,
+}
+
+impl Room {
+    pub fn take(&mut self, part: &Part, asked_for: &str) -> Result<()> {
+        if let Part::Document(document) = part {
+            let is_usable = self.takes_documents || !document.text.is_blank();
+            ensure!(is_usable, Problem::PdfWithoutText { name: document.name.clone(), model: self.model.clone() });
+        }
+        self.taken += part.estimate();
+        match self.window.filter(|window| self.taken > *window) {
+            Some(window) => bail!(Problem::AttachedOverWindow {
+                name: asked_for.into(),
+                tokens: self.taken,
+                model: self.model.clone(),
+                window,
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Gathered {
+    pub parts: Vec<Part>,
+    pub left_out: Vec<(String, LeftOutBecause)>,
+    /// The mentions that name nothing.
+    pub not_found: Vec<String>,
+    names: HashSet<String>,
+    bytes: usize,
+}
+
+/// All that reading needs, on a thread of its own.
+pub struct Reader {
+    pub paths: Paths,
+    pub workspace: Workspace,
+    pub rules: Arc<Rules>,
+    pub redactor: Redactor,
+    pub room: Room,
+    /// What waits for the next message. The very same is not attached again.
+    pub waiting: Arc<Vec<Part>>,
+}
+
+impl Reader {
+    /// Each single file has been approved, and each address fetched.
+    pub fn read(mut self, sources: Vec<Source>, wanted: Wanted) -> Result<Gathered> {
+        let mut gathered = Gathered::default();
+        for source in sources {
+            match source {
+                Source::File(name) => {
+                    let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
+                    self.add(part_of(&name, &bytes, &self.redactor)?, &name, &mut gathered)?;
+                }
+                Source::Fetched { name, bytes, media_type } => {
+                    self.add(web::part_of_page(&name, &bytes, &media_type, &self.redactor)?, &name, &mut gathered)?;
+                }
+                Source::Files(selection) => self.add_selection(&selection, wanted, &mut gathered)?,
+                Source::Nothing(name) => gathered.not_found.push(name),
+                Source::Address(_) => unreachable!("it has been fetched"),
+            }
+        }
+        // A folder may have left out a file that was also named by itself.
+        gathered.left_out.retain(|(name, _)| !gathered.names.contains(name));
+        Ok(gathered)
+    }
+
+    fn add(&mut self, part: Part, asked_for: &str, gathered: &mut Gathered) -> Result<()> {
+        let is_new = gathered.names.insert(part.attachment().unwrap_or_default().into());
+        if !is_new || self.waiting.contains(&part) {
+            return Ok(());
+        }
+        self.room.take(&part, asked_for)?;
+        gathered.bytes += part.body().map_or(0, |body| body.escaped().len());
+        gathered.parts.push(part);
+        let is_within_limits = gathered.bytes <= MOST_BYTES && gathered.parts.len() <= MOST_FILES;
+        let megabytes = MOST_BYTES / MIB as usize;
+        ensure!(is_within_limits, Problem::AttachedOverLimit { name: asked_for.into(), files: MOST_FILES, megabytes });
+        Ok(())
+    }
+
+    fn add_selection(&mut self, selection: &Selection, wanted: Wanted, gathered: &mut Gathered) -> Result<()> {
+        let paths = self.paths.clone();
+        let mut has_any = false;
+        let mut left_out = Vec::new();
+        for entry in selection.entries(&paths) {
+            let (name, entry) = entry.with_context(|| format!("cannot read all of {}", selection.typed))?;
+            match self.part_of_entry(&name, &entry, selection.is_glob())? {
+                Ok(part) => {
+                    has_any = true;
+                    self.add(part, &selection.typed, gathered)?;
+                }
+                Err(reason) => left_out.push((name, reason)),
+            }
+        }
+        if !has_any && left_out.is_empty() && selection.is_glob() && wanted == Wanted::Mentioned {
+            gathered.not_found.push(selection.typed.clone());
+            return Ok(());
+        }
+        ensure!(has_any, Problem::NothingToAttach { name: selection.typed.clone(), left_out });
+        gathered.left_out.extend(left_out);
+        Ok(())
+    }
+
+    /// A glob may be meant for images and PDFs. In a folder they count as binary.
+    fn part_of_entry(&self, name: &str, entry: &DirEntry, is_of_glob: bool) -> Result<Result<Part, LeftOutBecause>> {
+        if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+            return Ok(Err(LeftOutBecause::NoPlainFile));
+        }
+        let place = self.workspace.follow(entry.path())?;
+        if self.workspace.is_private(&place.absolute) || self.workspace.may_read(&place, &self.rules).is_confidential {
+            return Ok(Err(LeftOutBecause::Secret));
+        }
+        let Ok(sample) = start_of(entry.path()) else { return Ok(Err(LeftOutBecause::Unreadable)) };
+        let is_media = image_type(&sample).is_some() || is_pdf(&sample);
+        let is_binary = sample.contains(&0) && encoding_rs::Encoding::for_bom(&sample).is_none();
+        if if is_media { !is_of_glob } else { is_binary } {
+            return Ok(Err(LeftOutBecause::Binary));
+        }
+        let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
+        let bytes = if is_whole { sample } else { files::read(entry.path(), LARGEST_FILE)? };
+        match part_of(name, &bytes, &self.redactor) {
+            Err(_) if !is_media => Ok(Err(LeftOutBecause::Binary)),
+            part => part.map(Ok),
+        }
+    }
+}
+
+fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut sample = Vec::with_capacity(SAMPLE_BYTES as usize);
+    File::open(path)?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+    Ok(sample)
+}

@@ -1,0 +1,65 @@
+//! Fetching an address, and reading a page as text.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs::{Encoding, UTF_8};
+use reqwest::{Url, redirect};
+
+use super::content::{LARGEST_FILE, image_type, is_pdf, part_of, text_part};
+use super::source::Source;
+use crate::config::Config;
+use crate::protocol::Problem;
+use crate::provider::{NetworkError, Redactor, http_client, whole_body};
+use crate::session::Part;
+use crate::time_limit::within;
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+/// What surrounds a page's own text.
+const LEFT_OUT_OF_PAGES: &str = "nav, footer, noscript, svg, template, [hidden] { display: none; }";
+/// So wide that a paragraph stays on one line.
+const PAGE_COLUMNS: usize = 10_000;
+
+/// It carries no key of ours, so a redirect may lead anywhere.
+pub async fn fetch(url: Url, config: &Config) -> Result<Source> {
+    let name = without_login(&url);
+    let fetched = within(TIME_LIMIT, download(url, config)).await;
+    let fetched = fetched.unwrap_or_else(|_| Err(anyhow!("it took over {} s", TIME_LIMIT.as_secs())));
+    let (bytes, media_type) = fetched.with_context(|| format!("cannot fetch {name}"))?;
+    Ok(Source::Fetched { name, bytes, media_type })
+}
+
+fn without_login(url: &Url) -> String {
+    let mut shown = url.clone();
+    // These fail only for an address without a host.
+    shown.set_username("").and(shown.set_password(None)).ok();
+    shown.into()
+}
+
+async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
+    let client = http_client(true, config).redirect(redirect::Policy::default()).build()?;
+    let response = client.get(url).send().await.map_err(NetworkError::from)?;
+    ensure!(response.status().is_success(), "the server answered {}", response.status());
+    let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
+    let media_type = media_type.unwrap_or_default().to_lowercase();
+    Ok((whole_body(response, LARGEST_FILE).await?, media_type))
+}
+
+pub fn part_of_page(name: &str, bytes: &[u8], media_type: &str, redactor: &Redactor) -> Result<Part> {
+    if image_type(bytes).is_some() || is_pdf(bytes) {
+        return part_of(name, bytes, redactor);
+    }
+    let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
+    let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
+    ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
+    let text = if media_type.contains("html") { readable_text(&text)? } else { text.into() };
+    ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
+    Ok(text_part(name, text, redactor))
+}
+
+fn readable_text(html: &str) -> Result<String> {
+    let reader = html2text::config::plain().add_css(LEFT_OUT_OF_PAGES)?;
+    let reader = reader.link_footnotes(false).no_table_borders().allow_width_overflow();
+    let text = reader.string_from_read(html.as_bytes(), PAGE_COLUMNS)?;
+    Ok(text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+}

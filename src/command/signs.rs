@@ -1,0 +1,70 @@
+//! `@PATH` and `!COMMAND`. They act only where a person typed them, which only the line editor knows.
+
+use anyhow::{Result, ensure};
+
+use super::input::Input;
+use super::parse::parse;
+use crate::session::TypedSigns;
+
+/// The name after each `@` that starts a word, with the place of that `@`. It may be in double quotes, or escape a space.
+pub fn mentions(text: &str) -> impl Iterator<Item = (usize, String)> {
+    let starts_word = |place: &usize| text[..*place].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
+    let places = memchr::memchr_iter(b'@', text.as_bytes()).filter(starts_word);
+    places.map(|place| (place, name_at(&text[place + 1..]).0))
+}
+
+/// The name, and whether it runs to the end of `text`.
+fn name_at(text: &str) -> (String, bool) {
+    if let Some((name, _)) = text.strip_prefix('"').and_then(|quoted| quoted.lines().next()?.split_once('"')) {
+        return (name.into(), false);
+    }
+    let mut name = String::new();
+    let mut characters = text.chars();
+    while let Some(c) = characters.next() {
+        match c {
+            '\\' => name.extend(characters.next()),
+            _ if c.is_whitespace() => return (name, false),
+            _ => name.push(c),
+        }
+    }
+    (name, true)
+}
+
+/// The mention that `line` ends in: the place after its `@`, and the name so far.
+pub fn open_mention(line: &str) -> Option<(usize, String)> {
+    let (place, name) = mentions(line).last()?;
+    name_at(&line[place + 1..]).1.then_some((place + 1, name))
+}
+
+pub fn starts_with_shell_sign(text: &str) -> bool {
+    text.starts_with('!') || text.starts_with("\\!")
+}
+
+/// A line from the line editor.
+pub fn parse_typed<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>, signs: &TypedSigns) -> Result<Input> {
+    if let Some(command) = line.strip_prefix('!').filter(|_| signs.shell) {
+        let attaches = !command.starts_with('!');
+        let command = command.strip_prefix('!').unwrap_or(command).trim();
+        ensure!(!command.is_empty(), "write !COMMAND to run it and attach its output, or !!COMMAND only to run it");
+        return Ok(Input::Shell { command: command.into(), attaches });
+    }
+    let line = line.strip_prefix('\\').filter(|rest| signs.shell && rest.starts_with('!')).unwrap_or(line);
+    Ok(match parse(line, macros)? {
+        Input::Message(text) if !signs.mentions.is_empty() => Input::Mentioning { text, names: signs.mentions.clone() },
+        other => other,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mention_starts_a_word() {
+        let text = "@a.rs, (@b) me@c.d `@e` @\"f g\" @h\\ i\n@日本";
+        let names: Vec<_> = mentions(text).map(|(_, name)| name).collect();
+        assert_eq!(names, ["a.rs,", "b)", "f g", "h i", "日本"]);
+        assert_eq!(open_mention("see @a\\ b"), Some((5, "a b".into())));
+        assert_eq!(open_mention("see @a b"), None);
+    }
+}

@@ -1,0 +1,130 @@
+//! `/attach`, and a message that mentions files.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::run::CommandRun;
+use crate::attach::{self, Gathered, Reader, Room, Source, Wanted};
+use crate::command::Attach;
+use crate::engine::open_session::Update;
+use crate::protocol::{Attachment, Notice, Output, Problem};
+use crate::provider::Model;
+use crate::session::{Change, Part, Settings};
+
+fn listed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<Attachment> {
+    let attachment =
+        |part: &Part| Attachment { name: part.attachment().unwrap_or_default().into(), tokens: part.estimate() };
+    parts.into_iter().map(attachment).collect()
+}
+
+impl CommandRun {
+    pub(super) async fn attachments(&self, command: Attach) -> Result<()> {
+        match command {
+            Attach::List => self.print(Output::Waiting(listed(&*self.waiting()))),
+            Attach::Add(names) => self.attach(self.gather(&names, Wanted::Named, &self.settings()).await?)?,
+            Attach::Drop(number) => self.drop_attachments(number)?,
+        }
+        Ok(())
+    }
+
+    pub(super) async fn send_mentioning(&self, text: &str, names: &[String]) -> Result<()> {
+        let parts = self.gather(names, Wanted::Mentioned, &self.settings()).await?;
+        let mentioned = listed(&parts);
+        self.warn_if_blind(&parts);
+        self.send_with(&self.session(), text, parts)?;
+        if !mentioned.is_empty() {
+            self.print(Output::Mentioned(mentioned));
+        }
+        Ok(())
+    }
+
+    fn waiting(&self) -> Arc<Vec<Part>> {
+        self.read(|session| session.undoable.attached.clone())
+    }
+
+    /// The history does not count, since it can be compacted.
+    pub(super) fn room_under(&self, settings: &Settings) -> Result<Room> {
+        let model = Model::new(&settings.model, &self.core.config())?;
+        let overhead = self.session().setup_as_it_stands(settings, &model).overhead();
+        Ok(Room {
+            model: model.name.to_string(),
+            window: self.core.models.stated_window(&model),
+            taken: overhead + self.waiting().iter().map(Part::estimate).sum::<u64>(),
+            takes_documents: model.abilities.documents,
+        })
+    }
+
+    /// All that `names` stand for, or an error. It says what it leaves out.
+    pub(super) async fn gather(&self, names: &[String], wanted: Wanted, settings: &Settings) -> Result<Vec<Part>> {
+        let session = self.session();
+        let paths = &session.project.paths;
+        let reader = Reader {
+            paths: paths.clone(),
+            workspace: session.project.workspace(None),
+            rules: session.project.rules(settings.agent.as_deref().as_slice())?,
+            redactor: self.core.models.redactor(),
+            room: self.room_under(settings)?,
+            waiting: self.waiting(),
+        };
+        let mut sources = attach::find_sources(names, wanted, paths)?;
+        for source in &mut sources {
+            match source {
+                Source::File(name) => {
+                    self.core.approve_attachment(&session, name, &reader.workspace, &reader.rules).await?;
+                }
+                Source::Address(url) => *source = attach::fetch(url.clone(), &self.core.config()).await?,
+                _ => {}
+            }
+        }
+        let Gathered { parts, left_out, mut not_found, .. } =
+            tokio::task::spawn_blocking(move || reader.read(sources, wanted)).await??;
+        if !left_out.is_empty() {
+            self.tell(Notice::FilesLeftOut(left_out));
+        }
+        not_found.retain(|name| attach::looks_like_missing_file(name, paths));
+        self.tell_each(not_found.into_iter().map(Notice::MentionIsText));
+        Ok(parts)
+    }
+
+    /// A newer version of a file takes the place of the one that waits.
+    pub(super) fn attach(&self, parts: Vec<Part>) -> Result<()> {
+        let attached = listed(&parts);
+        if parts.is_empty() {
+            self.print(Output::AttachedAlready);
+            return Ok(());
+        }
+        self.warn_if_blind(&parts);
+        let waiting = self.waiting();
+        let is_replaced = |index: &usize| attached.iter().any(|new| waiting[*index].attachment() == Some(&new.name));
+        let replaced: Vec<usize> = (0..waiting.len()).filter(is_replaced).collect();
+        let mut changes = Vec::new();
+        if !replaced.is_empty() {
+            changes.push(Change::Detach(replaced));
+        }
+        changes.push(Change::Attach(parts));
+        self.core.commit(&self.session(), Update::step("/attach", changes))?;
+        self.print(Output::Attached(attached));
+        Ok(())
+    }
+
+    pub(super) fn warn_if_blind(&self, parts: &[Part]) {
+        let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
+        if has_image && self.model().is_ok_and(|model| !model.abilities.vision) {
+            self.tell(Notice::CannotSeeImages);
+        }
+    }
+
+    /// Without a number, all of them.
+    fn drop_attachments(&self, number: Option<usize>) -> Result<()> {
+        let waiting = self.waiting();
+        let count = waiting.len();
+        let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
+        ensure!(exists, Problem::NoAttachment { count });
+        let range = number.map_or(0..count, |number| number - 1..number);
+        let dropped = listed(&waiting[range.clone()]);
+        self.core.commit(&self.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
+        self.print(Output::Detached(dropped));
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! `!COMMAND`: the user's own command, in their shell and environment, outside the sandbox.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
+use tokio::process::{Child, Command};
+
+use super::run::CommandRun;
+use crate::attach;
+use crate::files::MIB;
+use crate::protocol::{EventKind, Output};
+use crate::tool::ProcessGroup;
+
+const LARGEST_OUTPUT: usize = 20 * MIB as usize;
+const CHUNK_BYTES: usize = 64 << 10;
+/// A program that the command left running may hold the pipe open for ever.
+const WAIT_AFTER_EXIT: Duration = Duration::from_millis(20);
+
+/// What a terminal would have left on the screen: no colours, and only the last state of a progress line.
+fn as_seen(bytes: &[u8]) -> String {
+    let plain = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
+    let mut seen = String::with_capacity(plain.len());
+    for line in plain.lines() {
+        seen.extend([line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default(), "\n"]);
+    }
+    seen
+}
+
+fn failure_of(status: ExitStatus) -> Option<String> {
+    match (status.code(), status.signal()) {
+        (Some(0), _) => None,
+        (Some(code), _) => Some(format!("exit code {code}")),
+        (None, signal) => Some(format!("ended by signal {}", signal.unwrap_or(0))),
+    }
+}
+
+impl CommandRun {
+    pub(super) async fn run_shell(&self, command: &str, attaches: bool) -> Result<()> {
+        let (mut child, pipe) = self.start_shell(command)?;
+        let group = ProcessGroup::of(&child);
+        let mut output = self.show_output(&mut child, pipe).await?;
+        let failure = failure_of(child.wait().await?);
+        group.leave_running();
+        if let Some(failure) = failure {
+            output += &format!("[{failure}]");
+            self.print(Output::CommandFailed(failure));
+        }
+        if !attaches {
+            return Ok(());
+        }
+        let redactor = self.core.models.redactor();
+        let name = redactor.redact(format!("$ {command}"));
+        let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
+        let part = attach::text_part(&name, text.into(), &redactor);
+        self.room_under(&self.settings())?.take(&part, "its output")?;
+        self.attach(vec![part])
+    }
+
+    /// It has no terminal, so that it cannot take the keys that are typed meanwhile.
+    fn start_shell(&self, line: &str) -> Result<(Child, Receiver)> {
+        let project = &self.session().project;
+        let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = Command::new(shell);
+        command.args(["-c", line]).current_dir(&project.paths.cwd);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        // SAFETY: this system call neither allocates nor locks.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        let child = command.spawn().with_context(|| format!("cannot start your shell, {shell}"))?;
+        Ok((child, Receiver::from_owned_fd(reader.into())?))
+    }
+
+    /// Shows each line as it comes, and returns them all.
+    async fn show_output(&self, child: &mut Child, mut pipe: Receiver) -> Result<String> {
+        let mut output = String::new();
+        let mut unshown = Vec::new();
+        let mut bytes_read = 0;
+        let mut chunk = vec![0; CHUNK_BYTES];
+        let mut ended = std::pin::pin!(async {
+            child.wait().await.ok();
+            tokio::time::sleep(WAIT_AFTER_EXIT).await;
+        });
+        loop {
+            let length = tokio::select! {
+                biased;
+                length = pipe.read(&mut chunk) => length?,
+                () = &mut ended => 0,
+            };
+            bytes_read += length;
+            let limit = LARGEST_OUTPUT / MIB as usize;
+            ensure!(
+                bytes_read <= LARGEST_OUTPUT,
+                "the command was stopped: its output is over the limit of {limit} MiB"
+            );
+            let end_of_lines = memchr::memrchr(b'\n', &chunk[..length]).map(|index| unshown.len() + index + 1);
+            unshown.extend_from_slice(&chunk[..length]);
+            let ready = if length == 0 { unshown.len() } else { end_of_lines.unwrap_or(0) };
+            if ready > 0 {
+                let lines = as_seen(unshown.drain(..ready).as_slice());
+                output += &lines;
+                self.core.tell(&self.client, &self.session(), None, EventKind::CommandOutput(lines));
+            }
+            if length == 0 {
+                return Ok(output);
+            }
+            // So that a flood of output leaves time for a key.
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn colours_and_overwritten_progress_are_left_out() {
+        assert_eq!(
+            as_seen(b"\x1b[31mred\x1b[0m\r\n10%\r100%\r\n\x1b]0;title\x07\tlast\xff"),
+            "red\n100%\n\tlast\u{fffd}\n"
+        );
+    }
+}

@@ -1,0 +1,81 @@
+//! The settings in force, without keys, and where each comes from.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::core::Options;
+use crate::config::Config;
+use crate::paths::{Paths, variable};
+use crate::provider::{self, Endpoint};
+use crate::session::one_line;
+
+/// In characters, so that a long prompt stays on one row.
+const LONGEST_VALUE: usize = 100;
+
+/// A setting's name, where its value comes from, and the value.
+type SettingRow = [String; 3];
+
+pub fn settings_report(config: &Config, paths: &Paths, options: &Options) -> Result<Vec<SettingRow>> {
+    let mut rows = path_rows(paths);
+    rows.push(model_row(config, options)?);
+    let mut values = serde_json::to_value(config)?;
+    values["model"] = Value::Null;
+    add_value_rows("", &values, &serde_json::to_value(Config::default())?, &mut rows);
+    for name in provider::provider_names(config) {
+        let endpoint = Endpoint::new(name, config)?;
+        let source = if config.providers.contains_key(name) { "config.toml" } else { "built in" };
+        rows.push([format!("provider {name}"), source.into(), endpoint.describe()]);
+    }
+    Ok(rows)
+}
+
+fn path_rows(paths: &Paths) -> Vec<SettingRow> {
+    let row = |name: &str, source: &str, path: &Path| [name.into(), source.into(), path.display().to_string()];
+    let home_source = if variable("DIGRESS_HOME").is_some() { "DIGRESS_HOME" } else { "default" };
+    vec![
+        row("config", home_source, &paths.config_file()),
+        row("sessions", home_source, &paths.sessions()),
+        row("cache", home_source, &paths.cache),
+        row("project", "the current folder", &paths.project),
+    ]
+}
+
+fn model_row(config: &Config, options: &Options) -> Result<SettingRow> {
+    let (model, key_source) = provider::default_model(options.model.as_deref(), config)?;
+    let source = if options.model.is_some() {
+        "-m"
+    } else if variable("DIGRESS_MODEL").is_some() {
+        "DIGRESS_MODEL"
+    } else if config.model.is_some() {
+        "config.toml"
+    } else {
+        key_source.as_deref().unwrap_or("default")
+    };
+    Ok(["model".into(), source.into(), model.to_string()])
+}
+
+/// One row for each value that is set, under its dotted name.
+fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<SettingRow>) {
+    let shown = match value {
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                add_value_rows(format!("{name}.{key}").trim_start_matches('.'), field, &default[key], rows);
+            }
+            return;
+        }
+        Value::Null => return,
+        Value::Array(items) if items.is_empty() => return,
+        _ if may_hold_key(name) => "(hidden)".into(),
+        Value::String(address) if name.ends_with("url") => provider::public_address(address),
+        _ => one_line(&value.to_string(), LONGEST_VALUE),
+    };
+    let source = if value == default { "default" } else { "config.toml" };
+    rows.push([name.into(), source.into(), shown]);
+}
+
+fn may_hold_key(name: &str) -> bool {
+    let is_given_to_server = name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args"));
+    is_given_to_server || name.ends_with(".api_key_command")
+}
