@@ -1,6 +1,7 @@
-//! `cargo bench -- [peer] [bill] [scale] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
 
 mod bill;
+mod daily;
 mod juggle;
 mod library;
 mod local;
@@ -14,10 +15,11 @@ mod scale;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
+        ("daily", daily::run),
         ("library", library::run),
         ("juggle", juggle::run),
         ("responsive", responsive::run),

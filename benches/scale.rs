@@ -22,7 +22,7 @@ const MARKER_COMMAND: &str = "/system_prompt ls";
 const MARKER_OUTPUT: &str = "[system_prompts].";
 
 /// In an order in which each succeeds, and the history stays long.
-const COMMANDS: [&str; 49] = [
+const COMMANDS: [&str; 53] = [
     "/help",
     "/session ls",
     "/session info",
@@ -45,6 +45,10 @@ const COMMANDS: [&str; 49] = [
     "a turn",
     "/retry",
     "/copy",
+    "/show 1",
+    "/config",
+    "/config reload",
+    "/agent none",
     "/aside why",
     "/compare models=[claude:a gem:a responses:a] which",
     "/pick 2",
@@ -55,7 +59,7 @@ const COMMANDS: [&str; 49] = [
     "/digressions",
     "/stack",
     "/history",
-    "/edit 1 changed",
+    "/edit 2 changed",
     "/delete 1",
     "/undo",
     "/redo",

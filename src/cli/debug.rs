@@ -32,7 +32,10 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
             let permissions = core.permissions_at_start(settings.agent.as_deref())?;
             print(&format!("{}\n\n{}", render::reports::agent(&settings), render::reports::permissions(&permissions)))
         }
-        Debug::Config => print(&words::columns(engine::settings_report(&load_config(paths)?, paths, options)?)),
+        Debug::Config => {
+            let settings = engine::settings_report(&load_config(paths)?, paths, options, true)?;
+            print(&words::columns(settings.into_iter().map(|setting| [setting.name, setting.source, setting.value])))
+        }
     }
 }
 

@@ -8,31 +8,39 @@ use serde_json::Value;
 use super::core::Options;
 use crate::config::Config;
 use crate::paths::{Paths, variable};
+use crate::protocol::Setting;
 use crate::provider::{self, Endpoint};
 use crate::session::one_line;
 
 /// In characters, so that a long prompt stays on one row.
 const LONGEST_VALUE: usize = 100;
+const IN_FILE: &str = "config.toml";
 
-/// A setting's name, where its value comes from, and the value.
-type SettingRow = [String; 3];
-
-pub fn settings_report(config: &Config, paths: &Paths, options: &Options) -> Result<Vec<SettingRow>> {
-    let mut rows = path_rows(paths);
+/// With `is_whole`, also the folders, the defaults and the providers that are not in use.
+pub fn settings_report(config: &Config, paths: &Paths, options: &Options, is_whole: bool) -> Result<Vec<Setting>> {
+    let mut rows = if is_whole { path_rows(paths) } else { Vec::new() };
     rows.push(model_row(config, options)?);
     let mut values = serde_json::to_value(config)?;
     values["model"] = Value::Null;
-    add_value_rows("", &values, &serde_json::to_value(Config::default())?, &mut rows);
+    let mut of_file = Vec::new();
+    add_value_rows("", &values, &serde_json::to_value(Config::default())?, &mut of_file);
+    rows.extend(of_file.into_iter().filter(|setting| is_whole || setting.source == IN_FILE));
     for name in provider::provider_names(config) {
         let endpoint = Endpoint::new(name, config)?;
-        let source = if config.providers.contains_key(name) { "config.toml" } else { "built in" };
-        rows.push([format!("provider {name}"), source.into(), endpoint.describe()]);
+        let source = if config.providers.contains_key(name) { IN_FILE } else { "built in" };
+        if is_whole || source != IN_FILE && endpoint.has_key() {
+            rows.push(setting(&format!("provider {name}"), source, endpoint.describe()));
+        }
     }
     Ok(rows)
 }
 
-fn path_rows(paths: &Paths) -> Vec<SettingRow> {
-    let row = |name: &str, source: &str, path: &Path| [name.into(), source.into(), path.display().to_string()];
+fn setting(name: &str, source: &str, value: String) -> Setting {
+    Setting { name: name.into(), source: source.into(), value }
+}
+
+fn path_rows(paths: &Paths) -> Vec<Setting> {
+    let row = |name: &str, source: &str, path: &Path| setting(name, source, path.display().to_string());
     let home_source = if variable("DIGRESS_HOME").is_some() { "DIGRESS_HOME" } else { "default" };
     vec![
         row("config", home_source, &paths.config_file()),
@@ -42,22 +50,22 @@ fn path_rows(paths: &Paths) -> Vec<SettingRow> {
     ]
 }
 
-fn model_row(config: &Config, options: &Options) -> Result<SettingRow> {
+fn model_row(config: &Config, options: &Options) -> Result<Setting> {
     let (model, key_source) = provider::default_model(options.model.as_deref(), config)?;
     let source = if options.model.is_some() {
         "-m"
     } else if variable("DIGRESS_MODEL").is_some() {
         "DIGRESS_MODEL"
     } else if config.model.is_some() {
-        "config.toml"
+        IN_FILE
     } else {
         key_source.as_deref().unwrap_or("default")
     };
-    Ok(["model".into(), source.into(), model.to_string()])
+    Ok(setting("model", source, model.to_string()))
 }
 
 /// One row for each value that is set, under its dotted name.
-fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<SettingRow>) {
+fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<Setting>) {
     let shown = match value {
         Value::Object(fields) => {
             for (key, field) in fields {
@@ -71,8 +79,8 @@ fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<Set
         Value::String(address) if name.ends_with("url") => provider::public_address(address),
         _ => one_line(&value.to_string(), LONGEST_VALUE),
     };
-    let source = if value == default { "default" } else { "config.toml" };
-    rows.push([name.into(), source.into(), shown]);
+    let source = if value == default { "default" } else { IN_FILE };
+    rows.push(setting(name, source, shown));
 }
 
 fn may_hold_key(name: &str) -> bool {

@@ -15,8 +15,11 @@ use crate::session::{
 pub enum Output {
     /// From the command table.
     Help(String),
-    /// Each setting's name, source and value.
-    Settings(Vec<[String; 3]>),
+    /// Those that are not as by default.
+    Settings {
+        path: String,
+        settings: Vec<Setting>,
+    },
     /// The path of the config.
     Reloaded(String),
 
@@ -236,6 +239,13 @@ pub enum BroughtBack {
         last_reply: Option<Stop>,
     },
     ReplyAsPrompt(Stop),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    pub source: String,
+    pub value: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -39,7 +39,11 @@ pub fn output(output: &Output) -> Shown {
     let think = |level: &Option<crate::session::Think>| level.map_or("default", |level| level.name());
     Shown::Sentences(match output {
         Help(text) => return Shown::Lines(text.clone()),
-        Settings(rows) => return Shown::Lines(words::columns(rows.iter().cloned())),
+        Settings { path, settings } => {
+            let table = words::columns(settings.iter().map(|setting| [setting.name.clone(), setting.value.clone()]));
+            let rest = "All else is as by default; `digress debug config` lists that too.";
+            return Shown::Lines(format!("{table}\n{rest}\n/config edit opens {path}"));
+        }
         Reloaded(path) => format!("Reloaded {path}. Open sessions keep their models, system prompts and tools."),
 
         Model(model) => model.to_string(),

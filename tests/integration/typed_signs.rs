@@ -35,6 +35,8 @@ fn tab_completes_a_path_or_finds_a_file_by_its_name() {
         .press("@s\t\t")
         .prompts("main:1> see @my\\ file @src/deep/");
     pty.press("\x03@WOMB").until("the file is found", |pty| pty.press("\t").input().ends_with("> @src/deep/wombat.rs"));
+    home.write("b.txt", "");
+    pty.press("\x03@b\t").shows("b.txt    big.txt").press("\t\t").prompts("main:1> @big.txt");
     pty.press("\x03!cat a.\t").prompts("main:1> !cat a.txt");
 }
 

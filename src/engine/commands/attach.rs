@@ -33,6 +33,9 @@ impl CommandRun {
         let mentioned = listed(&parts);
         self.warn_if_blind(&parts);
         self.send_with(&self.session(), text, parts)?;
+        // Lets the turn show its prompt first.
+        self.core.synced(&self.session()).await?;
+        tokio::task::yield_now().await;
         if !mentioned.is_empty() {
             self.print(Output::Mentioned(mentioned));
         }

@@ -39,7 +39,8 @@ impl CommandRun {
         let shown_path = path.display().to_string();
         match command {
             ConfigCommand::Show => {
-                self.print(Output::Settings(settings_report(&core.config(), &core.project.paths, &core.options)?));
+                let settings = settings_report(&core.config(), &core.project.paths, &core.options, false)?;
+                self.print(Output::Settings { path: shown_path, settings });
             }
             ConfigCommand::Edit => {
                 ensure!(self.has_screen(), Problem::NoScreenForConfig(shown_path));

@@ -64,6 +64,7 @@ impl Editor {
             shared: self.shared.clone(),
             messages: self.messages.clone(),
             painter: Default::default(),
+            choosing: None.into(),
             look: self.look,
             prompt: String::new(),
         }));

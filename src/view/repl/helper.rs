@@ -25,8 +25,17 @@ pub struct Helper {
     pub shared: Arc<SharedState>,
     pub messages: UnboundedSender<EditorMessage>,
     pub painter: RefCell<Painter>,
+    pub choosing: RefCell<Option<Choosing>>,
     pub look: Look,
     pub prompt: String,
+}
+
+/// Tab has left several candidates. While the line stays as it is, each further Tab takes the next.
+pub struct Choosing {
+    line: String,
+    cursor: usize,
+    completion: Completion,
+    chosen: Option<usize>,
 }
 
 impl rustyline::Helper for Helper {}
@@ -113,6 +122,12 @@ impl Helper {
         painter.follow(line, cursor);
     }
 
+    fn ask_engine(&self, line: &str) -> Completion {
+        let (reply, answer) = std::sync::mpsc::channel();
+        self.messages.send(EditorMessage::Complete(line.into(), reply)).ok();
+        answer.recv().unwrap_or(Completion { start: line.len(), candidates: Vec::new() })
+    }
+
     fn menu(&self, candidates: &[String]) -> Vec<String> {
         let cells: Vec<_> = candidates.iter().map(|candidate| inert_row(candidate.trim_end())).collect();
         let widest = cells.iter().map(|cell| cell.chars().count() + 2).max().unwrap_or(1);
@@ -134,20 +149,35 @@ impl Completer for Helper {
 
     /// Always one candidate at most, because rustyline's own list would be printed over the live rows.
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
-        let (reply, answer) = std::sync::mpsc::channel();
-        self.messages.send(EditorMessage::Complete(line[..cursor].into(), reply)).ok();
-        let Ok(Completion { start, candidates }) = answer.recv() else { return Ok((cursor, Vec::new())) };
+        let earlier = self.choosing.take().filter(|choosing| choosing.line == line && choosing.cursor == cursor);
+        let (Completion { start, candidates }, chosen) = match earlier {
+            Some(Choosing { completion, chosen, .. }) => {
+                let next = chosen.map_or(0, |index| (index + 1) % completion.candidates.len());
+                (completion, Some(next))
+            }
+            None => (self.ask_engine(&line[..cursor]), None),
+        };
         let typed = &line[start..cursor];
         // Files that were found by a part of their names need not start as the line does.
         let goes_on = |common: &&str| candidates.len() == 1 || common.to_lowercase().starts_with(&typed.to_lowercase());
         let common = longest_common_prefix(&candidates).filter(goes_on).unwrap_or(typed);
-        let completed = [&line[..start], common, &line[cursor..]].concat();
-        self.painter.borrow_mut().follow(&completed, start + common.len());
+        let word = chosen.map_or(common, |index| candidates[index].trim_end()).to_owned();
+        let line = [&line[..start], &word, &line[cursor..]].concat();
+        let cursor = start + word.len();
+        self.painter.borrow_mut().follow(&line, cursor);
         let mut state = self.shared.lock();
-        let is_name_of_command = start == 0;
+        let is_name_of_command = start == 0 && chosen.is_none();
         state.menu =
-            if candidates.len() > 1 && !is_name_of_command { self.menu(&candidates) } else { tips(&completed, &state) };
-        Ok((start, vec![common.into()]))
+            if candidates.len() > 1 && !is_name_of_command { self.menu(&candidates) } else { tips(&line, &state) };
+        if candidates.len() > 1 {
+            self.choosing.replace(Some(Choosing {
+                line,
+                cursor,
+                completion: Completion { start, candidates },
+                chosen,
+            }));
+        }
+        Ok((start, vec![word]))
     }
 }
 

@@ -49,7 +49,10 @@ impl Pastes {
         self.has_just_pasted = !text.is_empty();
         self.in_line.began_line |= line.is_empty();
         let lines = text.lines().count();
-        if lines > MOST_LINES_SHOWN || text.chars().nth(MOST_CHARACTERS_SHOWN).is_some() {
+        let is_long = lines > MOST_LINES_SHOWN || text.chars().nth(MOST_CHARACTERS_SHOWN).is_some();
+        // What is going to run stays in sight.
+        let is_command = line.is_empty() && lines == 1 && command::is_command(&text);
+        if is_long && !is_command {
             let label = format!("[paste {}: {}, {}]", self.long.len() + 1, count(lines, "line"), size(&text));
             self.long.push((label.clone(), text));
             return label;
