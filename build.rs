@@ -24,6 +24,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     if is_for_this_machine && glibc_version() >= Some(FIRST_GLIBC_WITH_PACKED_RELOCATIONS) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
+    // One shared library less to load. It unwinds panics either way.
+    if let Some(unwinder) = static_unwinder().filter(|_| is_for_this_machine) {
+        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,{},--no-whole-archive", unwinder.display());
+    }
     Ok(())
 }
 
@@ -47,4 +51,10 @@ fn glibc_version() -> Option<[u32; 2]> {
     let text = String::from_utf8(output.stdout).ok()?;
     let mut numbers = text.trim().strip_prefix("glibc ")?.split('.');
     Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
+}
+
+fn static_unwinder() -> Option<PathBuf> {
+    let output = Command::new("cc").arg("-print-file-name=libgcc_eh.a").output().ok()?;
+    let path = PathBuf::from(String::from_utf8(output.stdout).ok()?.trim());
+    (path.is_absolute() && path.is_file()).then_some(path)
 }

@@ -7,6 +7,7 @@ use encoding_rs::{Encoding, UTF_8};
 use reqwest::{Url, redirect};
 
 use super::content::{LARGEST_FILE, image_type, is_pdf, part_of, text_part};
+use super::page::readable_text;
 use super::source::Source;
 use crate::config::Config;
 use crate::protocol::Problem;
@@ -15,10 +16,6 @@ use crate::session::Part;
 use crate::time_limit::within;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
-/// What surrounds a page's own text.
-const LEFT_OUT_OF_PAGES: &str = "nav, footer, noscript, svg, template, [hidden] { display: none; }";
-/// So wide that a paragraph stays on one line.
-const PAGE_COLUMNS: usize = 10_000;
 
 /// It carries no key of ours, so a redirect may lead anywhere.
 pub async fn fetch(url: Url, config: &Config) -> Result<Source> {
@@ -52,14 +49,7 @@ pub fn part_of_page(name: &str, bytes: &[u8], media_type: &str, redactor: &Redac
     let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
     let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
     ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
-    let text = if media_type.contains("html") { readable_text(&text)? } else { text.into() };
+    let text = if media_type.contains("html") { readable_text(&text) } else { text.into() };
     ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
     Ok(text_part(name, text, redactor))
-}
-
-fn readable_text(html: &str) -> Result<String> {
-    let reader = html2text::config::plain().add_css(LEFT_OUT_OF_PAGES)?;
-    let reader = reader.link_footnotes(false).no_table_borders().allow_width_overflow();
-    let text = reader.string_from_read(html.as_bytes(), PAGE_COLUMNS)?;
-    Ok(text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
 }

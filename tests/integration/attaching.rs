@@ -179,7 +179,7 @@ fn a_page_goes_as_readable_text_and_a_dead_address_is_refused() {
     let home = Home::new();
     let with_login = site.url.replace("://", "://me:hunter2@");
     let sent = home.sent(&format!("/attach {with_login}/old {}/paper\nq", site.url)).concat();
-    assert_has(&sent, "/old\">\n# Café\n\nOne & [two].\n\na\n  b\n</file>");
+    assert_has(&sent, "/old\">\n# Café\n\nOne & two.\n\n```\na\n  b\n```\n</file>");
     assert_has(&sent, "A paper");
     assert_lacks(&sent, "hunter2");
     home.script(&format!("/attach {}/dead\nq", site.url)).fails("404 Not Found");
