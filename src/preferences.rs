@@ -158,6 +158,13 @@ impl KeyBindings {
         Ok(())
     }
 
+    pub fn can_send(&self) -> bool {
+        let sends = |binding: &Binding| matches!(binding, Binding::Editor(EditorAction::Send));
+        let enter = self.get(Chord::new(false, false, KeyName::Enter));
+        enter.is_none_or(|binding| matches!(binding, Binding::Picker(_)))
+            || self.bound.iter().any(|(_, binding)| sends(binding))
+    }
+
     pub fn get(&self, chord: Chord) -> Option<&Binding> {
         self.bound.iter().find(|(bound, _)| *bound == chord).map(|(_, binding)| binding)
     }

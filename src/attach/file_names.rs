@@ -78,6 +78,9 @@ impl FileNames {
 
     /// Up to `most` in whose own name `typed` ends, in either case. Those where it starts a name come first.
     pub fn find(&self, typed: &str, most: usize) -> Vec<String> {
+        if typed.is_empty() {
+            return Vec::new();
+        }
         let names = self.lock();
         let mut starting = Vec::new();
         let mut holding = Vec::new();
@@ -111,7 +114,8 @@ mod tests {
     fn a_file_is_found_by_the_start_of_its_name_or_else_by_any_part() {
         let names = FileNames::default();
         names.lock().add("src/\nsrc/main.rs\nsrc/domain.rs\nsrc/view/\nsrc/view/Main.rs\nsrc/view/é.rs\n");
-        let cases: [(&str, &[&str]); 5] = [
+        let cases: [(&str, &[&str]); 6] = [
+            ("", &[]),
             ("main", &["src/main.rs", "src/view/Main.rs"]),
             ("omai", &["src/domain.rs"]),
             ("vie", &["src/view/"]),

@@ -1,5 +1,6 @@
 //! The files of a folder or a glob.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
 
 pub struct Selection {
     pub typed: String,
-    /// As typed, with its slash; empty for the current folder.
+    /// As typed, with its slash.
     folder: String,
     glob: Option<GlobMatcher>,
     /// For a glob without `**`, which names files as a shell would, ignored or not.
@@ -29,7 +30,7 @@ pub fn walk(start: &Path) -> WalkBuilder {
 impl Selection {
     pub fn of_folder(typed: &str) -> Self {
         let folder = format!("{}/", typed.trim_end_matches('/'));
-        Self { typed: typed.into(), folder: folder.trim_start_matches("./").into(), glob: None, depth: None }
+        Self { typed: typed.into(), folder, glob: None, depth: None }
     }
 
     /// `None` if it is no glob.
@@ -38,7 +39,7 @@ impl Selection {
         let (folder, pattern) = typed.split_at(typed[..first_sign].rfind('/').map_or(0, |slash| slash + 1));
         Ok(Some(Self {
             typed: typed.into(),
-            folder: folder.trim_start_matches("./").into(),
+            folder: folder.into(),
             glob: Some(GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher()),
             depth: (!pattern.contains("**")).then(|| pattern.split('/').count()),
         }))
@@ -62,8 +63,18 @@ impl Selection {
                 Err(error) => return error.is_io().then_some(Err(error)),
             };
             let inside = entry.path().strip_prefix(&start).ok()?;
-            let is_wanted = !entry.file_type()?.is_dir() && self.glob.as_ref().is_none_or(|glob| glob.is_match(inside));
-            is_wanted.then(|| format!("{}{}", self.folder, inside.display())).map(|name| Ok((name, entry)))
+            let is_wanted = !entry.file_type()?.is_dir() && self.matches(inside);
+            let name = Path::new(&self.folder).join(inside);
+            is_wanted.then(|| Ok((name.strip_prefix(".").unwrap_or(&name).display().to_string(), entry)))
         })
+    }
+
+    /// As in a shell, a hidden name matches only where the pattern has its dot too.
+    fn matches(&self, inside: &Path) -> bool {
+        let Some(glob) = &self.glob else { return true };
+        let mut levels = inside.iter().zip(glob.glob().glob().split('/'));
+        let hides =
+            |(name, pattern): (&OsStr, &str)| name.as_encoded_bytes().starts_with(b".") && !pattern.starts_with('.');
+        glob.is_match(inside) && (self.depth.is_none() || !levels.any(hides))
     }
 }

@@ -12,7 +12,7 @@ use ignore::DirEntry;
 use super::content::{LARGEST_FILE, image_type, is_pdf, part_of};
 use super::folder::Selection;
 use super::source::{Source, Wanted};
-use super::web;
+use super::web::Page;
 use crate::files::{self, MIB};
 use crate::paths::Paths;
 use crate::protocol::{LeftOutBecause, Problem};
@@ -32,6 +32,8 @@ pub struct Room {
     pub window: Option<u64>,
     /// By the system prompt, the tools and what is attached already.
     pub taken: u64,
+    /// What waits for the next message. A newer version of a file takes its place.
+    pub waiting: Arc<Vec<Part>>,
     pub takes_documents: bool,
 }
 
@@ -41,7 +43,8 @@ impl Room {
             let is_usable = self.takes_documents || !document.text.is_blank();
             ensure!(is_usable, Problem::PdfWithoutText { name: document.name.clone(), model: self.model.clone() });
         }
-        self.taken += part.estimate();
+        let replaced = self.waiting.iter().find(|waiting| waiting.attachment() == part.attachment());
+        self.taken = (self.taken + part.estimate()).saturating_sub(replaced.map_or(0, Part::estimate));
         match self.window.filter(|window| self.taken > *window) {
             Some(window) => bail!(Problem::AttachedOverWindow {
                 name: asked_for.into(),
@@ -64,6 +67,11 @@ pub struct Gathered {
     bytes: usize,
 }
 
+enum Found {
+    Part(Part),
+    LeftOut(LeftOutBecause),
+}
+
 /// All that reading needs, on a thread of its own.
 pub struct Reader {
     pub paths: Paths,
@@ -71,36 +79,35 @@ pub struct Reader {
     pub rules: Arc<Rules>,
     pub redactor: Redactor,
     pub room: Room,
-    /// What waits for the next message. The very same is not attached again.
-    pub waiting: Arc<Vec<Part>>,
 }
 
 impl Reader {
-    /// Each single file has been approved, and each address fetched.
-    pub fn read(mut self, sources: Vec<Source>, wanted: Wanted) -> Result<Gathered> {
+    /// Each single file has been approved, and each address is among the `pages`.
+    pub fn read(mut self, sources: Vec<Source>, pages: Vec<Page>, wanted: Wanted) -> Result<Gathered> {
         let mut gathered = Gathered::default();
+        let mut pages = pages.into_iter();
         for source in sources {
             match source {
                 Source::File(name) => {
                     let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
                     self.add(part_of(&name, &bytes, &self.redactor)?, &name, &mut gathered)?;
                 }
-                Source::Fetched { name, bytes, media_type } => {
-                    self.add(web::part_of_page(&name, &bytes, &media_type, &self.redactor)?, &name, &mut gathered)?;
+                Source::Address(_) => {
+                    let page = pages.next().context("an address was not fetched")?;
+                    self.add(page.as_part(&self.redactor)?, &page.name, &mut gathered)?;
                 }
                 Source::Files(selection) => self.add_selection(&selection, wanted, &mut gathered)?,
                 Source::Nothing(name) => gathered.not_found.push(name),
-                Source::Address(_) => unreachable!("it has been fetched"),
             }
         }
-        // A folder may have left out a file that was also named by itself.
-        gathered.left_out.retain(|(name, _)| !gathered.names.contains(name));
+        // A folder may have left out a file that was also named by itself, or that another has left out.
+        gathered.left_out.retain(|(name, _)| gathered.names.insert(name.clone()));
         Ok(gathered)
     }
 
     fn add(&mut self, part: Part, asked_for: &str, gathered: &mut Gathered) -> Result<()> {
         let is_new = gathered.names.insert(part.attachment().unwrap_or_default().into());
-        if !is_new || self.waiting.contains(&part) {
+        if !is_new || self.room.waiting.contains(&part) {
             return Ok(());
         }
         self.room.take(&part, asked_for)?;
@@ -119,11 +126,11 @@ impl Reader {
         for entry in selection.entries(&paths) {
             let (name, entry) = entry.with_context(|| format!("cannot read all of {}", selection.typed))?;
             match self.part_of_entry(&name, &entry, selection.is_glob())? {
-                Ok(part) => {
+                Found::Part(part) => {
                     has_any = true;
                     self.add(part, &selection.typed, gathered)?;
                 }
-                Err(reason) => left_out.push((name, reason)),
+                Found::LeftOut(reason) => left_out.push((name, reason)),
             }
         }
         if !has_any && left_out.is_empty() && selection.is_glob() && wanted == Wanted::Mentioned {
@@ -136,25 +143,26 @@ impl Reader {
     }
 
     /// A glob may be meant for images and PDFs. In a folder they count as binary.
-    fn part_of_entry(&self, name: &str, entry: &DirEntry, is_of_glob: bool) -> Result<Result<Part, LeftOutBecause>> {
+    fn part_of_entry(&self, name: &str, entry: &DirEntry, is_of_glob: bool) -> Result<Found> {
         if !entry.file_type().is_some_and(|kind| kind.is_file()) {
-            return Ok(Err(LeftOutBecause::NoPlainFile));
+            return Ok(Found::LeftOut(LeftOutBecause::NoPlainFile));
         }
         let place = self.workspace.follow(entry.path())?;
         if self.workspace.is_private(&place.absolute) || self.workspace.may_read(&place, &self.rules).is_confidential {
-            return Ok(Err(LeftOutBecause::Secret));
+            return Ok(Found::LeftOut(LeftOutBecause::Secret));
         }
-        let Ok(sample) = start_of(entry.path()) else { return Ok(Err(LeftOutBecause::Unreadable)) };
+        let Ok(sample) = start_of(entry.path()) else { return Ok(Found::LeftOut(LeftOutBecause::Unreadable)) };
         let is_media = image_type(&sample).is_some() || is_pdf(&sample);
         let is_binary = sample.contains(&0) && encoding_rs::Encoding::for_bom(&sample).is_none();
-        if if is_media { !is_of_glob } else { is_binary } {
-            return Ok(Err(LeftOutBecause::Binary));
+        let is_unwanted = if is_media { !is_of_glob } else { is_binary };
+        if is_unwanted {
+            return Ok(Found::LeftOut(LeftOutBecause::Binary));
         }
         let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
         let bytes = if is_whole { sample } else { files::read(entry.path(), LARGEST_FILE)? };
         match part_of(name, &bytes, &self.redactor) {
-            Err(_) if !is_media => Ok(Err(LeftOutBecause::Binary)),
-            part => part.map(Ok),
+            Err(_) if !is_media => Ok(Found::LeftOut(LeftOutBecause::Binary)),
+            part => part.map(Found::Part),
         }
     }
 }

@@ -11,5 +11,5 @@ mod web;
 pub use content::text_part;
 pub use file_names::FileNames;
 pub use gather::{Gathered, Reader, Room};
-pub use source::{Source, Wanted, find_sources, looks_like_missing_file};
+pub use source::{Source, Wanted, ends_as_file_name, find_sources, starts_in_folder};
 pub use web::fetch;

@@ -25,12 +25,6 @@ pub enum Source {
     File(String),
     Files(Selection),
     Address(Url),
-    /// What an address gave, with the media type that its server named.
-    Fetched {
-        name: String,
-        bytes: Vec<u8>,
-        media_type: String,
-    },
     /// A mention that names nothing.
     Nothing(String),
 }
@@ -75,10 +69,12 @@ fn existing(name: &str, paths: &Paths) -> Option<Source> {
     Some(if is_folder { Source::Files(Selection::of_folder(name)) } else { Source::File(name.into()) })
 }
 
-/// Whether a mention that names nothing was probably meant to: it starts in a folder that exists, or ends as a file does.
-pub fn looks_like_missing_file(name: &str, paths: &Paths) -> bool {
-    let starts_in_folder =
-        name.split_once('/').is_some_and(|(first, _)| !first.is_empty() && paths.resolve(first).is_dir());
+/// A mention that does so, and names nothing, is most likely mistyped.
+pub fn starts_in_folder(name: &str, paths: &Paths) -> bool {
+    name.split_once('/').is_some_and(|(first, _)| !first.is_empty() && paths.resolve(first).is_dir())
+}
+
+pub fn ends_as_file_name(name: &str) -> bool {
     let extension = Path::new(name).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-    starts_in_folder || (1..=LONGEST_EXTENSION).contains(&extension.len())
+    (1..=LONGEST_EXTENSION).contains(&extension.len())
 }

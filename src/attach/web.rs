@@ -8,7 +8,6 @@ use reqwest::{Url, redirect};
 
 use super::content::{LARGEST_FILE, image_type, is_pdf, part_of, text_part};
 use super::page::readable_text;
-use super::source::Source;
 use crate::config::Config;
 use crate::protocol::Problem;
 use crate::provider::{NetworkError, Redactor, http_client, whole_body};
@@ -17,19 +16,36 @@ use crate::time_limit::within;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
+/// One of these in the name of an address's parameter marks its value as a secret.
+const SECRET_WORDS: [&str; 7] = ["token", "key", "secret", "password", "sig", "auth", "credential"];
+
+pub struct Page {
+    pub name: String,
+    bytes: Vec<u8>,
+    /// As its server named it.
+    media_type: String,
+}
+
 /// It carries no key of ours, so a redirect may lead anywhere.
-pub async fn fetch(url: Url, config: &Config) -> Result<Source> {
-    let name = without_login(&url);
+pub async fn fetch(url: Url, config: &Config) -> Result<Page> {
+    let name = without_secrets(&url);
     let fetched = within(TIME_LIMIT, download(url, config)).await;
     let fetched = fetched.unwrap_or_else(|_| Err(anyhow!("it took over {} s", TIME_LIMIT.as_secs())));
     let (bytes, media_type) = fetched.with_context(|| format!("cannot fetch {name}"))?;
-    Ok(Source::Fetched { name, bytes, media_type })
+    Ok(Page { name, bytes, media_type })
 }
 
-fn without_login(url: &Url) -> String {
+fn without_secrets(url: &Url) -> String {
     let mut shown = url.clone();
     // These fail only for an address without a host.
     shown.set_username("").and(shown.set_password(None)).ok();
+    let is_secret = |pair: &&str| {
+        let name = pair.split('=').next().unwrap_or_default().to_lowercase();
+        SECRET_WORDS.iter().any(|word| name.contains(word))
+    };
+    let public: Vec<&str> =
+        url.query().into_iter().flat_map(|query| query.split('&')).filter(|pair| !is_secret(pair)).collect();
+    shown.set_query(Some(public.join("&")).filter(|query| !query.is_empty()).as_deref());
     shown.into()
 }
 
@@ -42,14 +58,18 @@ async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
     Ok((whole_body(response, LARGEST_FILE).await?, media_type))
 }
 
-pub fn part_of_page(name: &str, bytes: &[u8], media_type: &str, redactor: &Redactor) -> Result<Part> {
-    if image_type(bytes).is_some() || is_pdf(bytes) {
-        return part_of(name, bytes, redactor);
+impl Page {
+    pub fn as_part(&self, redactor: &Redactor) -> Result<Part> {
+        let Self { bytes, media_type, .. } = self;
+        let name = &redactor.redact(self.name.clone());
+        if image_type(bytes).is_some() || is_pdf(bytes) {
+            return part_of(name, bytes, redactor);
+        }
+        let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
+        let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
+        ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
+        let text = if media_type.contains("html") { readable_text(&text) } else { text.into() };
+        ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
+        Ok(text_part(name, text, redactor))
     }
-    let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
-    let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
-    ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
-    let text = if media_type.contains("html") { readable_text(&text) } else { text.into() };
-    ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
-    Ok(text_part(name, text, redactor))
 }

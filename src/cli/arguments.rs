@@ -21,7 +21,7 @@ pub struct Cli {
     #[command(flatten)]
     pub(super) turn: Turn,
     /// Choose a stored session in the picker
-    #[arg(short, long, conflicts_with_all = ["continues", "session", "name"])]
+    #[arg(short, long, conflicts_with_all = ["continues", "session", "name", "prompt"])]
     pub(super) resume: bool,
     /// Go on with a script after an error; the exit code is still 1
     #[arg(long)]

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::arguments::{Argument, Form, ValueKind};
 use super::lex::first_word;
 use super::parse::{self, is_command};
-use super::table::{self, CommandSpec};
+use super::spec::CommandSpec;
+use super::table;
 use crate::session::one_line;
 
 /// A hint must leave room for the prompt and the command.

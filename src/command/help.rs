@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 
 use super::macros;
-use super::table::{self, CommandSpec, GROUPS};
+use super::spec::CommandSpec;
+use super::table::{self, GROUPS};
 use crate::words;
 
 /// What to type, and what it does. With the keys, it fits 24 rows.

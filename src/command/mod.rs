@@ -9,6 +9,7 @@ mod lex;
 mod macros;
 mod parse;
 mod signs;
+mod spec;
 mod table;
 
 pub use arguments::ValueKind;

@@ -6,7 +6,8 @@ use super::arguments::{Argument, Form, Values};
 use super::input::{Command, Input, MacroCall};
 use super::lex::{self, first_word};
 use super::macros::MacroValues;
-use super::table::{self, CommandSpec};
+use super::spec::CommandSpec;
+use super::table;
 use crate::words;
 
 /// How much of an unexpected word an error quotes.

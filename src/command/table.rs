@@ -5,14 +5,8 @@ use super::input::{
     Attach, Chat, Command, ConfigCommand, Copied, CopyOptions, Desk, ExportOptions, History, LibraryCommand, Parallel,
     Queue, Stack, ToolsCommand,
 };
+use super::spec::{CommandSpec, flag, key, name, spec, word};
 use crate::session::Retain;
-
-pub struct CommandSpec {
-    pub name: &'static str,
-    pub arguments: &'static [Argument],
-    pub help: &'static str,
-    pub build: fn(Values) -> Command,
-}
 
 pub const SHORT_FORMS: [(&str, &str); 9] = [
     ("push", "session push"),
@@ -42,31 +36,6 @@ const OPEN_TO_MACROS: [&str; 13] = [
     "digressions",
     "reopen",
 ];
-
-const fn word(name: &'static str, kind: ValueKind) -> Argument {
-    argument(name, Form::Word, kind)
-}
-
-const fn key(name: &'static str, kind: ValueKind) -> Argument {
-    argument(name, Form::Key, kind)
-}
-
-const fn flag(name: &'static str) -> Argument {
-    key(name, ValueKind::YesNo)
-}
-
-const fn name(kind: ValueKind) -> Argument {
-    word("NAME", kind).required()
-}
-
-const fn spec(
-    name: &'static str,
-    arguments: &'static [Argument],
-    help: &'static str,
-    build: fn(Values) -> Command,
-) -> CommandSpec {
-    CommandSpec { name, arguments, help, build }
-}
 
 const TEXT: Argument = argument("TEXT", Form::Text, ValueKind::Word);
 const PATH: Argument = word("PATH", ValueKind::Path);
@@ -482,22 +451,4 @@ pub fn second_words(first: &str) -> Vec<&'static str> {
 /// Whether a macro cannot have this name.
 pub fn is_reserved(name: &str) -> bool {
     first_words().iter().any(|word| word.eq_ignore_ascii_case(name) && !OPEN_TO_MACROS.contains(word))
-}
-
-impl CommandSpec {
-    pub fn usage(&self) -> String {
-        self.arguments.iter().fold(format!("/{}", self.name), |usage, argument| usage + " " + &argument.usage())
-    }
-
-    pub fn keys(&self) -> Vec<&'static str> {
-        self.arguments.iter().filter(|argument| argument.is_keyed()).map(|argument| argument.name).collect()
-    }
-
-    pub fn missing<'a>(&self, values: &'a Values) -> impl Iterator<Item = &'static Argument> + use<'a> {
-        self.arguments.iter().filter(|argument| argument.is_required && !values.has(argument.name))
-    }
-
-    pub fn key(&self, name: &str) -> Option<&'static Argument> {
-        self.arguments.iter().find(|argument| argument.is_keyed() && argument.name.eq_ignore_ascii_case(name))
-    }
 }

@@ -326,6 +326,11 @@ impl Config {
         for (name, value) in &self.keys {
             bindings.add(name, value).with_context(|| format!("{}: [keys] {name}", self.line(&["keys", name])))?;
         }
+        ensure!(
+            bindings.can_send(),
+            "{}: [keys] no key is left to send a line; bind one to `send`",
+            self.line(&["keys"])
+        );
         Ok(bindings)
     }
 

@@ -26,7 +26,7 @@ impl Core {
         self.under_agent(&self.configured_settings(self.default_model()), agent.unwrap_or(NO_AGENT))
     }
 
-    /// What the agent leaves open stays as it is, unless the earlier agent had set it.
+    /// In place of the earlier agent, and of what that had set.
     pub(super) fn under_agent(&self, present: &Settings, name: &str) -> Result<Settings> {
         let config = self.config();
         let mut settings = Settings { agent: None, ..present.clone() };
@@ -36,6 +36,12 @@ impl Core {
         if name.eq_ignore_ascii_case(NO_AGENT) {
             return Ok(settings);
         }
+        self.with_agent_added(settings, name)
+    }
+
+    /// What the agent leaves open stays as it is.
+    pub(super) fn with_agent_added(&self, mut settings: Settings, name: &str) -> Result<Settings> {
+        let config = self.config();
         let (name, agent) = config::lookup(&config.agents, "agent", name)?;
         settings.agent = Some(name.clone());
         settings.system = agent.system_prompt.as_deref().map(Into::into).or(settings.system);

@@ -10,7 +10,7 @@ use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
 use crate::protocol::{EventKind, Notice};
-use crate::session::{Change, FileEdit, FileWrite, Message, Outcome, PlanStep, Recallable, Setup};
+use crate::session::{Call, Change, FileEdit, FileWrite, Message, Outcome, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
 
@@ -23,22 +23,25 @@ impl Job {
         servers: &[Rc<Server>],
     ) -> Result<()> {
         let project = &self.session.project;
-        let settings = self.settings();
-        let agents: Vec<&str> = self.outer_agent.iter().chain(&settings.agent).map(String::as_str).collect();
-        let rules = match project.rules(&agents) {
-            Ok(rules) => rules,
-            Err(error) => return self.refuse_calls(branch, reply, Outcome::Denied, &error.to_string()),
-        };
-        let context = CallContext {
-            workspace: self.session.workspace(),
-            config: &project.config.get(),
-            rules: &rules,
-            servers: &project.servers,
-            host: self,
-            cancel: self.control.cancel.clone(),
-        };
+        let workspace = self.session.workspace();
         let calls: Vec<_> = reply.calls().collect();
         for batch in calls.chunk_by(|one, next| tool::is_read_only(one) && tool::is_read_only(next)) {
+            // A reload may have changed them during the last batch.
+            let rules = match project.rules(&Vec::from_iter(self.agents().iter().map(String::as_str))) {
+                Ok(rules) => rules,
+                Err(error) => {
+                    self.refuse_calls(branch, batch.iter().copied(), Outcome::Denied, &error.to_string())?;
+                    continue;
+                }
+            };
+            let context = CallContext {
+                workspace: workspace.clone(),
+                config: &project.config.get(),
+                rules: &rules,
+                servers: &project.servers,
+                host: self,
+                cancel: self.control.cancel.clone(),
+            };
             let mut running = Vec::new();
             for call in batch {
                 self.emit(EventKind::Call((*call).clone()));
@@ -61,8 +64,21 @@ impl Job {
         Ok(())
     }
 
-    pub fn refuse_calls(&self, branch: &mut ReplyBranch, reply: &Message, outcome: Outcome, why: &str) -> Result<()> {
-        for call in reply.calls() {
+    /// Those whose rules hold for it.
+    fn agents(&self) -> Vec<String> {
+        let mut agents: Vec<String> = self.outer_agent.iter().chain(&self.settings().agent).cloned().collect();
+        agents.dedup();
+        agents
+    }
+
+    pub fn refuse_calls<'a>(
+        &self,
+        branch: &mut ReplyBranch,
+        calls: impl Iterator<Item = &'a Call>,
+        outcome: Outcome,
+        why: &str,
+    ) -> Result<()> {
+        for call in calls {
             let result = call.refuse(outcome, why);
             if branch.is_history() {
                 self.emit(EventKind::Call(call.clone()));
@@ -85,7 +101,7 @@ impl Job {
 
 impl ToolHost for Job {
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>> {
-        Box::pin(self.core.approve(&self.approver, Some(self.control.turn), approval))
+        Box::pin(self.core.approve(&self.approver, Some(self.control.turn), self.agents(), approval))
     }
 
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>> {

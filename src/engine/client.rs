@@ -25,6 +25,8 @@ pub struct Client {
     pub typing_in: RefCell<Option<Rc<OpenSession>>>,
     /// Its last typed line was a pop that failed, so what was typed ahead of that failure is meant for another frame.
     pub has_failed_to_pop: Cell<bool>,
+    /// The missing file that its last message was refused for. A second try goes as text.
+    pub refused_mention: RefCell<Option<String>>,
     current: RefCell<Option<Rc<OpenSession>>>,
     backlog: RefCell<Undelivered>,
     backlog_limit: usize,
@@ -70,6 +72,7 @@ impl Client {
             stop_commands: RefCell::default(),
             typing_in: RefCell::default(),
             has_failed_to_pop: false.into(),
+            refused_mention: RefCell::default(),
             current: RefCell::default(),
             backlog: RefCell::default(),
             backlog_limit,

@@ -27,7 +27,7 @@ impl Job {
         let Delegation { task, with_context, agent } = delegation;
         ensure!(!self.is_delegated, Refusal::new(Outcome::Unavailable, CANNOT_DELEGATE));
         let settings = match agent {
-            Some(name) => self.core.under_agent(&self.settings(), name)?,
+            Some(name) => self.core.with_agent_added((*self.settings()).clone(), name)?,
             None => (*self.settings()).clone(),
         };
         let helper = if with_context {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::job::Job;
 use super::open_session::Update;
 use crate::protocol::{Finished, Notice, Problem};
-use crate::render::code_blocks;
+use crate::render::first_code_or_all;
 use crate::session::{Part, Setup, Stop, one_line};
 
 /// Enough for the model to see what is wrong.
@@ -43,7 +43,7 @@ impl ReplySchema {
         if let Some(reason) = reply.stop.incomplete_reason() {
             return Err(format!("it was {reason}"));
         }
-        let json = code_blocks(&reply.text).into_iter().next().map_or_else(|| reply.text.clone(), |block| block.text);
+        let json = first_code_or_all(&reply.text);
         let value = serde_json::from_str(&json).map_err(|error| format!("it is not JSON: {error}"))?;
         let mut mismatches = Vec::new();
         for error in self.validator.iter_errors(&value).take(MOST_MISMATCHES) {

@@ -27,11 +27,12 @@ impl Core {
         &self,
         session: &OpenSession,
         turn: Option<Turn>,
+        agents: Vec<String>,
         approval: Approval,
     ) -> Result<(), Refusal> {
         let Approval { tool, judgement, topic, preview, only } = approval;
         let refusal = || Refusal::new(Outcome::Denied, judgement.refusal(&tool));
-        let grant = Grant { tool: tool.clone(), only };
+        let grant = Grant { tool: tool.clone(), only, agents };
         match judgement.verdict {
             Verdict::Allow => return Ok(()),
             Verdict::Deny => return Err(refusal()),
@@ -53,6 +54,7 @@ impl Core {
     pub(super) async fn approve_attachment(
         &self,
         session: &OpenSession,
+        agent: Option<&String>,
         typed: &str,
         workspace: &Workspace,
         rules: &Rules,
@@ -64,6 +66,8 @@ impl Core {
             return Ok(());
         }
         let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
-        self.approve(session, None, approval).await.context(During::Attach(typed.into()))
+        self.approve(session, None, Vec::from_iter(agent.cloned()), approval)
+            .await
+            .context(During::Attach(typed.into()))
     }
 }

@@ -36,12 +36,29 @@ impl Core {
         let is_queued = session.job_in_view().is_some();
         let ticket = if is_queued {
             ensure!(prompt.schema.is_none(), Problem::Busy(session.name()));
-            let item = Queued { attachments: prompt.attachments, ..session.next_queue_item(prompt.text) };
-            session.make_due(self.enqueue(session, item)?)
+            session.make_due(self.enqueue_with_waiting_attachments(session, prompt)?)
         } else {
-            self.begin_turn(session, session.top_frame(), prompt, Vec::new())?
+            let frame = session.top_frame();
+            let changes = session.read(|session| session.prompt_with(frame, prompt.text, prompt.attachments));
+            self.begin_turn(session, frame, prompt.text, prompt.schema, changes)?
         };
         Ok(Sent { ticket, is_queued })
+    }
+
+    /// Returns the item's id. What is attached later is for a later message.
+    fn enqueue_with_waiting_attachments(self: &Rc<Self>, session: &Rc<OpenSession>, prompt: Prompt) -> Result<u32> {
+        let waiting = session.read(|session| session.undoable.attached.clone());
+        let is_replaced = |old: &Part| prompt.attachments.iter().any(|new| new.attachment() == old.attachment());
+        let mut attachments: Vec<Part> = waiting.iter().filter(|old| !is_replaced(old)).cloned().collect();
+        attachments.extend(prompt.attachments);
+        let item = Queued { attachments, ..session.next_queue_item(prompt.text) };
+        let id = item.id;
+        let mut changes = vec![Change::Enqueue(item)];
+        if !waiting.is_empty() {
+            changes.push(Change::Detach((0..waiting.len()).collect()));
+        }
+        self.keep(session, Update::of(changes))?;
+        Ok(id)
     }
 
     /// Returns the item's id.
@@ -51,15 +68,15 @@ impl Core {
         Ok(id)
     }
 
+    /// `changes` add the prompt.
     fn begin_turn(
         self: &Rc<Self>,
         session: &Rc<OpenSession>,
         frame: FrameId,
-        prompt: Prompt,
-        mut changes: Vec<Change>,
+        text: &str,
+        schema: Option<Rc<ReplySchema>>,
+        changes: Vec<Change>,
     ) -> Result<JobTicket> {
-        let Prompt { text, attachments, schema } = prompt;
-        changes.extend(session.read(|session| session.prompt_with(frame, text, attachments)));
         let mut label = label_of_turn(text);
         if frame != session.top_frame() {
             label += &format!(" at depth {}", session.read(|session| session.frame(frame).depth));
@@ -94,8 +111,10 @@ impl Core {
         }
         let is_due = |item: &&Queued| session.due.borrow().contains_key(&item.id);
         let Some(item) = session.read(|stored| stored.queued_in(frame).find(is_due).cloned()) else { return };
-        let prompt = Prompt { text: &item.text.get(), attachments: item.attachments, schema: None };
-        if let Err(error) = self.begin_turn(session, frame, prompt, vec![Change::Dequeue(item.id)]) {
+        let text = item.text.get();
+        let mut changes = vec![Change::Dequeue(item.id)];
+        changes.extend(session.read(|stored| stored.prompt_with_only(frame, &text, item.attachments)));
+        if let Err(error) = self.begin_turn(session, frame, &text, None, changes) {
             // Nobody waits here, so a job reports it, as it would any failure of a turn.
             self.start_job(session, frame, async |_| Err(error));
         }

@@ -79,7 +79,7 @@ impl Job {
             if branch.is_history() {
                 self.run_calls(branch, &reply, &setup, &servers).await?;
             } else {
-                self.refuse_calls(branch, &reply, Outcome::Unavailable, NO_TOOLS_HERE)?;
+                self.refuse_calls(branch, reply.calls(), Outcome::Unavailable, NO_TOOLS_HERE)?;
             }
         }
         bail!(Problem::StepLimit(limit))

@@ -214,7 +214,8 @@ impl Core {
         stop: &CancellationToken,
     ) -> Rc<OpenSession> {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
-        let attaches = parsed.as_ref().is_ok_and(Input::attaches);
+        let can_be_too_much = parsed.as_ref().is_ok_and(|input| input.attaches() || matches!(input, Input::Message(_)));
+        let attaches_output = matches!(parsed, Ok(Input::Shell { attaches: true, .. }));
         let executed = async {
             if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
                 let frame = session.top_frame();
@@ -233,8 +234,12 @@ impl Core {
             Err(error) => (is_interruption(&error), self.describe(&error)),
         };
         // After a failed write, the message is in the history.
-        let is_returned = attaches && ![ErrorKind::NotSaved, ErrorKind::TurnFailed].contains(&error.kind);
+        let is_returned = can_be_too_much && ![ErrorKind::NotSaved, ErrorKind::TurnFailed].contains(&error.kind);
         tell(if was_stopped { Notice::LineStopped(line.text.clone()).into() } else { EventKind::Error(error.into()) });
+        // The lines behind it count on what it would have attached.
+        if is_returned || attaches_output {
+            stop.cancel();
+        }
         if is_returned {
             tell(EventKind::LineReturned(line.text.clone()));
         }

@@ -168,6 +168,7 @@ pub enum Problem {
         left_out: Vec<(String, LeftOutBecause)>,
     },
     /// Reading stopped at `tokens`.
+    NoSuchMention(String),
     AttachedOverWindow {
         name: String,
         tokens: u64,

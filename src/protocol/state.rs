@@ -141,6 +141,8 @@ pub struct Grant {
     pub tool: String,
     /// The one command or path, if it is not for every call.
     pub only: Option<String>,
+    /// It holds only under the agents that it was given under, since another may ask for more.
+    pub agents: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ const NAMES: [&str; 2] = ["id", "name"];
 const WINDOWS: [&str; 5] = ["max_input_tokens", "inputTokenLimit", "context_length", "context_window", "max_model_len"];
 /// Most lists do not say what a model is for.
 const NOT_FOR_CHAT: [&str; 10] =
-    ["embed", "rerank", "whisper", "tts", "dall-e", "moderation", "image", "audio", "realtime", "transcribe"];
+    ["embed", "rerank", "whisper", "tts", "dall-e", "moderation", "-image", "-audio", "realtime", "transcribe"];
 
 #[derive(Debug, PartialEq)]
 pub struct ListedModel {

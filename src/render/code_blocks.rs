@@ -23,6 +23,11 @@ pub fn code_blocks(markdown: &str) -> Vec<CodeBlock> {
     found
 }
 
+/// The first block's text, or the whole if it has none.
+pub fn first_code_or_all(markdown: &str) -> String {
+    code_blocks(markdown).into_iter().next().map_or_else(|| markdown.into(), |block| block.text)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

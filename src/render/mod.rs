@@ -25,7 +25,7 @@ mod rows;
 pub(crate) mod status;
 mod table;
 
-pub(crate) use code_blocks::code_blocks;
+pub(crate) use code_blocks::{code_blocks, first_code_or_all};
 pub use inert::inert;
 pub(crate) use inert::{escape_active, inert_row, json};
 pub(crate) use look::{ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING};

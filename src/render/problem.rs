@@ -149,8 +149,9 @@ fn cause(problem: &Problem) -> String {
             format!("{name} holds or matches no file to attach")
         }
         NothingToAttach { name, left_out } => format!("{name} has only {}", attachments::left_out(left_out)),
+        NoSuchMention(name) => format!("there is no file {name}, so nothing was sent"),
         AttachedOverWindow { name, tokens, model, window } => format!(
-            "{name} is too much, so it was not attached: the message would pass {}, and the context window of {model} \
+            "{name} is too much, so it was left out: the message would pass {}, and the context window of {model} \
              holds {}",
             attachments::size(*tokens),
             words::compact(*window)
@@ -204,7 +205,8 @@ fn hint(problem: &Problem) -> Option<String> {
         NoScreenForEditor => "Write /edit N TEXT".into(),
         NoScreenForConfig(path) => format!("Change {path}, then /config reload"),
         FileExists(_) => "Name a new file".into(),
-        AttachedOverWindow { .. } => "Name less, or choose a larger model first".into(),
+        NoSuchMention(_) => "Correct it, or press Enter to send it as text".into(),
+        AttachedOverWindow { .. } => "Send less, or choose a larger model first".into(),
         AttachedOverLimit { .. } => "Name less".into(),
         PdfWithoutText { .. } => "Choose a model that does first".into(),
         NoAttachment { count: 1.. } => "/attach lists them".into(),

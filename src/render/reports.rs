@@ -146,6 +146,9 @@ pub fn permissions(permissions: &Permissions) -> String {
     for grant in &permissions.grants {
         text +=
             &format!("\nAllowed for this session: {} {}", grant.tool, grant.only.as_deref().unwrap_or("(every call)"));
+        if !grant.agents.is_empty() {
+            text += &format!(", under {}", grant.agents.join(" and "));
+        }
     }
     text
 }

@@ -268,6 +268,11 @@ impl Message {
         Self::new(Role::User, vec![Part::text(text)])
     }
 
+    pub fn prompt(text: &str, mut attachments: Vec<Part>) -> Self {
+        attachments.push(Part::text(text));
+        Self::new(Role::User, attachments)
+    }
+
     pub fn assistant(text: &str) -> Self {
         Self::new(Role::Assistant, vec![Part::text(text)])
     }

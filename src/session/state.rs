@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cache::Pauses;
 use super::{
     Change, Digression, FileEdit, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part, Queued, Retained,
-    Role, Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
+    Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
 };
 
 /// Frames are numbered in the order they were pushed; the root is 0.
@@ -205,16 +205,30 @@ impl Session {
     }
 
     /// The changes that add a user's message to a frame's branch. In the top frame, the waiting attachments join its own.
-    pub fn prompt_with(&self, frame: FrameId, text: &str, mut parts: Vec<Part>) -> Vec<Change> {
-        parts.push(Part::text(text));
-        let message = Message::new(Role::User, parts);
-        let mut chain = self.tree.chain(self.frame(frame).head);
-        if frame == self.top().id {
-            chain.prompt(frame, message);
-        } else {
-            chain.say(frame, message);
+    pub fn prompt_with(&self, frame: FrameId, text: &str, parts: Vec<Part>) -> Vec<Change> {
+        if frame != self.top().id {
+            return self.prompt_with_only(frame, text, parts);
         }
+        let mut changes = Vec::from_iter(self.detach_older_versions(&parts));
+        let mut chain = self.tree.chain(self.frame(frame).head);
+        chain.prompt(frame, Message::prompt(text, parts));
+        changes.extend(chain.finish());
+        changes
+    }
+
+    /// The same, and what waits stays for another message.
+    pub fn prompt_with_only(&self, frame: FrameId, text: &str, parts: Vec<Part>) -> Vec<Change> {
+        let mut chain = self.tree.chain(self.frame(frame).head);
+        chain.say(frame, Message::prompt(text, parts));
         chain.finish()
+    }
+
+    /// A newer version of a file takes the place of the one that waits.
+    pub fn detach_older_versions(&self, newer: &[Part]) -> Option<Change> {
+        let waiting = &self.undoable.attached;
+        let is_replaced = |index: &usize| newer.iter().any(|part| part.attachment() == waiting[*index].attachment());
+        let replaced: Vec<usize> = (0..waiting.len()).filter(is_replaced).collect();
+        (!replaced.is_empty()).then_some(Change::Detach(replaced))
     }
 
     pub fn queued_in(&self, frame: FrameId) -> impl Iterator<Item = &Queued> {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, fstat};
 use serde_json::{Value, json};
 
 use super::launch::Launch;
@@ -90,11 +91,17 @@ pub async fn main(launch: Launch, start: Start, printing: Printing) -> Result<u8
         }
         Ok(finished) if finished.stop == Stop::Interrupted => return Ok(printed.exit_code()),
         Ok(finished) if has_schema => render::escape_active(&finished.text.replace('\r', "")).into(),
+        Ok(finished) if is_output_a_file() => finished.text.trim_end_matches('\n').into(),
         Ok(finished) => render::inert(finished.text.trim_end_matches('\n')).into(),
         Err(_) => return Ok(printed.exit_code()),
     };
     printer.write(Stream::Out, &(text + "\n"));
     Ok(printed.exit_code())
+}
+
+/// A pipe may end in a terminal, as with `tee`.
+fn is_output_a_file() -> bool {
+    fstat(io::stdout()).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_file())
 }
 
 /// Half a program must not go on to a file or a shell.
@@ -105,8 +112,7 @@ fn only_code(finished: Finished, printer: &Printer) -> Result<Finished, Failed> 
         printer.flush();
         return Err(Failed { error, usage: finished.usage, cost: finished.cost });
     }
-    let code = render::code_blocks(&finished.text).into_iter().next().map(|block| block.text);
-    Ok(Finished { text: code.unwrap_or(finished.text), ..finished })
+    Ok(Finished { text: render::first_code_or_all(&finished.text), ..finished })
 }
 
 async fn report(

@@ -40,6 +40,7 @@ fn an_agent_sets_its_settings_and_the_next_one_takes_them_back() {
         "/agent Reviewer",
         "/push agent=reviewer",
         "/new agent=reviewer",
+        "/agent reviewer\n/clear",
         "/agent reviewer\n/save s force=yes\n/new\n/load s",
     ] {
         assert_eq!(made_under(lines), reviewer, "{lines}");
@@ -80,7 +81,9 @@ fn a_helper_takes_the_named_agent_and_keeps_its_callers_rules() {
     }
     let requests = home.server.requests();
     assert_has(&requests[0].body, r#""enum":["reviewer","terse","writer"]"#);
-    assert_eq!((requests[1].model(), requests[1].system()), ("w", "Usual.".into()));
+    assert_eq!((requests[1].model(), requests[1].system()), ("w", "Review.".into()));
+    home.script(&format!("/agent reviewer\n{}", call("delegate", json!({"task": "a", "agent": "terse"})))).ok();
+    assert_eq!(home.server.requests().iter().find(|request| request.system() == "Be terse.").unwrap().model(), "r");
     home.script(&format!("/agent reviewer\n{}", call("delegate", json!({"task": "a", "agent": "nobody"})))).ok();
     assert_has(&home.server.last().results()[0], "unknown agent `nobody`");
 }
@@ -93,4 +96,21 @@ fn an_agent_that_has_left_the_config_runs_no_tool() {
     assert_has(&home.resume(&write("a.lock")).err, "`/agent none` goes on without it");
     assert!(!home.file("a.lock").exists());
     assert_has(&home.script("/load s").ok(), "the agent reviewer, which is unknown here");
+}
+
+#[test]
+fn leave_given_without_an_agent_does_not_answer_its_question() {
+    let home = Home::configured("toolsets = ['edit']\n[agents.careful]\nask = ['edit']");
+    let pty = home.repl(&[]);
+    pty.enter(write("first").trim()).shows("Allow write_file?").enter("s").shows("done");
+    pty.enter("/agent careful").enter(write("second").trim()).shows("+++ b/second").enter("n").shows("declined");
+    assert!(home.file("first").exists() && !home.file("second").exists());
+}
+
+#[test]
+fn a_repl_whose_options_fail_does_not_open_without_them() {
+    let home = Home::configured(AGENTS);
+    let mut pty = Pty::spawn(home.command(&["-a", "reviewer", "-f", "missing"]), 80, 24);
+    pty.shows("missing");
+    assert_eq!(pty.exit_code(), Some(1));
 }

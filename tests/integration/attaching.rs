@@ -59,7 +59,10 @@ fn a_folder_leaves_out_what_is_ignored_secret_or_binary_and_says_which() {
 fn a_glob_names_files_as_a_shell_would_and_two_stars_obey_gitignore() {
     let home = project();
     home.write("year=[1].csv", "a");
-    let cases: [(&str, &[&str]); 5] = [
+    let cases: [(&str, &[&str]); 8] = [
+        ("*", &["README.md", "year=[1].csv"]),
+        ("src/.h*", &["src/.hidden"]),
+        (".//src/deep", &["src/deep/b.rs"]),
         ("**/*.rs", &["src/a.rs", "src/deep/b.rs"]),
         ("src/*.{rs,log}", &["src/a.rs", "src/built.log"]),
         ("./*/?.rs", &["src/a.rs", "target/c.rs"]),

@@ -19,7 +19,9 @@ fn a_typed_mention_attaches_what_exists_and_any_other_is_text() {
     let home = project();
     let pty = home.repl(&[]);
     let line = "See @a.txt, (@src) and @my\\ file; ask @bob or me@a.txt about @... and @src/gone.rs";
-    pty.enter(line).shows("Attached a.txt, src/deep/wombat.rs, my file (~9 tokens)").shows("5 out");
+    pty.enter(line).shows("nothing was sent").until("the draft is back", |pty| pty.input().ends_with("gone.rs"));
+    assert!(home.server.requests().is_empty());
+    pty.enter("").shows("Attached a.txt, src/deep/wombat.rs, my file (~9 tokens)").shows("5 out");
     assert_eq!(attached(&home), ["a.txt", "src/deep/wombat.rs", "my file"]);
     assert!(home.server.last().last().ends_with(line));
     assert_has(&pty.text(), "There is no file src/gone.rs");
@@ -53,6 +55,11 @@ fn a_refused_message_comes_back_as_the_draft_with_its_paste() {
     assert_eq!(attached(&home), ["a.txt"]);
     assert_has(&home.server.last().last(), &"line\n".repeat(20));
     assert_lacks(&home.stored(), "hunter2");
+    pty.paste(&"x".repeat(9000))
+        .enter("")
+        .shows("this message is too much")
+        .prompts("main:1> [paste 2: 1 line, 9.0 kB]");
+    assert_eq!(home.server.requests().len(), 1);
 }
 
 #[test]
@@ -141,4 +148,57 @@ fn a_long_paste_is_one_line_and_is_sent_whole() {
     pty.paste(&text).enter("Why?").shows("got it");
     assert_eq!(home.server.last().said(), [text + "Why?"]);
     assert_lacks(&pty.raw(), "größe 日本\r\n");
+}
+
+#[test]
+fn no_way_of_editing_makes_a_pasted_sign_act() {
+    let home = project();
+    let pty = home.repl(&[]);
+    pty.enter("!!echo earlier").shows("\nearlier");
+    let (down, kill_and_yank, cancel_and_undo, cut_first) = ("\x1b[B", "\x15\x19", "\x03\x1f", "\x01\x1b[3~");
+    let edits = [("", &*format!("{UP}{down}")), ("", kill_and_yank), ("", cancel_and_undo), (" ", cut_first)];
+    for (number, (lead, keys)) in edits.into_iter().enumerate() {
+        let line = format!("!touch ran{number} @a.txt");
+        pty.paste(&format!("{lead}{line}")).press(keys).enter("").shows(&format!("re: {line}"));
+    }
+    pty.paste("user @").paste("a.txt").enter("").shows("re: user @a.txt");
+    assert_lacks(&home.server.last().body, "some text");
+    pty.press("!touch typed").press(kill_and_yank).press(UP).press(down).enter("").shows("Attached $ touch typed");
+}
+
+#[test]
+fn a_paste_that_ends_inside_an_escape_sequence_ends() {
+    let home = project();
+    let pty = home.repl(&[]);
+    for (number, open) in ["\x1b", "\x1b[", "\x1b[3", "\x1b[38", "\x1b[1;", "\x1bO"].into_iter().enumerate() {
+        pty.paste(&format!("cut {number} {open}")).enter("off").shows(&format!("re: cut {number} off"));
+    }
+}
+
+#[test]
+fn attachments_go_with_the_message_typed_after_them_and_only_in_their_newest_version() {
+    let home = project();
+    let pty = home.repl(&[]);
+    pty.enter("hold").shows("re: hold").enter("second").enter("/attach a.txt").shows("Attached a.txt");
+    home.write("a.txt", "newer");
+    pty.enter("third @a.txt").enter("/attach src").shows("Attached src/deep");
+    home.server.release();
+    pty.shows("re: third");
+    let said = home.server.last().said();
+    assert_eq!([&said[2], &said[4]], ["second", "<file name=\"a.txt\">\nnewer\n</file>\n\nthird @a.txt"]);
+    home.write("half.txt", "x".repeat(5000));
+    pty.enter("/attach half.txt").shows("Attached half.txt");
+    home.write("half.txt", "y".repeat(5000));
+    pty.enter("fourth @half.txt").shows("re: fourth");
+    assert_lacks(&home.server.last().body, "xxx");
+}
+
+#[test]
+fn a_question_is_not_sent_without_the_output_that_it_is_about() {
+    let home = project();
+    let pty = home.repl(&[]);
+    pty.enter("!while ! test -e go; do sleep 0.01; done; cat big.txt").enter("why").shows("then: why");
+    home.write("go", "");
+    pty.shows("its output is too much").shows("/queue");
+    assert!(home.server.requests().is_empty());
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::run::CommandRun;
 use crate::attach::{self, Gathered, Reader, Room, Source, Wanted};
@@ -11,6 +11,9 @@ use crate::engine::open_session::Update;
 use crate::protocol::{Attachment, Notice, Output, Problem};
 use crate::provider::Model;
 use crate::session::{Change, Part, Settings};
+
+/// In bytes. A shorter text fits any window.
+const SHORTEST_CHECKED: usize = 2000;
 
 fn listed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<Attachment> {
     let attachment =
@@ -30,6 +33,7 @@ impl CommandRun {
 
     pub(super) async fn send_mentioning(&self, text: &str, names: &[String]) -> Result<()> {
         let parts = self.gather(names, Wanted::Mentioned, &self.settings()).await?;
+        self.check_size_of_typed(text, &parts).await?;
         let mentioned = listed(&parts);
         self.warn_if_blind(&parts);
         self.send_with(&self.session(), text, parts)?;
@@ -42,18 +46,29 @@ impl CommandRun {
         Ok(())
     }
 
+    /// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
+    pub(super) async fn check_size_of_typed(&self, text: &str, mentioned: &[Part]) -> Result<()> {
+        if !self.client.abilities.is_person || text.len() < SHORTEST_CHECKED {
+            return Ok(());
+        }
+        let mut room = self.room_under(&self.settings()).await?;
+        mentioned.iter().chain([&Part::text(text)]).try_for_each(|part| room.take(part, "this message"))
+    }
+
     fn waiting(&self) -> Arc<Vec<Part>> {
         self.read(|session| session.undoable.attached.clone())
     }
 
     /// The history does not count, since it can be compacted.
-    pub(super) fn room_under(&self, settings: &Settings) -> Result<Room> {
+    pub(super) async fn room_under(&self, settings: &Settings) -> Result<Room> {
         let model = Model::new(&settings.model, &self.core.config())?;
+        self.core.models.learn_window(&model).await;
         let overhead = self.session().setup_as_it_stands(settings, &model).overhead();
         Ok(Room {
             model: model.name.to_string(),
             window: self.core.models.stated_window(&model),
             taken: overhead + self.waiting().iter().map(Part::estimate).sum::<u64>(),
+            waiting: self.waiting(),
             takes_documents: model.abilities.documents,
         })
     }
@@ -67,30 +82,35 @@ impl CommandRun {
             workspace: session.project.workspace(None),
             rules: session.project.rules(settings.agent.as_deref().as_slice())?,
             redactor: self.core.models.redactor(),
-            room: self.room_under(settings)?,
-            waiting: self.waiting(),
+            room: self.room_under(settings).await?,
         };
-        let mut sources = attach::find_sources(names, wanted, paths)?;
-        for source in &mut sources {
+        let sources = attach::find_sources(names, wanted, paths)?;
+        let mut pages = Vec::new();
+        for source in &sources {
             match source {
                 Source::File(name) => {
-                    self.core.approve_attachment(&session, name, &reader.workspace, &reader.rules).await?;
+                    let agent = settings.agent.as_ref();
+                    self.core.approve_attachment(&session, agent, name, &reader.workspace, &reader.rules).await?;
                 }
-                Source::Address(url) => *source = attach::fetch(url.clone(), &self.core.config()).await?,
+                Source::Address(url) => pages.push(attach::fetch(url.clone(), &self.core.config()).await?),
                 _ => {}
             }
         }
         let Gathered { parts, left_out, mut not_found, .. } =
-            tokio::task::spawn_blocking(move || reader.read(sources, wanted)).await??;
+            tokio::task::spawn_blocking(move || reader.read(sources, pages, wanted)).await??;
+        let mistyped = not_found.iter().find(|name| attach::starts_in_folder(name, paths)).cloned();
+        let refused_before = self.client.refused_mention.replace(mistyped.clone());
+        if let Some(name) = mistyped.filter(|name| refused_before.as_ref() != Some(name)) {
+            bail!(Problem::NoSuchMention(name));
+        }
         if !left_out.is_empty() {
             self.tell(Notice::FilesLeftOut(left_out));
         }
-        not_found.retain(|name| attach::looks_like_missing_file(name, paths));
+        not_found.retain(|name| attach::ends_as_file_name(name));
         self.tell_each(not_found.into_iter().map(Notice::MentionIsText));
         Ok(parts)
     }
 
-    /// A newer version of a file takes the place of the one that waits.
     pub(super) fn attach(&self, parts: Vec<Part>) -> Result<()> {
         let attached = listed(&parts);
         if parts.is_empty() {
@@ -98,13 +118,7 @@ impl CommandRun {
             return Ok(());
         }
         self.warn_if_blind(&parts);
-        let waiting = self.waiting();
-        let is_replaced = |index: &usize| attached.iter().any(|new| waiting[*index].attachment() == Some(&new.name));
-        let replaced: Vec<usize> = (0..waiting.len()).filter(is_replaced).collect();
-        let mut changes = Vec::new();
-        if !replaced.is_empty() {
-            changes.push(Change::Detach(replaced));
-        }
+        let mut changes = Vec::from_iter(self.read(|session| session.detach_older_versions(&parts)));
         changes.push(Change::Attach(parts));
         self.core.commit(&self.session(), Update::step("/attach", changes))?;
         self.print(Output::Attached(attached));

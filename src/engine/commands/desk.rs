@@ -71,14 +71,18 @@ impl CommandRun {
 
     async fn goto(&self, name: &str) -> Result<()> {
         let Some(session) = self.core.find_open(name) else { return self.resume(&self.stored_id_here(name).await?) };
-        self.arrive(&session, Arrival::Existing);
+        self.return_to(&session);
+        Ok(())
+    }
+
+    pub(super) fn return_to(&self, session: &Rc<OpenSession>) {
+        self.arrive(session, Arrival::Existing);
         if session.job_in_view().is_none() {
             if self.client.abilities.is_person {
                 self.tell(EventKind::LastExchange(session.last_exchanges(1)));
             }
             self.tell_each(session.queue_notice());
         }
-        Ok(())
     }
 
     pub(super) fn arrive(&self, session: &Rc<OpenSession>, how: Arrival) {

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use super::run::CommandRun;
 use crate::command::LibraryCommand;
 use crate::engine::open_session::{OpenSession, Update};
-use crate::protocol::{Arrival, EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
+use crate::protocol::{EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
 use crate::session::{Change, Extent, Labels, Session, one_line};
 use crate::store::{Purpose, journal};
 
@@ -67,7 +67,7 @@ impl CommandRun {
 
     async fn resume_wanted(&self, wanted: String) -> Result<()> {
         if let Some(open) = self.core.find_open(&wanted).filter(|open| open.is_used.get() || *open.id == *wanted) {
-            self.arrive(&open, Arrival::Existing);
+            self.return_to(&open);
             return Ok(());
         }
         self.resume(&self.core.with_library(move |library| library.find(&wanted, Purpose::Write)).await?)

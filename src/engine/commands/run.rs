@@ -116,7 +116,10 @@ impl CommandRun {
         Box::pin(async {
             match input {
                 Input::Nothing => Ok(()),
-                Input::Message(text) => self.send(&text),
+                Input::Message(text) => {
+                    self.check_size_of_typed(&text, &[]).await?;
+                    self.send(&text)
+                }
                 Input::Mentioning { text, names } => self.send_mentioning(&text, &names).await,
                 Input::Shell { command, attaches } => self.run_shell(&command, attaches).await,
                 Input::Start(start) => self.start_as_asked(*start).await,

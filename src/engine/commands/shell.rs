@@ -56,7 +56,7 @@ impl CommandRun {
         let name = redactor.redact(format!("$ {command}"));
         let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
         let part = attach::text_part(&name, text.into(), &redactor);
-        self.room_under(&self.settings())?.take(&part, "its output")?;
+        self.room_under(&self.settings()).await?.take(&part, "its output")?;
         self.attach(vec![part])
     }
 
@@ -66,7 +66,7 @@ impl CommandRun {
         let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new(shell);
-        command.args(["-c", line]).current_dir(&project.paths.cwd);
+        command.args(["-c", line]).current_dir(self.session().workspace().cwd);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         // SAFETY: this system call neither allocates nor locks.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };

@@ -75,6 +75,10 @@ impl CommandRun {
     fn reset(&self, system: Option<String>) -> Result<()> {
         let present = self.settings();
         let mut fresh = self.core.configured_settings(present.model.clone());
+        if let Some(agent) = present.agent.as_ref().filter(|name| self.core.config().agents.contains_key(*name)) {
+            fresh = self.core.with_agent_added(fresh, agent)?;
+            fresh.model = present.model.clone();
+        }
         if let Some(system) = system {
             fresh.system = Some(system.into());
         }

@@ -1,4 +1,4 @@
-//! What the command line asks for. All of it is checked before anything changes.
+//! What the command line asks for, besides a session and its model. All of it is checked before any is applied.
 
 use std::rc::Rc;
 

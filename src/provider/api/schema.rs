@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::provider::json::{Json, object};
 
-/// What Anthropic's SDK passes on as it is.
+/// Anthropic's structured output takes these as they are.
 const KEPT_FOR_ANTHROPIC: [&str; 7] = ["type", "enum", "const", "required", "description", "title", "$ref"];
 /// With any other, OpenAI may refuse a strict schema.
 const STRICT_KEYWORDS: [&str; 11] = [

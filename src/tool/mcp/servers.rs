@@ -72,7 +72,10 @@ impl Servers {
         );
         let server = Rc::new(self.start(name, settings, &config).await?);
         self.rules.borrow().check_server(name, &tool_names(&server))?;
-        self.running.borrow_mut().insert(name.clone(), server.clone());
+        // After a reload that has changed it meanwhile, it serves only this turn.
+        if self.config.get().mcp.get(name) == Some(settings) {
+            self.running.borrow_mut().insert(name.clone(), server.clone());
+        }
         Ok(server)
     }
 

@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::helper::{Helper, Submitted};
 use super::keys;
-use super::painter::TAB_STOP;
+use super::painter::{Painter, TAB_STOP};
 use super::shared::{BetweenLines, EditorMessage, EditorState, EditorTurn, SharedState};
 use crate::paths::Paths;
 use crate::recall;
@@ -79,7 +79,7 @@ impl Editor {
     fn recall(&self, editor: &mut LineEditor) -> rustyline::Result<()> {
         editor.clear_history()?;
         for typed in recall::load(&self.paths) {
-            self.shared.lock().pastes.learn(&typed.text, &typed.signs);
+            self.shared.lock().signs.learn(&typed.text, &typed.signs);
             editor.add_history_entry(typed.text)?;
         }
         Ok(())
@@ -130,17 +130,23 @@ impl Editor {
                     painter.begin_line();
                     cursor = 0;
                     self.shared.update(|state| {
-                        state.pastes.end_line(&draft);
+                        state.signs.end_line();
                         state.menu.clear();
                     });
                     // So that Up finds it, also if the user never returns.
                     editor.add_history_entry(&draft)?;
                     self.submit(EditorMessage::Digress(std::mem::take(&mut draft)));
                 }
-                (_, Some(action)) => {
-                    let cleared = painter.clear(&mut self.shared.lock());
-                    terminal::write(&cleared);
-                    draft = self.run_action(action, draft);
+                (_, Some(BetweenLines::Suspend)) => {
+                    self.clear_rows(painter);
+                    self.terminal.suspend();
+                }
+                (_, Some(BetweenLines::Compose)) => {
+                    self.clear_rows(painter);
+                    match self.compose(&draft) {
+                        Ok(edited) => draft = edited,
+                        Err(error) => terminal::write(&(self.look.paint(ERROR, &format!("error: {error:#}")) + "\n")),
+                    }
                     cursor = draft.len();
                 }
                 // Only now, when all that was typed ahead has been read, so that none of it is added to the draft.
@@ -186,22 +192,15 @@ impl Editor {
 
     /// What was typed in the user's editor cannot be told from what was pasted there, so no new sign acts.
     fn compose(&self, draft: &str) -> anyhow::Result<String> {
-        let (whole, typed) = self.shared.update(|state| (state.pastes.expand(draft), state.pastes.typed_signs(draft)));
+        let (whole, typed) = self.shared.update(|state| (state.pastes.expand(draft), state.signs.typed()));
         let edited = self.terminal.edit(&whole)?;
-        self.shared.lock().pastes.keep_only(&typed, &edited);
+        self.shared.lock().signs.replace_line(&edited, &typed);
         Ok(edited)
     }
 
-    fn run_action(&self, action: BetweenLines, draft: String) -> String {
-        match action {
-            BetweenLines::Digress => unreachable!("the editor's loop takes it itself"),
-            BetweenLines::Suspend => self.terminal.suspend(),
-            BetweenLines::Compose => match self.compose(&draft) {
-                Ok(edited) => return edited,
-                Err(error) => terminal::write(&(self.look.paint(ERROR, &format!("error: {error:#}")) + "\n")),
-            },
-        }
-        draft
+    fn clear_rows(&self, painter: &mut Painter) {
+        let cleared = painter.clear(&mut self.shared.lock());
+        terminal::write(&cleared);
     }
 }
 

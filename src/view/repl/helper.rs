@@ -66,52 +66,58 @@ fn as_message(text: String) -> String {
 }
 
 /// What could be meant by the line so far.
-fn tips(line: &str, state: &EditorState) -> Vec<String> {
+fn tips(line: &str, state: &EditorState, look: Look) -> Vec<String> {
     match line {
-        "!" | "!!" if !state.pastes.typed_signs(line).shell => Vec::new(),
+        "!" | "!!" if !state.signs.typed().shell => Vec::new(),
         "!" => vec!["Runs a command in your shell, and attaches its output. !! only runs it.".into()],
         "!!" => vec!["Runs a command in your shell, and attaches nothing.".into()],
-        _ if line.starts_with('!') && !state.pastes.typed_signs(line).shell => {
+        _ if line.starts_with('!') && !state.signs.typed().shell => {
             vec!["This ! was not typed here, so it goes as text.".into()]
         }
         _ => {
             let mut found = command::suggestions(line, &state.macros);
             let more = found.split_off(found.len().min(MENU_ROWS)).len();
-            let mut rows: Vec<String> = words::columns(found).lines().map(inert_row).collect();
+            let with_dim_help = |row: &str| match row.find("  ") {
+                Some(gap) => inert_row(&row[..gap]) + &look.paint(DIM, &inert_row(&row[gap..])),
+                None => inert_row(row),
+            };
+            let mut rows: Vec<String> = words::columns(found).lines().map(with_dim_help).collect();
             rows.extend((more > 0).then(|| format!("… and {more} more")));
             rows
         }
     }
 }
 
+fn is_pasted_message(line: &str, state: &EditorState) -> bool {
+    state.pastes.starts_with_label(line) || state.signs.began_with_paste() && line.trim_end().contains('\n')
+}
+
 impl Helper {
     /// Pasted lines and a block are never a command.
     pub fn submit(&self, input: String) -> Submitted {
-        let pastes = &mut self.shared.lock().pastes;
-        let is_pasted = pastes.is_one_message(&input);
+        let state = &mut *self.shared.lock();
+        state.signs.follow(&input, input.len());
+        let mut signs = state.signs.typed();
+        let is_pasted = is_pasted_message(&input, state);
         let block = if is_pasted { None } else { block_in(&input).flatten() };
         let is_message = is_pasted || block.is_some();
         let mut shown = block.unwrap_or(input);
-        let mut signs = pastes.typed_signs(&shown);
-        let mut text = pastes.expand(&shown);
+        let mut text = state.pastes.expand(&shown);
         if is_message {
             signs.shell = false;
-            pastes.keep_only(&signs, &shown);
             shown = as_message(shown);
             text = as_message(text);
+            state.signs.replace_line(&shown, &signs);
         }
-        pastes.end_line(&shown);
+        state.signs.end_line();
         Submitted { shown, text, signs }
     }
 
     fn follow(&self, painter: &mut Painter, line: &str, cursor: usize) {
+        self.shared.lock().signs.follow(line, cursor);
         if painter.line != line {
             let mut state = self.shared.lock();
-            state.pastes.follow(&painter.line, line);
-            if let Some(typed) = state.signs_before_unseen_paste.take() {
-                state.pastes.take_unseen(&typed, &painter.line, line);
-            }
-            let menu = tips(line, &state);
+            let menu = tips(line, &state, self.look);
             let has_changed = state.menu != menu;
             state.menu = menu;
             drop(state);
@@ -166,9 +172,13 @@ impl Completer for Helper {
         let cursor = start + word.len();
         self.painter.borrow_mut().follow(&line, cursor);
         let mut state = self.shared.lock();
+        state.signs.follow(&line, cursor);
         let is_name_of_command = start == 0 && chosen.is_none();
-        state.menu =
-            if candidates.len() > 1 && !is_name_of_command { self.menu(&candidates) } else { tips(&line, &state) };
+        state.menu = if candidates.len() > 1 && !is_name_of_command {
+            self.menu(&candidates)
+        } else {
+            tips(&line, &state, self.look)
+        };
         if candidates.len() > 1 {
             self.choosing.replace(Some(Choosing {
                 line,
@@ -245,7 +255,7 @@ impl Highlighter for Helper {
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let input = context.input();
-        Ok(if self.shared.lock().pastes.is_one_message(input) || block_in(input) != Some(None) {
+        Ok(if is_pasted_message(input, &self.shared.lock()) || block_in(input) != Some(None) {
             ValidationResult::Valid(None)
         } else {
             ValidationResult::Incomplete

@@ -9,6 +9,7 @@ use rustyline::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::shared::{BetweenLines, EditorMessage, EditorState, SharedState};
+use super::signs::Cause;
 use crate::command::{self, is_command};
 use crate::files;
 use crate::preferences::{Binding, Chord, EditorAction, KeyName};
@@ -84,6 +85,11 @@ impl ConditionalEventHandler for Keys {
         if state.pastes.arriving.is_some() {
             return Some(continue_paste(key, state, context));
         }
+        state.signs.cause = match key {
+            KeyEvent(KeyCode::Char(sign @ ('@' | '!')), Modifiers::NONE) => Cause::Sign(sign),
+            KeyEvent(KeyCode::BracketedPasteStart, _) => Cause::Paste,
+            _ => Cause::Other,
+        };
         if key.0 == KeyCode::BracketedPasteStart {
             return begin_paste(state, context);
         }
@@ -161,7 +167,6 @@ fn can_complete(before_cursor: &str) -> bool {
 fn begin_paste(state: &mut EditorState, context: &EventContext) -> Option<Cmd> {
     // There rustyline takes digits as counts before it asks, so it has to read the paste itself.
     if context.mode() == EditMode::Vi && context.input_mode() == InputMode::Command {
-        state.signs_before_unseen_paste = Some(state.pastes.typed_signs(context.line()));
         return None;
     }
     state.pastes.arriving = Some(String::new());
@@ -175,13 +180,12 @@ fn continue_paste(KeyEvent(code, modifiers): KeyEvent, state: &mut EditorState, 
         (KeyCode::Char(letter @ '@'..='_'), Modifiers::CTRL) => text.push(char::from(letter as u8 - b'@')),
         (KeyCode::Enter, _) => text.push('\r'),
         (KeyCode::Tab, _) => text.push('\t'),
-        // On a slow link, the last marker may come apart after its Esc.
-        (KeyCode::Esc, _) => text.push('\x1b'),
         (KeyCode::BracketedPasteEnd, _) => text.push_str(END_OF_PASTE),
-        _ => {}
+        // The last marker loses its Esc to a sequence that the paste leaves open, or comes apart on a slow link.
+        _ => text.push('\x1b'),
     }
     let Some(pasted) = text.strip_suffix(END_OF_PASTE) else { return Cmd::Noop };
     let pasted = files::with_line_feeds(pasted.replace('\x1b', "")).replace('\r', "\n");
     state.pastes.arriving = None;
-    Cmd::Insert(1, state.pastes.add(pasted, context.line(), context.pos()))
+    Cmd::Insert(1, state.pastes.add(pasted, context.line()))
 }

@@ -8,6 +8,7 @@ mod keys;
 mod painter;
 mod pastes;
 mod shared;
+mod signs;
 mod status;
 mod window;
 
@@ -18,7 +19,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures_util::FutureExt;
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -60,6 +60,8 @@ struct Repl {
     /// Ctrl-D is being carried out.
     is_asking_to_quit: Rc<Cell<bool>>,
     is_quitting: bool,
+    /// What the command line asked for has failed. A prompt would lack it, such as an agent's rules.
+    has_failed_to_start: Rc<Cell<bool>>,
     drafts: Drafts,
 }
 
@@ -91,9 +93,10 @@ pub async fn main(mut launch: Launch, opens_picker: bool) -> Result<u8> {
         terminal,
         is_asking_to_quit: Rc::default(),
         is_quitting: false,
+        has_failed_to_start: Rc::default(),
         drafts: Drafts::default(),
     };
-    let ended = exit.after(&connection, repl.serve(first_input).map(|()| 0)).await;
+    let ended = exit.after(&connection, repl.serve(first_input)).await;
     if let Some(text) = farewell(&connection).filter(|_| ended.saved.is_ok()) {
         repl.display.with_page(|page| page.prose(Stream::Err, DIM, text));
     }
@@ -116,12 +119,14 @@ async fn retake_terminal(mut continued: tokio::signal::unix::Signal, terminal: T
 }
 
 impl Repl {
-    async fn serve(&mut self, first_input: Option<Input>) {
+    /// Returns the exit code.
+    async fn serve(&mut self, first_input: Option<Input>) -> u8 {
         if let Some(input) = first_input {
-            self.execute(input, None).await;
+            let has_failed = self.has_failed_to_start.clone();
+            self.execute(input, move |_| has_failed.set(true)).await;
         }
         let mut turn = Some(EditorTurn::Read);
-        while !self.is_quitting && !self.connection.is_leaving() {
+        while !self.is_quitting && !self.has_failed_to_start.get() && !self.connection.is_leaving() {
             if let Some(screen) = self.display.screen.take() {
                 self.use_screen(screen).await;
                 turn = Some(EditorTurn::Read);
@@ -141,6 +146,7 @@ impl Repl {
                 turn = self.handle(message).await;
             }
         }
+        self.has_failed_to_start.get().into()
     }
 
     /// `None` when it is time to paint.
@@ -284,22 +290,25 @@ impl Repl {
                     Input::Command(Command::History(History::Resend { text, .. })) => Some(text.clone()),
                     _ => None,
                 };
-                self.execute(input, written).await;
+                let show_written = move |display: &Display| {
+                    if let Some(text) = written {
+                        display.with_page(|page| page.line(Stream::Out, DIM, &format!("Your text was:\n{text}")));
+                    }
+                };
+                self.execute(input, show_written).await;
             }
             Err(error) => self.display.with_page(|page| page.error(&render::describe(&error))),
         }
     }
 
-    /// `written` is shown if it fails. The prompt waits for it, unless it asks a question.
-    async fn execute(&self, input: Input, written: Option<String>) {
+    /// The prompt waits for it, unless it asks a question.
+    async fn execute(&self, input: Input, after_failure: impl FnOnce(&Display) + 'static) {
         let response = self.connection.execute(Target::Current, input);
         let display = self.display.clone();
         let task = tokio::task::spawn_local(async move {
             let Err(error) = response.await else { return };
             display.with_page(|page| page.error(&error));
-            if let Some(text) = written {
-                display.with_page(|page| page.line(Stream::Out, DIM, &format!("Your text was:\n{text}")));
-            }
+            after_failure(&display);
         });
         let asked = async {
             while self.connection.current().question.is_none() {

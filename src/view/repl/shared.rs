@@ -5,6 +5,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use rustyline::ExternalPrinter;
 
 use super::pastes::Pastes;
+use super::signs::Signs;
 use crate::command::Completion;
 use crate::preferences::KeyBindings;
 use crate::session::TypedSigns;
@@ -83,8 +84,7 @@ pub struct EditorState {
     pub was_cleared: bool,
     pub keys: KeyBindings,
     pub pastes: Pastes,
-    /// Set while rustyline reads a paste by itself.
-    pub signs_before_unseen_paste: Option<TypedSigns>,
+    pub signs: Signs,
 }
 
 #[derive(Default)]

@@ -166,7 +166,11 @@ impl PickerModel {
         };
         let mut rows = vec![PickerRow::New];
         let mut last_heading = "";
-        for &index in &self.order {
+        let mut order = self.order.clone();
+        if self.group == Group::None && !search.is_empty() {
+            order.sort_by_key(|index| self.sessions[*index].name != search);
+        }
+        for index in order {
             let session = &self.sessions[index];
             if !self.is_in_scope(session) || !matches(session) {
                 continue;
