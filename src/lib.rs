@@ -12,12 +12,14 @@ pub mod engine;
 mod environment;
 mod export;
 mod files;
+mod html;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod json_line;
 mod log;
 pub mod paths;
+mod picture;
 mod preferences;
 mod project;
 mod protocol;

@@ -4,33 +4,25 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::files::{self, MIB};
+use crate::picture;
 use crate::protocol::Problem;
 use crate::provider::Redactor;
-use crate::session::{Document, Image, Part, Text};
+use crate::session::{Document, Part, Text};
 
 pub const LARGEST_FILE: u64 = 20 * MIB;
 /// Past either, Anthropic would refuse every later request too, so only the text is kept.
 const MOST_PAGES_OF_DOCUMENT: usize = 100;
 const LARGEST_DOCUMENT: usize = 16 * MIB as usize;
 
-pub fn image_type(bytes: &[u8]) -> Option<&'static str> {
-    match bytes {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
-    }
-}
-
 pub fn is_pdf(bytes: &[u8]) -> bool {
     bytes.starts_with(b"%PDF-")
 }
 
 pub fn part_of(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
-    if let Some(media_type) = image_type(bytes) {
-        let base64 = Text::new(&BASE64_STANDARD.encode(bytes));
-        return Ok(Part::Image(Box::new(Image { name: name.into(), media_type: media_type.into(), base64 })));
+    if let Some(media_type) = picture::media_type(bytes) {
+        let image =
+            picture::fitted(name, bytes, media_type).with_context(|| format!("cannot scale the image {name}"))?;
+        return Ok(Part::Image(image.into()));
     }
     if is_pdf(bytes) {
         return pdf_part(name, bytes, redactor).with_context(|| format!("cannot read the PDF {name}"));

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use ignore::DirEntry;
 
-use super::content::{LARGEST_FILE, image_type, is_pdf, part_of};
+use super::content::{LARGEST_FILE, is_pdf, part_of};
 use super::folder::Selection;
 use super::source::{Source, Wanted};
 use super::web::Page;
 use crate::files::{self, MIB};
 use crate::paths::Paths;
+use crate::picture;
 use crate::protocol::{LeftOutBecause, Problem};
 use crate::provider::Redactor;
 use crate::session::Part;
@@ -152,7 +153,7 @@ impl Reader {
             return Ok(Found::LeftOut(LeftOutBecause::Secret));
         }
         let Ok(sample) = start_of(entry.path()) else { return Ok(Found::LeftOut(LeftOutBecause::Unreadable)) };
-        let is_media = image_type(&sample).is_some() || is_pdf(&sample);
+        let is_media = picture::media_type(&sample).is_some() || is_pdf(&sample);
         let is_binary = sample.contains(&0) && encoding_rs::Encoding::for_bom(&sample).is_none();
         let is_unwanted = if is_media { !is_of_glob } else { is_binary };
         if is_unwanted {

@@ -4,7 +4,6 @@ mod content;
 mod file_names;
 mod folder;
 mod gather;
-mod page;
 mod source;
 mod web;
 

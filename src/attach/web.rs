@@ -6,9 +6,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use reqwest::{Url, redirect};
 
-use super::content::{LARGEST_FILE, image_type, is_pdf, part_of, text_part};
-use super::page::readable_text;
+use super::content::{LARGEST_FILE, is_pdf, part_of, text_part};
 use crate::config::Config;
+use crate::html::readable_text;
+use crate::picture;
 use crate::protocol::Problem;
 use crate::provider::{NetworkError, Redactor, http_client, whole_body};
 use crate::session::Part;
@@ -50,7 +51,7 @@ fn without_secrets(url: &Url) -> String {
 }
 
 async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
-    let client = http_client(true, config).redirect(redirect::Policy::default()).build()?;
+    let client = http_client(&url, true, config).redirect(redirect::Policy::default()).build()?;
     let response = client.get(url).send().await.map_err(NetworkError::from)?;
     ensure!(response.status().is_success(), "the server answered {}", response.status());
     let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
@@ -62,7 +63,7 @@ impl Page {
     pub fn as_part(&self, redactor: &Redactor) -> Result<Part> {
         let Self { bytes, media_type, .. } = self;
         let name = &redactor.redact(self.name.clone());
-        if image_type(bytes).is_some() || is_pdf(bytes) {
+        if picture::media_type(bytes).is_some() || is_pdf(bytes) {
             return part_of(name, bytes, redactor);
         }
         let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));

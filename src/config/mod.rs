@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Api, Think};
@@ -16,6 +18,8 @@ use crate::{files, words};
 
 /// Far more than anyone writes by hand.
 const LARGEST_FILE: u64 = 4 * files::MIB;
+/// With any of these in `body`, a request would no longer carry the conversation.
+const OWN_FIELDS: [&str; 3] = ["messages", "input", "contents"];
 /// What `/agent` takes for none.
 pub const NO_AGENT: &str = "none";
 
@@ -172,6 +176,11 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     pub api_key_command: Option<CommandLine>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Merged into each request.
+    #[serde(default)]
+    pub body: Map<String, Value>,
 }
 
 /// A string for the shell, or a program and its arguments.
@@ -195,6 +204,11 @@ pub struct ModelConfig {
     /// Whether it takes a PDF as a document, and not as its text.
     pub pdf: Option<bool>,
     pub price: Option<Price>,
+    /// These two add to the provider's.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    #[serde(default)]
+    pub body: Map<String, Value>,
 }
 
 impl ModelConfig {
@@ -298,6 +312,12 @@ impl Config {
                 bail!("{}: [models.{name}] {cause}", self.line(&["models", name, key]));
             }
         }
+        for (name, model) in &self.models {
+            self.check_extras(["models", name], &model.headers, &model.body)?;
+        }
+        for (name, provider) in &self.providers {
+            self.check_extras(["providers", name], &provider.headers, &provider.body)?;
+        }
         for (name, server) in &self.mcp {
             let has_one = server.command.is_some() != server.url.is_some();
             ensure!(has_one, "{}: [mcp.{name}] needs either command or url", self.line(&["mcp", name]));
@@ -314,6 +334,26 @@ impl Config {
             bail!("{}: `/agent {NO_AGENT}` leaves an agent; choose another name", self.line(&["agents", name]));
         }
         self.key_bindings().map(drop)
+    }
+
+    /// No error quotes a value, which may be a secret.
+    fn check_extras(
+        &self,
+        table: [&str; 2],
+        headers: &BTreeMap<String, String>,
+        body: &Map<String, Value>,
+    ) -> Result<()> {
+        let place = |setting, name| {
+            format!("{}: [{}] {setting}: `{name}`", self.line(&[table[0], table[1], setting, name]), table.join("."))
+        };
+        for (name, value) in headers {
+            let is_valid = HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok();
+            ensure!(is_valid, "{} or its value holds a character that cannot go into a header", place("headers", name));
+        }
+        for name in OWN_FIELDS {
+            ensure!(!body.contains_key(name), "{} is digress's own to set", place("body", name));
+        }
+        Ok(())
     }
 
     /// Names the place of a setting, for an error. The last key may be an item of a list.

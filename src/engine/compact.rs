@@ -156,10 +156,7 @@ impl Job {
             let changes = self.compact(branch, setup, keep, None).await?;
             self.keep(Update::of(changes))?;
         }
-        // Other servers refuse what does not fit; Ollama would drop it without a word.
-        let would_be_dropped = branch.model.endpoint.name == "ollama" && next_prompt(branch.head) > limit;
-        let would_be_refused = is_full && keep.is_none();
-        ensure!(!would_be_dropped && !would_be_refused, Problem::MessageOverWindow { model, overhead, complaint });
+        ensure!(!is_full || keep.is_some(), Problem::MessageOverWindow { model, overhead, complaint });
         Ok(())
     }
 

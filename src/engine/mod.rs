@@ -23,6 +23,7 @@ mod permission;
 mod questions;
 mod queue;
 mod quit;
+mod refusals;
 mod requests;
 mod saving;
 mod settings_report;

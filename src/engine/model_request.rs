@@ -10,8 +10,10 @@ use anyhow::Result;
 use super::job::Job;
 use super::open_session::OpenSession;
 use crate::protocol::{EventKind, Notice, Progress};
-use crate::provider::{Delta, Draft, Exchange, Failure, HistoryEntry, Model, api};
-use crate::session::{Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals};
+use crate::provider::{Delta, Draft, Exchange, Failure, HistoryEntry, Model, PromptTokens, api};
+use crate::session::{
+    Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals, estimate_bytes, estimate_tokens,
+};
 use crate::store::unfinished::{self, ReplyOrigin, ReplyUse, UnfinishedReply};
 
 /// A crash loses at most this much of a reply. A shorter reply is written only once, when it ends.
@@ -101,6 +103,15 @@ impl Drop for Streaming<'_> {
 
 /// The bytes that `request` stands for.
 pub fn body_of(session: &Session, setup: &Setup, request: &ModelRequest) -> api::Body {
+    with_history_of(session, setup, request, |history| api::body(setup, history))
+}
+
+pub fn with_history_of<T>(
+    session: &Session,
+    setup: &Setup,
+    request: &ModelRequest,
+    read: impl FnOnce(&[HistoryEntry]) -> T,
+) -> T {
     let messages = session.tree.as_sent(setup, request);
     let prompt = request.prompt.as_ref().map(|prompt| Message::user(&prompt.get()));
     let mut history = Vec::with_capacity(messages.len() + 1);
@@ -109,12 +120,11 @@ pub fn body_of(session: &Session, setup: &Setup, request: &ModelRequest) -> api:
         history.push(HistoryEntry { message, is_marked: request.marks.contains(&node.id) });
     }
     history.extend(prompt.iter().map(|message| HistoryEntry { message, is_marked: false }));
-    api::body(setup, &history)
+    read(&history)
 }
 
 impl Job {
-    /// The reply holds whatever arrived. One to a prompt of our own is neither shown nor written down.
-    pub async fn request(
+    pub async fn request_once(
         &self,
         branch: &mut ReplyBranch,
         setup: &Arc<Setup>,
@@ -126,6 +136,7 @@ impl Job {
         request.digest = body.payload.digest();
         let is_chat = request.prompt.is_none();
         let left_out = self.left_out_of(&request, setup);
+        let tokens = self.prompt_tokens(&request, setup, body.payload.size());
         self.journal_request(setup, request)?;
 
         let so_far = Rc::<RefCell<ReplySoFar>>::default();
@@ -141,7 +152,7 @@ impl Job {
         } else {
             "summary".into()
         };
-        let exchange = Exchange { model: &branch.model, setup, body: body.payload, slot };
+        let exchange = Exchange { model: &branch.model, setup, body: body.payload, tokens, slot };
         let origin = self.origin_of_reply(branch, setup);
         let sent = tokio::select! {
             biased;
@@ -154,9 +165,18 @@ impl Job {
             Err(_) => (Some(Stop::Interrupted), None),
         };
         if draft.usage.is_some() || draft.is_shown() || broken.is_none() {
-            self.pay(branch, draft.usage_under(setup), left_out);
+            self.pay(branch, draft.usage_under(setup), draft.cost, left_out);
         }
         Ok((draft.finish(setup, body.bound, broken), failure))
+    }
+
+    fn prompt_tokens(&self, request: &ModelRequest, setup: &Setup, bytes: usize) -> PromptTokens {
+        let trim = self.read_frame(|frame| frame.trim);
+        let own_prompt = estimate_tokens(request.prompt.as_ref().map_or(0, |prompt| prompt.escaped().len()));
+        let gauge = self.session.read(|session| session.gauge(request.head, trim, &setup.model, setup.overhead()));
+        let estimate = gauge.next + own_prompt;
+        let uncounted = estimate_bytes(estimate.saturating_sub(gauge.counted)) as u64;
+        PromptTokens { estimate, most: if gauge.counted == 0 { bytes as u64 } else { gauge.counted + uncounted } }
     }
 
     fn journal_request(&self, setup: &Arc<Setup>, request: ModelRequest) -> Result<()> {

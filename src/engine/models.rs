@@ -12,7 +12,7 @@ use super::job::Job;
 use super::open_session::OpenSession;
 use crate::config::Config;
 use crate::protocol::Notice;
-use crate::provider::{LOCAL, Model};
+use crate::provider::{Delta, LOCAL, Model};
 use crate::session::{Change, ModelName, Session, Settings, Setup, ToolSpec, Tools};
 use crate::tool::mcp::Server;
 use crate::{files, tool};
@@ -87,7 +87,14 @@ impl Job {
         let settings = self.settings();
         let connecting = self.core.connect_servers(&self.session, &settings.tools.servers, |notice| self.emit(notice));
         let servers = self.unless_stopped(connecting).await?;
-        self.unless_stopped(self.core.models.learn_window(model)).await?;
+        if self.core.models.can_learn_window(model) {
+            self.show(Delta::Progress("waiting for the server to load the model"));
+            self.unless_stopped(self.core.models.learn_window(model)).await?;
+            self.show(Delta::Progress(""));
+        }
+        for note in self.core.models.new_notes(model, settings.think) {
+            self.emit(Notice::Remark(note));
+        }
         Ok((self.session.setup(&settings, model, &servers).into(), servers))
     }
 

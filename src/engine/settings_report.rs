@@ -85,5 +85,6 @@ fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<Set
 
 fn may_hold_key(name: &str) -> bool {
     let is_given_to_server = name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args"));
-    is_given_to_server || name.ends_with(".api_key_command")
+    let is_added_to_requests = name.contains(".headers.") || name.contains(".body.");
+    is_given_to_server || is_added_to_requests || name.ends_with(".api_key_command")
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use crate::session::{Avoided, Change, ModelRequest, Saving, Setup, Spend, Totals, Usage};
+use crate::session::{Avoided, Change, Cost, ModelRequest, Saving, Setup, Spend, Totals, Usage};
 
 /// A report that is further than this from the estimate says nothing about the size of a token.
 const LEAST_SCALE: f64 = 0.5;
@@ -29,9 +29,19 @@ impl Job {
         })
     }
 
-    pub fn pay(&self, branch: &mut ReplyBranch, usage: Option<Usage>, left_out: LeftOutOfRequest) {
+    /// `dollars` is what the provider says that it charged.
+    pub fn pay(
+        &self,
+        branch: &mut ReplyBranch,
+        usage: Option<Usage>,
+        dollars: Option<f64>,
+        left_out: LeftOutOfRequest,
+    ) {
         let avoided = avoided(branch, usage.unwrap_or_default(), left_out);
-        let cost = usage.and_then(|usage| branch.model.cost(usage));
+        let by_price = usage.and_then(|usage| branch.model.cost(usage));
+        let cost = dollars
+            .map(|dollars| Cost { paid: (dollars * 1e9).round() as i64, ..by_price.unwrap_or_default() })
+            .or(by_price);
         let spend = Spend { model: branch.model.name.id.clone(), usage, cost, avoided };
         branch.spent.add(&spend);
         self.control.add_spent(&Totals::of(&spend));

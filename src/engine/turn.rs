@@ -136,9 +136,13 @@ impl Job {
                 overflows += 1;
                 self.make_room(branch, setup, Some(&failure)).await?;
             } else if failure.kind == FailureKind::BadRequest && self.stop_sending_schema() {
-                self.emit(Notice::SchemaRefused(failure.message));
+                self.emit(Notice::AskingOtherwise {
+                    refusal: failure.message,
+                    how: "without structured output".into(),
+                });
             } else if branch.is_history() && !self.control.turn.place.is_aside {
-                bail!(Problem::RequestFailed { cause: failure.message, has_partial_reply: reply.has_text() });
+                let refused = self.refused_message(branch, setup, &failure);
+                bail!(Problem::RequestFailed { cause: failure.message, has_partial_reply: reply.has_text(), refused });
             } else {
                 // The advice to /retry would be about the history's last prompt.
                 bail!(failure);

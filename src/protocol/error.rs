@@ -118,6 +118,7 @@ pub enum Problem {
     RequestFailed {
         cause: String,
         has_partial_reply: bool,
+        refused: Option<RefusedMessage>,
     },
     StepLimit(u32),
     /// `complaint` is the provider's.
@@ -224,4 +225,14 @@ impl Problem {
         let choices = choices.into_iter().map(|choice| choice.as_ref().to_owned()).collect();
         Self::Unknown { what, typed: typed.into(), choices }
     }
+}
+
+/// The message that a server's refusal is about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RefusedMessage {
+    /// As in `/history`.
+    pub number: u32,
+    pub quote: String,
+    /// Otherwise it is only the first that the server has never accepted.
+    pub is_certain: bool,
 }

@@ -84,7 +84,10 @@ pub enum Notice {
     CopiedIsIncomplete(String),
     /// What was wrong with the first reply.
     AskingForJsonAgain(String),
-    SchemaRefused(String),
+    AskingOtherwise {
+        refusal: String,
+        how: String,
+    },
     ServerLeftOut(Error),
 
     EndedInsideCall,

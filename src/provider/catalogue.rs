@@ -3,6 +3,7 @@
 //! scripts/catalogue.py writes catalogue.tsv, whose first lines hold its credit and its columns.
 
 use crate::config::Price;
+use crate::session::Think;
 
 const TABLE: &str = include_str!("catalogue.tsv");
 
@@ -10,9 +11,10 @@ const TABLE: &str = include_str!("catalogue.tsv");
 const CONTEXT: usize = 1;
 const MAX_OUTPUT: usize = 2;
 const FLAGS: usize = 3;
-const PRICE: usize = 4;
-const LONG_PRICE_THRESHOLD: usize = 8;
-const LONG_PRICE: usize = 9;
+const LEVELS: usize = 4;
+const PRICE: usize = 5;
+const LONG_PRICE_THRESHOLD: usize = 9;
+const LONG_PRICE: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CatalogueEntry {
@@ -21,9 +23,27 @@ pub struct CatalogueEntry {
     pub vision: bool,
     pub reasons: bool,
     pub adaptive: bool,
+    pub thinks_by_default: bool,
+    pub stops_thinking_between_tools: bool,
+    pub refuses_temperature: bool,
+    pub refuses_temperature_while_thinking: bool,
+    pub refuses_chat_tools_while_thinking: bool,
+    /// With commas between them; empty for any.
+    levels: &'static str,
     pub price: Option<Price>,
     /// A dearer price, for prompts over this many tokens.
     pub long_price: Option<(u64, Price)>,
+}
+
+impl CatalogueEntry {
+    /// The nearest level that it takes. That is a lower one if there is any, but never none in place of some.
+    pub fn nearest_level(&self, wanted: Think) -> Think {
+        let is_taken = |level: &Think| self.levels.split(',').any(|name| name == level.name());
+        let mut taken =
+            Think::ALL.into_iter().filter(|level| *level != Think::Off || wanted == Think::Off).filter(is_taken);
+        let at_most_wanted = taken.clone().rfind(|level| *level <= wanted);
+        at_most_wanted.or(taken.next()).unwrap_or(wanted)
+    }
 }
 
 pub fn ids() -> impl Iterator<Item = &'static str> {
@@ -51,6 +71,12 @@ pub fn find(id: &str) -> Option<CatalogueEntry> {
         vision: flags.contains('v'),
         reasons: flags.contains('r'),
         adaptive: flags.contains('a'),
+        thinks_by_default: flags.contains('d'),
+        stops_thinking_between_tools: flags.contains('b'),
+        refuses_temperature: flags.contains('t'),
+        refuses_temperature_while_thinking: flags.contains('T'),
+        refuses_chat_tools_while_thinking: flags.contains('c'),
+        levels: cells.get(LEVELS)?,
         price: price(PRICE),
         long_price: count(LONG_PRICE_THRESHOLD).zip(price(LONG_PRICE)),
     })

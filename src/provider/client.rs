@@ -1,5 +1,8 @@
 //! Sends a request, and tries again while that can help.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -9,21 +12,27 @@ use super::endpoint::Endpoint;
 use super::exchange::Exchange;
 use super::failure::{Failure, FailureKind};
 use super::keys::Redactor;
+use super::lessons::{Lesson, Lessons};
 use super::listing::{self, ListedModel};
 use super::model::Model;
 use super::model_name::{LOCAL, LOCAL_SMALL};
+use super::ollama;
 use super::retry::{self, LONGEST_WAIT, Waits};
 use super::transport::Transport;
 use super::windows::Windows;
 use crate::config::CurrentConfig;
 use crate::files;
 use crate::paths::Paths;
+use crate::session::{Setup, Think};
 use crate::time_limit::within;
 
 pub struct ModelClient {
     config: CurrentConfig,
     transport: Transport,
     windows: Windows,
+    lessons: Lessons,
+    /// Notes that the user has had.
+    said: RefCell<HashSet<String>>,
     waits: Waits,
     #[cfg(feature = "local")]
     pub local: super::local::Local,
@@ -34,6 +43,8 @@ impl ModelClient {
         Self {
             transport: Transport::new(config.clone()),
             windows: Windows::default(),
+            lessons: Lessons::default(),
+            said: RefCell::default(),
             waits: Waits::new(paths.data.join("waits"), may_write),
             #[cfg(feature = "local")]
             local: super::local::Local::new(config.clone(), paths, may_write),
@@ -45,6 +56,7 @@ impl ModelClient {
     pub fn forget_servers(&self) {
         self.transport.start_afresh();
         self.windows.clear();
+        self.lessons.clear();
     }
 
     /// The text without any key that digress knows.
@@ -67,7 +79,7 @@ impl ModelClient {
 
     /// The model's context window, as far as it is known without asking.
     pub fn window(&self, model: &Model) -> Option<u64> {
-        self.windows.of(model)
+        self.windows.stated(model).or(model.likely_context)
     }
 
     /// The same, without any guess.
@@ -75,9 +87,46 @@ impl ModelClient {
         self.windows.stated(model)
     }
 
-    /// Asks for the window, where a server would not complain of a prompt that is too long.
+    pub fn can_learn_window(&self, model: &Model) -> bool {
+        self.windows.can_learn(model)
+    }
+
+    /// Asks Ollama or llama.cpp for the window, which may take as long as loading the model.
     pub async fn learn_window(&self, model: &Model) {
-        self.windows.learn(model, &self.transport).await;
+        if self.can_learn_window(model) {
+            self.windows.learn(model, &self.transport).await;
+        }
+    }
+
+    /// How the user's settings are fitted to the model, as far as they have not been told.
+    pub fn new_notes(&self, model: &Model, think: Option<Think>) -> Vec<String> {
+        let mut notes = model.fitting_notes(think);
+        if let Some((configured, real)) = model.configured.context.zip(self.windows.named_by_server(model))
+            && real < configured
+        {
+            let id = &model.name.id;
+            notes.push(format!(
+                "The server runs {id} with a window of {real} tokens. `context` in config.toml cannot raise that."
+            ));
+        }
+        notes.retain(|note| self.said.borrow_mut().insert(note.clone()));
+        notes
+    }
+
+    /// The setup as this model's server takes it.
+    pub fn fitted(&self, model: &Model, setup: &Arc<Setup>) -> Arc<Setup> {
+        let mut setup = setup.clone();
+        if model.must_fit_to_tools(&setup) {
+            model.fit_to_tools(Arc::make_mut(&mut setup));
+        }
+        for lesson in self.lessons.about(&model.name.id) {
+            lesson.apply(Arc::make_mut(&mut setup));
+        }
+        setup
+    }
+
+    pub fn keep_lessons(&self, model: &Model, lessons: Vec<Lesson>) {
+        self.lessons.keep(&model.name.id, lessons);
     }
 
     /// Whether a request would need no `api_key_command` to run first.
@@ -86,9 +135,20 @@ impl ModelClient {
     }
 
     pub async fn list(&self, endpoint: &Endpoint, limit: Duration) -> anyhow::Result<Vec<ListedModel>> {
-        let body = within(limit, self.transport.get_json(endpoint.list_url()?, endpoint)).await;
-        let body = body.map_err(|_| anyhow!("it did not answer within {} s", limit.as_secs()))??;
-        listing::chat_models(&body).context("its answer is no list of models")
+        let asking = async {
+            let endpoint = self.transport.locate(endpoint).await;
+            self.transport.ask_for_json(endpoint.list_url()?, &endpoint, None).await
+        };
+        let body =
+            within(limit, asking).await.map_err(|_| anyhow!("it did not answer within {} s", limit.as_secs()))??;
+        let listed = listing::chat_models(&body).context("its answer is no list of models")?;
+        // Ollama runs a model with less than it could hold.
+        for model in listed.iter().filter(|_| !endpoint.is_ollama()) {
+            if let Some(size) = model.window {
+                self.windows.set(&format!("{}:{}", endpoint.name, model.name), size);
+            }
+        }
+        Ok(listed)
     }
 
     /// Streams the reply into `draft`. Dropping the future cancels the request.
@@ -110,14 +170,23 @@ impl ModelClient {
         // The message stays out of the log, since a server may quote the prompt in it.
         tracing::warn!(provider, kind = ?failure.kind, "request failed");
         if let FailureKind::Overflow(Some(size)) = failure.kind {
-            self.windows.set(exchange.model, size);
+            self.windows.set(model, size);
         }
-        Err(Failure { message: self.redact(format!("{model}: {failure}")), ..failure })
+        Err(Failure {
+            message: self.transport.keys.redactor_of_errors().redact(format!("{model}: {failure}")),
+            ..failure
+        })
     }
 
     async fn send_with_retries(&self, exchange: &Exchange<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         let model = &exchange.setup.model;
-        let url = exchange.model.endpoint.url(exchange.setup.name())?;
+        let endpoint = self.transport.locate(&exchange.model.endpoint).await;
+        let url = endpoint.url(exchange.setup.api, exchange.setup.name())?;
+        if endpoint.is_ollama()
+            && let Some(window) = self.windows.named_by_server(exchange.model).or(exchange.model.context)
+        {
+            ollama::refuse_overflow(&self.transport, exchange, window).await?;
+        }
         let wait_key = files::digest([format!("{url} {model}")]);
         let mut retries = 0;
         let mut backoff = Duration::ZERO;
@@ -153,7 +222,8 @@ impl ModelClient {
                  /retry then, or choose another model"
             )));
         }
-        let notice = self.redact(format!("{model}: {cause}; retrying in {seconds} s"));
+        let notice =
+            self.transport.keys.redactor_of_errors().redact(format!("{model}: {cause}; retrying in {seconds} s"));
         (draft.show)(Delta::Notice(&notice));
         retry::count_down(wait, draft).await;
         Ok(())

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::ending;
-use super::failure::Failure;
+use super::failure::{Failure, FailureKind};
+use super::quirks::OVERFLOW;
 use super::think_tags::{Piece, ThinkTags};
 use crate::session::{CacheTime, Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
 
@@ -30,6 +31,11 @@ pub(super) enum Block {
 pub struct Draft<'a> {
     pub(super) blocks: Vec<Block>,
     pub usage: Option<Usage>,
+    /// In US dollars, if the provider says what it charged.
+    pub cost: Option<f64>,
+    /// The reply goes on in another response, which is asked for with this.
+    pub(super) next_page: Option<String>,
+    pub(super) usage_of_earlier_pages: Usage,
     /// The provider has said which of its cache writes are for an hour.
     pub(super) says_cache_time: bool,
     /// Set once the provider has said how the reply ends.
@@ -54,6 +60,9 @@ impl<'a> Draft<'a> {
         Self {
             blocks: Vec::new(),
             usage: None,
+            cost: None,
+            next_page: None,
+            usage_of_earlier_pages: Usage::default(),
             says_cache_time: false,
             stop: None,
             stop_word: None,
@@ -185,6 +194,12 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// The token for the next page, if the reply has one.
+    pub(super) fn turn_page(&mut self) -> Option<String> {
+        self.usage_of_earlier_pages = self.usage.unwrap_or_default();
+        self.next_page.take()
+    }
+
     /// Whether a call's arguments stop in the middle of their JSON.
     pub(super) fn has_unfinished_call(&self) -> bool {
         let is_unfinished = |arguments: &str| {
@@ -196,10 +211,22 @@ impl<'a> Draft<'a> {
     /// Judges a reply that the provider has ended.
     pub(super) fn conclude(&mut self) -> Result<(), Failure> {
         self.release_held_text();
+        let word = self.stop_word.as_deref().unwrap_or_default();
+        let had_no_room = self.stop == Some(Stop::Length) && self.usage.is_some_and(|usage| usage.output == 0);
+        let is_empty = self.blocks.iter().all(|block| matches!(block, Block::State(_)));
+        if is_empty && (had_no_room || OVERFLOW.is_in(word)) {
+            self.blocks.clear();
+            return Err(Failure {
+                kind: FailureKind::Overflow(None),
+                message: "the model's context window is full".into(),
+            });
+        }
         match self.stop {
-            Some(Stop::CutOff) => {
-                Err(ending::cut_off(self.stop_word.as_deref().unwrap_or_default(), &self.stop_explanation))
+            Some(Stop::Filtered) if !self.stop_explanation.is_empty() => {
+                (self.show)(Delta::Notice(&format!("The provider says: {}", self.stop_explanation)));
+                Ok(())
             }
+            Some(Stop::CutOff) => Err(ending::cut_off(word, &self.stop_explanation)),
             Some(Stop::End) if self.tags.is_in_reasoning() => {
                 Err(Failure::fatal("the reply was cut off: it ended inside its reasoning, before any answer"))
             }
@@ -214,6 +241,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn clear(&mut self) {
         self.blocks.clear();
+        self.next_page = None;
         self.stop = None;
         self.stop_word = None;
         self.is_closed = false;

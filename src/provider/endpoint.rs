@@ -1,16 +1,23 @@
 //! Where each provider is, and how it is authorised.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
+use serde_json::{Map, Value};
 
 use super::api::{self, ends_in_version, extend_path};
-use super::presets::{BEARER_TOKEN_VARIABLE, PRESETS, Preset, preset};
+use super::presets::{BEARER_TOKEN_VARIABLES, PRESETS, Preset, preset};
 use crate::config::{CommandLine, Config, ProviderConfig};
 use crate::paths::variable;
 use crate::session::Api;
 use crate::words;
 
 const AZURE_VERSION: &str = "2024-10-21";
+const OLLAMA_PORT: u16 = 11434;
+/// People paste the whole address of a request as a base URL.
+const ENDS_OF_REQUESTS: [(&str, Api); 3] =
+    [("/chat/completions", Api::OpenaiChat), ("/responses", Api::OpenaiResponses), ("/v1/messages", Api::Anthropic)];
 /// A longer value of `api_key_env` is surely a key.
 const LONGEST_VARIABLE_NAME: usize = 63;
 
@@ -70,8 +77,37 @@ fn ollama_base(host: &str) -> String {
         return format!("{host}/v1");
     }
     let default_host = if host.starts_with(':') { "127.0.0.1" } else { "" };
-    let default_port = if has_port { "" } else { ":11434" };
+    let default_port = if has_port { String::new() } else { format!(":{OLLAMA_PORT}") };
     format!("http://{default_host}{host}{default_port}/v1")
+}
+
+fn without_end_of_request(base: &str) -> Option<(String, Api)> {
+    let (path, query) = base.trim().split_at(base.trim().find('?').unwrap_or(base.trim().len()));
+    let strip = |(end, api): (&str, Api)| Some((path.trim_end_matches('/').strip_suffix(end)?.to_owned() + query, api));
+    ENDS_OF_REQUESTS.into_iter().find_map(strip)
+}
+
+/// Azure has its own paths for a resource's address, and OpenAI's under `/openai/v1`.
+fn add_azure_path(url: &mut Url, api: Api, model: &str) {
+    if ends_in_version(url) {
+        return;
+    }
+    let is_deployment = url.path().contains("/deployments/");
+    if api == Api::OpenaiResponses || !is_deployment {
+        let resource = url.path().split("/openai").next().unwrap_or_default().to_owned();
+        url.set_path(&resource);
+    }
+    if api == Api::OpenaiResponses {
+        url.set_query(None);
+        return extend_path(url, &["openai", "v1"]);
+    }
+    if !is_deployment {
+        extend_path(url, &["openai", "deployments", model]);
+    }
+    if url.query_pairs().all(|(name, _)| name != "api-version") {
+        url.query_pairs_mut()
+            .append_pair("api-version", &variable("OPENAI_API_VERSION").unwrap_or(AZURE_VERSION.into()));
+    }
 }
 
 fn base_from_variable(preset: &Preset) -> Option<String> {
@@ -79,11 +115,18 @@ fn base_from_variable(preset: &Preset) -> Option<String> {
     Some(if preset.name == "ollama" { ollama_base(&base) } else { base })
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Endpoint {
     pub name: String,
     pub api: Api,
-    base: String,
+    pub(super) base: String,
+    /// Where to look if nothing answers there.
+    pub(super) former_base: Option<String>,
+    /// The user's own, which may hold secrets.
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) body: Map<String, Value>,
+    /// The user has chosen the API.
+    pub(super) is_api_set: bool,
     pub(super) key_variables: Vec<String>,
     pub(super) key_command: Option<CommandLine>,
     needs_key: bool,
@@ -101,7 +144,14 @@ impl Endpoint {
             }
             (None, None) => bail!(words::unknown("provider", name, provider_names(config))),
         };
+        if let Some((base, api)) = without_end_of_request(&endpoint.base) {
+            endpoint.base = base;
+            endpoint.api = api;
+        }
         if let Some(provider) = configured {
+            endpoint.is_api_set = provider.api.is_some();
+            endpoint.headers = provider.headers.clone();
+            endpoint.body = provider.body.clone();
             endpoint.api = provider.api.unwrap_or(endpoint.api);
             endpoint.key_command = provider.api_key_command.clone();
             if let Some(variable) = &provider.api_key_env {
@@ -121,9 +171,10 @@ impl Endpoint {
             api: if is_gateway && preset.api == Api::OpenaiResponses { Api::OpenaiChat } else { preset.api },
             base,
             key_variables: preset.key_variables.iter().map(|name| name.to_string()).collect(),
-            key_command: None,
             needs_key: preset.needs_key && !is_gateway,
+            former_base: preset.former_base_url.filter(|_| !is_gateway).map(Into::into),
             is_gateway,
+            ..Self::default()
         }
     }
 
@@ -170,16 +221,31 @@ impl Endpoint {
         address(&self.base).with_context(|| source.to_owned())
     }
 
-    pub(super) fn url(&self, model: &str) -> Result<Url> {
+    pub(super) fn url(&self, api: Api, model: &str) -> Result<Url> {
         let mut url = self.base()?;
-        let is_azure_deployment = self.name == "azure" && self.api == Api::OpenaiChat && !ends_in_version(&url);
-        if is_azure_deployment {
-            extend_path(&mut url, &["openai", "deployments", model]);
-            let version = variable("OPENAI_API_VERSION").unwrap_or(AZURE_VERSION.into());
-            url.query_pairs_mut().append_pair("api-version", &version);
+        if self.name == "azure" && matches!(api, Api::OpenaiChat | Api::OpenaiResponses) {
+            add_azure_path(&mut url, api, model);
         }
-        (api::wire(self.api).complete_url)(&mut url, model);
+        (api::wire(api).complete_url)(&mut url, model);
         Ok(url)
+    }
+
+    /// An address in the server's own API.
+    pub(super) fn beside_api(&self, segments: &[&str]) -> Result<Url> {
+        let mut url = self.base()?;
+        let root = url.path().trim_end_matches('/').trim_end_matches("/v1").to_owned();
+        url.set_path(&root);
+        extend_path(&mut url, segments);
+        Ok(url)
+    }
+
+    pub(super) fn at_former_address(&self) -> Option<Self> {
+        Some(Self { base: self.former_base.clone()?, former_base: None, ..self.clone() })
+    }
+
+    pub(super) fn is_ollama(&self) -> bool {
+        let has_its_port = || self.base.contains(&format!(":{OLLAMA_PORT}"));
+        self.api == Api::OpenaiChat && (self.name == "ollama" || has_its_port())
     }
 
     /// Azure lists the models that could be deployed, and not the deployments.
@@ -195,13 +261,12 @@ impl Endpoint {
 
     /// The header's name and value.
     pub(super) fn key_header(&self, key: &str) -> (&'static str, String) {
-        if self.name == "azure" {
-            return ("api-key", key.into());
-        }
-        let is_bearer_token =
-            self.api == Api::Anthropic && self.key_variable().is_some_and(|(name, _)| name == BEARER_TOKEN_VARIABLE);
-        match api::wire(self.api).key_header {
-            Some(name) if !is_bearer_token => (name, key.into()),
+        let is_bearer_variable = self.key_variable().is_some_and(|(name, _)| BEARER_TOKEN_VARIABLES.contains(&name));
+        // An Entra token is a JWT, whichever way it came.
+        let is_entra_token = self.name == "azure" && key.starts_with("eyJ") && key.contains('.');
+        let own_header = if self.name == "azure" { Some("api-key") } else { api::wire(self.api).key_header };
+        match own_header {
+            Some(name) if !is_bearer_variable && !is_entra_token => (name, key.into()),
             _ => ("authorization", format!("Bearer {key}")),
         }
     }

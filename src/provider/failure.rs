@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use regex::Regex;
 use serde_json::Value;
 
+use super::quirks::{BEFORE_WINDOW, OUT_OF_CREDIT, OVERFLOW, OVERFLOW_IN_OTHER_WORDS, RATE_LIMIT, REFUSALS, TRANSIENT};
+use crate::html::readable_text;
 use crate::session::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,20 +40,6 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-const OVERFLOW: [&str; 9] = [
-    "context_length_exceeded",
-    "exceeds the context window",
-    "prompt is too long",
-    "request_too_large",
-    "input token count",
-    "exceed_context_size_error",
-    "exceeds the available context size",
-    "reduce the length",
-    "maximum context length",
-];
-const TRANSIENT: [&str; 7] =
-    ["overloaded", "rate_limit", "server_error", "api_error", "unavailable", "resource_exhausted", "timeout"];
-
 /// In characters. An error can be a whole web page.
 const LONGEST_MESSAGE: usize = 600;
 /// Where servers put an error's words.
@@ -63,6 +52,17 @@ impl Failure {
 
     pub fn transient(message: impl Into<String>) -> Self {
         Self { kind: FailureKind::Transient(None), message: message.into() }
+    }
+
+    /// Whether the same request would fail again.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.kind, FailureKind::Fatal | FailureKind::BadRequest)
+    }
+
+    /// The place that its words name in one of the request's `lists`, as in `messages.3`, `input[3]` or `"messages", 3`.
+    pub fn index_in(&self, lists: &[&str]) -> Option<usize> {
+        let pattern = format!(r#"\b(?:{})(?:\.|\[|['"], ?)(\d+)"#, lists.join("|"));
+        Regex::new(&pattern).ok()?.captures(&self.message)?[1].parse().ok()
     }
 
     /// The error that an event holds, in any of the shapes that servers use.
@@ -94,28 +94,53 @@ impl Failure {
         if !is_set(body) {
             return Self::reported(&"the server reported an error, and gave no reason".into(), status);
         }
-        let words_in = |object| MESSAGE_FIELDS.iter().find_map(|field| Value::as_str(Value::get(object, field)?));
-        let text = error.as_str().or_else(|| words_in(error)).or_else(|| words_in(body));
-        let message = text.map_or_else(|| error.to_string(), str::to_owned);
-        Self { kind: kind_of(error, status), message: one_line(&message, LONGEST_MESSAGE) }
+        let mut message = words_in(error).or_else(|| words_in(body)).unwrap_or_else(|| error.to_string());
+        // OpenRouter's own words say only that the provider has failed.
+        if let Some(raw) = error["metadata"].get("raw").filter(|raw| is_set(raw)) {
+            let cause = raw.as_str().map_or_else(|| Self::reported(raw, None), Self::reported_as_text);
+            message += &format!(": {cause}");
+        }
+        if let Some(field) = error["param"].as_str().filter(|field| *field != "None" && !message.contains(field)) {
+            message += &format!(" ({field})");
+        }
+        Self { kind: kind_of(error, &message.to_lowercase(), status), message: one_line(&message, LONGEST_MESSAGE) }
     }
 }
 
-fn kind_of(error: &Value, status: Option<u16>) -> FailureKind {
-    let text = error.to_string().to_lowercase();
-    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+fn words_in(error: &Value) -> Option<String> {
+    let words = error.as_str().or_else(|| MESSAGE_FIELDS.iter().find_map(|field| error[field].as_str()))?;
+    Some(readable(words))
+}
+
+/// A proxy answers with a web page.
+pub(super) fn readable(words: &str) -> String {
+    let is_page = words.trim_start().starts_with('<') && words.contains("</");
+    let text = if is_page { readable_text(words) } else { return words.into() };
+    let lines: Vec<&str> =
+        text.lines().map(|line| line.trim_start_matches(['#', ' '])).filter(|line| !line.is_empty()).collect();
+    if lines.is_empty() { "a web page without text".into() } else { lines.join(" · ") }
+}
+
+/// `words` are its message, in lower case.
+fn kind_of(error: &Value, words: &str, status: Option<u16>) -> FailureKind {
+    let whole = error.to_string().to_lowercase();
     let status = status.map(u64::from).or(error["code"].as_u64());
-    // A limit on tokens a minute can be worded like an overflow.
-    let is_rate_limit = status == Some(429);
-    if !is_rate_limit && (status == Some(413) || mentions(&OVERFLOW)) {
-        let window = error["n_ctx"].as_u64().or_else(|| named_window(&text));
+    let is_rate_limit = status == Some(429) || RATE_LIMIT.is_in(words);
+    let says_overflow = OVERFLOW.is_in(&whole) || OVERFLOW_IN_OTHER_WORDS.is_in(words);
+    if status == Some(413) || says_overflow && !is_rate_limit {
+        let window = error["n_ctx"].as_u64().or_else(|| named_window(words));
         return FailureKind::Overflow(window.filter(|size| *size > 0));
+    }
+    // llama.cpp answers 500 to what it cannot take.
+    let names_remedy = REFUSALS.iter().any(|(wording, _)| wording.is_in(words));
+    if matches!(status, Some(400 | 422)) || status == Some(500) && names_remedy {
+        return FailureKind::BadRequest;
     }
     let is_transient = match status {
         Some(status) => matches!(status, 408 | 409 | 429 | 500..),
-        None => mentions(&TRANSIENT),
+        None => TRANSIENT.is_in(&whole),
     };
-    if !is_transient || mentions(&["insufficient_quota"]) {
+    if !is_transient || OUT_OF_CREDIT.is_in(&whole) {
         return FailureKind::Fatal;
     }
     let retry_delay = |detail: &Value| parse_seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?);
@@ -139,9 +164,9 @@ pub(super) fn parse_seconds(text: &str) -> Option<Duration> {
 }
 
 fn named_window(message: &str) -> Option<u64> {
-    let leads = ["maximum context length is ", "tokens > ", "tokens allowed ("];
-    let rest = leads.iter().find_map(|lead| message.split_once(lead))?.1;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    let rest = BEFORE_WINDOW.iter().find_map(|lead| message.split_once(lead))?.1;
+    let (digits, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ',').unwrap_or(rest.len()));
+    digits.replace(',', "").parse().ok().filter(|_| !after.starts_with(['k', 'm']))
 }
 
 #[cfg(test)]
@@ -150,9 +175,20 @@ mod tests {
 
     #[test]
     fn an_error_says_whether_another_try_can_help() {
-        use FailureKind::{Fatal, Overflow, Transient};
+        use FailureKind::{BadRequest, Fatal, Overflow, Transient};
         let cases = [
-            (Some(400), r#"{"error": {"message": "bad field"}}"#, Fatal),
+            (Some(400), r#"{"error": {"message": "bad field"}}"#, BadRequest),
+            (
+                Some(400),
+                r#""max_tokens: 9000 > 8192, which is the maximum allowed number of output tokens""#,
+                BadRequest,
+            ),
+            (Some(400), r#""messages.0.content.0.image: image exceeds 5 MB maximum""#, BadRequest),
+            (Some(500), r#""context deadline exceeded""#, Transient(None)),
+            (Some(500), r#""image input is not supported""#, BadRequest),
+            (Some(503), r#""Too many tokens, please wait before trying again.""#, Transient(None)),
+            (Some(400), r#""maximum context length is 128,000 tokens""#, Overflow(Some(128_000))),
+            (Some(400), r#""maximum context length is 128K""#, Overflow(None)),
             (Some(529), r#""busy""#, Transient(None)),
             (None, r#"{"error": {"type": "overloaded_error"}}"#, Transient(None)),
             (None, r#"[{"error": {"code": 503}}]"#, Transient(None)),

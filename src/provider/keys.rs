@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 use super::endpoint::Endpoint;
+use super::extras;
 use super::presets::PRESETS;
 use crate::config::{CommandLine, Config, CurrentConfig};
 use crate::files;
@@ -19,8 +20,10 @@ pub const KEY_REMOVED: &str = "[key removed]";
 const SHORTEST_SECRET: usize = 8;
 /// Longer ones, which local servers' manuals tell people to set.
 const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required", "placeholder", "anything"];
-/// One of these in the name of an MCP server's variable marks its value as a key.
-const SECRET_WORDS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+/// One of these in the name of an MCP server's variable, a header or a field marks its value as a key.
+const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "COOKIE"];
+const SHORTEST_UNNAMED_SECRET: usize = 16;
+const AUTH_SCHEMES: [&str; 2] = ["Bearer ", "Basic "];
 
 /// Every key that digress knew when it was made.
 pub struct Redactor(Vec<String>);
@@ -86,6 +89,13 @@ impl Keys {
         Redactor(self.all())
     }
 
+    /// For a server's words, which may quote any part of a request.
+    pub fn redactor_of_errors(&self) -> Redactor {
+        let mut secrets = self.all();
+        secrets.extend(added_values(&self.config.get()).into_iter().map(|(_, value)| value.into()));
+        Redactor(secrets)
+    }
+
     fn all(&self) -> Vec<String> {
         let config = self.config.get();
         let Config { providers, mcp: servers, .. } = &*config;
@@ -93,15 +103,39 @@ impl Keys {
         variables.extend(providers.values().filter_map(|provider| provider.api_key_env.as_deref()));
         variables.extend(servers.values().filter_map(|server| server.auth_env.as_deref()));
         let mut keys: Vec<String> = variables.into_iter().filter_map(variable).collect();
+        let is_secret_name = |name: &str| SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word));
         for (name, value) in servers.values().flat_map(|server| &server.env) {
-            if SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word)) {
+            if is_secret_name(name) {
                 keys.push(value.clone());
+            }
+        }
+        for (name, value) in added_values(&config) {
+            // An ordinary word, such as a project's name, must stay in the files that are read.
+            let looks_like_key = value.len() >= SHORTEST_UNNAMED_SECRET && !value.contains([' ', '/']);
+            if is_secret_name(name) || looks_like_key {
+                keys.push(value.into());
             }
         }
         keys.extend(self.fetched.borrow().values().cloned());
         keys.extend(self.earlier.borrow().iter().cloned());
         keys
     }
+}
+
+/// The texts in `headers` and `body` settings, each with its name.
+fn added_values(config: &Config) -> Vec<(&str, &str)> {
+    let of_providers = config.providers.values().map(|provider| (&provider.headers, &provider.body));
+    let mut values = Vec::new();
+    for (headers, body) in of_providers.chain(config.models.values().map(|model| (&model.headers, &model.body))) {
+        for (name, value) in headers {
+            let credential = AUTH_SCHEMES.iter().find_map(|scheme| value.strip_prefix(scheme));
+            values.push((name.as_str(), credential.unwrap_or(value)));
+        }
+        for (name, value) in body {
+            values.extend(extras::strings(value).into_iter().map(|text| (name.as_str(), text)));
+        }
+    }
+    values
 }
 
 /// A turn that began before a reload must not send the new command's key to the earlier server.

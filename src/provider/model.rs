@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
+use super::catalogue::{self, CatalogueEntry};
 use super::endpoint::Endpoint;
-use super::{api, catalogue};
+use super::family::{self, Relative};
+use super::{api, extras};
 use crate::config::{Config, ModelConfig, Price, Reasoning};
 use crate::session::{Abilities, Api, CacheTime, ModelName, Setup, Think};
 
@@ -12,36 +14,46 @@ pub const LOCAL_CONTEXT: u64 = 4096;
 /// Anthropic needs a cap, and counts a high one against the window.
 const ANTHROPIC_OUTPUT: u64 = 32_000;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Model {
     pub name: ModelName,
     pub endpoint: Endpoint,
     pub context: Option<u64>,
+    /// That of its family, for a model that nothing describes. It is good enough to compact by, but not to refuse by.
+    pub(super) likely_context: Option<u64>,
     pub max_output: Option<u64>,
     pub price: Option<Price>,
     pub abilities: Abilities,
     /// False only for a model that is known not to reason.
     pub may_think: bool,
     pub(super) long_price: Option<(u64, Price)>,
-    configured: ModelConfig,
+    /// Its own entry, or else its nearest relative's.
+    pub(super) listed: Option<CatalogueEntry>,
+    /// By its own entry.
+    pub(super) most_output: Option<u64>,
+    pub(super) configured: ModelConfig,
 }
 
 impl Model {
     pub fn new(name: &ModelName, config: &Config) -> Result<Self> {
         let (provider, bare) = name.id.split_once(':').unwrap_or((&name.id, ""));
-        let endpoint = Endpoint::new(provider, config)?;
+        let mut endpoint = Endpoint::new(provider, config)?;
         let configured = configuration_of(name, config);
+        endpoint.headers.extend(configured.headers.clone());
+        extras::merge_fields(&mut endpoint.body, &configured.body);
         let is_local = endpoint.api == Api::Local;
         let maker = api::wire(endpoint.api).maker;
         let exact = catalogue::find(&name.id);
         // A gateway's model has its maker's limits, but not its price.
-        let listed = exact.or_else(|| catalogue::find(&format!("{maker}:{bare}")));
+        let own = exact.or_else(|| catalogue::find(&format!("{maker}:{bare}")));
+        let relative = if own.is_some() { Relative::Unknown } else { family::relative(maker, bare) };
+        let listed = if let Relative::Listed(id) = relative { catalogue::find(id) } else { own };
         let reasons = match configured.reasoning {
             Some(Reasoning::Able(able)) => Some(able),
             Some(Reasoning::Level(_)) => Some(true),
             None => is_local.then_some(false).or(listed.map(|listed| listed.reasons)),
         };
-        let context = configured.context.or(listed.and_then(|listed| listed.context));
+        let context = configured.context.or(own.and_then(|own| own.context));
         let vision = !is_local && configured.vision.unwrap_or(listed.is_none_or(|listed| listed.vision));
         // Few of the servers that imitate Chat Completions take files.
         let has_documents =
@@ -49,6 +61,9 @@ impl Model {
         Ok(Self {
             name: name.clone(),
             context: if is_local { Some(context.unwrap_or(LOCAL_CONTEXT).min(LOCAL_CONTEXT)) } else { context },
+            likely_context: listed.and_then(|listed| listed.context),
+            most_output: own.and_then(|own| own.max_output),
+            listed,
             max_output: configured.max_output.or(listed.and_then(|listed| listed.max_output)),
             price: configured.price.or(exact.and_then(|listed| listed.price)).or(is_local.then(Price::default)),
             long_price: exact.and_then(|listed| listed.long_price).filter(|_| configured.price.is_none()),
@@ -56,8 +71,7 @@ impl Model {
                 vision,
                 documents: !is_local && configured.pdf.unwrap_or(vision && has_documents),
                 reasons: reasons.unwrap_or(endpoint.api == Api::OpenaiResponses),
-                // A model that the catalogue lacks is taken to be newer than it.
-                adaptive: listed.map_or(!is_before_effort_levels(bare), |listed| listed.adaptive),
+                adaptive: listed.map_or(!matches!(relative, Relative::OnlyNewer), |listed| listed.adaptive),
             },
             may_think: reasons != Some(false),
             endpoint,
@@ -65,25 +79,18 @@ impl Model {
         })
     }
 
-    /// The effort in force, given a frame's own.
-    pub fn think(&self, chosen: Option<Think>) -> Option<Think> {
-        let default = match self.configured.reasoning {
-            Some(Reasoning::Level(level)) => Some(level),
-            _ => None,
-        };
-        chosen.or(default).filter(|_| self.may_think)
-    }
-
     /// A setup with no system prompt or tools yet.
     pub fn setup(&self, think: Option<Think>, cache_key: &str) -> Setup {
         let api = self.endpoint.api;
+        let think = self.think(think);
         let required = self.max_output.filter(|_| api == Api::Anthropic).map(|most| most.min(ANTHROPIC_OUTPUT));
         Setup {
             api,
             model: self.name.id.clone(),
-            max_output: self.configured.max_output.or(required),
-            temperature: self.configured.temperature,
-            think: self.think(think),
+            max_output: self.output_limit().or(required),
+            temperature: self.temperature(think),
+            think,
+            quirks: self.quirks(),
             cache_key: (self.endpoint.name == "openai" || api == Api::OpenaiResponses).then(|| cache_key.into()),
             cache: (self.needs_cache_marks() && api != Api::Anthropic).then_some(CacheTime::FiveMinutes),
             abilities: self.abilities,
@@ -112,10 +119,4 @@ fn configuration_of(name: &ModelName, config: &Config) -> ModelConfig {
         Some((_, model)) => ModelConfig { reasoning: None, temperature: None, ..model.clone() },
         None => ModelConfig::default(),
     }
-}
-
-fn is_before_effort_levels(name: &str) -> bool {
-    ["claude-3", "-4-0", "-4-1", "-4-2025", "-4-5", "gemini-1", "gemini-2", "gemma"]
-        .iter()
-        .any(|mark| name.contains(mark))
 }

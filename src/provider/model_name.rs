@@ -69,7 +69,7 @@ pub fn default_model(chosen: Option<&str>, config: &Config) -> Result<(ModelName
     for preset in PRESETS {
         let Some(name) = preset.default_model else { continue };
         let endpoint = Endpoint::new(preset.name, config)?;
-        if endpoint.has_key() {
+        if endpoint.has_key() && endpoint.check().is_ok() {
             let source = endpoint.key_variable().map_or("api_key_command", |(variable, _)| variable);
             return Ok((ModelName { id: format!("{}:{name}", preset.name), alias: None }, Some(source.into())));
         }

@@ -1,11 +1,12 @@
 //! Reaching a server and waiting for it, under limits that a stop of this process does not use up.
 
 use std::cell::Cell;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use reqwest::{ClientBuilder, RequestBuilder, Response, redirect};
+use reqwest::{ClientBuilder, RequestBuilder, Response, Url, redirect};
 
 use crate::config::{Config, Limits, seconds};
 use crate::files::MIB;
@@ -17,8 +18,17 @@ pub const MOST_REDIRECTS: usize = 5;
 /// These name the proxy for a plain `http` address.
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
-/// A client that follows redirects only within one origin, so that a key cannot be led elsewhere.
-pub fn http_client(may_use_https: bool, config: &Config) -> ClientBuilder {
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    // Ollama's manual has people set the unspecified address, which means this machine too.
+    host.parse().map_or(host == "localhost" || host.ends_with(".localhost"), |ip: IpAddr| {
+        ip.is_loopback() || ip.is_unspecified()
+    })
+}
+
+/// A client for `url`, which follows redirects only within one origin, so that a key cannot be led elsewhere.
+/// `may_leave` is for a caller that follows others too.
+pub fn http_client(url: &Url, may_leave: bool, config: &Config) -> ClientBuilder {
     let same_origin = redirect::Policy::custom(|attempt| match attempt.previous() {
         [first, rest @ ..] if rest.len() < MOST_REDIRECTS && first.origin() == attempt.url().origin() => {
             attempt.follow()
@@ -29,8 +39,10 @@ pub fn http_client(may_use_https: bool, config: &Config) -> ClientBuilder {
         .user_agent(concat!("digress/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(seconds(config.limits.connect_seconds))
         .redirect(same_origin);
+    // A proxy would reach its own machine.
+    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
     let has_secure_proxy = PROXY_VARIABLES.into_iter().filter_map(variable).any(|proxy| proxy.starts_with("https"));
-    let needs_root_certificates = may_use_https || has_secure_proxy;
+    let needs_root_certificates = may_leave || url.scheme() == "https" || has_secure_proxy;
     if needs_root_certificates { builder } else { builder.tls_certs_only([]) }
 }
 

@@ -7,6 +7,8 @@ pub struct Preset {
     pub api: Api,
     /// Empty if only the user can know it.
     pub base_url: &'static str,
+    /// Where older installs listen.
+    pub former_base_url: Option<&'static str>,
     /// Names another address.
     pub base_url_variable: Option<&'static str>,
     /// The first that is set wins.
@@ -16,8 +18,8 @@ pub struct Preset {
     pub default_model: Option<&'static str>,
 }
 
-/// Its value goes in a bearer header, whatever the API's own header for keys is.
-pub const BEARER_TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+/// Their values go in a bearer header, whatever the API's own header for keys is.
+pub const BEARER_TOKEN_VARIABLES: [&str; 2] = ["ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN"];
 
 /// They may be running on the user's machine without any setting.
 pub const LOCAL_SERVERS: [&str; 2] = ["ollama", "llamacpp"];
@@ -27,6 +29,7 @@ const USUAL: Preset = Preset {
     name: "",
     api: Api::OpenaiChat,
     base_url: "",
+    former_base_url: None,
     base_url_variable: None,
     key_variables: &[],
     needs_key: true,
@@ -39,7 +42,7 @@ pub const PRESETS: &[Preset] = &[
         api: Api::Anthropic,
         base_url: "https://api.anthropic.com",
         base_url_variable: Some("ANTHROPIC_BASE_URL"),
-        key_variables: &["ANTHROPIC_API_KEY", BEARER_TOKEN_VARIABLE],
+        key_variables: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
         default_model: Some("claude-sonnet-5-5"),
         ..USUAL
     },
@@ -65,14 +68,29 @@ pub const PRESETS: &[Preset] = &[
         name: "openrouter",
         base_url: "https://openrouter.ai/api/v1",
         key_variables: &["OPENROUTER_API_KEY"],
+        default_model: Some("openai/gpt-6.2-sol"),
         ..USUAL
     },
-    Preset { name: "groq", base_url: "https://api.groq.com/openai/v1", key_variables: &["GROQ_API_KEY"], ..USUAL },
-    Preset { name: "deepseek", base_url: "https://api.deepseek.com", key_variables: &["DEEPSEEK_API_KEY"], ..USUAL },
+    Preset {
+        name: "groq",
+        base_url: "https://api.groq.com/openai/v1",
+        key_variables: &["GROQ_API_KEY"],
+        default_model: Some("openai/gpt-oss-120b"),
+        ..USUAL
+    },
+    Preset {
+        name: "deepseek",
+        base_url: "https://api.deepseek.com",
+        key_variables: &["DEEPSEEK_API_KEY"],
+        default_model: Some("deepseek-flash"),
+        ..USUAL
+    },
     Preset {
         name: "azure",
         base_url_variable: Some("AZURE_OPENAI_ENDPOINT"),
-        key_variables: &["AZURE_OPENAI_API_KEY"],
+        key_variables: &["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"],
+        // A deployment is named after its model, unless its owner chose otherwise.
+        default_model: Some("gpt-6.2-sol"),
         ..USUAL
     },
     Preset {
@@ -85,6 +103,7 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         name: "llamacpp",
         base_url: "http://127.0.0.1:9931/v1",
+        former_base_url: Some("http://127.0.0.1:8080/v1"),
         key_variables: &["LLAMA_API_KEY"],
         needs_key: false,
         ..USUAL

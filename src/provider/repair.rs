@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::tool_name::{LONGEST_NAME, is_name_character, tool_name};
-use crate::session::{Api, Call, Message, Outcome, Part, Role, Setup, Text, ToolResult};
+use crate::session::{Api, Call, Message, Outcome, Part, Quirk, Role, Setup, Text, ToolResult};
 
 const SUMMARY_LEAD: &str = "The earlier part of this conversation was replaced by this summary:";
 /// The in-process models would repeat a longer note as their answer.
@@ -18,7 +18,7 @@ const NOTE_FOR_SMALL_MODEL: &str = "Later. What else would you like to know?";
 const LONGEST_CHAT_ID: usize = 40;
 /// Mistral's models take only ids of just this many letters and digits.
 const MISTRAL_ID_LENGTH: usize = 9;
-const MISTRAL_FAMILIES: [&str; 5] = ["mistral", "mixtral", "codestral", "devstral", "magistral"];
+const REPLY_AFTER_RESULTS: &str = "(I stopped here.)";
 
 /// A message of the history, and whether a cache mark follows it.
 #[derive(Clone, Copy)]
@@ -30,6 +30,8 @@ pub struct HistoryEntry<'a> {
 /// Turns alternate, and start and end with the user's. Tool results open the user's turn.
 pub struct RepairedTurn<'a> {
     pub is_user: bool,
+    /// The place in the history of the message that opens it.
+    pub first_entry: u32,
     pub parts: Vec<Cow<'a, Part>>,
     /// The parts that end a prefix worth caching.
     pub marks: Vec<usize>,
@@ -62,6 +64,8 @@ pub struct Repaired<'a> {
 struct Repair<'a, 's> {
     setup: &'s Setup,
     turns: Vec<RepairedTurn<'a>>,
+    /// The place in the history of the message at hand.
+    entry: u32,
     /// Those of the calls so far.
     ids: HashSet<String>,
     /// Of the prompt so far, for an API that binds thinking to it.
@@ -74,8 +78,9 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
         hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
         hash
     });
-    let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), ids: HashSet::new(), hash };
+    let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), entry: 0, ids: HashSet::new(), hash };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
+        let next_entry = pass.entry + group.len() as u32;
         match group[0].message.role {
             Role::Note if setup.api == Api::Local => pass.add_text(false, NOTE_FOR_SMALL_MODEL),
             Role::Assistant | Role::Note => pass.reply(group[0].message, &group[1..]),
@@ -85,6 +90,7 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
         if let Some(turn) = pass.turns.last_mut().filter(|_| group.iter().any(|entry| entry.is_marked)) {
             turn.marks.push(turn.parts.len() - 1);
         }
+        pass.entry = next_entry;
     }
     if pass.turns.last().is_none_or(|turn| !turn.is_user) {
         pass.add_text(true, "Continue.");
@@ -104,13 +110,20 @@ impl<'a> Repair<'a, '_> {
         if self.turns.is_empty() && !is_user {
             self.add_text(true, "(The conversation begins.)");
         }
+        let is_result = |part: &Part| matches!(part, Part::Result(_));
+        let follows_result = self.turns.last().and_then(|turn| turn.parts.last()).is_some_and(|last| is_result(last));
+        if is_user && follows_result && !is_result(&part) && self.setup.has(Quirk::ReplyAfterResults) {
+            self.add_text(false, REPLY_AFTER_RESULTS);
+        }
         if let Some(hash) = &mut self.hash {
             hash.update(&[u8::from(is_user)]);
             serde_json::to_writer(HashWriter(hash), &part).expect("hashing cannot fail");
         }
         match self.turns.last_mut().filter(|turn| turn.is_user == is_user) {
             Some(turn) => turn.parts.push(part),
-            None => self.turns.push(RepairedTurn { is_user, parts: vec![part], marks: Vec::new() }),
+            None => {
+                self.turns.push(RepairedTurn { is_user, first_entry: self.entry, parts: vec![part], marks: Vec::new() })
+            }
         }
     }
 
@@ -152,7 +165,8 @@ impl<'a> Repair<'a, '_> {
         }
         // Thinking has to open its turn, so a reply that merges into another gives it up.
         let opens_turn = self.turns.last().is_some_and(|turn| turn.is_user);
-        let keeps_thinking = is_whole && opens_turn && self.accepts_thinking_of(message);
+        let keeps_thinking =
+            is_whole && opens_turn && !self.setup.has(Quirk::NoReasoningBack) && self.accepts_thinking_of(message);
         let mut unused: Vec<&ToolResult> = answers.iter().flat_map(|answer| answer.message.results()).collect();
         let mut results = Vec::new();
         for part in &message.parts {
@@ -173,6 +187,7 @@ impl<'a> Repair<'a, '_> {
                 _ => {}
             }
         }
+        self.entry += u32::from(!answers.is_empty());
         for result in results {
             self.add(true, Cow::Owned(Part::Result(Box::new(result))));
         }
@@ -185,8 +200,7 @@ impl<'a> Repair<'a, '_> {
     }
 
     fn accepts_id(&self, id: &str) -> bool {
-        let model = self.setup.model.to_lowercase();
-        if MISTRAL_FAMILIES.iter().any(|family| model.contains(family)) {
+        if self.setup.has(Quirk::ShortCallIds) {
             return id.len() == MISTRAL_ID_LENGTH && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         }
         let longest = if self.setup.api == Api::OpenaiChat { LONGEST_CHAT_ID } else { LONGEST_NAME };
@@ -241,7 +255,7 @@ mod tests {
     }
 
     /// The turns, the user's first, each as its parts with `+` between them.
-    fn repaired(model: &str, messages: &[Message]) -> Vec<String> {
+    fn repaired(quirks: &[Quirk], messages: &[Message]) -> Vec<String> {
         let describe = |part: &Part| match part {
             Part::Text(text) => text.get().into_owned(),
             Part::Reasoning(text) => format!("thinks {}", text.get()),
@@ -250,14 +264,14 @@ mod tests {
             other => panic!("{other:?}"),
         };
         let history: Vec<_> = messages.iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
-        let turns = repair(&Setup { model: model.into(), ..Setup::default() }, &history).turns;
+        let turns = repair(&Setup { model: "p:m".into(), quirks: quirks.into(), ..Setup::default() }, &history).turns;
         assert!(turns.iter().enumerate().all(|(index, turn)| turn.is_user == (index % 2 == 0)));
         turns.iter().map(|turn| turn.parts().map(describe).collect::<Vec<_>>().join(" + ")).collect()
     }
 
     #[track_caller]
     fn check(messages: &[Message], expected: &[&str]) {
-        assert_eq!(repaired("p:m", messages), expected);
+        assert_eq!(repaired(&[], messages), expected);
     }
 
     #[test]
@@ -292,9 +306,10 @@ mod tests {
     #[test]
     fn an_id_that_the_target_would_refuse_is_replaced_in_the_call_and_its_result() {
         let too_long = "a".repeat(LONGEST_CHAT_ID + 1);
-        for (model, id) in [("p:m", "used"), ("p:m", "a b"), ("p:m", &too_long), ("p:Mistral-7B", "call_1")] {
+        for (quirk, id) in [(None, "used"), (None, "a b"), (None, &too_long), (Some(Quirk::ShortCallIds), "call_1")] {
             let earlier = [Message::user("q"), calling("used", "f", "{}"), answering("used", "r")];
-            let turns = repaired(model, &[&earlier[..], &[calling(id, "f", "{}"), answering(id, "s")]].concat());
+            let turns =
+                repaired(quirk.as_slice(), &[&earlier[..], &[calling(id, "f", "{}"), answering(id, "s")]].concat());
             let (sent, _) = turns[3].split_once(':').unwrap();
             assert!(sent.len() == MISTRAL_ID_LENGTH && !turns[1].starts_with(sent), "{id} became {sent}");
             assert_eq!(turns[4], format!("{sent}: s"));

@@ -8,11 +8,14 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
-use super::api;
+use super::api::{self, Decoder};
 use super::draft::Draft;
-use super::failure::Failure;
+use super::failure::{Failure, readable};
+use super::quirks::{OVERFLOW, TRANSIENT};
 use super::stray_lines::StrayLines;
-use crate::session::{Api, one_line};
+use super::surrogates::SplitPairs;
+use crate::files::{self, BYTE_ORDER_MARK};
+use crate::session::{Api, mend_surrogates, one_line};
 
 /// For one event, and for all that a reply holds.
 const LARGEST_REPLY: usize = 16 << 20;
@@ -26,18 +29,39 @@ pub async fn decode(
     draft: &mut Draft<'_>,
     on_growth: impl Fn(),
 ) -> Result<(), Failure> {
+    let mut bytes = pin!(bytes.fuse());
+    let mut start = Vec::new();
+    while first_sign(&start).is_none()
+        && let Some(chunk) = bytes.try_next().await?
+    {
+        start.extend_from_slice(&chunk);
+        // Some servers send blanks for as long as they work on a whole reply.
+        if start.trim_ascii().is_empty() {
+            start.clear();
+        }
+    }
+    let is_json = matches!(first_sign(&start), Some(b'{' | b'['));
     let stray = RefCell::new(StrayLines::default());
-    let bytes = bytes.inspect_ok(|chunk| stray.borrow_mut().push(chunk));
-    let read = read_events(api, bytes, draft, on_growth).await;
+    let bytes = stream::iter([Ok(start.into())]).chain(bytes).inspect_ok(|chunk| stray.borrow_mut().push(chunk));
+    let mut decoder = (api::wire(api).decoder)();
+    let read = if is_json {
+        read_values(bytes, &mut *decoder, draft, on_growth).await
+    } else {
+        read_events(bytes, &mut *decoder, draft, on_growth).await
+    };
+    decoder.finish(draft);
     let stray = stray.into_inner();
     if let Some(failure) = stray.error() {
         return Err(failure);
     }
     let has_events = read?;
+    if draft.next_page.is_some() {
+        return Ok(());
+    }
     if draft.stop.is_some() {
         return draft.conclude();
     }
-    let text = stray.text();
+    let text = readable(&stray.text());
     if has_events || text.is_empty() {
         let missing = if draft.is_closed { "no stop reason" } else { "no end marker" };
         let words = if text.is_empty() { text } else { format!(" ({})", one_line(&text, LONGEST_QUOTE)) };
@@ -49,14 +73,56 @@ pub async fn decode(
     )))
 }
 
-/// Returns whether there were any.
-async fn read_events(
-    api: Api,
+/// The first byte that is neither blank nor of a byte-order mark.
+fn first_sign(bytes: &[u8]) -> Option<u8> {
+    bytes.iter().copied().find(|byte| !byte.is_ascii_whitespace() && !BYTE_ORDER_MARK.as_bytes().contains(byte))
+}
+
+fn too_large() -> Failure {
+    Failure::fatal(format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20))
+}
+
+/// A whole reply, a list of events or an event a line, as JSON. Returns whether it was any of those.
+async fn read_values(
     bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    decoder: &mut dyn Decoder,
     draft: &mut Draft<'_>,
     on_growth: impl Fn(),
 ) -> Result<bool, Failure> {
-    let too_large = || Failure::fatal(format!("the reply is over the limit of {} MiB", LARGEST_REPLY >> 20));
+    let mut bytes = pin!(bytes);
+    let mut body = Vec::new();
+    while let Some(chunk) = bytes.try_next().await? {
+        body.extend_from_slice(&chunk);
+        on_growth();
+        if body.len() > LARGEST_REPLY {
+            return Err(too_large());
+        }
+    }
+    let text = files::decode(&body)?;
+    for value in serde_json::Deserializer::from_str(&mend_surrogates(&text)).into_iter::<Value>() {
+        match value {
+            Ok(Value::Array(events)) => events.iter().try_for_each(|event| decoder.whole(event, draft))?,
+            Ok(reply) => decoder.whole(&reply, draft)?,
+            Err(error) => return Ok(error.is_eof() || draft.size > 0),
+        }
+    }
+    Ok(draft.size > 0)
+}
+
+/// What some servers send to keep a connection open.
+fn is_heartbeat(data: &str) -> bool {
+    let word = data.trim_matches(['[', ']', '"', ':', ' ']).to_lowercase();
+    let is_word = word.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_.".contains(&byte));
+    is_word && word != "done" && !word.contains("error") && !TRANSIENT.is_in(&word) && !OVERFLOW.is_in(&word)
+}
+
+/// Returns whether there were any.
+async fn read_events(
+    bytes: impl Stream<Item = Result<Bytes, Failure>>,
+    decoder: &mut dyn Decoder,
+    draft: &mut Draft<'_>,
+    on_growth: impl Fn(),
+) -> Result<bool, Failure> {
     let bytes_since_event = Cell::new(0);
     let counted = bytes.and_then(|chunk| {
         bytes_since_event.set(bytes_since_event.get() + chunk.len());
@@ -69,7 +135,7 @@ async fn read_events(
         Ok(Bytes::from_static(b"\n\n"))
     });
     let mut events = pin!(SseByteStream::new(counted.chain(closing)));
-    let mut decoder = (api::wire(api).decoder)();
+    let mut split_pairs = SplitPairs::default();
     let mut has_events = false;
     while !draft.is_closed
         && let Some(event) = events.next().await
@@ -90,7 +156,7 @@ async fn read_events(
         if event.event.is_some_and(|name| name == "error" || name.ends_with(".error")) {
             return Err(Failure::reported_as_text(&data));
         }
-        if data.trim().is_empty() {
+        if !data.starts_with('{') && is_heartbeat(data.trim()) {
             continue;
         }
         has_events = true;
@@ -99,7 +165,7 @@ async fn read_events(
             break;
         }
         let size_before = draft.size;
-        decoder.event(&data, draft)?;
+        decoder.event(&split_pairs.join(&data), draft)?;
         if draft.size > LARGEST_REPLY {
             return Err(too_large());
         }

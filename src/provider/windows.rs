@@ -2,76 +2,56 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::time::Duration;
 
-use serde_json::Value;
-
+use super::endpoint::Endpoint;
 use super::model::Model;
-use super::network;
+use super::ollama;
 use super::transport::Transport;
-use crate::paths::variable;
-use crate::time_limit::within;
-
-/// Ollama's window on a machine with little video memory.
-const OLLAMA_CONTEXT: u64 = 4096;
-/// Ollama answers at once if it runs.
-const OLLAMA_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 /// By the model's id.
 #[derive(Default)]
 pub struct Windows(RefCell<HashMap<String, u64>>);
 
 impl Windows {
-    /// By the server, the config or the catalogue.
-    pub fn stated(&self, model: &Model) -> Option<u64> {
-        let named = self.0.borrow().get(&model.name.id).copied();
-        [named, model.context].into_iter().flatten().min()
+    pub fn named_by_server(&self, model: &Model) -> Option<u64> {
+        self.0.borrow().get(&model.name.id).copied()
     }
 
-    /// As far as it is known without asking.
-    pub fn of(&self, model: &Model) -> Option<u64> {
-        let stated = self.stated(model);
-        if stated.is_some() || !is_of_ollama(model) {
-            return stated;
-        }
-        let configured = variable("OLLAMA_CONTEXT_LENGTH").and_then(|size| size.parse().ok());
-        Some(configured.filter(|size| *size > 0).unwrap_or(OLLAMA_CONTEXT))
+    /// By the server, the config or the catalogue.
+    pub fn stated(&self, model: &Model) -> Option<u64> {
+        [self.named_by_server(model), model.context].into_iter().flatten().min()
     }
 
     pub fn clear(&self) {
         self.0.take();
     }
 
-    pub fn set(&self, model: &Model, size: u64) {
-        self.0.borrow_mut().insert(model.name.id.clone(), size);
+    pub fn set(&self, id: &str, size: u64) {
+        self.0.borrow_mut().insert(id.into(), size);
     }
 
-    /// Ollama drops what does not fit and says nothing, so it is asked what window the model runs with.
+    pub fn can_learn(&self, model: &Model) -> bool {
+        let has_own_api = model.endpoint.is_ollama() || model.endpoint.name == "llamacpp";
+        has_own_api && self.named_by_server(model).is_none()
+    }
+
     pub async fn learn(&self, model: &Model, transport: &Transport) {
-        let is_known = model.context.is_some() || self.0.borrow().contains_key(&model.name.id);
-        if is_known || !is_of_ollama(model) {
-            return;
-        }
-        if let Some(size) = ask_ollama(model, transport).await {
-            self.set(model, size);
+        let name = model.name.id.split_once(':').map_or("", |(_, name)| name);
+        let endpoint = &transport.locate(&model.endpoint).await;
+        let size = if endpoint.is_ollama() {
+            ollama::window(transport, endpoint, name).await
+        } else {
+            window_of_llama_server(transport, endpoint, name).await
+        };
+        if let Some(size) = size.filter(|size| *size > 0) {
+            self.set(&model.name.id, size);
         }
     }
 }
 
-fn is_of_ollama(model: &Model) -> bool {
-    model.endpoint.name == "ollama"
-}
-
-async fn ask_ollama(model: &Model, transport: &Transport) -> Option<u64> {
-    let url = model.endpoint.base().ok()?.join("/api/ps").ok()?;
-    let request = transport.pool(&url).ok()?.get(url);
-    let response = within(OLLAMA_TIME_LIMIT, request.send()).await.ok()?.ok()?;
-    let running: Value = serde_json::from_slice(&network::start_of(response, OLLAMA_TIME_LIMIT).await).ok()?;
-    let is_wanted = |entry: &&Value| entry["name"].as_str().map(bare_name) == Some(bare_name(&model.name.id));
-    let entry = running["models"].as_array()?.iter().find(is_wanted)?;
-    entry["context_length"].as_u64().filter(|size| *size > 0)
-}
-
-fn bare_name(name: &str) -> &str {
-    name.trim_start_matches("ollama:").trim_end_matches(":latest")
+async fn window_of_llama_server(transport: &Transport, endpoint: &Endpoint, name: &str) -> Option<u64> {
+    let mut url = endpoint.beside_api(&["props"]).ok()?;
+    // For a server with several models.
+    url.query_pairs_mut().append_pair("model", name);
+    transport.ask_for_json(url, endpoint, None).await.ok()?["default_generation_settings"]["n_ctx"].as_u64()
 }

@@ -87,7 +87,7 @@ pub fn notice(notice: &Notice) -> String {
         MentionIsText(name) => format!("There is no file {name}, so @{name} goes as text."),
         CopiedIsIncomplete(reason) => format!("That reply was {reason}, so the copy may not be whole."),
         AskingForJsonAgain(mismatch) => format!("The reply does not match the schema: {mismatch}. Asking once more."),
-        SchemaRefused(cause) => format!("{}. Asking without structured output.", cause.trim_end_matches('.')),
+        AskingOtherwise { refusal, how } => format!("{}. Asking {how}.", refusal.trim_end_matches('.')),
         ServerLeftOut(error) => format!("{error}. Going on without it."),
 
         EndedInsideCall => "The reply ended inside a tool call, so no call was run.".into(),

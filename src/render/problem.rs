@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use super::attachments;
 use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
 use super::reports::prompt_usage;
-use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem};
+use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem, RefusedMessage};
 use crate::words;
 
 /// Any failure, as a client gets it.
@@ -105,6 +105,9 @@ fn cause(problem: &Problem) -> String {
              {model} holds {window}{}",
             said(complaint)
         ),
+        MessageOverWindow { model, overhead: 0, complaint } => {
+            format!("the latest message does not fit the context window of {model}{}", said(complaint))
+        }
         MessageOverWindow { model, overhead, complaint } => format!(
             "the latest message, with the system prompt and tools (about {overhead} tokens), does not fit the context \
              window of {model}{}",
@@ -193,6 +196,12 @@ fn hint(problem: &Problem) -> Option<String> {
         RequestFailed { has_partial_reply: true, .. } => {
             "The partial reply is kept, marked as cut off; /retry asks again".into()
         }
+        RequestFailed { refused: Some(RefusedMessage { number, quote, is_certain: true }), .. } => {
+            format!("The server refuses message {number}, “{quote}”. /delete {number} takes it out of the history")
+        }
+        RequestFailed { refused: Some(RefusedMessage { number, .. }), .. } => format!(
+            "Your prompt is kept; /retry sends it again. If the server refuses message {number}, /delete {number} takes it out"
+        ),
         RequestFailed { .. } => "Your prompt is kept; /retry sends it again".into(),
         StepLimit(_) => "/retry goes on from here".into(),
         SetupOverWindow { .. } => "Shorten them, or choose a larger model".into(),

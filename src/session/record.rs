@@ -61,7 +61,7 @@ impl Change {
         match self {
             Change::Say { message, .. } => message.role == Role::Note || has_document(&message.parts),
             Change::Attach(parts) => has_document(parts),
-            Change::Setup(setup) => setup.cache.is_some() || setup.reply_schema.is_some(),
+            Change::Setup(setup) => setup.cache.is_some() || setup.reply_schema.is_some() || !setup.quirks.is_empty(),
             Change::Request(request) => request.trimmed > 0 || request.head.is_some() && request.prompt.is_some(),
             Change::Enqueue(item) => item.is_line || !item.attachments.is_empty(),
             Change::Edited(_)

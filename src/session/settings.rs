@@ -38,7 +38,7 @@ impl fmt::Display for ModelName {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Think {
     #[serde(alias = "none")]
@@ -52,6 +52,9 @@ pub enum Think {
 }
 
 impl Think {
+    pub const ALL: [Think; 7] =
+        [Think::Off, Think::Minimal, Think::Low, Think::Medium, Think::High, Think::Xhigh, Think::Max];
+
     pub fn name(self) -> &'static str {
         match self {
             Think::Off => "off",

@@ -46,6 +46,39 @@ pub struct Setup {
     #[serde(skip_serializing_if = "is_default")]
     pub reply_schema: Option<Value>,
     pub abilities: Abilities,
+    #[serde(skip_serializing_if = "is_default")]
+    pub quirks: Vec<Quirk>,
+}
+
+/// A way in which a request differs for one model or server.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quirk {
+    /// It thinks without being told to, and shows nothing of that unless it is asked.
+    AsksForSummary,
+    NoSummary,
+    /// Claude's two ways to stop thinking.
+    ThinkingDisabled,
+    ThinkingBetweenTools,
+    /// The level is one that it takes, so it needs no rounding.
+    ExactLevel,
+    /// A user's words cannot follow a tool's result directly.
+    ReplyAfterResults,
+    /// Just nine letters and digits.
+    ShortCallIds,
+    /// A reply without an id from Responses goes back as a plain message.
+    PlainForeignReplies,
+    ReasoningOnEveryReply,
+    /// As `reasoning`, and not as `reasoning_content`.
+    ReasoningUnderShortName,
+    NoReasoningBack,
+    /// Gemini behind Chat Completions wants a signature on calls that it did not make.
+    SignedForeignCalls,
+    NoStreamOptions,
+    /// `max_tokens` for `max_completion_tokens`, or the reverse.
+    OtherOutputField,
+    SystemAsPrompt,
+    NoNullContent,
 }
 
 /// How long a provider is asked to hold a prompt.
@@ -80,6 +113,10 @@ pub struct ToolSpec {
 }
 
 impl Setup {
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
     pub fn provider(&self) -> &str {
         self.model.split_once(':').map_or(&self.model, |(provider, _)| provider)
     }

@@ -79,6 +79,8 @@ pub struct Gauge {
     pub is_estimate: bool,
     /// The best guess at the size of the next prompt.
     pub next: u64,
+    /// How much of that this model has reported itself.
+    pub counted: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -261,7 +263,7 @@ impl Session {
         let node = self.tree.get(head);
         let history = node.map_or(0, |node| node.estimate);
         let estimate = history.saturating_sub(self.tree.trimmed_tokens(head, trim.length)) + overhead;
-        let guess = |tokens| Gauge { shown: tokens, is_estimate: true, next: tokens };
+        let guess = |tokens| Gauge { shown: tokens, is_estimate: true, next: tokens, counted: 0 };
         let Some(measured) = self.tree.get(node.and_then(|node| node.measured).filter(|id| *id >= trim.since)) else {
             return guess(estimate);
         };
@@ -270,9 +272,9 @@ impl Session {
         if measured.message.reply.as_ref().is_none_or(|reply| reply.model != model) {
             guess(next.max(estimate))
         } else if Some(measured.id) == head {
-            Gauge { shown: usage.input.saturating_add(usage.output), is_estimate: false, next }
+            Gauge { shown: usage.input.saturating_add(usage.output), is_estimate: false, next, counted: usage.input }
         } else {
-            guess(next)
+            Gauge { counted: usage.input, ..guess(next) }
         }
     }
 }

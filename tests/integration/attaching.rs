@@ -36,7 +36,7 @@ fn project() -> Home {
     home.write(".gitignore", "*.log\n/target");
     ["src/.env", "src/guarded.txt", "src/.ssh/config"].iter().for_each(|name| home.write(name, "hunter2"));
     home.write("src/program", b"\x7fELF\0\0");
-    home.write("src/logo.png", b"\x89PNG....");
+    home.write("src/logo.png", b"\x89PNG\r\n\x1a\n");
     std::fs::write(home.outside("user/private"), "hunter2").unwrap();
     std::os::unix::fs::symlink(home.outside("user/private"), home.file("src/link")).unwrap();
     home

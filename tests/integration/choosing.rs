@@ -51,10 +51,7 @@ fn the_model_picker_shows_what_is_known_at_once_and_servers_lists_as_they_come()
     }));
     home.configure("[models.fast]\nid = 'claude:b'\ncontext = 200000\nprice = {input = 3, output = 15}");
     let pty = home.repl(&[]);
-    pty.enter("/model")
-        .shows("● chat:a")
-        .shows("200k      3.00     15.00")
-        .shows("No list from claude: the server answered 401");
+    pty.enter("/model").shows("● chat:a").shows("200k      3.00     15.00").shows("No list from claude: HTTP 401");
     home.server.await_requests(4);
     pty.shows("Asking chat");
     home.server.release();

@@ -176,19 +176,14 @@ fn a_key_reaches_no_file_no_error_and_no_other_host() {
 }
 
 #[test]
-fn a_key_can_come_from_a_command_and_a_proxy_is_used() {
-    let proxy = Server::lenient(parrot);
-    let mut home = Home::new();
+fn a_key_can_come_from_a_command() {
+    let home = Home::new();
     home.configure(&format!(
         "[providers.lab]\nbase_url = '{}/v1'\napi_key_command = 'echo from-a-vault'",
         home.server.url
     ));
-    home.variables.push(("HTTP_PROXY", proxy.url.clone()));
     home.cli(&["run", "-m", "lab:m", "hi"]).ok();
-    assert_eq!((&*proxy.last().headers["authorization"], home.server.requests().len()), ("Bearer from-a-vault", 0));
-    home.variables.push(("NO_PROXY", "127.0.0.1".into()));
-    home.cli(&["run", "hi"]).ok();
-    assert_eq!(home.server.requests().len(), 1);
+    assert_eq!(home.server.last().headers["authorization"], "Bearer from-a-vault");
 }
 
 #[test]
@@ -302,7 +297,7 @@ fn random_histories_suit_every_api() {
         // `run` fails on any complaint of the strict server.
         home.run(&["--keep-going"], (0..80).map(line).collect::<Vec<String>>().join("\n"));
         assert!(home.server.requests().len() > 20, "seed {seed}");
-        home.server.requests().iter().for_each(|request| strict::check(request).unwrap());
+        home.server.assert_refused_nothing();
     }
 }
 

@@ -88,6 +88,8 @@ fn messages_of(request: &Request) -> Vec<String> {
     let mut messages = Vec::new();
     for item in request.turns().into_iter().flat_map(|turn| turn.items) {
         match item {
+            // Gemini takes no prompt straight after a result.
+            Item::Text(text) if text == "(I stopped here.)" => {}
             Item::Text(text) => messages.extend(text.split("\n\n").map(String::from)),
             Item::Result(..) => messages.push(RESULT.into()),
             _ => {}

@@ -155,8 +155,8 @@ fn no_way_of_editing_makes_a_pasted_sign_act() {
     let home = project();
     let pty = home.repl(&[]);
     pty.enter("!!echo earlier").shows("\nearlier");
-    let (down, kill_and_yank, cancel_and_undo, cut_first) = ("\x1b[B", "\x15\x19", "\x03\x1f", "\x01\x1b[3~");
-    let edits = [("", &*format!("{UP}{down}")), ("", kill_and_yank), ("", cancel_and_undo), (" ", cut_first)];
+    let (down, kill_and_yank, kill_and_undo, cut_first) = ("\x1b[B", "\x15\x19", "\x15\x1f", "\x01\x1b[3~");
+    let edits = [("", &*format!("{UP}{down}")), ("", kill_and_yank), ("", kill_and_undo), (" ", cut_first)];
     for (number, (lead, keys)) in edits.into_iter().enumerate() {
         let line = format!("!touch ran{number} @a.txt");
         pty.paste(&format!("{lead}{line}")).press(keys).enter("").shows(&format!("re: {line}"));

@@ -6,13 +6,13 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema;
-use super::values::{append, arguments, number, parse_event, text, with_cache_mark};
+use super::values::{append, arguments, asks_for_summary, list, number, parse_event, text, with_cache_mark};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
-use crate::provider::failure::{Failure, FailureKind};
+use crate::provider::failure::Failure;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Document, Outcome, Part, Setup, Think, Usage};
+use crate::session::{Document, Outcome, Part, Quirk, Setup, Think, Usage};
 
 /// The API refuses a smaller thinking budget.
 const SMALLEST_BUDGET: u64 = 1024;
@@ -55,13 +55,19 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     );
     let max_tokens = setup.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
+    let adaptive = || object! {"type": "adaptive", "display": "summarized"};
     let mut effort = None;
     request = match setup.think {
-        // The newest models cannot stop thinking; the least effort is the nearest that they take.
+        Some(Think::Off) if setup.has(Quirk::ThinkingBetweenTools) => {
+            request.with("thinking", object! {"type": "between_tools"})
+        }
+        Some(Think::Off) if setup.has(Quirk::ThinkingDisabled) => {
+            request.with("thinking", object! {"type": "disabled"})
+        }
+        None if asks_for_summary(setup) => request.with("thinking", adaptive()),
         Some(think) if setup.abilities.adaptive => {
             effort = Some(if matches!(think, Think::Off | Think::Minimal) { "low" } else { think.name() });
-            let thinking = (think != Think::Off).then(|| object! {"type": "adaptive", "display": "summarized"});
-            request.with("thinking", thinking)
+            request.with("thinking", (think != Think::Off).then(adaptive))
         }
         Some(think) if think != Think::Off && max_tokens > SMALLEST_BUDGET && !lacks_thinking(turns) => {
             let leaving_room_to_answer = max_tokens * 3 / 4;
@@ -157,26 +163,34 @@ impl Decoder for ReplyDecoder {
                 _ => {}
             },
             "message_start" => self.count(&event["message"]["usage"], draft),
-            "message_delta" => {
-                self.count(&event["usage"], draft);
-                match text(&delta["stop_reason"]) {
-                    "model_context_window_exceeded" if !draft.is_shown() => {
-                        return Err(Failure {
-                            kind: FailureKind::Overflow(None),
-                            message: "the model's context window is full".into(),
-                        });
-                    }
-                    word => draft.end(word, text(&delta["stop_details"]["explanation"])),
-                }
-            }
+            "message_delta" => self.end(delta, &event["usage"], draft),
             "message_stop" => draft.is_closed = true,
             _ => {}
         }
         Ok(())
     }
+
+    fn whole(&mut self, reply: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        if reply["type"] != "message" {
+            return self.event(&reply.to_string(), draft);
+        }
+        for (index, block) in (0..).zip(list(&reply["content"])) {
+            self.open(index, block, draft);
+            if let Some((place, input)) = self.places.get(&index).zip(block.get("input")) {
+                draft.arguments(*place, &input.to_string());
+            }
+        }
+        self.end(reply, &reply["usage"], draft);
+        Ok(())
+    }
 }
 
 impl ReplyDecoder {
+    fn end(&mut self, ending: &Value, usage: &Value, draft: &mut Draft) {
+        self.count(usage, draft);
+        draft.end(text(&ending["stop_reason"]), text(&ending["stop_details"]["explanation"]));
+    }
+
     fn open(&mut self, index: u64, block: &Value, draft: &mut Draft) {
         let place = match text(&block["type"]) {
             "tool_use" => draft.call(text(&block["id"]), text(&block["name"])),

@@ -1,19 +1,18 @@
 //! Gemini's streamGenerateContent.
 
+use std::borrow::Cow;
+
 use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema;
-use super::values::{arguments, list, number, parse_event, text};
+use super::values::{FOREIGN_SIGNATURE, arguments, list, number, parse_event, text};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
-use crate::provider::failure::Failure;
+use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Document, Outcome, Part, Setup, Think, Usage};
-
-/// Google's stand-in for the signature of a call that another model made.
-const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+use crate::session::{Document, Outcome, Part, Quirk, Setup, Think, Usage};
 
 pub const WIRE: Wire = Wire {
     maker: "gemini",
@@ -46,12 +45,13 @@ fn complete_url(url: &mut Url, model: &str) {
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     let declarations = setup.tools.iter().map(|tool| {
-        object! {"name": &tool.name, "description": &tool.description, "parametersJsonSchema": tool.parameters.clone()}
+        object! {"name": sent_name(&tool.name), "description": &tool.description, "parametersJsonSchema": tool.parameters.clone()}
     });
     let thinking = match setup.think {
         None => setup.abilities.reasons.then(|| object! {"includeThoughts": true}),
         Some(think) if setup.abilities.adaptive => {
             let level = match think {
+                _ if setup.has(Quirk::ExactLevel) => think.name(),
                 Think::Off | Think::Minimal | Think::Low => "low",
                 Think::Medium => "medium",
                 Think::High | Think::Xhigh | Think::Max => "high",
@@ -77,6 +77,19 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     }
 }
 
+/// A name must start with a letter or `_`, and an MCP server's own may not.
+fn needs_lead(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_digit() || c == '-')
+}
+
+fn sent_name(name: &str) -> Cow<'_, str> {
+    if needs_lead(name) { format!("_{name}").into() } else { name.into() }
+}
+
+fn own_name(sent: &str) -> &str {
+    sent.strip_prefix('_').filter(|name| needs_lead(name)).unwrap_or(sent)
+}
+
 fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
     // Ids and required signatures came with Gemini 3, as effort levels did.
     let is_recent = setup.abilities.adaptive;
@@ -99,13 +112,14 @@ fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
                 }
                 is_first_call = false;
                 let id = is_recent.then_some(&call.id);
-                let function_call = object! {"id": id, "name": &call.name, "args": arguments(call)};
+                let function_call = object! {"id": id, "name": sent_name(&call.name), "args": arguments(call)};
                 parts.push(object! {"functionCall": function_call, "thoughtSignature": signature});
             }
             Part::Result(result) => {
                 let id = is_recent.then_some(&result.call);
                 let key = if result.outcome == Outcome::Ok { "output" } else { "error" };
-                let response = object! {"id": id, "name": &result.name, "response": object! {}.with(key, &result.text)};
+                let response =
+                    object! {"id": id, "name": sent_name(&result.name), "response": object! {}.with(key, &result.text)};
                 parts.push(object! {"functionResponse": response});
             }
             _ => {}
@@ -126,17 +140,24 @@ impl Decoder for ReplyDecoder {
         let usage = &event["usageMetadata"];
         if let Some(input) = usage["promptTokenCount"].as_u64() {
             let output = number(&usage["candidatesTokenCount"]).saturating_add(number(&usage["thoughtsTokenCount"]));
-            draft.usage =
-                Some(Usage { input, cached: number(&usage["cachedContentTokenCount"]), output, ..Usage::default() });
+            let mut total = draft.usage_of_earlier_pages;
+            total += Usage { input, cached: number(&usage["cachedContentTokenCount"]), output, ..Usage::default() };
+            draft.usage = Some(total);
         }
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
-            return Err(Failure::fatal(format!("the provider blocked the prompt ({reason})")));
+            return Err(Failure {
+                kind: FailureKind::BadRequest,
+                message: format!("the provider blocked the prompt ({reason})"),
+            });
         }
         let candidate = &event["candidates"][0];
         for part in list(&candidate["content"]["parts"]) {
             self.part(part, draft);
         }
-        draft.end(text(&candidate["finishReason"]), text(&candidate["finishMessage"]));
+        match (text(&candidate["finishReason"]), candidate["continuationToken"].as_str()) {
+            ("CONTINUATION", Some(token)) => draft.next_page = Some(token.into()),
+            (word, _) => draft.end(word, text(&candidate["finishMessage"])),
+        }
         Ok(())
     }
 }
@@ -148,7 +169,7 @@ impl ReplyDecoder {
         if let Some(call) = part.get("functionCall") {
             self.text_state = None;
             draft.open(Block::State(signature.unwrap_or_default()));
-            let place = draft.call(text(&call["id"]), text(&call["name"]));
+            let place = draft.call(text(&call["id"]), own_name(text(&call["name"])));
             if !call["args"].is_null() {
                 draft.arguments(place, &call["args"].to_string());
             }
@@ -157,7 +178,11 @@ impl ReplyDecoder {
             draft.reasoning(text(&part["text"]));
         } else {
             if !text(&part["text"]).is_empty() {
-                self.text_state.get_or_insert_with(|| draft.open(Block::State(Value::Null)));
+                // The text may go on from the page before.
+                let of_open_text =
+                    matches!(draft.blocks[..], [.., Block::State(_), Block::Text(_)]).then(|| draft.blocks.len() - 2);
+                self.text_state =
+                    self.text_state.or(of_open_text).or_else(|| Some(draft.open(Block::State(Value::Null))));
                 draft.text(text(&part["text"]));
             }
             if let Some(signature) = signature

@@ -3,6 +3,8 @@
 mod anthropic;
 mod body;
 mod chat;
+mod chat_calls;
+mod chat_reply;
 mod gemini;
 mod list;
 mod responses;
@@ -10,6 +12,6 @@ mod schema;
 mod values;
 mod wire;
 
-pub use body::{Body, body};
+pub use body::{Body, body, entry_sent_at};
 pub(super) use list::wire;
-pub(super) use wire::{ends_in_version, extend_path};
+pub(super) use wire::{Decoder, ends_in_version, extend_path};

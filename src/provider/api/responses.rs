@@ -6,14 +6,14 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema;
-use super::values::{list, number, parse_event, text};
+use super::values::{asks_for_summary, list, number, parse_event, text};
 use super::wire::{Decoder, Wire, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::ending;
 use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Part, Setup, Stop, Think, Usage};
+use crate::session::{Part, Quirk, Setup, Stop, Think, Usage};
 
 pub const WIRE: Wire = Wire {
     maker: "openai",
@@ -30,17 +30,21 @@ fn complete_url(url: &mut Url, _model: &str) {
 }
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
-    let input = Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(turn) }));
+    let input =
+        Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(setup, turn) }));
     let tools = setup.tools.iter().map(|tool| {
         object! {
             "type": "function", "name": &tool.name, "description": &tool.description,
             "parameters": tool.parameters.clone(), "strict": false,
         }
     });
-    let reasoning = setup.think.map(|think| match think {
-        Think::Off => object! {"effort": "none"},
-        _ => object! {"effort": think.name(), "summary": "auto"},
-    });
+    let reasoning = match setup.think {
+        None => asks_for_summary(setup).then(|| object! {"summary": "auto"}),
+        Some(Think::Off) => Some(object! {"effort": "none"}),
+        Some(think) => {
+            Some(object! {"effort": think.name(), "summary": (!setup.has(Quirk::NoSummary)).then_some("auto")})
+        }
+    };
     let format = setup.reply_schema.as_ref().map(|schema| schema::for_openai(schema).with("type", "json_schema"));
     object! {
         "model": setup.name(),
@@ -81,7 +85,7 @@ fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     input
 }
 
-fn assistant<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
+fn assistant<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut input = Vec::new();
     // A reasoning item is refused without the item that followed it, so it waits for one.
     let mut waiting = Vec::new();
@@ -97,6 +101,9 @@ fn assistant<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
             Part::State(next) => {
                 state = next;
                 continue;
+            }
+            Part::Text(text) if state["id"].is_null() && setup.has(Quirk::PlainForeignReplies) => {
+                object! {"role": "assistant", "phase": state["phase"].as_str(), "content": text}
             }
             Part::Text(text) => object! {
                 "type": "message", "role": "assistant", "phase": state["phase"].as_str(),
@@ -155,6 +162,17 @@ impl Decoder for ReplyDecoder {
             _ => {}
         }
         Ok(())
+    }
+
+    fn whole(&mut self, reply: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let Some(items) = reply["output"].as_array() else { return self.event(&reply.to_string(), draft) };
+        for (index, item) in (0..).zip(items) {
+            self.close(index, item, draft);
+            for summary in list(&item["summary"]) {
+                draft.reasoning(text(&summary["text"]));
+            }
+        }
+        self.end("completed", reply, draft)
     }
 }
 

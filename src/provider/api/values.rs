@@ -6,8 +6,10 @@ use serde_json::Value;
 use crate::provider::failure::Failure;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{CacheTime, Call, Setup, one_line};
+use crate::session::{CacheTime, Call, Quirk, Setup, one_line};
 
+/// Google's stand-in for the signature of a call that another model made.
+pub const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 /// Enough of an unreadable event to tell what sent it.
 const LONGEST_QUOTE: usize = 80;
 
@@ -59,4 +61,8 @@ pub fn with_cache_mark<'a>(block: Json<'a>, setup: &Setup, turn: &RepairedTurn, 
     }
     let time = (setup.cache_time() == Some(CacheTime::AnHour)).then_some("1h");
     block.with("cache_control", object! {"type": "ephemeral", "ttl": time})
+}
+
+pub fn asks_for_summary(setup: &Setup) -> bool {
+    setup.has(Quirk::AsksForSummary) && !setup.has(Quirk::NoSummary)
 }

@@ -1,6 +1,7 @@
 //! All that differs between the APIs on the way to a server and back.
 
 use reqwest::Url;
+use serde_json::Value;
 
 use crate::provider::draft::Draft;
 use crate::provider::failure::Failure;
@@ -27,6 +28,14 @@ pub struct Wire {
 pub trait Decoder {
     /// `data` is that of one server-sent event.
     fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), Failure>;
+
+    /// For a server that sends the reply as one JSON value, and not as a stream.
+    fn whole(&mut self, reply: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        self.event(&reply.to_string(), draft)
+    }
+
+    /// After the last event.
+    fn finish(&mut self, _draft: &mut Draft) {}
 }
 
 pub fn extend_path(url: &mut Url, segments: &[&str]) {

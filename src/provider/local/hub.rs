@@ -47,7 +47,7 @@ impl Hub {
     pub async fn new(config: &Config, folder: &Path, show: &mut dyn FnMut(Delta)) -> Result<Self> {
         let base = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let base = Url::parse(&format!("{}/", base.trim_end_matches('/'))).context("HF_ENDPOINT")?;
-        let client = http_client(base.scheme() == "https", config).redirect(redirect::Policy::none()).build()?;
+        let client = http_client(&base, false, config).redirect(redirect::Policy::none()).build()?;
         crate::files::private_folder(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::open(folder)?;
         while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {

@@ -65,8 +65,7 @@ impl Connection {
             let token = environment.text(variable).with_context(|| format!("{variable} is not set"))?;
             options = options.auth_header(token);
         }
-        let transport =
-            StreamableHttpClientTransport::with_client(http_client(url.scheme() == "https", config).build()?, options);
+        let transport = StreamableHttpClientTransport::with_client(http_client(&url, false, config).build()?, options);
         let service = ().serve_with_lifecycle(transport, lifecycle()).await?;
         Ok(Self { service, _processes: None })
     }

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::connection::Connection;
 use crate::files;
-use crate::provider::tool_name;
+use crate::provider::{tool_name, tool_schema};
 use crate::session::{Outcome, ToolSpec};
 use crate::time_limit::{Expired, within};
 use crate::tool::output::ToolOutput;
@@ -115,7 +115,7 @@ fn read_tools(server: &str, listed: &Value) -> Vec<(ToolSpec, String)> {
             name = format!("{name:.55}_{:.8}", files::digest([&own_name]));
         }
         let description = text(&tool["description"]);
-        let spec = ToolSpec { name: name.clone(), description, parameters: tool["inputSchema"].clone() };
+        let spec = ToolSpec { name: name.clone(), description, parameters: tool_schema(&tool["inputSchema"]) };
         by_name.insert(name, (spec, own_name));
     }
     by_name.into_values().collect()

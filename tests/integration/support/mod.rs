@@ -2,6 +2,7 @@
 
 mod cache;
 mod home;
+mod model_rules;
 mod preload;
 mod pty;
 mod request;

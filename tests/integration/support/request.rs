@@ -155,6 +155,14 @@ impl Request {
             .collect()
     }
 
+    pub fn think_level(&self) -> String {
+        let json = self.json();
+        let for_gemini = &json["generationConfig"]["thinkingConfig"]["thinkingLevel"];
+        [&json["reasoning_effort"], &json["reasoning"]["effort"], &json["output_config"]["effort"], for_gemini]
+            .map(text)
+            .concat()
+    }
+
     pub fn tools(&self) -> Vec<String> {
         let tools = &self.json()["tools"];
         list(tools[0].get("functionDeclarations").unwrap_or(tools))

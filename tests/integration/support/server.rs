@@ -155,6 +155,14 @@ impl Server {
         self.requests().pop().expect("no request has come")
     }
 
+    /// digress mends some refusals without a word, so its success does not show that there were none.
+    #[track_caller]
+    pub fn assert_refused_nothing(&self) {
+        for request in self.requests().iter().filter(|request| !request.body.is_empty()) {
+            strict::check(request).unwrap_or_else(|rule| panic!("{rule}: {}", request.body));
+        }
+    }
+
     #[track_caller]
     pub fn await_requests(&self, count: usize) {
         eventually(&format!("request {count}"), || self.requests().len() >= count);

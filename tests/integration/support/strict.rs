@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::request::{Item, list, text};
-use super::{Api, Request};
+use super::{Api, Request, model_rules};
 
 /// What only this model on this API takes back.
 pub fn seal(request: &Request) -> String {
@@ -100,5 +100,5 @@ pub fn check(request: &Request) -> Result<()> {
         }
         Api::Chat => {}
     }
-    Ok(())
+    model_rules::check(request)
 }

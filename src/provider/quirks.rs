@@ -1,0 +1,217 @@
+//! How servers differ from the APIs that they imitate, and the words in which they say so. All of it is data.
+
+use crate::session::Quirk;
+
+/// By a part of the model's id, in lower case.
+pub const OF_MODELS: [(&[&str], &[Quirk]); 3] = [
+    (&["deepseek:"], &[Quirk::ReasoningOnEveryReply]),
+    (&["ollama:"], &[Quirk::ReasoningUnderShortName]),
+    (
+        &["mistral", "mixtral", "codestral", "devstral", "magistral", "ministral", "pixtral"],
+        &[Quirk::ShortCallIds, Quirk::ReplyAfterResults],
+    ),
+];
+
+/// What to do otherwise, after a refusal.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Remedy {
+    Add(Quirk),
+    UseResponses,
+    LowerOutputLimit,
+    NoCacheKey,
+    NoTemperature,
+    NoThinkLevel,
+    NoTools,
+    NoImages,
+    NoDocuments,
+}
+
+/// It holds if a message has a phrase of each list.
+pub struct Wording(pub &'static [&'static [&'static str]]);
+
+impl Wording {
+    /// `message` is in lower case.
+    pub fn is_in(&self, message: &str) -> bool {
+        self.0.iter().all(|phrases| phrases.iter().any(|phrase| message.contains(phrase)))
+    }
+}
+
+const REFUSES: &[&str] = &[
+    "unsupported",
+    "not support",
+    "n't support",
+    "unrecognized",
+    "unknown",
+    "unexpected",
+    "extra",
+    "invalid",
+    "not allowed",
+    "not permitted",
+    "deprecated",
+    "must be",
+    "should be",
+    "only",
+];
+const IS_MISSING: &[&str] = &["missing", "passed back", "required"];
+
+/// The first that changes the request is tried.
+pub const REFUSALS: [(Wording, Remedy); 19] = [
+    (Wording(&[&["stream_options", "include_usage"]]), Remedy::Add(Quirk::NoStreamOptions)),
+    (Wording(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]), Remedy::UseResponses),
+    (
+        Wording(&[
+            &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"],
+            &["too large", "at most", "less than", "maximum", "range", "exceed"],
+        ]),
+        Remedy::LowerOutputLimit,
+    ),
+    (Wording(&[&["max_completion_tokens"], REFUSES]), Remedy::Add(Quirk::OtherOutputField)),
+    (Wording(&[&["prompt_cache_key"]]), Remedy::NoCacheKey),
+    (Wording(&[&["reasoning.summary", "reasoning summaries"]]), Remedy::Add(Quirk::NoSummary)),
+    (Wording(&[&["reasoning_content"], IS_MISSING]), Remedy::Add(Quirk::ReasoningOnEveryReply)),
+    (Wording(&[&["thought_signature"], IS_MISSING]), Remedy::Add(Quirk::SignedForeignCalls)),
+    (
+        Wording(&[
+            &["reasoning_content", "signature", "encrypted content", "encrypted_content", "extra_content"],
+            &["invalid", "not valid", "corrupted", "could not be", "unsupported", "extra", "unknown"],
+        ]),
+        Remedy::Add(Quirk::NoReasoningBack),
+    ),
+    (Wording(&[&["temperature"], REFUSES]), Remedy::NoTemperature),
+    (
+        Wording(&[
+            &["reasoning_effort", "reasoning.effort", "output_config.effort", "reasoning value", "thinking"],
+            REFUSES,
+        ]),
+        Remedy::NoThinkLevel,
+    ),
+    (Wording(&[&["after role 'tool'", "roles must alternate"]]), Remedy::Add(Quirk::ReplyAfterResults)),
+    (Wording(&[&["tool call id"], &["length of 9", "length 9"]]), Remedy::Add(Quirk::ShortCallIds)),
+    (
+        Wording(&[&[
+            "system role not supported",
+            "does not support 'system'",
+            "developer instruction is not enabled",
+            "only user and assistant roles are supported",
+        ]]),
+        Remedy::Add(Quirk::SystemAsPrompt),
+    ),
+    (
+        Wording(&[&["content"], &["got null", "<nil>", "cannot be null", "is required"]]),
+        Remedy::Add(Quirk::NoNullContent),
+    ),
+    (
+        Wording(&[&[
+            "does not support tools",
+            "tool calling is not supported",
+            "function calling is not enabled",
+            "that support tool use",
+            "requires --jinja",
+            "requires --enable-auto-tool-choice",
+        ]]),
+        Remedy::NoTools,
+    ),
+    (
+        Wording(&[&[
+            "image input is not supported",
+            "support image",
+            "not a multimodal model",
+            "image_url is only supported",
+            "unknown variant `image_url`",
+            "missing data required for image input",
+        ]]),
+        Remedy::NoImages,
+    ),
+    (Wording(&[&["pdf pages", "support pdf", "support file", "support document"]]), Remedy::NoDocuments),
+    (Wording(&[&["'file'", "`file`", "'document'", "'input_file'"], REFUSES]), Remedy::NoDocuments),
+];
+
+/// A prompt that does not fit. Each of these says so by itself, also as an error's code.
+pub const OVERFLOW: Wording = Wording(&[&[
+    "context_length_exceeded",
+    "context_window_exceeded",
+    "contextwindowexceeded",
+    "exceed_context_size_error",
+    "model_max_prompt_tokens_exceeded",
+    "request_too_large",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "input too long",
+    "input token count",
+    "reduce the length",
+    "maximum context length",
+    "maximum prompt length",
+    "maximum input length",
+    "loaded with context length of only",
+    "context the overflows",
+    "range of input length",
+    "`inputs` tokens + `max_new_tokens`",
+    "while limit is",
+]]);
+
+/// Most other wordings name the room, and say that it is passed.
+pub const OVERFLOW_IN_OTHER_WORDS: Wording = Wording(&[
+    &[
+        "context length",
+        "context window",
+        "context size",
+        "context limit",
+        "context overflow",
+        "n_ctx",
+        "max_model_len",
+        "model length",
+        "sequence length",
+        "input length",
+        "input tokens",
+        "prompt length",
+        "prompt token",
+        "prompt exceeds",
+        "token limit",
+        "many tokens",
+    ],
+    &[
+        "exceed",
+        "too long",
+        "too large",
+        "too many",
+        "longer than",
+        "greater than",
+        "larger than",
+        "not fit",
+        "overflow",
+        " >= ",
+    ],
+]);
+
+/// A limit on tokens a minute can be worded like an overflow.
+pub const RATE_LIMIT: Wording = Wording(&[&["rate limit", "per minute", "throttl", "please wait", "quota"]]);
+
+/// The size of the window follows.
+pub const BEFORE_WINDOW: [&str; 11] = [
+    "maximum context length is ",
+    "maximum context length of ",
+    "maximum prompt length is ",
+    "maximum allowed input length of ",
+    "context length of only ",
+    "context length only supports ",
+    "available context size (",
+    "model token limit: ",
+    "too large for model with ",
+    "tokens > ",
+    "tokens allowed (",
+];
+
+/// For an error inside a stream, which has no status.
+pub const TRANSIENT: Wording = Wording(&[&[
+    "overloaded",
+    "rate_limit",
+    "server_error",
+    "api_error",
+    "unavailable",
+    "resource_exhausted",
+    "timeout",
+]]);
+
+/// These come with a 429, though no wait helps.
+pub const OUT_OF_CREDIT: Wording = Wording(&[&["insufficient_quota", "enforced_spend_limit_reached"]]);
