@@ -1,7 +1,8 @@
-//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [juggle] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [juggle] [responsive] [local]`. docs/performance.md explains each part.
 
 mod bill;
 mod daily;
+mod import;
 mod juggle;
 mod library;
 mod local;
@@ -15,12 +16,13 @@ mod scale;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 9] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
         ("daily", daily::run),
         ("library", library::run),
+        ("import", import::run),
         ("juggle", juggle::run),
         ("responsive", responsive::run),
         ("local", local::run),

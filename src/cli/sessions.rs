@@ -16,7 +16,16 @@ use crate::store::{Library, Purpose, journal};
 pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
     let library = Library::new(paths, may_write);
     match command {
-        Sessions::List(wanted) => list(library.sessions(wanted.all)?, &wanted, paths),
+        Sessions::List(wanted) if wanted.all => list(library.sessions(true)?, &wanted, paths),
+        Sessions::List(wanted) => {
+            let (here, mut before) = library.sessions_now_and_before()?;
+            list(here, &wanted, paths)?;
+            before.retain(|session| !session.is_child);
+            if !before.is_empty() {
+                writeln!(io::stderr(), "{}", inert(&listing::of_former_folders(&before)))?;
+            }
+            Ok(())
+        }
         Sessions::Search { text, listing: wanted } => {
             list(library.search(&text.join(" "), wanted.all, &|_, _| {})?, &wanted, paths)
         }

@@ -11,6 +11,8 @@ pub enum ValueKind {
     YesNo,
     Number,
     NumberOrAll,
+    /// A number, `all`, or words of a title.
+    Conversation,
     Choice(&'static [&'static str]),
     Path,
     Command,
@@ -72,6 +74,7 @@ impl Argument {
             ValueKind::Choice(choices) => choices.join("|"),
             ValueKind::Number => "N".into(),
             ValueKind::NumberOrAll => "N|all".into(),
+            ValueKind::Conversation => "N|all|WORDS".into(),
             ValueKind::Path => "PATH".into(),
             ValueKind::Model => "MODEL".into(),
             ValueKind::Word if self.name == "at" => "N".into(),
@@ -97,7 +100,7 @@ impl Argument {
             (ValueKind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
             (ValueKind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
             (ValueKind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
-            (ValueKind::NumberOrAll, "all") => Ok("all".into()),
+            (ValueKind::NumberOrAll | ValueKind::Conversation, "all") => Ok("all".into()),
             (ValueKind::Number | ValueKind::NumberOrAll, _) if value.parse::<usize>().is_err() => {
                 Err(format!("{} must be a whole number, not `{value}`", self.name))
             }

@@ -91,7 +91,7 @@ fn values(kind: ValueKind, typed: &str, names: Names) -> Vec<String> {
     match kind {
         ValueKind::YesNo => with_spaces(&["yes", "no"]),
         ValueKind::Choice(choices) => with_spaces(choices),
-        ValueKind::NumberOrAll => with_spaces(&["all"]),
+        ValueKind::NumberOrAll | ValueKind::Conversation => with_spaces(&["all"]),
         ValueKind::Command => with_spaces(&table::first_words()),
         _ => names(kind, &typed.replace('\\', "")).iter().map(|name| as_typed(name)).collect(),
     }

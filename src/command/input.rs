@@ -126,7 +126,8 @@ pub enum Stack {
     Load {
         path: String,
         tail: usize,
-        conversation: Option<usize>,
+        /// A number, `all`, or words of a title.
+        conversation: Option<String>,
         salvage: bool,
     },
 }

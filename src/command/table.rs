@@ -181,13 +181,18 @@ const SESSIONS: &[CommandSpec] = &[
     ),
     spec(
         "session load",
-        &[PATH.required(), key("tail", ValueKind::Number), key("conversation", ValueKind::Number), flag("salvage")],
+        &[
+            PATH.required(),
+            key("tail", ValueKind::Number),
+            key("conversation", ValueKind::Conversation),
+            flag("salvage"),
+        ],
         "Puts a save or another tool's transcript in this frame",
         |given| {
             Command::Stack(Stack::Load {
                 path: given.get("PATH"),
                 tail: given.number("tail").unwrap_or(1),
-                conversation: given.number("conversation"),
+                conversation: given.maybe("conversation"),
                 salvage: given.yes("salvage"),
             })
         },

@@ -88,9 +88,12 @@ impl Core {
                 let served = servers.iter().flat_map(|server| &server.prompts).map(|prompt| prompt.name.clone());
                 config.prompts.keys().cloned().chain(served).collect()
             }
-            ValueKind::Word | ValueKind::Number | ValueKind::NumberOrAll | ValueKind::YesNo | ValueKind::Choice(_) => {
-                BTreeSet::new()
-            }
+            ValueKind::Word
+            | ValueKind::Number
+            | ValueKind::NumberOrAll
+            | ValueKind::Conversation
+            | ValueKind::YesNo
+            | ValueKind::Choice(_) => BTreeSet::new(),
         }
     }
 }

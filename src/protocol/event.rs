@@ -134,6 +134,9 @@ pub enum Progress {
     Indexing {
         percent: usize,
     },
+    Importing {
+        percent: usize,
+    },
     /// A download or a countdown, in the provider layer's words.
     Provider(String),
 }

@@ -108,6 +108,14 @@ pub enum Output {
         format: String,
         settings: Settings,
     },
+    /// How many of the loaded messages are not on the branch in view.
+    OnOtherBranches(usize),
+    Imported {
+        added: usize,
+        /// They were in the library already.
+        known: usize,
+        format: String,
+    },
     LeftOut(BTreeMap<String, usize>),
     OneOfConversations {
         number: usize,

@@ -31,6 +31,17 @@ pub fn sessions(sessions: &[StoredSession], with_project: bool) -> String {
     text
 }
 
+/// They come last used first.
+pub fn of_former_folders(all: &[StoredSession]) -> String {
+    const MOST_SHOWN: usize = 3;
+    format!(
+        "\nIf this folder was renamed or moved: folders that have gone hold {}.\n{}\n\
+         `digress --session ID` opens one here, and `digress session list --all` shows all.",
+        count(all.len(), "session"),
+        sessions(&all[..all.len().min(MOST_SHOWN)], true)
+    )
+}
+
 pub fn details(details: &SessionDetails) -> String {
     let SessionDetails { header, labels, settings, total, .. } = details;
     let counts = format!(

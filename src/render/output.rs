@@ -126,6 +126,17 @@ pub fn output(output: &Output) -> Shown {
                 .map_or("none".into(), |system| one_line(system.trim_end_matches('.'), LONGEST_QUOTE)),
             settings.tools
         ),
+        OnOtherBranches(count) => format!("/tree has {} on other branches.", words::count(*count, "more message")),
+        Imported { added: 0, known: known @ 1.., .. } => {
+            format!("Nothing is new: the library has {} of this file already.", words::count(*known, "conversation"))
+        }
+        Imported { added, known, format } => {
+            let known = if *known == 0 { String::new() } else { format!(", which had {known} more already") };
+            format!(
+                "Added {} ({format}) to the library{known}. /resume lists them.",
+                words::count(*added, "conversation")
+            )
+        }
         LeftOut(kinds) => format!("Left out: {}.", words::counts(kinds)),
         OneOfConversations { number, total } => {
             format!("This is conversation {number} of {total}; conversation=N loads another.")

@@ -67,6 +67,7 @@ pub fn progress(progress: Option<&Progress>) -> String {
         Some(Progress::Summarising { percent }) => format!("summarising, {percent}%"),
         Some(Progress::Comparing { answered, total }) => format!("{answered} of {total} answered"),
         Some(Progress::Indexing { percent }) => format!("indexing for search, {percent}%"),
+        Some(Progress::Importing { percent }) => format!("importing, {percent}%"),
         Some(Progress::Provider(text)) => text.clone(),
     }
 }

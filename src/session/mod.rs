@@ -39,7 +39,7 @@ pub use record::*;
 pub use retain::{Pop, Retain, Returned};
 pub use settings::*;
 pub use setup::*;
-pub use snapshot::{Extent, Snapshot};
+pub use snapshot::{Branches, Extent, Snapshot};
 pub use stack::Push;
 pub use state::*;
 pub use text::{Text, mend_surrogates};

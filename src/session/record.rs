@@ -11,6 +11,8 @@ use super::{
 
 /// The newest format of a journal that this program reads.
 pub const FORMAT: u64 = 2;
+/// In characters.
+pub const LONGEST_TITLE: usize = 200;
 
 /// The first line of a journal or a saved file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -133,6 +133,13 @@ pub fn plan_text(plan: &[PlanStep]) -> String {
 }
 
 impl Settings {
+    /// For another tool's transcript, which brings at most a system prompt.
+    pub fn continue_as(&mut self, present: &Settings) {
+        self.model = present.model.clone();
+        self.think = present.think;
+        self.system = self.system.take().or(present.system.clone());
+    }
+
     /// The changes that turn these settings into `new`.
     pub fn changes_to(&self, new: &Settings) -> Vec<super::Change> {
         use super::Change;

@@ -44,21 +44,40 @@ struct SavedMessage {
     message: Arc<Message>,
 }
 
+/// Another tool's messages, each with the place of its parent.
+#[derive(Default)]
+pub struct Branches {
+    messages: Vec<SavedMessage>,
+    pub head: Option<usize>,
+}
+
+impl Branches {
+    /// Adds a branch, whose end becomes the head.
+    pub fn extend(&mut self, parent: Option<usize>, messages: Vec<Message>) {
+        self.head = parent;
+        for message in messages {
+            let parent = self.head.replace(self.messages.len());
+            self.messages.push(SavedMessage { parent, owner: 0, message: message.into() });
+        }
+    }
+}
+
 impl Snapshot {
     pub fn linear(settings: Settings, messages: Vec<Message>) -> Self {
-        let saved = |(index, message): (usize, Message)| SavedMessage {
-            parent: index.checked_sub(1),
-            owner: 0,
-            message: message.into(),
-        };
-        let frame = SavedFrame {
-            settings,
-            trimmed: 0,
-            retained: Vec::new(),
-            head: messages.len().checked_sub(1),
-            end: messages.len(),
-        };
-        Self { frames: vec![frame], messages: messages.into_iter().enumerate().map(saved).collect(), ..Self::default() }
+        let mut branches = Branches::default();
+        branches.extend(None, messages);
+        Self::branched(settings, branches)
+    }
+
+    pub fn branched(settings: Settings, Branches { messages, head }: Branches) -> Self {
+        let frame = SavedFrame { settings, trimmed: 0, retained: Vec::new(), head, end: messages.len() };
+        Self { frames: vec![frame], messages, ..Self::default() }
+    }
+
+    /// Those that lead to the first frame's head, from the last.
+    pub fn messages_in_view(&self) -> impl Iterator<Item = &Message> {
+        let places = std::iter::successors(self.frames[0].head, |place| self.messages[*place].parent);
+        places.map(|place| &*self.messages[place].message)
     }
 
     pub fn messages(&self) -> impl ExactSizeIterator<Item = &Message> {

@@ -28,8 +28,11 @@ impl std::fmt::Display for HeldElsewhere {
 
 impl std::error::Error for HeldElsewhere {}
 
+/// In hexadecimal digits.
+pub const ID_LENGTH: usize = 12;
+
 pub fn new_id() -> String {
-    format!("{:012x}", fastrand::u64(..1 << 48))
+    std::iter::repeat_with(|| fastrand::digit(16)).take(ID_LENGTH).collect()
 }
 
 /// The file's name is the id, also for a copy that someone put into the folder.

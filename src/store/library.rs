@@ -1,8 +1,8 @@
 //! The stored sessions: list, search, find and delete.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -106,6 +106,29 @@ impl Library {
         })
     }
 
+    /// This project's sessions, and those of folders that have gone and may be this one under another name.
+    pub fn sessions_now_and_before(&self) -> Result<(Vec<StoredSession>, Vec<StoredSession>)> {
+        let project = self.paths.project_name();
+        let (here, mut before): (Vec<_>, Vec<_>) =
+            self.list(true)?.into_iter().partition(|entry| entry.project == project);
+        let first_use_here = here.last().map(|entry| entry.updated);
+        let mut verdicts = HashMap::new();
+        before.retain(|entry| {
+            // A folder's first entry is its last used.
+            let judge = || self.may_have_been_here(Path::new(&entry.project), entry.updated, first_use_here);
+            *verdicts.entry(entry.project.clone()).or_insert_with(judge)
+        });
+        let listed = |entries: Vec<Entry>| entries.into_iter().map(Entry::into_listed).collect();
+        Ok((listed(here), listed(before)))
+    }
+
+    fn may_have_been_here(&self, folder: &Path, last_use: u64, first_use_here: Option<u64>) -> bool {
+        let here = &self.paths.project;
+        let is_alike = folder.parent() == here.parent() || folder.file_name() == here.file_name();
+        let is_plausible = first_use_here.is_none_or(|first_use| is_alike && last_use <= first_use);
+        is_plausible && folder.is_absolute() && !folder.exists()
+    }
+
     /// The ids of the sessions that some process is writing.
     pub fn held_ids(&self) -> HashSet<String> {
         journals(&self.paths.sessions())
@@ -126,7 +149,7 @@ impl Library {
         files.into_iter().rev().map(|(_, id)| id).find(is_here)
     }
 
-    /// The id of the session that an id, a unique start of one, or a name stands for.
+    /// The id of the session that an id, a unique start of one, a name or a title stands for.
     pub fn find(&self, wanted: &str, purpose: Purpose) -> Result<String> {
         if !wanted.contains('/') && self.paths.journal(wanted).is_file() {
             return Ok(wanted.into());
@@ -134,6 +157,10 @@ impl Library {
         let entries = self.list(true)?;
         let project = self.paths.project_name();
         let mut named: Vec<&Entry> = entries.iter().filter(|entry| entry.name == wanted).collect();
+        if named.is_empty() {
+            let title = wanted.trim().to_lowercase();
+            named = entries.iter().filter(|entry| !title.is_empty() && entry.title().to_lowercase() == title).collect();
+        }
         if purpose == Purpose::Delete || named.iter().any(|entry| entry.project == project) {
             named.retain(|entry| entry.project == project);
         }
@@ -144,9 +171,14 @@ impl Library {
         }
     }
 
+    pub fn ensure_writable(&self) -> Result<()> {
+        anyhow::ensure!(self.may_write, "--no-save is on, so nothing on disk is changed");
+        Ok(())
+    }
+
     /// Erases a session and those it delegated to: journal, index rows and recall history.
     pub fn delete(&self, id: &str) -> Result<()> {
-        anyhow::ensure!(self.may_write, "--no-save is on, so nothing on disk is changed");
+        self.ensure_writable()?;
         let path = self.paths.journal(id);
         if path.exists() {
             let file = File::open(&path)?;
@@ -174,7 +206,7 @@ impl Library {
 fn find_by_start_of_id(wanted: &str, entries: &[Entry], purpose: Purpose) -> Result<String> {
     let found: Vec<&Entry> = entries.iter().filter(|entry| entry.id.starts_with(wanted)).collect();
     let shortest = purpose.shortest_start_of_id();
-    let unknown = format!("no stored session has the id or name `{wanted}`");
+    let unknown = format!("no stored session has the id, name or title `{wanted}`");
     match found[..] {
         [] => bail!("{unknown}; `digress session list --all` shows them"),
         _ if wanted.len() < shortest => bail!(

@@ -45,10 +45,16 @@ pub fn piped(is_quiet: bool) -> Result<Option<String>> {
         return Ok(None);
     }
     let read = || {
-        let text =
-            files::decode(&files::read_limited(PipedInput { has_explained: is_quiet }, LONGEST_INPUT)?)?.into_owned();
-        ensure!(!text.contains('\0'), "it is not text");
-        Ok(Some(files::with_line_feeds(text)).filter(|text| !text.trim().is_empty()))
+        let bytes = files::read_limited(PipedInput { has_explained: is_quiet }, LONGEST_INPUT)?;
+        let (text, _, has_bad_bytes) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(
+            !text.contains('\0') && !text.starts_with("%PDF-"),
+            "it is not text. Give an image or a PDF with -f PATH"
+        );
+        if has_bad_bytes && !is_quiet {
+            writeln!(io::stderr(), "Standard input has bytes that are not UTF-8. Each is sent as U+FFFD.").ok();
+        }
+        Ok(Some(files::with_line_feeds(text.into_owned())).filter(|text| !text.trim().is_empty()))
     };
     read().context("cannot use standard input")
 }

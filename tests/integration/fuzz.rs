@@ -8,8 +8,10 @@ use digress::internals::session::{Extent, Header, Record, Role, Session};
 use digress::internals::store::{import, journal};
 use digress::internals::{Look, Markdown, body_of, export, outline};
 use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
 use crate::support::{cases, source};
+use crate::switching::{EXPORTS, export};
 use crate::{grammar, streams};
 
 const PIECES: [&str; 36] = [
@@ -151,12 +153,42 @@ fn the_importers() {
             let Ok(file) = import::parse(input, import::Options { conversation: None, salvage: random.bool() }) else {
                 return false;
             };
-            let mut session = Session::new(Header::default());
-            session.replay(Record::new(0, session.graft(&file.snapshot))).unwrap();
-            exercise(&session);
+            exercise_imported(&file);
             true
         },
     );
+}
+
+fn exercise_imported(file: &import::Imported) {
+    let mut session = Session::new(Header::default());
+    session.replay(Record::new(0, session.graft(&file.snapshot))).unwrap();
+    exercise(&session);
+}
+
+/// Puts other values in a few places, where changed bytes would mostly break the syntax.
+fn reshape(value: &mut Value, random: &mut fastrand::Rng) {
+    let others =
+        [json!(null), json!(""), json!([]), json!({}), json!(-1e300), json!(true), json!("ask"), json!("tool")];
+    match value {
+        _ if random.u8(..40) == 0 => *value = random.choice(others).unwrap(),
+        Value::Array(items) => items.iter_mut().for_each(|item| reshape(item, random)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| reshape(field, random)),
+        _ => {}
+    }
+}
+
+#[test]
+fn the_readers_of_exports() {
+    fuzz(EXPORTS.map(|name| export(name).into_bytes()).into(), |input, random| {
+        let values = serde_json::Deserializer::from_slice(input).into_iter::<Value>().collect::<Result<Vec<_>, _>>();
+        let reshaped = values.map(|mut values| {
+            values.iter_mut().for_each(|value| reshape(value, random));
+            values.iter().map(|value| format!("{value}\n")).collect::<String>()
+        });
+        let conversation = Some(random.choice(["1", "1", "2", "tide"]).unwrap().into());
+        let options = import::Options { conversation, salvage: random.bool() };
+        import::parse(reshaped.as_ref().map_or(input, String::as_bytes), options).inspect(exercise_imported).is_ok()
+    });
 }
 
 #[test]

@@ -98,6 +98,8 @@ fn anything_else_gets_the_line_and_the_cause() {
             "line 2: the JSON is nested deeper",
         ),
         (r#"{"name": "package"}"#.into(), "line 1: this is no transcript"),
+        ("# Notes\nsome words".into(), "ChatGPT exports"),
+        ("model: a\nmessages:\n- role: [user".into(), "not valid YAML"),
         (" \n".into(), "empty"),
     ];
     for (content, cause) in cases {
@@ -135,4 +137,12 @@ fn a_transcript_is_loaded_extended_found_forked_and_shared() {
     home.run(&["--session", &id], "/fork short at=3\n/export page.html").ok();
     assert_has(&home.read("page.html"), "<details");
     assert_lacks(&home.read("page.html"), "lagoon");
+}
+
+#[test]
+fn two_records_on_one_line_are_both_read() {
+    let clean = std::fs::read_to_string(source("tests/fixtures/transcripts/claude-code.jsonl")).unwrap();
+    for place in clean.trim_end().match_indices('\n').map(|(place, _)| place) {
+        assert_eq!(messages([&clean[..place], &clean[place + 1..]].concat()), messages(&clean));
+    }
 }

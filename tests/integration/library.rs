@@ -224,3 +224,33 @@ fn a_short_word_is_not_taken_for_the_start_of_an_id_where_that_could_do_harm() {
     home.cli(&["session", "delete", "cafe1234", "--yes"]).ok();
     assert!(home.journals().is_empty());
 }
+
+#[test]
+fn a_session_opens_by_its_title() {
+    let home = Home::new();
+    home.script("first\n/title Plans for Spring\n/session new other\nsecond").ok();
+    home.run(&["--session", "plans for spring"], "third").ok();
+    assert_eq!(home.server.last().said(), ["first", "re: first", "third"]);
+    home.run(&["--session", "plans"], "").fails("id, name or title");
+}
+
+#[test]
+fn a_renamed_folder_points_to_the_sessions_that_it_had() {
+    let home = Home::new();
+    home.script("from before").ok();
+    let id = text(&home.cli(&["session", "list", "--json"]).json()[0]["id"]);
+    std::fs::create_dir(home.outside("neighbour")).unwrap();
+    let run =
+        |folder, arguments: &[&str], input| finish(home.command(arguments).current_dir(home.outside(folder)), input);
+    assert_eq!(run("neighbour", &["session", "list"], "").err, "");
+    run("neighbour", &[], "used beside it").ok();
+    home.resume("and later").ok();
+
+    std::fs::rename(home.outside("project"), home.outside("renamed")).unwrap();
+    assert_has(&run("renamed", &["session", "list"], "").err, &id);
+    run("renamed", &[], "new here").ok();
+    assert_has(&run("renamed", &["session", "list"], "").err, &id);
+    assert_eq!(run("neighbour", &["session", "list"], "").err, "");
+    run("renamed", &["--session", &id], "go on").ok();
+    assert_eq!(home.server.last().said()[0], "from before");
+}

@@ -52,6 +52,7 @@ mod storage;
 mod streams;
 mod structure;
 mod support;
+mod switching;
 mod syncs;
 mod terminals;
 mod tools;

@@ -110,3 +110,14 @@ fn run_says_when_it_waits_for_standard_input() {
     assert!(child.wait().unwrap().success());
     assert_has(&home.server.last().body, "late text");
 }
+
+#[test]
+fn piped_text_with_a_bad_byte_is_sent_with_a_notice_and_a_binary_file_is_not() {
+    let home = Home::new();
+    assert_has(&home.run(&["run"], b"caf\xe9 log").err, "U+FFFD");
+    assert_eq!(prompts(&home), ["caf\u{fffd} log"]);
+    for binary in [&b"\x89PNG\r\n\x1a\n\0\0"[..], b"%PDF-1.4\n%\xe2\xe3"] {
+        home.run(&["run", "read this"], binary).fails("-f PATH");
+    }
+    assert_eq!(home.server.requests().len(), 1);
+}

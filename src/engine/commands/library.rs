@@ -1,6 +1,7 @@
 //! Labelling sessions, and finding stored ones.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 use tokio::sync::mpsc::unbounded_channel;
@@ -9,11 +10,27 @@ use super::run::CommandRun;
 use crate::command::LibraryCommand;
 use crate::engine::open_session::{OpenSession, Update};
 use crate::protocol::{EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
-use crate::session::{Change, Extent, Labels, Session, one_line};
-use crate::store::{Purpose, journal};
+use crate::session::{Change, Extent, LONGEST_TITLE, Labels, Session, one_line};
+use crate::store::{Library, Purpose, journal};
 
-const LONGEST_TITLE: usize = 200;
 const LONGEST_SPACE: usize = 64;
+
+/// Takes how much is done, and of how much. It breaks once nobody waits for the work.
+pub(super) type Report<'a> = &'a dyn Fn(usize, usize) -> ControlFlow<()>;
+
+/// Clears it, also when the command is stopped.
+struct ShownProgress<'a> {
+    run: &'a CommandRun,
+    percent: Option<usize>,
+}
+
+impl Drop for ShownProgress<'_> {
+    fn drop(&mut self) {
+        if self.percent.is_some() {
+            self.run.show_progress(None);
+        }
+    }
+}
 
 fn relabelled(session: &OpenSession, edit: impl FnOnce(&mut Labels)) -> Vec<Change> {
     let mut labels = session.read(|session| (*session.undoable.labels).clone());
@@ -86,23 +103,36 @@ impl CommandRun {
 
     /// The first search takes in all the text of a library.
     async fn search_with_progress(&self, text: String) -> Result<Vec<StoredSession>> {
+        let search = move |library: &Library, report: Report| {
+            library.search(&text, true, &|done, total| _ = report(done, total))
+        };
+        self.with_progress(|percent| Progress::Indexing { percent }, search).await
+    }
+
+    pub(super) async fn with_progress<T: Send + 'static>(
+        &self,
+        progress: fn(usize) -> Progress,
+        work: impl FnOnce(&Library, Report) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (reporter, mut reports) = unbounded_channel();
-        let report = move |done: usize, total: usize| {
-            drop(reporter.send(Progress::Indexing { percent: done * 100 / total.max(1) }))
+        let report = move |done: usize, total: usize| match reporter.send(done * 100 / total.max(1)) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
         };
-        let searching = self.core.with_library(move |library| library.search(&text, true, &report));
+        let working = self.core.with_library(move |library| work(library, &report));
         let showing = async {
-            let show = |progress| self.core.tell(&self.client, &self.session(), None, EventKind::Progress(progress));
-            let mut has_shown = false;
-            while let Some(progress) = reports.recv().await {
-                show(Some(progress));
-                has_shown = true;
-            }
-            if has_shown {
-                show(None);
+            let mut shown = ShownProgress { run: self, percent: None };
+            while let Some(percent) = reports.recv().await {
+                if shown.percent.replace(percent) != Some(percent) {
+                    self.show_progress(Some(progress(percent)));
+                }
             }
         };
-        tokio::join!(searching, showing).0
+        tokio::join!(working, showing).0
+    }
+
+    fn show_progress(&self, progress: Option<Progress>) {
+        self.core.tell(&self.client, &self.session(), None, EventKind::Progress(progress));
     }
 
     fn rename(&self, name: String) -> Result<()> {

@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::library::Report;
 use super::run::CommandRun;
-use crate::protocol::Output;
+use crate::protocol::{Output, Progress};
 use crate::provider::{LOCAL, Model};
-use crate::session::{Extent, ModelName, Settings};
+use crate::session::{Change, Extent, Labels, ModelName, Settings};
+use crate::store::Library;
 use crate::store::import;
+use crate::store::import::whole_file::{Import, Tally};
 use crate::store::saved::Save;
 use crate::tool;
 
@@ -48,33 +51,57 @@ impl CommandRun {
             if file.is_own {
                 self.drop_unknown_names(settings, &present.model, &mut unknown);
             } else {
-                settings.model = present.model.clone();
-                settings.think = present.think;
-                settings.system = settings.system.take().or(present.system.clone());
+                settings.continue_as(&present);
             }
         }
-        self.change("/session load", self.read(|session| session.graft(&file.snapshot)))?;
+        let mut changes = self.read(|session| session.graft(&file.snapshot));
+        if file.title.is_some() && self.read(|session| session.top().depth) == 1 {
+            let labels = self.read(|session| (*session.undoable.labels).clone());
+            changes.push(Change::Labels(Labels { title: file.title, ..labels }));
+        }
+        self.change("/session load", changes)?;
 
         let loaded = self.settings();
+        let all = file.snapshot.messages().len();
+        let in_view = if file.is_own { all } else { file.snapshot.messages_in_view().count() };
         self.print(Output::Loaded {
-            messages: file.snapshot.messages().len(),
+            messages: in_view,
             frames: file.snapshot.frames.len(),
             digressions: file.snapshot.digression_count(),
             format: file.format.into(),
             settings: (*loaded).clone(),
         });
+        if in_view < all {
+            self.print(Output::OnOtherBranches(all - in_view));
+        }
         if !file.left_out.is_empty() {
             self.print(Output::LeftOut(file.left_out));
         }
         if file.conversations > 1 {
-            let number = options.conversation.unwrap_or(1);
-            self.print(Output::OneOfConversations { number, total: file.conversations });
+            self.print(Output::OneOfConversations { number: file.number, total: file.conversations });
         }
         self.print_unknown(unknown);
         self.tell_each(session.tail(tail));
         self.deliver().await?;
         self.connect_servers(&loaded.tools.servers).await;
         self.warn_of_obstacles();
+        Ok(())
+    }
+
+    pub(super) async fn import_all(&self, typed: &str, salvage: bool) -> Result<()> {
+        let paths = self.core.project.paths.clone();
+        let path = self.session().project.paths.resolve(typed);
+        let import = Import { paths, settings: (*self.settings()).clone(), salvage };
+        let work = move |library: &Library, report: Report| {
+            library.ensure_writable()?;
+            import.run(&path, report)
+        };
+        let Tally { format, added, known, left_out } =
+            self.with_progress(|percent| Progress::Importing { percent }, work).await?;
+        self.print(Output::Imported { added, known, format: format.into() });
+        if !left_out.is_empty() {
+            self.print(Output::LeftOut(left_out));
+        }
         Ok(())
     }
 

@@ -32,6 +32,9 @@ impl CommandRun {
                 let extent = Extent { whole_stack: stack, digressions, ..self.read(Session::extent) };
                 self.save(&path, extent, force).await?;
             }
+            Stack::Load { path, conversation: Some(wanted), salvage, .. } if wanted == "all" => {
+                self.import_all(&path, salvage).await?;
+            }
             Stack::Load { path, tail, conversation, salvage } => {
                 self.load(&path, tail, import::Options { conversation, salvage }).await?;
             }

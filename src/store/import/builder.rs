@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-use super::json::{any_field, block_text, image_source, is_image, is_result, items, string};
+use super::json::{any_field, block_text, image_source, is_image, is_result, items, past_time, string};
 use super::notes::TypedText;
-use crate::session::{Call, Image, Message, Outcome, Part, Role, Text, one_line};
+use crate::picture;
+use crate::session::{Call, LONGEST_TITLE, Message, Outcome, Part, Role, Text, one_line};
 
 /// A name from a file is cut to this, so that the list of what was left out stays readable.
 const LONGEST_NAME: usize = 30;
@@ -19,6 +21,8 @@ pub const INJECTED: &str = "injected note";
 pub struct Builder {
     pub messages: Vec<Message>,
     pub system: Vec<String>,
+    pub title: Option<String>,
+    pub updated: Option<u64>,
     pub left_out: BTreeMap<String, usize>,
     /// Calls without ids of their own are answered in order.
     unanswered_calls: VecDeque<String>,
@@ -41,6 +45,23 @@ impl Builder {
     pub fn skip_named(&mut self, name: &str, noun: &str) {
         let name = if name.trim().is_empty() { "untyped".into() } else { one_line(name, LONGEST_NAME) };
         self.skip(&format!("{name} {noun}"));
+    }
+
+    /// Either may be missing.
+    pub fn describe(&mut self, title: &str, time: &Value) {
+        if !title.trim().is_empty() {
+            self.title = Some(one_line(title, LONGEST_TITLE));
+        }
+        self.updated = past_time(time).or(self.updated);
+    }
+
+    /// What came before stays in the history, and is sent no more.
+    pub fn summary(&mut self, text: &str) {
+        if text.trim().is_empty() {
+            self.skip(UNREADABLE);
+        } else {
+            self.messages.push(Message::new(Role::Summary, vec![Part::text(text.trim())]));
+        }
     }
 
     pub fn system_text(&mut self, content: &Value) {
@@ -200,11 +221,13 @@ impl Builder {
             self.skip("linked image");
             return None;
         }
-        Some(Part::Image(Box::new(Image {
-            name: "image".into(),
-            media_type: media_type.into(),
-            base64: Text::new(data),
-        })))
+        let fitted = || {
+            let bytes = BASE64_STANDARD.decode(data.split_ascii_whitespace().collect::<String>()).ok()?;
+            picture::fitted("image", &bytes, picture::media_type(&bytes)?).ok()
+        };
+        let image = fitted();
+        self.skip_many("unreadable image", image.is_none().into());
+        Some(Part::Image(image?.into()))
     }
 
     /// The messages, with each call followed by its result, in the calls' order.

@@ -50,3 +50,15 @@ pub fn image_source(image: &Value) -> &Value {
 pub fn is_result(block: &Value) -> bool {
     block["type"] == "tool_result"
 }
+
+/// In milliseconds since 1970, from a date, or from a number of seconds or milliseconds.
+pub fn past_time(time: &Value) -> Option<u64> {
+    /// As seconds, this would be thousands of years away.
+    const LEAST_MILLISECONDS: f64 = 1e11;
+    let milliseconds = match time.as_f64() {
+        Some(seconds) if seconds < LEAST_MILLISECONDS => (seconds * 1000.0) as i64,
+        Some(milliseconds) => milliseconds as i64,
+        None => time.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond(),
+    };
+    u64::try_from(milliseconds).ok().filter(|time| (1..=crate::files::now()).contains(time))
+}

@@ -1,11 +1,13 @@
 //! Cuts a file into JSON records: one a line, pretty-printed, or in one array.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::format::KNOWN;
 use super::{Builder, SALVAGE_ADVICE};
 use crate::json_line::cause;
+use crate::session::mend_surrogates;
 
 /// Each record with the number of the line that it starts on.
 pub struct Lines<'a>(pub Vec<(usize, &'a str)>);
@@ -16,6 +18,8 @@ impl<'a> Lines<'a> {
         if opening.starts_with('[') || opening.ends_with(['{', '[']) {
             return Self::split_document(text);
         }
+        let has_object = text.lines().any(|line| line.trim_start_matches('\u{feff}').trim_start().starts_with('{'));
+        ensure!(opening.is_empty() || has_object, "this is no transcript that digress knows. {KNOWN}");
         let mut records = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive('\n')) {
             // Files joined with `cat` have a byte-order mark in the middle.
@@ -69,10 +73,12 @@ impl<'a> Lines<'a> {
     }
 
     pub fn values(&self) -> impl Iterator<Item = Result<(usize, Value)>> {
-        self.0.iter().map(|&(number, record)| match crate::json_line::parse::<Value>(record.as_bytes()) {
-            Ok(value) if value.is_object() => Ok((number, value)),
-            Ok(_) => bail!("line {number}: expected a JSON object"),
-            Err(error) => bail!("line {number}: {error}"),
+        self.0.iter().map(|&(number, record)| {
+            match crate::json_line::parse::<Value>(mend_surrogates(record).as_bytes()) {
+                Ok(value) if value.is_object() => Ok((number, value)),
+                Ok(_) => bail!("line {number}: expected a JSON object"),
+                Err(error) => bail!("line {number}: {error}"),
+            }
         })
     }
 

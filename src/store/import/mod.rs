@@ -1,33 +1,44 @@
 //! `/session load`: our own files, and the transcripts of other tools, recognised from their content.
 
+mod aichat;
+mod archive;
 mod branch;
 mod builder;
+mod chatgpt;
+mod choice;
 mod claude_code;
 mod codex;
+mod format;
+mod gemini_cli;
 mod json;
 mod lines;
+mod llm;
 mod notes;
 mod openai;
+mod opencode;
 mod own;
 mod pi;
+mod transcripts;
+pub mod whole_file;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::session::{Settings, Snapshot, mend_surrogates};
+use crate::session::Snapshot;
 use crate::{files, words};
 use builder::Builder;
 use lines::Lines;
+use transcripts::Transcripts;
 
 pub const LARGEST_FILE: u64 = 1024 * files::MIB;
 const SALVAGE_ADVICE: &str = "Add salvage=yes to load the rest";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    /// From 1, for a file of several conversations.
-    pub conversation: Option<usize>,
+    /// For a file of several: a number from 1, or words of a title.
+    pub conversation: Option<String>,
     /// Skip lines and messages that are broken.
     pub salvage: bool,
 }
@@ -37,59 +48,49 @@ pub struct Imported {
     pub format: &'static str,
     pub is_own: bool,
     pub snapshot: Snapshot,
+    pub title: Option<String>,
+    /// When it was last used, if the file says.
+    pub updated: Option<u64>,
+    /// From 1.
+    pub number: usize,
     pub conversations: usize,
     /// What was not loaded, and how many of each.
     pub left_out: BTreeMap<String, usize>,
 }
 
+impl Imported {
+    fn is_empty(&self) -> bool {
+        self.snapshot.messages().len() == 0 && self.snapshot.frames[0].settings.system.is_none()
+    }
+}
+
 pub fn read(path: &Path, options: Options) -> Result<Imported> {
-    let bytes = files::read(path, LARGEST_FILE)?;
-    parse(&bytes, options).with_context(|| path.display().to_string())
+    parse(&bytes_of(path)?, options).with_context(|| path.display().to_string())
+}
+
+fn bytes_of(path: &Path) -> Result<Vec<u8>> {
+    if archive::is_one(path) {
+        return archive::conversations_in(path).with_context(|| format!("cannot read {}", path.display()));
+    }
+    files::read(path, LARGEST_FILE)
+}
+
+fn text_of(bytes: &[u8], salvage: bool) -> Result<std::borrow::Cow<'_, str>> {
+    let text = if salvage { encoding_rs::UTF_8.decode(bytes).0 } else { files::decode(bytes)? };
+    Ok(if aichat::recognises(&text) { aichat::as_json(&text)?.into() } else { text })
 }
 
 pub fn parse(bytes: &[u8], options: Options) -> Result<Imported> {
-    let text = if options.salvage { String::from_utf8_lossy(bytes) } else { files::decode(bytes)? };
-    let text = mend_surrogates(&text);
+    let text = text_of(bytes, options.salvage)?;
     let mut builder = Builder::default();
-    let lines = Lines::split(&text, options.salvage, &mut builder)?;
-    ensure!(lines.len() > 0 || builder.left_out.is_empty(), "every line of the file is broken");
-    let first = lines.values().next().context("the file is empty")??.1;
-    let has = |key: &str| json::field(&first, key).is_some();
-    let chosen = options.conversation.unwrap_or(1);
-    let is_collection = !has("role") && (has("messages") || has("conversations"));
-    let conversations = if is_collection { lines.len() } else { 1 };
-    ensure!((1..=conversations).contains(&chosen), "there is no conversation {chosen}: the file holds {conversations}");
-
-    if has("digress") || options.salvage && has("changes") {
-        let snapshot = own::read(&lines, options.salvage, &mut builder)?;
-        return Ok(Imported { format: "digress", is_own: true, snapshot, conversations, left_out: builder.left_out });
+    let transcripts = Transcripts::in_text(&text, options.salvage, &mut builder)?;
+    let index = choice::index_of(options.conversation.as_deref(), &transcripts)?;
+    let file = transcripts.load(index, builder)?;
+    if !file.is_own && file.is_empty() {
+        let holder = if file.conversations > 1 { "conversation" } else { "file" };
+        let cause = format!("this {} {holder} holds no messages", file.format);
+        ensure!(file.left_out.is_empty(), "{cause} that can be loaded. Left out: {}", words::counts(&file.left_out));
+        anyhow::bail!(cause);
     }
-    let format = match first["type"].as_str() {
-        _ if first["app"] == "Enkaidu" => openai::enkaidu(&lines, &mut builder)?,
-        Some("session") if first.get("created").is_some() => pi::e(&lines, &mut builder)?,
-        Some("session") => pi::pi(&lines, &mut builder)?,
-        Some("session_meta" | "response_item" | "turn_context" | "event_msg") => codex::read(&lines, &mut builder)?,
-        None if has("id") && has("timestamp") && first.get("instructions").is_some() => {
-            codex::read(&lines, &mut builder)?
-        }
-        _ if is_collection => openai::collection(&lines, chosen, options.salvage, &mut builder)?,
-        _ if has("role") || has("from") => openai::plain(&lines, options.salvage, &mut builder)?,
-        _ if claude_code::recognises(&lines) => claude_code::read(&lines, &mut builder)?,
-        _ => bail!(
-            "line {}: this is no transcript that digress knows. It reads its own saves, one {{\"role\", \"content\"}} a line, \
-             OpenAI fine-tuning, ShareGPT, Enkaidu, pi, e, Claude Code and Codex",
-            lines.first_number()
-        ),
-    };
-    let system = (!builder.system.is_empty()).then(|| builder.system.join("\n\n").into());
-    let messages = builder.take_messages();
-    if messages.is_empty() && system.is_none() {
-        ensure!(!builder.left_out.is_empty(), "this {format} file holds no messages");
-        bail!(
-            "this {format} file holds no messages that can be loaded. Left out: {}",
-            words::counts(&builder.left_out)
-        );
-    }
-    let snapshot = Snapshot::linear(Settings { system, ..Settings::default() }, messages);
-    Ok(Imported { format, is_own: false, snapshot, conversations, left_out: builder.left_out })
+    Ok(file)
 }

@@ -1,6 +1,6 @@
 //! Formats made of OpenAI-style messages: one a line, fine-tuning, ShareGPT and Enkaidu.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::builder::UNREADABLE;
@@ -66,30 +66,23 @@ pub fn plain(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<&'st
     Ok("openai-messages")
 }
 
-pub fn collection(lines: &Lines, chosen: usize, salvage: bool, builder: &mut Builder) -> Result<&'static str> {
-    let mut format = "";
-    for (position, record) in (1..).zip(lines.values()) {
-        let (number, record) = record?;
-        let (kind, messages) = match (field(&record, "messages"), field(&record, "conversations")) {
-            (Some(Value::Array(messages)), _) => ("openai-finetune", messages),
-            (_, Some(Value::Array(messages))) => ("sharegpt", messages),
-            _ => bail!("line {number}: expected a list under `messages` or `conversations`"),
-        };
-        if position != chosen {
-            continue;
-        }
-        format = kind;
-        if let Some(system) = field(&record, "system").filter(|system| *system != "") {
-            builder.system_text(system);
-        }
-        if any_field(&record, &["tools", "functions"]).is_some() {
-            builder.skip("list of tool definitions");
-        }
-        builder.skip_many("ranked answer", items(&record["chosen"]).len() + items(&record["rejected"]).len());
-        builder.skip_many("linked image", items(&record["images"]).len());
-        for (index, message) in (1..).zip(messages) {
-            written_message(message, || format!("line {number}, message {index}"), salvage, builder)?;
-        }
+pub fn collection(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<&'static str> {
+    let (number, record) = lines.values().next().context("the file is empty")??;
+    let (format, messages) = match (field(&record, "messages"), field(&record, "conversations")) {
+        (Some(Value::Array(messages)), _) => ("openai-finetune", messages),
+        (_, Some(Value::Array(messages))) => ("sharegpt", messages),
+        _ => bail!("line {number}: expected a list under `messages` or `conversations`"),
+    };
+    if let Some(system) = field(&record, "system").filter(|system| *system != "") {
+        builder.system_text(system);
+    }
+    if any_field(&record, &["tools", "functions"]).is_some() {
+        builder.skip("list of tool definitions");
+    }
+    builder.skip_many("ranked answer", items(&record["chosen"]).len() + items(&record["rejected"]).len());
+    builder.skip_many("linked image", items(&record["images"]).len());
+    for (index, message) in (1..).zip(messages) {
+        written_message(message, || format!("line {number}, message {index}"), salvage, builder)?;
     }
     Ok(format)
 }

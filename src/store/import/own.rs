@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::{Builder, Lines, SALVAGE_ADVICE};
 use crate::json_line;
-use crate::session::{Change, Extent, Header, Record, Session, Snapshot};
+use crate::session::{Change, Extent, Header, Record, Session, Snapshot, mend_surrogates};
 use crate::store::line::{LineCodec, NewerFormat, parse_header};
 
 pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snapshot> {
@@ -19,7 +19,7 @@ pub fn read(lines: &Lines, salvage: bool, builder: &mut Builder) -> Result<Snaps
     let mut codec = LineCodec::default();
     codec.lost_bodies = salvage.then_some(0);
     for (number, line) in records {
-        match codec.read(line.as_bytes()) {
+        match codec.read(mend_surrogates(line).as_bytes()) {
             Err(error) if error.is::<NewerFormat>() => return Err(error.context(format!("line {number}"))),
             Ok(record) if salvage => {
                 let written = record.changes.iter().filter(|change| is_message(change)).count();
