@@ -1,10 +1,11 @@
-//! The first token after a pop or a goto, against a cold start. `DIGRESS_BENCH_MODEL` names the model.
+//! The first token after a pop or a goto, against a cold start, and a short chat. `DIGRESS_BENCH_MODEL` names the model.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 
-use crate::probe::milliseconds;
+use crate::probe::{Probe, milliseconds};
 use crate::support::{Home, Rpc};
 
 fn first_token(rpc: &mut Rpc, what: &str, text: &str) {
@@ -42,4 +43,22 @@ pub fn run() {
         rpc.command(line);
     }
     first_token(&mut rpc, "after a goto", "Why?");
+    drop(rpc);
+    home.configure(&format!("model = '{model}'\n[models.'{model}']\nmax_output = 60\ntemperature = 0"));
+    short_chat(&home);
+}
+
+fn short_chat(home: &Home) {
+    println!("\n|Time to type|First answer, s|Peak memory after four exchanges, MB|\n|-|-|-|");
+    for typing in [0, 5] {
+        let mut repl = Probe::terminal(home.command(&[]));
+        repl.until(">");
+        repl.read_for(Duration::from_secs(typing));
+        let first_answer = repl.round_trip("What is the capital of France?\r", "Paris");
+        repl.until(" out ·");
+        for prompt in ["Tell me a little about it.", "Name a colour.", "And the capital of Italy?"] {
+            repl.round_trip(&format!("{prompt}\r"), " out ·");
+        }
+        println!("|{typing} s|{:.1}|{:.0}|", first_answer / 1000.0, repl.peak_megabytes());
+    }
 }

@@ -80,16 +80,22 @@ impl Core {
         let core = self.clone();
         let session = session.clone();
         tokio::task::spawn_local(async move {
-            let Some(models) = core.models_of_local_server().await else { return };
-            let is_still_wanted = || !session.is_busy() && session.read(|stored| stored.settings().model.id == LOCAL);
-            if !is_still_wanted() || core.open_question(&session).is_some() {
-                return;
-            }
-            if let Some(model) = core.offer_local_server(&session, None, models).await.filter(|_| is_still_wanted()) {
-                session.stage(Update::step("/model", vec![Change::Model(model.clone())]));
-                core.notify_all(&session, Notice::LocalServerChosen(model));
-            }
+            core.switch_to_local_server(&session).await;
+            core.load_model_ahead(&session);
         });
+    }
+
+    /// If one runs, and the user agrees.
+    async fn switch_to_local_server(&self, session: &OpenSession) {
+        let Some(models) = self.models_of_local_server().await else { return };
+        let is_still_wanted = || !session.is_busy() && session.read(|stored| stored.settings().model.id == LOCAL);
+        if !is_still_wanted() || self.open_question(session).is_some() {
+            return;
+        }
+        if let Some(model) = self.offer_local_server(session, None, models).await.filter(|_| is_still_wanted()) {
+            session.stage(Update::step("/model", vec![Change::Model(model.clone())]));
+            self.notify_all(session, Notice::LocalServerChosen(model));
+        }
     }
 
     /// Those of the first that runs and has any, unless the user has declined it.

@@ -72,6 +72,11 @@ impl Core {
         servers
     }
 
+    /// An in-process model loads while the user types.
+    pub(super) fn load_model_ahead(&self, session: &OpenSession) {
+        session.read(|session| self.models.load_ahead(&session.settings().model.id));
+    }
+
     pub(super) fn stop_unused_servers(&self) {
         let uses = |open: &OpenSession, name: &str| {
             let is_used_by_job = open.jobs.borrow().values().any(|job| job.settings.borrow().uses_server(name));
@@ -143,8 +148,7 @@ impl Job {
     async fn choose_local(&self) -> Result<&'static str> {
         use crate::provider::{LOCAL_LARGE, LOCAL_SMALL};
 
-        let downloaded = [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| self.core.models.local.is_downloaded(id));
-        let chosen = match downloaded {
+        let chosen = match self.core.models.local.downloaded() {
             Some(id) => id,
             None if self.offer_large_model().await? => LOCAL_LARGE,
             None => LOCAL_SMALL,

@@ -48,6 +48,8 @@ impl Core {
         }
         if client.abilities.is_person && session.read(|stored| self.is_model_unchosen(&stored.settings().model)) {
             self.greet_without_model(client, &session);
+        } else if client.abilities.is_person {
+            self.load_model_ahead(&session);
         }
         Ok(())
     }

@@ -77,6 +77,15 @@ impl ModelClient {
         [LOCAL, LOCAL_SMALL].contains(&id)
     }
 
+    /// Only an in-process model needs it.
+    #[cfg_attr(not(feature = "local"), allow(unused_variables))]
+    pub fn load_ahead(&self, id: &str) {
+        #[cfg(feature = "local")]
+        if id.split(':').next() == Some(LOCAL) {
+            self.local.load_ahead(id);
+        }
+    }
+
     /// The model's context window, as far as it is known without asking.
     pub fn window(&self, model: &Model) -> Option<u64> {
         self.windows.stated(model).or(model.likely_context)

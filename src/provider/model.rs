@@ -9,7 +9,7 @@ use super::{api, extras};
 use crate::config::{Config, ModelConfig, Price, Reasoning};
 use crate::session::{Abilities, Api, CacheTime, ModelName, Setup, Think};
 
-/// candle's quantised llama fails past this.
+/// The KV cache of the 1.7B model takes 1.6 GB at this length.
 pub const LOCAL_CONTEXT: u64 = 4096;
 /// Anthropic needs a cap, and counts a high one against the window.
 const ANTHROPIC_OUTPUT: u64 = 32_000;

@@ -125,8 +125,12 @@ impl CommandRun {
                 Input::Start(start) => self.start_as_asked(*start).await,
                 Input::Macro(call) => self.run_macro(&call).await,
                 Input::Command(command) => {
+                    let model_before = self.settings().model.clone();
                     let result = self.dispatch(command).await;
                     self.core.stop_unused_servers();
+                    if self.client.abilities.is_person && self.settings().model != model_before {
+                        self.core.load_model_ahead(&self.session());
+                    }
                     result
                 }
             }

@@ -2,6 +2,8 @@
 
 mod convert;
 mod hub;
+mod llama;
+mod matrix;
 mod models;
 mod template;
 mod worker;

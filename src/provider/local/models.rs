@@ -2,19 +2,20 @@
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
 
 use super::convert;
 use super::hub::Hub;
-use super::worker::{self, Generation, Update};
+use super::worker::{self, Generation, LOADING, Task, Update};
 use crate::config::CurrentConfig;
 use crate::paths::Paths;
 use crate::provider::draft::{Delta, Draft};
 use crate::provider::exchange::Exchange;
 use crate::provider::failure::Failure;
-use crate::provider::model_name::{LOCAL_LARGE, LOCAL_SMALL};
+use crate::provider::model_name::{LOCAL, LOCAL_LARGE, LOCAL_SMALL};
 
 const LARGE_REPOSITORY: &str = "HuggingFaceTB/SmolLM2-1.7B-Instruct-GGUF";
 const LARGE_FILE: &str = "smollm2-1.7b-instruct-q4_k_m.gguf";
@@ -24,11 +25,12 @@ pub struct Local {
     config: CurrentConfig,
     folder: PathBuf,
     may_write: bool,
-    worker: OnceCell<Sender<Generation>>,
+    worker: OnceCell<Sender<Task>>,
     /// Sessions that want a model at the same time share one download.
     downloading: tokio::sync::Mutex<()>,
     /// The model answers one request at a time.
     answering: tokio::sync::Mutex<()>,
+    loading_ahead: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Local {
@@ -40,6 +42,7 @@ impl Local {
             worker: OnceCell::new(),
             downloading: tokio::sync::Mutex::default(),
             answering: tokio::sync::Mutex::default(),
+            loading_ahead: Arc::default(),
         }
     }
 
@@ -53,6 +56,25 @@ impl Local {
 
     pub fn is_downloaded(&self, id: &str) -> bool {
         self.file(id).is_file()
+    }
+
+    /// The best of those that `local` can stand for.
+    pub fn downloaded(&self) -> Option<&'static str> {
+        [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| self.is_downloaded(id))
+    }
+
+    fn worker(&self) -> &Sender<Task> {
+        self.worker.get_or_init(|| worker::spawn(u64::from(self.config.get().limits.local_cache_mb) << 20))
+    }
+
+    /// Starts to load it, if it is on disk and the worker is free.
+    pub fn load_ahead(&self, id: &str) {
+        let id = if id == LOCAL { self.downloaded() } else { Some(id) };
+        if let Some(id) = id.filter(|id| self.is_downloaded(id) && self.answering.try_lock().is_ok())
+            && let Ok(busy) = self.loading_ahead.clone().try_lock_owned()
+        {
+            self.worker().send(Task::Load { file: self.file(id), _busy: busy }).ok();
+        }
     }
 
     /// Makes sure that the model is on disk.
@@ -90,6 +112,9 @@ impl Local {
             (draft.show)(Delta::Progress("waiting its turn: the in-process model is answering another request"));
         }
         let _answering = self.answering.lock().await;
+        if self.loading_ahead.try_lock().is_err() {
+            (draft.show)(Delta::Progress(LOADING));
+        }
         let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
         let generation = Generation {
             file: self.file(&exchange.setup.model),
@@ -97,9 +122,7 @@ impl Local {
             slot: exchange.slot.clone(),
             sender,
         };
-        let worker =
-            self.worker.get_or_init(|| worker::spawn(u64::from(self.config.get().limits.local_cache_mb) << 20));
-        worker.send(generation).ok().context("the in-process model has stopped")?;
+        self.worker().send(Task::Answer(generation)).ok().context("the in-process model has stopped")?;
         loop {
             match updates.recv().await.context("the in-process model has stopped")? {
                 Update::Progress(text) => (draft.show)(Delta::Progress(&text)),

@@ -5,23 +5,25 @@ use std::fs::File;
 use std::io::BufReader;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use candle_core::quantized::gguf_file::Content;
-use candle_core::{Device, Tensor};
 use candle_transformers::generation::{LogitsProcessor, Sampling};
-use candle_transformers::models::quantized_llama::ModelWeights;
 use candle_transformers::utils::apply_repeat_penalty;
 use serde::Deserialize;
+use tokio::sync::OwnedMutexGuard;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::llama::{KvCache, Llama};
 use super::template::{ChatMessage, Template};
 use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::model::LOCAL_CONTEXT;
 use crate::provider::think_tags;
 use crate::session::{Stop, Usage};
 
+pub const LOADING: &str = "loading the model";
 /// Prompt tokens per pass: few enough that an interruption is noticed soon.
 const BATCH: usize = 64;
 /// With fewer tokens left for the reply, the prompt counts as too long.
@@ -35,6 +37,16 @@ const REPEAT_SPAN: usize = 64;
 const DEFAULT_TEMPERATURE: f64 = 0.3;
 const TOP_K: usize = 40;
 const TOP_P: f64 = 0.9;
+
+pub enum Task {
+    /// Ahead of the first request. Whatever fails here fails again for that one, which reports it.
+    Load {
+        file: PathBuf,
+        /// Dropped at the end.
+        _busy: OwnedMutexGuard<()>,
+    },
+    Answer(Generation),
+}
 
 pub struct Generation {
     pub file: PathBuf,
@@ -65,84 +77,83 @@ struct ChatRequest {
     max_tokens: Option<usize>,
 }
 
-/// The model after reading `text`. Clones share the weights and the cache.
-#[derive(Clone)]
+/// The model after reading `text`.
+#[derive(Clone, Default)]
 struct Checkpoint {
     slot: String,
     text: String,
-    tokens: usize,
-    weights: ModelWeights,
-}
-
-impl Checkpoint {
-    fn feed(&mut self, tokens: &[u32]) -> Result<Tensor> {
-        let logits = self.weights.forward(&Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?, self.tokens)?;
-        self.tokens += tokens.len();
-        Ok(logits.squeeze(0)?)
-    }
+    cache: KvCache,
 }
 
 struct LoadedModel {
     file: PathBuf,
     template: Template,
-    blank: Checkpoint,
-    bytes_per_token: u64,
+    weights: Llama,
     /// Least recently used first.
     kept: VecDeque<Checkpoint>,
 }
 
-pub fn spawn(cache_bytes: u64) -> Sender<Generation> {
-    let (sender, generations) = channel::<Generation>();
+pub fn spawn(cache_bytes: u64) -> Sender<Task> {
+    let (sender, tasks) = channel();
     std::thread::spawn(move || {
-        let mut loaded: Option<LoadedModel> = None;
-        for generation in generations {
-            let run = || {
-                let model = match loaded.take().filter(|model| model.file == generation.file) {
-                    Some(model) => model,
-                    None => {
-                        generation.report(Update::Progress("loading the model".into()))?;
-                        LoadedModel::new(&generation.file)
-                            .with_context(|| format!("cannot load {}", generation.file.display()))?
+        let mut loaded = None;
+        for task in tasks {
+            match &task {
+                Task::Load { file, .. } => drop(with_model(&mut loaded, file, |_| Ok(()))),
+                Task::Answer(generation) => {
+                    if loaded.as_ref().is_none_or(|model| model.file != generation.file) {
+                        generation.report(Update::Progress(LOADING.into())).ok();
                     }
-                };
-                loaded.insert(model).answer(&generation, cache_bytes)
-            };
-            let result = catch_unwind(AssertUnwindSafe(run))
-                .unwrap_or_else(|_| Err(anyhow!("{} is damaged", generation.file.display())));
-            generation.report(Update::End(result.map_err(Failure::from))).ok();
+                    let result =
+                        with_model(&mut loaded, &generation.file, |model| model.answer(generation, cache_bytes));
+                    generation.report(Update::End(result.map_err(Failure::from))).ok();
+                }
+            }
         }
     });
     sender
 }
 
+fn with_model<T>(
+    loaded: &mut Option<LoadedModel>,
+    file: &Path,
+    work: impl FnOnce(&mut LoadedModel) -> Result<T>,
+) -> Result<T> {
+    let run = || {
+        let mut model = match loaded.take().filter(|model| model.file == file) {
+            Some(model) => model,
+            None => LoadedModel::new(file).with_context(|| format!("cannot load {}", file.display()))?,
+        };
+        let result = work(&mut model);
+        *loaded = Some(model);
+        result
+    };
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(anyhow!("{} is damaged", file.display())))
+}
+
 impl LoadedModel {
-    fn new(file: &Path) -> Result<Self> {
-        let mut reader = BufReader::new(File::open(file)?);
-        let content = Content::read(&mut reader).context("it is not a GGUF file")?;
+    fn new(path: &Path) -> Result<Self> {
+        let file = Arc::new(File::open(path)?);
+        let content = Content::read(&mut BufReader::new(&*file)).context("it is not a GGUF file")?;
         let architecture = content.metadata.get("general.architecture").and_then(|value| value.to_string().ok());
         let architecture = architecture.map_or("unknown", String::as_str);
         ensure!(
             architecture == "llama",
             "its architecture is {architecture}, and only llama runs in process; serve it with Ollama or llama.cpp"
         );
-        let size = |key: &str| {
-            let size = content.metadata.get(&format!("llama.{key}")).and_then(|value| value.to_u32().ok());
-            u64::from(size.unwrap_or(1).max(1))
-        };
-        let per_layer = size("embedding_length") / size("attention.head_count") * size("attention.head_count_kv");
-        // A key and a value in each layer.
-        let bytes_per_token = 2 * size_of::<f32>() as u64 * size("block_count") * per_layer;
-        let template = Template::new(&content, file)?;
-        let weights = ModelWeights::from_gguf(content, &mut reader, &Device::Cpu)?;
-        let blank = Checkpoint { slot: String::new(), text: String::new(), tokens: 0, weights };
-        Ok(Self { file: file.into(), template, blank, bytes_per_token, kept: VecDeque::new() })
+        let template = Template::new(&content, path)?;
+        let weights = Llama::new(&content, &file)?;
+        // The matrices are read and rearranged at their first use.
+        weights.read(&[0], &mut KvCache::default())?;
+        Ok(Self { file: path.into(), template, weights, kept: VecDeque::new() })
     }
 
     /// Keeps a checkpoint in place of the slot's earlier one, and drops the oldest past the bound.
     fn keep(&mut self, checkpoint: Checkpoint, cache_bytes: u64) {
         self.kept.retain(|kept| kept.slot != checkpoint.slot);
         self.kept.push_back(checkpoint);
-        while self.kept.iter().map(|kept| kept.tokens as u64 * self.bytes_per_token).sum::<u64>() > cache_bytes {
+        let most_tokens = cache_bytes as usize / self.weights.cache_bytes_per_token().max(1);
+        while self.kept.iter().map(|kept| kept.cache.tokens).sum::<usize>() > most_tokens {
             self.kept.pop_front();
         }
     }
@@ -152,8 +163,8 @@ impl LoadedModel {
         let prompt = self.template.render(request.messages)?;
         // Matched as text, because a reply's text need not encode to the tokens that made it.
         let usable = self.kept.iter().filter(|kept| kept.text.len() < prompt.len() && prompt.starts_with(&kept.text));
-        let mut checkpoint = usable.max_by_key(|kept| kept.tokens).unwrap_or(&self.blank).clone();
-        let cached = checkpoint.tokens;
+        let mut checkpoint = usable.max_by_key(|kept| kept.cache.tokens).cloned().unwrap_or_default();
+        let cached = checkpoint.cache.tokens;
         let fresh = self.template.encode(&prompt[checkpoint.text.len()..])?;
         let input = cached + fresh.len();
         let Some(room) = (LOCAL_CONTEXT as usize).checked_sub(input).filter(|room| *room >= LEAST_ROOM) else {
@@ -162,17 +173,11 @@ impl LoadedModel {
         };
         let (last, bulk) = fresh.split_last().context("the prompt is empty")?;
         for batch in bulk.chunks(BATCH) {
-            generation.report(Update::Progress(format!("reading {}/{input} tokens", checkpoint.tokens)))?;
-            checkpoint.feed(batch)?;
+            generation.report(Update::Progress(format!("reading {}/{input} tokens", checkpoint.cache.tokens)))?;
+            self.weights.read(batch, &mut checkpoint.cache)?;
         }
-        // A second checkpoint, from before the reply, serves /retry and an interrupted turn.
         let unread = self.template.tokenizer.decode(&[*last], false).map_err(|error| anyhow!(error))?;
-        if let Some(text) = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()) {
-            self.keep(
-                Checkpoint { slot: format!("{} before", generation.slot), text: text.into(), ..checkpoint.clone() },
-                cache_bytes,
-            );
-        }
+        let text_before = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()).map(str::to_owned);
         if let Some(tag) = think_tags::left_open(&prompt) {
             generation.report(Update::Text(tag.into()))?;
         }
@@ -182,9 +187,15 @@ impl LoadedModel {
         let usage = Usage { input: input as u64, cached: cached as u64, ..Usage::default() };
         let most = request.max_tokens.unwrap_or(LONGEST_REPLY).min(room);
         let temperature = request.temperature.unwrap_or(DEFAULT_TEMPERATURE);
-        let stop = self.generate(generation, &mut checkpoint, *last, most, temperature, usage)?;
-        self.keep(checkpoint, cache_bytes);
-        Ok(stop)
+        let stop = self.generate(generation, &mut checkpoint, *last, most, temperature, usage);
+        // A second checkpoint, from before the reply, serves /retry and an interrupted turn.
+        if let Some((text, cache)) = text_before.zip(checkpoint.cache.start(input - 1)) {
+            self.keep(Checkpoint { slot: format!("{} before", generation.slot), text, cache }, cache_bytes);
+        }
+        if stop.is_ok() {
+            self.keep(checkpoint, cache_bytes);
+        }
+        stop
     }
 
     fn generate(
@@ -204,7 +215,7 @@ impl LoadedModel {
         let mut sampler = LogitsProcessor::from_sampling(fastrand::u64(..), sampling);
         let mut decoder = self.template.tokenizer.decode_stream(true);
         let mut tokens = Vec::new();
-        let mut logits = checkpoint.feed(&[first])?;
+        let mut logits = self.weights.read(&[first], &mut checkpoint.cache)?;
         while tokens.len() < most {
             let recent = &tokens[tokens.len().saturating_sub(REPEAT_SPAN)..];
             let token = sampler.sample(&apply_repeat_penalty(&logits, REPEAT_PENALTY, recent)?)?;
@@ -223,7 +234,7 @@ impl LoadedModel {
                 checkpoint.text.push_str(&text);
                 generation.report(Update::Text(text))?;
             }
-            logits = checkpoint.feed(&[token])?;
+            logits = self.weights.read(&[token], &mut checkpoint.cache)?;
         }
         Ok(Stop::Length)
     }
