@@ -41,7 +41,7 @@ pub struct Reopen {
     /// Go on where you left off in this project
     #[arg(short, long = "continue", conflicts_with = "session")]
     pub continues: bool,
-    /// Open a stored session
+    /// Open a stored session by its id, name or title
     #[arg(long, value_name = "ID_OR_NAME")]
     pub session: Option<String>,
     /// Go on in this project's session of that name, or create it

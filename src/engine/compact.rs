@@ -67,6 +67,12 @@ fn choose_keep(
     None
 }
 
+#[derive(Clone, Copy)]
+pub enum Occasion<'a> {
+    Asked { focus: Option<&'a str> },
+    WindowIsFull,
+}
+
 /// What goes into a new summary.
 struct Source {
     /// Earlier summaries that stay as they are.
@@ -153,7 +159,7 @@ impl Job {
             .read(|session| choose_keep(session, branch.head, trim().length, room, limit - overhead, least_gain));
         if let Some(keep) = keep {
             self.emit(Notice::Compacting { model: model.clone(), is_full });
-            let changes = self.compact(branch, setup, keep, None).await?;
+            let changes = self.compact(branch, setup, keep, Occasion::WindowIsFull).await?;
             self.keep(Update::of(changes))?;
         }
         ensure!(!is_full || keep.is_some(), Problem::MessageOverWindow { model, overhead, complaint });
@@ -166,8 +172,9 @@ impl Job {
         branch: &mut ReplyBranch,
         setup: &Arc<Setup>,
         keep: Keep,
-        focus: Option<&str>,
+        occasion: Occasion<'_>,
     ) -> Result<Vec<Change>> {
+        let focus = if let Occasion::Asked { focus } = occasion { focus } else { None };
         let head = branch.head;
         let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
         let trimmed = self.allowed_trim(head, setup);
@@ -175,7 +182,10 @@ impl Job {
             .session
             .read(|session| Source::of(&session.tree, &session.compaction(head, keep)?, trimmed, window, focus));
         let Source { kept_parts: mut parts, task, messages, ids } = source.ok_or(Problem::NothingToCompact)?;
-        let summary = self.summarise(branch, setup, &task).await?;
+        let summary = match occasion {
+            Occasion::Asked { .. } => self.summarise(branch, setup, &task).await?,
+            Occasion::WindowIsFull => self.summary_or_excerpts(branch, setup, &task).await?,
+        };
         parts.push(Part::text(&summary.text));
         let compacted = self.session.read(|session| {
             Some(session.compact(self.frame, &session.compaction(head, keep)?, parts, summary.read_to))

@@ -121,6 +121,23 @@ impl Job {
         Ok(summary)
     }
 
+    /// For a turn that cannot go on without one. A small model that never ends its summary would stop every later turn too.
+    pub async fn summary_or_excerpts(
+        &self,
+        branch: &mut ReplyBranch,
+        setup: &Arc<Setup>,
+        task: &SummaryTask,
+    ) -> Result<Summary> {
+        let summary = self.summarise(branch, setup, task).await;
+        let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
+        if window > SMALL_WINDOW || !summary.as_ref().is_err_and(has_run_on) {
+            return summary;
+        }
+        self.emit(EventKind::Progress(None));
+        self.emit(Notice::SummaryIsExcerpts);
+        Ok(Summary { text: excerpts(&task.transcript, estimate_bytes(window / WINDOW_PER_SUMMARY)), read_to: None })
+    }
+
     /// `None` if the history does not fit, or the model will only call tools. No call of it is run.
     async fn summarise_history(
         &self,
@@ -223,7 +240,10 @@ impl Job {
                 (Setup { cache, ..branch.model.setup(None, "summary") }, ModelRequest::default())
             }
         };
-        setup.max_output = most.filter(|_| !setup.abilities.reasons).or(setup.max_output);
+        // The user's limit is meant for replies, and may be too low for what is asked here.
+        let window = self.core.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
+        let own_limit = setup.max_output.map(|own| own.max(words_of_summary(window) * TOKENS_PER_SUMMARY_WORD));
+        setup.max_output = most.filter(|_| !setup.abilities.reasons).or(own_limit);
         request.prompt = Some(Text::new(prompt));
         let setup = Arc::new(setup);
         let (reply, failure) = self.request(branch, &setup, request).await?;

@@ -173,6 +173,28 @@ fn a_small_model_that_runs_on_is_asked_for_a_shorter_summary() {
 }
 
 #[test]
+fn a_small_model_that_never_ends_a_summary_does_not_stop_the_chat() {
+    let home = Home::answering(|request| match request.last().contains("Write a summary") {
+        true => Response::of(&Reply { is_at_limit: true, ..Reply::text("Half of it") }, request),
+        false => Response::of(&Reply::text("noted"), request),
+    });
+    home.configure("[models.'chat:a']\ncontext = 2000");
+    let ran = home.script(&format!("{}\n", "word ".repeat(400)).repeat(6));
+    assert_has(&ran.err, "excerpts of the conversation stand in");
+    assert_eq!(ran.ok(), "noted\n".repeat(6));
+    assert_lacks(&home.server.last().body, "Half of it");
+    home.script("a\nb\n/compact").fails("length limit");
+}
+
+#[test]
+fn a_low_limit_for_replies_does_not_cut_a_summary() {
+    let home = Home::configured("[models.'chat:a']\ncontext = 100000\nmax_output = 50");
+    home.script("a\nb\n/compact\nc").ok();
+    let limits: Vec<_> = home.server.requests().iter().map(|request| request.json()["max_tokens"].clone()).collect();
+    assert_eq!(limits, [50, 50, 2000, 50]);
+}
+
+#[test]
 fn reasoning_in_tags_is_set_apart_however_it_is_cut() {
     let cases = [
         ("<think>musing</think>four", "musing", "four"),

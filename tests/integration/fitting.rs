@@ -106,7 +106,7 @@ fn a_model_that_is_newer_than_the_catalogue_gets_its_familys_settings() {
 fn tools_go_to_responses_on_azure_and_behind_a_gateway_that_asks_for_it() {
     let mut home = with_providers("toolsets = ['read']");
     home.variables[1] = ("AZURE_OPENAI_AD_TOKEN", "from-entra".into());
-    home.run(&["-m", "azure:gpt-6.2-sol"], call("list_dir", json!({}))).ok();
+    home.run(&["-m", "azure:gpt-6.2-sol"], call("list_files", json!({}))).ok();
     let request = home.server.last();
     assert_eq!((&*request.path, &*request.headers["authorization"]), ("/openai/v1/responses", "Bearer from-entra"));
     home.server.assert_refused_nothing();

@@ -36,6 +36,7 @@ mod protocol;
 mod providers;
 mod proxies;
 mod reading;
+mod real_servers;
 mod refusals;
 mod rendering;
 mod repl;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
 use crate::command::Chat;
+use crate::engine::compact::Occasion;
 use crate::engine::model_request::ReplyBranch;
 use crate::engine::open_session::Update;
 use crate::protocol::{Finished, Notice, Output, Problem, Screen};
@@ -101,7 +102,7 @@ impl CommandRun {
             let head = job.read_frame(|frame| frame.head);
             let mut branch = ReplyBranch::new(job.own_model().await?, head, ReplyUse::History);
             let (setup, _) = job.prepare(&branch.model).await?;
-            let changes = job.compact(&mut branch, &setup, KEEP, focus.as_deref()).await?;
+            let changes = job.compact(&mut branch, &setup, KEEP, Occasion::Asked { focus: focus.as_deref() }).await?;
             job.keep(Update::step("/compact", changes))?;
             Ok(Finished::default())
         })
