@@ -284,6 +284,12 @@ impl Default for SandboxConfig {
     }
 }
 
+/// Text in place of a table, as in `headers = "Authorization: …"`, may be a key.
+fn without_mistyped_text(message: &str) -> String {
+    let expected = message.strip_prefix("invalid type: string \"").and_then(|rest| rest.rsplit_once("\", expected "));
+    expected.map_or(message.into(), |(_, expected)| format!("invalid type: string, expected {expected}"))
+}
+
 impl Config {
     /// Checks what the file can be checked for by itself. `project::load_config` also checks the names in it.
     pub fn read(path: &Path) -> Result<Self> {
@@ -299,7 +305,7 @@ impl Config {
         // The parser's own message quotes the line, which might hold a key.
         let mut config: Self = toml::from_str(text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            anyhow!("line {}: {}", files::line_at(text, offset), error.message())
+            anyhow!("line {}: {}", files::line_at(text, offset), without_mistyped_text(error.message()))
         })?;
         config.text = text.into();
         config.check()?;

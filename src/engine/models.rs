@@ -93,7 +93,7 @@ impl Job {
         let connecting = self.core.connect_servers(&self.session, &settings.tools.servers, |notice| self.emit(notice));
         let servers = self.unless_stopped(connecting).await?;
         if self.core.models.can_learn_window(model) {
-            self.show(Delta::Progress("waiting for the server to load the model"));
+            self.show(Delta::Progress("waiting for the server"));
             self.unless_stopped(self.core.models.learn_window(model)).await?;
             self.show(Delta::Progress(""));
         }

@@ -7,12 +7,20 @@ use anyhow::Result;
 use super::job::Job;
 use super::model_request::{ReplyBranch, body_of, with_history_of};
 use crate::protocol::{Notice, RefusedMessage};
-use crate::provider::{Failure, FailureKind, HistoryEntry, Lesson, api};
-use crate::session::{Message, ModelRequest, Node, Part, Role, Session, Setup, one_line};
+use crate::provider::{Failure, HistoryEntry, Lesson, api};
+use crate::session::{Api, Message, ModelRequest, Node, Part, Role, Session, Setup, one_line};
 
 /// For one request.
 const MOST_LESSONS: usize = 8;
 const LONGEST_QUOTE: usize = 40;
+
+fn taught(setup: &Arc<Setup>, lessons: &[Lesson]) -> Arc<Setup> {
+    let mut setup = setup.clone();
+    for lesson in lessons {
+        lesson.apply(Arc::make_mut(&mut setup));
+    }
+    setup
+}
 
 impl Job {
     /// The reply holds whatever arrived. One to a prompt of our own is neither shown nor written down.
@@ -22,35 +30,41 @@ impl Job {
         setup: &Arc<Setup>,
         request: ModelRequest,
     ) -> Result<(Message, Option<Failure>)> {
-        let mut setup = self.core.models.fitted(&branch.model, setup);
-        let mut tried = Vec::new();
+        let fitted = self.core.models.fitted(&branch.model, setup);
+        let mut lessons: Vec<Lesson> = Vec::new();
+        let mut useless = Vec::new();
+        let mut last_refusal = None;
         loop {
-            let (reply, failure) = self.request_once(branch, &setup, request.clone()).await?;
-            let refusal = failure.as_ref().filter(|_| reply.parts.is_empty() && tried.len() < MOST_LESSONS);
-            let remedy = refusal.and_then(|refusal| self.remedy(refusal, &setup, &request));
-            let Some((refusal, (lesson, changed))) = refusal.zip(remedy) else {
-                // What has not helped may have been a misreading.
-                if failure.as_ref().is_none_or(|failure| !failure.is_refusal()) {
-                    self.core.models.keep_lessons(&branch.model, tried);
-                }
+            let (reply, failure) = self.request_once(branch, &taught(&fitted, &lessons), request.clone()).await?;
+            let Some(refusal) = failure.as_ref().filter(|_| reply.parts.is_empty()) else {
+                self.core.models.keep_lessons(&branch.model, lessons);
                 return Ok((reply, failure));
             };
+            // The same words again show that the last lesson was a misreading.
+            if last_refusal.replace(refusal.clone()).as_ref() == Some(refusal) {
+                useless.extend(lessons.pop());
+            }
+            let may_try_more = lessons.len() + useless.len() < MOST_LESSONS;
+            let lesson = may_try_more.then(|| self.remedy(refusal, &taught(&fitted, &lessons), &request, &useless));
+            let Some(lesson) = lesson.flatten() else { return Ok((reply, failure)) };
             if let Some(loss) = lesson.loss() {
                 self.emit(Notice::AskingOtherwise { refusal: refusal.message.clone(), how: loss });
             }
-            tried.push(lesson);
-            setup = changed.into();
+            lessons.push(lesson);
         }
     }
 
     /// The first lesson that makes it another request.
-    fn remedy(&self, refusal: &Failure, setup: &Setup, request: &ModelRequest) -> Option<(Lesson, Setup)> {
+    fn remedy(
+        &self,
+        refusal: &Failure,
+        setup: &Arc<Setup>,
+        request: &ModelRequest,
+        useless: &[Lesson],
+    ) -> Option<Lesson> {
         let digest = |setup: &Setup| self.session.read(|session| body_of(session, setup, request).payload.digest());
-        Lesson::all_in(refusal, setup).into_iter().find_map(|lesson| {
-            let mut changed = setup.clone();
-            lesson.apply(&mut changed);
-            (digest(&changed) != digest(setup)).then_some((lesson, changed))
-        })
+        let mut lessons = Lesson::all_in(refusal, setup).into_iter().filter(|lesson| !useless.contains(lesson));
+        lessons.find(|lesson| digest(&taught(setup, std::slice::from_ref(lesson))) != digest(setup))
     }
 
     pub fn refused_message(
@@ -59,7 +73,7 @@ impl Job {
         setup: &Arc<Setup>,
         failure: &Failure,
     ) -> Option<RefusedMessage> {
-        if failure.kind != FailureKind::BadRequest {
+        if !failure.may_blame_message() {
             return None;
         }
         let setup = self.core.models.fitted(&branch.model, setup);
@@ -68,12 +82,17 @@ impl Job {
             trimmed: self.allowed_trim(branch.head, &setup),
             ..ModelRequest::default()
         };
+        if setup.api == Api::OpenaiChat && setup.system.is_some() && failure.index_in(&["messages"]) == Some(0) {
+            return Some(RefusedMessage::SystemPrompt);
+        }
         self.session.read(|session| {
             let nodes = session.tree.context(request.head);
-            let named = named_in(failure, session, &setup, &request).and_then(|index| nodes.get(index).copied());
-            let node = named.or_else(|| first_never_accepted(&nodes, &setup.model))?;
-            let quote = one_line(&node.message.transcript(), LONGEST_QUOTE);
-            Some(RefusedMessage { number: node.length, quote, is_certain: named.is_some() })
+            if let Some(node) = named_in(failure, session, &setup, &request).and_then(|index| nodes.get(index)) {
+                let quote = one_line(&node.message.transcript(), LONGEST_QUOTE);
+                return Some(RefusedMessage::Named { number: node.length, quote });
+            }
+            let untried = first_untried(&nodes, &setup.model);
+            Some(untried.map_or(RefusedMessage::Any, |node| RefusedMessage::FirstUntried(node.length)))
         })
     }
 }
@@ -99,10 +118,10 @@ fn named_in(failure: &Failure, session: &Session, setup: &Setup, request: &Model
     })
 }
 
-/// The one after this model's last reply, or else the last.
-fn first_never_accepted<'a>(nodes: &[&'a Node], model: &str) -> Option<&'a Node> {
+/// The one after this model's last reply. `None` if only other models have replied.
+fn first_untried<'a>(nodes: &[&'a Node], model: &str) -> Option<&'a Node> {
     let is_its_reply = |node: &&Node| node.message.reply.as_ref().is_some_and(|reply| reply.model == model);
     let has_any_reply = nodes.iter().any(|node| node.message.role == Role::Assistant);
     let after_reply = nodes.iter().rposition(is_its_reply).map(|index| index + 1).or((!has_any_reply).then_some(0));
-    after_reply.and_then(|index| nodes.get(index)).or(nodes.last()).copied()
+    after_reply.and_then(|index| nodes.get(index)).copied()
 }

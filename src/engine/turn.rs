@@ -102,11 +102,11 @@ impl Job {
         let settings = self.settings();
         let mut frame = self.read_frame(Clone::clone);
         frame.head = branch.head;
-        let setup = self.session.setup_as_it_stands(&settings, &branch.model);
+        let setup = Arc::new(self.session.setup_as_it_stands(&settings, &branch.model));
         Box::new(Closing {
             stop,
             model: branch.model.name.clone(),
-            think: branch.model.think(settings.think),
+            think: self.core.models.fitted(&branch.model, &setup).think,
             seconds: started.elapsed().as_secs_f64(),
             spent: if branch.is_history() { self.control.spent.get() } else { branch.spent },
             context: self.core.context_use(&self.session, &frame, &setup, &branch.model),

@@ -227,12 +227,16 @@ impl Problem {
     }
 }
 
-/// The message that a server's refusal is about.
+/// What in the history a server's refusal is about. A number is as in `/history`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RefusedMessage {
-    /// As in `/history`.
-    pub number: u32,
-    pub quote: String,
-    /// Otherwise it is only the first that the server has never accepted.
-    pub is_certain: bool,
+pub enum RefusedMessage {
+    Named {
+        number: u32,
+        quote: String,
+    },
+    SystemPrompt,
+    /// The server names none, and has accepted all before this one.
+    FirstUntried(u32),
+    /// The server names none, and has accepted none.
+    Any,
 }

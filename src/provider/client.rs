@@ -97,7 +97,7 @@ impl ModelClient {
     }
 
     pub fn can_learn_window(&self, model: &Model) -> bool {
-        self.windows.can_learn(model)
+        Windows::can_learn(model)
     }
 
     /// Asks Ollama or llama.cpp for the window, which may take as long as loading the model.

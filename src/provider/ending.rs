@@ -1,7 +1,8 @@
 //! The words with which servers end a reply. Gateways pass one API's words on in another, so all share one list.
 
 use super::failure::Failure;
-use crate::session::{Stop, one_line};
+use crate::provider::failure::quote;
+use crate::session::Stop;
 
 const WHOLE: [&str; 11] = [
     // OpenAI, and Gemini in capitals
@@ -79,9 +80,9 @@ pub fn stop(word: &str) -> Option<Stop> {
 }
 
 pub fn cut_off(word: &str, explanation: &str) -> Failure {
-    let mut message = format!("the reply was cut off: the server ended it with `{}`", one_line(word, LONGEST_QUOTE));
+    let mut message = format!("the reply was cut off: the server ended it with `{}`", quote(word, LONGEST_QUOTE));
     if !explanation.is_empty() {
-        message += &format!(" ({})", one_line(explanation, LONGEST_QUOTE));
+        message += &format!(" ({})", quote(explanation, LONGEST_QUOTE));
     }
     if is_among(&TRANSIENT, word) { Failure::transient(message) } else { Failure::fatal(message) }
 }

@@ -35,12 +35,13 @@ pub fn with_fields(payload: &Payload, more: &Map<String, Value>) -> Result<Paylo
     Ok(whole)
 }
 
-/// Every string in it, however deep.
-pub fn strings(value: &Value) -> Vec<&str> {
+/// Every string and number in a field, however deep, each with the name nearest to it.
+pub fn strings<'a>(name: &'a str, value: &'a Value) -> Vec<(&'a str, String)> {
     match value {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        Value::String(text) => vec![(name, text.clone())],
+        Value::Number(number) => vec![(name, number.to_string())],
+        Value::Array(items) => items.iter().flat_map(|item| strings(name, item)).collect(),
+        Value::Object(fields) => fields.iter().flat_map(|(name, field)| strings(name, field)).collect(),
         _ => Vec::new(),
     }
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
-use super::quirks::{BEFORE_WINDOW, OUT_OF_CREDIT, OVERFLOW, OVERFLOW_IN_OTHER_WORDS, RATE_LIMIT, REFUSALS, TRANSIENT};
+use super::quirks::{
+    BEFORE_WINDOW, BLAMES_NO_MESSAGE, OUT_OF_CREDIT, OVERFLOW, OVERFLOW_IN_OTHER_WORDS, RATE_LIMIT, REFUSALS, TRANSIENT,
+};
 use crate::html::readable_text;
 use crate::session::one_line;
 
@@ -59,6 +61,11 @@ impl Failure {
         matches!(self.kind, FailureKind::Fatal | FailureKind::BadRequest)
     }
 
+    /// Whether taking a message out of the history might help.
+    pub fn may_blame_message(&self) -> bool {
+        self.kind == FailureKind::BadRequest && !BLAMES_NO_MESSAGE.is_in(&self.message.to_lowercase())
+    }
+
     /// The place that its words name in one of the request's `lists`, as in `messages.3`, `input[3]` or `"messages", 3`.
     pub fn index_in(&self, lists: &[&str]) -> Option<usize> {
         let pattern = format!(r#"\b(?:{})(?:\.|\[|['"], ?)(\d+)"#, lists.join("|"));
@@ -103,8 +110,15 @@ impl Failure {
         if let Some(field) = error["param"].as_str().filter(|field| *field != "None" && !message.contains(field)) {
             message += &format!(" ({field})");
         }
-        Self { kind: kind_of(error, &message.to_lowercase(), status), message: one_line(&message, LONGEST_MESSAGE) }
+        Self { kind: kind_of(error, &message.to_lowercase(), status), message: quote(&message, LONGEST_MESSAGE) }
     }
+}
+
+/// A server's words on one line. They are cut between two, since half a key would escape redaction.
+pub(super) fn quote(words: &str, limit: usize) -> String {
+    let line = one_line(words, limit);
+    let last_gap = line.rfind([' ', ',']).filter(|_| line.chars().count() >= limit);
+    last_gap.map_or(line.clone(), |gap| format!("{}…", &line[..gap]))
 }
 
 fn words_in(error: &Value) -> Option<String> {
@@ -126,18 +140,20 @@ fn kind_of(error: &Value, words: &str, status: Option<u16>) -> FailureKind {
     let whole = error.to_string().to_lowercase();
     let status = status.map(u64::from).or(error["code"].as_u64());
     let is_rate_limit = status == Some(429) || RATE_LIMIT.is_in(words);
-    let says_overflow = OVERFLOW.is_in(&whole) || OVERFLOW_IN_OTHER_WORDS.is_in(words);
+    // Other fields may quote the prompt or the reply.
+    let labels = ["code", "type", "status", "reason"].map(|field| error[field].to_string().to_lowercase()).concat();
+    let says_overflow = OVERFLOW.is_in(&labels) || OVERFLOW.is_in(words) || OVERFLOW_IN_OTHER_WORDS.is_in(words);
     if status == Some(413) || says_overflow && !is_rate_limit {
         let window = error["n_ctx"].as_u64().or_else(|| named_window(words));
         return FailureKind::Overflow(window.filter(|size| *size > 0));
     }
     // llama.cpp answers 500 to what it cannot take.
-    let names_remedy = REFUSALS.iter().any(|(wording, _)| wording.is_in(words));
+    let names_remedy = REFUSALS.iter().any(|(wording, _)| wording.is_one_phrase() && wording.is_in(words));
     if matches!(status, Some(400 | 422)) || status == Some(500) && names_remedy {
         return FailureKind::BadRequest;
     }
     let is_transient = match status {
-        Some(status) => matches!(status, 408 | 409 | 429 | 500..),
+        Some(status) => matches!(status, 408 | 409 | 429 | 500..600),
         None => TRANSIENT.is_in(&whole),
     };
     if !is_transient || OUT_OF_CREDIT.is_in(&whole) {
@@ -185,10 +201,13 @@ mod tests {
             ),
             (Some(400), r#""messages.0.content.0.image: image exceeds 5 MB maximum""#, BadRequest),
             (Some(500), r#""context deadline exceeded""#, Transient(None)),
+            (Some(500), r#""An unexpected error occurred while running k2-thinking""#, Transient(None)),
+            (Some(400), r#"{"message": "bad call", "failed_generation": "maximum context length"}"#, BadRequest),
             (Some(500), r#""image input is not supported""#, BadRequest),
             (Some(503), r#""Too many tokens, please wait before trying again.""#, Transient(None)),
             (Some(400), r#""maximum context length is 128,000 tokens""#, Overflow(Some(128_000))),
             (Some(400), r#""maximum context length is 128K""#, Overflow(None)),
+            (None, r#"{"code": 1113, "msg": "Insufficient balance"}"#, Fatal),
             (Some(529), r#""busy""#, Transient(None)),
             (None, r#"{"error": {"type": "overloaded_error"}}"#, Transient(None)),
             (None, r#"[{"error": {"code": 503}}]"#, Transient(None)),

@@ -18,22 +18,30 @@ use crate::paths::variable;
 pub const KEY_REMOVED: &str = "[key removed]";
 /// Shorter values are placeholders such as `none`, and would match ordinary words.
 const SHORTEST_SECRET: usize = 8;
+const SHORTEST_CODE: usize = 4;
 /// Longer ones, which local servers' manuals tell people to set.
 const PLACEHOLDERS: [&str; 5] = ["lm-studio", "not-needed", "sk-no-key-required", "placeholder", "anything"];
 /// One of these in the name of an MCP server's variable, a header or a field marks its value as a key.
 const SECRET_WORDS: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "COOKIE"];
-const SHORTEST_UNNAMED_SECRET: usize = 16;
+/// The last group of a UUID has this many characters, and a date in a name has fewer.
+const SHORTEST_RANDOM_RUN: usize = 12;
 const AUTH_SCHEMES: [&str; 2] = ["Bearer ", "Basic "];
 
 /// Every key that digress knew when it was made.
 pub struct Redactor(Vec<String>);
 
 impl Redactor {
+    fn new(keys: Vec<String>, is_real: impl Fn(&str) -> bool) -> Self {
+        let mut keys: Vec<String> =
+            keys.iter().map(|key| key.trim()).filter(|key| is_real(key)).map(Into::into).collect();
+        // One may hold another.
+        keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
+        Self(keys)
+    }
+
     pub fn redact(&self, mut text: String) -> String {
         for key in &self.0 {
-            let key = key.trim();
-            let is_real = key.len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key);
-            if is_real && text.contains(key) {
+            if text.contains(key) {
                 text = text.replace(key, KEY_REMOVED);
             }
         }
@@ -86,14 +94,16 @@ impl Keys {
     }
 
     pub fn redactor(&self) -> Redactor {
-        Redactor(self.all())
+        Redactor::new(self.all(), is_no_placeholder)
     }
 
     /// For a server's words, which may quote any part of a request.
     pub fn redactor_of_errors(&self) -> Redactor {
         let mut secrets = self.all();
-        secrets.extend(added_values(&self.config.get()).into_iter().map(|(_, value)| value.into()));
-        Redactor(secrets)
+        secrets.extend(added_values(&self.config.get()).into_iter().map(|(_, value)| value));
+        let as_in_json = |secret: &String| serde_json::Value::from(&**secret).to_string().trim_matches('"').to_owned();
+        secrets.extend(secrets.iter().map(as_in_json).collect::<Vec<_>>());
+        Redactor::new(secrets, |secret| is_no_placeholder(secret) || is_short_code(secret))
     }
 
     fn all(&self) -> Vec<String> {
@@ -110,10 +120,9 @@ impl Keys {
             }
         }
         for (name, value) in added_values(&config) {
-            // An ordinary word, such as a project's name, must stay in the files that are read.
-            let looks_like_key = value.len() >= SHORTEST_UNNAMED_SECRET && !value.contains([' ', '/']);
-            if is_secret_name(name) || looks_like_key {
-                keys.push(value.into());
+            // An ordinary value, such as a model's name, must stay in the files that are read.
+            if is_secret_name(name) || looks_like_key(&value) {
+                keys.push(value);
             }
         }
         keys.extend(self.fetched.borrow().values().cloned());
@@ -122,17 +131,33 @@ impl Keys {
     }
 }
 
+fn is_no_placeholder(key: &str) -> bool {
+    key.len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key)
+}
+
+/// Such as a PIN. A short word or a small number would turn up in errors by chance.
+fn is_short_code(value: &str) -> bool {
+    let digits = value.matches(|c: char| c.is_ascii_digit()).count();
+    let has_letter = value.contains(|c: char| c.is_ascii_alphabetic());
+    digits > 0 && has_letter && value.len() >= SHORTEST_CODE
+}
+
+fn looks_like_key(value: &str) -> bool {
+    let mut runs = value.split(|c: char| !c.is_ascii_alphanumeric());
+    runs.any(|run| run.len() >= SHORTEST_RANDOM_RUN && run.contains(|c: char| c.is_ascii_digit()))
+}
+
 /// The texts in `headers` and `body` settings, each with its name.
-fn added_values(config: &Config) -> Vec<(&str, &str)> {
+fn added_values(config: &Config) -> Vec<(&str, String)> {
     let of_providers = config.providers.values().map(|provider| (&provider.headers, &provider.body));
     let mut values = Vec::new();
     for (headers, body) in of_providers.chain(config.models.values().map(|model| (&model.headers, &model.body))) {
         for (name, value) in headers {
             let credential = AUTH_SCHEMES.iter().find_map(|scheme| value.strip_prefix(scheme));
-            values.push((name.as_str(), credential.unwrap_or(value)));
+            values.push((name.as_str(), credential.unwrap_or(value).into()));
         }
         for (name, value) in body {
-            values.extend(extras::strings(value).into_iter().map(|text| (name.as_str(), text)));
+            values.extend(extras::strings(name, value));
         }
     }
     values

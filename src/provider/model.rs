@@ -116,7 +116,13 @@ fn configuration_of(name: &ModelName, config: &Config) -> ModelConfig {
     }
     // Another alias of this model knows its limits and price, but its tuning is its own.
     match config.models.iter().find(|(key, model)| describes_it(key, model)) {
-        Some((_, model)) => ModelConfig { reasoning: None, temperature: None, ..model.clone() },
+        Some((_, model)) => ModelConfig {
+            reasoning: None,
+            temperature: None,
+            headers: Default::default(),
+            body: Default::default(),
+            ..model.clone()
+        },
         None => ModelConfig::default(),
     }
 }

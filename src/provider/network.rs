@@ -85,12 +85,15 @@ impl From<reqwest::Error> for NetworkError {
 
 /// Sends a request, and waits for the response's headers.
 pub async fn send(request: impl Fn() -> RequestBuilder, limits: &Limits) -> Result<Response, NetworkError> {
+    let mut is_first_try = true;
     loop {
         let mut silence = TimeLimit::new(seconds(limits.silence_seconds));
         match silence.run(request().send()).await {
             Err(Expired) => return Err(NetworkError::Silence(limits.silence_seconds)),
             // reqwest's connect limit runs on during a stop. Nothing has been sent, so starting again is safe.
             Ok(Err(error)) if error.is_connect() && silence.has_seen_stop() => {}
+            // A server may close an idle connection just as it is used again, as llama.cpp does after a reply.
+            Ok(Err(error)) if error.is_request() && !error.is_connect() && is_first_try => is_first_try = false,
             Ok(result) => return Ok(result?),
         }
     }

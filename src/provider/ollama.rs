@@ -8,9 +8,6 @@ use super::exchange::Exchange;
 use super::failure::{Failure, FailureKind};
 use super::transport::Transport;
 
-/// No text has so few tokens that an estimate of this many times the window could fit.
-const SURELY_TOO_LONG: f64 = 1.5;
-
 async fn ask(transport: &Transport, endpoint: &Endpoint, method: &str, body: Option<&Value>) -> Result<Value> {
     transport.ask_for_json(endpoint.beside_api(&["api", method])?, endpoint, body).await
 }
@@ -47,9 +44,6 @@ pub async fn refuse_overflow(transport: &Transport, exchange: &Exchange<'_>, win
         ),
     };
     let estimate = exchange.tokens.estimate;
-    if estimate as f64 > window as f64 * SURELY_TOO_LONG {
-        return Err(overflow());
-    }
     if exchange.tokens.most <= window {
         return Ok(());
     }

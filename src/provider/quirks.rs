@@ -30,6 +30,11 @@ pub enum Remedy {
 pub struct Wording(pub &'static [&'static [&'static str]]);
 
 impl Wording {
+    /// Such a wording is too particular to turn up by chance.
+    pub fn is_one_phrase(&self) -> bool {
+        self.0.len() == 1
+    }
+
     /// `message` is in lower case.
     pub fn is_in(&self, message: &str) -> bool {
         self.0.iter().all(|phrases| phrases.iter().any(|phrase| message.contains(phrase)))
@@ -134,6 +139,8 @@ pub const OVERFLOW: Wording = Wording(&[&[
     "exceed_context_size_error",
     "model_max_prompt_tokens_exceeded",
     "request_too_large",
+    "request body too large",
+    "tokens_limit_reached",
     "prompt is too long",
     "prompt too long",
     "input is too long",
@@ -183,6 +190,28 @@ pub const OVERFLOW_IN_OTHER_WORDS: Wording = Wording(&[
         " >= ",
     ],
 ]);
+
+/// An overflow that counts the room asked for the reply.
+pub const COUNTS_OUTPUT: Wording = Wording(&[&[
+    "max_tokens",
+    "max_completion_tokens",
+    "max_new_tokens",
+    "in the completion",
+    "in the output",
+    "output tokens",
+]]);
+
+/// A refusal that is about the account or the settings.
+pub const BLAMES_NO_MESSAGE: Wording = Wording(&[&[
+    "credit",
+    "balance",
+    "billing",
+    "api key",
+    "streaming",
+    "not a valid model",
+    "invalid model",
+    "model not found",
+]]);
 
 /// A limit on tokens a minute can be worded like an overflow.
 pub const RATE_LIMIT: Wording = Wording(&[&["rate limit", "per minute", "throttl", "please wait", "quota"]]);

@@ -5,17 +5,18 @@ use std::pin::pin;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use sse_stream::SseByteStream;
 
 use super::api::{self, Decoder};
 use super::draft::Draft;
-use super::failure::{Failure, readable};
+use super::failure::{Failure, quote, readable};
 use super::quirks::{OVERFLOW, TRANSIENT};
 use super::stray_lines::StrayLines;
 use super::surrogates::SplitPairs;
 use crate::files::{self, BYTE_ORDER_MARK};
-use crate::session::{Api, mend_surrogates, one_line};
+use crate::session::{Api, mend_surrogates};
 
 /// For one event, and for all that a reply holds.
 const LARGEST_REPLY: usize = 16 << 20;
@@ -64,12 +65,12 @@ pub async fn decode(
     let text = readable(&stray.text());
     if has_events || text.is_empty() {
         let missing = if draft.is_closed { "no stop reason" } else { "no end marker" };
-        let words = if text.is_empty() { text } else { format!(" ({})", one_line(&text, LONGEST_QUOTE)) };
+        let words = if text.is_empty() { text } else { format!(" ({})", quote(&text, LONGEST_QUOTE)) };
         return Err(Failure::transient(format!("the reply was cut off: the stream ended with {missing}{words}")));
     }
     Err(Failure::fatal(format!(
         "the answer is not an event stream; check the provider's base_url and api. It starts: {}",
-        one_line(&text, LONGEST_QUOTE)
+        quote(&text, LONGEST_QUOTE)
     )))
 }
 
@@ -114,6 +115,13 @@ fn is_heartbeat(data: &str) -> bool {
     let word = data.trim_matches(['[', ']', '"', ':', ' ']).to_lowercase();
     let is_word = word.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_.".contains(&byte));
     is_word && word != "done" && !word.contains("error") && !TRANSIENT.is_in(&word) && !OVERFLOW.is_in(&word)
+}
+
+/// Without blank lines between them, several events arrive as the lines of one.
+fn events_in(data: &str) -> impl Iterator<Item = &str> {
+    let starts_with_whole_one =
+        data.split_once('\n').is_some_and(|(first, _)| serde_json::from_str::<IgnoredAny>(first).is_ok());
+    data.splitn(if starts_with_whole_one { usize::MAX } else { 1 }, '\n').filter(|event| !event.trim().is_empty())
 }
 
 /// Returns whether there were any.
@@ -165,7 +173,9 @@ async fn read_events(
             break;
         }
         let size_before = draft.size;
-        decoder.event(&split_pairs.join(&data), draft)?;
+        for event in events_in(&data) {
+            decoder.event(&split_pairs.join(event), draft)?;
+        }
         if draft.size > LARGEST_REPLY {
             return Err(too_large());
         }

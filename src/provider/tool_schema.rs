@@ -11,6 +11,8 @@ const NESTED: [&str; 8] =
     ["items", "prefixItems", "additionalProperties", "propertyNames", "not", "allOf", "anyOf", "oneOf"];
 /// OpenAI compiles a pattern with Python's `re`, which lacks these.
 const UNKNOWN_IN_PATTERNS: [&str; 5] = ["\\p", "\\P", "\\u{", "(?<", "\\k<"];
+/// A journal holds the schema, and is read to 128 levels.
+const DEEPEST_LEVEL: usize = 64;
 /// Ends a circle of references.
 const DEEPEST_COMBINATION: usize = 4;
 
@@ -25,6 +27,7 @@ pub fn tool_schema(original: &Value) -> Value {
     }
     let mut schema = root.into();
     mend(&mut schema);
+    cut_below(&mut schema, DEEPEST_LEVEL);
     schema
 }
 
@@ -62,15 +65,35 @@ impl Fields {
     fn add(&mut self, other: Fields) {
         for (name, schema) in other.properties {
             let known = self.properties.entry(name).or_insert_with(|| schema.clone());
-            if *known != schema {
-                *known = json!({"anyOf": [known.take(), schema]});
+            let mut variants = variants_of(known.take());
+            for variant in variants_of(schema) {
+                if !variants.contains(&variant) {
+                    variants.push(variant);
+                }
             }
+            *known = if variants.len() == 1 { variants.remove(0) } else { json!({"anyOf": variants}) };
         }
         for name in other.required {
             if !self.required.contains(&name) {
                 self.required.push(name);
             }
         }
+    }
+}
+
+fn variants_of(schema: Value) -> Vec<Value> {
+    let has_only_variants = schema.as_object().is_some_and(|keywords| keywords.len() == 1);
+    schema["anyOf"].as_array().filter(|_| has_only_variants).cloned().unwrap_or_else(|| vec![schema.clone()])
+}
+
+/// An object that lies deeper becomes one that allows anything.
+fn cut_below(value: &mut Value, levels: usize) {
+    match value {
+        Value::Object(fields) if levels == 0 => fields.clear(),
+        Value::Array(items) if levels == 0 => *items = vec![json!({})],
+        Value::Object(fields) => fields.values_mut().for_each(|field| cut_below(field, levels - 1)),
+        Value::Array(items) => items.iter_mut().for_each(|item| cut_below(item, levels - 1)),
+        _ => {}
     }
 }
 

@@ -30,9 +30,9 @@ impl Windows {
         self.0.borrow_mut().insert(id.into(), size);
     }
 
-    pub fn can_learn(&self, model: &Model) -> bool {
-        let has_own_api = model.endpoint.is_ollama() || model.endpoint.name == "llamacpp";
-        has_own_api && self.named_by_server(model).is_none()
+    /// It is asked at each turn, since the user may have started it anew with another window.
+    pub fn can_learn(model: &Model) -> bool {
+        model.endpoint.is_ollama() || model.endpoint.name == "llamacpp"
     }
 
     pub async fn learn(&self, model: &Model, transport: &Transport) {

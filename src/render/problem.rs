@@ -196,12 +196,18 @@ fn hint(problem: &Problem) -> Option<String> {
         RequestFailed { has_partial_reply: true, .. } => {
             "The partial reply is kept, marked as cut off; /retry asks again".into()
         }
-        RequestFailed { refused: Some(RefusedMessage { number, quote, is_certain: true }), .. } => {
-            format!("The server refuses message {number}, “{quote}”. /delete {number} takes it out of the history")
-        }
-        RequestFailed { refused: Some(RefusedMessage { number, .. }), .. } => format!(
-            "Your prompt is kept; /retry sends it again. If the server refuses message {number}, /delete {number} takes it out"
-        ),
+        RequestFailed { refused: Some(refused), .. } => match refused {
+            RefusedMessage::Named { number, quote } => {
+                format!("The server refuses message {number}, “{quote}”. /delete {number} takes it out of the history")
+            }
+            RefusedMessage::SystemPrompt => "The server refuses the system prompt; /system changes it".into(),
+            RefusedMessage::FirstUntried(number) => format!(
+                "Your prompt is kept; /retry sends it again. If the server refuses message {number}, /delete {number} takes it out"
+            ),
+            RefusedMessage::Any => "Your prompt is kept; /retry sends it again. The server may refuse an earlier \
+                                    message: /history lists them, and /delete N takes one out"
+                .into(),
+        },
         RequestFailed { .. } => "Your prompt is kept; /retry sends it again".into(),
         StepLimit(_) => "/retry goes on from here".into(),
         SetupOverWindow { .. } => "Shorten them, or choose a larger model".into(),

@@ -208,7 +208,7 @@ fn find_by_start_of_id(wanted: &str, entries: &[Entry], purpose: Purpose) -> Res
     let shortest = purpose.shortest_start_of_id();
     let unknown = format!("no stored session has the id, name or title `{wanted}`");
     match found[..] {
-        [] => bail!("{unknown}; `digress session list --all` shows them"),
+        [] => bail!("{unknown}; `digress session list --all` shows them, and `digress session search` finds words"),
         _ if wanted.len() < shortest => bail!(
             "{unknown}. The start of an id needs at least {shortest} characters here; \
              `digress session list --all` shows the ids"

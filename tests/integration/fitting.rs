@@ -150,6 +150,18 @@ fn odd_tool_schemas_and_names_suit_every_api() {
     home.server.assert_refused_nothing();
 }
 
+#[test]
+fn a_schema_of_many_variants_or_levels_leaves_the_session_readable() {
+    let home = Home::new();
+    let variants: Vec<Value> = (0..200).map(|kind| json!({"properties": {"kind": {"const": kind}}})).collect();
+    let deep = (0..61).fold(json!({}), |inner, _| json!({"properties": {"a": inner}}));
+    let tools = json!([{"name": "wide", "inputSchema": {"oneOf": variants}}, {"name": "deep", "inputSchema": deep}]);
+    home.configure(&offer_tools(&home, "s", tools));
+    home.script("a").ok();
+    home.resume("b").ok();
+    assert_has(&home.server.last().body, r#"{"const":198},{"const":199}]"#);
+}
+
 fn encoded(picture: &RgbImage, format: ImageFormat) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
     picture.write_to(&mut bytes, format).unwrap();
@@ -210,6 +222,28 @@ fn headers_and_body_fields_are_sent_and_stay_secret() {
     assert_has(&ran.err, "are unknown");
     let prompt = home.cli(&["debug", "prompt", "--show-sensitive"]).ok();
     assert_lacks(&[ran.out, ran.err, home.journal(), home.read("out.json"), prompt].concat(), "secret-0123456789");
+}
+
+#[test]
+fn no_part_of_a_secret_value_shows_and_an_ordinary_one_stays_in_files() {
+    let home = Home::answering(|request| {
+        let words = format!("{} {}", "x ".repeat(request.last().parse().unwrap()), request.json()["auth"]);
+        Response::stream([format!("data: {}\n\n", json!({"error": {"message": words}}))])
+    });
+    home.configure(
+        "[models.tuned]\nid = 'chat:a'\n\
+         body = { also = ['claude-sonnet-4-5', 'acme-corp'], auth = { pin = 'k9z7', account = 987654321, key = 'acme-corp.SECRET\"SECRET' } }",
+    );
+    for padding in [0, 265, 267, 269, 271, 273] {
+        let ran = home.cli(&["run", "-m", "tuned", &padding.to_string()]).fails("chat:a");
+        ["SECRET", "k9z7", "987654321"].iter().for_each(|secret| assert_lacks(&ran.err, secret));
+    }
+    home.write("a.py", "MODEL = 'claude-sonnet-4-5'");
+    home.cli(&["run", "-f", "a.py", "0"]);
+    assert_has(&home.server.last().body, "MODEL = 'claude-sonnet-4-5'");
+    assert_lacks(&home.server.last().body, "acme-corp");
+    home.configure("[models.'chat:a']\nheaders = 'Authorization: SECRET'");
+    assert_lacks(&home.script("0").fails("line 3: invalid type").err, "SECRET");
 }
 
 #[test]

@@ -70,3 +70,18 @@ fn the_real_model_chats_keeps_its_cache_and_outlasts_its_window() {
     assert_has(&ran.err, "compacting");
     assert!(ran.ok().lines().last().unwrap().contains("assistant"));
 }
+
+#[test]
+fn the_model_loads_before_the_first_message_and_a_failure_waits_for_that() {
+    let mut home = Home::new();
+    home.write("m.gguf", "no model");
+    home.variables.push(("DIGRESS_LOG", home.file("log").display().to_string()));
+    let loads =
+        || std::fs::read_to_string(home.file("log")).unwrap_or_default().matches("loading the in-process").count();
+    let pty = home.repl(&["-m", "local:m.gguf"]);
+    eventually("the load at the start", || loads() == 1);
+    pty.enter("/model chat:a").shows("now chat:a").enter("/model local:m.gguf");
+    eventually("the load after /model", || loads() == 2);
+    assert_lacks(&pty.text(), "GGUF");
+    pty.enter("hi").shows("GGUF");
+}

@@ -79,3 +79,28 @@ fn llama_server_is_asked_for_its_window() {
     home.configure(&format!("model = 'llamacpp:m'\n[providers.llamacpp]\nbase_url = '{}/v1'", home.server.url));
     assert_has(&home.script("a\n/context").ok(), "12k");
 }
+
+#[test]
+fn a_window_that_the_user_has_raised_is_seen_at_the_next_turn() {
+    static IS_RAISED: AtomicBool = AtomicBool::new(false);
+    let home = Home::with(Server::lenient(|request| {
+        let window = if IS_RAISED.load(Ordering::SeqCst) { 32_768 } else { 2048 };
+        match &*request.path {
+            "/api/ps" => Response::json(200, &json!({"models": [{"name": "m", "context_length": window}]})),
+            "/api/chat" if words_in(request) > window => {
+                Response::error(400, "the input length exceeds the context length")
+            }
+            "/api/chat" => Response::json(200, &json!({"done": true})),
+            _ => Response::of(&Reply::text("read it"), request),
+        }
+    }));
+    home.configure(&format!("model = 'ollama:m'\n[providers.ollama]\nbase_url = '{}/v1'", home.server.url));
+    let mut rpc = home.rpc(&[]);
+    assert_eq!(rpc.call("send", json!({"text": format!("few{}words", " ".repeat(30_000))}))["text"], "read it");
+    rpc.command("/clear");
+    assert_has(&rpc.refusal(&"a ".repeat(5000)), "2048 tokens");
+    IS_RAISED.store(true, Ordering::SeqCst);
+    rpc.command("/retry");
+    assert_eq!(words_in(&home.server.last()), 5000);
+    assert_eq!(home.server.last().path, "/v1/chat/completions");
+}

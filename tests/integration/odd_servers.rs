@@ -7,7 +7,8 @@ use crate::streams::decode;
 use crate::support::*;
 
 /// Each is from the source or the bug reports of the server named.
-const OVERFLOWS: [(&str, &str); 21] = [
+const OVERFLOWS: [(&str, &str); 22] = [
+    ("GitHub Models", "Request body too large for gpt-4o model. Max size: 8000 tokens."),
     ("xAI", "This model's maximum prompt length is 131072 but the request contains 537812 tokens."),
     ("Ollama", "prompt too long; exceeded max context length by 4 tokens"),
     ("Ollama", "the prompt is longer than the context length currently available to the model"),
@@ -83,7 +84,10 @@ fn calls_of(fragments: &[(Option<u64>, &str, &str, &str)]) -> Value {
 fn the_fragments_of_one_call_make_one_call() {
     let (first, second) = (Some(0), Some(1));
     let (start, end, whole) = (r#"{"a":"#, "1}", r#"{"a":1}"#);
-    let cases: [(&str, &[_]); 12] = [
+    let cases: [(&str, &[_]); 15] = [
+        ("bare chunks first", &[(first, "x", "read", ""), (first, "y", "read", ""), (first, "z", "read", whole)]),
+        ("a bare chunk last", &[(None, "x", "read", start), (None, "y", "read", end), (None, "z", "read", "")]),
+        ("the name under two indices", &[(first, "x", "read", start), (second, "x", "read", end)]),
         ("a new id each time", &[(first, "x", "read", ""), (first, "y", "", start), (first, "z", "", end)]),
         (
             "a new id and the name each time",
@@ -131,6 +135,14 @@ fn two_calls_of_one_tool_stay_two() {
     ];
     for (kind, fragments) in cases {
         assert_eq!(calls_of(fragments), json!([["read", {"a": 1}], ["read", {"a": 2}]]), "{kind}");
+    }
+}
+
+#[test]
+fn two_tools_under_one_id_keep_their_own_arguments() {
+    for index in [None, Some(0)] {
+        let calls = calls_of(&[(index, "x", "list", "{}"), (index, "x", "read", r#"{"a":2}"#)]);
+        assert_eq!(calls, json!([["list", {}], ["read", {"a": 2}]]));
     }
 }
 
@@ -190,6 +202,25 @@ fn heartbeats_and_a_character_split_over_two_events_do_no_harm() {
     for model in MODELS {
         assert_eq!(home.cli(&["run", "-m", model, "a"]).ok(), "a 😀 b\n", "{model}");
     }
+}
+
+#[test]
+fn events_without_a_blank_line_between_them_are_read() {
+    let home = Home::answering(|request| {
+        Response::stream(Reply::in_pieces("one two", 4).events(request).iter().map(|event| event.replace("\n\n", "\n")))
+    });
+    assert_eq!(home.cli(&["run", "a"]).ok(), "one two\n");
+}
+
+#[test]
+fn a_connection_that_closes_before_any_answer_is_replaced_at_once() {
+    let home = Home::answering(|request| match request.number {
+        1 => Response::hang_up(),
+        _ => parrot(request),
+    });
+    let ran = home.script("a\nb");
+    assert_lacks(&ran.err, "retrying");
+    assert_eq!(ran.ok(), "re: a\nre: b\n");
 }
 
 #[test]

@@ -130,3 +130,38 @@ fn a_refusal_without_a_place_points_to_the_image_or_to_what_was_never_accepted()
     let ran = home.run(&["--keep-going"], "a\npoison\nc");
     assert_eq!(ran.err.matches("/delete 3 takes it out").count(), 2, "{}", ran.err);
 }
+
+#[test]
+fn a_lesson_goes_no_further_than_the_refusal() {
+    let home = refusing(
+        "\"role\":\"system\"",
+        400,
+        "Invalid request to k2-thinking: System role not supported; temperature 1",
+    );
+    home.configure("[models.'chat:k2-thinking']\ntemperature = 0.5");
+    home.run(&["-m", "chat:k2-thinking"], "/system S\n/think high\na\nb").ok();
+    assert!(home.server.requests().iter().all(|request| request.think_level() == "high"));
+    assert_eq!(home.server.last().json()["temperature"], 0.5);
+
+    let home = refusing("\"max\"", 400, "invalid reasoning_effort");
+    let ran = home.script("/think max\na\n/think low\nb");
+    assert_eq!((ran.err.contains("· think max"), &*home.server.last().think_level()), (false, "low"));
+}
+
+#[test]
+fn an_output_limit_that_fills_the_window_is_lowered() {
+    let words =
+        "'max_tokens' is too large: 8192. This model's maximum context length is 8192 tokens and your request has 9";
+    let home = refusing(":8192", 400, words);
+    home.configure("[models.'chat:a']\nmax_output = 8192");
+    assert_has(&home.script("hi").err, "Asking for at most 2048 tokens");
+    assert_eq!(home.server.last().json()["max_tokens"], 2048);
+}
+
+#[test]
+fn no_innocent_message_is_blamed() {
+    refusing("poison", 400, "messages[0]: not allowed").script("/system poison\na").fails("/system changes it");
+    assert_lacks(&refusing("a", 400, "Your credit balance is too low").script("a").fails("/retry").err, "/delete");
+    let home = refusing("poison", 400, "Content Exists Risk");
+    home.run(&["-m", "chat:other"], "poison\n/model chat:a\nb").fails("may refuse an earlier message");
+}

@@ -171,7 +171,7 @@ fn all_go_into_the_library_once_however_the_file_comes() {
         Vec::from_iter(list(&stored).iter().map(|row| text(&row["title"]))),
         ["my own", "Tide pools", "Tide tables"]
     );
-    assert_eq!(home.names(&["search", "regenerated"]), ["chatgpt"]);
+    assert_eq!(home.names(&["search", "regenerated"]), ["tide-tables"]);
     home.run(&["--session", "Tide pools"], "And crabs?").ok();
     assert_eq!(home.server.last().said(), ["What lives in a pool?", "Anemones.", "And crabs?"]);
 
@@ -225,4 +225,52 @@ fn an_export_as_windows_and_editors_save_it_loads_like_a_clean_one() {
     }
     let with_status = format!("Exporting session: ses_1{}", export("opencode.json"));
     assert_eq!(first_in(with_status).snapshot, first_in(export("opencode.json")).snapshot);
+}
+
+#[test]
+fn a_download_that_broke_off_gives_its_whole_conversations() {
+    let (home, whole) = (Home::new(), export("chatgpt.json"));
+    home.write("cut.json", &whole[..whole.len() - 50]);
+    home.script("/session load cut.json conversation=all").fails("salvage=yes");
+    let out = home.script("/session load cut.json conversation=all salvage=yes").ok();
+    ["Added 2", "broken end of the file"].iter().for_each(|wanted| assert_has(&out, wanted));
+}
+
+#[test]
+fn a_title_that_the_user_chose_stays() {
+    assert_has(&home_with_exports().script("/title Mine\n/load opencode.json\n/session info").ok(), "  Mine");
+}
+
+#[test]
+fn yaml_aliases_cannot_fill_the_memory() {
+    let yaml = format!("model: &a {}\nmessages:\n{}", "x".repeat(1000), "- *a\n".repeat(50));
+    assert_has(&format!("{:#}", import::parse(yaml.as_bytes(), Options::default()).unwrap_err()), "aliases");
+}
+
+#[test]
+fn gemini_results_without_ids_go_to_their_calls_in_order() {
+    let result = |text| json!({"functionResponse": {"name": "f", "response": {"output": text}}});
+    let messages = json!([
+        {"type": "gemini", "content": vec![json!({"functionCall": {"name": "f"}}); 2]},
+        {"type": "user", "content": [result("one"), result("two")]},
+    ]);
+    let file = first_in(json!({"sessionId": "s", "projectHash": "h", "messages": messages}).to_string());
+    let results = file.snapshot.messages().flat_map(|message| message.results()).map(|result| result.text.get());
+    assert_eq!(Vec::from_iter(results), ["one", "two"]);
+}
+
+#[test]
+fn chatgpts_entities_uploads_and_look_alike_conversations_are_kept() {
+    let mut conversations: Value = serde_json::from_str(&export("chatgpt.json")).unwrap();
+    let mut first = conversations[1].take();
+    first["mapping"]["q"]["message"]["content"]["parts"] = json!([{"content_type": "image_asset_pointer"}]);
+    let reply = "In \u{e200}entity\u{e202}[\"city\",\"Paris\",0]\u{e201}.\u{e200}cite\u{e202}turn0\u{e201}";
+    first["mapping"]["r"]["message"]["content"]["parts"] = json!([reply]);
+    let mut second = first.clone();
+    (second["id"], second["title"]) = ("another".into(), "2024".into());
+    let home = Home::new();
+    home.write("export/conversations.json", json!([first, second]).to_string());
+    assert_eq!(home.sent("/load export conversation=2024\nb"), ["[an upload that was not imported]", "In Paris.", "b"]);
+    let out = home.script("/load export conversation=all").ok();
+    ["Added 2", "citation or widget ×2"].iter().for_each(|wanted| assert_has(&out, wanted));
 }

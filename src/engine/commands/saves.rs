@@ -55,7 +55,8 @@ impl CommandRun {
             }
         }
         let mut changes = self.read(|session| session.graft(&file.snapshot));
-        if file.title.is_some() && self.read(|session| session.top().depth) == 1 {
+        let has_chosen_title = self.read(|session| session.undo.iter().any(|step| step.label == "/title"));
+        if file.title.is_some() && !has_chosen_title && self.read(|session| session.top().depth) == 1 {
             let labels = self.read(|session| (*session.undoable.labels).clone());
             changes.push(Change::Labels(Labels { title: file.title, ..labels }));
         }

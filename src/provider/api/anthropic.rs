@@ -17,7 +17,7 @@ use crate::session::{Document, Outcome, Part, Quirk, Setup, Think, Usage};
 /// The API refuses a smaller thinking budget.
 const SMALLEST_BUDGET: u64 = 1024;
 /// The API needs a cap. This one is for a model whose own is not known.
-const DEFAULT_MAX_TOKENS: u64 = 8192;
+pub const DEFAULT_MAX_TOKENS: u64 = 8192;
 
 pub const WIRE: Wire = Wire {
     maker: "anthropic",

@@ -15,6 +15,13 @@ struct OpenCall {
     without_repeats: String,
 }
 
+struct SettledCall {
+    place: usize,
+    index: Option<u64>,
+    name: String,
+    is_bare: bool,
+}
+
 #[derive(Default)]
 pub struct Calls {
     open: Vec<OpenCall>,
@@ -86,31 +93,42 @@ impl Calls {
         } else if call.name.is_empty() {
             false
         } else if has_new_index {
-            true
+            let goes_on = with_id.is_some() && !starts_arguments && !fragment.arguments.is_empty() && !is_whole();
+            !goes_on
         } else if has_new_id {
             let are_both_bare = call.arguments.is_empty() && fragment.arguments.is_empty();
             call.name != fragment.name || are_both_bare || is_whole()
         } else {
-            // Without ids, a name after whole arguments is all that marks another call.
-            fragment.id.is_empty() && (starts_arguments || call.name != fragment.name) && is_whole()
+            // Without a new id, a name after whole arguments is all that marks another call.
+            (call.name != fragment.name || fragment.id.is_empty() && starts_arguments) && is_whole()
         };
         (!is_another).then_some(number)
     }
 
     /// Once the reply has ended.
     pub fn settle(&mut self, draft: &mut Draft) {
-        let mut previous: Option<(Option<u64>, String)> = None;
-        for open in std::mem::take(self).open {
+        let Self { open, by_id, .. } = std::mem::take(self);
+        let has_spare_ids = by_id.keys().filter(|id| !id.is_empty()).count() > open.len();
+        let mut calls = Vec::new();
+        for open in open {
             let Some(call) = draft.call_at(open.place) else { continue };
             if !is_object(&call.arguments) && is_object(&open.without_repeats) {
                 call.arguments = open.without_repeats;
             }
-            let label = Some((open.index, call.name.clone()));
-            if !call.arguments.is_empty() {
-                previous = label;
-            } else if open.index.is_some() && label == previous {
-                // The last chunk of a call, under yet another id.
-                draft.blocks[open.place] = Block::State(Value::Null);
+            calls.push(SettledCall {
+                place: open.place,
+                index: open.index,
+                name: call.name.clone(),
+                is_bare: call.arguments.is_empty(),
+            });
+        }
+        // Where each chunk gets a new id, one without arguments looks like a call of its own.
+        for twins in calls.chunk_by(|one, next| one.index == next.index && one.name == next.name) {
+            let may_be_one_call = twins[0].index.is_some() || has_spare_ids;
+            if may_be_one_call && twins.iter().any(|call| !call.is_bare) {
+                for bare in twins.iter().filter(|call| call.is_bare) {
+                    draft.blocks[bare.place] = Block::State(Value::Null);
+                }
             }
         }
     }

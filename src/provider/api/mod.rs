@@ -12,6 +12,7 @@ mod schema;
 mod values;
 mod wire;
 
+pub use anthropic::DEFAULT_MAX_TOKENS;
 pub use body::{Body, body, entry_sent_at};
 pub(super) use list::wire;
 pub(super) use wire::{Decoder, ends_in_version, extend_path};

@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::provider::failure::Failure;
+use crate::provider::failure::quote;
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{CacheTime, Call, Quirk, Setup, one_line};
+use crate::session::{CacheTime, Call, Quirk, Setup};
 
 /// Google's stand-in for the signature of a call that another model made.
 pub const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -17,7 +18,7 @@ pub fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
     serde_json::from_str(data).map_err(|error| {
         Failure::fatal(format!(
             "the server sent an event that cannot be read ({error}): {}",
-            one_line(data, LONGEST_QUOTE)
+            quote(data, LONGEST_QUOTE)
         ))
     })
 }

@@ -133,6 +133,7 @@ fn with_model<T>(
 
 impl LoadedModel {
     fn new(path: &Path) -> Result<Self> {
+        tracing::info!("loading the in-process model");
         let file = Arc::new(File::open(path)?);
         let content = Content::read(&mut BufReader::new(&*file)).context("it is not a GGUF file")?;
         let architecture = content.metadata.get("general.architecture").and_then(|value| value.to_string().ok());

@@ -1,13 +1,17 @@
 //! aichat's sessions, in YAML.
 
+use std::io::Cursor;
+
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::json::{items, string};
 use super::{Builder, Lines, openai};
 
 /// The session is put under this key, so that it passes for a record like any other tool's.
 pub const KEY_OF_SESSION: &str = "aichat session";
+/// How many times longer it may be as JSON. Only aliases, which aichat never writes, could make it more.
+const MOST_GROWTH: usize = 6;
 
 pub fn recognises(text: &str) -> bool {
     let has_key = |key: &str| text.lines().any(|line| line.starts_with(key));
@@ -15,8 +19,12 @@ pub fn recognises(text: &str) -> bool {
 }
 
 pub fn as_json(text: &str) -> Result<String> {
-    let session: Value = yaml_serde::from_str(text).context("it is not valid YAML")?;
-    Ok(json!({KEY_OF_SESSION: session}).to_string())
+    let mut json = Cursor::new(vec![0; text.len() * MOST_GROWTH].into_boxed_slice());
+    let yaml = yaml_serde::Deserializer::from_str(text);
+    serde_transcode::transcode(yaml, &mut serde_json::Serializer::new(&mut json))
+        .context("it is not valid YAML, or its aliases make it far larger")?;
+    let session = str::from_utf8(&json.get_ref()[..json.position() as usize])?;
+    Ok(format!("{{\"{KEY_OF_SESSION}\": {session}}}"))
 }
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
 use super::LARGEST_FILE;
@@ -24,7 +24,8 @@ fn holds_conversations(path: &str) -> bool {
 
 /// Those files, one after another.
 pub fn conversations_in(path: &Path) -> Result<Vec<u8>> {
-    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+    let mut archive =
+        ZipArchive::new(BufReader::new(File::open(path)?)).context("it is a damaged or incomplete ZIP file")?;
     let mut wanted = Vec::new();
     let mut size: u64 = 0;
     for index in 0..archive.len() {

@@ -21,6 +21,7 @@ pub const INJECTED: &str = "injected note";
 pub struct Builder {
     pub messages: Vec<Message>,
     pub system: Vec<String>,
+    pub id: String,
     pub title: Option<String>,
     pub updated: Option<u64>,
     pub left_out: BTreeMap<String, usize>,

@@ -1,6 +1,6 @@
 //! Which of a file's conversations the user means.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::format::Format;
 use super::{Builder, Transcripts};
@@ -19,8 +19,8 @@ struct Candidate {
 
 pub fn index_of(wanted: Option<&str>, transcripts: &Transcripts) -> Result<usize> {
     let count = transcripts.count();
-    if let Some(number) = wanted.and_then(|wanted| wanted.parse::<usize>().ok()) {
-        ensure!((1..=count).contains(&number), "there is no conversation {number}: the file holds {count}");
+    let number = wanted.and_then(|wanted| wanted.parse::<usize>().ok());
+    if let Some(number) = number.filter(|number| (1..=count).contains(number)) {
         return Ok(number - 1);
     }
     // The examples of a data set have no titles to choose by.
@@ -35,6 +35,7 @@ pub fn index_of(wanted: Option<&str>, transcripts: &Transcripts) -> Result<usize
         found.retain(|candidate| candidate.title.eq_ignore_ascii_case(wanted));
     }
     match &found[..] {
+        [] if number.is_some() => bail!("there is no conversation {wanted}: the file holds {count}"),
         [] => bail!("no conversation in it has `{wanted}` in its title"),
         [only] => Ok(only.index),
         _ => bail!(list(found, wanted)),

@@ -112,7 +112,7 @@ impl Reader<'_> {
             parts.iter().partition(|part| part["functionResponse"].is_object());
         for result in &results {
             let id = string(&result["functionResponse"], &["id"]);
-            if !self.answered.contains(id) {
+            if id.is_empty() || !self.answered.contains(id) {
                 self.result(id, result);
             }
         }

@@ -1,6 +1,6 @@
 //! Cuts a file into JSON records: one a line, pretty-printed, or in one array.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -16,7 +16,7 @@ impl<'a> Lines<'a> {
     pub fn split(text: &'a str, salvage: bool, builder: &mut Builder) -> Result<Self> {
         let opening = text.trim_start().lines().next().unwrap_or_default().trim_end();
         if opening.starts_with('[') || opening.ends_with(['{', '[']) {
-            return Self::split_document(text);
+            return Self::split_document(text, salvage, builder);
         }
         let has_object = text.lines().any(|line| line.trim_start_matches('\u{feff}').trim_start().starts_with('{'));
         ensure!(opening.is_empty() || has_object, "this is no transcript that digress knows. {KNOWN}");
@@ -40,17 +40,22 @@ impl<'a> Lines<'a> {
         Ok(Self(records))
     }
 
-    fn split_document(text: &'a str) -> Result<Self> {
-        let broken = |error: serde_json::Error| anyhow!("line {} is not valid JSON: {}", error.line(), cause(&error));
-        let mut records = Vec::new();
-        for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-            let value = value.map_err(broken)?;
-            if value.get().starts_with('[') {
-                records.extend(serde_json::from_str::<Vec<&RawValue>>(value.get()).map_err(broken)?);
-            } else {
-                records.push(value);
+    fn split_document(text: &'a str, salvage: bool, builder: &mut Builder) -> Result<Self> {
+        let records = match values_in(text) {
+            Ok(records) => records,
+            Err(error) => {
+                let whole = whole_items_at_start(text);
+                let advice = if whole.is_empty() { String::new() } else { format!(". {SALVAGE_ADVICE}") };
+                ensure!(
+                    salvage && !whole.is_empty(),
+                    "line {} is not valid JSON: {}{advice}",
+                    error.line(),
+                    cause(&error)
+                );
+                builder.skip(&format!("broken end of the file (from line {})", error.line()));
+                whole
             }
-        }
+        };
         let mut numbered = Vec::new();
         let mut number = 1;
         let mut counted_to = 0;
@@ -85,4 +90,31 @@ impl<'a> Lines<'a> {
     pub fn all(&self) -> Result<Vec<(usize, Value)>> {
         self.values().collect()
     }
+}
+
+/// With the items of each list in its place.
+fn values_in(text: &str) -> serde_json::Result<Vec<&RawValue>> {
+    let mut records = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let value = value?;
+        if value.get().starts_with('[') {
+            records.extend(serde_json::from_str::<Vec<&RawValue>>(value.get())?);
+        } else {
+            records.push(value);
+        }
+    }
+    Ok(records)
+}
+
+/// Of a list that breaks off.
+fn whole_items_at_start(text: &str) -> Vec<&RawValue> {
+    let mut items = Vec::new();
+    let mut rest = text.trim_start().strip_prefix('[');
+    while let Some(text) = rest {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        let Some(Ok(item)) = values.next() else { break };
+        items.push(item);
+        rest = text[values.byte_offset()..].trim_start().strip_prefix(',');
+    }
+    items
 }

@@ -31,6 +31,7 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     rows.sort_by_cached_key(|row| string(row, &["datetime_utc"]).to_owned());
     for row in &rows {
         builder.describe(string(row, &["conversation_name"]), &row["datetime_utc"]);
+        builder.id = string(row, &["conversation_id"]).into();
         read_system(row, builder);
         for result in items(&row["tool_results"]) {
             builder.result(string(result, &["tool_call_id"]), &result["output"], !result["exception"].is_null());

@@ -48,6 +48,8 @@ pub struct Imported {
     pub format: &'static str,
     pub is_own: bool,
     pub snapshot: Snapshot,
+    /// The other tool's, if the file has several.
+    id: String,
     pub title: Option<String>,
     /// When it was last used, if the file says.
     pub updated: Option<u64>,
@@ -69,6 +71,10 @@ pub fn read(path: &Path, options: Options) -> Result<Imported> {
 }
 
 fn bytes_of(path: &Path) -> Result<Vec<u8>> {
+    let in_unpacked_export = path.join("conversations.json");
+    if in_unpacked_export.is_file() {
+        return files::read(&in_unpacked_export, LARGEST_FILE);
+    }
     if archive::is_one(path) {
         return archive::conversations_in(path).with_context(|| format!("cannot read {}", path.display()));
     }

@@ -41,6 +41,7 @@ impl<'a> Transcripts<'a> {
             format,
             is_own: self.format == Format::Own,
             snapshot,
+            id: builder.id,
             title: builder.title,
             updated: builder.updated,
             number: index + 1,

@@ -1,4 +1,4 @@
-//! `conversation=all`: each conversation of a file becomes a stored session. All of them arrive, or none.
+//! `conversation=all`: each conversation of a file becomes a stored session. If one fails, none arrives.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -15,6 +15,9 @@ use crate::files;
 use crate::paths::Paths;
 use crate::session::{Change, Header, Labels, Record, Session, Settings};
 use crate::store::{journal, restore};
+
+const WORDS_IN_NAME: usize = 3;
+const LONGEST_NAME: usize = 24;
 
 pub struct Import {
     pub paths: Paths,
@@ -55,6 +58,8 @@ impl Import {
                 Err(error) => anyhow::bail!("conversation {}: {error}. {SALVAGE_ADVICE}", index + 1),
             }
         }
+        batch.sync().context("cannot write to the library")?;
+        ensure!(report(transcripts.count(), transcripts.count()).is_continue(), "the import was stopped");
         batch.finish().context("cannot write to the library")?;
         Ok(Tally { left_out: skipped.left_out, ..tally })
     }
@@ -85,17 +90,18 @@ impl Import {
 
     fn session_of(&self, id: String, file: Imported) -> Session {
         let at = file.updated.unwrap_or_else(files::now);
+        let name = file.title.as_deref().and_then(name_from).unwrap_or(file.format.into());
         let mut session = Session::new(Header {
             digress: 1,
             id,
-            name: file.format.into(),
+            name: name.clone(),
             project: self.paths.project_name(),
             created: at,
             model: self.settings.model.clone(),
             ..Header::default()
         });
         let mut changes = session.graft(&file.snapshot);
-        changes.push(Change::Labels(Labels { name: file.format.into(), title: file.title, ..Labels::default() }));
+        changes.push(Change::Labels(Labels { name, title: file.title, ..Labels::default() }));
         // A line each, so that damage to one costs no more than one.
         for change in changes {
             session.apply(Record::new(at, vec![change]));
@@ -105,10 +111,17 @@ impl Import {
     }
 }
 
+/// Its first words, short enough for the prompt.
+fn name_from(title: &str) -> Option<String> {
+    let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(WORDS_IN_NAME);
+    let name: String = words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(LONGEST_NAME).collect();
+    (!name.is_empty()).then_some(name)
+}
+
 /// The same for the same conversation, however its file was saved.
 fn id_of(file: &Imported) -> Result<String> {
     let messages: Vec<_> = file.snapshot.messages().collect();
-    let content = serde_json::to_vec(&(&file.snapshot.frames[0].settings.system, messages))?;
+    let content = serde_json::to_vec(&(&file.id, &file.snapshot.frames[0].settings.system, messages))?;
     Ok(files::digest([content])[..journal::ID_LENGTH].into())
 }
 
@@ -143,11 +156,15 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    fn finish(self) -> io::Result<()> {
+    fn sync(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         rustix::fs::syncfs(&self.library)?;
         #[cfg(not(target_os = "linux"))]
         rustix::fs::sync();
+        Ok(())
+    }
+
+    fn finish(self) -> io::Result<()> {
         for id in &self.ids {
             std::fs::rename(self.folder.join(id), self.paths.journal(id))?;
         }

@@ -52,6 +52,11 @@ impl Response {
         Self::json(status, &json!({"error": {"message": message}}))
     }
 
+    /// Closes the connection without a word.
+    pub fn hang_up() -> Self {
+        Self { status: 0, ..Self::stream([]) }
+    }
+
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
         self.headers.push((name, value.into()));
         self
@@ -194,6 +199,9 @@ impl Shared {
                 (self.is_strict && !request.body.is_empty()).then(|| strict::check(&request).err()).flatten();
             let response = broken_rule
                 .map_or_else(|| (self.handler)(&request), |rule| Response::error(400, &format!("strict: {rule}")));
+            if response.status == 0 {
+                return Ok(());
+            }
             let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
             stream.write_all(
                 format!("HTTP/1.1 {} X\r\ntransfer-encoding: chunked\r\n{headers}\r\n", response.status).as_bytes(),

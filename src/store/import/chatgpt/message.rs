@@ -14,6 +14,9 @@ use crate::store::import::json::{any_field, items, string};
 static MARKS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\x{e200}[^\x{e201}]*\x{e201}|[\x{e203}-\x{e206}]").expect("a valid pattern"));
 
+/// The thoughts of the first reasoning models are filed under this name.
+const THINKING_TOOL: &str = "a8km123";
+
 fn role(message: &Value) -> &str {
     string(&message["author"], &["role"])
 }
@@ -28,6 +31,8 @@ pub fn read_run<'a>(messages: impl Iterator<Item = &'a Value>, builder: &mut Bui
         let content = &message["content"];
         match (role(message), string(content, &["content_type"])) {
             (_, "user_editable_context") => read_instructions(content, builder),
+            ("tool", _) if message["author"]["name"] == THINKING_TOOL => reasoning
+                .extend(group.iter().flat_map(|message| items(&message["content"]["parts"])).filter_map(Value::as_str)),
             ("tool", _) => read_result(group, builder),
             ("assistant", "thoughts") => {
                 reasoning.extend(items(&content["thoughts"]).iter().map(|thought| string(thought, &["content"])))
@@ -80,14 +85,26 @@ fn text_of(message: &Value, builder: &mut Builder) -> String {
     let text = texts.join("\n");
     // People may type such characters too.
     if role(message) == "user" {
-        return text;
+        let has_only_uploads = text.trim().is_empty() && items(&content["parts"]).iter().any(Value::is_object);
+        return if has_only_uploads { "[an upload that was not imported]".into() } else { text };
     }
     let references = items(&message["metadata"]["content_references"]);
     let in_markdown = |mark: &regex::Captures| {
         let reference = references.iter().find(|reference| reference["matched_text"] == mark[0]);
-        reference.map_or("", |reference| string(reference, &["alt"])).to_owned()
+        let shown = reference
+            .and_then(|reference| reference["alt"].as_str())
+            .map(Into::into)
+            .or_else(|| name_of_entity(&mark[0]));
+        builder.skip_many("citation or widget", (shown.is_none() && mark[0].starts_with('\u{e200}')).into());
+        shown.unwrap_or_default()
     };
     if text.is_ascii() { text } else { MARKS.replace_all(&text, in_markdown).into_owned() }
+}
+
+/// It stands in a sentence, as `["city", "Paris", 0]`.
+fn name_of_entity(mark: &str) -> Option<String> {
+    let fields = mark.strip_prefix("\u{e200}entity\u{e202}")?.strip_suffix('\u{e201}')?;
+    serde_json::from_str::<Value>(fields).ok()?[1].as_str().map(Into::into)
 }
 
 fn is_call(message: &Value) -> bool {

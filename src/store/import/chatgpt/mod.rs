@@ -51,6 +51,7 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<Branches> {
     let (number, conversation) = lines.values().next().context("the file is empty")??;
     let nodes = conversation["mapping"].as_object().with_context(|| format!("line {number}: expected a `mapping`"))?;
     builder.describe(string(&conversation, &["title"]), &conversation["update_time"]);
+    builder.id = string(&conversation, &["conversation_id", "id"]).into();
     let current = string(&conversation, &["current_node"]);
     let tree = Tree::new(nodes, current);
     let mut branches = Branches::default();
