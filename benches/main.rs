@@ -1,4 +1,4 @@
-//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [juggle] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [responsive] [local]`. docs/performance.md explains each part.
 
 mod bill;
 mod daily;
@@ -14,15 +14,17 @@ mod scale;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/integration/support/mod.rs"]
 mod support;
+mod tools;
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
         ("daily", daily::run),
         ("library", library::run),
         ("import", import::run),
+        ("tools", tools::run),
         ("juggle", juggle::run),
         ("responsive", responsive::run),
         ("local", local::run),

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
+
 /// Cheap to clone.
 #[derive(Clone, Default)]
 pub struct Environment(Arc<BTreeMap<OsString, OsString>>);
@@ -20,6 +22,21 @@ impl Environment {
     /// A variable as text, where a blank one counts as unset.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.to_str().filter(|value| !value.trim().is_empty())
+    }
+
+    /// Fills in each `${NAME}` and `${NAME:-DEFAULT}`.
+    pub fn expand(&self, text: &str) -> Result<String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, after)) = after.split_once('}')
+        {
+            let (name, default) =
+                inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+            expanded.extend([before, self.text(name).or(default).with_context(|| format!("{name} is not set"))?]);
+            rest = after;
+        }
+        Ok(expanded + rest)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, DirEntry, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -78,6 +78,23 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 /// What is in a folder, and nothing if it cannot be read.
 pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     folder.read_dir().into_iter().flatten().flatten()
+}
+
+/// The regular files at or under `start`, as paths from `root`. No link is followed, also not on the way to `start`.
+pub fn all_under(root: &Path, start: &Path) -> Vec<PathBuf> {
+    if start.ancestors().any(|part| part != Path::new("") && root.join(part).is_symlink()) {
+        return Vec::new();
+    }
+    let entries = ignore::WalkBuilder::new(root.join(start)).standard_filters(false).build().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    files.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.into())).collect()
+}
+
+/// It makes the folder too. git compares the time of an index with the files' own, to tell which of them it must read.
+pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder_of(to))?;
+    std::fs::copy(from, to)?;
+    File::open(to)?.set_modified(from.metadata()?.modified()?)
 }
 
 /// Creates it, and the folders above it, so that only their owner can enter them.

@@ -2,6 +2,7 @@
 //!
 //! The converters that build a tree bring a table that every start would have to relocate, so this reads tokens.
 
+use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
 
 /// What a reader does not see, or passes over. Each needs its end tag.
@@ -23,6 +24,17 @@ struct PageText {
     after_marker: usize,
     main_start: Option<usize>,
     main_end: Option<usize>,
+}
+
+/// `None` if the bytes are no text. `media_type` is the response's Content-Type.
+pub fn text_of_response(bytes: &[u8], media_type: &str) -> Option<String> {
+    let media_type = media_type.to_lowercase();
+    let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
+    let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
+    if text.contains('\0') || media_type.contains("pdf") {
+        return None;
+    }
+    Some(if media_type.contains("html") { readable_text(&text) } else { text.into() })
 }
 
 /// Only that of `<main>`, if the page has one.

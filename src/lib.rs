@@ -19,6 +19,7 @@ pub mod internals;
 mod json_line;
 mod log;
 pub mod paths;
+mod permission_mode;
 mod picture;
 mod preferences;
 mod project;

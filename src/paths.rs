@@ -1,6 +1,6 @@
 //! Where digress keeps things, and which project it is in.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use directories::{BaseDirs, ProjectDirs};
@@ -76,6 +76,15 @@ pub(crate) fn home() -> Option<PathBuf> {
 /// The home folder, with any links in its path resolved.
 pub(crate) fn real_home() -> Option<PathBuf> {
     home()?.canonicalize().ok()
+}
+
+/// Resolves links in as much of the path as exists. `None` if it leads through a broken link or a missing folder.
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    let missing = path.strip_prefix(existing).ok()?;
+    let only_descends = missing.components().all(|part| matches!(part, Component::Normal(_)));
+    let real = existing.canonicalize().ok().filter(|_| only_descends)?;
+    Some(real.components().chain(missing.components()).collect())
 }
 
 /// `path` has no link in it.

@@ -1,6 +1,7 @@
 //! What the sessions of one project share: its paths, environment, permission rules, instructions and MCP servers.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use crate::environment::Environment;
 use crate::paths::Paths;
 use crate::session::Settings;
 use crate::tool::instructions::Instructions;
-use crate::tool::{self, Rules, Workspace, mcp};
+use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
 use crate::{command, provider, words};
 
 pub struct Project {
@@ -24,6 +25,8 @@ pub struct Project {
     /// Without any agent's.
     rules: RefCell<Arc<Rules>>,
     instructions: RefCell<Option<Rc<Instructions>>>,
+    /// By worktree.
+    surroundings: RefCell<HashMap<Option<String>, Rc<Surroundings>>>,
 }
 
 /// The user's rules, and those together with every agent's.
@@ -51,6 +54,7 @@ impl Project {
             allowed: allowed.into(),
             rules: RefCell::new(rules.into()),
             instructions: None.into(),
+            surroundings: RefCell::default(),
             paths,
             config,
             environment,
@@ -63,7 +67,19 @@ impl Project {
         let earlier = self.config.replace(config);
         self.rules.replace(rules.into());
         self.instructions.take();
+        self.surroundings.take();
         self.servers.follow_config(&earlier, all_rules);
+        Ok(())
+    }
+
+    /// Adds rules to config.toml, and puts them in force. Whatever else has changed there waits for a reload.
+    pub fn save_allowed(&self, texts: &[String]) -> Result<()> {
+        let mut config = (*self.config.get()).clone();
+        config.permissions.allow.extend_from_slice(texts);
+        let (rules, _) = rules_of(&config, &self.allowed, &self.paths)?;
+        config::save_allowed(&self.paths.config_file(), texts)?;
+        self.config.replace(config);
+        self.rules.replace(rules.into());
         Ok(())
     }
 
@@ -88,6 +104,14 @@ impl Project {
             Instructions::gather(&self.paths, &self.environment, &self.rules.borrow()).into()
         };
         self.instructions.borrow_mut().get_or_insert_with(gather).clone()
+    }
+
+    pub fn surroundings(&self, worktree: Option<&str>) -> Rc<Surroundings> {
+        let today = jiff::ZonedDateTime::now().date();
+        let find = || Surroundings::find(&self.workspace(worktree), &self.config.get().sandbox, today).into();
+        let mut known = self.surroundings.borrow_mut();
+        known.retain(|_, found| found.date == today);
+        known.entry(worktree.map(Into::into)).or_insert_with(find).clone()
     }
 
     /// The files that tools may touch: the project's, or those of a session's worktree.

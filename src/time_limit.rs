@@ -42,6 +42,10 @@ impl TimeLimit {
         Err(Expired)
     }
 
+    pub fn left(&self) -> Duration {
+        self.left
+    }
+
     /// For work with a timer of its own, which a stop may have run down.
     pub fn has_seen_stop(&self) -> bool {
         self.has_seen_stop

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use encoding_rs::{Encoding, UTF_8};
 use reqwest::{Url, redirect};
 
 use super::content::{LARGEST_FILE, is_pdf, part_of, text_part};
 use crate::config::Config;
-use crate::html::readable_text;
+use crate::html::text_of_response;
 use crate::picture;
 use crate::protocol::Problem;
 use crate::provider::{NetworkError, Redactor, http_client, whole_body};
@@ -55,7 +54,7 @@ async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
     let response = client.get(url).send().await.map_err(NetworkError::from)?;
     ensure!(response.status().is_success(), "the server answered {}", response.status());
     let media_type = response.headers().get("content-type").and_then(|value| value.to_str().ok());
-    let media_type = media_type.unwrap_or_default().to_lowercase();
+    let media_type = media_type.unwrap_or_default().to_owned();
     Ok((whole_body(response, LARGEST_FILE).await?, media_type))
 }
 
@@ -66,10 +65,7 @@ impl Page {
         if picture::media_type(bytes).is_some() || is_pdf(bytes) {
             return part_of(name, bytes, redactor);
         }
-        let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
-        let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
-        ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
-        let text = if media_type.contains("html") { readable_text(&text) } else { text.into() };
+        let text = text_of_response(bytes, media_type).ok_or_else(|| Problem::NotAttachable(name.into()))?;
         ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
         Ok(text_part(name, text, redactor))
     }

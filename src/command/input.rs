@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::permission_mode::PermissionMode;
 use crate::session::{Retain, Think};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -200,8 +201,12 @@ pub enum History {
     },
     Delete(String),
     Copy(CopyOptions),
-    Undo,
-    Redo,
+    Undo {
+        files: bool,
+    },
+    Redo {
+        files: bool,
+    },
     Export(ExportOptions),
 }
 
@@ -232,6 +237,9 @@ pub enum ToolsCommand {
     UsePrompt { name: String, values: Vec<(String, String)> },
     Skill(Option<String>),
     Permissions,
+    Mode(Option<PermissionMode>),
+    WorktreeDiff,
+    WorktreeApply,
     Revoke,
 }
 

@@ -21,7 +21,8 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
 ];
 
 /// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 13] = [
+const OPEN_TO_MACROS: [&str; 14] = [
+    "worktree",
     "agent",
     "config",
     "show",
@@ -302,8 +303,12 @@ const HISTORY: &[CommandSpec] = &[
     spec("delete", &[MESSAGE.required()], "Takes a message off this branch", |given| {
         Command::History(History::Delete(given.get("N")))
     }),
-    spec("undo", &[], "Takes back the last command or turn, and its file edits", |_| Command::History(History::Undo)),
-    spec("redo", &[], "Does it again", |_| Command::History(History::Redo)),
+    spec("undo", &[flag("files")], "Takes back the last command or turn, and its file edits", |given| {
+        Command::History(History::Undo { files: given.unless_no("files") })
+    }),
+    spec("redo", &[flag("files")], "Does it again", |given| {
+        Command::History(History::Redo { files: given.unless_no("files") })
+    }),
     spec(
         "export",
         &[PATH, FORMAT, flag("digressions"), flag("force")],
@@ -422,8 +427,20 @@ const TOOLS: &[CommandSpec] = &[
     spec("permissions", &[], "Shows the rules in force, and where they came from", |_| {
         Command::Tools(ToolsCommand::Permissions)
     }),
+    spec(
+        "permissions mode",
+        &[word("MODE", ValueKind::Choice(&["read-only", "ask", "auto"]))],
+        "Shows or sets how much is asked in this session",
+        |given| Command::Tools(ToolsCommand::Mode(given.choice("MODE"))),
+    ),
     spec("permissions revoke", &[], "Withdraws what was allowed for this session", |_| {
         Command::Tools(ToolsCommand::Revoke)
+    }),
+    spec("worktree diff", &[], "Shows the work in this session's worktree", |_| {
+        Command::Tools(ToolsCommand::WorktreeDiff)
+    }),
+    spec("worktree apply", &[], "Brings it into the project, whole or not at all", |_| {
+        Command::Tools(ToolsCommand::WorktreeApply)
     }),
 ];
 

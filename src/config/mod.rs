@@ -1,6 +1,7 @@
 //! The user's config.toml. Nothing in a project is ever read as configuration.
 
 mod lines;
+mod saving;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::saving::save_allowed;
+use crate::permission_mode::PermissionMode;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Api, Think};
 use crate::{files, words};
@@ -262,6 +265,7 @@ pub struct McpConfig {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
+    pub mode: PermissionMode,
     pub allow: Vec<String>,
     pub ask: Vec<String>,
     pub deny: Vec<String>,
@@ -276,11 +280,21 @@ pub struct SandboxConfig {
     pub pass_env: Vec<String>,
     /// More files and folders to show, besides the system, toolchains and the project.
     pub readable: Vec<String>,
+    /// The same, and commands may change them.
+    pub writable: Vec<String>,
 }
 
 impl Default for SandboxConfig {
     fn default() -> Self {
-        Self { enabled: true, network: false, pass_env: Vec::new(), readable: Vec::new() }
+        Self { enabled: true, network: false, pass_env: Vec::new(), readable: Vec::new(), writable: Vec::new() }
+    }
+}
+
+impl SandboxConfig {
+    /// Each as typed, after the name of its setting.
+    pub fn paths(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let readable = self.readable.iter().map(|typed| ("readable", typed));
+        readable.chain(self.writable.iter().map(|typed| ("writable", typed)))
     }
 }
 
@@ -331,10 +345,10 @@ impl Config {
         if let Some(name) = self.limits.first_zero() {
             bail!("{}: [limits] {name} must be above 0", self.line(&["limits", name]));
         }
-        for typed in &self.sandbox.readable {
+        for (setting, typed) in self.sandbox.paths() {
             let is_path = !typed.trim().is_empty() && !typed.contains('*');
-            let line = || self.line(&["sandbox", "readable", typed]);
-            ensure!(is_path, "{}: [sandbox] readable: `{typed}` is no file or folder", line());
+            let line = || self.line(&["sandbox", setting, typed]);
+            ensure!(is_path, "{}: [sandbox] {setting}: `{typed}` is no file or folder", line());
         }
         if let Some((name, _)) = find(&self.agents, NO_AGENT) {
             bail!("{}: `/agent {NO_AGENT}` leaves an agent; choose another name", self.line(&["agents", name]));

@@ -9,8 +9,8 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use crate::protocol::{EventKind, Notice};
-use crate::session::{Call, Change, FileEdit, FileWrite, Message, Outcome, PlanStep, Recallable, Setup};
+use crate::protocol::{EventKind, Notice, Progress};
+use crate::session::{Call, Change, FileEdit, FileWrite, Message, Outcome, Part, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
 
@@ -25,7 +25,7 @@ impl Job {
         let project = &self.session.project;
         let workspace = self.session.workspace();
         let calls: Vec<_> = reply.calls().collect();
-        for batch in calls.chunk_by(|one, next| tool::is_read_only(one) && tool::is_read_only(next)) {
+        for batch in calls.chunk_by(|one, next| tool::run_together(one, next)) {
             // A reload may have changed them during the last batch.
             let rules = match project.rules(&Vec::from_iter(self.agents().iter().map(String::as_str))) {
                 Ok(rules) => rules,
@@ -35,9 +35,12 @@ impl Job {
                 }
             };
             let context = CallContext {
-                workspace: workspace.clone(),
+                workspace: workspace.clone().with_saved_output(self.approver.shell.output_folder()),
                 config: &project.config.get(),
                 rules: &rules,
+                mode: self.approver.permission_mode(),
+                prefixes: self.approver.allowed_prefixes.borrow().iter().cloned().collect(),
+                shell: &self.approver.shell,
                 servers: &project.servers,
                 host: self,
                 cancel: self.control.cancel.clone(),
@@ -45,6 +48,7 @@ impl Job {
             let mut running = Vec::new();
             for call in batch {
                 self.emit(EventKind::Call((*call).clone()));
+                self.show_step_of_helper(call);
                 let admitted = match self.unless_stopped(tool::admit(call, &setup.tools, servers, &context)).await {
                     Ok(admitted) => admitted,
                     Err(_) => Err(Refusal::new(Outcome::Cancelled, "the user interrupted before this call")),
@@ -52,7 +56,9 @@ impl Job {
                 running.push(tool::run(call, admitted, &context));
             }
             let mut results = Vec::new();
-            for ended in join_all(running).await {
+            let mut instructions = Vec::new();
+            for mut ended in join_all(running).await {
+                instructions.extend(self.keep_new_instructions(branch, &mut ended.message));
                 self.append(branch, Arc::new(ended.message))?;
                 results.push(ended.result);
             }
@@ -60,8 +66,22 @@ impl Job {
             for result in results {
                 self.emit(EventKind::Result(result));
             }
+            if !instructions.is_empty() {
+                self.emit(Notice::Instructions(instructions));
+            }
         }
         Ok(())
+    }
+
+    /// Takes those out of a result that the model has been given already, and returns the names of the rest.
+    fn keep_new_instructions(&self, branch: &ReplyBranch, result: &mut Message) -> Vec<String> {
+        let is_known = |file: &Part| {
+            self.session
+                .read(|session| session.tree.context(branch.head).iter().any(|node| node.message.parts.contains(file)))
+        };
+        result.parts.retain(|part| !matches!(part, Part::File(_)) || !is_known(part));
+        let files = result.parts.iter().filter(|part| matches!(part, Part::File(_)));
+        files.filter_map(Part::attachment).map(Into::into).collect()
     }
 
     /// Those whose rules hold for it.
@@ -99,6 +119,17 @@ impl Job {
     }
 }
 
+fn notice_of(notice: ToolNotice) -> Notice {
+    match notice {
+        ToolNotice::WriteCannotBeUndone => Notice::WriteCannotBeUndone,
+        ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
+        ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
+        ToolNotice::SetAside(path) => Notice::SetAside(path.display().to_string()),
+        ToolNotice::JobEnded(id) => Notice::JobEnded(id),
+        ToolNotice::Obstacle(text) => Notice::Remark(text),
+    }
+}
+
 impl ToolHost for Job {
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>> {
         Box::pin(self.core.approve(&self.approver, Some(self.control.turn), self.agents(), approval))
@@ -118,13 +149,27 @@ impl ToolHost for Job {
     }
 
     fn notify(&self, notice: ToolNotice) {
-        let warning = match notice {
-            ToolNotice::WriteCannotBeUndone => return self.emit(Notice::WriteCannotBeUndone),
-            ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
-            ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
-        };
-        // Outside the turn, so that it is shown at once, whichever session is in view.
-        self.core.notify_all(&self.approver, warning);
+        match notice {
+            ToolNotice::WriteCannotBeUndone | ToolNotice::Obstacle(_) => self.emit(notice_of(notice)),
+            // Outside the turn, so that it is shown at once, whichever session is in view.
+            _ => self.core.notify_all(&self.approver, notice_of(notice)),
+        }
+    }
+
+    fn lasting_notifier(&self) -> Box<dyn Fn(ToolNotice)> {
+        let core = self.core.clone();
+        let session = self.approver.clone();
+        Box::new(move |notice| core.notify_all(&session, notice_of(notice)))
+    }
+
+    fn show_output(&self, lines: Vec<String>) {
+        if !self.is_delegated() {
+            self.emit(EventKind::Progress((!lines.is_empty()).then_some(Progress::Output(lines))));
+        }
+    }
+
+    fn can_ask(&self) -> bool {
+        self.core.has_answering_client()
     }
 
     fn history(&self) -> Vec<Arc<Message>> {

@@ -1,16 +1,35 @@
 //! Helpers: jobs that carry out a task for another job's call.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use tokio::sync::Semaphore;
 
 use super::job::{Job, JobControl};
 use super::open_session::{OpenSession, Update};
-use crate::session::{Change, FrameId, Header, Outcome, Session, Settings};
+use crate::protocol::{EventKind, HelperProgress, Problem, Progress};
+use crate::session::{Call, Change, FrameId, Header, Outcome, Session, Settings, one_line};
 use crate::tool::{Delegation, Refusal, ToolOutput};
 
 /// For the model.
 const CANNOT_DELEGATE: &str = "you are a helper, and cannot delegate in turn; do the task yourself";
+
+/// Each is a stream of requests, and providers limit those.
+const MOST_AT_ONCE: usize = 4;
+const LONGEST_SHOWN_TASK: usize = 40;
+
+/// The helpers of one turn.
+pub struct Helpers {
+    places: Semaphore,
+    at_work: RefCell<Vec<HelperProgress>>,
+}
+
+impl Default for Helpers {
+    fn default() -> Self {
+        Self { places: Semaphore::new(MOST_AT_ONCE), at_work: RefCell::default() }
+    }
+}
 
 /// Keeps a helper from being reopened for as long as it works, however it ends.
 struct AtWork<'a>(&'a Job);
@@ -18,6 +37,7 @@ struct AtWork<'a>(&'a Job);
 impl Drop for AtWork<'_> {
     fn drop(&mut self) {
         self.0.session.helpers.borrow_mut().remove(&self.0.frame);
+        self.0.update_helpers(|helpers, own| helpers.retain(|helper| helper.id != own));
     }
 }
 
@@ -25,7 +45,9 @@ impl Job {
     /// The helper has its parent's approvals, and the settings that no agent changes.
     pub async fn run_helper(&self, delegation: Delegation<'_>) -> Result<ToolOutput> {
         let Delegation { task, with_context, agent } = delegation;
-        ensure!(!self.is_delegated, Refusal::new(Outcome::Unavailable, CANNOT_DELEGATE));
+        ensure!(!self.is_delegated(), Refusal::new(Outcome::Unavailable, CANNOT_DELEGATE));
+        let _place = self.helpers.places.acquire().await?;
+        ensure!(!self.control.cancel.is_cancelled(), Problem::Interrupted);
         let settings = match agent {
             Some(name) => self.core.with_agent_added((*self.settings()).clone(), name)?,
             None => (*self.settings()).clone(),
@@ -37,20 +59,52 @@ impl Job {
         };
         helper.session.helpers.borrow_mut().insert(helper.frame);
         let _at_work = AtWork(&helper);
+        let task = one_line(task, LONGEST_SHOWN_TASK);
+        helper.update_helpers(|helpers, id| helpers.push(HelperProgress { id, task, calls: 0, latest: None }));
         helper.synced().await?;
         let finished = helper.answer_head().await;
         self.control.add_spent(&helper.control.spent.get());
-        let finished = finished?;
+        let changed_files = helper.session.read(|session| session.files_changed_in(session.frame(helper.frame)));
+        let finished = match finished {
+            Ok(finished) => finished,
+            Err(error) if changed_files.is_empty() => return Err(error),
+            Err(error) => {
+                let text = format!("error: {}. It had edited {}", self.core.describe(&error), changed_files.join(", "));
+                return Ok(ToolOutput::new(Outcome::Error, text).with_changed_files(changed_files));
+            }
+        };
         if with_context {
             let own = |session: &Session| {
                 session.tree.own(session.frame(helper.frame)).skip(1).map(|node| node.message.estimate()).sum()
             };
             self.stage(vec![Change::LeftOut(self.session.read(own))]);
         }
-        Ok(match finished.stop.incomplete_reason() {
+        let output = match finished.stop.incomplete_reason() {
             None => ToolOutput::ok(finished.text),
             Some(reason) => ToolOutput::new(Outcome::Error, format!("{}\n[{reason}]", finished.text)),
-        })
+        };
+        Ok(output.with_changed_files(changed_files))
+    }
+
+    pub fn is_delegated(&self) -> bool {
+        self.helper_id.is_some()
+    }
+
+    pub fn show_step_of_helper(&self, call: &Call) {
+        self.update_helpers(|helpers, own| {
+            for helper in helpers.iter_mut().filter(|helper| helper.id == own) {
+                helper.calls += 1;
+                helper.latest = Some(call.name.clone());
+            }
+        });
+    }
+
+    /// `change` also gets this helper's id. For any other job, nothing happens.
+    fn update_helpers(&self, change: impl FnOnce(&mut Vec<HelperProgress>, u64)) {
+        let Some(id) = self.helper_id else { return };
+        change(&mut self.helpers.at_work.borrow_mut(), id);
+        let at_work = self.helpers.at_work.borrow().clone();
+        self.emit(EventKind::Progress((!at_work.is_empty()).then_some(Progress::Helpers(at_work))));
     }
 
     /// It is still offered `delegate`, since other tools would make it another prefix.
@@ -87,7 +141,7 @@ impl Job {
             session,
             frame,
             control,
-            is_delegated: true,
+            helper_id: Some(self.core.next_id()),
             reply_schema: None,
             outer_agent: self.settings().agent.clone(),
             ..self.clone()

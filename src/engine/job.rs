@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::core::Core;
+use super::delegate::Helpers;
 use super::json_reply::ReplySchema;
 use super::model_request::ReplySoFar;
 use super::open_session::{OpenSession, Update};
@@ -103,8 +104,9 @@ pub struct Job {
     /// Whose user watches, approves and pays: for a delegated task, the parent.
     pub approver: Rc<OpenSession>,
     pub control: Rc<JobControl>,
-    /// It works for another job's call, and its replies are not shown.
-    pub is_delegated: bool,
+    /// With one, it works for another job's call, and its replies are not shown.
+    pub helper_id: Option<u64>,
+    pub helpers: Rc<Helpers>,
     /// For a helper, the agent of the job that called it. A model cannot shed those rules by naming another agent.
     pub outer_agent: Option<String>,
     pub reply_schema: Option<Rc<ReplySchema>>,
@@ -237,7 +239,8 @@ impl Core {
             frame,
             approver: session.clone(),
             control,
-            is_delegated: false,
+            helper_id: None,
+            helpers: Rc::default(),
             outer_agent: None,
             reply_schema: None,
         };

@@ -116,7 +116,7 @@ impl Core {
     ) -> Option<ModelName> {
         let model = models.swap_remove(0).name;
         let topic = Topic::UseLocalServer { model: model.id.clone(), others: models.len() };
-        if self.ask(session, turn, topic, None).await? == Answer::Deny {
+        if self.ask(session, turn, topic).await? == Answer::Deny {
             self.has_declined_local_server.set(true);
             return None;
         }

@@ -20,7 +20,7 @@ use crate::{files, tool};
 pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>], config: &Config) -> Vec<ToolSpec> {
     let mut specs = tool::specs(tools);
     tool::offer_agents(&mut specs, config);
-    specs.extend(servers.iter().flat_map(|server| &server.tools).map(|(spec, _)| spec.clone()));
+    specs.extend(servers.iter().flat_map(|server| &server.tools).map(|tool| tool.spec.clone()));
     if !specs.is_empty() {
         specs.push(tool::recall_spec());
     }
@@ -43,13 +43,18 @@ impl OpenSession {
 
     pub(super) fn setup(&self, settings: &Settings, model: &Model, servers: &[Rc<Server>]) -> Setup {
         let mut setup = model.setup(settings.think, &self.read(cache_key));
-        let instructions = self.project.instructions();
-        let mut texts = vec![settings.system.as_deref().unwrap_or_default(), &instructions.text];
-        texts.retain(|text| !text.trim().is_empty());
-        setup.system = (!texts.is_empty()).then(|| texts.join("\n\n"));
         if model.endpoint.name != LOCAL {
             setup.tools = tool_specs(&settings.tools, servers, &self.project.config.get());
         }
+        let mut texts = Vec::from_iter(settings.system.as_deref().map(String::from));
+        texts.push(self.project.instructions().text.clone());
+        if !setup.tools.is_empty() {
+            texts.extend(servers.iter().filter_map(|server| server.instructions()));
+            let surroundings = self.read(|session| self.project.surroundings(session.header.worktree.as_deref()));
+            texts.push(surroundings.text(settings.tools.toolsets.contains_key("shell")));
+        }
+        texts.retain(|text| !text.trim().is_empty());
+        setup.system = (!texts.is_empty()).then(|| texts.join("\n\n"));
         setup
     }
 }
@@ -164,7 +169,7 @@ impl Job {
         use crate::provider::LOCAL_LARGE;
         use crate::provider::local::Refused;
 
-        let answer = self.core.ask(&self.approver, Some(self.control.turn), Topic::DownloadModel, None).await;
+        let answer = self.core.ask(&self.approver, Some(self.control.turn), Topic::DownloadModel).await;
         if answer.is_none_or(|answer| answer == Answer::Deny) {
             return Ok(false);
         }

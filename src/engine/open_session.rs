@@ -11,12 +11,13 @@ use super::job::{JobControl, Listener, Turn};
 use super::saving::RunningSync;
 use super::typed_lines::TypedLines;
 use crate::files;
+use crate::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Position, Problem, SessionId};
 use crate::session::{Change, FrameId, Message, Record, Session};
 use crate::store::restore::Restored;
 use crate::store::{Journal, JournalEnd, journal};
-use crate::tool::Workspace;
+use crate::tool::{ShellState, Workspace};
 
 /// A reader holds a whole line at once.
 const NODES_A_LINE: usize = 32;
@@ -41,6 +42,10 @@ pub struct OpenSession {
     pub due: RefCell<HashMap<u32, Listener>>,
     pub typed_lines: RefCell<Option<TypedLines>>,
     pub grants: RefCell<BTreeSet<Grant>>,
+    pub allowed_prefixes: RefCell<BTreeSet<String>>,
+    /// In place of the config's. It is not stored, since a journal can grant nothing.
+    pub chosen_mode: Cell<Option<PermissionMode>>,
+    pub shell: ShellState,
     /// It holds something worth a file.
     pub is_used: Cell<bool>,
     /// It holds something that a write or a sync has failed on.
@@ -104,6 +109,9 @@ impl OpenSession {
             due: RefCell::default(),
             typed_lines: RefCell::default(),
             grants: RefCell::default(),
+            allowed_prefixes: RefCell::default(),
+            chosen_mode: Cell::default(),
+            shell: ShellState::default(),
             is_unsaved: false.into(),
             is_closed: false.into(),
             needs_sync: false.into(),
@@ -162,6 +170,10 @@ impl OpenSession {
         self.read(|session| self.project.workspace(session.header.worktree.as_deref()))
     }
 
+    pub fn permission_mode(&self) -> PermissionMode {
+        self.chosen_mode.get().unwrap_or_else(|| self.project.config.get().permissions.mode)
+    }
+
     pub fn is_busy(&self) -> bool {
         !self.jobs.borrow().is_empty()
     }
@@ -216,6 +228,7 @@ impl OpenSession {
     pub fn close(&self) {
         self.is_closed.set(true);
         self.journal.take();
+        self.shell.close();
     }
 
     /// The lines for an update. Many new nodes go ahead in lines of their own; they change nothing until a head

@@ -1,11 +1,14 @@
 //! Getting leave for a call or an attachment: from the rules, from an earlier answer, or from the user.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
 use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
-use crate::protocol::{Answer, During, Grant, Topic};
+use super::questions::Answered;
+use crate::protocol::{Answer, During, Grant, Notice, Offers, Topic};
 use crate::session::Outcome;
 use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Rules, Verdict, Workspace};
 
@@ -19,6 +22,17 @@ fn topic_of(tool: &str, topic: ApprovalTopic, preview: Preview) -> Topic {
         },
         ApprovalTopic::ReadFor(tool) => Topic::Read { tool, path: preview.text },
         ApprovalTopic::Attachment(typed) => Topic::AttachSecret { typed, path: preview.text },
+        ApprovalTopic::Redirect { from } => Topic::Redirect { from, to: preview.text },
+        ApprovalTopic::WiderSandbox { widening, is_retry } => {
+            let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+            Topic::WiderSandbox {
+                command: preview.text,
+                network: widening.network,
+                readable: shown(&widening.readable),
+                writable: shown(&widening.writable),
+                is_retry,
+            }
+        }
     }
 }
 
@@ -30,24 +44,41 @@ impl Core {
         agents: Vec<String>,
         approval: Approval,
     ) -> Result<(), Refusal> {
-        let Approval { tool, judgement, topic, preview, only } = approval;
+        let Approval { tool, judgement, topic, preview, offers } = approval;
         let refusal = || Refusal::new(Outcome::Denied, judgement.refusal(&tool));
-        let grant = Grant { tool: tool.clone(), only, agents };
+        let grant = Grant { tool: offers.tool, only: offers.only, agents };
         match judgement.verdict {
             Verdict::Allow => return Ok(()),
             Verdict::Deny => return Err(refusal()),
             Verdict::Ask if session.grants.borrow().contains(&grant) => return Ok(()),
             Verdict::Ask => {}
         }
-        let answer = self.ask(session, turn, topic_of(&tool, topic, preview), Some(grant.clone())).await;
-        match answer.ok_or_else(refusal)? {
-            Answer::Deny => return Err(Refusal::new(Outcome::Denied, "the user declined")),
-            Answer::Session => {
-                session.grants.borrow_mut().insert(grant);
+        let mut offers = Offers { grant, prefixes: offers.prefixes, rules: offers.rules };
+        if self.options.no_save || !judgement.yields_to_allow_rule() {
+            offers.rules.clear();
+        }
+        let answered = self.ask_with_offers(session, turn, topic_of(&tool, topic, preview), Some(offers.clone())).await;
+        let Answered { answer, reason } = answered.ok_or_else(refusal)?;
+        match answer {
+            Answer::Deny => {
+                let reason = reason.map_or(String::new(), |reason| format!(", and said: {reason}"));
+                return Err(Refusal::denied(format!("the user declined{reason}")));
             }
             Answer::Once => {}
+            Answer::Session => drop(session.grants.borrow_mut().insert(offers.grant)),
+            Answer::Prefix => session.allowed_prefixes.borrow_mut().extend(offers.prefixes),
+            Answer::Rule => self.save_rules(session, turn, offers.rules),
         }
         Ok(())
+    }
+
+    /// The call goes ahead even if they cannot be saved.
+    fn save_rules(&self, session: &OpenSession, turn: Option<Turn>, rules: Vec<String>) {
+        let notice = match session.project.save_allowed(&rules).context("the rule is not saved") {
+            Ok(()) => Notice::RulesSaved(rules),
+            Err(error) => Notice::Problem(self.describe(&error)),
+        };
+        self.broadcast(session, turn, notice);
     }
 
     /// Typing a path is leave enough, unless the file is confidential: a script or a macro may have typed it.

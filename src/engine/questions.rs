@@ -8,7 +8,7 @@ use super::client::Client;
 use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
-use crate::protocol::{Answer, EventKind, Grant, Problem, Question, SessionId, Topic};
+use crate::protocol::{Answer, EventKind, Offers, Problem, Question, SessionId, Topic};
 
 pub struct OpenQuestion {
     session: SessionId,
@@ -16,7 +16,12 @@ pub struct OpenQuestion {
     turn: Option<Turn>,
     question: Arc<Question>,
     /// `None` once it is answered. Whoever asked then closes it.
-    reply: Option<oneshot::Sender<Answer>>,
+    reply: Option<oneshot::Sender<Answered>>,
+}
+
+pub struct Answered {
+    pub answer: Answer,
+    pub reason: Option<String>,
 }
 
 /// Closes a question when it is answered, and also when whoever asked has been stopped.
@@ -34,19 +39,23 @@ impl Drop for Asking<'_> {
 
 impl Core {
     /// `None` if there is nobody to ask.
-    pub(super) async fn ask(
+    pub(super) async fn ask(&self, session: &OpenSession, turn: Option<Turn>, topic: Topic) -> Option<Answer> {
+        Some(self.ask_with_offers(session, turn, topic, None).await?.answer)
+    }
+
+    pub(super) async fn ask_with_offers(
         &self,
         session: &OpenSession,
         turn: Option<Turn>,
         topic: Topic,
-        for_session: Option<Grant>,
-    ) -> Option<Answer> {
+        offers: Option<Offers>,
+    ) -> Option<Answered> {
         if !self.has_answering_client() {
             return None;
         }
         let has_other_frames = session.frame_in_view() > 0 || session.jobs.borrow().len() > 1;
         let asker = turn.map(|turn| turn.place).filter(|_| has_other_frames);
-        let question = Arc::new(Question { id: self.next_id(), topic, for_session, asker });
+        let question = Arc::new(Question { id: self.next_id(), topic, offers, asker });
         let _asking = Asking { core: self, session, id: question.id };
         let (reply, answer) = oneshot::channel();
         let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply: Some(reply) };
@@ -64,7 +73,7 @@ impl Core {
         answer.await.ok()
     }
 
-    fn has_answering_client(&self) -> bool {
+    pub(super) fn has_answering_client(&self) -> bool {
         self.clients.borrow().iter().any(|client| client.can_answer.get())
     }
 
@@ -98,17 +107,32 @@ impl Core {
         }
     }
 
-    pub(super) fn answer(&self, id: u64, answer: Answer) -> Result<(), Problem> {
+    /// An answer that lasts also settles what other helpers have asked of the same.
+    pub(super) fn answer(&self, id: u64, answer: Answer, reason: Option<String>) -> Result<(), Problem> {
         let mut questions = self.questions.borrow_mut();
-        let reply = questions.iter_mut().find(|open| open.question.id == id).and_then(|open| open.reply.take());
-        reply.and_then(|reply| reply.send(answer).ok()).ok_or(Problem::QuestionClosed(id))
+        let open = questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed(id))?;
+        if !open.question.takes(answer) {
+            return Err(Problem::AnswerNotOffered(id));
+        }
+        let sent = open.reply.take().and_then(|reply| reply.send(Answered { answer, reason }).ok());
+        sent.ok_or(Problem::QuestionClosed(id))?;
+        let session = open.session.clone();
+        let offers = open.question.offers.clone();
+        if offers.is_none() || matches!(answer, Answer::Once | Answer::Deny) {
+            return Ok(());
+        }
+        let alike = questions.iter_mut().filter(|other| other.session == session && other.question.offers == offers);
+        for reply in alike.filter_map(|other| other.reply.take()) {
+            reply.send(Answered { answer: Answer::Once, reason: None }).ok();
+        }
+        Ok(())
     }
 
     /// Any line but an answer declines it.
     pub(super) fn decline_question_of_command(&self, session: &OpenSession) {
         self.pass_offers_by(session);
         if let Some((question, None)) = self.open_question(session) {
-            self.answer(question.id, Answer::Deny).ok();
+            self.answer(question.id, Answer::Deny, None).ok();
         }
     }
 

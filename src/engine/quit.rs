@@ -21,7 +21,7 @@ impl Core {
         if failures.is_empty() {
             return true;
         }
-        self.ask(&client.current(), None, Topic::QuitUnsaved(failures), None).await != Some(Answer::Deny)
+        self.ask(&client.current(), None, Topic::QuitUnsaved(failures)).await != Some(Answer::Deny)
     }
 
     /// Stops all work, keeping what has arrived, saves every session and ends the MCP servers.
@@ -31,7 +31,10 @@ impl Core {
             client.is_leaving.set(true);
         }
         self.stop_work().await;
-        self.project.servers.keep(|_| false);
+        for session in self.loaded_sessions() {
+            session.shell.end().await;
+        }
+        self.project.servers.end().await;
         let failures = self.save_all().await;
         let rescued: Vec<_> = failures.into_iter().map(|(session, failure)| (failure, rescue(&session))).collect();
         ensure!(rescued.is_empty(), Problem::NotSavedAtExit(rescued));

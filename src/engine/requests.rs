@@ -50,7 +50,7 @@ impl Core {
             }
             Request::Type { text, is_ahead, signs } => self.type_line(client, text, signs, is_ahead).await?,
             Request::Interrupt { target } => return self.interrupt(client, target).await,
-            Request::Answer { question, answer } => self.answer(question, answer)?,
+            Request::Answer { question, answer, reason } => self.answer(question, answer, reason)?,
             Request::StopAnswering => self.stop_answering(client),
             Request::ShutDown => self.shut_down().await?,
             Request::ExpectMention => self.file_names.refresh(&self.project.paths.cwd),

@@ -101,6 +101,10 @@ impl Core {
             attached_tokens: session.read(|session| session.undoable.attached.iter().map(Part::estimate).sum()),
             title: session.read(|session| session.title().into()),
             agent: session.read(|session| session.settings().agent.clone()),
+            mode: session
+                .read(|session| session.settings().tools != Tools::default())
+                .then(|| session.permission_mode()),
+            jobs: session.shell.running_jobs(),
             joining: session.read(|session| session.top().waiting_messages()),
             first_queued: queued
                 .iter()

@@ -278,7 +278,7 @@ impl Job {
 
     /// With `auto_title`, has a first exchange titled, without keeping its session busy.
     pub fn title_in_background(&self, finished: &Finished) {
-        let is_wanted = self.core.config().auto_title && !self.is_delegated && finished.stop == Stop::End;
+        let is_wanted = self.core.config().auto_title && !self.is_delegated() && finished.stop == Stop::End;
         let is_first = |session: &Session| session.tree.exchanges(session.frame(self.frame).head) == 1;
         if !is_wanted || !self.session.read(|session| is_untitled(session) && is_first(session)) {
             return;

@@ -75,7 +75,7 @@ impl Job {
         branch.before_last_trim = batch.last_unchanged;
         branch.rewritten_by_trim = batch.rewritten;
         self.stage(vec![Change::Trim(batch.length)]);
-        if !self.is_delegated {
+        if !self.is_delegated() {
             self.emit(Notice::Trimmed { messages: batch.messages, tokens: batch.tokens });
         }
     }

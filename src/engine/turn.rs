@@ -40,7 +40,7 @@ impl Job {
     pub async fn answer_head(&self) -> Result<Finished> {
         let mut branch =
             ReplyBranch::new(self.own_model().await?, self.read_frame(|frame| frame.head), ReplyUse::History);
-        branch.is_shown = !self.is_delegated;
+        branch.is_shown = !self.is_delegated();
         self.run(&mut branch).await
     }
 
@@ -69,7 +69,7 @@ impl Job {
 
     pub async fn run(&self, branch: &mut ReplyBranch) -> Result<Finished> {
         let started = Instant::now();
-        let (setup, servers) = self.prepare(&branch.model).await?;
+        let (mut setup, mut servers) = self.prepare(&branch.model).await?;
         let limit = self.core.config().limits.steps;
         for _ in 0..limit {
             let reply = self.step(branch, &setup).await?;
@@ -78,6 +78,9 @@ impl Job {
             }
             if branch.is_history() {
                 self.run_calls(branch, &reply, &setup, &servers).await?;
+                if servers.iter().any(|server| server.is_out_of_date()) {
+                    (setup, servers) = self.prepare(&branch.model).await?;
+                }
             } else {
                 self.refuse_calls(branch, reply.calls(), Outcome::Unavailable, NO_TOOLS_HERE)?;
             }

@@ -72,6 +72,8 @@ pub enum Problem {
         id: String,
     },
     QuestionClosed(u64),
+    AnswerNotOffered(u64),
+    NoWorktree,
 
     CommandNotSaved(SaveFailure),
     TextNotSaved {
@@ -153,7 +155,10 @@ pub enum Problem {
     NothingToUndo,
     NothingToRedo,
     FilesInOtherProject(String),
-    FileHasChanged(String),
+    FilesHaveChanged {
+        paths: Vec<String>,
+        is_undo: bool,
+    },
 
     NoSpan(String),
     /// Each block's language and start.

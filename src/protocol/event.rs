@@ -92,6 +92,10 @@ impl EventKind {
                 all.push_str(more);
                 true
             }
+            (Self::Progress(earlier), Self::Progress(later)) => {
+                earlier.clone_from(later);
+                true
+            }
             _ => false,
         }
     }
@@ -139,6 +143,19 @@ pub enum Progress {
     },
     /// A download or a countdown, in the provider layer's words.
     Provider(String),
+    Helpers(Vec<HelperProgress>),
+    /// The last lines of a command that is running.
+    Output(Vec<String>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HelperProgress {
+    pub id: u64,
+    /// Its start.
+    pub task: String,
+    pub calls: usize,
+    /// The tool that it called last.
+    pub latest: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -116,9 +116,13 @@ pub enum Notice {
     AnswerFailed(Error),
     GoingOnFromAnswer(usize),
     Plan(Vec<PlanStep>),
+    FilesStayChanged(Vec<String>),
     WriteCannotBeUndone,
     HooksChanged(String),
     NewRepository(String),
+    SetAside(String),
+    JobEnded(usize),
+    RulesSaved(Vec<String>),
 }
 
 /// What stood at the path of a journal that had to be written again.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
+use crate::permission_mode::PermissionMode;
 use crate::session::{
     DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
 };
@@ -89,6 +90,7 @@ pub enum Output {
         is_waiting: bool,
         has_replaced: bool,
         left: LeftBehind,
+        changed_files: Vec<String>,
         position: Position,
     },
     Digressions(Vec<DigressionSummary>),
@@ -186,7 +188,10 @@ pub enum Output {
     /// Each one's name and description.
     Skills(Vec<(String, String)>),
     Permissions(Permissions),
+    Mode(PermissionMode),
     Revoked(usize),
+    WorktreeDiff(String),
+    WorktreeApplied(Vec<String>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -296,6 +301,8 @@ pub struct StepTaken {
     pub label: String,
     pub depth_before: u32,
     pub restored_files: Vec<String>,
+    /// It had edited files, which were to stay as they are.
+    pub has_left_files: bool,
     pub position: Position,
 }
 
@@ -350,7 +357,9 @@ pub struct Permissions {
     pub project: String,
     pub is_project_home: bool,
     pub sandbox: String,
+    pub mode: PermissionMode,
     pub grants: Vec<Grant>,
+    pub prefixes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

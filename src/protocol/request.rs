@@ -22,8 +22,13 @@ pub enum Request {
     },
     /// It passes a slow command. Gives `Interrupted`.
     Interrupt { target: Target },
-    /// At once.
-    Answer { question: u64, answer: Answer },
+    /// At once. The model is told the reason for a denial.
+    Answer {
+        question: u64,
+        answer: Answer,
+        #[serde(default)]
+        reason: Option<String>,
+    },
     /// At once: this client answers no more questions.
     StopAnswering,
     /// At once: stops all work, keeps what has arrived, and saves. It fails if a session is still not saved.
@@ -71,5 +76,7 @@ pub enum Target {
 pub enum Answer {
     Once,
     Session,
+    Prefix,
+    Rule,
     Deny,
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::request::Answer;
+use crate::permission_mode::PermissionMode;
 use crate::session::{FrameId, Gauge, Header, Labels, ModelName, Session, Settings, Totals};
 
 /// Stays the same while a session is open, even if its journal has to move.
@@ -68,6 +70,10 @@ pub struct Status {
     pub attached_tokens: u64,
     pub title: String,
     pub agent: Option<String>,
+    /// Only if the frame has tools.
+    pub mode: Option<PermissionMode>,
+    /// Commands that run in the background.
+    pub jobs: usize,
     /// Retained messages that join this frame when its turn ends.
     pub joining: usize,
     /// The starts of the first few messages that wait in this frame, and the number of all.
@@ -87,10 +93,28 @@ pub struct ContextUse {
 pub struct Question {
     pub id: u64,
     pub topic: Topic,
-    /// What the answer `session` would allow, if it is on offer.
-    pub for_session: Option<Grant>,
+    /// For a question of permission.
+    pub offers: Option<Offers>,
     /// The frame whose turn asks, unless the session had no other at the time.
     pub asker: Option<FramePlace>,
+}
+
+impl Question {
+    pub fn takes(&self, answer: Answer) -> bool {
+        match answer {
+            Answer::Once | Answer::Session | Answer::Deny => true,
+            Answer::Prefix => self.offers.as_ref().is_some_and(|offers| !offers.prefixes.is_empty()),
+            Answer::Rule => self.offers.as_ref().is_some_and(|offers| !offers.rules.is_empty()),
+        }
+    }
+}
+
+/// What the answers `session`, `prefix` and `rule` would allow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offers {
+    pub grant: Grant,
+    pub prefixes: Vec<String>,
+    pub rules: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,6 +130,18 @@ pub enum Topic {
     Read {
         tool: String,
         path: String,
+    },
+    Redirect {
+        from: String,
+        to: String,
+    },
+    WiderSandbox {
+        command: String,
+        network: bool,
+        readable: Vec<String>,
+        writable: Vec<String>,
+        /// It has failed without these, and would run again.
+        is_retry: bool,
     },
     AttachSecret {
         typed: String,

@@ -118,6 +118,12 @@ impl Keys {
             if is_secret_name(name) {
                 keys.push(value.clone());
             }
+            for inner in value.split("${").skip(1).filter_map(|rest| rest.split(['}', ':']).next()) {
+                keys.extend(
+                    variable(inner)
+                        .filter(|value| is_secret_name(name) || is_secret_name(inner) || looks_like_key(value)),
+                );
+            }
         }
         for (name, value) in added_values(&config) {
             // An ordinary value, such as a model's name, must stay in the files that are read.

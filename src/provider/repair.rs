@@ -18,6 +18,7 @@ const NOTE_FOR_SMALL_MODEL: &str = "Later. What else would you like to know?";
 const LONGEST_CHAT_ID: usize = 40;
 /// Mistral's models take only ids of just this many letters and digits.
 const MISTRAL_ID_LENGTH: usize = 9;
+const INSTRUCTIONS_LEAD: &str = "[The result ends here. The project has these instructions for work in that folder.]";
 const REPLY_AFTER_RESULTS: &str = "(I stopped here.)";
 
 /// A message of the history, and whether a cache mark follows it.
@@ -136,17 +137,21 @@ impl<'a> Repair<'a, '_> {
             return self.add_text(true, &format!("{SUMMARY_LEAD}\n\n{}", message.text()));
         }
         for part in &message.parts {
-            match part {
-                Part::Text(text) if !text.is_blank() => self.add(true, Cow::Borrowed(part)),
-                Part::Image(_) if self.setup.abilities.vision => self.add(true, Cow::Borrowed(part)),
-                Part::Image(image) => {
-                    self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name))
-                }
-                Part::File(file) => self.add_text(true, &file.framed()),
-                Part::Document(_) if self.setup.abilities.documents => self.add(true, Cow::Borrowed(part)),
-                Part::Document(document) => self.add_text(true, &document.as_file().framed()),
-                _ => {}
+            self.prompt_part(part);
+        }
+    }
+
+    fn prompt_part(&mut self, part: &'a Part) {
+        match part {
+            Part::Text(text) if !text.is_blank() => self.add(true, Cow::Borrowed(part)),
+            Part::Image(_) if self.setup.abilities.vision => self.add(true, Cow::Borrowed(part)),
+            Part::Image(image) => {
+                self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name))
             }
+            Part::File(file) => self.add_text(true, &file.framed()),
+            Part::Document(_) if self.setup.abilities.documents => self.add(true, Cow::Borrowed(part)),
+            Part::Document(document) => self.add_text(true, &document.as_file().framed()),
+            _ => {}
         }
     }
 
@@ -167,7 +172,8 @@ impl<'a> Repair<'a, '_> {
         let opens_turn = self.turns.last().is_some_and(|turn| turn.is_user);
         let keeps_thinking =
             is_whole && opens_turn && !self.setup.has(Quirk::NoReasoningBack) && self.accepts_thinking_of(message);
-        let mut unused: Vec<&ToolResult> = answers.iter().flat_map(|answer| answer.message.results()).collect();
+        let mut unused: Vec<Cow<ToolResult>> =
+            answers.iter().flat_map(|answer| results_with_files(answer.message)).collect();
         let mut results = Vec::new();
         for part in &message.parts {
             match part {
@@ -190,6 +196,12 @@ impl<'a> Repair<'a, '_> {
         self.entry += u32::from(!answers.is_empty());
         for result in results {
             self.add(true, Cow::Owned(Part::Result(Box::new(result))));
+        }
+        // Not every API takes an image in a result, and all take one after the results.
+        for part in answers.iter().flat_map(|answer| &answer.message.parts) {
+            if let Part::Image(_) = part {
+                self.prompt_part(part);
+            }
         }
     }
 
@@ -221,6 +233,18 @@ impl<'a> Repair<'a, '_> {
         };
         Call { id, name: tool_name(&call.name), arguments }
     }
+}
+
+/// A folder's instructions go inside the result that brought them, since a user's message would start a new turn.
+fn results_with_files(message: &Message) -> impl Iterator<Item = Cow<'_, ToolResult>> {
+    message.results().map(|result| {
+        let files = message.parts.iter().filter_map(|part| if let Part::File(file) = part { Some(file) } else { None });
+        let added: String = files.map(|file| format!("\n\n{INSTRUCTIONS_LEAD}\n{}", file.framed())).collect();
+        if added.is_empty() {
+            return Cow::Borrowed(result);
+        }
+        Cow::Owned(ToolResult { text: Text::new(&(result.text.get().into_owned() + &added)), ..result.clone() })
+    })
 }
 
 struct HashWriter<'a>(&'a mut Xxh3);

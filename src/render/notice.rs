@@ -123,14 +123,17 @@ pub fn notice(notice: &Notice) -> String {
         AnswerFailed(error) => format!("Failed: {error}"),
         GoingOnFromAnswer(number) => format!("Going on from answer {number}; /pick N chooses another."),
         Plan(steps) => plan_text(steps),
+        FilesStayChanged(paths) => super::digression::files_stay_changed(paths),
         WriteCannotBeUndone => "This replaces text that may be secret, so /undo keeps no copy of it.".into(),
         HooksChanged(folder) => format!(
             "The git hooks in {folder} have changed. git runs them outside the sandbox: look at them before you use git."
         ),
-        NewRepository(path) => format!(
-            "A command has made the git repository {path}. git runs that repository's hooks, and programs that its \
-             config names, outside the sandbox: look at them before you use git there."
+        NewRepository(path) => format!("A command has made the git repository {path}."),
+        SetAside(path) => format!(
+            "A command wrote a hook or a setting that git would obey outside the sandbox. It is set aside as {path}."
         ),
+        JobEnded(id) => format!("Job {id} has ended."),
+        RulesSaved(rules) => format!("Saved {} under [permissions] in config.toml.", super::status::rules(rules)),
     }
 }
 

@@ -14,7 +14,7 @@ const LONGEST_CALL: usize = 100;
 /// Past this, deeper branches are drawn at the same margin.
 const DEEPEST_INDENT: usize = 12;
 /// The first of these that a call has says most about it.
-const MAIN_ARGUMENTS: [&str; 4] = ["command", "pattern", "path", "task"];
+const MAIN_ARGUMENTS: [&str; 5] = ["command", "pattern", "path", "task", "url"];
 const STARTS_OF_PATCHED_PATHS: [&str; 5] =
     ["*** Update File:", "*** Add File:", "*** Delete File:", "--- a/", "+++ b/"];
 

@@ -105,8 +105,15 @@ pub fn output(output: &Output) -> Shown {
         Pushed { opening, is_during_turn, position } => {
             return Shown::Mark(digression::pushed(*opening, *is_during_turn, position));
         }
-        Popped { brought, is_waiting, has_replaced, left, position } => {
-            return Shown::Mark(digression::popped(*brought, *is_waiting, *has_replaced, *left, position));
+        Popped { brought, is_waiting, has_replaced, left, changed_files, position } => {
+            return Shown::Mark(digression::popped(
+                *brought,
+                *is_waiting,
+                *has_replaced,
+                *left,
+                changed_files,
+                position,
+            ));
         }
         Digressions(all) => {
             return Shown::table_or(digression::list(all), "This session has no digression yet; /push starts one.");
@@ -212,6 +219,11 @@ pub fn output(output: &Output) -> Shown {
             return Shown::table_or(table, "No skills were found; one is a file such as .agents/skills/NAME/SKILL.md.");
         }
         Permissions(permissions) => return Shown::Lines(reports::permissions(permissions)),
+        Mode(mode) => format!("The mode is {}.", reports::mode(*mode)),
+        WorktreeDiff(diff) if diff.is_empty() => "The worktree holds no new work.".into(),
+        WorktreeDiff(diff) => return Shown::Lines(diff.trim_end_matches('\n').into()),
+        WorktreeApplied(paths) if paths.is_empty() => "The project has all of the worktree's work already.".into(),
+        WorktreeApplied(paths) => format!("Applied to the project, and not committed: {}.", paths.join(", ")),
         Revoked(grants) => format!("Withdrew {}.", count(*grants, "approval")),
     })
 }
@@ -233,6 +245,7 @@ fn contents(messages: usize, frames: usize, digressions: usize) -> String {
 
 fn step_taken(verb: &str, step: &StepTaken) -> Shown {
     let files = match &step.restored_files[..] {
+        [] if step.has_left_files => " The files stay as they are.".into(),
         [] => String::new(),
         paths => format!(" Restored {}.", paths.join(", ")),
     };

@@ -39,7 +39,7 @@ fn kind(problem: &Problem) -> ErrorKind {
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
         Interrupted | QueuedNotSent | Leaving => ErrorKind::Interrupted,
         Panicked => ErrorKind::Internal,
-        StepLimit(_) | ReplyBreaksSchema(_) | AnswerUnusable(_) | FileHasChanged(_) => ErrorKind::Other,
+        StepLimit(_) | ReplyBreaksSchema(_) | AnswerUnusable(_) | FilesHaveChanged { .. } => ErrorKind::Other,
         _ => ErrorKind::Invalid,
     }
 }
@@ -65,6 +65,8 @@ fn cause(problem: &Problem) -> String {
         HeldElsewhere { id } => {
             format!("session {id} cannot be opened: it is open elsewhere, in another digress process")
         }
+        NoWorktree => "this session has no worktree".into(),
+        AnswerNotOffered(id) => format!("question {id} does not offer that answer"),
         QuestionClosed(id) => format!("question {id} is not open"),
 
         CommandNotSaved(failure) => format!("NOT SAVED, so nothing changed: {}", cannot_write(failure)),
@@ -131,7 +133,13 @@ fn cause(problem: &Problem) -> String {
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
-        FileHasChanged(path) => format!("{path} has changed since, so nothing changed"),
+        FilesHaveChanged { paths, .. } => {
+            format!(
+                "{} {} changed since, so nothing changed",
+                paths.join(", "),
+                if paths.len() == 1 { "has" } else { "have" }
+            )
+        }
 
         NoSpan(span) => format!("{span} is no span: its first message must come before its last, on one branch"),
         WhichCodeBlock(blocks) if blocks.is_empty() => "the last reply has no code block".into(),
@@ -213,6 +221,7 @@ fn hint(problem: &Problem) -> Option<String> {
         SetupOverWindow { .. } => "Shorten them, or choose a larger model".into(),
         MessageOverWindow { .. } => "Shorten it (/undo takes it back), or choose a larger model and /retry".into(),
         NothingToTitle => "/title TEXT sets one".into(),
+        NoWorktree => "`/session new NAME worktree=yes` makes one that has".into(),
         NoComparison => "/compare makes one".into(),
         NoModelAnswered => "Your prompt is kept".into(),
         PullFromSelf(_) => "Name another".into(),
@@ -226,6 +235,8 @@ fn hint(problem: &Problem) -> Option<String> {
         PdfWithoutText { .. } => "Choose a model that does first".into(),
         NoAttachment { count: 1.. } => "/attach lists them".into(),
         FilesInOtherProject(_) => "To take that back, start digress there".into(),
+        FilesHaveChanged { is_undo: true, .. } => "/undo files=no takes back the history alone".into(),
+        FilesHaveChanged { .. } => "/redo files=no brings back the history alone".into(),
         MissingArgument { prompt, .. } => format!("Usage: {}", prompt_usage(prompt)),
         _ => return None,
     })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::status;
+use crate::permission_mode::PermissionMode;
 use crate::protocol::{
     Activity, AgentSummary, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer,
     ServerSummary, SessionState, ToolsetSummary,
@@ -134,15 +135,35 @@ fn prompt_arguments(prompt: &PromptSummary) -> String {
     prompt.arguments.iter().map(shown).collect::<Vec<_>>().join(" ")
 }
 
+pub fn mode(mode: PermissionMode) -> String {
+    let meaning = match mode {
+        PermissionMode::ReadOnly => "nothing may be changed",
+        PermissionMode::Ask => "a change needs your approval, or a rule",
+        PermissionMode::Auto => "what stays inside the project and the sandbox runs unasked",
+    };
+    format!("{}: {meaning}", mode.name())
+}
+
 pub fn permissions(permissions: &Permissions) -> String {
+    let is_home = permissions.is_project_home;
+    let of_changes = match permissions.mode {
+        PermissionMode::ReadOnly => "deny",
+        PermissionMode::Auto if !is_home => "allow",
+        _ => "ask",
+    };
     let defaults = [
-        (if permissions.is_project_home { "ask" } else { "allow" }, "reading inside the project"),
+        (if is_home { "ask" } else { "allow" }, "reading inside the project, also by sandboxed commands"),
+        (of_changes, "changing the project, by edits and sandboxed commands"),
         ("ask", "reading secrets, or outside the project"),
-        ("ask", "writes, shell commands and MCP calls"),
+        ("ask", "MCP calls, web pages, and more than the sandbox gives"),
     ];
     let defaults = defaults.map(|(verdict, what)| [verdict, what, "default"].map(String::from));
     let table = columns(permissions.rules.iter().cloned().chain(defaults));
     let mut text = format!("{table}\nProject: {}\nSandbox: {}", permissions.project, permissions.sandbox);
+    text += &format!("\nMode: {}", mode(permissions.mode));
+    for prefix in &permissions.prefixes {
+        text += &format!("\nAllowed for this session: shell {prefix} …");
+    }
     for grant in &permissions.grants {
         text +=
             &format!("\nAllowed for this session: {} {}", grant.tool, grant.only.as_deref().unwrap_or("(every call)"));

@@ -1,7 +1,9 @@
 //! The words for how a session or a turn stands, and for questions.
 
 use super::not_saved::not_saved;
-use crate::protocol::{Activity, Closing, ContextUse, FramePlace, Grant, Heading, Position, Progress, Question, Topic};
+use crate::protocol::{
+    Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Position, Progress, Question, Topic,
+};
 use crate::words;
 
 pub fn position(position: &Position) -> String {
@@ -69,7 +71,14 @@ pub fn progress(progress: Option<&Progress>) -> String {
         Some(Progress::Indexing { percent }) => format!("indexing for search, {percent}%"),
         Some(Progress::Importing { percent }) => format!("importing, {percent}%"),
         Some(Progress::Provider(text)) => text.clone(),
+        Some(Progress::Helpers(helpers)) => helpers.iter().map(helper).collect::<Vec<_>>().join("\n"),
+        Some(Progress::Output(lines)) => lines.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n"),
     }
+}
+
+fn helper(helper: &HelperProgress) -> String {
+    let calls = |latest| format!("{}, last {latest}", words::count(helper.calls, "call"));
+    format!("helper “{}”: {}", helper.task, helper.latest.as_ref().map_or("starting".into(), calls))
 }
 
 pub fn question(session: &str, question: &Question) -> String {
@@ -86,6 +95,18 @@ fn topic(topic: &Topic) -> String {
             format!("Allow {tool}? It replaces text that may be secret, so /undo will keep no copy.")
         }
         Topic::Read { tool, .. } => format!("Allow {tool} to read this file?"),
+        Topic::Redirect { from, .. } => format!("{from} redirects here. Allow fetch to follow?"),
+        Topic::WiderSandbox { network, readable, writable, is_retry, .. } => {
+            let mut gains = Vec::from_iter(network.then(|| "the network".to_owned()));
+            gains.extend(readable.iter().map(|path| format!("leave to read {path}")));
+            gains.extend(writable.iter().map(|path| format!("leave to write to {path}")));
+            let gains = gains.join(" and ");
+            if *is_retry {
+                format!("The sandbox stopped this command. Run all of it again, with {gains}?")
+            } else {
+                format!("Allow shell, with {gains}?")
+            }
+        }
         Topic::AttachSecret { typed, .. } => format!("{typed} may hold a secret. Send it to the model?"),
         Topic::Delete { name, id } => format!("Erase {name} ({id}) for good?"),
         Topic::QuitUnsaved(failures) => format!(
@@ -112,10 +133,27 @@ pub fn preview(topic: &Topic) -> (&str, &str) {
     match topic {
         Topic::Call { preview, language, .. } => (preview, language),
         Topic::Read { path, .. } | Topic::AttachSecret { path, .. } => (path, ""),
+        Topic::Redirect { to, .. } => (to, ""),
+        Topic::WiderSandbox { command, .. } => (command, "sh"),
         _ => ("", ""),
     }
 }
 
 pub fn grant(grant: &Grant) -> String {
-    if grant.only.is_some() { "this very call".into() } else { format!("every {} call", grant.tool) }
+    match (grant.tool.as_str(), &grant.only) {
+        ("edit", None) => "every edit in the project".into(),
+        ("fetch", Some(host)) => format!("every page of {host}"),
+        (_, Some(_)) => "this very call".into(),
+        (tool, None) => format!("every {tool} call"),
+    }
+}
+
+pub fn prefixes(prefixes: &[String]) -> String {
+    format!("every `{} …`", prefixes.join(" …` and `"))
+}
+
+/// A command's rule without arguments goes without saying beside the one with them.
+pub fn rules(rules: &[String]) -> String {
+    let is_implied = |rule: &str| rule.strip_suffix(')').is_some_and(|start| rules.contains(&format!("{start} *)")));
+    rules.iter().map(String::as_str).filter(|rule| !is_implied(rule)).collect::<Vec<_>>().join(" and ")
 }

@@ -249,7 +249,8 @@ impl Call {
 
     /// An answer that tells the model that the call had no effect.
     pub fn refuse(&self, outcome: Outcome, reason: &str) -> ToolResult {
-        self.answer(outcome, &format!("{}: {reason}. Nothing ran.", outcome.name()))
+        let full_stop = if reason.ends_with('\n') { "" } else { ". " };
+        self.answer(outcome, &format!("{}: {reason}{full_stop}Nothing ran.", outcome.name()))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod apply;
 mod cache;
+mod changed_files;
 mod compaction;
 mod digression;
 mod file_edit;

@@ -104,7 +104,8 @@ impl Tree {
             }
             _ => 0,
         };
-        estimate_tokens(message.parts.iter().map(bytes).sum()) as u32
+        let images = message.parts.iter().filter(|part| message.role == Role::Tool && matches!(part, Part::Image(_)));
+        (estimate_tokens(message.parts.iter().map(bytes).sum()) + images.map(Part::estimate).sum::<u64>()) as u32
     }
 
     fn is_trimmable(&self, result: &ToolResult, parent: Option<NodeId>) -> bool {
@@ -129,6 +130,7 @@ impl Tree {
         }
         // These two sign or name a call as the model wrote it. Others need the reasoning, or drop it themselves.
         let keeps_state = !matches!(api, Api::Gemini | Api::OpenaiResponses);
+        let has_image = node.message.parts.iter().any(|part| matches!(part, Part::Image(_)));
         let part = |part: &Part| match part {
             Part::Call(call) if is_bulky(call) => {
                 Some(Part::call(&call.id, &call.name, trimmed_arguments(call, node.origin)))
@@ -136,6 +138,11 @@ impl Tree {
             Part::Result(result) if self.is_trimmable(result, node.parent) => {
                 Some(Part::Result(trimmed_result(result, node.origin).into()))
             }
+            Part::Result(result) if has_image => {
+                let text = format!("{} [The image is no longer shown.]", result.text.get());
+                Some(Part::Result(ToolResult { text: Text::new(&text), ..(**result).clone() }.into()))
+            }
+            Part::Image(_) => None,
             Part::State(_) | Part::Reasoning(_) if !keeps_state => None,
             other => Some(other.clone()),
         };

@@ -30,6 +30,11 @@ impl Rules {
         self.0.iter().any(|rule| rule.verdict != Verdict::Allow && singles_out_files(rule))
     }
 
+    /// The same text for two sets of rules that make the same files confidential.
+    pub(super) fn about_single_files(&self) -> String {
+        format!("{:?}", self.0.iter().filter(|rule| singles_out_files(rule)).collect::<Vec<_>>())
+    }
+
     /// Where the files are that absolute patterns guard.
     pub(super) fn guarded_places(&self) -> Vec<PathBuf> {
         let guards = self.0.iter().filter(|rule| rule.verdict != Verdict::Allow && singles_out_files(rule));
@@ -57,14 +62,15 @@ impl Workspace {
 
     /// A look at `place`, for the rules.
     pub fn subject(&self, place: &Place) -> FileSubject {
-        let is_skill = place.absolute.starts_with(&self.skills);
-        let is_in_reach = place.inside.is_some() || is_skill;
+        let is_output = self.saved_output.as_ref().is_some_and(|folder| place.absolute.starts_with(folder));
+        let is_for_model = is_output || self.is_of_skill(&place.absolute);
+        let is_in_reach = place.inside.is_some() || is_for_model;
         let allowed_by = match (place.is_secret, is_in_reach) {
             (true, _) => AllowedBy::ItsName,
             (false, true) => AllowedBy::AnyRule,
             (false, false) => AllowedBy::AbsolutePattern,
         };
-        let is_open_to_read = allowed_by == AllowedBy::AnyRule && (is_skill || !self.is_home);
+        let is_open_to_read = allowed_by == AllowedBy::AnyRule && (is_for_model || !self.is_home);
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let mut aliases = Vec::new();
         if let Some(link) = &place.link {

@@ -4,15 +4,27 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
 use super::context::CallContext;
-use super::host::{ApprovalTopic, Preview};
+use super::host::{ApprovalTopic, Offers, Preview};
 use super::output::ToolOutput;
 use super::permission::Judgement;
 
 pub type Running<'a> = LocalBoxFuture<'a, Result<ToolOutput>>;
 
+/// What a call may change, which decides what the permission modes make of it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Reads,
+    Project,
+    Anything,
+}
+
 pub trait Action {
     /// What the rules say of the files, commands or text that it touches. `tool` is the name that was called.
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement;
+
+    fn reach(&self, _context: &CallContext) -> Reach {
+        Reach::Reads
+    }
 
     /// What a user is shown before approving.
     fn preview(&self) -> Preview;
@@ -21,9 +33,9 @@ pub trait Action {
         ApprovalTopic::Call
     }
 
-    /// The command or paths to which an approval for the session is limited. Without any, it covers the whole tool.
-    fn approval_limit(&self, _judgement: &Judgement) -> Option<String> {
-        None
+    /// What an answer may cover besides this one call.
+    fn offers(&self, tool: &str, _judgement: &Judgement, _context: &CallContext) -> Offers {
+        Offers::every_call(tool)
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a>;

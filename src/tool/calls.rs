@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use super::action::Action;
+use super::action::{Action, Reach};
+use super::built_in::DELEGATE;
 use super::clip::clip;
 use super::context::CallContext;
 use super::definition::Arguments;
@@ -10,11 +11,11 @@ use super::host::Approval;
 use super::mcp::Server;
 use super::mcp_call::McpCall;
 use super::output::ToolOutput;
-use super::permission::Verdict;
+use super::permission::{Judgement, Reason, Verdict};
 use super::refusal::Refusal;
-use super::seen::Seen;
 use super::toolsets::definition;
-use crate::session::{Call, Message, Outcome, ToolResult, ToolSpec, placeholder_in};
+use crate::permission_mode::PermissionMode;
+use crate::session::{Call, Message, Outcome, Part, Role, ToolResult, ToolSpec, placeholder_in};
 
 /// A call that may run. Only [`admit`] makes one.
 pub struct Admitted(Box<dyn Action>);
@@ -25,8 +26,13 @@ pub struct CallResult {
     pub message: Message,
 }
 
-/// Whether the call may run beside others of which that is true.
-pub fn is_read_only(call: &Call) -> bool {
+/// Whether two calls in a row may run at once.
+pub fn run_together(one: &Call, next: &Call) -> bool {
+    let are_helpers = one.name == DELEGATE && next.name == DELEGATE;
+    are_helpers || is_read_only(one) && is_read_only(next)
+}
+
+fn is_read_only(call: &Call) -> bool {
     definition(&call.name).is_some_and(|tool| tool.is_read_only)
 }
 
@@ -38,19 +44,32 @@ pub async fn admit(
     context: &CallContext<'_>,
 ) -> Result<Admitted, Refusal> {
     let action = prepare(call, offered, servers, context).await?;
-    let judgement = action.judge(&call.name, context);
+    let judgement = in_mode(action.judge(&call.name, context), action.reach(context), context.mode);
     // A preview can cost a diff, so none is made for nobody to see.
     if judgement.verdict != Verdict::Allow {
         let approval = Approval {
             tool: call.name.clone(),
             topic: action.approval_topic(),
             preview: action.preview(),
-            only: action.approval_limit(&judgement),
+            offers: action.offers(&call.name, &judgement, context),
             judgement,
         };
         context.host.approve(approval).await?;
     }
     Ok(Admitted(action))
+}
+
+/// A mode never lifts what a rule says.
+fn in_mode(judgement: Judgement, reach: Reach, mode: PermissionMode) -> Judgement {
+    match mode {
+        PermissionMode::ReadOnly if reach != Reach::Reads => {
+            judgement.stricter(Judgement { verdict: Verdict::Deny, reason: Reason::ReadOnlyMode })
+        }
+        PermissionMode::Auto if reach == Reach::Project && judgement.asks_by_default() => {
+            Judgement::by_default(Verdict::Allow)
+        }
+        _ => judgement,
+    }
 }
 
 async fn prepare(
@@ -71,8 +90,8 @@ async fn prepare(
     }
     let arguments: Arguments = serde_json::from_str(&call.arguments).map_err(Refusal::invalid_arguments)?;
     for server in servers {
-        if let Some((spec, own_name)) = server.tools.iter().find(|(spec, _)| spec.name == call.name) {
-            return Ok(Box::new(McpCall::new(&server.name, own_name, &spec.parameters, arguments)?));
+        if let Some(tool) = server.tools.iter().find(|tool| tool.spec.name == call.name) {
+            return Ok(Box::new(McpCall::new(&server.name, tool, arguments)?));
         }
     }
     let tool = definition(&call.name).ok_or_else(not_loaded)?;
@@ -85,16 +104,23 @@ pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &Cal
     let is_known = admitted.is_ok() || definition(&call.name).is_some();
     let tool = if is_known { &call.name } else { "(other)" };
     let for_model = |text: String| clip(context.host.redact(text));
-    let (result, seen) = match perform(admitted, context).await {
-        Ok(output) => (call.answer(output.outcome, &for_model(output.text)), output.seen),
-        Err(refusal) => (call.refuse(refusal.outcome, &for_model(refusal.reason)), Seen::default()),
+    let mut parts = Vec::new();
+    let mut attachments = Vec::new();
+    let result = match perform(admitted, context).await {
+        Ok(output) => {
+            parts.extend(output.seen.into_part());
+            if !output.changed_files.is_empty() {
+                parts.push(Part::changed_files(&output.changed_files));
+            }
+            attachments = output.attachments;
+            call.answer(output.outcome, &for_model(output.text))
+        }
+        Err(refusal) => call.refuse(refusal.outcome, &for_model(refusal.reason)),
     };
     tracing::info!(tool, outcome = result.outcome.name(), "tool call ended");
-    let mut message = Message::from(result.clone());
-    if let Some(part) = seen.into_part() {
-        message.parts.insert(0, part);
-    }
-    CallResult { result, message }
+    parts.push(Part::Result(result.clone().into()));
+    parts.extend(attachments);
+    CallResult { result, message: Message::new(Role::Tool, parts) }
 }
 
 /// Only a call that has had no effect is refused. One that fails or is interrupted may have partly run.

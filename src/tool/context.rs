@@ -5,20 +5,26 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::hooks::Hooks;
+use super::git_settings::Hooks;
 use super::host::{ToolHost, ToolNotice};
 use super::mcp::Servers;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;
+use super::shell::ShellState;
 use super::workspace::Workspace;
 use crate::config::Config;
+use crate::permission_mode::PermissionMode;
 use crate::session::Outcome;
 
 pub struct CallContext<'a> {
     pub workspace: Workspace,
     pub config: &'a Config,
     pub rules: &'a Arc<Rules>,
+    pub mode: PermissionMode,
+    /// The user has allowed the commands that start so, for the session.
+    pub prefixes: Vec<String>,
+    pub shell: &'a ShellState,
     pub servers: &'a Servers,
     pub host: &'a dyn ToolHost,
     pub cancel: CancellationToken,
@@ -50,7 +56,7 @@ impl CallContext<'_> {
     pub(super) async fn watching_hooks<T>(&self, work: impl Future<Output = T>) -> T {
         let hooks = Hooks::of(&self.workspace.root);
         let result = work.await;
-        if let Some(folder) = hooks.changed_folder() {
+        if let Some(folder) = hooks.first_changed() {
             self.host.notify(ToolNotice::HooksChanged(folder));
         }
         result

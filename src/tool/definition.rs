@@ -16,6 +16,8 @@ pub trait Tool: DeserializeOwned + 'static {
     const DESCRIPTION: &str;
     /// Such calls run side by side.
     const IS_READ_ONLY: bool = false;
+    /// Arguments that it takes, though its schema may not have them.
+    const OTHER_ARGUMENTS: &[&str] = &[];
 
     type Action: Action;
 
@@ -56,10 +58,21 @@ fn spec<T: Tool>() -> ToolSpec {
 
 fn prepare<'a, T: Tool>(arguments: Arguments, context: &'a CallContext) -> Preparing<'a> {
     Box::pin(async move {
+        check_names(&arguments, &T::parameters(), T::OTHER_ARGUMENTS)?;
         let tool: T = serde_json::from_value(arguments.into()).map_err(Refusal::invalid_arguments)?;
         let action: Box<dyn Action> = Box::new(tool.prepare(context).await?);
         Ok(action)
     })
+}
+
+/// An argument that was passed over would give a wrong result without a word.
+pub fn check_names(arguments: &Arguments, schema: &Value, others: &[&str]) -> Result<(), Refusal> {
+    let known: Vec<&str> =
+        schema["properties"].as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+    let is_unknown = |name: &&String| !known.contains(&name.as_str()) && !others.contains(&name.as_str());
+    let Some(name) = arguments.keys().find(is_unknown) else { return Ok(()) };
+    let choices = if known.is_empty() { "none".into() } else { known.join(", ") };
+    Err(Refusal::invalid_arguments(format!("there is no argument `{name}`; this tool takes {choices}")))
 }
 
 pub fn object_schema(properties: Value, required: &[&str]) -> Value {
@@ -72,6 +85,10 @@ pub fn string_schema(description: &str) -> Value {
 
 pub fn integer_schema(description: &str) -> Value {
     json!({"type": "integer", "description": description})
+}
+
+pub fn boolean_schema(description: &str) -> Value {
+    json!({"type": "boolean", "description": description})
 }
 
 pub fn path_schema() -> Value {

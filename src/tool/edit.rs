@@ -1,17 +1,20 @@
-//! The writes of one `write_file` or `apply_patch` call, and what must hold before they are made.
+//! The writes of one call of an editing tool, and what must hold before they are made.
 
 use anyhow::Result;
 
-use super::action::{Action, Running};
+use super::action::{Action, Reach, Running};
 use super::context::CallContext;
-use super::host::{ApprovalTopic, Preview, ToolNotice};
+use super::git_settings;
+use super::host::{Approval, ApprovalTopic, Offers, Preview, ToolNotice};
 use super::output::ToolOutput;
-use super::permission::{AllowedBy, FileSubject, Judgement, Reason, Subject, Verdict};
+use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Subject, Verdict};
 use super::refusal::Refusal;
 use super::seen::{self, Seen};
 use super::workspace::Place;
 use crate::provider::KEY_REMOVED;
 use crate::session::{FileWrite, Outcome};
+
+pub const TOOLSET: &str = "edit";
 
 pub struct Edit {
     writes: Vec<FileWrite>,
@@ -35,6 +38,7 @@ impl Edit {
         replaced: &[Place],
         context: &CallContext,
     ) -> Result<Self, Refusal> {
+        context.workspace.check_encodings(&writes)?;
         let out_of_date = find_out_of_date(&writes, replaced, context)?;
         let confidential = find_confidential(&writes, &named, context)?;
         Ok(Self { writes, named, out_of_date, confidential })
@@ -86,7 +90,12 @@ impl Action for Edit {
                 ..context.workspace.subject(place)
             }));
         }
-        context.rules.judge(tool, &subjects)
+        // What guards a file against one way of changing it holds for `edit_file`, which is like both the others.
+        let guards_it = |rule: &Rule| rule.covers("apply_patch") || rule.covers("write_file") && rule.has_pattern();
+        let counts =
+            |rule: &Rule| rule.covers(tool) || tool == "edit_file" && rule.verdict != Verdict::Allow && guards_it(rule);
+        let judgements = subjects.iter().map(|subject| context.rules.judge_by(counts, subject));
+        judgements.reduce(Judgement::stricter).unwrap_or(Judgement::by_default(Verdict::Ask))
     }
 
     fn preview(&self) -> Preview {
@@ -97,17 +106,44 @@ impl Action for Edit {
         if self.can_be_undone() { ApprovalTopic::Call } else { ApprovalTopic::CallWithoutUndo }
     }
 
-    fn approval_limit(&self, judgement: &Judgement) -> Option<String> {
-        let touches_secret = !self.can_be_undone() || matches!(judgement.reason, Reason::Secret(_));
-        touches_secret.then(|| self.writes.iter().map(|write| write.path.as_str()).collect::<Vec<_>>().join(" "))
+    fn reach(&self, context: &CallContext) -> Reach {
+        let workspace = &context.workspace;
+        let obeyed = git_settings::obeyed_by_git(&workspace.root);
+        let is_obeyed = |place: &Place| obeyed.iter().any(|path| place.absolute.starts_with(path));
+        if workspace.is_home || self.named.iter().any(is_obeyed) { Reach::Anything } else { Reach::Project }
+    }
+
+    fn offers(&self, tool: &str, judgement: &Judgement, context: &CallContext) -> Offers {
+        if !self.can_be_undone() || !judgement.asks_by_default() || self.reach(context) != Reach::Project {
+            let paths: Vec<&str> = self.writes.iter().map(|write| write.path.as_str()).collect();
+            return Offers::only(tool, paths.join(" "));
+        }
+        let root = context.workspace.root.to_string_lossy();
+        let rule = (!root.contains('*')).then(|| format!("{TOOLSET}({root}/*)"));
+        Offers { rules: Vec::from_iter(rule), ..Offers::every_call(TOOLSET) }
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             context.watching_hooks(context.workspace.write(&self.writes, self.record(context))).await?;
-            Ok(ToolOutput::ok(self.report()).showing(self.seen()))
+            let changed_files = self.writes.iter().map(|write| write.path.clone()).collect();
+            Ok(ToolOutput::ok(self.report()).showing(self.seen()).with_changed_files(changed_files))
         })
     }
+}
+
+/// Whether an edit fits tells the model what a file holds, so it needs permission to read it.
+pub async fn approve_reading(tool: &str, file: &Place, context: &CallContext<'_>) -> Result<(), Refusal> {
+    // A file outside is refused without a look.
+    if file.inside.is_none() {
+        return Ok(());
+    }
+    let judgement = context.workspace.may_read(file, context.rules).judgement;
+    let approval = Approval::of_reading(file, judgement, ApprovalTopic::ReadFor(tool.into()));
+    context.host.approve(approval).await.map_err(|Refusal { outcome, reason }| {
+        let path = context.workspace.named(&file.absolute).display();
+        Refusal::new(outcome, format!("{tool} would read {path}, which may not be read unasked: {reason}"))
+    })
 }
 
 /// Refuses to replace a file that has changed since the model saw it on this branch.
@@ -118,7 +154,7 @@ fn find_out_of_date(writes: &[FileWrite], replaced: &[Place], context: &CallCont
         if replaced.iter().any(|place| is_target_of(place, write)) {
             let reason = format!(
                 "{} has changed since you last saw it, and that change would be lost. \
-                 Read all of it again with read_file first, or change only some lines with apply_patch",
+                 Read all of it again with read_file first, or change only some lines with edit_file",
                 write.path
             );
             return Err(Refusal::new(Outcome::Error, reason));
@@ -138,7 +174,7 @@ fn find_confidential(writes: &[FileWrite], named: &[Place], context: &CallContex
         let has_key = context.host.redact(before.clone()) != *before;
         if has_key && write.after.as_deref().is_some_and(|after| count_marks(after) > count_marks(before)) {
             let reason = format!(
-                "`{KEY_REMOVED}` stands for a key in {}, which this would destroy. Use apply_patch on the other lines",
+                "`{KEY_REMOVED}` stands for a key in {}, which this would destroy. Use edit_file on the other lines",
                 write.path
             );
             return Err(Refusal::new(Outcome::Error, reason));

@@ -2,44 +2,116 @@
 //! and nothing in a project may start one.
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use tokio::io::AsyncWriteExt;
 
 use super::process;
 use crate::environment::Environment;
 use crate::files::{self, MIB};
+use crate::session::one_line;
 
-/// They override whatever would make git start another program.
-const SAFE_SETTINGS: [(&str, &str); 4] = [
+/// They override whatever would make git start another program, or write beside an index.
+const SAFE_SETTINGS: [(&str, &str); 5] = [
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
     ("submodule.recurse", "false"),
     ("protocol.allow", "never"),
+    ("core.splitIndex", "false"),
 ];
+/// Where the user's own config is.
+const CONFIG_VARIABLES: [&str; 2] = ["XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"];
 
+#[derive(Clone)]
 pub struct Git {
     program: PathBuf,
     environment: Environment,
+    folder: PathBuf,
+    index: Option<PathBuf>,
+    settings: Vec<(String, String)>,
 }
 
 impl Git {
     pub fn find(environment: &Environment, project: &Path) -> Result<Self> {
-        let program = process::find("git", environment, project).context("git is not installed")?;
-        Ok(Self { program, environment: environment.clone() })
+        Ok(Self {
+            program: process::find("git", environment, project).context("git is not installed")?,
+            environment: environment.clone(),
+            folder: project.into(),
+            index: None,
+            settings: SAFE_SETTINGS.map(|(key, value)| (key.into(), value.into())).into(),
+        })
     }
 
-    /// Returns its output. The settings that `emptied` names are overridden too.
-    pub async fn run(&self, folder: &Path, arguments: &[&str], emptied: &[&str]) -> Result<String> {
-        let mut git = process::command(&self.program, &self.environment, []);
-        let settings: Vec<_> = SAFE_SETTINGS.into_iter().chain(emptied.iter().map(|key| (*key, ""))).collect();
-        for (index, (key, value)) in settings.iter().enumerate() {
-            git.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
-        }
-        git.env("GIT_CONFIG_COUNT", settings.len().to_string()).env("GIT_ALLOW_PROTOCOL", "");
-        let output = git.args(arguments).current_dir(folder).output().await?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-        Ok(String::from_utf8_lossy(&output.stdout).into())
+    pub fn in_folder(&self, folder: &Path) -> Self {
+        Self { folder: folder.into(), ..self.clone() }
     }
+
+    pub fn with_index(&self, index: &Path) -> Self {
+        Self { index: Some(index.into()), ..self.clone() }
+    }
+
+    /// Needed for whatever reads or writes the checkout's files, as writing an index does.
+    pub async fn without_filters(&self) -> Result<Self> {
+        let keys = self.run(&["config", "--list", "--name-only", "--null"]).await?;
+        let mut git = self.clone();
+        git.settings
+            .extend(keys.split('\0').filter(|key| key.starts_with("filter.")).map(|key| (key.into(), String::new())));
+        Ok(git)
+    }
+
+    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.output(arguments, &[]).await?).into())
+    }
+
+    pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut git = process::command(&self.program, &self.environment, CONFIG_VARIABLES);
+        git.envs(as_variables(&self.settings)).env("GIT_ALLOW_PROTOCOL", "").env("LC_ALL", "C");
+        git.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
+        git.args(arguments)
+            .current_dir(&self.folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = git.spawn()?;
+        let mut pipe = child.stdin.take().context("it has no pipe")?;
+        // If git stops reading, its own error says why.
+        let (_, output) = tokio::join!(async move { pipe.write_all(input).await }, child.wait_with_output());
+        let output = output?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(output.stdout)
+    }
+
+    /// In order.
+    pub async fn names_in_index(&self) -> Result<Vec<String>> {
+        Ok(self.run(&["ls-files", "-z"]).await?.split_terminator('\0').map(Into::into).collect())
+    }
+
+    /// The user's name and address, as settings. The files that hold them may be hidden from a command.
+    pub async fn identity(&self) -> Vec<(String, String)> {
+        let listed = self.run(&["config", "--null", "--get-regexp", r"^(user|author|committer)\.(name|email)$"]).await;
+        let listed = listed.unwrap_or_default();
+        listed
+            .split('\0')
+            .filter_map(|setting| setting.split_once('\n'))
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect()
+    }
+}
+
+/// Settings that override every config file.
+pub fn as_variables(settings: &[(String, String)]) -> Vec<(String, String)> {
+    let mut variables = vec![("GIT_CONFIG_COUNT".into(), settings.len().to_string())];
+    for (index, (key, value)) in settings.iter().enumerate() {
+        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.clone()));
+        variables.push((format!("GIT_CONFIG_VALUE_{index}"), value.clone()));
+    }
+    variables
+}
+
+/// git checks a name as it enters an index, and trusts those that are in one.
+pub fn leaves_checkout(name: &str) -> bool {
+    name.starts_with('/') || name.split('/').any(|part| part == ".." || part.eq_ignore_ascii_case(".git"))
 }
 
 /// The git folder of a checkout. For a worktree or a submodule, `.git` is a file that names it.
@@ -76,4 +148,11 @@ pub fn is_repository(folder: &Path) -> bool {
 
 fn first_line(file: &Path) -> Option<String> {
     Some(files::read_text(file, MIB).ok()?.lines().next()?.into())
+}
+
+/// The checkout's branch, or else its commit.
+pub fn branch(checkout: &Path) -> Option<String> {
+    const LONGEST_NAME: usize = 100;
+    let head = first_line(&own_folder(checkout)?.join("HEAD"))?;
+    Some(one_line(head.strip_prefix("ref: refs/heads/").unwrap_or(&head), LONGEST_NAME))
 }

@@ -10,6 +10,7 @@ use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
 use super::workspace::Place;
+use crate::paths::is_home_or_above;
 use crate::session::{FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {
@@ -25,6 +26,15 @@ pub trait ToolHost {
     fn set_plan(&self, plan: Vec<PlanStep>);
 
     fn notify(&self, notice: ToolNotice);
+
+    /// The same, for what outlives the turn.
+    fn lasting_notifier(&self) -> Box<dyn Fn(ToolNotice)>;
+
+    /// The last lines of a command that is running, or none once it has ended.
+    fn show_output(&self, lines: Vec<String>);
+
+    /// Whether there is anybody to answer a question.
+    fn can_ask(&self) -> bool;
 
     /// Every message of the branch that made the call, newest first.
     fn history(&self) -> Vec<Arc<Message>>;
@@ -49,8 +59,14 @@ pub enum ToolNotice {
     WriteCannotBeUndone,
     /// The git hooks in this folder have changed, and git runs them outside the sandbox.
     HooksChanged(PathBuf),
-    /// A command has made this git repository, whose hooks and config git obeys outside the sandbox.
+    /// A command has made this git repository.
     NewRepository(PathBuf),
+    /// A command has written what git would obey outside the sandbox, so it has been given this other name.
+    SetAside(PathBuf),
+    /// By itself.
+    JobEnded(usize),
+    /// How the sandbox has stopped a command, as the model is told.
+    Obstacle(String),
 }
 
 /// Something that needs permission, with what the rules say of it and what a user would be shown.
@@ -60,8 +76,43 @@ pub struct Approval {
     pub judgement: Judgement,
     pub topic: ApprovalTopic,
     pub preview: Preview,
-    /// The one command or path that an answer for the session covers; otherwise it covers every call.
+    pub offers: Offers,
+}
+
+/// What an answer may cover besides the one call.
+pub struct Offers {
+    /// For the session: this tool or toolset, and with `only`, just that command, path or host.
+    pub tool: String,
     pub only: Option<String>,
+    /// For the session: every command that starts with the words of one of these.
+    pub prefixes: Vec<String>,
+    /// For config.toml.
+    pub rules: Vec<String>,
+}
+
+impl Offers {
+    pub fn every_call(tool: &str) -> Self {
+        Self { tool: tool.into(), only: None, prefixes: Vec::new(), rules: vec![tool.into()] }
+    }
+
+    pub fn only(tool: &str, only: String) -> Self {
+        Self { only: Some(only), rules: Vec::new(), ..Self::every_call(tool) }
+    }
+
+    pub fn of_reading(tool: &str, place: &Place) -> Self {
+        let path = place.absolute_text();
+        let pattern = if place.is_folder { format!("{path}/*") } else { path.clone() };
+        let is_too_wide = path.contains('*') || place.is_folder && is_home_or_above(&place.absolute);
+        Self { rules: Vec::from_iter((!is_too_wide).then(|| format!("read({pattern})"))), ..Self::only(tool, path) }
+    }
+}
+
+/// What one command is given besides the usual.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Widening {
+    pub network: bool,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +124,14 @@ pub enum ApprovalTopic {
     ReadFor(String),
     /// Sending the file that the user named so.
     Attachment(String),
+    Redirect {
+        from: String,
+    },
+    /// With `is_retry`, the command has failed without that, and would run again.
+    WiderSandbox {
+        widening: Widening,
+        is_retry: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +149,8 @@ impl Preview {
 
 impl Approval {
     pub fn of_reading(place: &Place, judgement: Judgement, topic: ApprovalTopic) -> Self {
-        let path = place.absolute_text();
-        Self { tool: "read_file".into(), judgement, topic, preview: Preview::plain(&path), only: Some(path) }
+        let tool = "read_file";
+        let offers = Offers::of_reading(tool, place);
+        Self { tool: tool.into(), judgement, topic, preview: Preview::plain(place.absolute_text()), offers }
     }
 }

@@ -2,28 +2,32 @@
 
 use serde_json::Value;
 
-use super::action::{Action, Running};
+use super::action::{Action, Reach, Running};
 use super::context::CallContext;
-use super::definition::Arguments;
+use super::definition::{Arguments, check_names};
 use super::host::Preview;
+use super::mcp::ServerTool;
 use super::permission::{Judgement, Verdict};
 use super::refusal::Refusal;
 
 pub struct McpCall {
     server: String,
-    /// The server's own name for the tool.
-    tool: String,
+    tool: ServerTool,
     arguments: Arguments,
 }
 
 impl McpCall {
-    pub fn new(server: &str, tool: &str, schema: &Value, arguments: Arguments) -> Result<Self, Refusal> {
+    pub fn new(server: &str, tool: &ServerTool, arguments: Arguments) -> Result<Self, Refusal> {
+        let schema = &tool.spec.parameters;
+        if !tool.takes_other_arguments {
+            check_names(&arguments, schema, &[])?;
+        }
         for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
             if !arguments.contains_key(name) {
                 return Err(Refusal::invalid_arguments(format!("missing field `{name}`")));
             }
         }
-        Ok(Self { server: server.into(), tool: tool.into(), arguments })
+        Ok(Self { server: server.into(), tool: tool.clone(), arguments })
     }
 
     fn arguments_as_json(&self) -> Value {
@@ -34,6 +38,10 @@ impl McpCall {
 impl Action for McpCall {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.rules.judge_text(tool, &self.arguments_as_json().to_string(), Verdict::Ask)
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        if self.tool.is_read_only { Reach::Reads } else { Reach::Anything }
     }
 
     fn preview(&self) -> Preview {

@@ -1,21 +1,29 @@
 //! How a call that ran has ended.
 
 use super::seen::Seen;
-use crate::session::Outcome;
+use crate::session::{Outcome, Part};
 
 pub struct ToolOutput {
     pub outcome: Outcome,
     pub text: String,
+    /// Images, and instructions, that the model gets after the text.
+    pub attachments: Vec<Part>,
+    /// From the project's root.
+    pub changed_files: Vec<String>,
     pub(super) seen: Seen,
 }
 
 impl ToolOutput {
     pub fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { outcome, text: text.into(), seen: Seen::default() }
+        Self { outcome, text: text.into(), attachments: Vec::new(), changed_files: Vec::new(), seen: Seen::default() }
     }
 
     pub fn ok(text: impl Into<String>) -> Self {
         Self::new(Outcome::Ok, text)
+    }
+
+    pub fn with_changed_files(self, changed_files: Vec<String>) -> Self {
+        Self { changed_files, ..self }
     }
 
     /// Records which versions of files the text shows to the model.

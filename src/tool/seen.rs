@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::encoding;
 use super::workspace::Workspace;
 use crate::files::{self, BYTE_ORDER_MARK};
 use crate::session::{FileWrite, Message, Part};
 
 const WHOLE: &str = "files_seen";
 const PARTLY: &str = "files_partly_seen";
-/// Each costs a read, and a digest in the journal.
-const MOST_PARTLY_SEEN: usize = 50;
 
 /// Digests, by path from the project's root.
 #[derive(Clone, Debug, Default)]
@@ -25,14 +24,17 @@ pub struct Seen {
 }
 
 impl Seen {
+    /// Each costs a read, and a digest in the journal.
+    pub const MOST_PARTLY: usize = 50;
+
     pub fn add(&mut self, path: &str, content: &[u8]) {
-        self.whole.insert(path.into(), files::digest([content]));
+        self.whole.insert(path.into(), digest_of(content));
     }
 
     /// The model may take this version for the present one, but it need not have seen a change in it.
     pub fn add_partly(&mut self, path: &str, content: &[u8]) {
-        if self.partly.len() < MOST_PARTLY_SEEN {
-            self.partly.insert(path.into(), files::digest([content]));
+        if self.partly.len() < Self::MOST_PARTLY {
+            self.partly.insert(path.into(), digest_of(content));
         }
     }
 
@@ -42,6 +44,11 @@ impl Seen {
         let kinds: BTreeMap<_, _> = kinds.into_iter().filter(|(_, digests)| !digests.is_empty()).collect();
         (!kinds.is_empty()).then(|| Part::State(Box::new(json!(kinds))))
     }
+}
+
+/// Of the text, so that it is the same in any encoding.
+fn digest_of(content: &[u8]) -> String {
+    encoding::text_of(content).map_or_else(|| files::digest([content]), |text| files::digest([&*text]))
 }
 
 /// Whether the file has changed since the model last saw all of it, or else since it first saw some.

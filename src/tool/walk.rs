@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use ignore::overrides::OverrideBuilder;
+use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::clip::{LARGEST_OUTPUT, start_of};
@@ -11,27 +11,39 @@ use super::workspace::Workspace;
 
 pub const NOTHING_FOUND: &str = "Nothing found.\n";
 
-/// In order of name, without what git ignores, git's own folder and digress's data.
-pub fn files_under(start: &Path, glob: Option<&str>, workspace: &Workspace) -> Result<impl Iterator<Item = DirEntry>> {
+/// Without what git ignores, git's own folder and digress's data. It also gives folders and links.
+pub fn under(start: &Path, workspace: &Workspace) -> Result<WalkBuilder> {
     ensure!(start.exists(), "{} does not exist", start.display());
-    let mut wanted = OverrideBuilder::new(start);
-    if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
-        wanted.add(glob)?;
-    }
-    let wanted = wanted.build()?;
+    let holds_private = workspace.private.iter().any(|folder| folder.starts_with(start));
     let workspace = workspace.clone();
-    let walk = WalkBuilder::new(start)
-        .hidden(false)
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(move |entry| entry.file_name() != ".git" && !workspace.is_private(entry.path()))
-        .build();
-    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-    Ok(files.filter(move |file| !wanted.matched(file.path(), false).is_ignore()))
+    let mut walk = WalkBuilder::new(start);
+    walk.hidden(false);
+    walk.filter_entry(move |entry| {
+        entry.file_name() != ".git" && !(holds_private && workspace.is_private(entry.path()))
+    });
+    Ok(walk)
+}
+
+/// The files that a call is about.
+pub struct Wanted(Override);
+
+impl Wanted {
+    pub fn new(start: &Path, glob: Option<&str>) -> Result<Self> {
+        let mut wanted = OverrideBuilder::new(start);
+        if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
+            wanted.add(glob)?;
+        }
+        Ok(Self(wanted.build()?))
+    }
+
+    pub fn has(&self, entry: &DirEntry) -> bool {
+        entry.file_type().is_some_and(|kind| kind.is_file()) && !self.0.matched(entry.path(), false).is_ignore()
+    }
 }
 
 /// As the model would name the file.
-pub fn shown_path<'a>(file: &'a DirEntry, workspace: &Workspace) -> &'a Path {
-    file.path().strip_prefix(&workspace.cwd).unwrap_or(file.path())
+pub fn shown_path<'a>(file: &'a Path, workspace: &Workspace) -> &'a Path {
+    file.strip_prefix(&workspace.cwd).unwrap_or(file)
 }
 
 /// What was found so far, if that is already more than a result may hold.

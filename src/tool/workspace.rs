@@ -1,6 +1,8 @@
 //! The files that tools may touch. Access inside the project goes through a capability, so a link
 //! that appears after a check still cannot lead out.
 
+use std::fs::File;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -31,7 +33,12 @@ pub struct Workspace {
     pub is_home: bool,
     /// digress's own data.
     pub private: Vec<PathBuf>,
+    /// The folder of the user's own skills.
     pub(super) skills: PathBuf,
+    /// Where the links lead that the user has put there.
+    linked_skills: OnceLock<Vec<PathBuf>>,
+    /// Where this session's commands leave output that is too long for a result.
+    pub(super) saved_output: Option<PathBuf>,
     /// For the programs that are started in it.
     pub(super) environment: Environment,
     /// Where links such as `.env` lead, from the root and from the current folder.
@@ -57,20 +64,9 @@ impl Place {
     }
 }
 
-/// Resolves links in as much of the path as exists.
-fn real_path(path: &Path) -> Result<PathBuf> {
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
-    let missing = path.strip_prefix(existing)?;
-    let only_descends = missing.components().all(|part| matches!(part, Component::Normal(_)));
-    match existing.canonicalize() {
-        Ok(real) if only_descends => Ok(real.components().chain(missing.components()).collect()),
-        _ => bail!(Refusal::denied(format!("{} leads through a broken link or a missing folder", path.display()))),
-    }
-}
-
 impl Workspace {
     pub fn new(paths: &Paths, environment: &Environment, worktree: Option<&str>) -> Self {
-        let resolved = |path: &Path| real_path(path).unwrap_or_else(|_| path.to_owned());
+        let resolved = |path: &Path| paths::real_path(path).unwrap_or_else(|| path.to_owned());
         let root = resolved(worktree.map_or(&paths.project, Path::new));
         let mut private = Vec::new();
         for folder in [&paths.config, &paths.data, &paths.cache] {
@@ -90,15 +86,34 @@ impl Workspace {
             project: resolved(&paths.project),
             environment: environment.clone(),
             linked_secrets: OnceLock::new(),
+            linked_skills: OnceLock::new(),
+            saved_output: None,
             private,
             root,
         }
     }
 
+    pub fn with_saved_output(self, saved_output: Option<PathBuf>) -> Self {
+        Self { saved_output, ..self }
+    }
+
     pub fn is_private(&self, path: &Path) -> bool {
         let holds_project = |folder: &PathBuf| self.root.starts_with(folder) && path.starts_with(&self.root);
-        self.private.iter().any(|folder| path.starts_with(folder) && !holds_project(folder))
-            && !path.starts_with(&self.skills)
+        self.private.iter().any(|folder| path.starts_with(folder) && !holds_project(folder)) && !self.is_of_skill(path)
+    }
+
+    pub(super) fn linked_skills(&self) -> &[PathBuf] {
+        self.linked_skills.get_or_init(|| {
+            let folders = files::entries(&self.skills).map(|entry| entry.path());
+            let with_files = folders.flat_map(|folder| [folder.join("SKILL.md"), folder]);
+            let links = with_files
+                .filter(|path| path.is_symlink() && (path.ends_with("SKILL.md") || path.join("SKILL.md").is_file()));
+            links.filter_map(|link| link.canonicalize().ok()).filter(|real| !paths::is_home_or_above(real)).collect()
+        })
+    }
+
+    pub(super) fn is_of_skill(&self, path: &Path) -> bool {
+        path.starts_with(&self.skills) || self.linked_skills().iter().any(|skill| path.starts_with(skill))
     }
 
     pub fn locate(&self, typed: &str) -> Result<Place> {
@@ -117,7 +132,8 @@ impl Workspace {
 
     /// Where an absolute path leads, whether or not a tool may go there.
     pub fn follow(&self, path: &Path) -> Result<Place> {
-        let absolute = real_path(path)?;
+        let is_lost = || Refusal::denied(format!("{} leads through a broken link or a missing folder", path.display()));
+        let absolute = paths::real_path(path).ok_or_else(is_lost)?;
         let is_folder = absolute.is_dir();
         let mut place = self.place(absolute, is_folder);
         if place.absolute != path {
@@ -153,17 +169,33 @@ impl Workspace {
             .with_context(|| format!("cannot open {}", self.root.display()))
     }
 
+    pub(super) fn open_for_reading(&self) -> Result<OpenRoot> {
+        Ok(OpenRoot(self.open_root()?))
+    }
+
     pub fn read(&self, place: &Place, limit: u64) -> Result<Vec<u8>> {
         let Some(inside) = &place.inside else { return files::read(&place.absolute, limit) };
         let read = || {
-            // Without blocking, in case it is a pipe.
-            let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-            let file = self
-                .open_root()?
-                .open_with(Path::new(".").join(inside), OpenOptions::new().read(true).custom_flags(flags))?;
+            let file = self.open_for_reading()?.open(place)?;
             ensure!(file.metadata()?.is_file(), "it is not a regular file");
             files::read_limited(file, limit)
         };
         read().with_context(|| format!("cannot read {}", inside.display()))
+    }
+}
+
+/// The project's folder, held open for many reads.
+pub(super) struct OpenRoot(Dir);
+
+impl OpenRoot {
+    /// Without blocking, in case it is a pipe.
+    pub fn open(&self, place: &Place) -> io::Result<File> {
+        let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
+        let Some(inside) = &place.inside else {
+            return std::os::unix::fs::OpenOptionsExt::custom_flags(File::options().read(true), flags)
+                .open(&place.absolute);
+        };
+        let path = if inside == "" { Path::new(".") } else { inside };
+        Ok(self.0.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?.into_std())
     }
 }

@@ -1,18 +1,19 @@
 //! Changing a workspace's files: all of them or none, and never over a change that was not foreseen.
 
 use std::fs::Permissions;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, OpenOptions};
+use encoding_rs::{Encoding, UTF_8};
 use tokio::sync::Mutex;
 
-use super::git;
 use super::refusal::Refusal;
 use super::workspace::{LARGEST_EDIT, Place, Workspace};
-use crate::files;
+use super::{encoding, git};
+use crate::files::{self, BYTE_ORDER_MARK};
 use crate::session::FileWrite;
 
 /// Without setuid, setgid and the sticky bit.
@@ -37,7 +38,7 @@ impl Workspace {
         let is_missing = metadata.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
         if !is_missing {
             let bytes = self.read(&place, LARGEST_EDIT)?;
-            text = Some(String::from_utf8(bytes).with_context(|| format!("{typed} is not UTF-8 text"))?);
+            text = Some(encoding::text_of(&bytes).with_context(|| format!("{typed} is not UTF-8 text"))?.into_owned());
             mode = Some(metadata?.permissions().mode() & PERMISSION_BITS);
         }
         Ok(FileWrite {
@@ -52,6 +53,20 @@ impl Workspace {
     fn belongs_to_git(&self, place: &Place, inside: &Path) -> bool {
         let mut folders = place.absolute.ancestors().take_while(|folder| *folder != self.root);
         inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || folders.any(git::is_repository)
+    }
+
+    /// Only the file itself says how it is encoded, so /undo could not bring back a UTF-16 file, or its mark.
+    pub(super) fn check_encodings(&self, writes: &[FileWrite]) -> Result<()> {
+        let root = self.open_root()?;
+        for write in writes {
+            let keeps_mark = write.after.as_ref().is_some_and(|text| text.starts_with(BYTE_ORDER_MARK));
+            ensure!(
+                keeps_mark || encoding_in(&root, &write.path) == UTF_8,
+                "{} is UTF-16, which can be edited, but not moved or deleted; use the shell for that",
+                write.path
+            );
+        }
+        Ok(())
     }
 
     /// The present text of a file that a [`FileWrite`] names.
@@ -94,6 +109,11 @@ fn take_back(root: &Dir, writes: &[FileWrite]) -> Result<()> {
     Ok(())
 }
 
+fn encoding_in(root: &Dir, path: &str) -> &'static Encoding {
+    let mut start = [0; 2];
+    root.open(path).and_then(|mut file| file.read_exact(&mut start)).map_or(UTF_8, |()| encoding::of(&start))
+}
+
 /// Replaces the file in one step, or deletes it if there is no text.
 fn set_file(root: &Dir, path: &str, text: Option<&str>, mode: Option<u32>) -> io::Result<()> {
     let Some(text) = text else { return root.remove_file(path) };
@@ -105,7 +125,7 @@ fn set_file(root: &Dir, path: &str, text: Option<&str>, mode: Option<u32>) -> io
         if let Some(mode) = mode {
             file.set_permissions(Permissions::from_mode(mode & PERMISSION_BITS))?;
         }
-        file.write_all(text.as_bytes())?;
+        file.write_all(&encoding::bytes_of(text, encoding_in(root, path)))?;
         file.sync_data()?;
         root.rename(&temporary, root, path)
     };

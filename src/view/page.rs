@@ -149,10 +149,15 @@ impl Page {
     pub fn question(&mut self, session: &str, question: &Question) {
         self.prose(Stream::Err, WARNING.bold(), &status::question(session, question));
         let (preview, language) = status::preview(&question.topic);
-        match self.err {
-            _ if preview.is_empty() => {}
-            Some(look) => render::code(language, preview, look, self.end_of(Stream::Err)),
-            None => self.line(Stream::Err, Style::new(), preview.trim_end_matches('\n')),
+        if !preview.is_empty() {
+            self.code(Stream::Err, language, preview);
+        }
+    }
+
+    pub fn code(&mut self, stream: Stream, language: &str, text: &str) {
+        match self.look(stream) {
+            Some(look) => render::code(language, text, look, self.end_of(stream)),
+            None => self.line(stream, Style::new(), text.strip_suffix('\n').unwrap_or(text)),
         }
     }
 

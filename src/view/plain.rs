@@ -102,7 +102,7 @@ impl PlainRepl<'_> {
             (Some(line), Some(question)) => {
                 let answer = line.ok().and_then(|line| answers::parse(&line, &question));
                 if let Some(answer) = answer {
-                    self.connection.request(Request::Answer { question: question.id, answer }).await.ok();
+                    self.connection.request(answer).await.ok();
                 }
             }
             (None, question) => {

@@ -25,7 +25,7 @@ pub struct Presenter {
 fn style_of(notice: &Notice) -> Style {
     match notice {
         Notice::Joined(_) => DIGRESSION,
-        Notice::Trimmed { .. } => DIM,
+        Notice::Trimmed { .. } | Notice::JobEnded(_) => DIM,
         _ => WARNING,
     }
 }
@@ -74,6 +74,7 @@ impl Presenter {
             Output::Messages { messages, has_whole_results } if !messages.is_empty() => {
                 return self.messages(messages, *has_whole_results, page);
             }
+            Output::WorktreeDiff(diff) if !diff.is_empty() => return page.code(Stream::Out, "diff", diff),
             Output::FoldReasoning(choice) if page.err.is_some() => {
                 page.folds_reasoning = choice.unwrap_or(!page.folds_reasoning);
                 let said = render::output(&Output::FoldReasoning(Some(page.folds_reasoning))).into_text();

@@ -32,9 +32,9 @@ fn an_agent_sets_its_settings_and_the_next_one_takes_them_back() {
     let made_under = |lines: &str| {
         home.script(&format!("{lines}\nq")).ok();
         let request = home.server.last();
-        (request.model().to_owned(), request.system(), request.tools().len(), request.body.contains("\"high\""))
+        (request.model().to_owned(), request.own_system(), request.tools().len(), request.body.contains("\"high\""))
     };
-    let reviewer = ("r".to_owned(), "Review.".to_owned(), 7, true);
+    let reviewer = ("r".to_owned(), "Review.".to_owned(), 8, true);
     let usual = ("a".to_owned(), "Usual.".to_owned(), 0, false);
     for lines in [
         "/agent Reviewer",
@@ -81,9 +81,9 @@ fn a_helper_takes_the_named_agent_and_keeps_its_callers_rules() {
     }
     let requests = home.server.requests();
     assert_has(&requests[0].body, r#""enum":["reviewer","terse","writer"]"#);
-    assert_eq!((requests[1].model(), requests[1].system()), ("w", "Review.".into()));
+    assert_eq!((requests[1].model(), requests[1].own_system()), ("w", "Review.".into()));
     home.script(&format!("/agent reviewer\n{}", call("delegate", json!({"task": "a", "agent": "terse"})))).ok();
-    assert_eq!(home.server.requests().iter().find(|request| request.system() == "Be terse.").unwrap().model(), "r");
+    assert_eq!(home.server.requests().iter().find(|request| request.own_system() == "Be terse.").unwrap().model(), "r");
     home.script(&format!("/agent reviewer\n{}", call("delegate", json!({"task": "a", "agent": "nobody"})))).ok();
     assert_has(&home.server.last().results()[0], "unknown agent `nobody`");
 }

@@ -292,7 +292,7 @@ fn settings_changed_during_a_reply_apply_from_the_next_turn() {
     rpc.call("wait", json!({}));
     rpc.command("next");
     let made_under: Vec<_> =
-        home.server.requests().iter().map(|one| format!("{}{}", one.model(), one.system())).collect();
+        home.server.requests().iter().map(|one| format!("{}{}", one.model(), one.own_system())).collect();
     assert_eq!(made_under, ["a", "a", "bS"]);
 
     // The write belongs to the turn, and not to the commands that were typed during it.

@@ -241,7 +241,7 @@ fn no_part_of_a_key_survives_clipping() {
 fn a_rule_that_names_nothing_is_an_error() {
     let home = Home::new();
     let server = "[mcp.'my.time']\ncommand = 'true'\n[permissions]\n";
-    for rule in ["Bash(touch *)", "Read(.env)", "WebFetch", "other__tool", "convert_time", "web*", "mcp__my_time__x"] {
+    for rule in ["Bash(touch *)", "Read(.env)", "WebFetch", "other__tool", "convert_time", "net*", "mcp__my_time__x"] {
         home.configure(&format!("{server}deny = ['{rule}']"));
         home.script("hi").fails(rule).fails("unknown tool, toolset or MCP server");
     }

@@ -1,16 +1,20 @@
 //! The one test binary. Most tests run the real program against a fake provider on loopback.
 
 mod agents;
+mod approvals;
 mod attaching;
 mod choosing;
+mod committing;
 mod configuring;
 mod context;
 mod digressing;
 mod digressions;
 mod durability;
+mod editing;
 mod endings;
 mod examples;
 mod exits;
+mod fetching;
 mod fitting;
 mod formats;
 mod fuzz;
@@ -45,6 +49,7 @@ mod sandbox;
 mod screens;
 mod script;
 mod shell_lines;
+mod shell_work;
 mod showing;
 mod snapshots;
 mod stack;
@@ -60,3 +65,4 @@ mod tools;
 mod trimming;
 mod typed_signs;
 mod waiting;
+mod worktrees;

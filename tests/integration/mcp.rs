@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use crate::support::*;
-use crate::tools::{call, is_running};
+use crate::tools::{call, is_running, result};
 
 const TIME: &str = "[mcp.time]\ncommand = 'mcp-server-time'\n";
 
@@ -78,6 +78,111 @@ fn tools_and_prompts_over_http() {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| uses_everything(&home)));
     server.kill().and_then(|()| server.wait()).unwrap();
     outcome.unwrap();
+}
+
+fn with_quirk(quirk: &str, more: &str) -> Home {
+    let server = source("tests/fixtures/mcp_server.py");
+    Home::configured(&format!(
+        "[mcp.own]\ncommand = '/usr/bin/python3'\nargs = [{server:?}, '{quirk}']\ncwd = '.'\nautoconnect = true\n{more}"
+    ))
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_server_connects_whichever_handshake_it_wants_and_its_instructions_are_used() {
+    for quirk in ["strict", "modern"] {
+        let home = with_quirk(quirk, "");
+        assert_eq!(result(&home, "own", "own__variable", json!({})), "(no output)");
+        assert_has(&home.server.last().system(), "Grow first.");
+        assert_has(&result(&home, "own", "own__grow", json!({"x": 1})), "there is no argument `x`");
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_new_tool_is_offered_in_the_same_turn_and_the_project_is_the_root() {
+    let home = with_quirk("strict", "");
+    result(&home, "own", "own__grow", json!({}));
+    let offered = home.server.requests().into_iter().map(|request| request.tools().contains(&"own__grown".into()));
+    assert_eq!(Vec::from_iter(offered), [false, true]);
+    assert_eq!(result(&home, "own", "own__roots", json!({})), format!("file://{}", home.outside("project").display()));
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_call_that_gets_no_answer_may_have_run() {
+    let home = with_quirk("strict", "[limits]\ntool_seconds = 1");
+    home.run(&["--allow", "own"], ["own__crash", "own__hang", "own__grow"].map(|tool| call(tool, json!({}))).concat())
+        .ok();
+    let [crashed, hung, next] = &home.server.last().results()[..] else { panic!() };
+    assert!(crashed.contains("may have run") && crashed.contains("ValueError: no luck\nat the end"), "{crashed}");
+    assert!(hung.contains("may have run") && next == "grow", "{hung}");
+    assert_has(&home.read("notes"), "cancelled");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_server_has_its_input_closed_then_gets_sigterm_and_then_sigkill() {
+    for (quirk, later) in [("strict", ""), ("stubborn", "SIGTERM\n")] {
+        let home = with_quirk(quirk, "");
+        home.script("hi").ok();
+        let notes = home.read("notes");
+        let (id, rest) = notes.strip_prefix("flushed ").unwrap().split_once('\n').unwrap();
+        assert_eq!(rest, later);
+        eventually("its end", || !is_running(id));
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn variables_and_the_home_folder_are_filled_in_and_a_token_stays_secret() {
+    let mut home = Home::new();
+    std::os::unix::fs::symlink("/usr/bin/python3", home.outside("user/python")).unwrap();
+    std::fs::copy(source("tests/fixtures/mcp_server.py"), home.outside("user/server.py")).unwrap();
+    home.configure("[mcp.own]\ncommand = '~/python'\nargs = ['~/server.py', 'strict']\nenv.GIVEN = '${PLAIN}, ${UNSET:-b}, ${MY_TOKEN}'\nautoconnect = true");
+    home.script("/mcp connect own").fails("PLAIN is not set");
+    home.variables.extend([("PLAIN", "a".into()), ("MY_TOKEN", "hidden-0123456789-text".into())]);
+    let given = result(&home, "own", "own__variable", json!({}));
+    assert!(given.starts_with("a, b, [") && !given.contains("hidden"), "{given}");
+}
+
+#[test]
+#[ignore = "needs mcp-server-everything"]
+fn images_resources_and_structured_content_reach_the_model() {
+    let home = Home::configured(
+        "[models.'chat:a']\nvision = true\n[mcp.all]\ncommand = 'mcp-server-everything'\nautoconnect = true",
+    );
+    result(&home, "all", "all__get-tiny-image", json!({}));
+    assert!(home.server.last().has_image() && home.server.last().system().contains("The MCP server all says"));
+    assert_eq!(
+        result(&home, "all", "all__get-structured-content", json!({"location": "Chicago"})).matches("humidity").count(),
+        1
+    );
+    let listed = result(&home, "all", "all__read_resource", json!({}));
+    let address = listed.split(' ').next().unwrap();
+    assert!(result(&home, "all", "all__read_resource", json!({"uri": address})).starts_with('#'), "{listed}");
+}
+
+#[test]
+#[ignore = "needs mcp-server-filesystem"]
+fn the_project_is_a_root_only_for_a_server_that_is_given_no_folder() {
+    let home = Home::new();
+    home.write("a", "in the project");
+    home.write("../docs/a", "in the docs");
+    for (arguments, readable) in [("", "project/a"), ("'../../../docs'", "docs/a"), ("'.'", "")] {
+        home.configure(&format!(
+            "[mcp.files]\ncommand = 'mcp-server-filesystem'\nargs = [{arguments}]\nautoconnect = true"
+        ));
+        let mut rpc = home.rpc(&["--allow", "files"]);
+        let mut can_read = |name: &str| {
+            rpc.command(&call("files__read_text_file", json!({"path": home.outside(name)})));
+            home.server.last().results().pop().unwrap().starts_with("in the")
+        };
+        eventually("its roots", || readable.is_empty() || can_read(readable));
+        for name in ["project/a", "docs/a"] {
+            assert_eq!(can_read(name), name == readable, "{arguments}: {name}");
+        }
+    }
 }
 
 /// Fixes the test step by step, going by the last result.

@@ -35,15 +35,15 @@ fn options_set_up_the_turn_and_win_over_the_agent() {
     home.cli(&["run", "-a", "a", "-f", "a", "-f", "b", "q"]).ok();
     let request = home.server.last();
     assert_eq!(
-        (request.model(), request.system(), attached(&home)),
+        (request.model(), request.own_system(), attached(&home)),
         ("b", "Find flaws.".into(), vec!["a".into(), "b/c".into()])
     );
     home.cli(&["run", "-a", "a", "-m", "chat:c", "-s", "- Be brief.", "-t", "edit", "q"]).ok();
     let request = home.server.last();
-    assert_eq!((request.model(), request.system()), ("c", "- Be brief.".into()));
+    assert_eq!((request.model(), request.own_system()), ("c", "- Be brief.".into()));
     assert!(["grep", "write_file"].iter().all(|tool| request.tools().contains(&tool.to_string())));
     home.run(&["-a", "a", "-f", "a"], "in a script").ok();
-    assert_eq!((home.server.last().system(), attached(&home)), ("Find flaws.".into(), vec!["a".into()]));
+    assert_eq!((home.server.last().own_system(), attached(&home)), ("Find flaws.".into(), vec!["a".into()]));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn a_name_creates_its_session_once_in_each_project() {
     finish(home.command(&["run", "--name", "notes", "abroad"]).current_dir(home.outside("user")), "").ok();
     assert_eq!(home.cli(&["run", "--name", "notes", "b"]).ok(), "re: b\n");
     assert_eq!(
-        (home.server.last().said(), home.server.last().system()),
+        (home.server.last().said(), home.server.last().own_system()),
         (vec!["a".into(), "re: a".into(), "b".into()], "Be brief.".into())
     );
     assert_eq!(home.names(&["list"]), ["notes", "main"]);

@@ -9,17 +9,18 @@ use crate::support::*;
 use crate::tools::{call, result};
 
 const SHELL: &str = "toolsets = ['shell']\n";
-const HIDDEN: &str = "hidden-text";
-const COMMIT: &str = "git init -q && git add -f . && git -c user.name=t -c user.email=t@example.com commit -qm first";
+pub const HIDDEN: &str = "hidden-text";
+pub const COMMIT: &str =
+    "git init -q && git add -f . && git -c user.name=t -c user.email=t@example.com commit -qm first";
 
 /// In the build folder, because the sandbox has a /tmp of its own anyway.
-fn home(config: &str) -> Home {
+pub fn home(config: &str) -> Home {
     let home = Home::under(Path::new(env!("CARGO_TARGET_TMPDIR")), Server::strict(parrot));
     home.configure(&[SHELL, config].concat());
     home
 }
 
-fn shell(home: &Home, command: &str) -> String {
+pub fn shell(home: &Home, command: &str) -> String {
     result(home, "shell", "shell", json!({"command": command}))
 }
 
@@ -130,7 +131,7 @@ fn git_works_with_a_tracked_secret_and_does_not_print_it() {
     for command in ["git show HEAD:.npmrc > copy", "git blame HEAD -- .npmrc"] {
         assert_has(&shell(&home, command), ".npmrc. The user can add it to `readable`");
     }
-    assert_has(&shell(&home, "git add a"), "The sandbox writes only");
+    assert_has(&shell(&home, "git config a.b c"), "The sandbox writes only");
 }
 
 #[test]

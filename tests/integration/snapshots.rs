@@ -14,6 +14,9 @@ fn steady(home: &Home, text: &str) -> String {
         (r"\d+\.\d s\b", "0.0 s"),
         (r"\d{4}-\d\d-\d\dT\S+", "TIME"),
         (r"\b1m ago\b", "now"),
+        // The system prompt names the folder, whose length varies.
+        (r"\d{3} in, 5 out · context \d{3}", "N in, 5 out · context N"),
+        (r"digression · chat:a · context \d{3}", "digression · chat:a · context N"),
         (r"Sandbox: .*", "Sandbox: …"),
     ];
     for (pattern, stand_in) in varying {

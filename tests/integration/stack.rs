@@ -104,11 +104,11 @@ fn a_child_has_its_own_settings_and_the_parent_keeps_its_own() {
     home.script("/system Be kind.\na\n/push model=claude:b system_prompt_name=critic keep_history=no keep_tools=no\nb\n/pop\n/prompt use hi who='the user'").ok();
     let [_, child, parent] = &home.server.requests()[..] else { panic!() };
     assert_eq!(
-        (child.model(), child.system(), child.said(), child.tools().len()),
+        (child.model(), child.own_system(), child.said(), child.tools().len()),
         ("b", "Find the flaws.".into(), vec!["b".into()], 0)
     );
     assert_eq!(
-        (parent.model(), parent.system(), parent.last(), parent.tools().len()),
+        (parent.model(), parent.own_system(), parent.last(), parent.tools().len()),
         ("a", "Be kind.".into(), "Hello the user".into(), 4)
     );
     home.script("/push keep_prompts=no\n/prompt use hi who=x").fails("unknown prompt");
@@ -119,7 +119,7 @@ fn reset_starts_from_the_config_and_keeps_the_model() {
     let home = Home::new();
     assert_eq!(home.sent("/model gem:b\n/toolset load read\n/system Be brief.\na\n/session reset\nb"), ["b"]);
     let request = home.server.last();
-    assert_eq!((request.model(), request.system(), request.tools().len()), ("b", String::new(), 0));
+    assert_eq!((request.model(), request.own_system(), request.tools().len()), ("b", String::new(), 0));
 }
 
 #[test]

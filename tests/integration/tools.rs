@@ -163,7 +163,7 @@ fn a_delegate_has_no_more_rights_and_returns_only_its_answer() {
     let child = home.server.requests()[2].clone();
     assert_eq!(
         (child.tools(), home.file("x").exists()),
-        (vec!["write_file".into(), "apply_patch".into(), "recall".into()], false)
+        (vec!["write_file".into(), "edit_file".into(), "apply_patch".into(), "recall".into()], false)
     );
     assert_has(&child.results()[0], "denied");
     assert_eq!((home.names(&["list"]).len(), home.names(&["list", "--no-roots"]).len()), (1, 2));

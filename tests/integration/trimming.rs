@@ -411,8 +411,8 @@ fn claude_through_openrouter_gets_cache_marks() {
     home.variables.push(("OPENROUTER_API_KEY", "none-of-any-use".into()));
     let mark = json!({"type": "ephemeral", "ttl": "1h"});
     home.run(&["-m", "openrouter:anthropic/claude-fable-5.2"], reads(&home, 0..1)).ok();
-    assert_eq!(home.server.requests()[0].messages()[0]["content"][0]["cache_control"], mark);
-    assert_eq!(home.server.last().messages()[2]["cache_control"], mark);
+    assert_eq!(home.server.requests()[0].messages()[1]["content"][0]["cache_control"], mark);
+    assert_eq!(home.server.last().messages()[3]["cache_control"], mark);
     home.run(&["-m", "openrouter:openai/gpt-6.2-sol"], reads(&home, 0..1)).ok();
     assert_lacks(&home.server.last().body, "cache_control");
 }

@@ -42,7 +42,7 @@ impl CommandRun {
         let head = session.read(Session::head);
         let later = session.read(|stored| stored.tree.length(head) - stored.tree.length(Some(prompt)));
         tokio::task::spawn_local(async move {
-            let answer = core.ask(&session, None, Topic::AskAgain { later }, None).await;
+            let answer = core.ask(&session, None, Topic::AskAgain { later }).await;
             if answer != Some(Answer::Once) || session.read(Session::head) != head {
                 return;
             }

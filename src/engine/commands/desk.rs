@@ -173,7 +173,7 @@ impl CommandRun {
 
     async fn confirm_deletion(&self, name: &str, id: &str) -> Result<bool> {
         let topic = Topic::Delete { name: name.into(), id: id.into() };
-        let answer = self.core.ask(&self.session(), None, topic, None).await;
+        let answer = self.core.ask(&self.session(), None, topic).await;
         Ok(answer.ok_or(Problem::NobodyToConfirm { name: name.into(), id: id.into() })? != Answer::Deny)
     }
 }

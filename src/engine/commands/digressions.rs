@@ -6,7 +6,7 @@ use super::pop::size_of;
 use super::run::CommandRun;
 use crate::engine::job::Job;
 use crate::engine::open_session::Update;
-use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
+use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind};
 use crate::session::{Change, Digression, DigressionKind, Node, Role, Session, Stop};
 
 impl CommandRun {
@@ -97,7 +97,13 @@ impl Job {
         let (exchanges, tokens) =
             self.session.read(|session| size_of(&session.tree.own_in_order(session.frame(self.frame))));
         let parent = self.session.read(|session| session.frame_on_stack(self.frame).id);
-        self.session.stage(Update::of(vec![Change::LeftOut(tokens)]).in_frame(parent));
+        let changed_files = self.session.read(|session| session.files_changed_in(session.frame(self.frame)));
+        let mut changes = self.session.read(|session| session.note_changed_files(&changed_files, &[]));
+        changes.push(Change::LeftOut(tokens));
+        self.session.stage(Update::of(changes).in_frame(parent));
+        if !changed_files.is_empty() {
+            self.emit(Notice::FilesStayChanged(changed_files));
+        }
         self.core.write_staged(&self.session).ok();
         self.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));
         finished

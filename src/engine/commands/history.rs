@@ -29,8 +29,8 @@ impl CommandRun {
             History::Resend { message, text } => self.resend(self.find(&message)?, &text)?,
             History::Delete(reference) => self.delete_message(self.find(&reference)?)?,
             History::Copy(options) => self.copy(options)?,
-            History::Undo => self.undo().await?,
-            History::Redo => self.redo().await?,
+            History::Undo { files } => self.undo(files).await?,
+            History::Redo { files } => self.redo(files).await?,
             History::Export(options) => self.export(&options).await?,
         }
         Ok(())

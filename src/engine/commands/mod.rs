@@ -21,3 +21,4 @@ mod stack;
 mod start;
 mod tools;
 mod undo;
+mod worktree;

@@ -147,11 +147,14 @@ impl Core {
         plan: impl FnOnce(&Session) -> Result<(Pop<'_>, BroughtBack)>,
     ) -> Result<Output> {
         let is_waiting = open.job_in(open.read(|session| session.parent().map(|parent| parent.id))?).is_some();
+        let changed_files = open.read(|session| session.files_changed_in(session.top()));
         let (changes, brought, has_replaced, mut left) = open.read(|session| {
             let (pop, brought) = plan(session)?;
             let has_replaced = pop.replace;
             let left = left_behind(session, &pop);
+            let note = session.note_changed_files(&changed_files, &pop.returned);
             let mut changes = session.pop(pop, is_waiting)?;
+            changes.extend(note);
             if left.tokens > 0 {
                 changes.push(Change::LeftOut(left.tokens));
             }
@@ -160,7 +163,7 @@ impl Core {
         })?;
         self.commit(open, Update::step(label, changes))?;
         left.number = open.read(|session| session.last_left()?.number);
-        Ok(Output::Popped { brought, is_waiting, has_replaced, left, position: open.position() })
+        Ok(Output::Popped { brought, is_waiting, has_replaced, left, changed_files, position: open.position() })
     }
 }
 

@@ -13,22 +13,12 @@ use super::run::CommandRun;
 use crate::attach;
 use crate::files::MIB;
 use crate::protocol::{EventKind, Output};
-use crate::tool::ProcessGroup;
+use crate::tool::{ProcessGroup, as_seen};
 
 const LARGEST_OUTPUT: usize = 20 * MIB as usize;
 const CHUNK_BYTES: usize = 64 << 10;
 /// A program that the command left running may hold the pipe open for ever.
 const WAIT_AFTER_EXIT: Duration = Duration::from_millis(20);
-
-/// What a terminal would have left on the screen: no colours, and only the last state of a progress line.
-fn as_seen(bytes: &[u8]) -> String {
-    let plain = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
-    let mut seen = String::with_capacity(plain.len());
-    for line in plain.lines() {
-        seen.extend([line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default(), "\n"]);
-    }
-    seen
-}
 
 fn failure_of(status: ExitStatus) -> Option<String> {
     match (status.code(), status.signal()) {
@@ -110,18 +100,5 @@ impl CommandRun {
             // So that a flood of output leaves time for a key.
             tokio::task::yield_now().await;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn colours_and_overwritten_progress_are_left_out() {
-        assert_eq!(
-            as_seen(b"\x1b[31mred\x1b[0m\r\n10%\r100%\r\n\x1b]0;title\x07\tlast\xff"),
-            "red\n100%\n\tlast\u{fffd}\n"
-        );
     }
 }

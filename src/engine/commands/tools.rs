@@ -22,8 +22,10 @@ fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) ->
         rules: rules.0.iter().map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from)).collect(),
         project: workspace.root.display().to_string(),
         is_project_home: workspace.is_home,
-        sandbox: tool::shell::describe(&project.config.get().sandbox, workspace),
+        sandbox: tool::sandbox::describe(&project.config.get().sandbox, workspace),
+        mode: project.config.get().permissions.mode,
         grants: Vec::new(),
+        prefixes: Vec::new(),
     })
 }
 
@@ -57,9 +59,19 @@ impl CommandRun {
             ToolsCommand::Permissions => {
                 let grants = session.grants.borrow().iter().cloned().collect();
                 let rules = permissions(&session.project, &session.workspace(), self.settings().agent.as_deref())?;
-                self.print(Output::Permissions(Permissions { grants, ..rules }));
+                let prefixes = session.allowed_prefixes.borrow().iter().cloned().collect();
+                let mode = session.permission_mode();
+                self.print(Output::Permissions(Permissions { mode, grants, prefixes, ..rules }));
             }
-            ToolsCommand::Revoke => self.print(Output::Revoked(session.grants.take().len())),
+            ToolsCommand::Mode(mode) => {
+                session.chosen_mode.set(mode.or(session.chosen_mode.get()));
+                self.print(Output::Mode(session.permission_mode()));
+            }
+            ToolsCommand::Revoke => {
+                self.print(Output::Revoked(session.grants.take().len() + session.allowed_prefixes.take().len()));
+            }
+            ToolsCommand::WorktreeDiff => self.show_worktree().await?,
+            ToolsCommand::WorktreeApply => self.apply_worktree().await?,
         }
         Ok(())
     }

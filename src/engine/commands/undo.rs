@@ -1,8 +1,8 @@
 //! `/undo` and `/redo`, with the files that tools have edited.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,9 +14,9 @@ use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
 use crate::tool::Workspace;
 
 impl CommandRun {
-    pub(super) async fn undo(&self) -> Result<()> {
+    pub(super) async fn undo(&self, with_files: bool) -> Result<()> {
         let step = self.step_beside_jobs(|session| session.undo.last())?.ok_or(Problem::NothingToUndo)?;
-        let edits: Vec<FileEdit> = step.edits.iter().rev().map(|edit| edit.reversed()).collect();
+        let edits: Vec<FileEdit> = step.edits.iter().rev().filter(|_| with_files).map(|edit| edit.reversed()).collect();
         let depth_before = self.session().position().depth;
         let restored = self.take_step(Change::Undo, Change::Redo, &edits).await;
         let restored_files = restored.context(During::Undo(step.label.clone()))?;
@@ -24,14 +24,15 @@ impl CommandRun {
             label: step.label,
             depth_before,
             restored_files,
+            has_left_files: !with_files && !step.edits.is_empty(),
             position: self.session().position(),
         }));
         Ok(())
     }
 
-    pub(super) async fn redo(&self) -> Result<()> {
+    pub(super) async fn redo(&self, with_files: bool) -> Result<()> {
         let step = self.step_beside_jobs(|session| session.redo.last())?.ok_or(Problem::NothingToRedo)?;
-        let edits: Vec<FileEdit> = step.edits.iter().map(|edit| (**edit).clone()).collect();
+        let edits: Vec<FileEdit> = step.edits.iter().filter(|_| with_files).map(|edit| (**edit).clone()).collect();
         let depth_before = self.session().position().depth;
         let restored = self.take_step(Change::Redo, Change::Undo, &edits).await;
         let restored_files = restored.context(During::Redo(step.label.clone()))?;
@@ -39,6 +40,7 @@ impl CommandRun {
             label: step.label,
             depth_before,
             restored_files,
+            has_left_files: !with_files && !step.edits.is_empty(),
             position: self.session().position(),
         }));
         Ok(())
@@ -63,7 +65,7 @@ impl CommandRun {
             return Ok(Vec::new());
         }
         let workspace = session.workspace();
-        let writes = writes_for(edits, &workspace)?;
+        let writes = writes_for(edits, &workspace, change == Change::Undo)?;
         let record_count = || session.read(Session::record_count);
         let count_when_planned = record_count();
         let count_when_recorded = Cell::new(None);
@@ -87,8 +89,9 @@ impl CommandRun {
 }
 
 /// What the edits, in order, make of the files as they are now.
-fn writes_for(edits: &[FileEdit], workspace: &Workspace) -> Result<Vec<FileWrite>> {
+fn writes_for(edits: &[FileEdit], workspace: &Workspace, is_undo: bool) -> Result<Vec<FileWrite>> {
     let mut writes = BTreeMap::<&str, FileWrite>::new();
+    let mut in_the_way = BTreeSet::new();
     for edit in edits {
         // A project that has moved is taken to be this one.
         let root = Path::new(&edit.root);
@@ -107,8 +110,12 @@ fn writes_for(edits: &[FileEdit], workspace: &Workspace) -> Result<Vec<FileWrite
                 })
             }
         };
-        write.after = edit.apply(write.after.as_deref()).map_err(|_| Problem::FileHasChanged(edit.path.clone()))?;
+        match edit.apply(write.after.as_deref()) {
+            Ok(text) => write.after = text,
+            Err(_) => drop(in_the_way.insert(edit.path.clone())),
+        }
         write.mode = edit.mode.or(write.mode);
     }
+    ensure!(in_the_way.is_empty(), Problem::FilesHaveChanged { paths: Vec::from_iter(in_the_way), is_undo });
     Ok(writes.into_values().filter(|write| write.before != write.after).collect())
 }

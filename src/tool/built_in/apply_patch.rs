@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, object_schema, string_schema};
-use crate::tool::edit::Edit;
-use crate::tool::host::{Approval, ApprovalTopic};
+use crate::tool::edit::{self, Edit, approve_reading};
 use crate::tool::patch::{self, Section};
 use crate::tool::refusal::Refusal;
 use crate::tool::workspace::{Place, Workspace};
@@ -20,11 +19,12 @@ pub struct ApplyPatch {
 
 impl Tool for ApplyPatch {
     const NAME: &str = "apply_patch";
-    const TOOLSET: &str = "edit";
+    const TOOLSET: &str = edit::TOOLSET;
     const DESCRIPTION: &str = "Change files. Either every section applies or none does. \
          Give a unified diff, or this form:\n\
          *** Begin Patch\n*** Update File: PATH\n@@\n unchanged line\n-old line\n+new line\n\
          *** Add File: PATH\n+line\n*** Delete File: PATH\n*** End Patch";
+    const OTHER_ARGUMENTS: &[&str] = &["input"];
 
     type Action = Edit;
 
@@ -37,7 +37,7 @@ impl Tool for ApplyPatch {
         let workspace = &context.workspace;
         let sections = patch::parse(&self.patch).map_err(Refusal::invalid_arguments)?;
         for file in files_to_read(&sections, workspace)? {
-            approve_reading(&file, context).await?;
+            approve_reading(Self::NAME, &file, context).await?;
         }
         let mut named = Vec::new();
         let mut deleted = Vec::new();
@@ -58,20 +58,9 @@ fn files_to_read(sections: &[Section], workspace: &Workspace) -> Result<Vec<Plac
     let mut files: Vec<Place> = Vec::new();
     for section in sections.iter().filter(|section| section.reads_its_file()) {
         let file = workspace.locate(&section.path)?;
-        // A file outside is refused without a look.
-        if file.inside.is_some() && files.iter().all(|known| known.absolute != file.absolute) {
+        if files.iter().all(|known| known.absolute != file.absolute) {
             files.push(file);
         }
     }
     Ok(files)
-}
-
-/// Whether a hunk fits tells the model what a file holds, so a patch needs permission to read it.
-async fn approve_reading(file: &Place, context: &CallContext<'_>) -> Result<(), Refusal> {
-    let judgement = context.workspace.may_read(file, context.rules).judgement;
-    let approval = Approval::of_reading(file, judgement, ApprovalTopic::ReadFor(ApplyPatch::NAME.into()));
-    context.host.approve(approval).await.map_err(|Refusal { outcome, reason }| {
-        let path = context.workspace.named(&file.absolute).display();
-        Refusal::new(outcome, format!("a patch would read {path}, which may not be read unasked: {reason}"))
-    })
 }

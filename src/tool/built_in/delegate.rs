@@ -7,7 +7,7 @@ use crate::config::{self, Config};
 use crate::session::ToolSpec;
 use crate::tool::action::{Action, Running};
 use crate::tool::context::CallContext;
-use crate::tool::definition::{Tool, object_schema, string_schema};
+use crate::tool::definition::{Tool, boolean_schema, object_schema, string_schema};
 use crate::tool::host::{Delegation, Preview};
 use crate::tool::permission::{Judgement, Verdict};
 use crate::tool::refusal::Refusal;
@@ -22,14 +22,15 @@ pub struct Delegate {
 impl Tool for Delegate {
     const NAME: &str = "delegate";
     const TOOLSET: &str = "delegate";
-    const DESCRIPTION: &str = "Give a task to a helper, which has your other tools. Only its final reply comes back.";
+    const DESCRIPTION: &str = "Give a task to a helper, which has your other tools. Only its final reply comes back. \
+         Several calls in one step run at once.";
+    const OTHER_ARGUMENTS: &[&str] = &["agent"];
 
     type Action = Self;
 
     fn parameters() -> Value {
         let task = string_schema("The whole task, with all that the helper needs to know");
-        let context =
-            json!({"type": "boolean", "description": "The helper starts from this conversation, not from nothing"});
+        let context = boolean_schema("The helper starts from this conversation, not from nothing");
         object_schema(json!({"task": task, "context": context}), &["task"])
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::tool::action::{Action, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema};
-use crate::tool::host::Preview;
+use crate::tool::host::{Offers, Preview};
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Subject};
 use crate::tool::refusal::Refusal;
@@ -55,8 +55,8 @@ impl Action for FileListing {
         Preview::plain(self.start.absolute_text())
     }
 
-    fn approval_limit(&self, _: &Judgement) -> Option<String> {
-        Some(self.start.absolute_text())
+    fn offers(&self, tool: &str, _: &Judgement, _: &CallContext) -> Offers {
+        Offers::of_reading(tool, &self.start)
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
@@ -67,8 +67,10 @@ impl Action for FileListing {
 impl FileListing {
     fn list(&self, workspace: &Workspace) -> Result<String> {
         let mut found = String::new();
-        for file in walk::files_under(&self.start.absolute, self.glob.as_deref(), workspace)? {
-            writeln!(found, "{}", walk::shown_path(&file, workspace).display())?;
+        let wanted = walk::Wanted::new(&self.start.absolute, self.glob.as_deref())?;
+        let entries = walk::under(&self.start.absolute, workspace)?.sort_by_file_name(Ord::cmp).build();
+        for file in entries.flatten().filter(|entry| wanted.has(entry)) {
+            writeln!(found, "{}", walk::shown_path(file.path(), workspace).display())?;
             if let Some(clipped) = walk::clipped_if_full(&found) {
                 return Ok(clipped);
             }

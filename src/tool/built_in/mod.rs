@@ -2,7 +2,10 @@
 
 mod apply_patch;
 mod delegate;
+mod edit_file;
+mod fetch;
 mod grep;
+mod job;
 mod list_files;
 mod read_file;
 mod recall;
@@ -11,7 +14,9 @@ mod update_plan;
 mod write_file;
 
 pub use self::delegate::offer_agents;
-use super::definition::Definition;
+use super::definition::{Definition, Tool};
+
+pub const DELEGATE: &str = delegate::Delegate::NAME;
 
 /// In the order in which a model is told of them. Changing it spoils every cached prompt.
 pub const TOOLS: &[Definition] = &[
@@ -19,8 +24,11 @@ pub const TOOLS: &[Definition] = &[
     Definition::of::<list_files::ListFiles>(),
     Definition::of::<grep::Grep>(),
     Definition::of::<write_file::WriteFile>(),
+    Definition::of::<edit_file::EditFile>(),
     Definition::of::<apply_patch::ApplyPatch>(),
     Definition::of::<shell::Shell>(),
+    Definition::of::<job::Job>(),
+    Definition::of::<fetch::Fetch>(),
     Definition::of::<update_plan::UpdatePlan>(),
     Definition::of::<delegate::Delegate>(),
 ];

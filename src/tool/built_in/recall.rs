@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::session::{Message, NodeId, RECALL_TOOL, Recallable, one_line};
 use crate::tool::action::{Action, Running};
-use crate::tool::clip::{LARGEST_OUTPUT, is_whole};
+use crate::tool::clip::page_of;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, integer_schema, object_schema, string_schema};
 use crate::tool::host::Preview;
@@ -121,18 +121,4 @@ fn what_there_is(recallable: &Recallable) -> String {
         text += &format!(". Digression {number} is within m{first}-m{last}");
     }
     text
-}
-
-/// Whatever a tool has returned before fits one page.
-fn page_of(text: &str, page: usize) -> Result<String, Refusal> {
-    let pages = if is_whole(text) { 1 } else { text.len().div_ceil(LARGEST_OUTPUT) };
-    if page > pages {
-        return Err(Refusal::invalid_arguments(format!("there is no page {page}: the last is {pages}")));
-    }
-    if pages == 1 {
-        return Ok(text.into());
-    }
-    let start_of = |page: usize| text.floor_char_boundary((page - 1) * LARGEST_OUTPUT);
-    let next = if page < pages { format!("; read on with page {}", page + 1) } else { String::new() };
-    Ok(format!("{}\n[page {page} of {pages}{next}]", &text[start_of(page)..start_of(page + 1)]))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, object_schema, path_schema, string_schema};
-use crate::tool::edit::Edit;
+use crate::tool::edit::{self, Edit};
 use crate::tool::line_ends;
 use crate::tool::refusal::Refusal;
 
@@ -17,7 +17,7 @@ pub struct WriteFile {
 
 impl Tool for WriteFile {
     const NAME: &str = "write_file";
-    const TOOLSET: &str = "edit";
+    const TOOLSET: &str = edit::TOOLSET;
     const DESCRIPTION: &str = "Create a file, or replace all of it.";
 
     type Action = Edit;

@@ -1,8 +1,10 @@
 //! MCP servers from the user's config.
 
 mod connection;
+mod content;
+mod program;
 mod server;
 mod servers;
 
-pub use server::Server;
+pub use server::{Server, ServerTool};
 pub use servers::Servers;

@@ -1,19 +1,21 @@
 //! One running MCP server: what it offers, and asking it for that.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use rmcp::model::{CallToolRequestParams, GetPromptRequestParams};
-use serde::Serialize;
-use serde_json::{Map, Value};
-use tempfile::TempDir;
+use rmcp::model::{CallToolRequestParams, GetPromptRequestParams, ReadResourceRequestParams};
+use serde_json::{Map, Value, json};
 
-use super::connection::Connection;
+use super::connection::{Connection, as_json};
+use super::content::{self, items, text};
 use crate::files;
 use crate::provider::{tool_name, tool_schema};
-use crate::session::{Outcome, ToolSpec};
+use crate::session::ToolSpec;
 use crate::time_limit::{Expired, within};
+use crate::tool::clip::clip;
 use crate::tool::output::ToolOutput;
 
 #[derive(Clone)]
@@ -24,87 +26,124 @@ pub struct Prompt {
     pub arguments: Vec<(String, bool)>,
 }
 
+#[derive(Clone)]
+pub struct ServerTool {
+    pub spec: ToolSpec,
+    /// `None` for the one by which a model gets at the server's resources.
+    pub own_name: Option<String>,
+    /// By the server's own word.
+    pub is_read_only: bool,
+    pub takes_other_arguments: bool,
+}
+
+/// Its lists as they were at one time.
 pub struct Server {
     pub name: String,
-    /// Each with the server's own name for it.
-    pub tools: Vec<(ToolSpec, String)>,
+    pub tools: Vec<ServerTool>,
     pub prompts: Vec<Prompt>,
-    connection: Connection,
+    connection: Rc<Connection>,
     time_limit: Duration,
-    /// After the connection, so that it is removed once the program has ended.
-    _temporary_folder: Option<TempDir>,
 }
 
 impl Server {
     /// Asks the server what it offers.
-    pub(super) async fn new(
-        name: &str,
-        connection: Connection,
-        time_limit: Duration,
-        temporary_folder: Option<TempDir>,
-    ) -> Result<Self> {
-        let service = &connection.service;
-        let capabilities = json(&service.peer_info())["capabilities"].take();
-        let mut tools = Vec::new();
-        if !capabilities["tools"].is_null() {
-            tools = read_tools(name, &json(&service.list_all_tools().await?));
+    pub(super) async fn new(name: &str, connection: Rc<Connection>, time_limit: Duration) -> Result<Self> {
+        connection.lists_have_changed().store(false, Ordering::Relaxed);
+        let mut server = Self { name: name.into(), tools: Vec::new(), prompts: Vec::new(), connection, time_limit };
+        let service = &server.connection.service;
+        let offers = |list: &str| !server.connection.info["capabilities"][list].is_null();
+        if offers("tools") {
+            server.tools = read_tools(name, &as_json(&service.list_all_tools().await?));
         }
-        let mut prompts = Vec::new();
-        if !capabilities["prompts"].is_null() {
-            prompts = items(&json(&service.list_all_prompts().await?)).map(read_prompt).collect();
+        if offers("prompts") {
+            server.prompts = items(&as_json(&service.list_all_prompts().await?)).map(read_prompt).collect();
         }
-        tracing::info!(server = name, tools = tools.len(), prompts = prompts.len(), "MCP server started");
-        Ok(Self { name: name.into(), tools, prompts, connection, time_limit, _temporary_folder: temporary_folder })
+        let reader = resource_reader(name);
+        let is_name_free = server.tools.iter().all(|tool| tool.spec.name != reader.spec.name);
+        if offers("resources") && is_name_free && !server.list_resources().await.is_empty() {
+            server.tools.push(reader);
+        }
+        tracing::info!(server = name, tools = server.tools.len(), prompts = server.prompts.len(), "MCP server started");
+        Ok(server)
+    }
+
+    pub(super) async fn listed_again(&self) -> Result<Self> {
+        self.answer(Self::new(&self.name, self.connection.clone(), self.time_limit)).await
     }
 
     pub(super) fn is_connected(&self) -> bool {
         !self.connection.service.is_transport_closed()
     }
 
-    pub async fn call(&self, tool: &str, arguments: Map<String, Value>) -> Result<ToolOutput> {
-        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let result = self.answer(self.connection.service.call_tool(request)).await?;
-        let mut blocks: Vec<String> = items(&result["content"]).map(content_text).collect();
-        if blocks.is_empty()
-            && let Some(structured) = result.get("structuredContent")
-        {
-            blocks.push(structured.to_string());
+    pub fn is_out_of_date(&self) -> bool {
+        self.connection.lists_have_changed().load(Ordering::Relaxed)
+    }
+
+    /// For the system prompt.
+    pub fn instructions(&self) -> Option<String> {
+        let text = self.connection.info["instructions"].as_str().map(str::trim).filter(|text| !text.is_empty())?;
+        Some(format!("The MCP server {} says of its tools:\n{}", self.name, clip(text.into())))
+    }
+
+    pub async fn call(&self, tool: &ServerTool, arguments: Map<String, Value>) -> Result<ToolOutput> {
+        let Some(own_name) = &tool.own_name else {
+            return self.read_resource(&text(&Value::from(arguments)["uri"])).await;
+        };
+        let request = CallToolRequestParams::new(own_name.clone()).with_arguments(arguments);
+        let result = self.answer(self.connection.call_tool(request)).await?;
+        // So that a change of its lists, if it has just told of one, is known before the next request.
+        tokio::task::yield_now().await;
+        let name = tool.spec.name.clone();
+        Ok(tokio::task::spawn_blocking(move || content::output_of(&result, &name)).await?)
+    }
+
+    /// Many servers have no templates, and answer with an error.
+    async fn list_resources(&self) -> Vec<String> {
+        let service = &self.connection.service;
+        let resources = as_json(&service.list_all_resources().await.unwrap_or_default());
+        let templates = as_json(&service.list_all_resource_templates().await.unwrap_or_default());
+        items(&resources).chain(items(&templates)).map(content::describe_resource).collect()
+    }
+
+    async fn read_resource(&self, address: &str) -> Result<ToolOutput> {
+        if address.is_empty() {
+            return self.answer(async { Ok(ToolOutput::ok(self.list_resources().await.join("\n"))) }).await;
         }
-        let outcome = if result["isError"] == true { Outcome::Error } else { Outcome::Ok };
-        Ok(ToolOutput::new(outcome, blocks.join("\n")))
+        let read = async {
+            Ok(as_json(&self.connection.service.read_resource(ReadResourceRequestParams::new(address)).await?))
+        };
+        Ok(content::output_of(&self.answer(read).await?, "resource"))
     }
 
     pub async fn prompt(&self, name: &str, arguments: Map<String, Value>) -> Result<String> {
         let request = GetPromptRequestParams::new(name).with_arguments(arguments);
-        let result = self.answer(self.connection.service.get_prompt(request)).await?;
+        let result = self.answer(async { Ok(as_json(&self.connection.service.get_prompt(request).await?)) }).await?;
         let paragraph = |message: &Value| {
             let speaker = if message["role"] == "assistant" { "Assistant: " } else { "" };
-            format!("{speaker}{}", content_text(&message["content"]))
+            format!("{speaker}{}", content::text_of(&message["content"]))
         };
         Ok(items(&result["messages"]).map(paragraph).collect::<Vec<_>>().join("\n\n"))
     }
 
-    async fn answer(
-        &self,
-        request: impl Future<Output = Result<impl Serialize, impl Into<anyhow::Error>>>,
-    ) -> Result<Value> {
+    async fn answer<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
         let answer = match within(self.time_limit, request).await {
-            Ok(Ok(result)) => Ok(json(&result)),
-            Ok(Err(error)) => Err(error.into()),
-            Err(Expired) => Err(anyhow!("no answer within {} s", self.time_limit.as_secs())),
+            Ok(Err(error)) if is_lost_connection(&error) => Err(anyhow!(
+                "it ended before it answered, so the call may have run{}",
+                self.connection.last_words.quote().await
+            )),
+            Ok(answer) => answer,
+            Err(Expired) => Err(anyhow!("no answer within {} s, so the call may have run", self.time_limit.as_secs())),
         };
         answer.with_context(|| format!("the MCP server {}", self.name))
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        tracing::info!(server = self.name, by_itself = !self.is_connected(), "MCP server ended");
-    }
+fn is_lost_connection(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(rmcp::ServiceError::TransportClosed))
 }
 
 /// In order of the names that a model gets.
-fn read_tools(server: &str, listed: &Value) -> Vec<(ToolSpec, String)> {
+fn read_tools(server: &str, listed: &Value) -> Vec<ServerTool> {
     let mut by_name = BTreeMap::new();
     for tool in items(listed) {
         let own_name = text(&tool["name"]);
@@ -114,11 +153,29 @@ fn read_tools(server: &str, listed: &Value) -> Vec<(ToolSpec, String)> {
         if by_name.contains_key(&name) {
             name = format!("{name:.55}_{:.8}", files::digest([&own_name]));
         }
-        let description = text(&tool["description"]);
-        let spec = ToolSpec { name: name.clone(), description, parameters: tool_schema(&tool["inputSchema"]) };
-        by_name.insert(name, (spec, own_name));
+        let schema = &tool["inputSchema"];
+        let offered = ServerTool {
+            spec: ToolSpec {
+                name: name.clone(),
+                description: text(&tool["description"]),
+                parameters: tool_schema(schema),
+            },
+            own_name: Some(own_name),
+            is_read_only: tool["annotations"]["readOnlyHint"] == true,
+            takes_other_arguments: schema["additionalProperties"] != false || schema.get("patternProperties").is_some(),
+        };
+        by_name.insert(name, offered);
     }
     by_name.into_values().collect()
+}
+
+fn resource_reader(server: &str) -> ServerTool {
+    let spec = ToolSpec {
+        name: tool_name(&format!("{server}__read_resource")),
+        description: "Read one of this server's resources. Without a uri, list them.".into(),
+        parameters: json!({"type": "object", "properties": {"uri": {"type": "string"}}}),
+    };
+    ServerTool { spec, own_name: None, is_read_only: true, takes_other_arguments: false }
 }
 
 fn read_prompt(prompt: &Value) -> Prompt {
@@ -128,24 +185,4 @@ fn read_prompt(prompt: &Value) -> Prompt {
         description: text(&prompt["description"]),
         arguments: items(&prompt["arguments"]).map(argument).collect(),
     }
-}
-
-fn content_text(block: &Value) -> String {
-    match block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str()) {
-        Some(text) => text.into(),
-        None => format!("[{} content is left out]", text(&block["type"])),
-    }
-}
-
-/// The protocol's wire shapes change less often than the library's types.
-fn json(value: &impl Serialize) -> Value {
-    serde_json::to_value(value).unwrap_or_default()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
 }

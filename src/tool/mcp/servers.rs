@@ -4,11 +4,14 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, LastErrorLine};
+use super::connection::{Connection, Handshake, was_refused};
+use super::program::{LastWords, Program, arguments_of};
 use super::server::Server;
 use crate::config::{Config, CurrentConfig, McpConfig, lookup, seconds};
 use crate::environment::Environment;
@@ -18,6 +21,9 @@ use crate::provider::tool_name;
 use crate::time_limit::{Expired, within};
 use crate::tool::permission::Rules;
 
+/// More than a program gets before it is killed.
+const LONGEST_ENDING: Duration = Duration::from_secs(3);
+
 pub struct Servers {
     config: CurrentConfig,
     environment: Environment,
@@ -25,6 +31,7 @@ pub struct Servers {
     rules: RefCell<Rules>,
     /// Where a relative `cwd` setting starts.
     cwd: PathBuf,
+    project: PathBuf,
     /// Holds the folder that each server starts in. Without it, they start in temporary ones.
     folders: Option<PathBuf>,
     running: RefCell<HashMap<String, Rc<Server>>>,
@@ -32,6 +39,8 @@ pub struct Servers {
     timed_out: RefCell<HashSet<String>>,
     /// One lock a server, so that two sessions do not both start it.
     start_locks: RefCell<HashMap<String, Rc<tokio::sync::Mutex<()>>>>,
+    /// For each program that has been started, its end.
+    endings: RefCell<Vec<CancellationToken>>,
 }
 
 impl Servers {
@@ -42,6 +51,8 @@ impl Servers {
             config,
             environment,
             cwd: paths.cwd.clone(),
+            project: paths.project.clone(),
+            endings: RefCell::default(),
             folders: may_write.then(|| paths.data.join("servers")),
             running: RefCell::default(),
             timed_out: RefCell::default(),
@@ -63,7 +74,13 @@ impl Servers {
         let (name, settings) = lookup(&config.mcp, "MCP server", name)?;
         let start_lock = self.start_locks.borrow_mut().entry(name.clone()).or_default().clone();
         let _lock = start_lock.lock().await;
-        if let Some(server) = self.running(name) {
+        let running = self.running(name);
+        if let Some(server) = running.clone().filter(|server| !server.is_out_of_date()) {
+            return Ok(server);
+        }
+        if let Some(server) = running {
+            let server = Rc::new(server.listed_again().await?);
+            self.running.borrow_mut().entry(name.clone()).and_modify(|known| *known = server.clone());
             return Ok(server);
         }
         ensure!(
@@ -94,18 +111,36 @@ impl Servers {
         self.running.borrow_mut().retain(|name, _| wanted(name));
     }
 
+    /// Ends them all, and gives each the time to save its work.
+    pub async fn end(&self) {
+        self.running.take();
+        for ending in self.endings.take() {
+            // Something may still hold one. It then ends with the process.
+            within(LONGEST_ENDING, ending.cancelled()).await.ok();
+        }
+    }
+
     async fn start(&self, name: &str, settings: &McpConfig, config: &Config) -> Result<Server> {
         let (folder, temporary_folder) = self.folder_for(name, settings)?;
-        let last_error_line = LastErrorLine::default();
+        let last_words = LastWords::default();
+        let open = async |handshake| {
+            if settings.command.is_none() {
+                return Connection::to_address(settings, config, &self.environment, handshake).await;
+            }
+            let (program, pipes) =
+                Program::start(settings, &folder, temporary_folder.clone(), &self.environment, &last_words)?;
+            self.endings.borrow_mut().retain(|ending| !ending.is_cancelled());
+            self.endings.borrow_mut().push(program.has_ended.clone());
+            let connection = Connection::over(pipes, self.roots_for(settings, &folder), handshake).await?;
+            Ok(connection.of_program(program, last_words.clone()))
+        };
         let starting = async {
-            let connection = match &settings.command {
-                Some(program) => {
-                    Connection::to_program(program, settings, &folder, &self.environment, last_error_line.clone())
-                        .await?
-                }
-                None => Connection::to_address(settings, config, &self.environment).await?,
+            // `initialize` goes first, since many servers exit or fall silent on anything else.
+            let connection = match open(Handshake::Initialize).await {
+                Err(error) if was_refused(&error) => open(Handshake::Discover).await.or(Err(error))?,
+                opened => opened?,
             };
-            Server::new(name, connection, seconds(config.limits.tool_seconds), temporary_folder).await
+            Server::new(name, connection.into(), seconds(config.limits.tool_seconds)).await
         };
         let limit = config.limits.mcp_start_seconds;
         let cause = match within(seconds(limit), starting).await {
@@ -117,19 +152,31 @@ impl Servers {
             }
         };
         tracing::warn!(server = name, timed_out = self.timed_out.borrow().contains(name), "MCP server did not start");
-        let quote = last_error_line.take().map(|line| format!(". It said: {line}")).unwrap_or_default();
+        let quote = last_words.quote().await;
         let advice = folder_advice(settings, &config.folder);
         Err(anyhow!("the MCP server {name} cannot be reached: {cause}{quote}{advice}"))
     }
 
+    /// Servers put these in place of the folders in their arguments, so the project must not widen what the user chose.
+    fn roots_for(&self, settings: &McpConfig, folder: &Path) -> Vec<PathBuf> {
+        let named: Vec<PathBuf> = arguments_of(settings)
+            .filter(|word| word.starts_with(['/', '.']) || folder.join(word).is_dir())
+            .map(|word| folder.join(word))
+            .collect();
+        let names_only_files = named.iter().all(|path| path.is_file());
+        let roots = if names_only_files { vec![self.project.clone()] } else { named };
+        let real = roots.into_iter().filter_map(|root| root.canonicalize().ok()).filter(|root| root.is_dir());
+        real.filter(|root| !names_only_files || !paths::is_home_or_above(root)).collect()
+    }
+
     /// A server that is given `.` must find neither a project's files nor digress's own there.
-    fn folder_for(&self, name: &str, settings: &McpConfig) -> Result<(PathBuf, Option<TempDir>)> {
+    fn folder_for(&self, name: &str, settings: &McpConfig) -> Result<(PathBuf, Option<Rc<TempDir>>)> {
         if settings.cwd.is_some() || settings.command.is_none() {
             return Ok((paths::resolve(&self.cwd, settings.cwd.as_deref().unwrap_or(".")), None));
         }
         let Some(folders) = &self.folders else {
             let folder = tempfile::tempdir().context("cannot make a folder for the MCP server")?;
-            return Ok((folder.path().into(), Some(folder)));
+            return Ok((folder.path().into(), Some(folder.into())));
         };
         let folder = folders.join(tool_name(name));
         files::private_folder(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
@@ -138,7 +185,7 @@ impl Servers {
 }
 
 fn tool_names(server: &Server) -> Vec<&str> {
-    server.tools.iter().map(|(spec, _)| spec.name.as_str()).collect()
+    server.tools.iter().map(|tool| tool.spec.name.as_str()).collect()
 }
 
 /// Names the setting, if the server seems to have looked for a file beside config.toml.

@@ -1,11 +1,13 @@
 //! A file's new text. Lines that a patch does not touch keep their bytes.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::hunk::{Hunk, Mark};
 use super::place::Placer;
 use super::section::Section;
+use super::tolerance::Indents;
 use crate::files::BYTE_ORDER_MARK;
+use crate::tool::nearest;
 
 struct Placed<'a> {
     /// From 1, in the patch.
@@ -30,7 +32,10 @@ impl Section {
             for index in next..start {
                 push_old_line(&mut new, &old, index);
             }
-            next = hunk.write(&mut new, &old, start);
+            next = hunk.write(&mut new, &old, start).map_err(|cause| {
+                let wanted: Vec<&str> = old[start..].iter().copied().take(hunk.old_lines().count()).collect();
+                anyhow!("hunk {number} of {}: {cause}. {}", self.path, nearest::describe(&old, &wanted))
+            })?;
             match hunk.lacks_newline {
                 Some(Mark::Added) if next == old.len() => ends_in_newline = false,
                 Some(Mark::Removed) if next == old.len() => ends_in_newline = true,
@@ -61,7 +66,8 @@ impl Section {
 
 impl Hunk {
     /// Returns the position after its old lines.
-    fn write(&self, new: &mut String, old: &[&str], start: usize) -> usize {
+    fn write(&self, new: &mut String, old: &[&str], start: usize) -> Result<usize> {
+        let indents = Indents::compare(self, &old[start..])?;
         let spells_line_ends = self.spells_line_ends(&old[start..]);
         let mut next = start;
         for line in &self.lines {
@@ -69,7 +75,7 @@ impl Hunk {
                 Mark::Kept => push_old_line(new, old, next),
                 Mark::Removed => {}
                 Mark::Added => {
-                    new.push_str(&line.text);
+                    new.push_str(&indents.fit(&line.text)?);
                     new.push_str(match (spells_line_ends, line.has_carriage_return) {
                         (true, true) => "\r\n",
                         (true, false) => "\n",
@@ -81,7 +87,7 @@ impl Hunk {
                 next += 1;
             }
         }
-        next
+        Ok(next)
     }
 
     /// A real diff gives each line's end. A model writes LF whatever the file has.

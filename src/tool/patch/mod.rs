@@ -11,6 +11,7 @@ mod plan;
 mod section;
 #[cfg(test)]
 mod tests;
+mod tolerance;
 
 pub use parse::parse;
 pub use plan::plan;

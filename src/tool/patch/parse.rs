@@ -38,6 +38,7 @@ struct Parser {
     sections: Vec<Section>,
     region: Region,
     is_in_fence: bool,
+    awaits_end: bool,
     /// Empty lines that are context if more of the hunk follows, and otherwise only set it apart.
     waiting_blanks: usize,
 }
@@ -51,8 +52,7 @@ pub fn parse(patch: &str) -> Result<Vec<Section>> {
     }
     parser.end_hunk();
     ensure!(!parser.sections.is_empty(), "the patch names no file");
-    let last_bound = lines.iter().map(|line| line.trim_end()).rfind(|line| [BEGIN_PATCH, END_PATCH].contains(line));
-    ensure!(last_bound != Some(BEGIN_PATCH), "`{END_PATCH}` is missing, so the patch may be cut short");
+    ensure!(!parser.awaits_end, "`{END_PATCH}` is missing, so the patch may be cut short");
     ensure!(
         !parser.open_hunk().is_some_and(Hunk::lacks_added_lines),
         "the last hunk ends before the added lines that it counts"
@@ -78,7 +78,14 @@ impl Parser {
             self.take_names(names)?;
             return Ok(2);
         }
-        let line = lines[0].trim_end();
+        // In a hunk, a leading space makes a line the file's own.
+        let is_starred_outside_hunk = self.region == Region::Prose && lines[0].trim_start().starts_with("*** ");
+        let is_last_bound = lines[0].trim() == END_PATCH && lines[1..].iter().all(|line| line.trim().is_empty());
+        let is_directive = is_starred_outside_hunk || is_last_bound && self.region == Region::StarredSection;
+        let line = if is_directive { lines[0].trim() } else { lines[0].trim_end() };
+        if [BEGIN_PATCH, END_PATCH].contains(&line) {
+            self.awaits_end = line == BEGIN_PATCH;
+        }
         if UNSUPPORTED.iter().any(|start| line.starts_with(start)) {
             bail!("a patch can only add, change, move and delete text files: {line}");
         }

@@ -4,6 +4,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::heading::{Blocks, is_unfinished, looks_like_code, opens_block};
 use super::hunk::{Hunk, Mark, Numbers};
+use super::tolerance;
+use crate::tool::nearest;
 
 /// More would bury the advice that follows them.
 const MOST_LISTED: usize = 20;
@@ -32,10 +34,8 @@ impl<'a> Placer<'a> {
     }
 
     fn place_by_text(&mut self, hunk: &Hunk, wanted: &[&str]) -> Result<usize> {
-        let windows = self.lines.windows(wanted.len()).enumerate();
-        let mut candidates: Vec<usize> =
-            windows.filter(|(_, lines)| *lines == wanted).map(|(start, _)| start).collect();
-        ensure!(!candidates.is_empty(), "the file does not hold these lines now:\n{}", wanted.join("\n"));
+        let mut candidates = tolerance::find(&self.lines, wanted);
+        ensure!(!candidates.is_empty(), "the file does not hold its lines. {}", nearest::describe(&self.lines, wanted));
         if hunk.must_end_file {
             let last = candidates[candidates.len() - 1];
             let ends_file = self.lines[last + wanted.len()..].iter().all(|line| line.is_empty());

@@ -168,3 +168,29 @@ fn no_line_of_a_change_is_skipped() {
     assert_applies("a\n", &mail, "x\n");
     assert_applies("-- old\nb\n", &unified("@@ -1,2 +1,2 @@\n--- old\n+++ new\n b\n"), "++ new\nb\n");
 }
+
+#[test]
+fn a_patch_is_forgiven_what_leaves_no_doubt() {
+    let cases = [
+        ("a\nb\nc\nd\n", "@@\n-d\n+4\n@@\n-a\n+1\n", "1\nb\nc\n4\n"),
+        ("a\n\nb\n", "@@\n a\n\n-b\n+2\n", "a\n\n2\n"),
+        ("“a” – it’s\nb\u{a0}c\n", "@@\n \"a\" - it's\n-b c\n+x\n", "“a” – it’s\nx\n"),
+        ("'a'\n‘a’\n", "@@\n-'a'\n+x\n", "x\n‘a’\n"),
+        ("def f():\n    go()\n", "@@\n-go()\n+if x:\n+    go()\n", "def f():\n    if x:\n        go()\n"),
+        ("if x:\n  go()\n", "@@\n     if x:\n+      first()\n       go()\n", "if x:\n  first()\n  go()\n"),
+        ("f {\n\ta\n\tb\n}\n", "@@\n     a\n-    b\n+    c\n", "f {\n\ta\n\tc\n}\n"),
+        ("    a\n    b\n", "@@\n    a\n+    x\n    b\n", "    a\n    x\n    b\n"),
+    ];
+    for (before, hunks, after) in cases {
+        assert_applies(before, &starred(hunks), after);
+    }
+    assert_applies("a\n", "  *** Begin Patch\n  *** Update File: f\n-a\n+x\n *** End Patch\n", "x\n");
+    assert_applies("a\n", &format!("apply_patch <<'EOF'\n{}EOF\n", starred("-a\n+x\n")), "x\n");
+}
+
+#[test]
+fn a_refusal_shows_the_nearest_lines() {
+    assert_refused(TWINS, &starred("@@\n def c():\n-    return 4\n+    return 5\n"), "7\tdef c():\n8\t    return 3");
+    assert_refused("\ta\n", &starred("@@\n-    a\n+    if x:\n+        a\n"), "not indented as the file's are");
+    assert_refused("a\n    b\n", &starred("@@\n a\n-b\n+c\n"), "2\t    b");
+}

@@ -36,13 +36,30 @@ pub enum Reason {
     Rule(String),
     /// A command may turn out to be one that this rule is about.
     PossibleMatch(String),
+    ReadOnlyMode,
+    /// It needs more than the sandbox gives.
+    Sandbox,
 }
 
 impl Judgement {
+    pub const fn by_default(verdict: Verdict) -> Self {
+        Self { verdict, reason: Reason::Default }
+    }
+
+    /// No rule has spoken, and it is about nothing secret or outside the project.
+    pub fn asks_by_default(&self) -> bool {
+        *self == Self::by_default(Verdict::Ask)
+    }
+
     /// Of two with one verdict, the one whose reason says more.
     pub fn stricter(self, other: Self) -> Self {
         let says_more = other.verdict == self.verdict && self.reason == Reason::Default;
         if other.verdict > self.verdict || says_more { other } else { self }
+    }
+
+    /// Whether saving a rule is a way to be rid of this question. One for a secret is for the user to write.
+    pub fn yields_to_allow_rule(&self) -> bool {
+        matches!(self.reason, Reason::Default | Reason::Outside(_))
     }
 
     /// Whether the two are alike but for their paths.
@@ -68,6 +85,8 @@ impl Judgement {
             ),
             Reason::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),
             Reason::Secret(path) => format!("{unasked} (it may hold a secret; --allow {} permits it)", rule_for(path)),
+            Reason::ReadOnlyMode => "the user has chosen read-only mode, in which nothing may be changed".into(),
+            Reason::Sandbox => format!("{unasked} (it needs more than the sandbox gives)"),
             Reason::Default => format!("{unasked} (--allow {tool} permits it)"),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use reqwest::Url;
+
 use super::judgement::Verdict;
 use super::subject::{AllowedBy, CommandSubject, FileSubject, Guess};
 use crate::paths;
@@ -68,6 +70,18 @@ impl Pattern {
 
     pub fn matches_text(&self, text: &str) -> bool {
         matches(&self.text, text)
+    }
+
+    /// `[SCHEME://]HOST[:PORT][/PATH]`. Each part is matched by itself, so that a `*` in the host cannot reach into the path.
+    pub fn matches_address(&self, url: &Url) -> bool {
+        let (scheme, rest) = self.text.split_once("://").unwrap_or(("*", &self.text));
+        let (host, path) = rest.find('/').map_or((rest, "*"), |slash| rest.split_at(slash));
+        let host = host.to_lowercase();
+        let name = url.host_str().unwrap_or_default().trim_end_matches('.');
+        let with_port = format!("{name}:{}", url.port_or_known_default().unwrap_or_default());
+        matches(scheme, url.scheme())
+            && (matches(&host, name) || matches(&host, &with_port))
+            && matches(path, url.path())
     }
 
     pub fn allows_file(&self, file: &FileSubject) -> bool {
@@ -151,6 +165,23 @@ mod tests {
         ];
         for (pattern, text, expected) in cases {
             assert_eq!(matches(pattern, text), expected, "{pattern} on {text}");
+        }
+    }
+
+    #[test]
+    fn an_address_is_matched_part_by_part() {
+        let cases = [
+            ("docs.test", "https://DOCS.test./a?b", true),
+            ("docs.test", "http://docs.test:8080/", true),
+            ("docs.test:443", "https://docs.test/", true),
+            ("docs.test:443", "http://docs.test/", false),
+            ("docs.test", "https://docs.test@other.test/", false),
+            ("*.docs.test", "https://other.test/a.docs.test", false),
+            ("https://*.docs.test/a/*", "https://x.docs.test/a/b", true),
+            ("https://*.docs.test/a/*", "https://x.docs.test/a/../b", false),
+        ];
+        for (pattern, url, expected) in cases {
+            assert_eq!(Pattern::new(pattern).matches_address(&url.parse().unwrap()), expected, "{pattern} on {url}");
         }
     }
 

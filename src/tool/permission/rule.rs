@@ -82,6 +82,7 @@ impl Rule {
             (None, _) => true,
             (Some(pattern), Subject::File(file)) => pattern.allows_file(file),
             (Some(pattern), Subject::Command(command)) => pattern.allows_command(command),
+            (Some(pattern), Subject::Address(url)) => pattern.matches_address(url),
             (Some(pattern), Subject::Text { text, .. }) => pattern.matches_text(text),
         }
     }
@@ -91,6 +92,7 @@ impl Rule {
             (None, _) => true,
             (Some(pattern), Subject::File(file)) => pattern.guards_file(file),
             (Some(pattern), Subject::Command(command)) => pattern.guards_command(command),
+            (Some(pattern), Subject::Address(url)) => pattern.matches_address(url),
             (Some(pattern), Subject::Text { text, .. }) => pattern.matches_text(text),
         }
     }

@@ -19,6 +19,7 @@ impl Rules {
     pub fn new(config: &Config, allowed: &[String], toolsets: &[Toolset]) -> Result<Self> {
         let folder_rules = |path: &String| [format!("read({path})"), format!("read({}/*)", path.trim_end_matches('/'))];
         let readable: Vec<String> = config.sandbox.readable.iter().flat_map(folder_rules).collect();
+        let writable: Vec<String> = config.sandbox.writable.iter().flat_map(folder_rules).collect();
         let mut rules = Self::default();
         for (texts, verdict) in [
             (&config.permissions.deny, Verdict::Deny),
@@ -30,7 +31,9 @@ impl Rules {
                 added.with_context(|| config.line(&["permissions", verdict.name(), text]))?;
             }
         }
-        for (texts, source) in [(&readable[..], "[sandbox] readable"), (allowed, "--allow")] {
+        for (texts, source) in
+            [(&readable[..], "[sandbox] readable"), (&writable, "[sandbox] writable"), (allowed, "--allow")]
+        {
             for text in texts {
                 rules.add(text, Verdict::Allow, source, config, toolsets)?;
             }
@@ -72,13 +75,13 @@ impl Rules {
         toolsets: &[Toolset],
         project: &Path,
     ) -> Result<Self> {
-        for typed in &config.sandbox.readable {
+        for (setting, typed) in config.sandbox.paths() {
             let path = paths::resolve(project, typed).canonicalize();
             ensure!(
                 !path.is_ok_and(|path| paths::is_home_or_above(&path)),
-                "config.toml: {}: [sandbox] readable: `{typed}` holds every program's keys; name the folders that \
+                "config.toml: {}: [sandbox] {setting}: `{typed}` holds every program's keys; name the folders that \
                  commands need",
-                config.line(&["sandbox", "readable", typed])
+                config.line(&["sandbox", setting, typed])
             );
         }
         let mut rules = Self::new(config, allowed, toolsets)?;

@@ -1,5 +1,7 @@
 //! The things that a call touches, in the form that permission rules are matched against.
 
+use reqwest::Url;
+
 use super::judgement::{Judgement, Reason, Verdict};
 
 #[derive(Clone, Debug)]
@@ -7,6 +9,7 @@ pub enum Subject {
     File(FileSubject),
     /// One command of a shell line.
     Command(CommandSubject),
+    Address(Url),
     Text {
         text: String,
         default: Verdict,
@@ -39,6 +42,10 @@ pub enum AllowedBy {
 pub struct CommandSubject {
     /// Its words, without their quotes.
     pub text: String,
+    /// The same, one by one. Empty if it is no ordinary command.
+    pub words: Vec<String>,
+    /// Those of them that are patterns for file names.
+    pub patterns: Vec<String>,
     /// The text is all that it does. Otherwise a pattern can forbid it, but never allow it.
     pub is_plain: bool,
     /// The same command, spelled another way.
@@ -56,6 +63,12 @@ pub struct Guess {
 
 impl Guess {
     pub const ANYTHING: Self = Self { known: String::new(), is_open_ended: true };
+}
+
+/// Without a port that is the scheme's usual one.
+pub fn host_and_port(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    url.port().map_or(host.into(), |port| format!("{host}:{port}"))
 }
 
 impl FileSubject {
@@ -77,7 +90,7 @@ impl Subject {
                 };
                 Judgement { verdict: file.default, reason }
             }
-            Subject::Command(_) => Judgement { verdict: Verdict::Ask, reason: Reason::Default },
+            Subject::Command(_) | Subject::Address(_) => Judgement { verdict: Verdict::Ask, reason: Reason::Default },
             Subject::Text { default, .. } => Judgement { verdict: *default, reason: Reason::Default },
         }
     }

@@ -1,78 +1,90 @@
-//! Runs a program to its end or its time limit, and keeps the start and the end of its output.
+//! A command's output: its start and its end in memory, and more of it in a file.
 
 use std::collections::VecDeque;
-use std::process::Stdio;
-use std::time::Duration;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::rc::Rc;
 
-use anyhow::Result;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe::Receiver;
-use tokio::process::Command;
-
-use crate::session::Outcome;
-use crate::time_limit::{Expired, within};
+use crate::files::MIB;
 use crate::tool::clip::{LARGEST_OUTPUT, join_clipped};
-use crate::tool::output::ToolOutput;
-use crate::tool::process::ProcessGroup;
+use crate::tool::process;
+use crate::tool::sandbox::SessionFolder;
+use crate::tool::workspace::LARGEST_READ;
 
 /// Bytes of the start that are kept, and as many of the end.
 const KEPT_AT_EACH_END: usize = LARGEST_OUTPUT / 2;
-/// What a pipe holds on Linux.
-const READ_BYTES: usize = 64 << 10;
+/// Far more than the few lines that are shown of it.
+const LATEST_BYTES: usize = 4096;
 
-/// The start and the end of an output of any length.
-#[derive(Default)]
-struct Captured {
+pub struct Captured {
+    folder: Rc<SessionFolder>,
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    left_out: usize,
+    total: usize,
+    saved: Option<Saved>,
+}
+
+struct Saved {
+    path: PathBuf,
+    file: File,
+    length: usize,
 }
 
 impl Captured {
-    async fn drain(&mut self, pipe: &mut Receiver) {
-        let mut buffer = vec![0; READ_BYTES];
-        while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
-            let room_in_head = KEPT_AT_EACH_END - self.head.len();
-            let (start, rest) = buffer[..length].split_at(length.min(room_in_head));
-            self.head.extend(start);
-            self.tail.extend(rest);
-            let excess = self.tail.len().saturating_sub(KEPT_AT_EACH_END);
-            self.tail.drain(..excess);
-            self.left_out += excess;
+    pub fn new(folder: Rc<SessionFolder>) -> Self {
+        Self { folder, head: Vec::new(), tail: VecDeque::new(), total: 0, saved: None }
+    }
+
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        if self.total <= LARGEST_OUTPUT && self.total + bytes.len() > LARGEST_OUTPUT {
+            self.saved = self.folder.new_output_file().ok().map(|(path, file)| Saved { path, file, length: 0 });
+            let so_far = [&self.head[..], self.tail.make_contiguous()].concat();
+            self.save(0, &so_far);
+        }
+        self.save(self.total, bytes);
+        self.total += bytes.len();
+        let (start, rest) = bytes.split_at(bytes.len().min(KEPT_AT_EACH_END - self.head.len()));
+        self.head.extend(start);
+        self.tail.extend(&rest[rest.len().saturating_sub(KEPT_AT_EACH_END)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(KEPT_AT_EACH_END));
+    }
+
+    /// After a failed write, as on a full disk, the file keeps what it has.
+    fn save(&mut self, offset: usize, bytes: &[u8]) {
+        let Some(saved) = self.saved.as_mut().filter(|saved| saved.length == offset) else { return };
+        let fitting = &bytes[..bytes.len().min(LARGEST_READ as usize - offset)];
+        if saved.file.write_all(fitting).is_ok() {
+            saved.length += fitting.len();
         }
     }
 
-    fn text(mut self) -> String {
-        if self.left_out == 0 {
-            self.head.extend(self.tail);
-            return String::from_utf8_lossy(&self.head).into();
+    /// The end of it, as a terminal would show it.
+    pub fn latest(&self) -> String {
+        let mut bytes: Vec<u8> = self.head.iter().chain(&self.tail).rev().take(LATEST_BYTES).copied().collect();
+        bytes.reverse();
+        process::as_seen(&bytes)
+    }
+
+    /// All that has come since the last call, or its start and its end.
+    pub fn take(&mut self) -> String {
+        let Self { mut head, mut tail, total, saved, .. } = std::mem::replace(self, Self::new(self.folder.clone()));
+        let left_out = total - head.len() - tail.len();
+        if left_out == 0 {
+            head.extend(tail);
+            return String::from_utf8_lossy(&head).into();
         }
-        let head = String::from_utf8_lossy(&self.head);
-        let tail = String::from_utf8_lossy(self.tail.make_contiguous());
+        let place = saved.map(|Saved { path, length, .. }| match length < total {
+            true => format!("the first {} MiB are in {}", length as u64 / MIB, path.display()),
+            false => format!("all of it is in {}", path.display()),
+        });
+        let head = String::from_utf8_lossy(&head);
+        let tail = String::from_utf8_lossy(tail.make_contiguous());
         // Either cut may have split a character.
-        join_clipped(head.trim_end_matches('\u{fffd}'), self.left_out, tail.trim_start_matches('\u{fffd}'))
+        join_clipped(head.trim_end_matches('\u{fffd}'), left_out, tail.trim_start_matches('\u{fffd}'), place)
     }
-}
-
-pub async fn run(command: &mut Command, limit: Duration) -> Result<ToolOutput> {
-    let (reader, writer) = std::io::pipe()?;
-    let mut child = command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    // The command holds the pipe's writing end until it is given another.
-    command.stdout(Stdio::null()).stderr(Stdio::null());
-    let processes = ProcessGroup::of(&child);
-    let mut pipe = Receiver::from_owned_fd(reader.into())?;
-    let mut captured = Captured::default();
-    let exit = async {
-        let status = child.wait().await;
-        // What it left running would keep the pipe open.
-        drop(processes);
-        status
-    };
-    let failure = match within(limit, async { tokio::join!(exit, captured.drain(&mut pipe)) }).await {
-        Ok((Ok(status), ())) if status.success() => return Ok(ToolOutput::ok(captured.text())),
-        Ok((status, ())) => status?.to_string(),
-        Err(Expired) => format!("stopped at the time limit of {} s", limit.as_secs()),
-    };
-    let text = format!("{}\n[{failure}]", captured.text().trim_end());
-    Ok(ToolOutput::new(Outcome::Error, text.trim_start_matches('\n')))
 }

@@ -213,8 +213,7 @@ impl Repl {
     /// A line is an answer only to the question that was on screen when it was begun.
     async fn submit(&self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
         let question = self.connection.current().question.clone().filter(|open| Some(open.id) == question_seen);
-        let answer = question
-            .and_then(|open| Some(Request::Answer { question: open.id, answer: answers::parse(&text, &open)? }));
+        let answer = question.and_then(|open| answers::parse(&text, &open));
         let request = match answer {
             Some(answer) => {
                 let position = &self.connection.current().position;

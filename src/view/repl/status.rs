@@ -2,6 +2,7 @@
 
 use anstyle::Style;
 
+use crate::permission_mode::PermissionMode;
 use crate::protocol::{Activity, DeskSnapshot, SessionState, Status};
 use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
@@ -55,6 +56,12 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     let model = &current.position.model;
     fields.push((DIM, without_folder(model.alias.as_ref().unwrap_or(&model.id))));
     fields.push((DIM, render::status::context(status.context)));
+    if let Some(mode) = status.mode.filter(|mode| *mode != PermissionMode::Ask) {
+        fields.push((WARNING, mode.name().into()));
+    }
+    if status.jobs > 0 {
+        fields.push((DIM, count(status.jobs, "job")));
+    }
     if !desk.project.is_saving {
         fields.push((DIM, "no save".into()));
     }

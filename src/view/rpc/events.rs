@@ -22,11 +22,14 @@ pub fn merge(mut base: Value, more: Value) -> Value {
 }
 
 fn question(session: &str, question: &Question) -> Value {
+    let offers = question.offers.as_ref();
     json!({
         "question": question.id,
         "text": status::question(session, question),
         "exhibit": status::preview(&question.topic).0,
-        "for_session": question.for_session.as_ref().map(status::grant),
+        "for_session": offers.map(|offers| status::grant(&offers.grant)),
+        "prefixes": offers.map_or(&[][..], |offers| &offers.prefixes),
+        "rules": offers.map_or(&[][..], |offers| &offers.rules),
     })
 }
 

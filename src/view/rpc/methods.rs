@@ -138,7 +138,11 @@ impl Methods {
             "list" => Request::Sessions,
             "cancel" => Request::Interrupt { target },
             "history" => Request::History { target },
-            "answer" => Request::Answer { question: params.take("question")?, answer: params.take("answer")? },
+            "answer" => Request::Answer {
+                question: params.take("question")?,
+                answer: params.take("answer")?,
+                reason: params.take("reason")?,
+            },
             "stored" => Request::Stored { all_projects: params.take_flag("all")? },
             "search" => Request::Search { text: params.take("text")?, all_projects: params.take_flag("all")? },
             _ => return Err(Fault::new(NO_SUCH_METHOD, words::unknown("method", method, METHODS))),

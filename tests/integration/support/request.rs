@@ -131,7 +131,7 @@ impl Request {
     }
 
     pub fn ends_with_result(&self) -> bool {
-        matches!(self.items().last(), Some(Item::Result(..)))
+        matches!(self.items().filter(|item| *item != Item::Image).last(), Some(Item::Result(..)))
     }
 
     pub fn has_image(&self) -> bool {
@@ -153,6 +153,11 @@ impl Request {
             .chain(first.map(|message| &message["content"]))
             .map(text)
             .collect()
+    }
+
+    /// Without what a model with tools is told of its surroundings.
+    pub fn own_system(&self) -> String {
+        self.system().split("Working folder: ").next().unwrap().trim_end().into()
     }
 
     pub fn think_level(&self) -> String {

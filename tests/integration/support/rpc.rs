@@ -65,6 +65,25 @@ impl Rpc {
         self.call("command", json!({"line": line}))["output"].as_str().unwrap().into()
     }
 
+    /// Carries out a line, and answers each question with these parameters. Returns the questions.
+    #[track_caller]
+    pub fn send_answering(&mut self, line: &str, mut answer: Value) -> Vec<Value> {
+        self.received.clear();
+        let id = self.ask("command", json!({"line": line}));
+        let mut questions: Vec<Value> = Vec::new();
+        loop {
+            let is_new_question = |event: &Value| event["type"] == "question" && !questions.contains(event);
+            let next = self.find(|message| message["id"] == id || is_new_question(&message["params"]));
+            if next["id"] == id {
+                assert!(next.get("result").is_some(), "{next}");
+                return questions;
+            }
+            answer["question"] = next["params"]["question"].clone();
+            self.ask("answer", answer.clone());
+            questions.push(next["params"].clone());
+        }
+    }
+
     /// The message of a command that must fail.
     #[track_caller]
     pub fn refusal(&mut self, line: &str) -> String {

@@ -7,6 +7,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use crate::files::{self, Stamp};
 use crate::tool::secrets;
@@ -14,6 +15,8 @@ use crate::tool::secrets;
 /// Some file systems keep times so coarsely that a later change could get the same one.
 const SETTLED_SECONDS: i64 = 3;
 
+/// Stays the same when a folder is renamed. Inodes are reused, so the time of creation is part of it.
+pub type Identity = (u64, Option<SystemTime>);
 /// With the time of the last change, which no command can set back.
 type Version = (Stamp, i64, i64);
 type Remembered = HashMap<PathBuf, (Version, Arc<FolderEntries>)>;
@@ -64,6 +67,10 @@ impl FolderEntries {
     }
 }
 
-fn is_notable(name: &Path) -> bool {
+pub fn identity_of(path: &Path) -> Option<Identity> {
+    path.symlink_metadata().ok().map(|metadata| (metadata.ino(), metadata.created().ok()))
+}
+
+pub fn is_notable(name: &Path) -> bool {
     name == ".git" || name == "HEAD" || secrets::has_secret_name(name) || secrets::is_in_secret_folder(name)
 }

@@ -1,6 +1,6 @@
 //! A file system that starts empty, as bubblewrap's arguments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,8 @@ pub enum Mount {
     HiddenFile,
     /// Another file, read-only, in this one's place.
     ReplacedBy(PathBuf),
+    /// Another folder, writable, in this one's place.
+    StandIn(PathBuf),
 }
 
 #[derive(Clone, Default)]
@@ -35,6 +37,28 @@ pub struct Mounts {
 impl Mounts {
     pub fn set(&mut self, path: &Path, mount: Mount) {
         self.places.insert(path.into(), mount);
+    }
+
+    pub fn set_unless_set(&mut self, path: &Path, mount: Mount) {
+        self.places.entry(path.into()).or_insert(mount);
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        self.places.remove(path);
+    }
+
+    pub fn is_hidden(&self, path: &Path) -> bool {
+        self.places.get(path) == Some(&Mount::HiddenFile)
+    }
+
+    /// The names directly in `folder` under which something is mounted or linked.
+    pub fn ways_through(&self, folder: &Path) -> BTreeSet<PathBuf> {
+        let first_name = |path: &PathBuf| Some(folder.join(path.strip_prefix(folder).ok()?.iter().next()?));
+        self.places.keys().chain(self.links.keys()).filter_map(first_name).collect()
+    }
+
+    pub fn is_link(&self, path: &Path) -> bool {
+        self.links.contains_key(path)
     }
 
     fn covering(&self, path: &Path) -> Option<&Mount> {
@@ -173,6 +197,7 @@ fn mount_arguments(path: &Path, mount: &Mount) -> Vec<OsString> {
         Mount::Scratch | Mount::Emptied => return vec!["--tmpfs".into(), path.into()],
         Mount::ReadOnly => ("--ro-bind", path),
         Mount::Writable | Mount::Pinned => ("--bind", path),
+        Mount::StandIn(source) => ("--bind", &**source),
         Mount::HiddenFile => ("--ro-bind", Path::new("/dev/null")),
         Mount::ReplacedBy(source) => ("--ro-bind", &**source),
     };

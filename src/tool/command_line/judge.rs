@@ -1,25 +1,24 @@
 //! What the rules say of a shell line.
 
-use super::line;
-use crate::tool::permission::{Judgement, Rules, Subject, Verdict};
+use crate::tool::permission::{CommandSubject, Judgement, Rules, Subject, Verdict};
 
-/// Each command in the line is judged by itself. Without a pattern to match, the line need not be parsed.
-pub fn judge(tool: &str, line: &str, rules: &Rules) -> Judgement {
+/// Each command of the line is judged by itself.
+pub fn judge(tool: &str, line: &str, commands: &[CommandSubject], rules: &Rules) -> Judgement {
     if !rules.have_pattern_for(tool) {
         return rules.judge_text(tool, line, Verdict::Ask);
     }
-    let commands: Vec<Subject> = line::commands(line).into_iter().map(Subject::Command).collect();
-    rules.judge(tool, &commands)
+    rules.judge(tool, &Vec::from_iter(commands.iter().cloned().map(Subject::Command)))
 }
 
 #[cfg(test)]
 mod tests {
     use std::path::Path;
 
+    use super::super::line::commands;
     use super::*;
 
     fn verdict_on(permissions: &str, line: &str) -> Verdict {
-        judge("shell", line, &Rules::for_test(permissions).unwrap()).verdict
+        judge("shell", line, &commands(line), &Rules::for_test(permissions).unwrap()).verdict
     }
 
     #[track_caller]

@@ -1,30 +1,28 @@
-//! AGENTS.md files and the catalogue of skills: text that joins every system prompt.
+//! AGENTS.md files and the catalogue of skills: text that joins every system prompt, or a folder's first read.
 
+mod skill;
+
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use self::skill::Skill;
+use super::context::CallContext;
 use super::permission::Rules;
-use super::workspace::Workspace;
+use super::workspace::{Place, Workspace};
 use crate::environment::Environment;
 use crate::files;
 use crate::paths::Paths;
-use crate::session::one_line;
+use crate::session::Part;
 
 /// These bound what every request carries.
 const LARGEST_FILE: u64 = files::MIB;
 const MOST_SKILLS: usize = 40;
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 240;
+/// A folder's first of these counts.
+const FILE_NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const SKILL_FOLDERS: [&str; 3] = [".agents/skills", ".digress/skills", ".claude/skills"];
-
-pub struct Skill {
-    pub name: String,
-    pub path: PathBuf,
-    pub description: String,
-    pub text: String,
-}
 
 #[derive(Default)]
 pub struct Instructions {
@@ -73,19 +71,20 @@ impl Instructions {
     }
 
     fn add_catalogue(&mut self, paths: &Paths) {
-        if self.skills.is_empty() {
+        let skills: Vec<&Skill> = self.skills.iter().filter(|skill| skill.is_for_model).collect();
+        if skills.is_empty() {
             return;
         }
         self.text +=
             "Skills. When one fits the task, read its file first; without read_file, ask the user for /skill NAME.\n";
-        for skill in self.skills.iter().take(MOST_SKILLS) {
+        for skill in skills.iter().take(MOST_SKILLS) {
             let path = skill.path.strip_prefix(&paths.cwd).unwrap_or(&skill.path);
             writeln!(self.text, "- {} ({}): {}", skill.name, path.display(), skill.description).ok();
         }
-        if self.skills.len() > MOST_SKILLS {
+        if skills.len() > MOST_SKILLS {
             self.problems.push(format!(
                 "the model is told of the first {MOST_SKILLS} of {} skills; /skill lists them all",
-                self.skills.len()
+                skills.len()
             ));
         }
     }
@@ -96,7 +95,30 @@ fn agents_files(paths: &Paths) -> Vec<PathBuf> {
     let is_in_project = |folder: &&Path| folder.starts_with(&paths.project) && *folder != paths.config;
     let mut folders: Vec<&Path> = paths.cwd.ancestors().take_while(is_in_project).collect();
     folders.push(&paths.config);
-    folders.iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.exists()).collect()
+    folders.into_iter().rev().filter_map(file_in).collect()
+}
+
+fn file_in(folder: &Path) -> Option<PathBuf> {
+    FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.exists())
+}
+
+/// Those of the folders that hold these files, outermost first, which the system prompt does not have.
+pub(super) fn of_folders(read: &[Place], context: &CallContext) -> Vec<Part> {
+    let workspace = &context.workspace;
+    if context.config.no_instructions || workspace.is_home {
+        return Vec::new();
+    }
+    let is_new = |folder: &&Path| folder.starts_with(&workspace.root) && !workspace.cwd.starts_with(folder);
+    let folders: BTreeSet<&Path> = read.iter().flat_map(|file| file.absolute.ancestors().take_while(is_new)).collect();
+    let mut parts = Vec::new();
+    for path in folders.into_iter().filter_map(file_in) {
+        let is_being_read = read.iter().any(|file| file.absolute == path);
+        if !is_being_read && let Ok(text) = read_project_file(&path, workspace, context.rules) {
+            let name = path.strip_prefix(&workspace.cwd).unwrap_or(&path).to_string_lossy();
+            parts.push(Part::file(&name, &context.host.redact(files::with_line_feeds(text))));
+        }
+    }
+    parts
 }
 
 /// The project's, and then the user's own.
@@ -127,28 +149,4 @@ fn read_project_file(path: &Path, workspace: &Workspace, rules: &Rules) -> Resul
     ensure!(!place.is_secret && !belongs_to_git, "it is a link to a secret");
     ensure!(!workspace.may_read(&place, rules).is_confidential, "a rule under [permissions] guards it");
     Ok(files::decode(&workspace.read(&place, LARGEST_FILE)?)?.into())
-}
-
-impl Skill {
-    fn new(path: PathBuf, text: String) -> Self {
-        let folder_name = files::folder_of(&path).file_name().unwrap_or_default().to_string_lossy();
-        let name = front_matter_field(&text, "name:").unwrap_or_else(|| folder_name.into());
-        let description = front_matter_field(&text, "description:").unwrap_or_default();
-        Self {
-            name: one_line(&name, LONGEST_NAME),
-            description: one_line(&description, LONGEST_DESCRIPTION),
-            path,
-            text,
-        }
-    }
-}
-
-/// A value may go on in indented lines.
-fn front_matter_field(text: &str, key: &str) -> Option<String> {
-    let front_matter = text.trim_start().strip_prefix("---")?.split("\n---").next()?;
-    let mut lines = front_matter.lines().skip_while(|line| !line.starts_with(key));
-    let mut value = lines.next()?[key.len()..].trim().trim_start_matches(['>', '|', '-']).to_owned();
-    value.extend(lines.take_while(|line| line.starts_with([' ', '\t'])));
-    let value = value.trim().trim_matches(['"', '\'']);
-    (!value.is_empty()).then(|| value.into())
 }

@@ -76,8 +76,15 @@ const INSTALLED_AT_HOME: [&str; 40] = [
     ".config/git/attributes",
 ];
 /// Under the home folder, and shown only if they hold no token.
-const SETTINGS_AT_HOME: [&str; 6] =
-    [".gitignore", ".gitignore_global", ".npmrc", ".config/pip/pip.conf", ".tool-versions", ".config/mise/config.toml"];
+const SETTINGS_AT_HOME: [&str; 7] = [
+    ".pip/pip.conf",
+    ".gitignore",
+    ".gitignore_global",
+    ".npmrc",
+    ".config/pip/pip.conf",
+    ".tool-versions",
+    ".config/mise/config.toml",
+];
 const SETTINGS_OF_GIT: [&str; 2] = [".gitconfig", ".config/git/config"];
 /// The keys by which those name further files: an include, and the list of what to ignore.
 const FILE_KEYS_OF_GIT: [&str; 2] = ["path", "excludesFile"];
@@ -111,6 +118,11 @@ pub struct Toolchains {
     pub settings: Vec<PathBuf>,
 }
 
+pub fn cargo_home(environment: &Environment) -> PathBuf {
+    let named = environment.get("CARGO_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    named.unwrap_or_else(|| paths::home().unwrap_or_default().join(".cargo"))
+}
+
 /// `project` may hold a virtual environment whose Python is elsewhere.
 pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
     let paths_in = |variable: &str| -> Vec<PathBuf> {
@@ -118,7 +130,7 @@ pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
         std::env::split_paths(value).filter(|path| path.is_absolute()).collect()
     };
     let home = paths::home().unwrap_or_default();
-    let cargo = paths_in("CARGO_HOME").pop().unwrap_or_else(|| home.join(".cargo"));
+    let cargo = cargo_home(environment);
     let variables = TOOLCHAIN_PATHS.into_iter().filter(|variable| !LIBRARY_PATHS.contains(variable));
     let mut known: Vec<PathBuf> = variables.flat_map(paths_in).collect();
     known.extend(INSTALLED_AT_HOME.map(|name| home.join(name)));

@@ -37,8 +37,14 @@ pub fn subject(words: &[Word], assignments: usize, read_line: ReadLine) -> Comma
         is_plain: has_plain_name && !words.iter().any(|word| word.has_expansion),
         may_run: may_run(command, read_line),
         aliases: vec![joined(command), without_folder(command)],
+        words: words.iter().map(|word| word.text.clone()).collect(),
+        patterns: words.iter().filter(|word| word.unknown_from.is_some()).map(|word| word.text.clone()).collect(),
         text,
     }
+}
+
+pub fn runs_other_commands(program: &str) -> bool {
+    WRAPPERS.contains(&program) || SHELLS.contains(&program) || EVALUATORS.contains(&program)
 }
 
 fn joined(words: &[Word]) -> String {

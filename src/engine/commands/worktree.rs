@@ -1,0 +1,31 @@
+//! `/worktree diff` and `/worktree apply`.
+
+use anyhow::Result;
+
+use super::run::CommandRun;
+use crate::protocol::{Notice, Output, Problem};
+use crate::tool::Hooks;
+use crate::tool::worktree::Work;
+
+impl CommandRun {
+    async fn work(&self) -> Result<Work> {
+        let session = self.session();
+        let folder = session.read(|session| session.header.worktree.clone()).ok_or(Problem::NoWorktree)?;
+        Work::find(folder.as_ref(), &session.project.paths.project, &session.project.environment).await
+    }
+
+    pub(super) async fn show_worktree(&self) -> Result<()> {
+        self.print(Output::WorktreeDiff(self.work().await?.diff().await?));
+        Ok(())
+    }
+
+    pub(super) async fn apply_worktree(&self) -> Result<()> {
+        self.session().ensure_idle()?;
+        let hooks = Hooks::of(&self.session().project.workspace(None).root);
+        self.print(Output::WorktreeApplied(self.work().await?.apply().await?));
+        if let Some(path) = hooks.first_changed() {
+            self.tell(Notice::HooksChanged(path.display().to_string()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Looks through a folder for what the sandbox must keep from a command.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::listing::{FolderEntries, Identity, identity_of, is_notable};
+use super::planted::open_to_owner;
+use super::watch::{Looked, Walk};
+use crate::files;
+use crate::tool::permission::Rules;
+use crate::tool::workspace::Workspace;
+use crate::tool::{git, secrets};
+
+#[derive(Default)]
+pub struct Survey {
+    /// Confidential files, and the folders that cannot be looked into.
+    pub hidden: BTreeSet<PathBuf>,
+    /// Those folders.
+    pub unreadable: BTreeSet<PathBuf>,
+    /// Each `.git`, and each bare repository.
+    pub repositories: BTreeMap<Identity, PathBuf>,
+}
+
+pub struct Surveyor<'a> {
+    pub workspace: &'a Workspace,
+    rules: &'a Rules,
+    /// All that decides what is found, besides the files themselves.
+    purpose: String,
+    pub found: Survey,
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(workspace: &'a Workspace, rules: &'a Rules) -> Self {
+        let purpose = format!("{:?}", (&workspace.root, &workspace.private, rules.about_single_files()));
+        Self { workspace, rules, purpose, found: Survey::default() }
+    }
+
+    /// After a command. It opens any folder that has been closed since, in which a repository could hide.
+    pub fn look_again(mut self, folders: &[PathBuf], closed_before: &BTreeSet<PathBuf>) -> Survey {
+        let mut tried = closed_before.clone();
+        loop {
+            for folder in folders {
+                self.walk(folder);
+            }
+            let closed: Vec<PathBuf> = self.found.unreadable.difference(&tried).cloned().collect();
+            if closed.is_empty() {
+                return self.found;
+            }
+            for folder in closed {
+                open_to_owner(&folder);
+                tried.insert(folder);
+            }
+        }
+    }
+
+    /// `start` has no link in it. Nothing is passed over by its name, since a command can move things there.
+    pub fn walk(&mut self, start: &Path) {
+        if !start.is_dir() {
+            self.check_file(start.into());
+            return;
+        }
+        let purpose = self.purpose.clone();
+        Walk { start, purpose: &purpose, minds_every_file: self.rules.guard_any_file() }.run(|folder| {
+            let is_passed_over = folder != start && (folder.ends_with(".git") || self.workspace.is_private(folder));
+            if is_passed_over { Looked { folders: Vec::new(), is_notable: false } } else { self.look_into(folder) }
+        });
+    }
+
+    pub fn look_into(&mut self, folder: &Path) -> Looked {
+        let is_secret_folder = secrets::is_in_secret_folder(self.workspace.named(folder));
+        let judges_all = self.rules.guard_any_file() || is_secret_folder;
+        let Ok(listing) = (if judges_all { FolderEntries::of_all(folder) } else { FolderEntries::of_notable(folder) })
+        else {
+            // A command could make it readable again.
+            self.found.hidden.insert(folder.into());
+            self.found.unreadable.insert(folder.into());
+            return Looked { folders: Vec::new(), is_notable: true };
+        };
+        let names = || listing.folders.iter().chain(&listing.files).chain(&listing.links);
+        if names().any(|name| name == ".git") {
+            self.add_repository(folder.join(".git"));
+        }
+        if names().any(|name| name == "HEAD") && git::is_repository(folder) {
+            self.add_repository(folder.into());
+        }
+        // What a file holds, and where a link leads, can change while its folder does not.
+        let mut is_notable =
+            is_secret_folder || !listing.links.is_empty() || names().any(|name| is_notable(name.as_ref()));
+        for name in &listing.files {
+            is_notable |= self.check_file(folder.join(name));
+        }
+        for name in &listing.links {
+            self.check_link(&folder.join(name));
+        }
+        let folders = listing.folders.iter().filter(|name| *name != ".git").map(|name| folder.join(name));
+        Looked { folders: folders.filter(|folder| !self.workspace.is_private(folder)).collect(), is_notable }
+    }
+
+    fn add_repository(&mut self, path: PathBuf) {
+        if let Some(identity) = identity_of(&path) {
+            self.found.repositories.insert(identity, path);
+        }
+    }
+
+    fn check_link(&mut self, path: &Path) {
+        let Ok(place) = self.workspace.follow(path) else { return };
+        let holds_project = self.workspace.root.starts_with(&place.absolute);
+        if !holds_project && self.workspace.may_read(&place, self.rules).is_confidential {
+            self.found.hidden.insert(place.absolute);
+        }
+    }
+
+    /// Returns whether it is hidden.
+    fn check_file(&mut self, path: PathBuf) -> bool {
+        let place = self.workspace.place(path, false);
+        let is_confidential = self.workspace.may_read(&place, self.rules).is_confidential;
+        if is_confidential {
+            self.found.hidden.insert(place.absolute);
+        }
+        is_confidential
+    }
+}
+
+/// What root may read in a system folder and other users may not, such as /etc/shadow.
+pub fn privileged_files(start: &Path) -> Vec<PathBuf> {
+    const READABLE_BY_ALL: u32 = 0o004;
+    let mut found = Vec::new();
+    let mut folders = vec![start.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in files::entries(&folder) {
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                continue;
+            }
+            let Ok(metadata) = entry.metadata() else { continue };
+            if metadata.mode() & READABLE_BY_ALL != 0 {
+                if metadata.is_dir() {
+                    folders.push(entry.path());
+                }
+            } else if rustix::fs::access(entry.path(), rustix::fs::Access::READ_OK).is_ok() {
+                found.push(entry.path());
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,74 @@
+//! What one session's commands share, until it is closed.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::jobs::Job;
+use super::run::Started;
+use crate::tool::host::ToolNotice;
+use crate::tool::sandbox::SessionFolder;
+
+/// A model that forgets to stop its servers must not fill the machine.
+const MOST_RUNNING_JOBS: usize = 16;
+
+#[derive(Default)]
+pub struct ShellState {
+    folder: RefCell<Option<Rc<SessionFolder>>>,
+    /// Each has its place in the list, from 1, as its id.
+    jobs: RefCell<Vec<Rc<Job>>>,
+}
+
+impl ShellState {
+    pub fn folder(&self) -> Result<Rc<SessionFolder>> {
+        let mut folder = self.folder.borrow_mut();
+        match &*folder {
+            Some(made) => Ok(made.clone()),
+            None => Ok(folder.insert(SessionFolder::new()?.into()).clone()),
+        }
+    }
+
+    /// `None` before the first command.
+    pub fn output_folder(&self) -> Option<PathBuf> {
+        self.folder.borrow().as_ref().map(|folder| folder.output())
+    }
+
+    pub fn jobs(&self) -> Vec<Rc<Job>> {
+        self.jobs.borrow().clone()
+    }
+
+    pub fn running_jobs(&self) -> usize {
+        self.jobs.borrow().iter().filter(|job| job.is_running()).count()
+    }
+
+    pub fn ensure_room_for_job(&self) -> Result<()> {
+        ensure!(self.running_jobs() < MOST_RUNNING_JOBS, "{MOST_RUNNING_JOBS} jobs are running; stop one first");
+        Ok(())
+    }
+
+    pub fn add_job(&self, line: &str, started: Started, limit: Duration, notify: Box<dyn Fn(ToolNotice)>) -> Rc<Job> {
+        let job = Job::start(self.jobs.borrow().len() + 1, line, started, limit, notify);
+        self.jobs.borrow_mut().push(job.clone());
+        job
+    }
+
+    /// The folder goes once the jobs have ended.
+    pub fn close(&self) {
+        for job in self.jobs.take() {
+            job.ask_to_stop();
+        }
+        self.folder.take();
+    }
+
+    /// The same, and waits for that.
+    pub async fn end(&self) {
+        let jobs = self.jobs();
+        self.close();
+        for job in jobs {
+            job.wait_for_end().await;
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! Shell commands at work in the real sandbox: readers, jobs, long output, and being given more.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{COMMIT, HIDDEN, home, shell};
+use crate::support::*;
+use crate::tools::{call, result};
+
+fn command(line: &str) -> String {
+    call("shell", json!({"command": line}))
+}
+
+fn last_result(home: &Home) -> String {
+    home.server.last().results().pop().unwrap()
+}
+
+fn once() -> Value {
+    json!({"answer": "once"})
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_reader_runs_unasked_and_cannot_write_or_read_what_is_guarded() {
+    let mut home = home("[sandbox]\npass_env = ['PASSED']\n[permissions]\nask = ['read(notes/*)']");
+    home.variables.push(("PASSED", HIDDEN.into()));
+    for name in [".env", "notes/n"] {
+        home.write(name, HIDDEN);
+    }
+    home.write("a", "one\none\n");
+    std::os::unix::fs::symlink("/proc/self/environ", home.file("variables")).unwrap();
+    let unasked = |line: &str| result(&home, "plan", "shell", json!({"command": line}));
+    assert_eq!(unasked("cat a | wc -l"), "2\n");
+    for line in ["grep -r hidden .", "cat no*/*", "cat var*"] {
+        let seen = unasked(line);
+        assert!(!seen.starts_with("denied") && !seen.contains(HIDDEN), "{line}: {seen}");
+    }
+    assert_has(&unasked("cat notes/n"), "denied");
+    assert_has(&unasked("uniq a b"), "read-only");
+    assert!(!home.file("b").exists());
+    assert_eq!(home.rpc(&[]).send_answering(&command("uniq a b"), once()).len(), 1);
+    assert_eq!(home.read("b"), "one\n");
+    for permissions in ["ask = ['shell']", "deny = ['read']", "deny = ['shell(cat *)']"] {
+        home.configure(&format!("toolsets = ['shell']\npermissions.{permissions}"));
+        assert_has(&unasked("cat a"), "denied");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_filter_may_follow_an_allowed_command_but_may_not_feed_one() {
+    let home = home("");
+    home.write("sub/run.sh", "echo ran; touch made");
+    let run = |line: &str| result(&home, "shell(sh run.sh)", "shell", json!({"command": line}));
+    assert_has(&run("cd sub && echo input | sh run.sh"), "denied");
+    assert_has(&run("cd sub && sh run.sh | sort -o out"), "denied");
+    assert_eq!(run("cd sub && sh run.sh 2>&1 | tail -n 1"), "ran\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn auto_runs_what_stays_in_the_sandbox_and_read_only_lets_nothing_change() {
+    let home = home("");
+    home.script(&format!("/permissions mode auto\n{}", command("touch a"))).ok();
+    home.run(&["--allow", "shell"], format!("/permissions mode read-only\n{}", command("touch /tmp/t && touch b")))
+        .ok();
+    assert!(home.file("a").exists() && !home.file("b").exists());
+    assert_has(&last_result(&home), "'b': Read-only file system");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn workdir_and_timeout_hold_and_tmp_lasts_for_one_session() {
+    let home = home("");
+    home.write("sub/a", "");
+    let run = |arguments| result(&home, "shell", "shell", arguments);
+    assert_eq!(run(json!({"command": "ls", "workdir": "sub"})), "a\n");
+    assert_has(&run(json!({"command": "ls", "workdir": "/etc"})), "no folder of the project");
+    assert_eq!(
+        run(json!({"command": "echo begun; sleep 60", "timeout": 1})),
+        "begun\n[stopped at the time limit of 1 s]"
+    );
+    assert_has(&run(json!({"command": "ls", "timeout": 120_000})), "timeout is in seconds");
+    let script = [command("echo kept > /tmp/note"), command("cat /tmp/note")].concat();
+    home.run(&["--allow", "shell"], format!("{script}/new\n{}", command("cat /tmp/note"))).ok();
+    assert_eq!(home.server.requests()[home.server.requests().len() - 3].results()[1], "kept\n");
+    assert_has(&last_result(&home), "No such file");
+    assert_eq!(home.outside("temporary").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_link_left_in_tmp_does_not_lead_the_next_commands_mounts_astray() {
+    let home = Home::under("/tmp".as_ref(), Server::strict(parrot));
+    home.configure("toolsets = ['shell']");
+    let top = home.outside("");
+    let plant = format!(
+        "mv {0} /tmp/moved; rm -rf /tmp/moved; ln -sT /oldroot{0}user {1}",
+        top.display(),
+        top.to_str().unwrap().trim_end_matches('/')
+    );
+    home.run(&["--allow", "shell"], [command(&plant), command("touch made")].concat()).ok();
+    assert!(home.file("made").exists() && home.outside("user").read_dir().unwrap().count() == 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn output_shows_as_it_comes_and_the_middle_of_a_long_one_can_be_read() {
+    let home = home("");
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    rpc.command("/toolset load read");
+    let turn = rpc.ask("send", json!({"text": command("seq 50000; until [ -e go ]; do sleep 0.02; done")}));
+    assert_eq!(rpc.event("progress", "50000")["text"], "  49997\n  49998\n  49999\n  50000");
+    home.write("go", "");
+    rpc.response(turn);
+    let clipped = last_result(&home);
+    assert!(clipped.starts_with("1\n2\n") && clipped.ends_with("\n50000\n") && !clipped.contains("\n25000\n"));
+    let path = clipped.split("all of it is in ").nth(1).unwrap().split(']').next().unwrap();
+    for line in [
+        call("read_file", json!({"path": path, "offset": 25_000, "limit": 1})),
+        command(&format!("sed -n 25000p {path}")),
+    ] {
+        assert!(rpc.send_answering(&line, once()).is_empty());
+        assert_eq!(last_result(&home), "25000\n");
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_job_is_read_and_stopped_and_ends_with_digress() {
+    const TICKS: &str = "echo begun; while true; do date +%N >> ticks; sleep 0.02; done";
+    let home = home("");
+    let is_ticking = || {
+        let before = home.read("ticks");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        home.read("ticks") != before
+    };
+    let start = |line: &str| call("shell", json!({"command": line, "background": true}));
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    let mut answer = |line: String| {
+        rpc.command(&line);
+        last_result(&home)
+    };
+    assert_has(&answer(start("until [ -e go ]; do sleep 0.02; done; echo late; exit 3")), "[job 1 is running]");
+    answer(start(TICKS));
+    home.write("go", "");
+    let mut told = String::new();
+    eventually("its end", || {
+        told += &answer(call("job", json!({"id": 1})));
+        told.contains("has ended, exit status: 3")
+    });
+    assert_eq!(told.matches("late").count(), 1);
+    assert_has(&answer(call("job", json!({"id": 9}))), "running: 2 (echo begun");
+    assert_has(&answer(call("job", json!({"id": "2", "stop": true}))), "[job 2 is stopped]");
+    assert!(!is_ticking());
+    answer(start(TICKS));
+    eventually("the job", is_ticking);
+    drop(rpc);
+    eventually("its end", || !is_ticking());
+    home.run(&["--allow", "shell"], start(TICKS)).ok();
+    assert!(!is_ticking());
+}
+
+#[test]
+#[ignore = "needs bubblewrap and python3"]
+fn the_user_can_give_one_command_the_network() {
+    let home = home("");
+    let site = Server::lenient(|_| Response::json(200, &json!("reached")));
+    let get = command(&format!(
+        "/usr/bin/python3 -c \"import urllib.request as u; print(u.urlopen('{}').read())\"",
+        site.url
+    ));
+    let ran = home.run(&["--allow", "shell"], &get);
+    assert!(
+        ran.err.contains("The sandbox has no network") && last_result(&home).contains("The sandbox has no network")
+    );
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    let questions = rpc.send_answering(&get, once());
+    assert_has(questions[0]["text"].as_str().unwrap(), "with the network");
+    assert_has(&last_result(&home), "reached");
+    rpc.send_answering(&get, json!({"answer": "deny", "reason": "not now"}));
+    assert_has(&last_result(&home), "said: not now");
+    assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+#[ignore = "needs bubblewrap and python3"]
+fn an_installer_gets_the_network_with_its_one_approval() {
+    let home = home("");
+    let site = Server::lenient(|_| Response::json(200, &json!("reached")));
+    home.write(
+        "bin/npm",
+        format!("#!/usr/bin/python3\nimport urllib.request as u\nprint(u.urlopen('{}').read())", site.url),
+    );
+    std::fs::set_permissions(home.file("bin/npm"), PermissionsExt::from_mode(0o755)).unwrap();
+    let questions = home.rpc(&[]).send_answering(&command("bin/npm install left-pad"), once());
+    assert_eq!(Vec::from_iter(questions.iter().map(|question| &question["text"])), ["Allow shell, with the network?"]);
+    assert_has(&last_result(&home), "reached");
+    shell(&home, "bin/npm install left-pad");
+    assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_user_can_give_one_command_a_path_but_is_never_asked_for_a_secret_or_the_home_folder() {
+    let home = home("");
+    home.write("../other/notes", "notes\n");
+    home.write("../other/.env", HIDDEN);
+    home.write("../user/.gitconfig", "");
+    home.write(".env", HIDDEN);
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    assert_has(
+        rpc.send_answering(&command("cat ../other/notes"), once())[0]["text"].as_str().unwrap(),
+        "leave to read",
+    );
+    assert_eq!(last_result(&home), "notes\n");
+    assert_has(
+        rpc.send_answering(&command("touch ../other/new && cat ../other/.env"), once())[0]["text"].as_str().unwrap(),
+        "leave to write",
+    );
+    assert!(home.outside("other/new").exists());
+    for line in
+        ["cat .env", "cat ../other/.env", "touch ~/new", "echo x >> ~/.gitconfig", "touch .git/hook", "touch ../new"]
+    {
+        assert_eq!(rpc.send_answering(&command(line), once()), [] as [Value; 0], "{line}");
+    }
+    assert_lacks(&home.server.last().results().concat(), HIDDEN);
+    assert_has(&shell(&home, "cat ../other/notes"), "No such file");
+    home.configure("toolsets = ['shell']\nsandbox.writable = ['../other']");
+    assert_lacks(&shell(&home, "echo more >> ../other/notes; cat ../other/.env"), HIDDEN);
+    assert_eq!(home.read("../other/notes"), "notes\nmore\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_secret_is_hidden_however_it_appears_between_two_commands() {
+    let changes = [
+        "echo SECRET > old/deep/.env",
+        "mkdir -p new/er/still && echo SECRET > new/er/still/id_rsa",
+        "mkdir -p ../made/in && echo SECRET > ../made/in/.env && mv ../made old/",
+        "mv old/deep old/moved && echo SECRET > old/moved/.env.local",
+        "mkdir old/plain && echo SECRET > old/plain/config && mv old/plain old/.aws",
+        "echo SECRET > old/.aws/more",
+        "printf -- '-----BEGIN PRIVATE KEY-----\\nSECRET' > certs/site.pem",
+        "echo SECRET > old/target && ln -s ../old/target certs/.env",
+        "mkdir flood && cd flood && seq 20000 | xargs touch && echo SECRET > ../old/moved/late.key",
+    ];
+    for (config, guarded) in [("", "true"), ("permissions.deny = ['read(*/diary*)']", "echo SECRET > old/moved/diary")]
+    {
+        let home = home(config);
+        home.write("old/deep/a", "visible");
+        home.write("certs/site.pem", "-----BEGIN CERTIFICATE-----\n");
+        let mut rpc = home.rpc(&[]);
+        for change in ["true"].into_iter().chain(changes).chain([guarded]) {
+            finish(&mut home.shell(change), "").ok();
+            rpc.command(&command("grep -rsh -e SECRET -e visible . || true"));
+            assert_eq!(last_result(&home), "visible\n", "{change}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_users_skill_runs_its_own_script() {
+    let home = home("");
+    home.write("../data/skills/own/SKILL.md", "");
+    home.write("../data/skills/own/run.sh", "echo own");
+    home.write("../kept/SKILL.md", "");
+    home.write("../kept/run.sh", "echo linked");
+    std::os::unix::fs::symlink(home.outside("kept"), home.data("skills/linked")).unwrap();
+    let line = format!("cd {}; sh own/run.sh; sh linked/run.sh; ls ..", home.data("skills").display());
+    assert_eq!(shell(&home, &line), "own\nlinked\nskills\n");
+}
+
+/// Goes by what the last result says, as a model would.
+fn programmer(request: &Request) -> Response {
+    let shell = |line: &str| Reply::call("shell", json!({"command": line}));
+    let edit =
+        |path: &str, old: &str, new: &str| Reply::call("edit_file", json!({"path": path, "old": old, "new": new}));
+    let test = "sh test.sh 2>&1 | tail -n 3";
+    let results = request.results();
+    let last = results.last().map_or("", String::as_str);
+    let reply = match results.len() {
+        0 => shell("ls && git log --oneline"),
+        1 if last.contains("test.sh") => Reply::call(
+            "shell",
+            json!({"command": "/usr/bin/python3 -m http.server -b 127.0.0.1 -d site 8123", "background": true}),
+        ),
+        2 if last.contains("is running") => shell(test),
+        3 if last.contains("FAILED: Helo, word") => Reply::call("grep", json!({"pattern": "Helo|word"})),
+        4 if last.contains("site/a:1:") => edit("site/a", "Helo", "Hello"),
+        5 if last == "Wrote site/a" => edit("site/b", "word", "world"),
+        6 if last == "Wrote site/b" => shell(test),
+        7 if last == "PASSED\n" => shell("git diff"),
+        8 if last.contains("+Hello") => shell("git add -A && git commit -qm 'Mend the greeting'"),
+        9 => Reply::call("job", json!({"id": 1, "stop": true})),
+        10 if last.contains("GET /b") => Reply::text("Fixed."),
+        _ => Reply::text(&format!("Stuck on: {last}")),
+    };
+    Response::of(&reply, request)
+}
+
+#[test]
+#[ignore = "needs bubblewrap and python3"]
+fn a_model_finds_a_failing_test_queries_its_server_edits_two_files_and_commits() {
+    let home = Home::answering(programmer);
+    home.configure("toolsets = ['read', 'edit', 'shell']");
+    home.write("site/a", "Helo\n");
+    home.write("site/b", "word\n");
+    let get = "get() { /usr/bin/python3 -c \"import urllib.request as u; print(u.urlopen('http://127.0.0.1:8123/$1').read().decode())\"; }";
+    let wait = "for try in $(seq 200); do get a >/dev/null 2>&1 && break; sleep 0.1; done";
+    home.write("test.sh", format!("{get}\n{wait}\nsaid=\"$(get a), $(get b)\"\n[ \"$said\" = 'Hello, world' ] && echo PASSED || echo \"FAILED: $said\""));
+    finish(&mut home.shell(COMMIT), "").ok();
+    home.write(".env", HIDDEN);
+    home.write("../user/.gitconfig", "[user]\nname = A User\nemail = user@example.com\n[github]\ntoken = hidden-text");
+    let mut rpc = home.rpc(&[]);
+    let questions = rpc.send_answering("Fix the test.", json!({"answer": "session"}));
+    assert_eq!(rpc.event("ended", "")["text"], "Fixed.");
+    let asked: Vec<&str> = questions.iter().map(|question| question["text"].as_str().unwrap()).collect();
+    assert_eq!(asked, ["Allow shell?", "Allow shell?", "Allow edit_file?", "Allow shell?"]);
+    let log =
+        finish(&mut home.shell("git log -1 --format='%an %ae %s' --name-only; git status --short; git fsck"), "").ok();
+    assert_eq!(log, "A User user@example.com Mend the greeting\n\nsite/a\nsite/b\n?? .env\n");
+}
