@@ -1,7 +1,7 @@
 //! The tools in a large project.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
@@ -23,8 +23,8 @@ impl Caller {
         Self { rpc: Probe::piped(home.command(&["rpc", "--no-save", "--allow", "shell"])), calls: 0 }
     }
 
-    /// Milliseconds from the `call` event to the `result` event.
-    fn time(&mut self, tool: &str, arguments: &Value) -> f64 {
+    /// Returns when the call was announced, and its result.
+    fn call(&mut self, tool: &str, arguments: &Value) -> (f64, String) {
         self.calls += 1;
         let text = format!("call {tool} {arguments}");
         self.rpc.send(&format!(
@@ -32,12 +32,34 @@ impl Caller {
             json!({"jsonrpc": "2.0", "id": self.calls, "method": "send", "params": {"text": text}})
         ));
         self.rpc.until(r#""type":"call""#);
-        let started = Instant::now();
-        self.rpc.until(r#""type":"result""#);
-        let milliseconds = started.elapsed().as_secs_f64() * 1000.0;
-        assert!(self.rpc.until(&format!(r#""id":{},"#, self.calls)).contains(r#""outcome":"ok""#), "{text} failed");
+        let announced = now();
+        self.rpc.until(r#""outcome":"ok","text":""#);
+        (announced, self.rpc.until("}}}"))
+    }
+
+    fn time(&mut self, tool: &str, arguments: &Value) -> f64 {
+        let (announced, _) = self.call(tool, arguments);
+        let milliseconds = now() - announced;
+        self.end_turn();
         milliseconds
     }
+
+    /// Until the command runs, by its own clock.
+    fn time_to_start(&mut self) -> f64 {
+        let (announced, result) = self.call("shell", &json!({"command": "echo $EPOCHREALTIME"}));
+        self.end_turn();
+        let seconds: f64 = result.split('\\').next().unwrap().parse().unwrap();
+        seconds * 1000.0 - announced
+    }
+
+    fn end_turn(&mut self) {
+        self.rpc.until(&format!(r#""id":{},"#, self.calls));
+    }
+}
+
+/// In milliseconds.
+fn now() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap().as_secs_f64() * 1000.0
 }
 
 pub fn run() {
@@ -58,17 +80,20 @@ pub fn run() {
 
 fn start_of_shell(home: &Home) {
     let mut caller = Caller::new(home);
-    let nothing = json!({"command": ":"});
-    println!("|200,000 files in 20,000 folders: the first `shell` call|{:.0} ms|", caller.time("shell", &nothing));
-    println!("|Later calls, to their end|{:.1} ms|", median((0..RUNS).map(|_| caller.time("shell", &nothing))));
-    let after_change = |caller: &mut Caller, name: String| {
-        home.write(&name, "KEY=2\n");
-        caller.time("shell", &nothing)
-    };
-    let times = (0..RUNS).map(|number| after_change(&mut caller, format!("p1/new{number}/a.rs")));
-    println!("|The same, after a new folder|{:.1} ms|", median(times));
-    let times = (0..RUNS).map(|number| after_change(&mut caller, format!("p2/m2/.env.{number}")));
-    println!("|The same, after a new secret|{:.1} ms|", median(times));
+    println!(
+        "|200,000 files in 20,000 folders: until the first `shell` command runs|{:.0} ms|",
+        caller.time_to_start()
+    );
+    println!("|Until a later one runs|{:.1} ms|", median((0..RUNS).map(|_| caller.time_to_start())));
+    for (change, name) in [("a new folder", "p1/newN/a.rs"), ("a new secret", "p2/m2/.env.N")] {
+        let times = (0..RUNS).map(|number| {
+            home.write(&name.replace('N', &number.to_string()), "KEY=2\n");
+            caller.time_to_start()
+        });
+        println!("|The same, after {change}|{:.1} ms|", median(times));
+    }
+    finish(&mut home.shell("git add p1"), "").ok();
+    println!("|The same, once after git's index has changed|{:.0} ms|", caller.time_to_start());
 }
 
 fn search(home: &Home) {

@@ -18,6 +18,9 @@ struct PageText {
     /// The element that is being left out, and how many of its name are open.
     leaving_out: Option<(String, usize)>,
     is_preformatted: bool,
+    with_links: bool,
+    /// The address of the open link, and where its text starts.
+    link: Option<(String, usize)>,
     /// For each open list, the number of its last item, if its items have numbers.
     lists: Vec<Option<usize>>,
     /// Where the text of the last item's marker ends.
@@ -27,21 +30,25 @@ struct PageText {
 }
 
 /// `None` if the bytes are no text. `media_type` is the response's Content-Type.
-pub fn text_of_response(bytes: &[u8], media_type: &str) -> Option<String> {
+pub fn text_of_response(bytes: &[u8], media_type: &str, with_links: bool) -> Option<String> {
     let media_type = media_type.to_lowercase();
     let label = media_type.split_once("charset=").map_or("", |(_, label)| label.trim_matches(['"', ';', ' ']));
     let (text, _, _) = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8).decode(bytes);
     if text.contains('\0') || media_type.contains("pdf") {
         return None;
     }
-    Some(if media_type.contains("html") { readable_text(&text) } else { text.into() })
+    Some(if media_type.contains("html") { read(&text, with_links) } else { text.into() })
 }
 
 /// Only that of `<main>`, if the page has one.
 pub fn readable_text(html: &str) -> String {
+    read(html, false)
+}
+
+fn read(html: &str, with_links: bool) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut page = PageText::default();
+    let mut page = PageText { with_links, ..PageText::default() };
     for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
         match token {
             Token::StartTag(tag) => page.open(&tag),
@@ -74,6 +81,12 @@ impl PageText {
         self.break_around(&name);
         match name.as_str() {
             "main" => self.main_start = self.main_start.or(Some(self.text.len())),
+            "a" if self.with_links && !self.is_preformatted => {
+                let address =
+                    tag.attributes.get(&b"href"[..]).map(|address| String::from_utf8_lossy(address).into_owned());
+                self.link =
+                    address.filter(|address| !address.starts_with('#')).map(|address| (address, self.text.len()));
+            }
             "br" => self.text.push('\n'),
             "ul" => self.lists.push(None),
             "ol" => self.lists.push(Some(0)),
@@ -97,6 +110,11 @@ impl PageText {
         }
         match name {
             "main" => self.main_end = Some(self.text.len()),
+            "a" => {
+                if let Some((address, _)) = self.link.take().filter(|(_, start)| self.text.len() > *start) {
+                    self.add(&format!(" <{address}>"));
+                }
+            }
             "ul" | "ol" => drop(self.lists.pop()),
             "code" if !self.is_preformatted => self.add("`"),
             "pre" => {

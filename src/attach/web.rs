@@ -65,7 +65,7 @@ impl Page {
         if picture::media_type(bytes).is_some() || is_pdf(bytes) {
             return part_of(name, bytes, redactor);
         }
-        let text = text_of_response(bytes, media_type).ok_or_else(|| Problem::NotAttachable(name.into()))?;
+        let text = text_of_response(bytes, media_type, false).ok_or_else(|| Problem::NotAttachable(name.into()))?;
         ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
         Ok(text_part(name, text, redactor))
     }

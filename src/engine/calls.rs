@@ -35,7 +35,7 @@ impl Job {
                 }
             };
             let context = CallContext {
-                workspace: workspace.clone().with_saved_output(self.approver.shell.output_folder()),
+                workspace: workspace.clone().with_shell_folders(self.approver.shell.shown_folders()),
                 config: &project.config.get(),
                 rules: &rules,
                 mode: self.approver.permission_mode(),
@@ -125,8 +125,7 @@ fn notice_of(notice: ToolNotice) -> Notice {
         ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
         ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
         ToolNotice::SetAside(path) => Notice::SetAside(path.display().to_string()),
-        ToolNotice::JobEnded(id) => Notice::JobEnded(id),
-        ToolNotice::Obstacle(text) => Notice::Remark(text),
+        ToolNotice::JobEnded { id, how } => Notice::JobEnded { id, how },
     }
 }
 
@@ -150,7 +149,7 @@ impl ToolHost for Job {
 
     fn notify(&self, notice: ToolNotice) {
         match notice {
-            ToolNotice::WriteCannotBeUndone | ToolNotice::Obstacle(_) => self.emit(notice_of(notice)),
+            ToolNotice::WriteCannotBeUndone => self.emit(notice_of(notice)),
             // Outside the turn, so that it is shown at once, whichever session is in view.
             _ => self.core.notify_all(&self.approver, notice_of(notice)),
         }

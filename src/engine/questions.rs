@@ -101,6 +101,9 @@ impl Core {
     /// Nobody should approve what has scrolled away.
     pub(super) fn repeat_question(&self, session: &OpenSession) {
         let Some((question, turn)) = self.open_question(session) else { return };
+        if turn.and_then(|turn| session.job_in(turn.place.id)).is_some_and(|job| job.cancel.is_cancelled()) {
+            return;
+        }
         let clients = self.clients.borrow().clone();
         for client in clients.iter().filter(|client| client.abilities.is_person) {
             self.tell(client, session, turn, EventKind::Question(question.clone()));

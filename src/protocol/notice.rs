@@ -121,7 +121,10 @@ pub enum Notice {
     HooksChanged(String),
     NewRepository(String),
     SetAside(String),
-    JobEnded(usize),
+    JobEnded {
+        id: usize,
+        how: String,
+    },
     RulesSaved(Vec<String>),
 }
 

@@ -132,7 +132,7 @@ pub fn notice(notice: &Notice) -> String {
         SetAside(path) => format!(
             "A command wrote a hook or a setting that git would obey outside the sandbox. It is set aside as {path}."
         ),
-        JobEnded(id) => format!("Job {id} has ended."),
+        JobEnded { id, how } => format!("Job {id} has ended, {how}."),
         RulesSaved(rules) => format!("Saved {} under [permissions] in config.toml.", super::status::rules(rules)),
     }
 }

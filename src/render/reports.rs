@@ -165,8 +165,8 @@ pub fn permissions(permissions: &Permissions) -> String {
         text += &format!("\nAllowed for this session: shell {prefix} …");
     }
     for grant in &permissions.grants {
-        text +=
-            &format!("\nAllowed for this session: {} {}", grant.tool, grant.only.as_deref().unwrap_or("(every call)"));
+        let what = grant.only.as_ref().map_or_else(|| status::grant(grant), |only| format!("{}: {only}", grant.tool));
+        text += &format!("\nAllowed for this session: {what}");
         if !grant.agents.is_empty() {
             text += &format!(", under {}", grant.agents.join(" and "));
         }

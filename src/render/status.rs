@@ -142,7 +142,7 @@ pub fn preview(topic: &Topic) -> (&str, &str) {
 pub fn grant(grant: &Grant) -> String {
     match (grant.tool.as_str(), &grant.only) {
         ("edit", None) => "every edit in the project".into(),
-        ("fetch", Some(host)) => format!("every page of {host}"),
+        ("fetch", Some(host)) if !host.contains('/') => format!("every page of {host}"),
         (_, Some(_)) => "this very call".into(),
         (tool, None) => format!("every {tool} call"),
     }

@@ -62,8 +62,7 @@ impl Workspace {
 
     /// A look at `place`, for the rules.
     pub fn subject(&self, place: &Place) -> FileSubject {
-        let is_output = self.saved_output.as_ref().is_some_and(|folder| place.absolute.starts_with(folder));
-        let is_for_model = is_output || self.is_of_skill(&place.absolute);
+        let is_for_model = self.is_of_shell(&place.absolute) || self.is_of_skill(&place.absolute);
         let is_in_reach = place.inside.is_some() || is_for_model;
         let allowed_by = match (place.is_secret, is_in_reach) {
             (true, _) => AllowedBy::ItsName,

@@ -22,9 +22,7 @@ pub trait Action {
     /// What the rules say of the files, commands or text that it touches. `tool` is the name that was called.
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement;
 
-    fn reach(&self, _context: &CallContext) -> Reach {
-        Reach::Reads
-    }
+    fn reach(&self, context: &CallContext) -> Reach;
 
     /// What a user is shown before approving.
     fn preview(&self) -> Preview;

@@ -54,7 +54,7 @@ impl CallContext<'_> {
 
     /// Tells the user if `work` changes the project's git hooks, even if it then fails.
     pub(super) async fn watching_hooks<T>(&self, work: impl Future<Output = T>) -> T {
-        let hooks = Hooks::of(&self.workspace.root);
+        let hooks = Hooks::of(&self.workspace);
         let result = work.await;
         if let Some(folder) = hooks.first_changed() {
             self.host.notify(ToolNotice::HooksChanged(folder));

@@ -59,9 +59,27 @@ fn spec<T: Tool>() -> ToolSpec {
 fn prepare<'a, T: Tool>(arguments: Arguments, context: &'a CallContext) -> Preparing<'a> {
     Box::pin(async move {
         check_names(&arguments, &T::parameters(), T::OTHER_ARGUMENTS)?;
-        let tool: T = serde_json::from_value(arguments.into()).map_err(Refusal::invalid_arguments)?;
+        let tool: T = T::deserialize(&arguments).map_err(|error| {
+            Refusal::invalid_arguments(wrong_type(&arguments, &T::parameters()).unwrap_or_else(|| error.to_string()))
+        })?;
         let action: Box<dyn Action> = Box::new(tool.prepare(context).await?);
         Ok(action)
+    })
+}
+
+/// The parser's own message does not name the argument.
+fn wrong_type(arguments: &Arguments, schema: &Value) -> Option<String> {
+    arguments.iter().find_map(|(name, value)| {
+        let wanted = schema["properties"][name]["type"].as_str()?;
+        let given = match value {
+            Value::Null => return None,
+            Value::Bool(_) => "boolean",
+            Value::Number(_) => "integer",
+            Value::String(_) => "string",
+            Value::Array(_) => "array",
+            Value::Object(_) => "object",
+        };
+        (given != wanted).then(|| format!("`{name}` must be of type {wanted}, not {given}"))
     })
 }
 

@@ -39,6 +39,7 @@ impl Edit {
         context: &CallContext,
     ) -> Result<Self, Refusal> {
         context.workspace.check_encodings(&writes)?;
+        context.workspace.check_makes_no_repository(&writes)?;
         let out_of_date = find_out_of_date(&writes, replaced, context)?;
         let confidential = find_confidential(&writes, &named, context)?;
         Ok(Self { writes, named, out_of_date, confidential })
@@ -84,9 +85,16 @@ impl Action for Edit {
         for place in &self.named {
             let Some(write) = self.writes.iter().find(|write| is_target_of(place, write)) else { continue };
             let is_confidential = self.confidential.contains(&write.path);
+            let allowed_by = if is_confidential {
+                AllowedBy::ItsName
+            } else if git_settings::is_obeyed(&place.absolute, &context.workspace) {
+                AllowedBy::ItsPath
+            } else {
+                AllowedBy::AnyRule
+            };
             subjects.push(Subject::File(FileSubject {
                 default: Verdict::Ask,
-                allowed_by: if is_confidential { AllowedBy::ItsName } else { AllowedBy::AnyRule },
+                allowed_by,
                 ..context.workspace.subject(place)
             }));
         }
@@ -107,10 +115,7 @@ impl Action for Edit {
     }
 
     fn reach(&self, context: &CallContext) -> Reach {
-        let workspace = &context.workspace;
-        let obeyed = git_settings::obeyed_by_git(&workspace.root);
-        let is_obeyed = |place: &Place| obeyed.iter().any(|path| place.absolute.starts_with(path));
-        if workspace.is_home || self.named.iter().any(is_obeyed) { Reach::Anything } else { Reach::Project }
+        if context.workspace.is_home { Reach::Anything } else { Reach::Project }
     }
 
     fn offers(&self, tool: &str, judgement: &Judgement, context: &CallContext) -> Offers {

@@ -7,6 +7,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncWriteExt;
 
+use super::git_config::values_in;
 use super::process;
 use crate::environment::Environment;
 use crate::files::{self, MIB};
@@ -87,7 +88,7 @@ impl Git {
         Ok(self.run(&["ls-files", "-z"]).await?.split_terminator('\0').map(Into::into).collect())
     }
 
-    /// The user's name and address, as settings. The files that hold them may be hidden from a command.
+    /// The user's name and address, as settings.
     pub async fn identity(&self) -> Vec<(String, String)> {
         let listed = self.run(&["config", "--null", "--get-regexp", r"^(user|author|committer)\.(name|email)$"]).await;
         let listed = listed.unwrap_or_default();
@@ -134,16 +135,13 @@ pub fn belongs_to(own_folder: &Path, checkout: &Path) -> bool {
     of_worktree.or(of_submodule).is_some_and(|named| named.canonicalize().is_ok_and(|named| named == checkout))
 }
 
-/// The values of a key, in whichever section of one config file.
-pub fn values_in(config: &Path, key: &str) -> Vec<String> {
-    let text = files::read_text(config, MIB).unwrap_or_default();
-    let settings = text.lines().filter_map(|line| line.rsplit(']').next()?.split_once('='));
-    let values = settings.filter(|(name, _)| name.trim().eq_ignore_ascii_case(key));
-    values.map(|(_, value)| value.trim().trim_matches('"').into()).collect()
+/// Whether git would take a folder for one of its own, if it `has` the entries of these names.
+pub fn is_git_folder_with(has: impl Fn(&str) -> bool) -> bool {
+    has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
 pub fn is_repository(folder: &Path) -> bool {
-    ["HEAD", "objects", "refs"].iter().all(|name| folder.join(name).exists())
+    is_git_folder_with(|name| folder.join(name).symlink_metadata().is_ok())
 }
 
 fn first_line(file: &Path) -> Option<String> {

@@ -64,9 +64,7 @@ pub enum ToolNotice {
     /// A command has written what git would obey outside the sandbox, so it has been given this other name.
     SetAside(PathBuf),
     /// By itself.
-    JobEnded(usize),
-    /// How the sandbox has stopped a command, as the model is told.
-    Obstacle(String),
+    JobEnded { id: usize, how: String },
 }
 
 /// Something that needs permission, with what the rules say of it and what a user would be shown.

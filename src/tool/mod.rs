@@ -3,6 +3,7 @@
 
 mod access;
 mod action;
+mod backup;
 mod built_in;
 mod calls;
 mod clip;
@@ -12,6 +13,7 @@ mod definition;
 mod edit;
 mod encoding;
 mod git;
+mod git_config;
 mod git_settings;
 mod host;
 pub mod instructions;

@@ -22,6 +22,11 @@ impl ToolOutput {
         Self::new(Outcome::Ok, text)
     }
 
+    /// From digress, after the tool's own text.
+    pub fn add_note(&mut self, note: &str) {
+        self.text = format!("{}\n[{note}]", self.text.trim_end()).trim_start_matches('\n').into();
+    }
+
     pub fn with_changed_files(self, changed_files: Vec<String>) -> Self {
         Self { changed_files, ..self }
     }

@@ -16,7 +16,7 @@ use super::output::ToolOutput;
 use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
 use super::walk::{self, Wanted};
-use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenRoot, Place, Workspace};
+use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenFolders, Place, Workspace};
 use crate::words;
 
 /// In bytes. One line of minified code could otherwise fill the result.
@@ -54,7 +54,7 @@ struct Searching<'a> {
     search: &'a Search,
     workspace: &'a Workspace,
     rules: &'a Rules,
-    root: OpenRoot,
+    folders: OpenFolders,
     wanted: Wanted,
     /// That of the start.
     approved: Judgement,
@@ -72,7 +72,7 @@ impl Search {
     pub fn find(&self, workspace: &Workspace, rules: &Rules) -> Result<ToolOutput> {
         let searching = &Searching {
             search: self,
-            root: workspace.open_for_reading()?,
+            folders: workspace.open_for_reading()?,
             wanted: Wanted::new(&self.start.absolute, self.glob.as_deref())?,
             approved: workspace.may_read(&self.start, rules).judgement,
             found: Mutex::default(),
@@ -136,7 +136,7 @@ impl Searching<'_> {
             .ok();
             Ok(lines.len() <= LARGEST_OUTPUT)
         };
-        searcher.search_reader(&self.search.pattern, self.root.open(place)?, sinks::Lossy(add_line))?;
+        searcher.search_reader(&self.search.pattern, self.folders.open(place)?, sinks::Lossy(add_line))?;
         Ok(lines)
     }
 

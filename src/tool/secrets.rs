@@ -76,8 +76,15 @@ pub fn is_in_secret_folder(path: &Path) -> bool {
 
 /// The same names as git's patterns: those of secrets, and those of the samples among them.
 pub fn git_patterns() -> (Vec<String>, Vec<String>) {
-    let mut secrets: Vec<String> = NAME_STARTS.map(|start| format!("{start}*")).into();
-    secrets.extend(NAME_ENDS.map(|end| format!("*{end}")));
+    let in_any_case = |text: &str| -> String {
+        text.chars()
+            .map(|c| if c.is_ascii_lowercase() { format!("[{c}{}]", c.to_ascii_uppercase()) } else { c.into() })
+            .collect()
+    };
+    let mut secrets: Vec<String> = NAME_STARTS.map(|start| format!("{}*", in_any_case(start))).into();
+    for end in NAME_ENDS.iter().chain(&KEY_ENDS) {
+        secrets.extend([""].iter().chain(&COPY_ENDS).map(|copy| format!("*{}{copy}", in_any_case(end))));
+    }
     secrets.extend(FOLDERS.map(|folder| format!("**/{folder}/**")));
     (secrets, SAMPLE_ENDS.map(|end| format!("*{end}")).into())
 }

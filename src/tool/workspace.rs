@@ -37,12 +37,19 @@ pub struct Workspace {
     pub(super) skills: PathBuf,
     /// Where the links lead that the user has put there.
     linked_skills: OnceLock<Vec<PathBuf>>,
-    /// Where this session's commands leave output that is too long for a result.
-    pub(super) saved_output: Option<PathBuf>,
+    shell_folders: Option<ShellFolders>,
     /// For the programs that are started in it.
     pub(super) environment: Environment,
     /// Where links such as `.env` lead, from the root and from the current folder.
     linked_secrets: OnceLock<Vec<PathBuf>>,
+}
+
+/// Where a session's commands leave what the file tools may read too.
+#[derive(Clone, Debug)]
+pub struct ShellFolders {
+    /// Output that was too long for a result.
+    pub output: PathBuf,
+    pub tmp: PathBuf,
 }
 
 /// A path with every link resolved.
@@ -87,14 +94,27 @@ impl Workspace {
             environment: environment.clone(),
             linked_secrets: OnceLock::new(),
             linked_skills: OnceLock::new(),
-            saved_output: None,
+            shell_folders: None,
             private,
             root,
         }
     }
 
-    pub fn with_saved_output(self, saved_output: Option<PathBuf>) -> Self {
-        Self { saved_output, ..self }
+    pub fn with_shell_folders(self, shell_folders: Option<ShellFolders>) -> Self {
+        Self { shell_folders, ..self }
+    }
+
+    pub(super) fn is_of_shell(&self, path: &Path) -> bool {
+        self.shell_folders
+            .as_ref()
+            .is_some_and(|folders| path.starts_with(&folders.output) || path.starts_with(&folders.tmp))
+    }
+
+    /// Where a file really is that a command has written under /tmp.
+    pub(super) fn in_shells_tmp(&self, path: &Path) -> Option<PathBuf> {
+        let rest = path.strip_prefix("/tmp").ok().filter(|_| !path.starts_with(&self.root))?;
+        let file = self.shell_folders.as_ref()?.tmp.join(rest);
+        file.canonicalize().ok().filter(|real| *real == file && real.is_file())
     }
 
     pub fn is_private(&self, path: &Path) -> bool {
@@ -118,6 +138,7 @@ impl Workspace {
 
     pub fn locate(&self, typed: &str) -> Result<Place> {
         let path = paths::resolve(&self.cwd, typed);
+        let path = self.in_shells_tmp(&path).unwrap_or(path);
         let place = self.follow(&path)?;
         if place.inside.is_none() && path.starts_with(&self.root) {
             bail!(Refusal::denied(format!(
@@ -169,33 +190,42 @@ impl Workspace {
             .with_context(|| format!("cannot open {}", self.root.display()))
     }
 
-    pub(super) fn open_for_reading(&self) -> Result<OpenRoot> {
-        Ok(OpenRoot(self.open_root()?))
+    pub(super) fn open_for_reading(&self) -> Result<OpenFolders> {
+        let open = |folder: &PathBuf| {
+            Some((folder.clone(), Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok()?))
+        };
+        let mut folders = vec![(self.root.clone(), self.open_root()?)];
+        folders.extend(self.shell_folders.as_ref().and_then(|shell| open(&shell.tmp)));
+        Ok(OpenFolders(folders))
     }
 
     pub fn read(&self, place: &Place, limit: u64) -> Result<Vec<u8>> {
-        let Some(inside) = &place.inside else { return files::read(&place.absolute, limit) };
+        if place.inside.is_none() && !self.is_of_shell(&place.absolute) {
+            return files::read(&place.absolute, limit);
+        }
         let read = || {
             let file = self.open_for_reading()?.open(place)?;
             ensure!(file.metadata()?.is_file(), "it is not a regular file");
             files::read_limited(file, limit)
         };
-        read().with_context(|| format!("cannot read {}", inside.display()))
+        read().with_context(|| format!("cannot read {}", self.named(&place.absolute).display()))
     }
 }
 
-/// The project's folder, held open for many reads.
-pub(super) struct OpenRoot(Dir);
+/// The folders in which a command can make links, held open for many reads.
+pub(super) struct OpenFolders(Vec<(PathBuf, Dir)>);
 
-impl OpenRoot {
+impl OpenFolders {
     /// Without blocking, in case it is a pipe.
     pub fn open(&self, place: &Place) -> io::Result<File> {
         let flags = rustix::fs::OFlags::NONBLOCK.bits() as i32;
-        let Some(inside) = &place.inside else {
+        let Some((folder, inside)) =
+            self.0.iter().find_map(|(path, folder)| Some((folder, place.absolute.strip_prefix(path).ok()?)))
+        else {
             return std::os::unix::fs::OpenOptionsExt::custom_flags(File::options().read(true), flags)
                 .open(&place.absolute);
         };
         let path = if inside == "" { Path::new(".") } else { inside };
-        Ok(self.0.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?.into_std())
+        Ok(folder.open_with(path, OpenOptions::new().read(true).custom_flags(flags))?.into_std())
     }
 }

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::backup::Backup;
 use super::git::{self, Git};
 use crate::environment::Environment;
 use crate::files;
@@ -38,6 +39,7 @@ pub async fn create(paths: &Paths, environment: &Environment, name: &str, id: &s
 pub struct Work {
     in_worktree: Git,
     in_project: Git,
+    project: PathBuf,
     /// The last commit that it shares with the project.
     base: String,
     tree: String,
@@ -64,7 +66,13 @@ impl Work {
         let on_copy = in_worktree.with_index(&index);
         on_copy.run(&["add", "--all"]).await?;
         let tree = on_copy.run(&["write-tree"]).await?;
-        Ok(Self { in_worktree, in_project, base: base.trim().into(), tree: tree.trim().into() })
+        Ok(Self {
+            in_worktree,
+            in_project,
+            project: project.into(),
+            base: base.trim().into(),
+            tree: tree.trim().into(),
+        })
     }
 
     pub async fn diff(&self) -> Result<String> {
@@ -83,10 +91,15 @@ impl Work {
             names.push((*name).to_owned());
         }
         if !names.is_empty() {
-            let applied = self.patch_project(&start, &self.tree, &[]).await;
-            applied.map_err(|error| {
-                anyhow!("the work conflicts with the project, so nothing changed:\n{}", conflicts(&error))
-            })?;
+            // git deletes all the files before it writes the first, and a write can still fail.
+            let mut backup = Backup::new(&self.project)?;
+            for name in &names {
+                backup.add(name.as_ref())?;
+            }
+            if let Err(error) = self.patch_project(&start, &self.tree, &[]).await {
+                backup.restore().context("the work was applied in part")?;
+                bail!("the work conflicts with the project, so nothing changed:\n{}", conflicts(&error));
+            }
             self.in_worktree.run(&["update-ref", APPLIED, &self.tree]).await?;
         }
         Ok(names)

@@ -3,7 +3,7 @@
 use std::fs::Permissions;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use cap_std::fs::{Dir, OpenOptions};
@@ -27,7 +27,9 @@ impl Workspace {
     pub fn unchanged(&self, typed: &str) -> Result<FileWrite> {
         let place = self.locate(typed)?;
         let Some(inside) = &place.inside else {
-            bail!(Refusal::denied(format!("{typed} is outside the project, where nothing is written")));
+            bail!(Refusal::denied(format!(
+                "{typed} is outside the project, where only a shell command can write, and only to /tmp"
+            )));
         };
         if self.belongs_to_git(&place, inside) || place.absolute.starts_with(&self.skills) {
             bail!(Refusal::denied(format!("{typed} belongs to git or to digress, and is not written")));
@@ -53,6 +55,24 @@ impl Workspace {
     fn belongs_to_git(&self, place: &Place, inside: &Path) -> bool {
         let mut folders = place.absolute.ancestors().take_while(|folder| *folder != self.root);
         inside.iter().any(|part| part.eq_ignore_ascii_case(".git")) || folders.any(git::is_repository)
+    }
+
+    /// git would obey the config and the hooks in a folder that looks like one of its own.
+    pub(super) fn check_makes_no_repository(&self, writes: &[FileWrite]) -> Result<()> {
+        let written: Vec<PathBuf> =
+            writes.iter().filter(|write| write.after.is_some()).map(|write| self.root.join(&write.path)).collect();
+        for folder in
+            written.iter().flat_map(|file| file.ancestors().take_while(|folder| folder.starts_with(&self.root)))
+        {
+            let will_have = |name: &str| {
+                let entry = folder.join(name);
+                entry.symlink_metadata().is_ok() || written.iter().any(|file| file.starts_with(&entry))
+            };
+            if git::is_git_folder_with(will_have) && !git::is_repository(folder) {
+                bail!(Refusal::denied(format!("git would take {} for a repository", folder.display())));
+            }
+        }
+        Ok(())
     }
 
     /// Only the file itself says how it is encoded, so /undo could not bring back a UTF-16 file, or its mark.

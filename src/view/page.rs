@@ -15,6 +15,7 @@ const ECHOED_CHARACTERS: usize = 2000;
 /// A tool's result is for the model; the user needs only to recognise it.
 const RESULT_LINES: usize = 4;
 const RESULT_COLUMNS: usize = 200;
+const NOTE_COLUMNS: usize = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
@@ -138,10 +139,17 @@ impl Page {
     pub fn result(&mut self, result: &ToolResult) {
         let text = result.text.get();
         let style = if result.outcome == Outcome::Ok { DIM } else { WARNING };
-        for line in text.lines().take(RESULT_LINES) {
-            self.line(Stream::Err, style, &format!("  {}", one_line(line, RESULT_COLUMNS)));
+        let more = text.lines().count().saturating_sub(RESULT_LINES);
+        // How a command went is at its end, with what digress has to say of it.
+        let shows_end = ["shell", "job"].contains(&result.name.as_str());
+        if more > 0 && shows_end {
+            self.line(Stream::Err, DIM, "  …");
         }
-        if let more @ 1.. = text.lines().count().saturating_sub(RESULT_LINES) {
+        for line in text.lines().skip(if shows_end { more } else { 0 }).take(RESULT_LINES) {
+            let columns = if shows_end && line.starts_with('[') { NOTE_COLUMNS } else { RESULT_COLUMNS };
+            self.line(Stream::Err, style, &format!("  {}", one_line(line, columns)));
+        }
+        if more > 0 && !shows_end {
             self.line(Stream::Err, DIM, &format!("  … {}", words::count(more, "more line")));
         }
     }

@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use super::page::{Page, Stream};
 use super::reasoning::Reasoning;
-use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice, Output};
+use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice, Output, Progress};
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, outline, status};
 use crate::session::{Message, Part, Role, Stop};
 
@@ -20,12 +20,13 @@ pub struct Presenter {
     open_line: Option<Stream>,
     progress: String,
     has_closing: bool,
+    has_several_helpers: bool,
 }
 
 fn style_of(notice: &Notice) -> Style {
     match notice {
         Notice::Joined(_) => DIGRESSION,
-        Notice::Trimmed { .. } | Notice::JobEnded(_) => DIM,
+        Notice::Trimmed { .. } | Notice::JobEnded { .. } => DIM,
         _ => WARNING,
     }
 }
@@ -35,7 +36,12 @@ impl Presenter {
         match &event.kind {
             EventKind::Text(text) => return self.text(text, page),
             EventKind::Reasoning(text) => return self.reasoning(text, page),
-            EventKind::Progress(progress) => return self.progress = status::progress(progress.as_ref()),
+            EventKind::Progress(progress) => {
+                self.has_several_helpers = matches!(progress, Some(Progress::Helpers(helpers)) if helpers.len() > 1);
+                return self.progress = status::progress(progress.as_ref());
+            }
+            // Their rows say what they do, and their lines would bury a question.
+            EventKind::Call(_) | EventKind::Result(_) if self.has_several_helpers && page.echoes => return,
             _ => self.settle(page),
         }
         match &event.kind {

@@ -11,7 +11,10 @@ fn page(media_type: &str, body: impl Into<Vec<u8>>) -> Response {
 
 fn site() -> Server {
     Server::lenient(|request| match request.path.as_str() {
-        "/page" => page("text/html; charset=iso-8859-1", b"<script>x()</script><h1>Caf\xe9</h1><p>Open.".to_vec()),
+        "/page" => page(
+            "text/html; charset=iso-8859-1",
+            b"<script>x()</script><h1>Caf\xe9</h1><p><a href=#x>Open</a> <a href=/hours>now</a>.".to_vec(),
+        ),
         "/long" => page("text/plain", format!("{}the end", "word ".repeat(10_000))),
         "/endless" => Response { steps: vec![Step::Forever(vec![b'x'; 65_536])], ..page("text/plain", "") },
         "/binary" => page("image/png", vec![0, 1, 2]),
@@ -28,7 +31,7 @@ fn a_page_comes_as_text_within_its_limits() {
     let home = Home::configured("toolsets = ['web']");
     let site = site();
     let fetch = |path: &str| result(&home, "web", "fetch", json!({"url": format!("{}{path}", site.url)}));
-    assert_eq!(fetch("/to//page"), "# Café\n\nOpen.");
+    assert_eq!(fetch("/to//page"), "# Café\n\nOpen now </hours>.");
     let cases = [
         ("/long", "[page 1 of 2"),
         ("/endless", "over the limit of 5 MiB"),

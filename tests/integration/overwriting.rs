@@ -79,7 +79,9 @@ fn every_way_of_seeing_a_file_counts_and_only_reading_all_of_it_catches_up() {
 fn a_change_to_the_hooks_in_use_is_reported() {
     let home = project("");
     finish(&mut home.shell("git init -q && git config core.hooksPath .husky/_"), "").ok();
-    let told = |path: &str| home.script(&call("write_file", json!({"path": path, "content": "x"}))).err;
+    let told = |path: &str| {
+        home.run(&["--allow", &format!("edit({path})")], call("write_file", json!({"path": path, "content": "x"}))).err
+    };
     assert_lacks(&told("a"), "git hooks");
     assert_has(&told(".husky/pre-commit"), "git hooks");
 }

@@ -131,7 +131,7 @@ fn git_works_with_a_tracked_secret_and_does_not_print_it() {
     for command in ["git show HEAD:.npmrc > copy", "git blame HEAD -- .npmrc"] {
         assert_has(&shell(&home, command), ".npmrc. The user can add it to `readable`");
     }
-    assert_has(&shell(&home, "git config a.b c"), "The sandbox writes only");
+    assert_has(&shell(&home, "git config a.b c"), "No command may change");
 }
 
 #[test]

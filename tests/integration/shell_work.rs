@@ -91,6 +91,35 @@ fn workdir_and_timeout_hold_and_tmp_lasts_for_one_session() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn read_file_finds_what_a_command_wrote_to_tmp_and_follows_no_link_there() {
+    let home = home("");
+    home.write("../other", HIDDEN);
+    let write = command(&format!(
+        "printf '\\033[1mbold\\033[0m'; echo kept > /tmp/note; ln -s {} /tmp/digress-link",
+        home.outside("other").display()
+    ));
+    let reads = ["/tmp/note", "/tmp/digress-link"].map(|path| call("read_file", json!({"path": path})));
+    home.run(&["--allow", "shell"], format!("/toolset load read\n{write}{}", reads.concat())).ok();
+    let results = home.server.last().results();
+    assert!(results[..2] == ["bold\n", "kept\n"] && results[2].starts_with("denied"), "{results:?}");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_user_sees_how_a_command_ended_and_a_pop_names_the_files_that_it_changed() {
+    let home = home("");
+    home.write("a", "one");
+    home.write("b", "one");
+    let ran = home.run(
+        &["--allow", "shell"],
+        format!("/push\n{}/pop", command("sed -i s/one/two/ a; cat b > c; seq 30; exit 3")),
+    );
+    assert_has(&ran.err, "  30\n  [exit status: 3]");
+    assert_has(&ran.out, "Its edits to a, c stay");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_link_left_in_tmp_does_not_lead_the_next_commands_mounts_astray() {
     let home = Home::under("/tmp".as_ref(), Server::strict(parrot));
     home.configure("toolsets = ['shell']");
@@ -154,7 +183,7 @@ fn a_job_is_read_and_stopped_and_ends_with_digress() {
     assert_has(&answer(call("job", json!({"id": 9}))), "running: 2 (echo begun");
     assert_has(&answer(call("job", json!({"id": "2", "stop": true}))), "[job 2 is stopped]");
     assert!(!is_ticking());
-    answer(start(TICKS));
+    answer(start(&format!("({TICKS}) &")));
     eventually("the job", is_ticking);
     drop(rpc);
     eventually("its end", || !is_ticking());
@@ -199,6 +228,36 @@ fn an_installer_gets_the_network_with_its_one_approval() {
     assert_has(&last_result(&home), "reached");
     shell(&home, "bin/npm install left-pad");
     assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn cargo_fetches_into_a_registry_of_the_sessions_own() {
+    let mut home = home("");
+    home.write("../dep-1.0.0/Cargo.toml", "[package]\nname = 'dep'\nversion = '1.0.0'");
+    home.write("../dep-1.0.0/src/lib.rs", "pub const WORD: &str = \"fetched\";");
+    let checksum =
+        finish(&mut home.shell("cd ..; tar czf dep.crate dep-1.0.0; sha256sum dep.crate | head -c 64"), "").ok();
+    let package = std::fs::read(home.outside("dep.crate")).unwrap();
+    let registry = Server::lenient(move |request| match request.path.as_str() {
+        "/config.json" => Response::json(200, &json!({"dl": format!("http://{}/get", request.headers["host"])})),
+        "/3/d/dep" => {
+            Response::json(200, &json!({"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": checksum}))
+        }
+        _ => Response { status: 200, headers: Vec::new(), steps: vec![Step::Send(package.clone())] },
+    });
+    let source = format!("source.crates-io.replace-with = 'own'\nsource.own.registry = 'sparse+{}/'", registry.url);
+    home.write("../user/.cargo/config.toml", source);
+    home.write("../user/.cargo/registry/index/other/config.json", "");
+    let rustup = std::env::home_dir().unwrap().join(".rustup").display().to_string();
+    home.variables.push(("RUSTUP_HOME", std::env::var("RUSTUP_HOME").unwrap_or(rustup)));
+    home.write("Cargo.toml", "[package]\nname = 'x'\nedition = '2021'\n[workspace]");
+    home.write("src/main.rs", "fn main() { println!(\"{}\", dep::WORD) }");
+    let mut rpc = home.rpc(&["--allow", "shell"]);
+    assert_eq!(rpc.send_answering(&command("cargo add -q dep && cargo fetch -q"), once()).len(), 1);
+    assert!(rpc.send_answering(&command("cargo run -q"), once()).is_empty());
+    assert_eq!(last_result(&home), "fetched\n");
+    assert_eq!(home.outside("user/.cargo/registry").read_dir().unwrap().count(), 1);
 }
 
 #[test]

@@ -76,3 +76,12 @@ fn no_filter_or_hook_of_the_repository_runs() {
     home.resume("/worktree diff\n/worktree apply").ok();
     assert!(home.read("a").ends_with("more\n") && !ran.exists());
 }
+
+#[test]
+fn a_write_that_fails_halfway_is_taken_back() {
+    let (home, folder) = with_worktree();
+    run_in(&home, &folder, "sed -i s/1/mine/ a gone; echo mine > added; echo mine > c");
+    run_in(&home, "", "sed -i s/9/theirs/ gone; mkdir c; touch c/theirs");
+    home.resume("/worktree apply").fails("nothing changed");
+    assert_eq!(run_in(&home, "", "git status --short; tail -1 gone"), " M gone\n?? c/\ntheirs\n");
+}

@@ -21,7 +21,7 @@ impl CommandRun {
 
     pub(super) async fn apply_worktree(&self) -> Result<()> {
         self.session().ensure_idle()?;
-        let hooks = Hooks::of(&self.session().project.workspace(None).root);
+        let hooks = Hooks::of(&self.session().project.workspace(None));
         self.print(Output::WorktreeApplied(self.work().await?.apply().await?));
         if let Some(path) = hooks.first_changed() {
             self.tell(Notice::HooksChanged(path.display().to_string()));

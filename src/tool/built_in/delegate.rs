@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::config::{self, Config};
 use crate::session::ToolSpec;
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, object_schema, string_schema};
 use crate::tool::host::{Delegation, Preview};
@@ -64,6 +64,10 @@ pub fn offer_agents(specs: &mut [ToolSpec], config: &Config) {
 impl Action for Delegate {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.rules.judge_text(tool, &self.task, Verdict::Allow)
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -63,13 +63,13 @@ fn replace(text: &str, old: String, new: String, everywhere: bool) -> Result<Str
     let shortened: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(lost, (index, _))| index - lost).collect();
     let in_text = |offset: usize| offset + shortened.partition_point(|feed| *feed < offset);
 
+    let feeds: Vec<usize> = plain.match_indices('\n').map(|(index, _)| index).collect();
     let new_with_returns = new.replace('\n', "\r\n");
     let mut edited = String::with_capacity(text.len());
     let mut copied_to = 0;
     for start in find(&plain, &old, everywhere)? {
-        let next_feed = plain[start..].find('\n').map(|distance| start + distance);
-        let nearest_feed = next_feed.or_else(|| plain.rfind('\n'));
-        let has_returns = nearest_feed.is_some_and(|feed| shortened.binary_search(&feed).is_ok());
+        let nearest_feed = feeds.get(feeds.partition_point(|feed| *feed < start)).or(feeds.last());
+        let has_returns = nearest_feed.is_some_and(|feed| shortened.binary_search(feed).is_ok());
         edited.push_str(&text[copied_to..in_text(start)]);
         edited.push_str(if has_returns { &new_with_returns } else { &new });
         copied_to = in_text(start + old.len());

@@ -12,7 +12,7 @@ use crate::files::MIB;
 use crate::provider::{NetworkError, http_client, whole_body};
 use crate::session::Outcome;
 use crate::time_limit::{Expired, TimeLimit};
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::clip::page_of;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, integer_schema, object_schema, string_schema};
@@ -71,7 +71,10 @@ fn judge_address(url: &Url, context: &CallContext) -> Judgement {
     context.rules.judge(Fetch::NAME, &[Subject::Address(url.clone())])
 }
 
-fn offers_for(url: &Url) -> Offers {
+fn offers_for(url: &Url, judgement: &Judgement) -> Offers {
+    if !judgement.asks_by_default() {
+        return Offers::only(Fetch::NAME, url.as_str().into());
+    }
     let host = host_and_port(url);
     Offers { rules: vec![format!("{}({host})", Fetch::NAME)], ..Offers::only(Fetch::NAME, host) }
 }
@@ -81,12 +84,16 @@ impl Action for Fetching {
         judge_address(&self.url, context)
     }
 
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
+    }
+
     fn preview(&self) -> Preview {
         Preview::plain(self.url.as_str())
     }
 
-    fn offers(&self, _: &str, _: &Judgement, _: &CallContext) -> Offers {
-        offers_for(&self.url)
+    fn offers(&self, _: &str, judgement: &Judgement, _: &CallContext) -> Offers {
+        offers_for(&self.url, judgement)
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
@@ -128,7 +135,7 @@ async fn approve_redirect(from: &Url, to: &Url, context: &CallContext<'_>) -> Re
         tool: Fetch::NAME.into(),
         topic: ApprovalTopic::Redirect { from: host_and_port(from) },
         preview: Preview::plain(to.as_str()),
-        offers: offers_for(to),
+        offers: offers_for(to, &judgement),
         judgement,
     };
     context.host.approve(approval).await.with_context(|| format!("it redirects to {to}"))
@@ -146,7 +153,8 @@ async fn request(url: &Url, context: &CallContext<'_>) -> Result<Fetched> {
     }
     let media_type = header(&response, CONTENT_TYPE).unwrap_or_default();
     let bytes = whole_body(response, LARGEST_PAGE).await?;
-    let read = move || html::text_of_response(&bytes, &media_type).with_context(|| format!("{media_type} is no text"));
+    let read =
+        move || html::text_of_response(&bytes, &media_type, true).with_context(|| format!("{media_type} is no text"));
     let text = tokio::task::spawn_blocking(read).await?;
     if !status.is_success() {
         return Ok(Fetched::Page(

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema, string_schema};
 use crate::tool::host::{Offers, Preview};
@@ -44,6 +44,10 @@ impl Tool for Grep {
 impl Action for Search {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.workspace.judge_reading(tool, &self.start, context.rules)
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
     }
 
     fn preview(&self) -> Preview {

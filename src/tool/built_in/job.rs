@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::one_line;
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema};
 use crate::tool::host::Preview;
@@ -66,6 +66,10 @@ impl Action for JobCall {
         context.rules.judge_text(tool, "", Verdict::Allow)
     }
 
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
+    }
+
     fn preview(&self) -> Preview {
         Preview::plain(format!("{} job {}: {}", if self.stops { "stop" } else { "read" }, self.job.id, self.job.line))
     }
@@ -78,7 +82,9 @@ impl Action for JobCall {
             }
             self.job.wait_for_news(WAIT_FOR_NEWS).await;
             let mut output = self.job.report();
-            output.text.extend(self.job.take_obstacle().map(|obstacle| format!("\n[{}]", obstacle.explanation)));
+            if let Some(obstacle) = self.job.take_obstacle() {
+                output.add_note(&obstacle.explanation);
+            }
             Ok(output)
         }))
     }

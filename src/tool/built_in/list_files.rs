@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema};
 use crate::tool::host::{Offers, Preview};
@@ -49,6 +49,10 @@ impl Action for FileListing {
     /// A list shows names only, so the rules about reading do not count.
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.rules.judge(tool, &[Subject::File(context.workspace.subject(&self.start))])
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::Part;
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::clip::{LARGEST_OUTPUT, start_of};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema};
@@ -64,6 +64,10 @@ impl Tool for ReadFile {
 impl Action for Reading {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.workspace.judge_reading(tool, &self.file, context.rules)
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::{PlanStep, plan_text};
-use crate::tool::action::{Action, Running};
+use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, object_schema};
 use crate::tool::host::Preview;
@@ -38,6 +38,10 @@ impl Tool for UpdatePlan {
 impl Action for UpdatePlan {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.rules.judge_text(tool, "", Verdict::Allow)
+    }
+
+    fn reach(&self, _: &CallContext) -> Reach {
+        Reach::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -42,6 +42,7 @@ mod tests {
             "echo a # > b",
             "echo a \\\n b",
             "if echo a; then echo b; fi",
+            "echo \"$(cat <<'E'\nIt's (not) $(run) `here`\nE\n)\" && echo b",
         ];
         check(ECHO, Verdict::Allow, &plain);
         let doubtful = [
@@ -62,6 +63,10 @@ mod tests {
             "echo <(touch b)",
             "echo {a,b}",
             "echo a <<E\n$(touch b)\nE",
+            "echo \"$(cat <<E\n$(touch b)\nE\n)\"",
+            "echo \"$(cat <<'E'\na\nE\ntouch b\nE\n)\"",
+            "echo \"$(cat <<'E'\nE\ntouch b\nE\n)\"",
+            "echo \"$(cat <<'E'\na\nE)$(touch b\nE\n)\"",
             "PATH=. echo a",
             "PATH=.; echo a",
             "for PATH in .; do echo a; done",

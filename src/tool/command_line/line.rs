@@ -6,7 +6,7 @@ use tree_sitter::{Node, Parser};
 
 use super::guesses;
 use super::syntax_check::agrees_with_bash;
-use super::word::Word;
+use super::word::{Word, is_quoted_document};
 use crate::tool::permission::{CommandSubject, Guess};
 
 /// A command's text holds all that is nested in it, so the work grows with the depth.
@@ -78,8 +78,14 @@ impl LineReader {
         if tree.root_node().has_error() || !agrees_with_bash(&nodes, line) {
             found.push(unknown(line));
         }
+        let mut plain_text_until = 0;
         for node in nodes {
-            self.visit(node, line, &mut found);
+            if node.kind() == "string" && is_quoted_document(&line[node.byte_range()]) {
+                plain_text_until = plain_text_until.max(node.end_byte());
+            }
+            if node.start_byte() >= plain_text_until {
+                self.visit(node, line, &mut found);
+            }
         }
         found
     }

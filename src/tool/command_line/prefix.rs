@@ -8,7 +8,7 @@ const TOO_WIDE: [&str; 10] = ["rm", "awk", "gawk", "sed", "dd", "ssh", "source",
 /// Their prefix must reach to the script or module.
 const INTERPRETERS: [&str; 10] = ["sh", "bash", "zsh", "python", "node", "ruby", "perl", "php", "npx", "uvx"];
 /// The subcommand that follows them is the real one.
-const RUNNERS: [&str; 4] = ["run", "exec", "x", "dlx"];
+const RUNNERS: [&str; 6] = ["run", "exec", "x", "dlx", "stash", "remote"];
 
 pub fn of(command: &CommandSubject) -> Option<String> {
     let words = &command.words;

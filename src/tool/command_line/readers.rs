@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::paths;
 use crate::tool::permission::{CommandSubject, Rules, Verdict};
+use crate::tool::secrets;
 use crate::tool::workspace::Workspace;
 
 /// They have no option that writes.
@@ -23,6 +24,8 @@ const REFUSED_OPTIONS: [(&str, &[&str]); 3] = [
 /// git's subcommands that show only names, and those that also show the text of files.
 const GIT_SHOWS_NAMES: [&str; 6] = ["status", "ls-files", "rev-parse", "describe", "shortlog", "merge-base"];
 const GIT_SHOWS_TEXT: [&str; 4] = ["diff", "log", "show", "blame"];
+const GIT_LISTS: [&str; 7] =
+    ["stash list", "remote", "remote -v", "reflog", "tag", "config user.name", "config user.email"];
 const GIT_LISTS_BRANCHES: [&str; 7] = ["-a", "-r", "-v", "-vv", "--all", "--list", "--show-current"];
 /// None of these prints a file that counts as binary, as secrets do, or tells what one holds.
 const GIT_OPTIONS: &str = "-- -s -b -sb -u -uall -uno -p -n -w -z -M --short --branch --porcelain --untracked-files --cached \
@@ -94,7 +97,14 @@ impl Reading<'_> {
 
     /// The history holds files that are hidden now, so git is held to what names no stored file, and to known options.
     fn is_git_reader(&self, arguments: &[String]) -> bool {
-        let mut words = arguments.iter().map(String::as_str).skip_while(|word| *word == "--no-pager");
+        let words = arguments.iter().map(String::as_str).skip_while(|word| *word == "--no-pager");
+        let mut words = words.peekable();
+        if words.next_if_eq(&"-C").is_some() {
+            words.next();
+        }
+        if GIT_LISTS.contains(&words.clone().collect::<Vec<_>>().join(" ").as_str()) {
+            return true;
+        }
         let Some(subcommand) = words.next() else { return false };
         if subcommand == "branch" {
             return words.all(|word| GIT_LISTS_BRANCHES.contains(&word));
@@ -108,7 +118,12 @@ impl Reading<'_> {
                 let is_count = option.trim_start_matches(['n', 'U']).parse::<u32>().is_ok();
                 is_count || GIT_OPTIONS.split(' ').any(|known| word.split('=').next() == Some(known))
             }
-            None => !word.contains(':') && (subcommand == "log" || !may_be_object_id(word)),
+            None => {
+                // It may be gone from the checkout.
+                let names_secret =
+                    secrets::has_secret_name(word.as_ref()) || secrets::is_in_secret_folder(word.as_ref());
+                !names_secret && !word.contains(':') && (subcommand == "log" || !may_be_object_id(word))
+            }
         };
         is_known && !(shows_text && self.rules.guard_any_file()) && rest.iter().all(is_allowed)
     }
@@ -123,7 +138,11 @@ impl Reading<'_> {
         if command.patterns.iter().any(|pattern| may_leave(pattern) && !is_own(pattern)) {
             return false;
         }
-        command.words[1..].iter().all(|word| {
+        let fixed_folder = |pattern: &String| {
+            pattern.split(['*', '?', '[']).next()?.rsplit_once('/').map(|(folder, _)| folder.to_owned())
+        };
+        let fixed_folders: Vec<String> = command.patterns.iter().filter_map(fixed_folder).collect();
+        command.words[1..].iter().chain(&fixed_folders).all(|word| {
             let value = match word.split_once('=') {
                 Some((_, value)) if word.starts_with("--") => value,
                 _ if word.starts_with('-') => return !word.contains(['/', '~']),
@@ -137,7 +156,8 @@ impl Reading<'_> {
     /// Most words are no path at all.
     fn may_read(&self, path: &Path) -> bool {
         // In the sandbox, /tmp is the session's own.
-        if !path.exists() || path == Path::new("/tmp") || path == Path::new("/dev/null") {
+        let is_of_session = path == Path::new("/tmp") || self.workspace.in_shells_tmp(path).is_some();
+        if !path.exists() || is_of_session || path == Path::new("/dev/null") {
             return true;
         }
         let is_open = |place| self.workspace.may_read(&place, self.rules).judgement.verdict == Verdict::Allow;
@@ -205,6 +225,7 @@ mod tests {
             "find . -name '*.rs' -not -path './target/*' | sort",
             "cd src && sed -n '1,20p' a.rs && ls ../src *.rs",
             "git status --short; git --no-pager diff HEAD~1 -U5 -- src; git log --oneline -5; git branch -a",
+            "git -C src status && git stash list && git remote -v",
             "rg -n TODO src/*.rs",
             "tail /tmp/no-such-log-outside",
         ];
@@ -231,6 +252,10 @@ mod tests {
             "cat ../other/file",
             "cat link/file",
             "cat ../*/file",
+            "cat link/fil?",
+            "git blame HEAD~1 -- gone/.en'v'",
+            "git -C ../other status",
+            "git stash drop",
             "ls ~",
             "ls ~root",
             "grep -f/etc/passwd x",

@@ -12,6 +12,19 @@ pub struct Word {
     pub has_expansion: bool,
 }
 
+/// The text of `"$(cat <<'END' … END)"`, which is how models write a message of several lines. Nothing in it is expanded.
+fn quoted_document(source: &str) -> Option<&str> {
+    let (delimiter, rest) = source.strip_prefix("\"$(cat <<'")?.split_once("'\n")?;
+    let (text, after) = rest.split_once(&format!("\n{delimiter}"))?;
+    let is_name = !delimiter.is_empty() && delimiter.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_closed = after.strip_prefix('\n').is_some_and(|end| end.trim_start_matches(' ') == ")\"");
+    (is_name && is_closed && !text.starts_with(delimiter)).then_some(text)
+}
+
+pub fn is_quoted_document(source: &str) -> bool {
+    quoted_document(source).is_some()
+}
+
 impl Word {
     pub fn read(node: Node, line: &str) -> Self {
         let mut word = Self::default();
@@ -47,6 +60,7 @@ impl Word {
                 self.add_unquoted(source, whole)
             }
             "raw_string" => self.text.push_str(source.trim_matches('\'')),
+            "string" if is_quoted_document(source) => self.text.push_str(quoted_document(source).unwrap_or_default()),
             "string" => self.add_double_quoted(source.get(1..source.len() - 1).unwrap_or_default()),
             _ => self.add_expansion(source),
         }

@@ -42,7 +42,8 @@ fn front_matter_field(text: &str, key: &str) -> Option<String> {
     value.extend(lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t'])));
     let value = value.trim();
     let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
-    Some(unquoted.unwrap_or(value).to_owned()).filter(|value| !value.is_empty())
+    let value = serde_json::from_str(value).unwrap_or_else(|_| unquoted.unwrap_or(value).to_owned());
+    Some(value).filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]
@@ -54,6 +55,7 @@ mod tests {
         let cases = [
             ("description: Use when: asked", "Use when: asked"),
             ("description: \"Says 'hi'\"", "Says 'hi'"),
+            (r#"description: "Say \"go\"""#, "Say \"go\""),
             ("description: >-\n  One\n\n  two\nother: x", "One two"),
             ("description: Say \"go\"", "Say \"go\""),
         ];

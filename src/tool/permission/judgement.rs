@@ -33,6 +33,8 @@ pub enum Reason {
     Outside(String),
     /// No rule names this path, which holds a secret.
     Secret(String),
+    /// No rule names this path, which is a hook or a setting of git's.
+    ObeyedByGit(String),
     Rule(String),
     /// A command may turn out to be one that this rule is about.
     PossibleMatch(String),
@@ -85,6 +87,9 @@ impl Judgement {
             ),
             Reason::Outside(path) => format!("{unasked} (outside the project; --allow {} permits it)", rule_for(path)),
             Reason::Secret(path) => format!("{unasked} (it may hold a secret; --allow {} permits it)", rule_for(path)),
+            Reason::ObeyedByGit(path) => {
+                format!("{unasked} (git obeys it outside the sandbox; --allow {} permits it)", rule_for(path))
+            }
             Reason::ReadOnlyMode => "the user has chosen read-only mode, in which nothing may be changed".into(),
             Reason::Sandbox => format!("{unasked} (it needs more than the sandbox gives)"),
             Reason::Default => format!("{unasked} (--allow {tool} permits it)"),

@@ -90,7 +90,11 @@ impl Pattern {
             let path = if is_absolute { Some(&file.absolute) } else { file.relative.as_ref() };
             let is_match = path
                 .is_some_and(|path| matches(pattern, path) || file.is_folder && matches(pattern, &format!("{path}/")));
-            is_match && (file.allowed_by != AllowedBy::ItsName || names_its_matches(pattern))
+            match file.allowed_by {
+                AllowedBy::ItsName => is_match && names_its_matches(pattern),
+                AllowedBy::ItsPath => is_match && !pattern.contains('*'),
+                _ => is_match,
+            }
         })
     }
 

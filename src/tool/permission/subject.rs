@@ -36,6 +36,8 @@ pub enum AllowedBy {
     AbsolutePattern,
     /// It is a secret, so the rule must name it.
     ItsName,
+    /// git obeys it outside the sandbox, so the rule must be for this very file.
+    ItsPath,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +88,7 @@ impl Subject {
                 let reason = match file.allowed_by {
                     AllowedBy::AnyRule => Reason::Default,
                     AllowedBy::AbsolutePattern => Reason::Outside(file.path().into()),
+                    AllowedBy::ItsPath => Reason::ObeyedByGit(file.path().into()),
                     AllowedBy::ItsName => Reason::Secret(file.path().into()),
                 };
                 Judgement { verdict: file.default, reason }

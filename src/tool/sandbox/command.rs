@@ -13,8 +13,8 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 use tokio::task::spawn_blocking;
 
-use super::git_copy::GitCopy;
-use super::git_view::{self, GitView};
+use super::git_copy::{GitCopy, Repository};
+use super::git_view::GitView;
 use super::layout::{Access, Layout, Plan};
 use super::listing::Identity;
 use super::network::SharedNetwork;
@@ -24,7 +24,8 @@ use super::survey::Surveyor;
 use super::{planted, tracked};
 use crate::config::SandboxConfig;
 use crate::session::Outcome;
-use crate::tool::git::Git;
+use crate::tool::command_line::possible_paths;
+use crate::tool::git::{self, Git};
 use crate::tool::host::ToolNotice;
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::Rules;
@@ -36,13 +37,9 @@ const ISOLATION: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-se
 /// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
 const MOST_MOUNTS: usize = 1400;
 const OPT_OUT: &str = "or opt out with `enabled = false` under [sandbox] in config.toml";
-/// With the last three, git writes nothing that a [`GitCopy`] would throw away.
-const GIT_SETTINGS: [(&str, &str); 4] = [
-    ("core.attributesFile", git_view::ATTRIBUTES),
-    ("gc.auto", "0"),
-    ("maintenance.auto", "false"),
-    ("core.splitIndex", "false"),
-];
+/// With these, git writes nothing that a [`GitCopy`] would throw away.
+const GIT_SETTINGS: [(&str, &str); 4] =
+    [("gc.auto", "0"), ("maintenance.auto", "false"), ("core.splitIndex", "false"), ("rerere.enabled", "false")];
 const IDENTITY_VARIABLES: [&str; 5] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
 
@@ -53,14 +50,27 @@ pub struct Sandbox {
     session_folder: Rc<SessionFolder>,
     /// The mounts need its files.
     _git_view: Rc<GitView>,
-    git_copy: Option<GitCopy>,
-    git_settings: Vec<(String, String)>,
+    git_copies: Vec<GitCopy>,
     argument_files: RefCell<Vec<NamedTempFile>>,
     announced: RefCell<BTreeSet<Identity>>,
 }
 
 pub fn find_bubblewrap(workspace: &Workspace) -> Option<PathBuf> {
     process::find("bwrap", &workspace.environment, &workspace.root)
+}
+
+/// That of the folder where the line starts, and those of any that it may go to. The outermost comes first.
+fn repositories_named_by(line: &str, start: &Path, workspace: &Workspace, layout: &Layout) -> Vec<Repository> {
+    let named =
+        possible_paths(line).filter_map(|word| start.join(word).canonicalize().ok()).filter(|path| path.is_dir());
+    let mut repositories: Vec<Repository> = [start.into()]
+        .into_iter()
+        .chain(named)
+        .filter_map(|folder: PathBuf| Repository::holding(&folder, workspace, &layout.mounts))
+        .collect();
+    repositories.sort_by(|one, other| one.git_folder.cmp(&other.git_folder));
+    repositories.dedup_by(|one, other| one.git_folder == other.git_folder);
+    repositories
 }
 
 impl Sandbox {
@@ -104,13 +114,11 @@ impl Sandbox {
         };
         session_folder.git_view.replace(Some(git_view.clone()));
         git_view.mount(&mut layout.mounts, &layout.survey)?;
-        let mut git_settings = GIT_SETTINGS.map(|(key, value)| (key.into(), value.into())).to_vec();
-        let mut git_copy = None;
+        let mut git_copies = Vec::new();
         if access.writes_git && layout.mounts.is_writable(&workspace.root) {
-            git_copy = GitCopy::new(folder, workspace, &git_view, &mut layout.mounts)?;
-        }
-        if let Some(copy) = &git_copy {
-            git_settings.extend(copy.git().identity().await);
+            for repository in repositories_named_by(line, folder, workspace, &layout) {
+                git_copies.push(GitCopy::new(repository, workspace, &git_view, &mut layout).await?);
+            }
         }
         if access.is_job && !plan.has_network() {
             session_folder
@@ -124,8 +132,7 @@ impl Sandbox {
             layout,
             session_folder,
             _git_view: git_view,
-            git_copy,
-            git_settings,
+            git_copies,
             argument_files: RefCell::default(),
             announced: RefCell::default(),
         })
@@ -156,7 +163,10 @@ impl Sandbox {
         let mut passed = if access.is_unasked_reader { Vec::new() } else { settings.pass_env.clone() };
         passed.extend(IDENTITY_VARIABLES.map(String::from));
         let mut command = shell_command(&words[0], &passed, self.plan.has_network(), &workspace.environment);
-        command.envs(crate::tool::git::as_variables(&self.git_settings)).env("GIT_EDITOR", "true").args(&words[1..]);
+        command
+            .envs(git::as_variables(&GIT_SETTINGS.map(|(key, value)| (key.into(), value.into()))))
+            .env("GIT_EDITOR", "true")
+            .args(&words[1..]);
         if let Some(network) = self.shared_network() {
             network.join(&mut command);
         }
@@ -199,11 +209,28 @@ impl Sandbox {
             .obstacle()
     }
 
-    pub async fn keep_changes_to_git(&self) -> Result<()> {
-        match &self.git_copy {
-            Some(copy) => copy.keep_changes().await,
-            None => Ok(()),
+    /// Adds to the output what could not be kept.
+    pub async fn keep_changes_to_git(&self, output: &mut ToolOutput) {
+        for copy in &self.git_copies {
+            match copy.keep_changes().await {
+                Ok(left_out) if left_out.is_empty() => {}
+                Ok(left_out) => {
+                    output.add_note(&format!("The sandbox has thrown away, in git's folder: {}.", left_out.join(", ")))
+                }
+                Err(error) => {
+                    output.outcome = Outcome::Error;
+                    output.add_note(&format!("git's refs and index are as they were; {error:#}."));
+                }
+            }
         }
+    }
+
+    /// A checkout that a protected git folder names in turn was made by the user, as by `git worktree add`.
+    fn is_users_own(&self, repository: &Path) -> bool {
+        let checkout = crate::files::folder_of(repository);
+        let is_protected = |own: &PathBuf| self.layout.survey.repositories.values().any(|known| own.starts_with(known));
+        repository.is_file()
+            && git::own_folder(checkout).filter(is_protected).is_some_and(|own| git::belongs_to(&own, checkout))
     }
 
     /// Looks for repositories and hooks that have appeared since this sandbox was laid out.
@@ -217,7 +244,7 @@ impl Sandbox {
         let mut set_aside: Vec<PathBuf> =
             self.layout.must_stay_missing.iter().filter_map(|path| planted::set_aside(path)).collect();
         for (identity, repository) in survey.repositories {
-            if self.layout.survey.repositories.contains_key(&identity) {
+            if self.layout.survey.repositories.contains_key(&identity) || self.is_users_own(&repository) {
                 continue;
             }
             if self.announced.borrow_mut().insert(identity) {

@@ -8,20 +8,26 @@ use tempfile::TempDir;
 
 use super::mounts::{Mount, Mounts};
 use super::survey::Survey;
-use super::tracked;
-use crate::files::{self, Stamp, folder_of};
+use super::tracked::{self, Tracked};
+use crate::files::{self, MIB, Stamp, folder_of};
 use crate::tool::git::{self, Git};
 use crate::tool::secrets;
 use crate::tool::workspace::Workspace;
 
-pub const ATTRIBUTES: &str = "/run/digress/git-attributes";
-
-/// Making one can take longer than a command, so it serves while the hidden files and the indexes stay as they are.
+/// Making one can take longer than a command, so it serves while the indexes and the hidden files in them stay as they are.
 pub struct GitView {
-    made_from: BTreeMap<PathBuf, (Option<Stamp>, Vec<String>)>,
-    /// By checkout.
-    pub indexes: BTreeMap<PathBuf, MarkedIndex>,
+    /// For each checkout with hidden files.
+    checkouts: BTreeMap<PathBuf, Checkout>,
+    attributes: String,
     folder: TempDir,
+}
+
+struct Checkout {
+    index_stamp: Option<Stamp>,
+    tracked: Tracked,
+    /// The hidden files among those.
+    hidden: Vec<String>,
+    marked_index: Option<MarkedIndex>,
 }
 
 /// A copy of an index, in which the hidden files count as unchanged.
@@ -35,58 +41,100 @@ fn index_of(checkout: &Path) -> Option<PathBuf> {
     Some(git::own_folder(checkout)?.join("index"))
 }
 
-fn sources(survey: &Survey, workspace: &Workspace) -> BTreeMap<PathBuf, (Option<Stamp>, Vec<String>)> {
-    let stamp = |checkout: &Path| Stamp::of(&index_of(checkout)?);
-    let by_checkout = tracked::by_checkout(&survey.hidden, &workspace.root);
-    by_checkout.into_iter().map(|(checkout, names)| (checkout.clone(), (stamp(&checkout), names))).collect()
+fn index_stamp(checkout: &Path) -> Option<Stamp> {
+    Stamp::of(&index_of(checkout)?)
+}
+
+impl Checkout {
+    /// `copy` is where the marked index is to go.
+    async fn read(path: &Path, hidden: &[String], workspace: &Workspace, copy: PathBuf) -> Result<Self> {
+        let index_stamp = index_stamp(path);
+        let git = Git::find(&workspace.environment, &workspace.root)?.in_folder(path);
+        let tracked = Tracked::read(&git).await.unwrap_or_default();
+        let hidden = tracked.among(hidden);
+        let marked: Vec<String> = hidden.iter().filter(|name| !tracked.is_skipped(name)).cloned().collect();
+        let mut marked_index = None;
+        if let Some(index) = index_of(path).filter(|_| !marked.is_empty()) {
+            files::copy_with_time(&index, &copy)?;
+            tracked::mark(&git.without_filters().await?.with_index(&copy), &marked, true).await?;
+            marked_index = Some(MarkedIndex { copy, marked });
+        }
+        Ok(Self { index_stamp, tracked, hidden, marked_index })
+    }
 }
 
 impl GitView {
     pub fn is_current(&self, survey: &Survey, workspace: &Workspace) -> bool {
-        self.made_from == sources(survey, workspace)
+        let now = tracked::by_checkout(&survey.hidden, &workspace.root);
+        let is_as_it_was = |((path, hidden), known): ((&PathBuf, &Vec<String>), &Checkout)| {
+            known.index_stamp == index_stamp(path) && known.hidden == known.tracked.among(hidden)
+        };
+        now.keys().eq(self.checkouts.keys()) && now.iter().zip(self.checkouts.values()).all(is_as_it_was)
     }
 
     pub async fn new(survey: &Survey, workspace: &Workspace, session_folder: &Path) -> Result<Self> {
-        let made_from = sources(survey, workspace);
         let folder = tempfile::tempdir_in(session_folder)?;
-        let mut indexes = BTreeMap::new();
-        let mut all_tracked = Vec::new();
-        for (number, (checkout, (_, hidden))) in made_from.iter().enumerate() {
-            let Ok(git) = Git::find(&workspace.environment, &workspace.root) else { break };
-            let git = git.in_folder(checkout);
-            let Ok(found) = tracked::among(hidden, &git).await else { continue };
-            let marked: Vec<String> =
-                found.iter().filter(|file| !file.is_marked).map(|file| file.name.clone()).collect();
-            all_tracked.extend(found.into_iter().map(|file| file.name));
-            let Some(index) = index_of(checkout).filter(|_| !marked.is_empty()) else { continue };
-            let copy = folder.path().join(format!("index-{number}"));
-            files::copy_with_time(&index, &copy)?;
-            if tracked::mark(&git.without_filters().await?.with_index(&copy), &marked, "--assume-unchanged")
-                .await
-                .is_ok()
+        let mut checkouts = BTreeMap::new();
+        for (number, (path, hidden)) in tracked::by_checkout(&survey.hidden, &workspace.root).into_iter().enumerate() {
+            // Where git fails here, it does in the sandbox too.
+            if let Ok(checkout) =
+                Checkout::read(&path, &hidden, workspace, folder.path().join(format!("index-{number}"))).await
             {
-                indexes.insert(checkout.clone(), MarkedIndex { copy, marked });
+                checkouts.insert(path, checkout);
             }
         }
-        std::fs::write(folder.path().join("attributes"), tracked::attributes(&all_tracked))?;
-        Ok(Self { made_from, indexes, folder })
+        let hidden: Vec<String> = checkouts.values().flat_map(|checkout| checkout.hidden.clone()).collect();
+        Ok(Self { checkouts, attributes: tracked::attributes(&hidden), folder })
     }
 
-    pub fn hidden_in(&self, checkout: &Path) -> &[String] {
-        self.made_from.get(checkout).map_or(&[], |(_, names)| names)
+    pub fn marked_index(&self, checkout: &Path) -> Option<&MarkedIndex> {
+        self.checkouts.get(checkout)?.marked_index.as_ref()
+    }
+
+    /// The attributes in a repository's `info` override those among its files. `excluded` are names for git to ignore.
+    pub fn mount_info(&self, mounts: &mut Mounts, git_folder: &Path, excluded: &[String]) -> Result<()> {
+        let info = git_folder.join("info");
+        std::fs::create_dir(&info).ok();
+        if !info.is_dir() || info.is_symlink() {
+            // git's history then has no guard, so it is not shown.
+            mounts.hide(git_folder);
+            return Ok(());
+        }
+        let own = |name: &str| {
+            files::read(&info.join(name), MIB).ok().filter(|_| !info.join(name).is_symlink()).unwrap_or_default()
+        };
+        let patterns: Vec<String> = excluded.iter().map(|name| tracked::as_pattern(name)).collect();
+        let with_lines = |name, lines: &str| (name, [&own(name), &b"\n"[..], lines.as_bytes(), b"\n"].concat());
+        let contents = [
+            with_lines("attributes", &self.attributes),
+            with_lines("exclude", &patterns.join("\n")),
+            ("sparse-checkout", own("sparse-checkout")),
+        ];
+        let copy = self.folder.path().join(files::digest(contents.iter().map(|(_, content)| content)));
+        if !copy.exists() {
+            std::fs::create_dir(&copy)?;
+            for (name, content) in contents {
+                std::fs::write(copy.join(name), content)?;
+            }
+        }
+        mounts.set(&info, Mount::ReplacedBy(copy));
+        Ok(())
     }
 
     pub fn mount(&self, mounts: &mut Mounts, survey: &Survey) -> Result<()> {
-        mounts.set(Path::new(ATTRIBUTES), Mount::ReplacedBy(self.folder.path().join("attributes")));
-        for (checkout, marked) in &self.indexes {
-            if let Some(index) = index_of(checkout).filter(|index| mounts.is_shown(index)) {
+        for checkout in self.checkouts.keys() {
+            if let Some(marked) = self.marked_index(checkout)
+                && let Some(index) = index_of(checkout).filter(|index| mounts.is_shown(index))
+            {
                 mounts.set(&index, Mount::ReplacedBy(marked.copy.clone()));
             }
         }
         for entry in survey.repositories.values() {
             let own = git::own_folder(folder_of(entry)).filter(|_| entry.ends_with(".git"));
             let common = git::common_folder(own.as_ref().unwrap_or(entry));
-            let config = common.and_then(|folder| folder.join("config").canonicalize().ok());
+            let Some(common) = common.filter(|folder| mounts.is_shown(folder)) else { continue };
+            self.mount_info(mounts, &common, &[])?;
+            let config = common.join("config").canonicalize().ok();
             if let Some(config) = config.filter(|config| mounts.is_shown(config) && secrets::holds_credentials(config))
             {
                 let text = secrets::without_credentials(&config);

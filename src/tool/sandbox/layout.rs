@@ -123,11 +123,11 @@ impl Plan {
 
     /// Last, since it must know what is mounted in these folders.
     fn show_lasting_scratch(&self, mounts: &mut Mounts) -> io::Result<()> {
-        for (number, place) in scratch_places().into_iter().enumerate() {
+        for place in scratch_places() {
             if mounts.is_shown(&place) {
                 continue;
             }
-            let own = self.session_folder.join(format!("scratch-{number}"));
+            let own = self.session_folder.join(place.file_name().unwrap_or_default());
             files::private_folder(&own)?;
             // A command could otherwise put a link on the way to a mount, and have the next one follow it.
             for way in mounts.ways_through(&place) {
@@ -219,14 +219,14 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
 impl Layout {
     fn protect_git(&mut self, workspace: &Workspace) {
         let mut git_folders = Vec::new();
-        self.obeyed_by_git = git_settings::obeyed_by_git(&workspace.root);
+        self.obeyed_by_git = git_settings::obeyed_by_git(&workspace.root, &workspace.environment);
         for entry in self.survey.repositories.values() {
             git_folders.push(entry.clone());
             if entry.ends_with(".git") && self.mounts.is_writable(entry) {
                 let checkout = files::folder_of(entry);
                 let own = git::own_folder(checkout);
                 git_folders.extend(own.as_deref().and_then(git::common_folder).into_iter().chain(own));
-                self.obeyed_by_git.extend(git_settings::obeyed_by_git(checkout));
+                self.obeyed_by_git.extend(git_settings::obeyed_by_git(checkout, &workspace.environment));
             }
         }
         for path in git_folders {

@@ -45,7 +45,7 @@ impl FolderEntries {
             return Ok(listing.clone());
         }
         let is_settled = changed + SETTLED_SECONDS < (files::now() / 1000).cast_signed();
-        let listing = Self::read(folder, is_notable)?;
+        let listing = Self::read(folder, has_notable_name)?;
         if is_settled {
             remembered().insert(folder.into(), (version, listing.clone()));
         }
@@ -71,6 +71,6 @@ pub fn identity_of(path: &Path) -> Option<Identity> {
     path.symlink_metadata().ok().map(|metadata| (metadata.ino(), metadata.created().ok()))
 }
 
-pub fn is_notable(name: &Path) -> bool {
+pub fn has_notable_name(name: &Path) -> bool {
     name == ".git" || name == "HEAD" || secrets::has_secret_name(name) || secrets::is_in_secret_folder(name)
 }

@@ -20,7 +20,7 @@ pub enum Mount {
     Scratch,
     Emptied,
     HiddenFile,
-    /// Another file, read-only, in this one's place.
+    /// Another file or folder, read-only, in this one's place.
     ReplacedBy(PathBuf),
     /// Another folder, writable, in this one's place.
     StandIn(PathBuf),

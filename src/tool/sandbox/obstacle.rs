@@ -1,5 +1,6 @@
 //! Tells from a command's output whether the sandbox has stopped it, and what more it would need.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -7,6 +8,7 @@ use regex::Regex;
 
 use super::layout::{Access, Layout};
 use super::network::is_open_on_host;
+use crate::files;
 use crate::paths::{self, is_home_or_above};
 use crate::session::Outcome;
 use crate::tool::command_line::possible_paths;
@@ -121,12 +123,15 @@ impl Diagnosis<'_> {
     fn may_be_offered(&self, path: &Path) -> bool {
         let is_outside = !path.starts_with(&self.workspace.root) && !self.workspace.root.starts_with(path);
         let is_of_git = path.iter().any(|part| part == ".git")
-            || self.layout.obeyed_by_git.iter().any(|obeyed| obeyed.starts_with(path));
+            || self.layout.obeyed_by_git.iter().any(|obeyed| obeyed.starts_with(path) || path.starts_with(obeyed));
         let access = self.workspace.may_read(&self.workspace.place(path.into(), path.is_dir()), self.rules);
         let is_guarded =
             access.is_confidential || access.judgement.verdict == Verdict::Deny || self.workspace.is_private(path);
-        let is_ordinary = (path.is_file() || path.is_dir())
-            && !["/dev", "/proc", "/sys", "/run", "/tmp"].contains(&&*path.to_string_lossy());
+        // A socket leads out of the sandbox, also through a read-only mount.
+        let holds_socket = files::entries(path).any(|entry| entry.file_type().is_ok_and(|kind| kind.is_socket()));
+        let is_of_system = ["/dev", "/proc", "/sys", "/run"].iter().any(|folder| path.starts_with(folder))
+            || path == Path::new("/tmp");
+        let is_ordinary = (path.is_file() || path.is_dir()) && !is_of_system && !holds_socket;
         is_outside
             && is_ordinary
             && !is_home_or_above(path)
@@ -172,6 +177,14 @@ impl Diagnosis<'_> {
         if self.access.is_read_only {
             let remedy = self.access.is_unasked_reader.then_some(Remedy::WritingProject);
             return Some(Obstacle { explanation: "This command ran with the project read-only.".into(), remedy });
+        }
+        let is_obeyed = |path: &&PathBuf| self.layout.obeyed_by_git.iter().any(|obeyed| path.starts_with(obeyed));
+        if let Some(path) = places.iter().find(is_obeyed) {
+            let explanation = format!(
+                "No command may change {}, which git obeys outside the sandbox. It is as it was; the user can change it.",
+                path.display()
+            );
+            return Some(Obstacle { explanation, remedy: None });
         }
         let wanted = places.into_iter().find(|path| self.may_be_offered(path) && !self.layout.mounts.is_writable(path));
         let advice = match &wanted {

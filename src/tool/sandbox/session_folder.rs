@@ -49,6 +49,11 @@ impl SessionFolder {
         self.folder.path().join("output")
     }
 
+    /// What sandboxed commands have as /tmp.
+    pub fn tmp(&self) -> PathBuf {
+        self.folder.path().join("tmp")
+    }
+
     /// The oldest makes way for it.
     pub fn new_output_file(&self) -> io::Result<(PathBuf, File)> {
         let path_of = |number: usize| self.output().join(format!("{number}.txt"));

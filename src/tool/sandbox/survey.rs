@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::listing::{FolderEntries, Identity, identity_of, is_notable};
+use super::listing::{FolderEntries, Identity, has_notable_name, identity_of};
 use super::planted::open_to_owner;
 use super::watch::{Looked, Walk};
 use crate::files;
@@ -62,7 +62,9 @@ impl<'a> Surveyor<'a> {
         }
         let purpose = self.purpose.clone();
         Walk { start, purpose: &purpose, minds_every_file: self.rules.guard_any_file() }.run(|folder| {
-            let is_passed_over = folder != start && (folder.ends_with(".git") || self.workspace.is_private(folder));
+            let is_in_git = folder.strip_prefix(start).is_ok_and(|inside| inside.iter().any(|part| part == ".git"));
+            let is_passed_over =
+                is_in_git || self.is_pythons_own_tests(folder) || folder != start && self.workspace.is_private(folder);
             if is_passed_over { Looked { folders: Vec::new(), is_notable: false } } else { self.look_into(folder) }
         });
     }
@@ -80,13 +82,19 @@ impl<'a> Surveyor<'a> {
         let names = || listing.folders.iter().chain(&listing.files).chain(&listing.links);
         if names().any(|name| name == ".git") {
             self.add_repository(folder.join(".git"));
+            // git's store of passwords may be kept there.
+            for entry in files::entries(&folder.join(".git"))
+                .filter(|entry| secrets::has_secret_name(entry.file_name().as_ref()))
+            {
+                self.check_link(&entry.path());
+            }
         }
         if names().any(|name| name == "HEAD") && git::is_repository(folder) {
             self.add_repository(folder.into());
         }
         // What a file holds, and where a link leads, can change while its folder does not.
         let mut is_notable =
-            is_secret_folder || !listing.links.is_empty() || names().any(|name| is_notable(name.as_ref()));
+            is_secret_folder || !listing.links.is_empty() || names().any(|name| has_notable_name(name.as_ref()));
         for name in &listing.files {
             is_notable |= self.check_file(folder.join(name));
         }
@@ -95,6 +103,16 @@ impl<'a> Surveyor<'a> {
         }
         let folders = listing.folders.iter().filter(|name| *name != ".git").map(|name| folder.join(name));
         Looked { folders: folders.filter(|folder| !self.workspace.is_private(folder)).collect(), is_notable }
+    }
+
+    /// Their many keys are public, and each hidden file slows every command.
+    fn is_pythons_own_tests(&self, folder: &Path) -> bool {
+        let is_in_library =
+            || folder.with_file_name("os.py").is_file() && files::folder_of(files::folder_of(folder)).ends_with("lib");
+        folder.ends_with("test")
+            && !folder.starts_with(&self.workspace.root)
+            && !self.rules.guard_any_file()
+            && is_in_library()
     }
 
     fn add_repository(&mut self, path: PathBuf) {

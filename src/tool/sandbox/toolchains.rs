@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::environment::Environment;
 use crate::tool::process::TOOLCHAIN_PATHS;
-use crate::tool::{git, secrets};
+use crate::tool::{git_config, secrets};
 use crate::{files, paths};
 
 pub const SYSTEM: [&str; 20] = [
@@ -140,6 +140,8 @@ pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
 
     let mut program_folders = paths_in("PATH");
     program_folders.extend([".venv/bin", "venv/bin", "env/bin"].map(|name| project.join(name)));
+    program_folders.sort();
+    program_folders.dedup();
     let linked: Vec<PathBuf> = program_folders.iter().flat_map(|folder| link_targets(folder, project)).collect();
     program_folders.extend(linked);
     program_folders.sort();
@@ -159,7 +161,7 @@ fn settings_without_credentials(home: &Path, cargo: &Path) -> Vec<PathBuf> {
     let mut settings: Vec<PathBuf> = SETTINGS_AT_HOME.map(|name| home.join(name)).into();
     settings.extend(SETTINGS_OF_CARGO.map(|name| cargo.join(name)));
     for config in SETTINGS_OF_GIT.map(|name| home.join(name)) {
-        let named = FILE_KEYS_OF_GIT.iter().flat_map(|key| git::values_in(&config, key));
+        let named = FILE_KEYS_OF_GIT.iter().flat_map(|key| git_config::values_in(&config, key));
         settings.extend(named.map(|typed| paths::resolve(files::folder_of(&config), &typed)));
         settings.push(config);
     }

@@ -1,11 +1,11 @@
 //! Hidden files that git tracks. git would fail on them, and its history has their text.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::files::{self, MIB};
 use crate::tool::command_line::possible_paths;
 use crate::tool::git::Git;
 use crate::tool::permission::Rules;
@@ -15,10 +15,24 @@ use crate::tool::workspace::Workspace;
 /// git's commands and options that print a file's lines whatever its attributes say.
 const PRINT_ANYWAY: [&str; 4] = ["blame", "annotate", "--text", "-L"];
 
-pub struct Tracked {
-    pub name: String,
-    /// The user has told git to assume it unchanged.
-    pub is_marked: bool,
+/// By the hash of each name in an index, whether the user has told git to skip that file.
+#[derive(Default)]
+pub struct Tracked(HashMap<u64, bool>);
+
+impl Tracked {
+    pub async fn read(git: &Git) -> Result<Self> {
+        let listed = git.run(&["ls-files", "-t", "-z"]).await?;
+        let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
+        Ok(Self(entries.map(|(tag, name)| (xxh3_64(name.as_bytes()), tag == "S")).collect()))
+    }
+
+    pub fn among(&self, names: &[String]) -> Vec<String> {
+        names.iter().filter(|name| self.0.contains_key(&xxh3_64(name.as_bytes()))).cloned().collect()
+    }
+
+    pub fn is_skipped(&self, name: &str) -> bool {
+        self.0.get(&xxh3_64(name.as_bytes())) == Some(&true)
+    }
 }
 
 /// For each checkout in the project, those of `hidden` that lie in it, from its root.
@@ -34,18 +48,9 @@ pub fn by_checkout(hidden: &BTreeSet<PathBuf>, project: &Path) -> BTreeMap<PathB
     found
 }
 
-pub async fn among(names: &[String], git: &Git) -> Result<Vec<Tracked>> {
-    let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
-    let listed = git.run(&["ls-files", "-v", "-z"]).await?;
-    let entries =
-        listed.split('\0').filter_map(|entry| entry.split_once(' ')).filter(|(_, name)| wanted.contains(name));
-    Ok(entries
-        .map(|(tag, name)| Tracked { name: name.into(), is_marked: tag.starts_with(char::is_lowercase) })
-        .collect())
-}
-
-/// `option` sets or clears the mark.
-pub async fn mark(git: &Git, names: &[String], option: &str) -> Result<()> {
+/// git neither reads nor writes a file that it is to skip.
+pub async fn mark(git: &Git, names: &[String], is_skipped: bool) -> Result<()> {
+    let option = if is_skipped { "--skip-worktree" } else { "--no-skip-worktree" };
     git.output(&["update-index", option, "-z", "--stdin"], (names.join("\0") + "\0").as_bytes()).await.map(drop)
 }
 
@@ -55,15 +60,14 @@ pub fn as_pattern(name: &str) -> String {
     format!("/{}", name.bytes().map(plain).collect::<String>())
 }
 
-/// The user's git attributes, and more by which git takes each secret for a binary file, in every commit.
-/// `git diff`, `git log -p` and `git grep` then print none of their lines.
+/// Attributes by which git takes each secret for a binary file, in every commit. `git diff`, `git log -p` and `git grep`
+/// then print none of their lines.
 pub fn attributes(tracked: &[String]) -> String {
-    let users = crate::paths::home().unwrap_or_default().join(".config/git/attributes");
     let (secret, samples) = secrets::git_patterns();
     let mut lines: Vec<String> = secret.iter().map(|pattern| format!("{pattern} -diff")).collect();
     lines.extend(samples.iter().map(|pattern| format!("{pattern} !diff")));
     lines.extend(tracked.iter().map(|name| format!("{} -diff", as_pattern(name))));
-    format!("{}\n{}\n", files::read_text(&users, MIB).unwrap_or_default(), lines.join("\n"))
+    lines.join("\n")
 }
 
 /// The confidential file whose stored text a line asks git for by name, as `git show HEAD:.env` does.

@@ -49,7 +49,7 @@ mod linux {
     use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
     use rustix::io::Errno;
 
-    use super::super::listing::{Identity, identity_of, is_notable};
+    use super::super::listing::{Identity, has_notable_name, identity_of};
     use super::{Looked, Walk, walk_all};
 
     /// Every change to these goes through this machine's kernel: ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
@@ -183,7 +183,7 @@ mod linux {
                     if event.events().contains(ReadFlags::ISDIR) {
                         tree.to_walk.insert(folder.join(name));
                     }
-                    if tree.minds_every_file || is_notable(name) {
+                    if tree.minds_every_file || has_notable_name(name) {
                         tree.to_look_into.insert(folder.clone());
                     }
                 }

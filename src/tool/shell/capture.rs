@@ -18,7 +18,7 @@ const KEPT_AT_EACH_END: usize = LARGEST_OUTPUT / 2;
 const LATEST_BYTES: usize = 4096;
 
 pub struct Captured {
-    folder: Rc<SessionFolder>,
+    session_folder: Rc<SessionFolder>,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     total: usize,
@@ -32,8 +32,8 @@ struct Saved {
 }
 
 impl Captured {
-    pub fn new(folder: Rc<SessionFolder>) -> Self {
-        Self { folder, head: Vec::new(), tail: VecDeque::new(), total: 0, saved: None }
+    pub fn new(session_folder: Rc<SessionFolder>) -> Self {
+        Self { session_folder, head: Vec::new(), tail: VecDeque::new(), total: 0, saved: None }
     }
 
     pub fn total(&self) -> usize {
@@ -42,7 +42,7 @@ impl Captured {
 
     pub fn add(&mut self, bytes: &[u8]) {
         if self.total <= LARGEST_OUTPUT && self.total + bytes.len() > LARGEST_OUTPUT {
-            self.saved = self.folder.new_output_file().ok().map(|(path, file)| Saved { path, file, length: 0 });
+            self.saved = self.session_folder.new_output_file().ok().map(|(path, file)| Saved { path, file, length: 0 });
             let so_far = [&self.head[..], self.tail.make_contiguous()].concat();
             self.save(0, &so_far);
         }
@@ -72,19 +72,26 @@ impl Captured {
 
     /// All that has come since the last call, or its start and its end.
     pub fn take(&mut self) -> String {
-        let Self { mut head, mut tail, total, saved, .. } = std::mem::replace(self, Self::new(self.folder.clone()));
+        let Self { mut head, mut tail, total, saved, .. } =
+            std::mem::replace(self, Self::new(self.session_folder.clone()));
         let left_out = total - head.len() - tail.len();
         if left_out == 0 {
             head.extend(tail);
-            return String::from_utf8_lossy(&head).into();
+            return without_styles(&head);
         }
         let place = saved.map(|Saved { path, length, .. }| match length < total {
             true => format!("the first {} MiB are in {}", length as u64 / MIB, path.display()),
             false => format!("all of it is in {}", path.display()),
         });
-        let head = String::from_utf8_lossy(&head);
-        let tail = String::from_utf8_lossy(tail.make_contiguous());
+        let head = without_styles(&head);
+        let tail = without_styles(tail.make_contiguous());
         // Either cut may have split a character.
-        join_clipped(head.trim_end_matches('\u{fffd}'), left_out, tail.trim_start_matches('\u{fffd}'), place)
+        join_clipped(head.trim_end_matches(['\u{fffd}', '\n']), left_out, tail.trim_start_matches('\u{fffd}'), place)
     }
+}
+
+/// Colours and progress bars mean nothing to a model. Other text stays exact.
+fn without_styles(bytes: &[u8]) -> String {
+    let rewrites_line = bytes.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
+    if bytes.contains(&0x1b) || rewrites_line { process::as_seen(bytes) } else { String::from_utf8_lossy(bytes).into() }
 }

@@ -65,9 +65,9 @@ impl Job {
         let (ending, ()) = tokio::join!(wait, check);
         let last_words = ending.with_output(self.output.borrow().latest());
         self.obstacle.replace(started.sandbox.and_then(|sandbox| sandbox.obstacle(&self.line, &last_words, true)));
-        self.ending.replace(Some(ending));
+        self.ending.replace(Some(ending.clone()));
         if !self.stop.is_cancelled() {
-            notify(ToolNotice::JobEnded(self.id));
+            notify(ToolNotice::JobEnded { id: self.id, how: ending.how });
         }
     }
 
@@ -103,7 +103,8 @@ impl Job {
             Some(ending) if ending.outcome == Outcome::Cancelled => (Outcome::Ok, "is stopped".into()),
             Some(ending) => (ending.outcome, format!("has ended, {}", ending.how)),
         };
-        let text = format!("{}\n[job {} {state}]", self.output.borrow_mut().take().trim_end(), self.id);
-        ToolOutput::new(outcome, text.trim_start_matches('\n'))
+        let mut output = ToolOutput::new(outcome, self.output.borrow_mut().take());
+        output.add_note(&format!("job {} {state}", self.id));
+        output
     }
 }

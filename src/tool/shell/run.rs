@@ -45,10 +45,11 @@ pub struct Ending {
 
 impl Ending {
     pub fn with_output(&self, text: String) -> ToolOutput {
-        if self.outcome == Outcome::Ok {
-            return ToolOutput::ok(text);
+        let mut output = ToolOutput::new(self.outcome, text);
+        if self.outcome != Outcome::Ok {
+            output.add_note(&self.how);
         }
-        ToolOutput::new(self.outcome, format!("{}\n[{}]", text.trim_end(), self.how).trim_start_matches('\n'))
+        output
     }
 }
 

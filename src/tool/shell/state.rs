@@ -1,7 +1,6 @@
 //! What one session's commands share, until it is closed.
 
 use std::cell::RefCell;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use super::jobs::Job;
 use super::run::Started;
 use crate::tool::host::ToolNotice;
 use crate::tool::sandbox::SessionFolder;
+use crate::tool::workspace::ShellFolders;
 
 /// A model that forgets to stop its servers must not fill the machine.
 const MOST_RUNNING_JOBS: usize = 16;
@@ -32,8 +32,8 @@ impl ShellState {
     }
 
     /// `None` before the first command.
-    pub fn output_folder(&self) -> Option<PathBuf> {
-        self.folder.borrow().as_ref().map(|folder| folder.output())
+    pub fn shown_folders(&self) -> Option<ShellFolders> {
+        self.folder.borrow().as_ref().map(|folder| ShellFolders { output: folder.output(), tmp: folder.tmp() })
     }
 
     pub fn jobs(&self) -> Vec<Rc<Job>> {

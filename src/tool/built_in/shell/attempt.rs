@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::session::{Outcome, one_line};
+use crate::session::one_line;
 use crate::tool::context::CallContext;
 use crate::tool::output::ToolOutput;
 use crate::tool::process::{shell_command, shell_program};
@@ -36,17 +36,16 @@ impl Attempt<'_> {
             let job = context.shell.add_job(self.line, started, self.time_limit, context.host.lasting_notifier());
             tokio::time::timeout(TIME_TO_START, job.wait_for_end()).await.ok();
             let mut output = job.report();
-            output.text.extend(remark.map(|remark| format!("\n[{remark}]")));
+            if let Some(remark) = remark {
+                output.add_note(remark);
+            }
             return Ok((output, job.take_obstacle()));
         }
-        let output = self.wait(started.process).await;
+        let mut output = self.wait(started.process).await;
         let Some(sandbox) = started.sandbox else { return Ok((output, None)) };
         // These also follow an interruption.
         sandbox.disarm_planted(&|notice| context.host.notify(notice)).await;
-        if let Err(error) = sandbox.keep_changes_to_git().await {
-            let text = format!("{}\n[git's own changes are not kept: {error:#}]", output.text.trim_end());
-            return Ok((ToolOutput::new(Outcome::Error, text), None));
-        }
+        sandbox.keep_changes_to_git(&mut output).await;
         sandbox.ensure_it_works(&output).await?;
         let obstacle = sandbox.obstacle(self.line, &output, context.shell.running_jobs() > 0);
         Ok((output, obstacle))
@@ -55,9 +54,11 @@ impl Attempt<'_> {
     async fn start(&self) -> Result<Started> {
         let CallContext { workspace, config, rules, shell, .. } = self.context;
         let session_folder = shell.folder()?;
+        // A job's server may have been started with `&`.
+        let line = &if self.access.is_job { format!("trap wait EXIT; {}", self.line) } else { self.line.into() };
         if !config.sandbox.enabled {
             let mut command = shell_command(shell_program(), &config.sandbox.pass_env, true, &workspace.environment);
-            command.current_dir(self.folder).args(["-c", self.line]);
+            command.current_dir(self.folder).args(["-c", line]);
             return Ok(Started { process: Process::start(command, session_folder)?, sandbox: None });
         }
         let sandbox = Sandbox::new(
@@ -70,7 +71,7 @@ impl Attempt<'_> {
             session_folder.clone(),
         )
         .await?;
-        Ok(Started { process: Process::start(sandbox.command(self.line)?, session_folder)?, sandbox: Some(sandbox) })
+        Ok(Started { process: Process::start(sandbox.command(line)?, session_folder)?, sandbox: Some(sandbox) })
     }
 
     /// Meanwhile the user sees its last lines.

@@ -1,6 +1,7 @@
 //! shell: one command line, in the sandbox unless the user has opted out.
 
 mod attempt;
+mod named_files;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::attempt::Attempt;
+use self::named_files::NamedFiles;
 use crate::config::seconds;
 use crate::permission_mode::PermissionMode;
 use crate::session::Outcome;
@@ -17,14 +19,13 @@ use crate::tool::action::{Action, Reach, Running};
 use crate::tool::command_line::{self, Assessment, Reading};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema, string_schema};
-use crate::tool::host::{Approval, ApprovalTopic, Offers, Preview, ToolNotice, Widening};
+use crate::tool::host::{Approval, ApprovalTopic, Offers, Preview, Widening};
 use crate::tool::instructions;
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Reason, Verdict};
 use crate::tool::refusal::Refusal;
 use crate::tool::sandbox::{Access, Obstacle, Remedy};
-use crate::tool::seen::Seen;
-use crate::tool::workspace::{LARGEST_EDIT, Place, Workspace};
+use crate::tool::workspace::Workspace;
 
 /// The kernel passes no longer argument to the shell.
 const LONGEST_LINE: usize = 128 << 10;
@@ -105,6 +106,9 @@ impl Shell {
         if self.command.trim().is_empty() || self.command.contains('\0') {
             return Err(Refusal::invalid_arguments("the command is empty or holds a NUL"));
         }
+        if self.command.starts_with("apply_patch") {
+            return Err(Refusal::invalid_arguments("apply_patch is a tool of its own, and no program"));
+        }
         if self.command.len() >= LONGEST_LINE {
             return Err(Refusal::invalid_arguments(format!(
                 "a command must be shorter than {} KiB",
@@ -145,9 +149,11 @@ impl Action for ShellCall {
     fn reach(&self, context: &CallContext) -> Reach {
         if !context.config.sandbox.enabled {
             Reach::Anything
-        } else if self.assessment.only_reads || context.mode == PermissionMode::ReadOnly || context.workspace.is_home {
+        } else if self.assessment.only_reads || context.mode == PermissionMode::ReadOnly {
             // The sandbox lets it change nothing.
             Reach::Reads
+        } else if context.workspace.is_home {
+            Reach::Anything
         } else {
             Reach::Project
         }
@@ -171,10 +177,13 @@ impl Action for ShellCall {
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
+            let named = NamedFiles::in_line(&self.line, &self.folder, &context.workspace);
             let mut output = context.watching_hooks(self.run_until_unhindered(context)).await?;
-            let named = files_named_by(&self.line, &self.folder, &context.workspace);
-            output.attachments.extend(instructions::of_folders(&named, context));
-            Ok(output.showing(as_seen(&named, &context.workspace)))
+            if !self.in_background && self.line.trim_end().ends_with('&') {
+                output.add_note("What `&` started has ended with the command. `background` keeps it running.");
+            }
+            output.attachments.extend(instructions::of_folders(&named.existing(), context));
+            Ok(output.showing(named.seen(&context.workspace)).with_changed_files(named.changed(&context.workspace)))
         })
     }
 }
@@ -182,14 +191,14 @@ impl Action for ShellCall {
 impl ShellCall {
     /// An answer for the session covers this line with this much, and no more.
     fn offers_with(&self, widening: &Widening) -> Offers {
-        let mut only = self.preview.clone();
+        let mut tool = String::from(Shell::NAME);
         if widening.network {
-            only += " (with the network)";
+            tool += " with the network";
         }
         for (verb, paths) in [("reading", &widening.readable), ("writing", &widening.writable)] {
-            only.extend(paths.iter().map(|path| format!(" ({verb} {})", path.display())));
+            tool.extend(paths.iter().map(|path| format!(" {verb} {path:?}")));
         }
-        Offers::only(Shell::NAME, only)
+        Offers::only(&tool, self.preview.clone())
     }
 
     async fn run_until_unhindered(&self, context: &CallContext<'_>) -> Result<ToolOutput> {
@@ -224,10 +233,8 @@ impl ShellCall {
                     }
                     Err(_) => {}
                 }
-            } else {
-                context.host.notify(ToolNotice::Obstacle(explanation.clone()));
             }
-            output.text += &format!("\n[{explanation}]");
+            output.add_note(&explanation);
             return Ok(output);
         }
     }
@@ -262,21 +269,4 @@ impl ShellCall {
         context.unless_cancelled(async { Ok(context.host.approve(approval).await?) }).await?;
         Ok(Some(wider))
     }
-}
-
-/// A line may have shown any file that it names.
-fn files_named_by(line: &str, folder: &std::path::Path, workspace: &Workspace) -> Vec<Place> {
-    let places = command_line::possible_paths(line)
-        .filter_map(|word| workspace.locate(&folder.join(word).to_string_lossy()).ok());
-    places.filter(|place| !place.is_secret && place.inside.is_some() && place.absolute.is_file()).collect()
-}
-
-fn as_seen(files: &[Place], workspace: &Workspace) -> Seen {
-    let mut seen = Seen::default();
-    for file in files {
-        if let Ok(content) = workspace.read(file, LARGEST_EDIT) {
-            seen.add_partly(&workspace.named(&file.absolute).to_string_lossy(), &content);
-        }
-    }
-    seen
 }

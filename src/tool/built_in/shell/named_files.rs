@@ -1,0 +1,44 @@
+//! The project's files that a line names, which it may show or change.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::files::Stamp;
+use crate::tool::command_line::possible_paths;
+use crate::tool::seen::Seen;
+use crate::tool::workspace::{LARGEST_EDIT, Place, Workspace};
+
+/// Each as it was before the line ran. Most words name none.
+pub struct NamedFiles(BTreeMap<PathBuf, (Place, Option<Stamp>)>);
+
+fn stamp_of_file(path: &Path) -> Option<Stamp> {
+    path.metadata().ok().filter(|metadata| metadata.is_file()).map(Stamp::from)
+}
+
+impl NamedFiles {
+    pub fn in_line(line: &str, workdir: &Path, workspace: &Workspace) -> Self {
+        let places =
+            possible_paths(line).filter_map(|word| workspace.locate(&workdir.join(word).to_string_lossy()).ok());
+        let wanted = places.filter(|place| !place.is_secret && place.inside.is_some());
+        Self(wanted.map(|place| (place.absolute.clone(), (place.clone(), stamp_of_file(&place.absolute)))).collect())
+    }
+
+    pub fn existing(&self) -> Vec<Place> {
+        self.0.values().map(|(place, _)| place).filter(|place| place.absolute.is_file()).cloned().collect()
+    }
+
+    pub fn seen(&self, workspace: &Workspace) -> Seen {
+        let mut seen = Seen::default();
+        for file in self.existing() {
+            if let Ok(content) = workspace.read(&file, LARGEST_EDIT) {
+                seen.add_partly(&workspace.named(&file.absolute).to_string_lossy(), &content);
+            }
+        }
+        seen
+    }
+
+    pub fn changed(&self, workspace: &Workspace) -> Vec<String> {
+        let changed = self.0.iter().filter(|(path, (_, stamp))| stamp_of_file(path) != *stamp);
+        changed.map(|(path, _)| workspace.named(path).to_string_lossy().into()).collect()
+    }
+}
