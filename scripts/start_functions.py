@@ -34,30 +34,43 @@ def read_until(terminal: int, wanted: bytes) -> None:
         shown += os.read(terminal, 1)
 
 
-def chat_in_terminal(command: list[str], environment: dict[str, str]) -> None:
+def use_terminal(command: list[str], environment: dict[str, str], chats: bool) -> None:
     ours, theirs = pty.openpty()
     repl = subprocess.Popen(command, env=environment, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
     os.close(theirs)
     read_until(ours, b"main:1>")
-    os.write(ours, b"hi\r")
-    read_until(ours, b"Hello.")
-    read_until(ours, b"main:1>")
+    if chats:
+        os.write(ours, b"hi\r")
+        read_until(ours, b"Hello.")
+        read_until(ours, b"main:1>")
     os.write(ours, b"\x04")
     repl.wait()
 
 
-def functions_run(program: Path, home: Path) -> set[str]:
+def take_profile(home: Path) -> set[str]:
+    """The functions that have run since the last call."""
+    functions: set[str] = set()
+    for path in home.glob("profile.*"):
+        functions.update(re.findall(r"^fn=([^'\n]+)", path.read_text(), re.MULTILINE))
+        path.unlink()
+    return functions
+
+
+def functions_run(program: Path, home: Path) -> list[set[str]]:
+    """Those of a start, of a turn, of a resumed turn, and of a chat in the terminal."""
     server = HTTPServer(("127.0.0.1", 0), Provider)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     (home / "config.toml").write_text(CONFIG.format(port=server.server_port))
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "DIGRESS_HOME": str(home), "TERM": "xterm"}
     command = ["valgrind", "--quiet", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
     command += [f"--callgrind-out-file={home}/profile.%p", str(program)]
+    use_terminal(command, environment, chats=False)
+    uses = [take_profile(home)]
     for arguments in (["run", "hi"], ["run", "-c", "hi"]):
         subprocess.run(command + arguments, env=environment, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
-    chat_in_terminal(command, environment)
-    profiles = "".join(path.read_text() for path in home.glob("profile.*"))
-    return set(re.findall(r"^fn=([^'\n]+)", profiles, re.MULTILINE))
+        uses.append(take_profile(home))
+    use_terminal(command, environment, chats=True)
+    return [*uses, take_profile(home)]
 
 
 def without_hash(symbol: str) -> str:
@@ -68,10 +81,14 @@ def without_hash(symbol: str) -> str:
 def main() -> None:
     program = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as home:
-        run = functions_run(program, Path(home))
+        uses = functions_run(program, Path(home))
     defined = subprocess.check_output(["nm", "--defined-only", "--just-symbols", program], text=True).split()
-    for pattern in sorted({without_hash(symbol) for symbol in run.intersection(defined)}):
-        print(pattern)
+    start, turn, resumed, chat = [{without_hash(symbol) for symbol in run.intersection(defined)} for run in uses]
+    # In this order, each use finds its own functions in one stretch, with few of another's among them.
+    groups = [start - turn, start & turn, turn - start, resumed - turn - start, chat - resumed - turn - start]
+    for group in groups:
+        for pattern in sorted(group):
+            print(pattern)
 
 
 if __name__ == "__main__":
