@@ -103,7 +103,7 @@ def is_for_chat(name: str, entry: Entry) -> bool:
 def main(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         entries: dict[str, Entry] = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
-    today = datetime.datetime.now(datetime.timezone.utc).date().isoformat()
+    today = datetime.datetime.now(datetime.UTC).date().isoformat()
     rows: dict[tuple[str, str], str] = {}
     for key, entry in entries.items():
         provider = entry.get("litellm_provider", "")
