@@ -1,6 +1,7 @@
 //! What the integration tests reach past the facade for. It is no interface, and may change at any time.
 
 pub use crate::cli::Cli;
+pub use crate::desk::greeting::VERSION as DESK_VERSION;
 pub use crate::engine::model_request::body_of;
 pub use crate::files::{digest, now};
 pub use crate::render::look::Look;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// serde quotes what it did not expect, which can be a whole message.
 const LONGEST_CAUSE: usize = 200;
@@ -25,4 +26,12 @@ pub fn cause(error: &serde_json::Error) -> String {
         "recursion limit exceeded" => "the JSON is nested deeper than the limit of 128 levels".into(),
         _ => format!("{} (column {})", crate::session::one_line(cause, LONGEST_CAUSE), error.column()),
     }
+}
+
+/// Adds the fields of one object to another.
+pub fn merge(mut base: Value, more: Value) -> Value {
+    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
+        base.extend(more);
+    }
+    base
 }

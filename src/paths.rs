@@ -38,6 +38,11 @@ impl Paths {
         Self { config: home.into(), data: home.into(), cache: home.into(), cwd, project }
     }
 
+    /// The same folders of digress, with another project.
+    pub(crate) fn in_folder(&self, cwd: PathBuf) -> Self {
+        Self { config: self.config.clone(), cache: self.cache.clone(), ..Self::under(&self.data, cwd) }
+    }
+
     pub(crate) fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }
@@ -48,6 +53,15 @@ impl Paths {
 
     pub(crate) fn journal(&self, id: &str) -> PathBuf {
         self.sessions().join(format!("{id}.jsonl"))
+    }
+
+    pub(crate) fn desks(&self) -> PathBuf {
+        self.data.join("desks")
+    }
+
+    /// Stands for this project's desk of that name in a file's name. It is short, since a socket's path must be.
+    pub(crate) fn desk_key(&self, name: &str) -> String {
+        crate::files::digest([&*self.project_name(), "\0", name])[..16].into()
     }
 
     pub(crate) fn project_name(&self) -> String {

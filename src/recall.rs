@@ -15,7 +15,7 @@ const TAIL_BYTES: u64 = 192 << 10;
 /// A longer input is in its journal, and would crowd out everything else here.
 const LONGEST_ENTRY: usize = 32 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Typed {
     session: String,
     pub text: String,

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use crate::command::Content;
 use crate::files::{self, MIB};
 use crate::picture;
 use crate::protocol::Problem;
@@ -30,6 +31,17 @@ pub fn part_of(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
     let text = files::decode(bytes).context(Problem::NotAttachable(name.into()))?;
     ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
     Ok(text_part(name, text.into(), redactor))
+}
+
+pub fn given_part(name: &str, content: Content, redactor: &Redactor) -> Result<Part> {
+    match content {
+        Content::Text(text) => Ok(text_part(name, text, redactor)),
+        Content::Base64(encoded) => {
+            let bytes = BASE64_STANDARD.decode(encoded).with_context(|| format!("{name} is not valid Base64"))?;
+            ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is over the limit of {} MiB", LARGEST_FILE / MIB);
+            part_of(name, &bytes, redactor)
+        }
+    }
 }
 
 pub fn text_part(name: &str, text: String, redactor: &Redactor) -> Part {

@@ -7,7 +7,7 @@ mod gather;
 mod source;
 mod web;
 
-pub use content::text_part;
+pub use content::{given_part, text_part};
 pub use file_names::FileNames;
 pub use gather::{Gathered, Reader, Room};
 pub use source::{Source, Wanted, ends_as_file_name, find_sources, starts_in_folder};

@@ -32,6 +32,12 @@ pub struct Cli {
     /// Allow a tool for this run, as in `shell(cargo test*)`; may be repeated
     #[arg(long, global = true, value_name = "RULE")]
     pub(super) allow: Vec<String>,
+    /// Join this project's desk of that name, whose work goes on when you leave; it is started if need be
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "no_save")]
+    pub(super) desk: Option<String>,
+    /// Use a desk of another machine, through ssh: a name under [hosts] in config.toml, or whatever ssh takes
+    #[arg(long, global = true, conflicts_with = "no_save")]
+    pub(super) host: Option<String>,
     #[command(subcommand)]
     pub(super) command: Option<Subcommand>,
 }
@@ -97,6 +103,11 @@ pub enum Subcommand {
         #[command(flatten)]
         reopen: Reopen,
     },
+    /// Speak the Agent Client Protocol on standard input and output, for an editor
+    Acp,
+    /// List or stop this project's desks
+    #[command(subcommand)]
+    Desk(Desks),
     /// List the usable models, with their limits and prices
     Models {
         /// Also those of providers that have no key here
@@ -108,6 +119,31 @@ pub enum Subcommand {
     Debug(Debug),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Desks {
+    /// List the running and the stored desks; `digress --desk NAME` joins any of them
+    #[command(alias = "ls")]
+    List {
+        /// Print one array of {name, running, sessions, names}
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a desk's process, keeping partial replies
+    Stop {
+        name: String,
+        /// Also take it off the list; its sessions are kept
+        #[arg(long)]
+        forget: bool,
+    },
+    /// Be a desk's process
+    #[command(hide = true)]
+    Serve { name: String },
+    /// Link standard input and output to a desk, for `--host`
+    #[command(hide = true)]
+    Relay,
 }
 
 #[derive(Args)]

@@ -1,7 +1,10 @@
 //! The command line.
 
+mod acp;
 mod arguments;
 mod debug;
+mod desks;
+mod launch;
 mod models;
 mod sessions;
 mod turn;
@@ -15,13 +18,14 @@ use clap::{CommandFactory, Parser};
 
 pub use arguments::Cli;
 use arguments::{Reopen, Subcommand, Turn};
+use launch::Whereabouts;
 
-use crate::command::{Input, Start};
-use crate::engine::{self, Core, DeskUse, Opening, Options};
+use crate::command::{Content, Input, Start};
+use crate::engine::{self, DeskUse, Opening, Options};
 use crate::paths::Paths;
 use crate::render::{self, inert};
+use crate::view;
 use crate::view::run::Printing;
-use crate::view::{self, Launch};
 
 /// The whole program.
 pub fn main() -> ExitCode {
@@ -50,9 +54,11 @@ fn print(text: &str) -> Result<()> {
 
 fn run(cli: Cli) -> Result<u8> {
     crate::log::start()?;
-    let paths = Paths::discover()?;
+    check_combination(&cli);
     let outer = cli.reopen;
     let options = Options { model: cli.model, no_save: cli.no_save, allow: cli.allow };
+    let place = Whereabouts { paths: Paths::discover()?, options, desk: cli.desk, host: cli.host };
+    let Whereabouts { paths, options, .. } = &place;
     let opening = |inner: Reopen| match (inner.session.or(outer.session.clone()), inner.name.or(outer.name.clone())) {
         (Some(_), Some(_)) => bad_usage("give --session or --name, not both"),
         (Some(wanted), None) => Opening::Session(wanted),
@@ -60,28 +66,28 @@ fn run(cli: Cli) -> Result<u8> {
         (None, None) if inner.continues || outer.continues => Opening::Continue,
         (None, None) => Opening::Fresh,
     };
-    let launch = |inner, desk_use| launch(paths.clone(), options.clone(), opening(inner), desk_use);
-    if cli.command.is_some() && cli.turn != Turn::default() {
-        bad_usage("the options of a message go after `run`, and with no other command");
-    }
     match cli.command {
         None if cli.turn.is_for_one_turn() => {
             if let Some(mistake) = turn::mistaken_command(&cli.turn.prompt) {
                 bad_usage(&mistake);
             }
-            return run_turn(launch(Reopen::default(), DeskUse::Ignore), cli.turn);
+            return run_turn(&place, opening(Reopen::default()), cli.turn);
         }
-        None => {
-            let has_options = cli.turn != Turn::default();
-            let first_input = has_options.then(|| Input::Start(cli.turn.into_start().into()));
-            let launch = Launch { first_input, ..launch(Reopen::default(), DeskUse::ReadAndWrite) };
-            return converse(launch, cli.resume, cli.keep_going);
+        None => return converse(&place, opening(Reopen::default()), cli.turn, cli.resume, cli.keep_going),
+        Some(Subcommand::Rpc { reopen }) => {
+            return serve(async {
+                view::rpc::main(place.launch(opening(reopen), DeskUse::Read, &mut []).await?).await
+            });
         }
-        Some(Subcommand::Rpc { reopen }) => return serve(view::rpc::main(launch(reopen, DeskUse::Read))),
-        Some(Subcommand::Run { reopen, turn }) => return run_turn(launch(reopen, DeskUse::Ignore), turn),
-        Some(Subcommand::Session(command)) => sessions::run(command, &paths, !options.no_save)?,
-        Some(Subcommand::Debug(command)) => debug::run(command, &paths, &options, outer.session)?,
-        Some(Subcommand::Models { all }) => models::list(&paths, &options, all)?,
+        Some(Subcommand::Run { reopen, turn }) => return run_turn(&place, opening(reopen), turn),
+        Some(Subcommand::Acp) => {
+            let engines = acp::EnginesForEditor { paths: place.paths, options: place.options };
+            return serve(view::acp::main(Box::new(engines)));
+        }
+        Some(Subcommand::Desk(command)) => return serve(desks::run(command, place)),
+        Some(Subcommand::Session(command)) => sessions::run(command, paths, !options.no_save)?,
+        Some(Subcommand::Debug(command)) => debug::run(command, paths, options, outer.session)?,
+        Some(Subcommand::Models { all }) => models::list(paths, options, all)?,
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "digress", &mut script);
@@ -91,19 +97,44 @@ fn run(cli: Cli) -> Result<u8> {
     Ok(0)
 }
 
-fn converse(launch: Launch, opens_picker: bool, keep_going: bool) -> Result<u8> {
-    if view::repl::is_possible() {
-        serve(view::repl::main(launch, opens_picker))
-    } else if opens_picker {
-        bad_usage("-r needs a terminal; `digress session list` and --session work without one")
-    } else if io::stdin().is_terminal() {
-        serve(view::plain::main(launch))
-    } else {
-        serve(view::script::main(launch, keep_going))
+/// Exits on what clap cannot know to be wrong.
+fn check_combination(cli: &Cli) {
+    if cli.command.is_some() && cli.turn != Turn::default() {
+        bad_usage("the options of a message go after `run`, and with no other command");
+    }
+    if cli.no_save && (cli.desk.is_some() || cli.host.is_some()) {
+        bad_usage("a desk keeps its sessions, so --no-save cannot go with --desk or --host");
+    }
+    let takes_desk = matches!(cli.command, None | Some(Subcommand::Run { .. } | Subcommand::Rpc { .. }));
+    if cli.desk.is_some() && !takes_desk {
+        bad_usage("--desk goes with the REPL, `run` and `rpc`");
+    }
+    let takes_host = matches!(cli.command, None | Some(Subcommand::Run { .. } | Subcommand::Desk(_)));
+    if cli.host.is_some() && !takes_host {
+        bad_usage("--host goes with the REPL, `run` and `desk`; for the others, use `ssh HOST digress …`");
     }
 }
 
-fn run_turn(launch: Launch, turn: Turn) -> Result<u8> {
+fn converse(place: &Whereabouts, opening: Opening, mut turn: Turn, opens_picker: bool, keep_going: bool) -> Result<u8> {
+    if opens_picker && !view::repl::is_possible() {
+        bad_usage("-r needs a terminal; `digress session list` and --session work without one");
+    }
+    serve(async {
+        let mut launch = place.launch(opening, DeskUse::ReadAndWrite, &mut turn.file).await?;
+        launch.first_input = (turn != Turn::default()).then(|| Input::Start(turn.into_start().into()));
+        let next_desk = launch.next_desk.clone();
+        let code = if view::repl::is_possible() {
+            view::repl::main(launch, opens_picker).await?
+        } else if io::stdin().is_terminal() {
+            view::plain::main(launch).await?
+        } else {
+            view::script::main(launch, keep_going).await?
+        };
+        next_desk.take().map_or(Ok(code), |(desk, session)| place.go_to_desk(&desk, &session))
+    })
+}
+
+fn run_turn(place: &Whereabouts, opening: Opening, mut turn: Turn) -> Result<u8> {
     let printing = Printing { as_json: turn.json, only_code: turn.code, is_quiet: turn.quiet };
     let schema = turn.schema.as_deref().map(view::run::read_schema).transpose()?;
     let (text, piped) = match (turn.prompt.join(" "), view::run::piped(turn.quiet)?) {
@@ -111,13 +142,11 @@ fn run_turn(launch: Launch, turn: Turn) -> Result<u8> {
         (_, Some(piped)) => (piped, None),
         _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
     };
-    serve(view::run::main(launch, Start { text: Some(text), piped, schema, ..turn.into_start() }, printing))
-}
-
-fn launch(paths: Paths, options: Options, opening: Opening, desk_use: DeskUse) -> Launch {
-    let engines_paths = paths.clone();
-    let connect = move |abilities| Core::new(engines_paths, options, desk_use)?.open(opening, abilities);
-    Launch { paths, connect: Box::new(connect), first_input: None }
+    serve(async {
+        let launch = place.launch(opening, DeskUse::Ignore, &mut turn.file).await?;
+        let contents = Vec::from_iter(piped.map(|text| ("standard input".to_owned(), Content::Text(text))));
+        view::run::main(launch, Start { text: Some(text), contents, schema, ..turn.into_start() }, printing).await
+    })
 }
 
 fn serve(view: impl Future<Output = Result<u8>>) -> Result<u8> {

@@ -113,6 +113,12 @@ pub fn suggestions(line: &str, macros: &[String]) -> Vec<[String; 2]> {
     all.into_iter().map(|(name, does)| [format!("/{name}"), does.into()]).collect()
 }
 
+/// As its usage shows them. Empty for a macro.
+pub fn arguments_of(name: &str) -> String {
+    let usages = table::find(name).into_iter().flat_map(|spec| spec.arguments).map(|argument| argument.usage());
+    usages.collect::<Vec<_>>().join(" ")
+}
+
 /// The tables of the reference page.
 #[cfg(feature = "internals")]
 pub fn reference() -> String {

@@ -26,7 +26,7 @@ pub enum Input {
     Start(Box<Start>),
 }
 
-/// What the command line asks for.
+/// What the command line or an editor asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub text: Option<String>,
@@ -34,10 +34,17 @@ pub struct Start {
     pub agent: Option<String>,
     pub files: Vec<String>,
     pub tools: Vec<String>,
-    /// Standard input, to attach.
-    pub piped: Option<String>,
+    /// What is to be attached and is in no file, such as standard input or an editor's buffer. Each has a name.
+    pub contents: Vec<(String, Content)>,
     /// The reply must be JSON of this JSON Schema.
     pub schema: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Text(String),
+    Base64(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

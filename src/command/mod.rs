@@ -17,7 +17,7 @@ pub use blocks::Blocks;
 pub use complete::{Completion, as_typed, complete, hint};
 #[cfg(feature = "internals")]
 pub use help::reference;
-pub use help::{help, suggestions};
+pub use help::{arguments_of, help, suggestions};
 pub use input::*;
 pub use macros::MacroValues;
 pub use parse::{is_command, parse, parse_step, with_values};

@@ -1,6 +1,7 @@
 //! The user's config.toml. Nothing in a project is ever read as configuration.
 
 mod lines;
+mod programs;
 mod saving;
 
 use std::cell::RefCell;
@@ -13,6 +14,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use self::programs::{CommandLine, Hooks, HostConfig, SpaceConfig};
 pub use self::saving::save_allowed;
 use crate::permission_mode::PermissionMode;
 use crate::preferences::{DisplayPreferences, KeyBindings};
@@ -62,14 +64,15 @@ pub struct Config {
     pub system_prompts: BTreeMap<String, String>,
     pub prompts: BTreeMap<String, String>,
     pub macros: BTreeMap<String, Vec<String>>,
-    /// Saved views for the picker: each is a search.
-    pub spaces: BTreeMap<String, String>,
+    pub spaces: BTreeMap<String, SpaceConfig>,
+    pub hooks: Hooks,
+    pub hosts: BTreeMap<String, HostConfig>,
     pub mcp: BTreeMap<String, McpConfig>,
     pub permissions: Permissions,
     pub sandbox: SandboxConfig,
     pub display: DisplayPreferences,
     keys: BTreeMap<String, String>,
-    /// Where `api_key_command` starts. In a project it would pick up its files, as `python -m` does.
+    /// Where the commands in it start. In a project they would pick up its files, as `python -m` does.
     #[serde(skip)]
     pub folder: PathBuf,
     /// The file's text, to name the line of a mistake.
@@ -103,6 +106,11 @@ pub struct Limits {
     pub steps: u32,
     pub tool_seconds: u32,
     pub mcp_start_seconds: u32,
+    pub hook_seconds: u32,
+    /// How long a named desk waits for a client that can answer a question.
+    pub question_seconds: u32,
+    /// How long its process stays without a client or work.
+    pub idle_seconds: u32,
     pub local_cache_mb: u32,
 }
 
@@ -116,6 +124,9 @@ impl Default for Limits {
             steps: 40,
             tool_seconds: 120,
             mcp_start_seconds: 20,
+            hook_seconds: 10,
+            question_seconds: 1800,
+            idle_seconds: 60,
             local_cache_mb: 2048,
         }
     }
@@ -138,6 +149,8 @@ impl Limits {
             ("steps", self.steps),
             ("tool_seconds", self.tool_seconds),
             ("mcp_start_seconds", self.mcp_start_seconds),
+            ("hook_seconds", self.hook_seconds),
+            ("idle_seconds", self.idle_seconds),
         ];
         must_be_positive.into_iter().find(|(_, value)| *value == 0).map(|(name, _)| name)
     }
@@ -184,14 +197,6 @@ pub struct ProviderConfig {
     /// Merged into each request.
     #[serde(default)]
     pub body: Map<String, Value>,
-}
-
-/// A string for the shell, or a program and its arguments.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-#[serde(untagged, expecting = "a command: a string, or a list of strings")]
-pub enum CommandLine {
-    Shell(String),
-    Words(Vec<String>),
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -260,6 +265,19 @@ pub struct McpConfig {
     pub auth_env: Option<String>,
     /// Give the server's tools and prompts to every new session.
     pub autoconnect: bool,
+    /// An editor has named it, and has filled in every `~` and variable that it means.
+    #[serde(skip)]
+    pub is_literal: bool,
+    /// Only an editor gives these.
+    #[serde(skip)]
+    pub headers: BTreeMap<String, String>,
+}
+
+/// What an editor adds to the user's config. The config wins.
+#[derive(Clone, Default)]
+pub struct Additions {
+    pub toolsets: Vec<String>,
+    pub servers: BTreeMap<String, McpConfig>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -326,6 +344,16 @@ impl Config {
         Ok(config)
     }
 
+    pub fn with(mut self, additions: &Additions) -> Self {
+        if !additions.toolsets.is_empty() && lines::line_of(&self.text, &["toolsets"]).is_none() {
+            self.toolsets.clone_from(&additions.toolsets);
+        }
+        for (name, server) in &additions.servers {
+            self.mcp.entry(name.clone()).or_insert_with(|| server.clone());
+        }
+        self
+    }
+
     fn check(&self) -> Result<()> {
         for (name, model) in &self.models {
             if let Some((key, cause)) = model.first_mistake(name) {
@@ -341,6 +369,10 @@ impl Config {
         for (name, server) in &self.mcp {
             let has_one = server.command.is_some() != server.url.is_some();
             ensure!(has_one, "{}: [mcp.{name}] needs either command or url", self.line(&["mcp", name]));
+        }
+        for (name, host) in &self.hosts {
+            let has_program = host.ssh.as_ref().is_none_or(|words| !words.is_empty());
+            ensure!(has_program, "{}: [hosts.{name}] ssh names no program", self.line(&["hosts", name, "ssh"]));
         }
         if let Some(name) = self.limits.first_zero() {
             bail!("{}: [limits] {name} must be above 0", self.line(&["limits", name]));

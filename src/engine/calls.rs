@@ -1,5 +1,6 @@
 //! A reply's tool calls: check each, get leave for it, run it, and store its result in the model's order.
 
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use crate::protocol::{EventKind, Notice, Progress};
+use crate::protocol::{EventKind, FileChange, Notice, Progress};
 use crate::session::{Call, Change, FileEdit, FileWrite, Message, Outcome, Part, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
@@ -49,7 +50,11 @@ impl Job {
             for call in batch {
                 self.emit(EventKind::Call((*call).clone()));
                 self.show_step_of_helper(call);
-                let admitted = match self.unless_stopped(tool::admit(call, &setup.tools, servers, &context)).await {
+                let admit = async {
+                    self.pass_hook(call).await?;
+                    tool::admit(call, &setup.tools, servers, &context).await
+                };
+                let admitted = match self.unless_stopped(admit).await {
                     Ok(admitted) => admitted,
                     Err(_) => Err(Refusal::new(Outcome::Cancelled, "the user interrupted before this call")),
                 };
@@ -134,6 +139,18 @@ impl ToolHost for Job {
         Box::pin(self.core.approve(&self.approver, Some(self.control.turn), self.agents(), approval))
     }
 
+    fn show_writes(&self, call: &str, writes: &[FileWrite]) {
+        let change = |write: &FileWrite| FileChange {
+            path: Path::new(&write.root).join(&write.path).display().to_string(),
+            before: write.before.clone(),
+            after: write.after.clone(),
+        };
+        for client in self.core.clients.borrow().iter().filter(|client| client.abilities.wants_changes) {
+            let changes = EventKind::Changes { call: call.into(), files: writes.iter().map(change).collect() };
+            self.core.tell(client, &self.approver, Some(self.control.turn), changes);
+        }
+    }
+
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>> {
         Box::pin(self.record_edits(writes))
     }
@@ -158,7 +175,10 @@ impl ToolHost for Job {
     fn lasting_notifier(&self) -> Box<dyn Fn(ToolNotice)> {
         let core = self.core.clone();
         let session = self.approver.clone();
-        Box::new(move |notice| core.notify_all(&session, notice_of(notice)))
+        Box::new(move |notice| {
+            core.notify_all(&session, notice_of(notice));
+            core.work_ended.notify_waiters();
+        })
     }
 
     fn show_output(&self, lines: Vec<String>) {
@@ -168,7 +188,7 @@ impl ToolHost for Job {
     }
 
     fn can_ask(&self) -> bool {
-        self.core.has_answering_client()
+        self.core.can_ask(Some(self.control.turn))
     }
 
     fn history(&self) -> Vec<Arc<Message>> {

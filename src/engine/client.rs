@@ -2,20 +2,30 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::core::Core;
+use super::job::{JobTicket, Turn, TurnNumber};
 use super::open_session::OpenSession;
-use crate::protocol::{ClientAbilities, ClientMessage, DeskUpdate, Event, EventKind, Port, ServerMessage, SessionId};
+use crate::protocol::{
+    ClientAbilities, ClientMessage, DeskUpdate, Event, EventKind, Notice, Port, ServerMessage, SessionId,
+};
 
 pub struct Client {
     pub abilities: ClientAbilities,
     pub can_answer: Cell<bool>,
     pub is_leaving: Cell<bool>,
+    /// False while its link is broken.
+    pub is_present: Cell<bool>,
+    pub is_on_other_machine: Cell<bool>,
+    /// With `-m`, which wins over an agent's.
+    pub has_named_model: Cell<bool>,
+    /// The turns that it has started or queued, for as long as they last.
+    own_turns: RefCell<Vec<Weak<TurnNumber>>>,
     /// Its requests take this in the order of their arrival, and give it up once they only wait.
     pub order: Mutex<()>,
     /// How many of its commands wait for something other than a sync. An interruption does not wait for those.
@@ -67,6 +77,10 @@ impl Client {
             abilities,
             can_answer: abilities.can_answer.into(),
             is_leaving: false.into(),
+            is_present: true.into(),
+            is_on_other_machine: false.into(),
+            has_named_model: false.into(),
+            own_turns: RefCell::default(),
             order: Mutex::new(()),
             slow_commands: watch::Sender::new(0),
             stop_commands: RefCell::default(),
@@ -88,11 +102,31 @@ impl Client {
         self.current.borrow().as_ref().is_some_and(|current| current.id == session.id)
     }
 
-    pub fn set_current(&self, session: Rc<OpenSession>) {
-        self.note_change(&session.id);
-        if let Some(previous) = self.current.replace(Some(session)) {
-            self.note_change(&previous.id);
-        }
+    pub fn is_viewing(&self, session: &OpenSession) -> bool {
+        self.abilities.is_person && self.is_present.get() && self.is_in(session)
+    }
+
+    /// Returns the one that it was in.
+    pub fn set_current(&self, session: Rc<OpenSession>) -> Option<Rc<OpenSession>> {
+        self.current.replace(Some(session))
+    }
+
+    pub fn add_own_turn(&self, ticket: &JobTicket) {
+        let mut turns = self.own_turns.borrow_mut();
+        turns.retain(|turn| turn.strong_count() > 0);
+        turns.push(ticket.turn.clone());
+    }
+
+    pub fn own_turns(&self) -> Vec<Rc<TurnNumber>> {
+        self.own_turns.borrow().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn has_started(&self, turn: Turn) -> bool {
+        self.own_turns.borrow().iter().filter_map(Weak::upgrade).any(|own| own.get() == Some(turn.id))
+    }
+
+    pub fn hears(&self, session: &OpenSession, turn: Option<Turn>) -> bool {
+        !self.abilities.keeps_to_own_turns || turn.map_or_else(|| self.is_in(session), |turn| self.has_started(turn))
     }
 
     pub fn note_change(&self, session: &SessionId) {
@@ -173,10 +207,11 @@ impl Port for LocalPort {
 
     /// States are read only now, so that many changes cost one.
     fn try_receive(&self) -> Option<ServerMessage> {
-        let mut backlog = self.client.backlog.borrow_mut();
-        if std::mem::take(&mut backlog.has_overflowed) {
-            return Some(ServerMessage::Snapshot(self.core.snapshot(&self.client).into()));
+        if std::mem::take(&mut self.client.backlog.borrow_mut().has_overflowed) {
+            self.core.tell(&self.client, &self.client.current(), None, Notice::FellBehind);
+            return Some(ServerMessage::Snapshot(self.core.catch_up(&self.client).into()));
         }
+        let mut backlog = self.client.backlog.borrow_mut();
         if backlog.has_order_changed || !backlog.changed_sessions.is_empty() {
             return Some(ServerMessage::Desk(self.take_update(&mut backlog)));
         }
@@ -202,6 +237,9 @@ impl LocalPort {
 
 impl Drop for LocalPort {
     fn drop(&mut self) {
-        self.core.remove_client(&self.client);
+        // Otherwise the engine ends with its client, perhaps after its runtime has.
+        if self.core.own_name().is_some() {
+            self.core.remove_client(&self.client);
+        }
     }
 }

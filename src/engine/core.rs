@@ -11,12 +11,13 @@ use super::desk::OpenDesk;
 use super::job::Turn;
 use super::open_session::OpenSession;
 use super::questions::OpenQuestion;
+use super::stored_desk::DeskFile;
 use crate::attach::FileNames;
-use crate::config::Config;
+use crate::config::{Additions, Config};
 use crate::environment::Environment;
 use crate::paths::Paths;
 use crate::project::{Project, load_config};
-use crate::protocol::{ClientAbilities, DeskSnapshot, Error, Event, EventKind, Notice, Port};
+use crate::protocol::{ClientAbilities, DeskSnapshot, Error, Event, EventKind, Notice, Opening, Port};
 use crate::provider::{self, ModelClient};
 use crate::render;
 use crate::session::ModelName;
@@ -33,32 +34,24 @@ pub struct Options {
     pub allow: Vec<String>,
 }
 
-/// Which session to start in.
-#[derive(Clone, Debug, Default)]
-pub enum Opening {
-    /// An empty one.
-    #[default]
-    Fresh,
-    /// The one that was used last in this project.
-    Continue,
-    /// A stored one, by id or name.
-    Session(String),
-    /// This project's session of that name, which is created if need be.
-    Named(String),
-}
-
 /// What is done with the project's list of open sessions.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum DeskUse {
     Ignore,
     Read,
     ReadAndWrite,
+    /// It is the desk of that name, and outlives its clients.
+    OwnProcess(String),
 }
+
+/// A desk that nobody comes back to must not grow without end.
+const MOST_UNHEARD: usize = 50;
 
 pub struct Core {
     /// The project of the folder that digress started in.
     pub(super) project: Rc<Project>,
     pub(super) options: Options,
+    pub(super) additions: Additions,
     pub(super) desk_use: DeskUse,
     pub(super) library: Library,
     pub(super) storage: Storage,
@@ -71,14 +64,20 @@ pub struct Core {
     pub(super) local_choice: tokio::sync::OnceCell<&'static str>,
     pub(super) has_declined_local_server: Cell<bool>,
     pub(super) desk: RefCell<OpenDesk>,
+    pub(super) desk_file: RefCell<DeskFile>,
+    /// The notices that no client was there for. The next one gets them.
+    pub(super) unheard: RefCell<Vec<String>>,
     pub(super) clients: RefCell<Vec<Rc<Client>>>,
     pub(super) questions: RefCell<Vec<OpenQuestion>>,
     /// Those that hold something which could not be written, so that none vanishes with its task.
     pub(super) unsaved: RefCell<Vec<Rc<OpenSession>>>,
     /// Titles that are being written, which keep no session busy.
     pub(super) background_tasks: Cell<usize>,
-    /// Woken whenever a job or a background task ends.
+    pub(super) running_hooks: Cell<usize>,
+    pub(super) requests_under_way: Cell<usize>,
+    /// Woken whenever any of these or a job ends, and when a client comes or goes.
     pub(super) work_ended: Notify,
+    pub(super) is_shutting_down: Cell<bool>,
     /// Turns and questions share one count.
     last_id: Cell<u64>,
     pub(super) last_event: Cell<u64>,
@@ -86,7 +85,11 @@ pub struct Core {
 
 impl Core {
     pub fn new(paths: Paths, options: Options, desk_use: DeskUse) -> Result<Rc<Self>> {
-        let config = load_config(&paths)?;
+        Self::with_additions(paths, options, desk_use, Additions::default())
+    }
+
+    pub fn with_additions(paths: Paths, options: Options, desk_use: DeskUse, additions: Additions) -> Result<Rc<Self>> {
+        let config = load_config(&paths)?.with(&additions);
         let may_write = !options.no_save;
         let (default_model, model_chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
         let project = Project::new(paths.clone(), config, Environment::of_process(), &options.allow, may_write)?;
@@ -98,16 +101,22 @@ impl Core {
             has_declined_local_server: false.into(),
             file_names: FileNames::default(),
             desk: RefCell::default(),
+            desk_file: RefCell::default(),
+            unheard: RefCell::default(),
             clients: RefCell::default(),
             questions: RefCell::default(),
             unsaved: RefCell::default(),
             background_tasks: Cell::new(0),
+            running_hooks: Cell::new(0),
+            requests_under_way: Cell::new(0),
             work_ended: Notify::new(),
+            is_shutting_down: false.into(),
             last_id: Cell::new(0),
             last_event: Cell::new(0),
             project: Rc::new(project),
             default_model: default_model.into(),
             options,
+            additions,
             desk_use,
             model_chosen_by,
         }))
@@ -121,37 +130,26 @@ impl Core {
         self.default_model.borrow().clone()
     }
 
-    /// Opens the desk for its first client, which shares the engine's thread and so cannot fall behind.
+    /// Opens the desk for its only client, which shares the engine's thread and so cannot fall behind.
     pub fn open(
         self: &Rc<Self>,
         opening: Opening,
         abilities: ClientAbilities,
     ) -> Result<(Box<dyn Port>, DeskSnapshot)> {
-        let client = self.add_client(Client::new(abilities, usize::MAX));
-        self.open_first_sessions(&client, opening)?;
-        Ok(self.port_of(client))
-    }
-
-    /// Adds a client to a desk that is open. It starts in the session that was gone to last.
-    pub fn join(self: &Rc<Self>, abilities: ClientAbilities, backlog_limit: usize) -> (Box<dyn Port>, DeskSnapshot) {
-        let client = self.add_client(Client::new(abilities, backlog_limit));
-        client.set_current(self.last_current());
-        self.port_of(client)
-    }
-
-    fn add_client(&self, client: Rc<Client>) -> Rc<Client> {
+        // It has the desk to itself.
+        let client = Client::new(ClientAbilities { keeps_to_own_turns: false, ..abilities }, usize::MAX);
         self.clients.borrow_mut().push(client.clone());
-        client
-    }
-
-    fn port_of(self: &Rc<Self>, client: Rc<Client>) -> (Box<dyn Port>, DeskSnapshot) {
+        self.open_first_sessions(&client, opening)?;
         let snapshot = self.snapshot(&client);
-        (Box::new(LocalPort { core: self.clone(), client }), snapshot)
+        Ok((Box::new(LocalPort { core: self.clone(), client }), snapshot))
     }
 
-    pub(super) fn remove_client(&self, client: &Rc<Client>) {
-        self.clients.borrow_mut().retain(|other| !Rc::ptr_eq(other, client));
-        self.stop_answering(client);
+    /// That of the desk, if it has a process of its own.
+    pub(super) fn own_name(&self) -> Option<&str> {
+        match &self.desk_use {
+            DeskUse::OwnProcess(name) => Some(name),
+            _ => None,
+        }
     }
 
     pub(super) fn next_id(&self) -> u64 {
@@ -170,11 +168,26 @@ impl Core {
     pub(super) fn broadcast(&self, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {
         let event = self.next_event(session, turn, kind.into());
         let clients = self.clients.borrow();
-        let Some((last, others)) = clients.split_last() else { return };
-        for client in others {
+        let mut hearing = clients.iter().filter(|client| client.hears(session, turn));
+        if let EventKind::Notice(notice) = &event.kind
+            && turn.is_none()
+            && !hearing.clone().any(|client| client.is_present.get())
+        {
+            return self.keep_for_next_client(notice);
+        }
+        let Some(last) = hearing.next_back() else { return };
+        for client in hearing {
             client.push_shared(event.clone());
         }
         last.push_shared(event);
+    }
+
+    fn keep_for_next_client(&self, notice: &Notice) {
+        let mut unheard = self.unheard.borrow_mut();
+        // Whoever goes to a session is told of its queue.
+        if self.own_name().is_some() && unheard.len() < MOST_UNHEARD && !matches!(notice, Notice::QueueHeld { .. }) {
+            unheard.push(render::notice(notice));
+        }
     }
 
     pub(super) fn tell(&self, client: &Client, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {

@@ -5,31 +5,26 @@ use std::rc::{Rc, Weak};
 use anyhow::{Result, ensure};
 
 use super::client::Client;
-use super::core::{Core, DeskUse};
+use super::core::Core;
 use super::job::Turn;
 use super::open_session::{OpenSession, Update};
-use crate::files::{self, Stamp};
-use crate::protocol::{Activity, EventKind, Named, Notice, Problem};
+use crate::files;
+use crate::protocol::{Activity, EventKind, Named, Problem};
 use crate::session::{FORMAT, Header, ModelName, Session, Settings};
-use crate::store::desk::StoredDesk;
 use crate::store::{Journal, journal};
 
 pub const FIRST_NAME: &str = "main";
 /// It is part of the prompt.
-const LONGEST_NAME: usize = 64;
+pub const LONGEST_NAME: usize = 64;
 
 #[derive(Default)]
 pub struct OpenDesk {
     pub sessions: Vec<Rc<OpenSession>>,
     /// The one that any client went to last, for `-c` and for a client that joins.
-    last_current: Option<Rc<OpenSession>>,
+    pub last_current: Option<Rc<OpenSession>>,
     /// Stored sessions that are being worked on without being on the desk.
     pub visited: Vec<Weak<OpenSession>>,
     pub is_opening: bool,
-    /// What was last put in the desk file, and how that left the file.
-    stored: Option<StoredDesk>,
-    stamp: Option<Stamp>,
-    writes_under_way: usize,
 }
 
 /// An event for one client, with its session and its turn.
@@ -145,9 +140,14 @@ impl Core {
 
     /// Returns the events that the client is to get for it.
     pub(super) fn go_to(self: &Rc<Self>, client: &Client, session: &Rc<OpenSession>) -> Vec<OwnEvent> {
-        client.set_current(session.clone());
+        if let Some(previous) = client.set_current(session.clone()) {
+            self.note_departure(&previous);
+        }
         self.desk.borrow_mut().last_current = Some(session.clone());
-        session.activity_at_rest.set(Activity::Idle);
+        self.note_arrival(client, session);
+        if session.unseen.borrow().is_none() {
+            session.activity_at_rest.set(Activity::Idle);
+        }
         self.note_change(session);
         self.store_desk();
         let mut events = vec![(session.clone(), None, EventKind::Switched)];
@@ -179,50 +179,5 @@ impl Core {
             }
         }
         self.store_desk();
-    }
-
-    /// Makes this the desk that `-c` brings back, unless nobody has used it.
-    pub(super) fn store_desk(self: &Rc<Self>) {
-        let Some(desk) = self.desk_to_store() else { return };
-        let mut open = self.desk.borrow_mut();
-        // Another process in this project may have stored its desk since.
-        let is_file_ours = || open.writes_under_way > 0 || StoredDesk::stamp(&self.project.paths) == open.stamp;
-        if open.stored.as_ref() == Some(&desk) && is_file_ours() {
-            return;
-        }
-        open.stored = Some(desk.clone());
-        open.writes_under_way += 1;
-        let paths = self.project.paths.clone();
-        let written = self.storage.run(move || desk.write(&paths).map(|()| StoredDesk::stamp(&paths)));
-        let core = self.clone();
-        tokio::task::spawn_local(async move {
-            match written.await {
-                Ok(stamp) => core.desk.borrow_mut().stamp = stamp,
-                Err(error) => {
-                    core.desk.borrow_mut().stored = None;
-                    core.notify_all(&core.last_current(), Notice::DeskNotStored(error.to_string()));
-                }
-            }
-            core.desk.borrow_mut().writes_under_way -= 1;
-            core.work_ended.notify_waiters();
-        });
-    }
-
-    fn desk_to_store(&self) -> Option<StoredDesk> {
-        let open = self.desk.borrow();
-        if self.desk_use != DeskUse::ReadAndWrite || self.options.no_save || open.is_opening {
-            return None;
-        }
-        let used = open.sessions.iter().filter(|session| session.is_used.get());
-        let used: Vec<String> = used.map(|session| session.stored_id()).collect();
-        if open.sessions.len() <= 1 && open.stored.is_none() && used.is_empty() {
-            return None;
-        }
-        let sessions = open.sessions.iter().map(|open| open.read(|session| session.header.clone())).collect();
-        Some(StoredDesk { current: open.last_current.as_ref()?.stored_id(), sessions, used })
-    }
-
-    pub(super) async fn desk_stored(&self) {
-        self.until(|| self.desk.borrow().writes_under_way == 0).await;
     }
 }

@@ -3,19 +3,14 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::core::{Core, DeskUse, Opening, Options};
+use super::core::{Core, DeskUse, Options};
 use super::open_session::OpenSession;
 use crate::command::Input;
-use crate::files::MIB;
 use crate::paths::Paths;
-use crate::protocol::{self, ClientAbilities, Connection, EventKind, Failed, Finished, Request, Target, wire};
+use crate::protocol::{self, ClientAbilities, Connection, EventKind, Failed, Finished, Opening, Request, Target};
 use crate::render;
 use crate::session::Session;
-
-/// How far a client in another process may fall behind before it gets a snapshot instead.
-const BACKLOG_LIMIT: usize = 4 * MIB as usize;
 
 /// A runtime that an [`Engine`] can run in: one thread, with local tasks.
 pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
@@ -121,11 +116,6 @@ impl Engine {
     pub async fn execute(&self, session: &SessionHandle, input: Input) -> Result<Done> {
         let (_, ticket) = self.connection.execute(Target::Open(session.0.id.to_string()), input).await?;
         Ok(Done { ticket: ticket.map(Ticket) })
-    }
-
-    /// Serves one more client until its input ends, in lines of JSON. docs/architecture.md describes them.
-    pub async fn serve(&self, input: impl AsyncRead + Unpin, output: impl AsyncWrite + Unpin) -> Result<()> {
-        wire::serve(|abilities| self.core.join(abilities, BACKLOG_LIMIT), input, output).await
     }
 
     /// Stops all work, keeping what has arrived, and saves. It fails if a session could not be saved.

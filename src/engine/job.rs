@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::panic::AssertUnwindSafe;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::client::Client;
 use super::core::Core;
 use super::delegate::Helpers;
 use super::json_reply::ReplySchema;
@@ -20,18 +21,29 @@ use crate::protocol::{Activity, EventKind, Failed, Finished, FramePlace, Notice,
 use crate::render;
 use crate::session::{Change, Frame, FrameId, Settings, Stop, Totals};
 
-pub type Listener = oneshot::Sender<Result<Finished, Failed>>;
+/// `None` while its message is queued.
+pub type TurnNumber = Cell<Option<u64>>;
+
+/// The other end of a ticket.
+pub struct Listener {
+    result: oneshot::Sender<Result<Finished, Failed>>,
+    pub turn: Rc<TurnNumber>,
+}
 
 /// The promise of a job's result.
 pub struct JobTicket {
     pub session: Rc<OpenSession>,
+    /// It goes when the job ends.
+    pub turn: Weak<TurnNumber>,
     result: oneshot::Receiver<Result<Finished, Failed>>,
 }
 
 impl JobTicket {
     pub fn new(session: &Rc<OpenSession>) -> (Listener, Self) {
-        let (listener, result) = oneshot::channel();
-        (listener, Self { session: session.clone(), result })
+        let (sender, result) = oneshot::channel();
+        let listener = Listener { result: sender, turn: Rc::default() };
+        let ticket = Self { session: session.clone(), turn: Rc::downgrade(&listener.turn), result };
+        (listener, ticket)
     }
 
     pub async fn finished(self) -> Result<Finished, Failed> {
@@ -61,7 +73,7 @@ pub struct JobControl {
     /// The queued messages that break into this job.
     pub steers: RefCell<Vec<u32>>,
     pub can_steer: Cell<bool>,
-    pub listeners: RefCell<Vec<Listener>>,
+    listeners: RefCell<Vec<Listener>>,
     /// By its own requests and those of its helpers.
     pub spent: Cell<Totals>,
     /// What clients have been shown of the reply that is streaming.
@@ -83,6 +95,10 @@ impl JobControl {
             spent: Cell::default(),
             shown_reply: RefCell::default(),
         })
+    }
+
+    pub fn add_listener(&self, listener: Option<Listener>) {
+        self.listeners.borrow_mut().extend(listener.inspect(|listener| listener.turn.set(Some(self.turn.id))));
     }
 
     pub fn has_begun_reply(&self) -> bool {
@@ -185,6 +201,8 @@ impl Job {
         let was_in_view = session.frame_in_view() == self.frame;
         session.jobs.borrow_mut().remove(&self.frame);
         self.note_activity(result.is_err(), was_in_view);
+        core.note_ending(session, result.as_ref().err().map(|failed| &failed.error));
+        self.start_turn_end_hook(&result);
         // An aside and a pop hold up the queue of the frame below them.
         let frame = session.read(|session| session.frame_on_stack(self.frame).id);
         if let joined @ 1.. = core.join_waiting(session, frame) {
@@ -195,19 +213,21 @@ impl Job {
             core.announce_view(session);
         }
         for listener in control.listeners.take() {
-            listener.send(result.clone()).ok();
+            listener.result.send(result.clone()).ok();
         }
         if result.is_ok() && !control.cancel.is_cancelled() {
             core.send_next_due(session, frame);
         } else if session.job_in(frame).is_none() {
             core.hold_queue(session, frame);
         }
+        core.close_idle_channels();
         core.work_ended.notify_waiters();
     }
 
     fn note_activity(&self, has_failed: bool, was_in_view: bool) {
         let session = &self.session;
         let is_in_sight = self.core.clients.borrow().iter().any(|client| client.is_in(session));
+        let is_in_sight = is_in_sight && session.unseen.borrow().is_none();
         let ending = if has_failed { Activity::Failed } else { Activity::Done };
         session.activity_at_rest.set(if is_in_sight && !has_failed { Activity::Idle } else { ending });
         if !was_in_view {
@@ -228,11 +248,11 @@ impl Core {
         let turn = Turn { id: self.next_id(), place: session.place_of(frame) };
         let settings = session.read(|session| session.frame(frame).settings.clone());
         let control = JobControl::new(turn, settings, CancellationToken::new());
-        control.listeners.borrow_mut().push(listener);
+        control.add_listener(Some(listener));
         tracing::debug!(turn = control.turn.id, session = &*session.id, frame, "job started");
         session.jobs.borrow_mut().insert(frame, control.clone());
         session.ended_out_of_view.borrow_mut().remove(&frame);
-        self.note_change(session);
+        self.note_departure(session);
         let job = Job {
             core: self.clone(),
             session: session.clone(),
@@ -272,9 +292,25 @@ impl Core {
         }
     }
 
-    pub(super) async fn all_idle(&self) {
+    /// Waits for all the work that the client hears of.
+    pub(super) async fn all_idle(&self, client: &Client) {
+        if client.abilities.keeps_to_own_turns {
+            return self.until(|| client.own_turns().is_empty()).await;
+        }
         let is_any_busy = || self.open_sessions().iter().any(|session| session.is_busy());
-        self.until(|| self.background_tasks.get() == 0 && !is_any_busy()).await;
+        self.until(|| self.background_tasks.get() == 0 && self.running_hooks.get() == 0 && !is_any_busy()).await;
+    }
+
+    /// Its queued messages stay in their queues.
+    pub(super) fn stop_own_turns(&self, client: &Client) {
+        client.stop_commands.take().cancel();
+        let own = client.own_turns();
+        for session in self.loaded_sessions() {
+            session.due.borrow_mut().retain(|_, listener| !own.iter().any(|turn| Rc::ptr_eq(turn, &listener.turn)));
+            for job in session.jobs.borrow().values().filter(|job| client.has_started(job.turn)) {
+                job.cancel.cancel();
+            }
+        }
     }
 }
 

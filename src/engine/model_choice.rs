@@ -86,7 +86,7 @@ impl Core {
     }
 
     /// If one runs, and the user agrees.
-    async fn switch_to_local_server(&self, session: &OpenSession) {
+    async fn switch_to_local_server(self: &Rc<Self>, session: &OpenSession) {
         let Some(models) = self.models_of_local_server().await else { return };
         let is_still_wanted = || !session.is_busy() && session.read(|stored| stored.settings().model.id == LOCAL);
         if !is_still_wanted() || self.open_question(session).is_some() {
@@ -109,7 +109,7 @@ impl Core {
 
     /// Returns the first of `models` if the user takes it. New sessions then get it too.
     pub(super) async fn offer_local_server(
-        &self,
+        self: &Rc<Self>,
         session: &OpenSession,
         turn: Option<Turn>,
         mut models: Vec<ModelChoice>,

@@ -15,6 +15,7 @@ use crate::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Position, Problem, SessionId};
 use crate::session::{Change, FrameId, Message, Record, Session};
+use crate::store::desk::Unseen;
 use crate::store::restore::Restored;
 use crate::store::{Journal, JournalEnd, journal};
 use crate::tool::{ShellState, Workspace};
@@ -38,6 +39,10 @@ pub struct OpenSession {
     /// The frames of the helpers that are at work. Each runs inside another frame's job.
     pub helpers: RefCell<BTreeSet<FrameId>>,
     pub activity_at_rest: Cell<Activity>,
+    /// Only on a desk that has a process of its own.
+    pub unseen: RefCell<Option<Unseen>>,
+    /// Only if it was opened by a channel's key. The lowest is closed first.
+    pub last_use_as_channel: Cell<Option<u64>>,
     /// The queued messages that go out by themselves. The others wait to be asked for.
     pub due: RefCell<HashMap<u32, Listener>>,
     pub typed_lines: RefCell<Option<TypedLines>>,
@@ -106,6 +111,8 @@ impl OpenSession {
             jobs: RefCell::default(),
             helpers: RefCell::default(),
             activity_at_rest: Cell::new(Activity::Idle),
+            unseen: RefCell::default(),
+            last_use_as_channel: Cell::default(),
             due: RefCell::default(),
             typed_lines: RefCell::default(),
             grants: RefCell::default(),

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::client::Client;
-use super::core::{Core, DeskUse, Opening};
+use super::core::{Core, DeskUse};
 use super::desk::FIRST_NAME;
 use super::open_session::{OpenSession, Update};
-use crate::protocol::{EventKind, Notice, Problem};
-use crate::session::{Change, Header, Message, Outcome, Session};
+use crate::protocol::{Activity, EventKind, Notice, Opening, Problem};
+use crate::session::{Change, Header, Message, ModelName, Outcome, Session};
 use crate::store::desk::StoredDesk;
 use crate::store::journal::{self, HeldElsewhere};
 use crate::store::{Journal, Purpose, unfinished};
@@ -32,29 +32,59 @@ impl Core {
         let name = if let Opening::Named(name) = &opening { name } else { FIRST_NAME };
         let session = stored.clone().unwrap_or_else(|| self.add_fresh(name));
         self.tell_all_of(client, self.go_to(client, &session));
-        for event in stored.iter().flat_map(|stored| stored.greeting()) {
+        for event in stored.iter().flat_map(|stored| stored.greeting(None)) {
             self.tell(client, &session, None, event);
         }
         self.desk.borrow_mut().is_opening = false;
 
-        let has_other_model = session.read(|session| session.settings().model != self.default_model());
-        if self.options.model.is_some() && has_other_model {
-            self.keep_on_opening(&session, Update::step("-m", vec![Change::Model(self.default_model())]));
-            notices.push(Notice::ModelOverridden(self.default_model()));
-        }
-        notices.extend(self.introduction(&session));
         for notice in notices {
             self.tell(client, &session, None, notice);
         }
-        if client.abilities.is_person && session.read(|stored| self.is_model_unchosen(&stored.settings().model)) {
-            self.greet_without_model(client, &session);
-        } else if client.abilities.is_person {
-            self.load_model_ahead(&session);
-        }
+        client.has_named_model.set(self.options.model.is_some());
+        self.introduce(client, &session, self.options.model.is_some().then(|| self.default_model()));
         Ok(())
     }
 
-    fn open_named(self: &Rc<Self>, name: &str) -> Result<Option<Rc<OpenSession>>> {
+    /// Opens the sessions of the stored desk of that name, as far as they can be opened.
+    pub(super) fn open_named_desk(self: &Rc<Self>, name: &str) {
+        self.desk.borrow_mut().is_opening = true;
+        let mut notices = Vec::new();
+        let stored = StoredDesk::of_name(&self.project.paths, name).unwrap_or_else(|error| {
+            notices.push(Notice::DeskUnreadable(self.describe(&error)));
+            None
+        });
+        let mut stored = stored.unwrap_or_default();
+        self.unheard.replace(std::mem::take(&mut stored.unheard));
+        let current = self.reopen_desk(stored, &mut notices).unwrap_or_else(|error| {
+            notices.push(Notice::LeftClosed(self.describe(&error)));
+            self.open_sessions().pop()
+        });
+        let current = current.unwrap_or_else(|| self.add_fresh(FIRST_NAME));
+        for notice in notices {
+            self.notify_all(&current, notice);
+        }
+        let mut desk = self.desk.borrow_mut();
+        desk.last_current = Some(current);
+        desk.is_opening = false;
+    }
+
+    /// `model` is the one that the client's command line names.
+    pub(super) fn introduce(self: &Rc<Self>, client: &Client, session: &Rc<OpenSession>, model: Option<ModelName>) {
+        if let Some(model) = model.filter(|model| session.read(|session| session.settings().model != *model)) {
+            self.keep_on_opening(session, Update::step("-m", vec![Change::Model(model.clone())]));
+            self.tell(client, session, None, Notice::ModelOverridden(model));
+        }
+        for notice in self.introduction(session) {
+            self.tell(client, session, None, notice);
+        }
+        if client.abilities.is_person && session.read(|stored| self.is_model_unchosen(&stored.settings().model)) {
+            self.greet_without_model(client, session);
+        } else if client.abilities.is_person {
+            self.load_model_ahead(session);
+        }
+    }
+
+    pub(super) fn open_named(self: &Rc<Self>, name: &str) -> Result<Option<Rc<OpenSession>>> {
         self.check_name(name)?;
         let stored = self.library.sessions(false)?;
         let found = stored.iter().find(|session| session.name == name && !session.is_child);
@@ -82,8 +112,9 @@ impl Core {
     /// The journals are what matters: without the desk, the last used one opens.
     fn reopen_last(self: &Rc<Self>, notices: &mut Vec<Notice>) -> Result<Option<Rc<OpenSession>>> {
         if self.desk_use != DeskUse::Ignore {
-            match StoredDesk::read(&self.project.paths) {
+            match StoredDesk::last(&self.project.paths) {
                 Ok(Some(desk)) => {
+                    self.desk_file.borrow_mut().id = Some(desk.name.clone());
                     if let Some(current) = self.reopen_desk(desk, notices)? {
                         return Ok(Some(current));
                     }
@@ -99,11 +130,16 @@ impl Core {
         self.open_stored(&id).map(Some)
     }
 
-    /// One session that cannot be opened does not keep the others shut, unless it is the current one.
-    fn reopen_desk(self: &Rc<Self>, desk: StoredDesk, notices: &mut Vec<Notice>) -> Result<Option<Rc<OpenSession>>> {
-        let mut current = None;
+    /// One session that cannot be opened does not keep the others shut. If it is the current one, that is an error.
+    fn reopen_desk(
+        self: &Rc<Self>,
+        mut desk: StoredDesk,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Option<Rc<OpenSession>>> {
+        let mut current = Ok(None);
         for header in desk.sessions {
             let is_current = header.id == desk.current;
+            let unseen = desk.unseen.remove(&header.id).filter(|_| self.own_name().is_some());
             let opened = if self.project.paths.journal(&header.id).exists() {
                 self.open_stored(&header.id)
             } else if desk.used.contains(&header.id) {
@@ -114,14 +150,18 @@ impl Core {
                 self.add(&session);
                 Ok(session)
             };
+            if let (Ok(session), Some(unseen)) = (&opened, unseen) {
+                session.activity_at_rest.set(if unseen.failure.is_some() { Activity::Failed } else { Activity::Done });
+                session.unseen.replace(Some(unseen));
+            }
             match opened {
-                Ok(session) if is_current => current = Some(session),
+                Ok(session) if is_current => current = Ok(Some(session)),
                 Ok(_) => {}
-                Err(error) if is_current => return Err(error),
+                Err(error) if is_current => current = Err(error),
                 Err(error) => notices.push(Notice::LeftClosed(self.describe(&error))),
             }
         }
-        Ok(current.or_else(|| self.open_sessions().pop()))
+        Ok(current?.or_else(|| self.open_sessions().pop()))
     }
 
     pub(super) fn open_stored(self: &Rc<Self>, id: &str) -> Result<Rc<OpenSession>> {
@@ -224,10 +264,10 @@ impl Core {
 }
 
 impl OpenSession {
-    /// Shows where a stored session stands.
-    pub(super) fn greeting(&self) -> Vec<EventKind> {
+    /// Shows where a stored session stands: what was `missed`, or else its last exchange.
+    pub(super) fn greeting(&self, missed: Option<EventKind>) -> Vec<EventKind> {
         let mut events = vec![Notice::Resumed(self.position()).into()];
-        events.extend(self.tail(1));
+        events.extend(missed.map_or_else(|| self.tail(1), |missed| vec![missed]));
         if self.read(Session::is_unanswered) {
             events.push(Notice::Unanswered.into());
         }

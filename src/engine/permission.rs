@@ -1,6 +1,7 @@
 //! Getting leave for a call or an attachment: from the rules, from an earlier answer, or from the user.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
@@ -38,7 +39,7 @@ fn topic_of(tool: &str, topic: ApprovalTopic, preview: Preview) -> Topic {
 
 impl Core {
     pub(super) async fn approve(
-        &self,
+        self: &Rc<Self>,
         session: &OpenSession,
         turn: Option<Turn>,
         agents: Vec<String>,
@@ -83,7 +84,7 @@ impl Core {
 
     /// Typing a path is leave enough, unless the file is confidential: a script or a macro may have typed it.
     pub(super) async fn approve_attachment(
-        &self,
+        self: &Rc<Self>,
         session: &OpenSession,
         agent: Option<&String>,
         typed: &str,

@@ -1,5 +1,6 @@
 //! Questions for the user: approvals and confirmations. Any client may answer, and the first answer counts.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -8,7 +9,8 @@ use super::client::Client;
 use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
-use crate::protocol::{Answer, EventKind, Offers, Problem, Question, SessionId, Topic};
+use crate::config;
+use crate::protocol::{Answer, EventKind, Notice, Offers, Problem, Question, SessionId, Topic};
 
 pub struct OpenQuestion {
     session: SessionId,
@@ -39,18 +41,23 @@ impl Drop for Asking<'_> {
 
 impl Core {
     /// `None` if there is nobody to ask.
-    pub(super) async fn ask(&self, session: &OpenSession, turn: Option<Turn>, topic: Topic) -> Option<Answer> {
+    pub(super) async fn ask(
+        self: &Rc<Self>,
+        session: &OpenSession,
+        turn: Option<Turn>,
+        topic: Topic,
+    ) -> Option<Answer> {
         Some(self.ask_with_offers(session, turn, topic, None).await?.answer)
     }
 
     pub(super) async fn ask_with_offers(
-        &self,
+        self: &Rc<Self>,
         session: &OpenSession,
         turn: Option<Turn>,
         topic: Topic,
         offers: Option<Offers>,
     ) -> Option<Answered> {
-        if !self.has_answering_client() {
+        if !self.can_ask(turn) {
             return None;
         }
         let has_other_frames = session.frame_in_view() > 0 || session.jobs.borrow().len() > 1;
@@ -60,21 +67,51 @@ impl Core {
         let (reply, answer) = oneshot::channel();
         let open = OpenQuestion { session: session.id.clone(), turn, question: question.clone(), reply: Some(reply) };
         self.questions.borrow_mut().push(open);
+        if turn.is_some() {
+            self.start_question_hook(session, &question);
+        }
         if self.open_question(session).is_some_and(|(first, _)| first.id == question.id) {
             self.broadcast(session, turn, EventKind::Question(question));
         } else {
             // A person answers without an id, so the question on their screen must stay the one that is meant.
             let clients = self.clients.borrow().clone();
-            for program in clients.iter().filter(|client| !client.abilities.is_person) {
+            for program in clients.iter().filter(|client| !client.abilities.is_person && client.hears(session, turn)) {
                 self.tell(program, session, turn, EventKind::Question(question.clone()));
             }
             self.note_change(session);
         }
-        answer.await.ok()
+        tokio::select! {
+            biased;
+            answered = answer => answered.ok(),
+            () = self.unattended_for_long(session, turn), if self.own_name().is_some() && turn.is_some() => None,
+        }
     }
 
-    pub(super) fn has_answering_client(&self) -> bool {
-        self.clients.borrow().iter().any(|client| client.can_answer.get())
+    /// The time starts anew whenever the last client that can answer leaves.
+    async fn unattended_for_long(&self, session: &OpenSession, turn: Option<Turn>) {
+        loop {
+            self.until(|| !self.has_answering_client()).await;
+            let seconds = self.config().limits.question_seconds;
+            for client in self.clients.borrow().clone().iter().filter(|client| !client.abilities.can_answer) {
+                let desk = self.own_name().unwrap_or_default().into();
+                if client.hears(session, turn) {
+                    self.tell(client, session, turn, Notice::QuestionWaits { desk, seconds });
+                }
+            }
+            if tokio::time::timeout(config::seconds(seconds), self.until(|| self.has_answering_client())).await.is_err()
+            {
+                return self.notify_all(session, Notice::QuestionExpired { session: session.name(), seconds });
+            }
+        }
+    }
+
+    /// On a desk that has a process of its own, a turn's question waits for a client to come.
+    pub(super) fn can_ask(&self, turn: Option<Turn>) -> bool {
+        self.has_answering_client() || self.own_name().is_some() && turn.is_some()
+    }
+
+    fn has_answering_client(&self) -> bool {
+        self.clients.borrow().iter().any(|client| client.can_answer.get() && client.is_present.get())
     }
 
     /// The question that a person is to answer now, and its turn: a command's own, or else the oldest.
@@ -110,8 +147,39 @@ impl Core {
         }
     }
 
+    /// For a program that has just joined.
+    pub(super) fn repeat_all_questions(&self, client: &Client) {
+        for session in self.loaded_sessions() {
+            let questions = self.questions.borrow();
+            for open in questions.iter().filter(|open| open.session == session.id) {
+                self.tell(client, &session, open.turn, EventKind::Question(open.question.clone()));
+            }
+        }
+    }
+
+    /// The first answer wins, and the others who were asked are told.
+    pub(super) fn answer_for(
+        &self,
+        client: &Rc<Client>,
+        id: u64,
+        answer: Answer,
+        reason: Option<String>,
+    ) -> Result<(), Problem> {
+        let asked_in =
+            self.questions.borrow().iter().find(|open| open.question.id == id).map(|open| open.session.clone());
+        self.answer(id, answer, reason)?;
+        let Some(session) = asked_in.and_then(|id| self.find_open(&id)) else { return Ok(()) };
+        let clients = self.clients.borrow().clone();
+        let was_asked =
+            |other: &&Rc<Client>| other.can_answer.get() && (other.is_in(&session) || !other.abilities.is_person);
+        for other in clients.iter().filter(was_asked).filter(|other| !Rc::ptr_eq(other, client)) {
+            self.tell(other, &session, None, Notice::AnsweredElsewhere { is_allowed: answer != Answer::Deny });
+        }
+        Ok(())
+    }
+
     /// An answer that lasts also settles what other helpers have asked of the same.
-    pub(super) fn answer(&self, id: u64, answer: Answer, reason: Option<String>) -> Result<(), Problem> {
+    fn answer(&self, id: u64, answer: Answer, reason: Option<String>) -> Result<(), Problem> {
         let mut questions = self.questions.borrow_mut();
         let open = questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed(id))?;
         if !open.question.takes(answer) {
@@ -150,8 +218,11 @@ impl Core {
 
     pub(super) fn stop_answering(&self, client: &Client) {
         client.can_answer.set(false);
-        if !self.has_answering_client() {
-            self.questions.take();
-        }
+        self.close_questions_nobody_can_answer();
+        self.work_ended.notify_waiters();
+    }
+
+    pub(super) fn close_questions_nobody_can_answer(&self) {
+        self.questions.borrow_mut().retain(|open| self.can_ask(open.turn));
     }
 }

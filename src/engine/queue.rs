@@ -119,7 +119,7 @@ impl Core {
             self.start_job(session, frame, async |_| Err(error));
         }
         let job = session.job_in(frame).expect("a job has just started");
-        job.listeners.borrow_mut().extend(session.due.borrow_mut().remove(&item.id));
+        job.add_listener(session.due.borrow_mut().remove(&item.id));
     }
 
     /// After a failure or an interruption, nothing more goes out by itself in that frame.

@@ -10,10 +10,12 @@ use super::open_session::OpenSession;
 use crate::protocol::{Answer, Notice, Problem, SaveFailure, Topic};
 use crate::store::{journal, restore};
 
+const TIME_FOR_HOOKS: std::time::Duration = std::time::Duration::from_secs(1);
+
 impl Core {
-    /// A person who is the last client can stay, to make room for what is not saved.
+    /// A person whose engine would end can stay, to make room for what is not saved.
     pub(super) async fn may_quit(self: &Rc<Self>, client: &Client) -> bool {
-        if !client.abilities.is_person || self.clients.borrow().len() > 1 {
+        if !client.abilities.is_person || self.own_name().is_some() {
             return true;
         }
         self.stop_work().await;
@@ -24,18 +26,32 @@ impl Core {
         self.ask(&client.current(), None, Topic::QuitUnsaved(failures)).await != Some(Answer::Deny)
     }
 
+    /// Whether that client may start nothing new.
+    pub(super) fn is_closed_to(&self, client: &Client) -> bool {
+        self.is_shutting_down.get() || client.is_leaving.get()
+    }
+
+    /// Whether the macros and the waiting lines of that client are to stop.
+    pub(super) fn ends_with(&self, client: &Client) -> bool {
+        self.is_shutting_down.get() || client.is_leaving.get() && self.own_name().is_none()
+    }
+
     /// Stops all work, keeping what has arrived, saves every session and ends the MCP servers.
     /// It fails if a session is still not saved.
     pub(super) async fn shut_down(self: &Rc<Self>) -> Result<()> {
-        for client in self.clients.borrow().iter() {
-            client.is_leaving.set(true);
-        }
+        self.is_shutting_down.set(true);
         self.stop_work().await;
         for session in self.loaded_sessions() {
             session.shell.end().await;
         }
         self.project.servers.end().await;
+        // With the notices that nobody has heard.
+        if self.own_name().is_some() {
+            self.store_desk();
+        }
         let failures = self.save_all().await;
+        self.free_desk_id();
+        tokio::time::timeout(TIME_FOR_HOOKS, self.until(|| self.running_hooks.get() == 0)).await.ok();
         let rescued: Vec<_> = failures.into_iter().map(|(session, failure)| (failure, rescue(&session))).collect();
         ensure!(rescued.is_empty(), Problem::NotSavedAtExit(rescued));
         Ok(())

@@ -24,7 +24,12 @@ impl Core {
     pub(super) async fn serve_request(self: Rc<Self>, client: Rc<Client>, message: ClientMessage) {
         let ClientMessage { id, request } = message;
         let mut ticket = None;
+        self.requests_under_way.update(|count| count + 1);
         let result = catching_panic(self.respond(&client, request, &mut ticket)).await;
+        self.requests_under_way.update(|count| count - 1);
+        if !client.is_present.get() {
+            self.work_ended.notify_waiters();
+        }
         let result = result.map_err(|error| self.describe(&error));
         tracing::debug!(id, failure = ?result.as_ref().err().map(|error| error.kind), "request answered");
         client.push_own(ServerMessage::Response { id, result: Box::new(result) });
@@ -50,7 +55,12 @@ impl Core {
             }
             Request::Type { text, is_ahead, signs } => self.type_line(client, text, signs, is_ahead).await?,
             Request::Interrupt { target } => return self.interrupt(client, target).await,
-            Request::Answer { question, answer, reason } => self.answer(question, answer, reason)?,
+            Request::Answer { question, answer, reason } => self.answer_for(client, question, answer, reason)?,
+            Request::StopOwnTurns => self.stop_own_turns(client),
+            Request::ShutDown if self.own_name().is_some() => {
+                client.is_leaving.set(true);
+                self.remove_client(client);
+            }
             Request::StopAnswering => self.stop_answering(client),
             Request::ShutDown => self.shut_down().await?,
             Request::ExpectMention => self.file_names.refresh(&self.project.paths.cwd),
@@ -76,8 +86,11 @@ impl Core {
         if !pace.holds_up_requests() {
             drop(place);
         }
-        ensure!(!client.is_leaving.get() || pace == Pace::Waiting, Problem::Leaving);
-        let session = self.session_for(client, target, &input)?;
+        ensure!(!self.is_closed_to(client) || pace == Pace::Waiting, Problem::Leaving);
+        let session = match self.session_for(client, target, &input) {
+            Ok(session) => session,
+            Err(error) => return Err(self.naming_holder(error).await),
+        };
         let stop = client.stop_commands.borrow().clone();
         let executed = self.execute(client, &session, input, &stop).await?;
         let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
@@ -98,6 +111,7 @@ impl Core {
             Target::Current => Ok(client.current()),
             Target::Open(wanted) => Ok(self.open_session(&wanted)?),
             Target::Stored(id) => self.find_open(&id).map_or_else(|| self.load_stored(&id), Ok),
+            Target::Channel(key) => self.open_channel(&key),
         }
     }
 
@@ -156,6 +170,9 @@ impl Core {
                 Response::Ids(self.with_library(move |library| library.matching_ids(&text)).await?)
             }
             Request::Held => Response::Ids(self.with_library(|library| Ok(library.held_ids())).await?),
+            Request::OtherDesks => Response::Desks(self.other_desks().await),
+            Request::SpaceRows { name } => Response::SpaceRows(self.rows_of_space(&name).await?),
+            Request::Models => Response::Models(self.model_choices(self.default_model()).known),
             Request::ServerModels { provider } => Response::Models(self.models_of_server(&provider).await?),
             Request::FreeName { wanted } => Response::Name(self.free_name(&wanted, None)),
             Request::Execute { .. }
@@ -163,6 +180,7 @@ impl Core {
             | Request::Interrupt { .. }
             | Request::Answer { .. }
             | Request::StopAnswering
+            | Request::StopOwnTurns
             | Request::ShutDown
             | Request::ExpectMention
             | Request::Complete { .. } => unreachable!("`respond` takes these itself"),

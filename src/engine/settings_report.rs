@@ -86,5 +86,8 @@ fn add_value_rows(name: &str, value: &Value, default: &Value, rows: &mut Vec<Set
 fn may_hold_key(name: &str) -> bool {
     let is_given_to_server = name.starts_with("mcp.") && (name.contains(".env.") || name.ends_with(".args"));
     let is_added_to_requests = name.contains(".headers.") || name.contains(".body.");
-    is_given_to_server || is_added_to_requests || name.ends_with(".api_key_command")
+    // A hook often posts to an address that is its own password.
+    let is_command = name.ends_with(".api_key_command") || name.starts_with("hooks.");
+    let is_of_space = name.starts_with("spaces.") && name.ends_with(".command");
+    is_given_to_server || is_added_to_requests || is_command || is_of_space
 }

@@ -1,10 +1,13 @@
 //! How things stand, as clients are told.
 
+use std::collections::BTreeMap;
+
 use super::client::Client;
 use super::core::Core;
 use super::open_session::OpenSession;
+use crate::config::SpaceConfig;
 use crate::protocol::{
-    Activity, ContextUse, DeskSnapshot, Event, FramePlace, Notice, ProjectInfo, SessionState, Status, VERSION,
+    Activity, ContextUse, DeskSnapshot, FramePlace, Notice, ProjectInfo, SessionState, SpaceSource, Status,
 };
 use crate::provider::{LOCAL, Model};
 use crate::session::{Frame, Part, Setup, Tools, one_line};
@@ -17,11 +20,10 @@ impl Core {
     pub(super) fn snapshot(&self, client: &Client) -> DeskSnapshot {
         let sessions = self.open_sessions();
         DeskSnapshot {
-            version: VERSION,
             last_event: self.last_event.get(),
             project: self.project_info(),
             current: client.current().id.clone(),
-            unfinished: sessions.iter().flat_map(|session| self.unfinished_replies(session)).collect(),
+            unfinished: sessions.iter().flat_map(|session| self.unfinished_turns(session, client)).collect(),
             sessions: sessions.iter().map(|session| self.state_with_status(session, client)).collect(),
         }
     }
@@ -32,19 +34,19 @@ impl Core {
             name: self.project.paths.project_name(),
             is_saving: !self.options.no_save,
             macros: config.macros.keys().cloned().collect(),
-            saved_views: config.spaces.clone(),
+            desk: self.place(),
+            spaces: self.configured_spaces(),
             display: config.display.clone(),
             keys: config.key_bindings().expect("they were checked as the config was read"),
         }
     }
 
-    fn unfinished_replies(&self, session: &OpenSession) -> Vec<Event> {
-        let mut events = Vec::new();
-        for job in session.jobs.borrow().values() {
-            let pieces = job.shown_reply.borrow().as_ref().map(|reply| reply.borrow().as_events()).unwrap_or_default();
-            events.extend(pieces.into_iter().map(|kind| session.event(self.last_event.get(), Some(job.turn), kind)));
-        }
-        events
+    pub(super) fn configured_spaces(&self) -> BTreeMap<String, SpaceSource> {
+        let source = |space: &SpaceConfig| match space {
+            SpaceConfig::Search(text) => SpaceSource::Search(text.clone()),
+            SpaceConfig::Program { .. } => SpaceSource::Program,
+        };
+        self.config().spaces.iter().map(|(name, space)| (name.clone(), source(space))).collect()
     }
 
     pub(super) fn states(&self, client: &Client) -> Vec<SessionState> {
@@ -69,6 +71,7 @@ impl Core {
             is_replying: session.job_in_view().is_some(),
             out_of_view: self.out_of_view(session),
             is_current: client.is_in(session),
+            other_viewers: self.viewers(session) - usize::from(client.is_viewing(session)),
             is_used: session.is_used.get(),
             is_unsaved: session.is_unsaved.get(),
             queued: session.read(|session| session.queue.len()),

@@ -57,7 +57,7 @@ impl Job {
             let mut changes = vec![Change::Dequeue(item.id)];
             changes.extend(self.session.read(|session| session.prompt(self.frame, &item.text.get())));
             self.keep(Update::step("/steer", changes))?;
-            self.control.listeners.borrow_mut().extend(self.session.due.borrow_mut().remove(&item.id));
+            self.control.add_listener(self.session.due.borrow_mut().remove(&item.id));
         }
         self.control.settings.replace(self.read_frame(|frame| frame.settings.clone()));
         self.synced().await?;

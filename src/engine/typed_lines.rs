@@ -89,7 +89,7 @@ impl Core {
     ) -> Result<()> {
         let input = self.parse(&text, &signs).unwrap_or(Input::Nothing);
         self.remember(&client.current(), &text, &signs, &input);
-        ensure!(!client.is_leaving.get(), Problem::Leaving);
+        ensure!(!self.is_closed_to(client), Problem::Leaving);
         self.decline_question_of_command(&client.current());
         let session = client.typing_in.borrow().clone().unwrap_or_else(|| client.current());
         client.has_failed_to_pop.update(|has_failed| has_failed && is_ahead);
@@ -172,7 +172,7 @@ impl Core {
             if pace == Pace::Macro {
                 self.leave_lines_of_other_frames(&session, &next_session, &line.client);
             }
-            if session.with_typed_lines(|lines| lines.is_ending) || stop.is_cancelled() || line.client.is_leaving.get()
+            if session.with_typed_lines(|lines| lines.is_ending) || stop.is_cancelled() || self.ends_with(&line.client)
             {
                 break;
             }

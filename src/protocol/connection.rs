@@ -6,12 +6,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 
+use super::desk::LinkChange;
 use super::error::{Error, ErrorKind};
 use super::event::{Event, EventKind};
 use super::message::{
     ClientMessage, DeskSnapshot, DeskUpdate, Done, Port, RequestId, Response, ServerMessage, TurnEnding,
 };
+use super::notice::Notice;
 use super::request::{Request, Target};
 use super::state::SessionState;
 use crate::command::Input;
@@ -24,6 +27,10 @@ struct Shared {
     desk: RefCell<DeskSnapshot>,
     desk_changed: Notify,
     is_leaving: Cell<bool>,
+    is_link_down: Cell<bool>,
+    /// Fires when the desk has been stopped, or the link to it is lost for good.
+    link_ended: CancellationToken,
+    closed: CancellationToken,
     last_id: Cell<RequestId>,
     responses: RefCell<HashMap<RequestId, oneshot::Sender<Answered>>>,
     endings: RefCell<HashMap<RequestId, oneshot::Sender<TurnEnding>>>,
@@ -43,7 +50,8 @@ fn broken(message: &str) -> Error {
 
 impl Ticket {
     pub async fn ending(self) -> Result<TurnEnding, Error> {
-        self.ending.await.map_err(|_| broken("the engine has gone"))
+        let message = "the link to the desk broke before the turn ended; /history shows how far it got".into();
+        self.ending.await.map_err(|_| Error { kind: ErrorKind::Interrupted, message, hint: None })
     }
 
     pub async fn finished(self) -> anyhow::Result<super::event::Finished> {
@@ -62,6 +70,9 @@ impl Connection {
             desk: desk.into(),
             desk_changed: Notify::new(),
             is_leaving: false.into(),
+            is_link_down: false.into(),
+            link_ended: CancellationToken::new(),
+            closed: CancellationToken::new(),
             last_id: 0.into(),
             responses: RefCell::default(),
             endings: RefCell::default(),
@@ -70,12 +81,17 @@ impl Connection {
         // What the start has to say belongs in the first frame.
         shared.take_waiting(&listen);
         tokio::task::spawn_local(async move {
-            loop {
-                shared.take(shared.port.receive().await, &listen);
+            while let Some(message) = shared.closed.run_until_cancelled(shared.port.receive()).await {
+                shared.take(message, &listen);
                 shared.take_waiting(&listen);
             }
         });
         connection
+    }
+
+    /// No response comes after this. The port goes with the last clone.
+    pub fn close(&self) {
+        self.0.closed.cancel();
     }
 
     pub fn desk(&self) -> Ref<'_, DeskSnapshot> {
@@ -83,9 +99,7 @@ impl Connection {
     }
 
     pub fn current(&self) -> Ref<'_, SessionState> {
-        Ref::map(self.desk(), |desk| {
-            desk.sessions.iter().find(|session| session.id == desk.current).expect("the current session is open")
-        })
+        Ref::map(self.desk(), DeskSnapshot::current_state)
     }
 
     /// For one task at a time.
@@ -95,6 +109,16 @@ impl Connection {
 
     pub fn is_leaving(&self) -> bool {
         self.0.is_leaving.get()
+    }
+
+    /// Requests fail until it is up again.
+    pub fn is_link_down(&self) -> bool {
+        self.0.is_link_down.get()
+    }
+
+    /// `ShutDown` then fails with the cause, unless the client need not worry.
+    pub async fn link_ended(&self) {
+        self.0.link_ended.cancelled().await;
     }
 
     /// Sends the request at once, whether or not its response is awaited.
@@ -155,9 +179,15 @@ impl Shared {
     fn take(&self, message: ServerMessage, listen: &impl Fn(Event)) {
         match message {
             ServerMessage::Snapshot(desk) => {
+                let unfinished = desk.unfinished.clone();
                 self.desk.replace(*desk);
+                self.take(self.own_event(EventKind::StartingOver), listen);
+                for event in unfinished {
+                    self.take(ServerMessage::Event(event), listen);
+                }
                 self.desk_changed.notify_one();
             }
+            ServerMessage::Link(change) => self.follow_link(change, listen),
             ServerMessage::Desk(update) => self.update_desk(update),
             ServerMessage::Project(project) => {
                 self.desk.borrow_mut().project = *project;
@@ -177,6 +207,35 @@ impl Shared {
                 }
             }
         }
+    }
+
+    fn follow_link(&self, change: LinkChange, listen: &impl Fn(Event)) {
+        self.is_link_down.set(matches!(change, LinkChange::Down(_)));
+        if !matches!(change, LinkChange::Down(_) | LinkChange::Up { is_continued: true }) {
+            self.endings.take();
+        }
+        if matches!(change, LinkChange::Stopped | LinkChange::Lost(_)) {
+            self.is_leaving.set(true);
+            self.link_ended.cancel();
+        } else {
+            self.take(self.own_event(Notice::Link(change).into()), listen);
+        }
+        self.desk_changed.notify_one();
+    }
+
+    /// One that the engine knows nothing of.
+    fn own_event(&self, kind: EventKind) -> ServerMessage {
+        let desk = self.desk.borrow();
+        let position = &desk.current_state().position;
+        ServerMessage::Event(Event {
+            number: desk.last_event,
+            session: desk.current.clone(),
+            name: position.name.clone(),
+            frame: position.frame,
+            depth: position.depth,
+            turn: None,
+            kind,
+        })
     }
 
     fn respond(&self, id: RequestId, result: Result<Response, Error>) {

@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Interrupted,
     /// A turn that it started has failed, and an event has said why.
     TurnFailed,
+    /// A turn has made as many requests as it may.
+    StepLimit,
     /// A fault in digress.
     Internal,
     /// Anything else, such as a file that cannot be read.
@@ -71,6 +73,17 @@ pub enum Problem {
     HeldElsewhere {
         id: String,
     },
+    HeldByDesk {
+        id: String,
+        desk: String,
+        /// If it is not this one.
+        project: Option<String>,
+    },
+    RulesDifferFromDesk {
+        desk: String,
+        rule: String,
+    },
+    ChannelKeyUnfit(usize),
     QuestionClosed(u64),
     AnswerNotOffered(u64),
     NoWorktree,
@@ -152,6 +165,7 @@ pub enum Problem {
     NothingToCopy,
     NoScreenForEditor,
     NoScreenForConfig(String),
+    ConfigIsOnHost(String),
     NothingToUndo,
     NothingToRedo,
     FilesInOtherProject(String),
@@ -223,6 +237,7 @@ pub enum Named {
     Prompt,
     PromptArgument,
     Skill,
+    SpaceWithProgram,
 }
 
 impl Problem {

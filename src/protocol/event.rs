@@ -40,6 +40,11 @@ pub enum EventKind {
     Text(String),
     Reasoning(String),
     Call(Call),
+    /// What the call of that id would write, before it is approved. Only for a client that wants it.
+    Changes {
+        call: String,
+        files: Vec<FileChange>,
+    },
     Result(ToolResult),
     Heading(Heading),
     Closing(Box<Closing>),
@@ -56,6 +61,10 @@ pub enum EventKind {
     Shown(Arc<Message>),
     /// That of an open session which a person has gone to. A view may have just shown it, as missed.
     LastExchange(Vec<Arc<Message>>),
+    /// What has happened in a session while no person was in it. A view may have just shown it.
+    Missed(Box<Missed>),
+    /// A snapshot has taken the place of events, so all that a view holds of unfinished turns is out of date.
+    StartingOver,
     Clipboard(String),
     /// Whole lines from the user's shell command.
     CommandOutput(String),
@@ -66,6 +75,27 @@ pub enum EventKind {
     Erased,
     /// The client has quit, and should send `ShutDown` or go.
     Leaving,
+    /// Comes before `Leaving`: the user wants to go on in that session of that desk.
+    GoingToDesk {
+        desk: String,
+        session: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileChange {
+    /// Absolute.
+    pub path: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Missed {
+    /// How many messages come before these, and are too many to show.
+    pub left_out: usize,
+    pub messages: Vec<Arc<Message>>,
+    pub failure: Option<Error>,
 }
 
 impl From<Notice> for EventKind {

@@ -5,17 +5,15 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 use serde::{Deserialize, Serialize};
 
+use super::desk::{DeskPlace, DeskStatus, LinkChange};
 use super::error::Error;
 use super::event::{Event, Failed, Finished};
 use super::output::Output;
 use super::request::Request;
-use super::state::{ModelChoice, SessionDetails, SessionId, SessionState, StoredSession};
+use super::state::{ModelChoice, SessionDetails, SessionId, SessionState, SpaceRow, StoredSession};
 use crate::command::Completion;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Message, NodeId};
-
-/// Raised whenever a client of the previous version would misread a message.
-pub const VERSION: u32 = 1;
 
 /// Chosen by the client.
 pub type RequestId = u64;
@@ -32,6 +30,10 @@ pub struct ClientAbilities {
     pub has_screen: bool,
     /// It wants a [`DeskUpdate`] whenever a session's state changes.
     pub follows_desk: bool,
+    /// On a desk that others share, it hears of no turn but those that it has started, and waits for no other.
+    pub keeps_to_own_turns: bool,
+    /// It wants the whole text of each file that a call edits.
+    pub wants_changes: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,29 +61,44 @@ pub enum ServerMessage {
         id: RequestId,
         ending: Box<TurnEnding>,
     },
+    Link(LinkChange),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeskSnapshot {
-    pub version: u32,
     /// It includes what the events up to this one said.
     pub last_event: u64,
     pub project: ProjectInfo,
     pub current: SessionId,
     pub sessions: Vec<SessionState>,
-    /// The reply so far of each turn that is under way, as events that later ones go on from.
+    /// What each turn that is under way has given so far, as events that later ones go on from.
     pub unfinished: Vec<Event>,
+}
+
+impl DeskSnapshot {
+    pub fn current_state(&self) -> &SessionState {
+        self.sessions.iter().find(|session| session.id == self.current).expect("the current session is open")
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProjectInfo {
     pub name: String,
     pub is_saving: bool,
+    /// `None` if the engine ends with its client.
+    pub desk: Option<DeskPlace>,
     pub macros: Vec<String>,
-    /// Each saved view's name and search.
-    pub saved_views: std::collections::BTreeMap<String, String>,
+    pub spaces: std::collections::BTreeMap<String, SpaceSource>,
     pub display: DisplayPreferences,
     pub keys: KeyBindings,
+}
+
+/// Where the rows of a space come from that the config defines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpaceSource {
+    Search(String),
+    Program,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +121,8 @@ pub enum Response {
     Details(Box<SessionDetails>),
     Stored(Vec<StoredSession>),
     Ids(std::collections::HashSet<String>),
+    Desks(Vec<DeskStatus>),
+    SpaceRows(Vec<SpaceRow>),
     Name(String),
     Models(Vec<ModelChoice>),
     Completion(Completion),

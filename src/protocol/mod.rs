@@ -1,9 +1,10 @@
 //! All that passes between the engine and its clients, as plain values that can be serialised.
 //!
 //! A client gets a [`DeskSnapshot`], and from then on sends [`ClientMessage`]s and receives [`ServerMessage`]s.
-//! In the engine's own process they pass as they are; [`wire`] carries them as lines of JSON.
+//! In the engine's own process they pass as they are; `desk/` carries them to another as lines of JSON.
 
 mod connection;
+mod desk;
 mod error;
 mod event;
 mod message;
@@ -11,9 +12,9 @@ mod notice;
 mod output;
 mod request;
 mod state;
-pub mod wire;
 
 pub use connection::{Connection, Ticket};
+pub use desk::*;
 pub use error::*;
 pub use event::*;
 pub use message::*;

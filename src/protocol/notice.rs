@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::desk::{DeskPlace, LinkChange};
 use super::error::Error;
 use super::output::LeftOutBecause;
 use super::state::{FramePlace, Position};
@@ -68,6 +69,25 @@ pub enum Notice {
     },
     WorkInterrupted(Vec<Arc<str>>),
     StillHere,
+
+    AtDesk {
+        place: DeskPlace,
+        /// The rules of `--allow` that it was started with.
+        allowed: Vec<String>,
+    },
+    Link(LinkChange),
+    FellBehind,
+    QuestionWaits {
+        desk: String,
+        seconds: u32,
+    },
+    QuestionExpired {
+        session: Arc<str>,
+        seconds: u32,
+    },
+    AnsweredElsewhere {
+        is_allowed: bool,
+    },
 
     OverWindow {
         tokens: u64,

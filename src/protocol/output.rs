@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::desk::DeskStatus;
+use super::message::SpaceSource;
 use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
 use crate::permission_mode::PermissionMode;
 use crate::session::{
@@ -55,6 +57,8 @@ pub enum Output {
     },
 
     OpenSessions(Vec<SessionState>),
+    /// Of this project.
+    OtherDesks(Vec<DeskStatus>),
     SessionId(String),
     Details(Box<SessionDetails>),
     WorktreeMade {
@@ -170,7 +174,7 @@ pub enum Output {
     Spaces {
         sizes: BTreeMap<String, usize>,
         own: Option<String>,
-        saved_views: BTreeMap<String, String>,
+        configured: BTreeMap<String, SpaceSource>,
     },
 
     Toolsets(Vec<ToolsetSummary>),

@@ -31,7 +31,10 @@ pub enum Request {
     },
     /// At once: this client answers no more questions.
     StopAnswering,
+    /// At once: stops the commands and turns that this client has started, and holds back those that it has queued.
+    StopOwnTurns,
     /// At once: stops all work, keeps what has arrived, and saves. It fails if a session is still not saved.
+    /// A desk that has a process of its own goes on, and only this client leaves.
     ShutDown,
     /// Gives `Sessions`: the open ones.
     Sessions,
@@ -49,8 +52,14 @@ pub enum Request {
     Matching { text: String },
     /// Gives `Ids`: the sessions that some process has open.
     Held,
+    /// Gives `Desks`: the others that have a process of their own.
+    OtherDesks,
+    /// Gives `SpaceRows`: what the program of that space prints.
+    SpaceRows { name: String },
     /// Gives `Name`: `wanted`, with a number if an open session has it.
     FreeName { wanted: String },
+    /// Gives `Models`: those that the config and the catalogue know.
+    Models,
     /// Gives `Models`: those that a provider's server lists.
     ServerModels { provider: String },
     /// At once. Gives `Completion`.
@@ -69,6 +78,8 @@ pub enum Target {
     Open(String),
     /// By id. It is opened for the while if it is not on the desk.
     Stored(String),
+    /// By a key of the client's choice. It is opened or created if need be.
+    Channel(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -54,6 +54,8 @@ pub struct SessionState {
     /// The frames that are at work, or have finished, out of view. The lowest comes first.
     pub out_of_view: Vec<(FramePlace, Activity)>,
     pub is_current: bool,
+    /// The other terminals that are in it.
+    pub other_viewers: usize,
     pub is_used: bool,
     pub is_unsaved: bool,
     pub queued: usize,
@@ -162,12 +164,18 @@ pub enum Topic {
     AskAgain {
         later: usize,
     },
+    /// That desk holds a session which the user wants.
+    JoinDesk {
+        desk: String,
+        /// Work under way here would end.
+        interrupts: bool,
+    },
 }
 
 impl Topic {
     /// Nothing waits for its answer, so another line may pass it by.
     pub fn is_offer(&self) -> bool {
-        matches!(self, Self::AskAgain { .. } | Self::UseLocalServer { .. })
+        matches!(self, Self::AskAgain { .. } | Self::JoinDesk { .. } | Self::UseLocalServer { .. })
     }
 }
 
@@ -273,4 +281,15 @@ pub struct StoredSession {
     /// What a search found in it.
     pub snippet: Option<String>,
     pub is_snippet_in_digression: bool,
+}
+
+/// A row of a space, as its program prints it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SpaceRow {
+    pub title: String,
+    pub badge: Option<String>,
+    /// The id or name of the session that it opens.
+    pub session: Option<String>,
+    /// Or else the first message of the session that it starts.
+    pub prompt: Option<String>,
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use tokio::process::Command;
 
 use super::endpoint::Endpoint;
 use super::extras;
@@ -125,6 +124,10 @@ impl Keys {
                 );
             }
         }
+        for (name, value) in servers.values().flat_map(|server| &server.headers) {
+            let credential = AUTH_SCHEMES.iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
+            keys.extend((is_secret_name(name) || looks_like_key(credential)).then(|| credential.to_owned()));
+        }
         for (name, value) in added_values(&config) {
             // An ordinary value, such as a model's name, must stay in the files that are read.
             if is_secret_name(name) || looks_like_key(&value) {
@@ -175,18 +178,7 @@ fn source_of(endpoint: &Endpoint) -> String {
 }
 
 async fn run_key_command(command: &CommandLine, folder: &Path) -> Result<String> {
-    let words = match command {
-        CommandLine::Shell(line) => &vec!["/bin/sh".into(), "-c".into(), line.clone()],
-        CommandLine::Words(words) => words,
-    };
-    let (program, arguments) = words.split_first().context("it is empty")?;
-    let output = Command::new(program)
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output()
-        .await?;
+    let output = command.to_command(folder)?.stdin(Stdio::null()).output().await?;
     ensure!(output.status.success(), "it failed with {}", output.status);
     let printed = files::decode(&output.stdout)?;
     let key = printed.lines().map(str::trim).find(|line| !line.is_empty()).context("it printed no key")?;

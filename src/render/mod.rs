@@ -5,6 +5,7 @@ mod blocks;
 mod cells;
 mod code_blocks;
 mod context;
+pub(crate) mod desks;
 pub(crate) mod digression;
 pub(crate) mod export;
 mod highlight;

@@ -1,7 +1,7 @@
 //! The words for notices.
 
-use super::attachments;
 use super::status::position;
+use super::{attachments, desks};
 use crate::protocol::{During, JournalFate, Notice};
 use crate::session::{one_line, plan_text};
 use crate::words::{compact, count};
@@ -31,7 +31,7 @@ pub fn notice(notice: &Notice) -> String {
         SkillsFound(skills) => format!("{} found; /skill lists them.", count(*skills, "skill")),
         NothingToContinue => "This project has no stored session yet, so this is a new one.".into(),
         DeskUnreadable(error) => format!("The list of open sessions cannot be read: {error}"),
-        DeskNotStored(cause) => format!("-c may not find this desk: {cause}"),
+        DeskNotStored(cause) => format!("This desk may not be brought back: {cause}"),
         LeftClosed(error) => format!("Left closed: {error}"),
         Resumed(place) => format!("Resumed {}.", position(place)),
         Unanswered => "The last prompt went unanswered; /retry sends it again.".into(),
@@ -68,6 +68,24 @@ pub fn notice(notice: &Notice) -> String {
             format!("Interrupted the work under way in {}. The partial replies are kept.", sessions.join(", "))
         }
         StillHere => "Still here. /quit tries again.".into(),
+
+        AtDesk { place, allowed } => desks::arrival(place, allowed),
+        Link(change) => desks::link(change),
+        FellBehind => "This client fell behind, so here is how things stand now.".into(),
+        QuestionWaits { desk, seconds } => format!(
+            "`{}` can answer this. If nobody comes within {}, it is denied.",
+            desks::command(desk, None),
+            desks::duration(*seconds)
+        ),
+        QuestionExpired { session, seconds } => {
+            format!(
+                "Nobody came within {} to answer a question in {session}, so it was denied.",
+                desks::duration(*seconds)
+            )
+        }
+        AnsweredElsewhere { is_allowed } => {
+            format!("Another client has answered {}.", if *is_allowed { "yes" } else { "no" })
+        }
 
         OverWindow { tokens, window } => format!(
             "The history (about {tokens} tokens) is over this model's context window of {window}; the next turn will \

@@ -89,6 +89,7 @@ pub fn output(output: &Output) -> Shown {
         }
 
         OpenSessions(sessions) => return Shown::Lines(reports::open_sessions(sessions)),
+        OtherDesks(desks) => return Shown::Lines(super::desks::others(desks)),
         SessionId(id) => id.clone(),
         Details(details) => return Shown::Lines(listing::details(details)),
         WorktreeMade { folder, branch } => format!("Its worktree is {folder}, on the branch {branch}."),
@@ -191,8 +192,8 @@ pub fn output(output: &Output) -> Shown {
         Favorite(false) => "No longer a favorite.".into(),
         SpaceSet(Some(space)) => format!("This session is now in the space {space}."),
         SpaceSet(None) => "This session is in no space.".into(),
-        Spaces { sizes, own, saved_views } => {
-            let table = reports::spaces(sizes, own.as_ref(), saved_views);
+        Spaces { sizes, own, configured } => {
+            let table = reports::spaces(sizes, own.as_ref(), configured);
             return Shown::table_or(table, "There are no spaces yet; /space NAME puts this session in one.");
         }
 

@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use super::attachments;
 use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
 use super::reports::prompt_usage;
+use super::{attachments, desks};
 use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem, RefusedMessage};
 use crate::words;
 
@@ -33,13 +33,16 @@ fn kind(problem: &Problem) -> ErrorKind {
         | NoQueueItem { .. }
         | NoSuchAnswer(_)
         | NoDigression { .. } => ErrorKind::NotFound,
-        Busy(_) | BackDuringReply | HelperIsAtWork(_) | PullFromBusy(_) | HeldElsewhere { .. } => ErrorKind::Busy,
+        Busy(_) | BackDuringReply | HelperIsAtWork(_) | PullFromBusy(_) | HeldElsewhere { .. } | HeldByDesk { .. } => {
+            ErrorKind::Busy
+        }
         NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
         Interrupted | QueuedNotSent | Leaving => ErrorKind::Interrupted,
         Panicked => ErrorKind::Internal,
-        StepLimit(_) | ReplyBreaksSchema(_) | AnswerUnusable(_) | FilesHaveChanged { .. } => ErrorKind::Other,
+        StepLimit(_) => ErrorKind::StepLimit,
+        ReplyBreaksSchema(_) | AnswerUnusable(_) | FilesHaveChanged { .. } => ErrorKind::Other,
         _ => ErrorKind::Invalid,
     }
 }
@@ -65,6 +68,9 @@ fn cause(problem: &Problem) -> String {
         HeldElsewhere { id } => {
             format!("session {id} cannot be opened: it is open elsewhere, in another digress process")
         }
+        HeldByDesk { id, desk, .. } => format!("session {id} cannot be opened: it is open elsewhere, on desk {desk}"),
+        RulesDifferFromDesk { desk, rule } => format!("desk {desk} is running, and was started without --allow {rule}"),
+        ChannelKeyUnfit(most) => format!("a channel's key must have from 1 to {most} bytes"),
         NoWorktree => "this session has no worktree".into(),
         AnswerNotOffered(id) => format!("question {id} does not offer that answer"),
         QuestionClosed(id) => format!("question {id} is not open"),
@@ -129,6 +135,7 @@ fn cause(problem: &Problem) -> String {
         NothingToPull(name) => format!("{name} has no answered exchange to pull"),
 
         NothingToCopy => "there is no reply to copy yet".into(),
+        ConfigIsOnHost(_) => "the config in force is on the host, and your editor is here".into(),
         NoScreenForEditor | NoScreenForConfig(_) => "there is no terminal for an editor".into(),
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
@@ -175,7 +182,7 @@ fn cause(problem: &Problem) -> String {
         PdfWithoutText { name, model } => format!("{name} holds no text, and {model} takes no documents"),
         NoAttachment { count: 0 } => "nothing is attached".into(),
         NoAttachment { count } => format!("the attachments have the numbers 1 to {count}"),
-        SpaceIsSavedView(name) => format!("{name} is a saved view: it holds whatever its search finds"),
+        SpaceIsSavedView(name) => format!("{name} is filled by its search or its command in config.toml"),
         ToolsetNotLoaded(name) => format!("the toolset {name} is not loaded"),
         MissingArgument { name, .. } => format!("{name}= is missing"),
     }
@@ -188,6 +195,12 @@ fn hint(problem: &Problem) -> Option<String> {
         Busy(_) => "/wait for it, stop it with Esc, or /push to go on beside it".into(),
         Panicked => "What was stored is kept, and other sessions go on".into(),
         HeldElsewhere { id } => format!("To go on in a fork of it, start digress and type `/resume {id} fork=yes`"),
+        HeldByDesk { id, desk, project } => {
+            let place = project.as_ref().map_or(String::new(), |project| format!(", in {project},"));
+            let join = desks::command(desk, None);
+            format!("`{join} --session {id}`{place} joins it, and `/resume {id} fork=yes` goes on in a fork")
+        }
+        RulesDifferFromDesk { .. } => "A desk keeps its rules until `digress desk stop` ends it".into(),
         CommandNotSaved(failure) => format!("{}, and try again", remedy(failure)),
         TextNotSaved { failure, is_unanswered } => {
             let next = if *is_unanswered { "/retry" } else { "it is saved with the next change, or when you quit" };
@@ -227,7 +240,7 @@ fn hint(problem: &Problem) -> Option<String> {
         PullFromSelf(_) => "Name another".into(),
         PullFromBusy(name) => format!("`/wait {name}` first"),
         NoScreenForEditor => "Write /edit N TEXT".into(),
-        NoScreenForConfig(path) => format!("Change {path}, then /config reload"),
+        NoScreenForConfig(path) | ConfigIsOnHost(path) => format!("Change {path}, then /config reload"),
         FileExists(_) => "Name a new file".into(),
         NoSuchMention(_) => "Correct it, or press Enter to send it as text".into(),
         AttachedOverWindow { .. } => "Send less, or choose a larger model first".into(),
@@ -252,6 +265,7 @@ fn name_of(what: Named) -> &'static str {
         Named::Prompt => "prompt",
         Named::PromptArgument => "argument",
         Named::Skill => "skill",
+        Named::SpaceWithProgram => "space with a command",
     }
 }
 

@@ -6,7 +6,7 @@ use super::status;
 use crate::permission_mode::PermissionMode;
 use crate::protocol::{
     Activity, AgentSummary, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer,
-    ServerSummary, SessionState, ToolsetSummary,
+    ServerSummary, SessionState, SpaceSource, ToolsetSummary,
 };
 use crate::session::{Settings, Tools, Totals, one_line};
 use crate::words::{self, columns, count};
@@ -56,12 +56,16 @@ pub fn open_sessions(sessions: &[SessionState]) -> String {
     columns(sessions.iter().map(|session| {
         let position = &session.position;
         let queued = if session.queued == 0 { String::new() } else { format!(", {} queued", session.queued) };
+        let viewed = match session.other_viewers {
+            0 => String::new(),
+            viewers => format!(", viewed in {}", count(viewers, "other terminal")),
+        };
         [
             marked(session.is_current, &position.name),
             position.model.to_string(),
             format!("depth {}", position.depth),
             count(position.exchanges, "exchange"),
-            format!("{}{queued}", status::activity(session.activity)),
+            format!("{}{queued}{viewed}", status::activity(session.activity)),
         ]
     }))
 }
@@ -98,9 +102,17 @@ pub fn queue(items: &[QueueItem]) -> String {
     }))
 }
 
-pub fn spaces(sizes: &BTreeMap<String, usize>, own: Option<&String>, saved_views: &BTreeMap<String, String>) -> String {
+pub fn spaces(
+    sizes: &BTreeMap<String, usize>,
+    own: Option<&String>,
+    configured: &BTreeMap<String, SpaceSource>,
+) -> String {
     let groups = sizes.iter().map(|(name, size)| [marked(own == Some(name), name), count(*size, "session")]);
-    let views = saved_views.iter().map(|(name, search)| [marked(false, name), format!("a view of: {search}")]);
+    let about = |source: &SpaceSource| match source {
+        SpaceSource::Search(words) => format!("a view of: {words}"),
+        SpaceSource::Program => "the rows of its command".into(),
+    };
+    let views = configured.iter().map(|(name, source)| [marked(false, name), about(source)]);
     columns(groups.chain(views))
 }
 

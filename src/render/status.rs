@@ -122,6 +122,10 @@ fn topic(topic: &Topic) -> String {
             let others = if *others == 0 { String::new() } else { format!(" /model lists {others} more.") };
             format!("{server} is running. Use {model}?{others}")
         }
+        Topic::JoinDesk { desk, interrupts } => {
+            let cost = if *interrupts { " The work under way here would be interrupted." } else { "" };
+            format!("That session is open on desk {desk}. Leave this desk, and join that one?{cost}")
+        }
         Topic::DownloadModel => {
             "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into()
         }

@@ -7,6 +7,7 @@ use super::context::CallContext;
 use super::host::{ApprovalTopic, Offers, Preview};
 use super::output::ToolOutput;
 use super::permission::Judgement;
+use crate::session::FileWrite;
 
 pub type Running<'a> = LocalBoxFuture<'a, Result<ToolOutput>>;
 
@@ -26,6 +27,11 @@ pub trait Action {
 
     /// What a user is shown before approving.
     fn preview(&self) -> Preview;
+
+    /// Those that may be shown whole.
+    fn writes(&self) -> &[FileWrite] {
+        &[]
+    }
 
     fn approval_topic(&self) -> ApprovalTopic {
         ApprovalTopic::Call

@@ -45,6 +45,9 @@ pub async fn admit(
 ) -> Result<Admitted, Refusal> {
     let action = prepare(call, offered, servers, context).await?;
     let judgement = in_mode(action.judge(&call.name, context), action.reach(context), context.mode);
+    if judgement.verdict != Verdict::Deny && !action.writes().is_empty() {
+        context.host.show_writes(&call.id, action.writes());
+    }
     // A preview can cost a diff, so none is made for nobody to see.
     if judgement.verdict != Verdict::Allow {
         let approval = Approval {

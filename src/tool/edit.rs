@@ -110,6 +110,10 @@ impl Action for Edit {
         Preview { text: self.writes.iter().map(diff).collect(), language: "diff" }
     }
 
+    fn writes(&self) -> &[FileWrite] {
+        if self.can_be_undone() { &self.writes } else { &[] }
+    }
+
     fn approval_topic(&self) -> ApprovalTopic {
         if self.can_be_undone() { ApprovalTopic::Call } else { ApprovalTopic::CallWithoutUndo }
     }

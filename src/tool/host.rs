@@ -17,6 +17,9 @@ pub trait ToolHost {
     /// Succeeds if the rules, an earlier answer or the user allow it.
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>>;
 
+    /// What the call of that id would write, if it is approved.
+    fn show_writes(&self, call: &str, writes: &[FileWrite]);
+
     /// Stores writes for /undo, and returns once the record is on disk. The files are written only afterwards.
     fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>>;
 

@@ -14,7 +14,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::protocol::{Connection, Request};
+use crate::protocol::{Connection, LinkChange, Request};
+use crate::render::desks;
 
 /// How long a way out waits for a reader or a terminal that has stopped taking output.
 pub const LAST_WAIT: Duration = Duration::from_secs(1);
@@ -62,19 +63,34 @@ impl Exit {
     pub async fn signalled(&mut self) -> u8 {
         let arrivals = self.signals.iter_mut().map(|(_, signal)| Box::pin(signal.recv()));
         let index = select_all(arrivals).await.1;
-        128 + self.signals[index].0 as u8
+        exit_code_of(self.signals[index].0)
     }
 
-    /// Runs a view's `work`, which gives an exit code, and then shuts the engine down.
+    /// Runs a view's `work`, which gives an exit code. Then it shuts the engine down, or leaves a desk to go on.
     pub async fn after(&mut self, connection: &Connection, work: impl Future<Output = u8>) -> Ending {
         let (code, is_signalled) = tokio::select! {
             biased;
             code = self.signalled() => (code, true),
+            () = connection.link_ended() => (0, false),
             ended = AssertUnwindSafe(work).catch_unwind() => (ended.unwrap_or(PANIC_CODE), false),
         };
-        let saved: Result<()> = connection.request(Request::ShutDown).await.map(drop).map_err(Into::into);
-        Ending { code: code.max(saved.is_err().into()), is_signalled, saved }
+        let has_own_process = connection.desk().project.desk.is_some();
+        if has_own_process && is_signalled && code == exit_code_of(Number::SIGINT) {
+            connection.post(Request::StopOwnTurns);
+        }
+        let shut_down = connection.request(Request::ShutDown);
+        let saved = if has_own_process {
+            // It has nothing to save for this client, and its link may be dead.
+            tokio::time::timeout(LAST_WAIT, shut_down).await.map_or(Ok(()), |left| left.map(drop))
+        } else {
+            shut_down.await.map(drop)
+        };
+        Ending { code: code.max(saved.is_err().into()), is_signalled, saved: saved.map_err(Into::into) }
     }
+}
+
+fn exit_code_of(signal: Number) -> u8 {
+    128 + signal as u8
 }
 
 /// The engine's thread sees a signal only when it runs, and a write or job control can keep it from running.
@@ -108,8 +124,13 @@ fn is_stalled(stream: BorrowedFd) -> bool {
 }
 
 /// How a person can come back, if there is anything to come back to.
-pub fn farewell(connection: &Connection) -> Option<&'static str> {
+pub fn farewell(connection: &Connection) -> Option<String> {
     let desk = connection.desk();
+    if let Some(place) = &desk.project.desk {
+        let is_at_work = desk.sessions.iter().any(|session| session.is_busy);
+        let is_stopped = connection.link_ended().now_or_never().is_some();
+        return Some(if is_stopped { desks::link(&LinkChange::Stopped) } else { desks::farewell(place, is_at_work) });
+    }
     let has_stored = desk.project.is_saving && desk.sessions.iter().any(|session| session.is_used);
-    has_stored.then_some("Saved. `digress -c` comes back here, and `digress -r` finds any session.")
+    has_stored.then(|| "Saved. `digress -c` comes back here, and `digress -r` finds any session.".into())
 }

@@ -1,7 +1,9 @@
-//! The ways in: a terminal, a script, one turn, and RPC. Each is a client, and knows the engine only by the protocol.
+//! The ways in: a terminal, a script, one turn, RPC and editors. Each is a client, and knows the engine only by the protocol.
 
+pub mod acp;
 mod answers;
-mod exit;
+pub mod exit;
+mod json_rpc;
 mod launch;
 mod lines;
 mod live;
@@ -18,4 +20,4 @@ pub mod script;
 mod sequencer;
 mod terminal;
 
-pub use launch::Launch;
+pub use launch::{Connect, Launch};

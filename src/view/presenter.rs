@@ -6,9 +6,10 @@ use anstyle::Style;
 
 use super::page::{Page, Stream};
 use super::reasoning::Reasoning;
-use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Notice, Output, Progress};
+use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Missed, Notice, Output, Progress};
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, outline, status};
 use crate::session::{Message, Part, Role, Stop};
+use crate::words;
 
 const MOST_NAMED_ATTACHMENTS: usize = 4;
 
@@ -26,7 +27,7 @@ pub struct Presenter {
 fn style_of(notice: &Notice) -> Style {
     match notice {
         Notice::Joined(_) => DIGRESSION,
-        Notice::Trimmed { .. } | Notice::JobEnded { .. } => DIM,
+        Notice::Trimmed { .. } | Notice::JobEnded { .. } | Notice::AtDesk { .. } => DIM,
         _ => WARNING,
     }
 }
@@ -70,6 +71,7 @@ impl Presenter {
                     self.message(message, page);
                 }
             }
+            EventKind::Missed(missed) => self.missed(missed, page),
             EventKind::Clipboard(text) => page.copy(text),
             _ => {}
         }
@@ -169,6 +171,19 @@ impl Presenter {
             self.settle(page);
         }
         page.ending(message);
+    }
+
+    fn missed(&mut self, missed: &Missed, page: &mut Page) {
+        if missed.left_out > 0 {
+            let left_out = words::count(missed.left_out, "earlier message");
+            page.line(Stream::Err, DIM, &format!("… {left_out}; /history lists them, and /show shows any"));
+        }
+        for message in &missed.messages {
+            self.message(message, page);
+        }
+        if let Some(failure) = &missed.failure {
+            page.error(failure);
+        }
     }
 
     /// For rereading.

@@ -86,11 +86,16 @@ impl Printer {
         let printer = Self::new(mode);
         let is_person = mode == Mode::PlainTerminal;
         let mut exit = Exit::listen(if is_person { CtrlC::StopsTheReply } else { CtrlC::Quits })?;
-        let abilities =
-            ClientAbilities { can_answer: is_person, is_person, has_screen: false, follows_desk: is_person };
+        let abilities = ClientAbilities {
+            can_answer: is_person,
+            is_person,
+            follows_desk: is_person,
+            keeps_to_own_turns: !is_person,
+            ..Default::default()
+        };
         let listener = printer.clone();
         let first_input = launch.first_input.take();
-        let connection = launch.start(abilities, move |event| listener.take(event))?;
+        let connection = launch.start(abilities, move |event| listener.take(event)).await?;
         printer.sequencer.borrow_mut().page.folds_reasoning = connection.desk().project.display.fold_reasoning;
         let work = async {
             if let Some(input) = first_input {
@@ -108,7 +113,7 @@ impl Printer {
         };
         let ended = exit.after(&connection, printed_work).await;
         if let Some(text) = farewell(&connection).filter(|_| is_person && ended.saved.is_ok()) {
-            printer.sequencer.borrow_mut().page.line(Stream::Err, DIM, text);
+            printer.sequencer.borrow_mut().page.line(Stream::Err, DIM, &text);
         }
         printer.note_result(ended.saved);
         printer.flush();
@@ -138,7 +143,8 @@ impl Printer {
         let Mode::OneTurn { streams_reply, is_quiet } = self.mode else { return true };
         match kind {
             EventKind::Text(_) => streams_reply,
-            EventKind::Shown(_) => false,
+            // On a desk, another client may push during this turn.
+            EventKind::Shown(_) | EventKind::InView => false,
             EventKind::Notice(notice) if matches!(**notice, Notice::Resumed(_)) => false,
             // The reader has gone, and needs no word on how the turn was stopped.
             _ if self.is_closed.get() => false,

@@ -52,7 +52,8 @@ impl Sequencer {
             EventKind::Switched => self.go_to(Place::of(&event)),
             EventKind::InView if is_of_current_session => self.go_to(Place::of(&event)),
             EventKind::InView => {}
-            EventKind::LastExchange(_) if self.has_shown_missed => {}
+            EventKind::StartingOver => self.start_over(),
+            EventKind::LastExchange(_) | EventKind::Missed(_) if self.has_shown_missed && event.turn.is_none() => {}
             _ if event.turn.is_none() => self.of_commands.show(&event, &mut self.page),
             _ if is_in_view => self.show(&event),
             // It can be answered from any frame of its session.
@@ -83,6 +84,11 @@ impl Sequencer {
             }
         }
         self.in_view = place;
+    }
+
+    fn start_over(&mut self) {
+        self.end_line();
+        *self = Self::new(std::mem::take(&mut self.page));
     }
 
     fn show_ended_turns(&mut self) {

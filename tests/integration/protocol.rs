@@ -1,103 +1,18 @@
-//! Several clients of one engine, which know it only by lines of JSON on a socket.
+//! Several clients of one desk, which know it only by lines of JSON on its socket.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
 
-use digress::engine::{self, Engine, Opening, Options};
-use digress::paths::Paths;
 use serde_json::{Value, json};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use crate::support::*;
 use crate::tools::call;
 
-struct Host(UnboundedSender<UnixStream>);
-
-impl Host {
-    fn start(home: &Home) -> Self {
-        let paths = Paths::under(&home.data(""), home.file(""));
-        let (sockets, mut arrivals) = unbounded_channel::<UnixStream>();
-        std::thread::spawn(move || {
-            engine::runtime().unwrap().block_on(async {
-                let options = Options { model: Some("chat:a".into()), ..Options::default() };
-                let engine = Engine::start(paths, options, Opening::Fresh, drop).unwrap();
-                while let Some(socket) = arrivals.recv().await {
-                    socket.set_nonblocking(true).unwrap();
-                    let (input, output) = tokio::net::UnixStream::from_std(socket).unwrap().into_split();
-                    let engine = engine.clone();
-                    tokio::task::spawn_local(async move { engine.serve(input, output).await });
-                }
-            })
-        });
-        Self(sockets)
-    }
-
-    fn greet(&self, hello: Value) -> Client {
-        let (ours, theirs) = UnixStream::pair().unwrap();
-        ours.set_read_timeout(Some(PATIENCE)).unwrap();
-        self.0.send(theirs).unwrap();
-        let mut client = Client { socket: BufReader::new(ours), received: Vec::new(), last_id: 0 };
-        client.write(hello);
-        client.until(|_| true);
-        client
-    }
-
-    fn join(&self) -> Client {
-        self.greet(json!({"version": 1, "abilities": {"can_answer": true, "follows_desk": true}}))
-    }
+fn start_desk(home: &Home) {
+    home.run(&["--desk", "d"], "").ok();
 }
 
-struct Client {
-    socket: BufReader<UnixStream>,
-    received: Vec<Value>,
-    last_id: u64,
-}
-
-impl Client {
-    fn write(&mut self, line: Value) {
-        self.socket.get_mut().write_all(format!("{line}\n").as_bytes()).unwrap();
-    }
-
-    #[track_caller]
-    fn until(&mut self, is_it: impl Fn(&Value) -> bool) -> Value {
-        loop {
-            if let Some(found) = self.received.iter().find(|message| is_it(message)) {
-                return found.clone();
-            }
-            self.read();
-        }
-    }
-
-    #[track_caller]
-    fn read(&mut self) {
-        let mut line = String::new();
-        self.socket.read_line(&mut line).unwrap();
-        self.received.push(serde_json::from_str(&line).unwrap());
-    }
-
-    #[track_caller]
-    fn request(&mut self, request: Value) -> Value {
-        self.last_id += 1;
-        let id = self.last_id;
-        self.write(json!({"id": id, "request": request}));
-        self.until(|message| message["response"]["id"] == id)["response"]["result"].take()
-    }
-
-    #[track_caller]
-    fn execute(&mut self, input: Value) -> Value {
-        self.request(json!({"execute": {"target": "current", "input": input}}))
-    }
-
-    fn turn_ended(&mut self) -> Value {
-        let id = self.last_id;
-        self.until(|message| message["turn_ended"]["id"] == id)["turn_ended"]["ending"].take()
-    }
-
-    #[track_caller]
-    fn event(&mut self, kind: &str) -> Value {
-        self.until(|message| message["event"]["kind"].get(kind).is_some())["event"].take()
-    }
-
+impl DeskSocket {
     /// The reply as it stood in the last snapshot, and all that has come since.
     fn reply(&self) -> String {
         let start = self.received.iter().rposition(|message| message.get("snapshot").is_some()).unwrap();
@@ -108,7 +23,7 @@ impl Client {
 }
 
 /// Streams `first`, waits to be released, and streams `second`.
-fn pausing(first: String, second: &'static str) -> Home {
+pub fn pausing(first: String, second: &'static str) -> Home {
     Home::answering(move |request| {
         let mut reply = Reply::in_pieces(&first, 50_000);
         reply.deltas.push(second.into());
@@ -123,12 +38,12 @@ fn pausing(first: String, second: &'static str) -> Home {
 #[test]
 fn a_client_that_joins_in_mid_reply_gets_all_of_it_once_and_has_its_own_session() {
     let home = pausing("The first half, ".into(), "and the second.");
-    let host = Host::start(&home);
-    let mut early = host.join();
+    start_desk(&home);
+    let mut early = DeskSocket::join(&home);
     early.execute(json!({"message": "go"}));
     let first_piece = early.event("text");
 
-    let mut late = host.join();
+    let mut late = DeskSocket::join(&home);
     let snapshot = late.received[0]["snapshot"].clone();
     assert_eq!(late.reply(), "The first half, ");
     assert_eq!(snapshot["sessions"][0]["activity"], "streaming");
@@ -150,7 +65,7 @@ fn a_client_that_joins_in_mid_reply_gets_all_of_it_once_and_has_its_own_session(
         assert!(numbers.is_sorted_by(|one, next| one < next), "{numbers:?}");
     }
     assert!(early.received.iter().all(|message| message["event"]["kind"].get("output").is_none()));
-    let current = |client: &mut Client| {
+    let current = |client: &mut DeskSocket| {
         let sessions = client.request(json!("sessions"));
         list(&sessions["Ok"]["sessions"]).iter().map(|session| session["is_current"] == true).collect::<Vec<_>>()
     };
@@ -160,11 +75,11 @@ fn a_client_that_joins_in_mid_reply_gets_all_of_it_once_and_has_its_own_session(
 #[test]
 fn any_client_may_answer_a_question_and_only_the_first_answer_counts() {
     let home = Home::configured("toolsets = ['edit']");
-    let host = Host::start(&home);
-    let mut asking = host.join();
+    start_desk(&home);
+    let mut asking = DeskSocket::join(&home);
     asking.execute(json!({"message": call("write_file", json!({"path": "a", "content": "x"})).trim()}));
     let id = asking.event("question")["kind"]["question"]["id"].clone();
-    let mut other = host.join();
+    let mut other = DeskSocket::join(&home);
     assert_eq!(other.received[0]["snapshot"]["sessions"][0]["question"]["id"], id);
     assert_eq!(other.request(json!({"answer": {"question": id, "answer": "once"}}))["Ok"], "accepted");
     asking.turn_ended();
@@ -176,9 +91,9 @@ fn any_client_may_answer_a_question_and_only_the_first_answer_counts() {
 fn a_client_that_stops_reading_holds_nobody_up_and_catches_up_by_a_snapshot() {
     let first = "word ".repeat(2_000_000);
     let home = pausing(first.clone(), "The end.");
-    let host = Host::start(&home);
-    let mut stalled = host.join();
-    let mut reading = host.join();
+    start_desk(&home);
+    let mut stalled = DeskSocket::join(&home);
+    let mut reading = DeskSocket::join(&home);
     reading.execute(json!({"message": "go"}));
     while reading.reply().len() < first.len() {
         reading.read();
@@ -192,17 +107,78 @@ fn a_client_that_stops_reading_holds_nobody_up_and_catches_up_by_a_snapshot() {
 }
 
 #[test]
-fn another_version_or_a_broken_line_is_refused_and_the_others_go_on() {
+fn another_version_may_ask_and_stop_but_not_join() {
     let home = Home::new();
-    let host = Host::start(&home);
-    let refusal = |client: &mut Client| {
-        text(&client.until(|message| message["response"]["id"] == 0)["response"]["result"]["Err"]["message"])
+    start_desk(&home);
+    assert_has(&text(&DeskSocket::connect(&home).greet("9.9/9", "join")["refusal"]), "digress 9.9/9");
+    assert_eq!(DeskSocket::connect(&home).greet("9.9/9", "status")["status"]["name"], "d");
+    let client = DeskSocket::join(&home);
+    assert_has(&text(&DeskSocket::connect(&home).greet("9.9/9", "stop_if_idle")["refusal"]), "a client");
+    drop(client);
+    eventually("a stop", || DeskSocket::connect(&home).greet("9.9/9", "stop_if_idle")["refusal"].is_null());
+    assert!(home.sockets().is_empty());
+}
+
+#[test]
+fn a_broken_or_oversized_line_ends_only_its_own_link() {
+    let home = Home::new();
+    start_desk(&home);
+    let mut sound = DeskSocket::join(&home);
+    let refusal = |client: &mut DeskSocket| {
+        let refusal = client.until(|message| message["response"]["id"] == 0);
+        assert!(client.stream.read(&mut [0]).map_or(true, |length| length == 0));
+        text(&refusal["response"]["result"]["Err"]["message"])
     };
-    assert_has(&refusal(&mut host.greet(json!({"version": 99}))), "version 99");
-    let mut broken = host.join();
+    let mut broken = DeskSocket::join(&home);
     broken.write(json!({"id": 1, "request": "nonsense"}));
     assert_has(&refusal(&mut broken), "nonsense");
-    let mut sound = host.join();
+
+    let mut endless = DeskSocket::join(&home);
+    assert!((0..200).any(|_| endless.stream.get_mut().write_all(&[b'x'; 1 << 20]).is_err()));
+    assert_has(&refusal(&mut endless), "over the limit of 128 MiB");
+
+    let mut stranger = DeskSocket::connect(&home);
+    stranger.stream.get_mut().write_all(b"GET / HTTP/1.1\r\n").unwrap();
+    assert_has(&text(&stranger.until(|_| true)["refusal"]), "cannot be read");
+
+    let mut cut_short = DeskSocket::join(&home);
+    let whole = json!({"id": 1, "request": {"execute": {"target": "current", "input": {"message": "cut short"}}}});
+    cut_short.stream.get_mut().write_all(whole.to_string().as_bytes()).unwrap();
+    drop(cut_short);
     sound.execute(json!({"message": "hi"}));
     assert_eq!(sound.turn_ended()["result"]["Ok"]["text"], "re: hi");
+    assert_lacks(&home.journal(), "cut short");
+}
+
+#[test]
+fn a_client_on_another_machine_goes_on_exactly_where_its_link_broke() {
+    let home = pausing("The first half, ".into(), "and the second.");
+    start_desk(&home);
+    let (mut first, admission) = DeskSocket::enter(&home, json!({"is_on_other_machine": true}));
+    first.execute(json!({"message": "go"}));
+    first.event("text");
+    // All that followed the snapshot is taken as lost on the way.
+    let progress = json!({"token": admission["joined"]["token"], "messages_received": 1});
+    let (mut second, admission) = DeskSocket::enter(&home, json!({"is_on_other_machine": true, "continues": progress}));
+    assert_eq!(admission["continued"]["last_request"], 1);
+    home.server.release();
+    second.last_id = 1;
+    second.turn_ended();
+    assert_eq!(second.received[..first.received.len() - 1], first.received[1..]);
+    second.received.insert(0, first.received[0].clone());
+    assert_eq!(second.reply(), "The first half, and the second.");
+    assert_eq!(home.server.requests().len(), 1);
+
+    let unknown = json!({"token": "another", "messages_received": 1});
+    assert!(DeskSocket::enter(&home, json!({"continues": unknown})).1.get("joined").is_some());
+}
+
+#[test]
+fn only_its_owner_can_get_at_the_socket() {
+    let home = Home::new();
+    std::fs::create_dir(home.data("desks")).unwrap();
+    start_desk(&home);
+    let mode = |path: &std::path::Path| path.metadata().unwrap().mode() & 0o777;
+    assert_eq!([mode(&home.data("desks")), mode(&home.sockets()[0])], [0o700, 0o600]);
+    assert_eq!(DeskSocket::connect(&home).greet(VERSION, "status")["refusal"], Value::Null);
 }

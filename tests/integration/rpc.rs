@@ -115,7 +115,9 @@ fn approvals_are_questions_and_mark_their_session() {
 
 #[test]
 fn a_slow_command_keeps_its_place_and_does_not_hold_up_a_cancel() {
-    let home = Home::configured("[mcp.slow]\ncommand = 'sh'\nargs = ['-c', 'until [ -e go ]; do sleep 0.01; done']\ncwd = '.'");
+    let home = Home::configured(
+        "[mcp.slow]\ncommand = 'sh'\nargs = ['-c', 'until [ -e go ]; do sleep 0.01; done']\ncwd = '.'",
+    );
     let mut rpc = home.rpc(&[]);
     rpc.call("send", json!({"text": "hold", "wait": false}));
     rpc.call("open", json!({"name": "b"}));

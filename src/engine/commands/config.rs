@@ -43,6 +43,7 @@ impl CommandRun {
                 self.print(Output::Settings { path: shown_path, settings });
             }
             ConfigCommand::Edit => {
+                ensure!(!self.client.is_on_other_machine.get(), Problem::ConfigIsOnHost(shown_path));
                 ensure!(self.has_screen(), Problem::NoScreenForConfig(shown_path));
                 if path.symlink_metadata().is_err() {
                     ensure!(!core.options.no_save, Problem::NoSaveIsOn);
@@ -67,7 +68,7 @@ fn create_config(path: &Path) -> std::io::Result<()> {
 
 impl Core {
     fn reload(&self) -> Result<()> {
-        let config = load_config(&self.project.paths)?;
+        let config = load_config(&self.project.paths)?.with(&self.additions);
         let (default_model, _) = provider::default_model(self.options.model.as_deref(), &config)?;
         self.models.forget_servers();
         self.project.reconfigure(config)?;

@@ -20,7 +20,7 @@ impl CommandRun {
     pub(super) async fn desk(&self, command: Desk) -> Result<()> {
         let session = self.session();
         match command {
-            Desk::List => self.print(Output::OpenSessions(self.core.states(&self.client))),
+            Desk::List => self.list_sessions().await,
             Desk::Id => self.print(Output::SessionId(session.stored_id())),
             Desk::Info => {
                 let journal = session.journal_path().map(|path| path.display().to_string());
@@ -34,6 +34,15 @@ impl CommandRun {
             Desk::Delete { name, force } => self.delete_session(name, force).await?,
         }
         Ok(())
+    }
+
+    async fn list_sessions(&self) {
+        self.print(Output::OpenSessions(self.core.states(&self.client)));
+        let mut others = self.core.other_desks().await;
+        others.retain(|desk| desk.project == self.core.project.paths.project_name());
+        if !others.is_empty() {
+            self.print(Output::OtherDesks(others));
+        }
     }
 
     async fn new_session(
@@ -70,16 +79,19 @@ impl CommandRun {
     }
 
     async fn goto(&self, name: &str) -> Result<()> {
-        let Some(session) = self.core.find_open(name) else { return self.resume(&self.stored_id_here(name).await?) };
+        let Some(session) = self.core.find_open(name) else {
+            return self.resume(&self.stored_id_here(name).await?).await;
+        };
         self.return_to(&session);
         Ok(())
     }
 
     pub(super) fn return_to(&self, session: &Rc<OpenSession>) {
+        let missed = session.missed();
         self.arrive(session, Arrival::Existing);
         if session.job_in_view().is_none() {
             if self.client.abilities.is_person {
-                self.tell(EventKind::LastExchange(session.last_exchanges(1)));
+                self.tell(missed.unwrap_or_else(|| EventKind::LastExchange(session.last_exchanges(1))));
             }
             self.tell_each(session.queue_notice());
         }
@@ -90,10 +102,37 @@ impl CommandRun {
         self.go_to(session);
     }
 
-    pub(super) fn resume(&self, id: &str) -> Result<()> {
-        let session = self.core.open_stored(id)?;
+    pub(super) async fn resume(&self, id: &str) -> Result<()> {
+        let session = match self.core.open_stored(id) {
+            Ok(session) => session,
+            Err(error) => return self.offer_holding_desk(self.core.naming_holder(error).await),
+        };
+        let missed = session.missed().filter(|_| self.client.abilities.is_person);
         self.go_to(&session);
-        self.tell_each(session.greeting());
+        self.tell_each(session.greeting(missed));
+        Ok(())
+    }
+
+    /// Gives the error back unless it is about a session that a person can go on with at another desk.
+    fn offer_holding_desk(&self, error: anyhow::Error) -> Result<()> {
+        let Some(Problem::HeldByDesk { id, desk, project: None }) = error.downcast_ref() else { return Err(error) };
+        if !self.client.abilities.is_person || self.core.options.no_save {
+            return Err(error);
+        }
+        let going = EventKind::GoingToDesk { desk: desk.clone(), session: id.clone() };
+        let core = self.core.clone();
+        let client = self.client.clone();
+        let session = self.session();
+        let is_at_work = |open: &Rc<OpenSession>| open.is_busy() || open.shell.running_jobs() > 0;
+        let interrupts = core.own_name().is_none() && core.loaded_sessions().iter().any(is_at_work);
+        let topic = Topic::JoinDesk { desk: desk.clone(), interrupts };
+        tokio::task::spawn_local(async move {
+            if core.ask(&session, None, topic).await == Some(Answer::Once) && core.may_quit(&client).await {
+                client.is_leaving.set(true);
+                core.tell(&client, &session, None, going);
+                core.tell(&client, &session, None, EventKind::Leaving);
+            }
+        });
         Ok(())
     }
 

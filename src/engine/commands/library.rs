@@ -87,7 +87,7 @@ impl CommandRun {
             self.return_to(&open);
             return Ok(());
         }
-        self.resume(&self.core.with_library(move |library| library.find(&wanted, Purpose::Write)).await?)
+        self.resume(&self.core.with_library(move |library| library.find(&wanted, Purpose::Write)).await?).await
     }
 
     async fn search(&self, text: String) -> Result<()> {
@@ -170,7 +170,7 @@ impl CommandRun {
             *sizes.entry(space).or_default() += 1;
         }
         let own = self.read(|session| session.undoable.labels.space.clone());
-        self.print(Output::Spaces { sizes, own, saved_views: self.core.config().spaces.clone() });
+        self.print(Output::Spaces { sizes, own, configured: self.core.configured_spaces() });
         Ok(())
     }
 }

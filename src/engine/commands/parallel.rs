@@ -46,7 +46,7 @@ impl CommandRun {
         self.deliver().await?;
         match other {
             Some(other) => self.core.until(|| !other.is_busy()).await,
-            None => self.core.all_idle().await,
+            None => self.core.all_idle(&self.client).await,
         }
         Ok(())
     }

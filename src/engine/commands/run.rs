@@ -41,6 +41,7 @@ pub(super) struct CommandRun {
     outputs: RefCell<Vec<Arc<Output>>>,
     ticket: RefCell<Option<JobTicket>>,
     is_elsewhere: Cell<bool>,
+    has_quit: Cell<bool>,
 }
 
 impl Core {
@@ -62,6 +63,7 @@ impl Core {
             outputs: RefCell::default(),
             ticket: RefCell::default(),
             is_elsewhere: false.into(),
+            has_quit: false.into(),
         };
         let result = run.carry_out_until(stop, input).await;
         if let Err(error) = run.deliver().await {
@@ -161,6 +163,7 @@ impl CommandRun {
         self.deliver().await.ok();
         if self.core.may_quit(&self.client).await {
             self.client.is_leaving.set(true);
+            self.has_quit.set(true);
             self.tell(EventKind::Leaving);
         } else {
             self.tell(Notice::StillHere);
@@ -184,7 +187,7 @@ impl CommandRun {
             if stop == Some(Stop::Interrupted) {
                 return Err(Problem::Interrupted).context(place);
             }
-            if self.client.is_leaving.get() {
+            if self.has_quit.get() || self.core.ends_with(&self.client) {
                 break;
             }
         }
@@ -308,6 +311,7 @@ impl CommandRun {
 
     pub fn set_ticket(&self, ticket: JobTicket) {
         self.is_elsewhere.set(false);
+        self.client.add_own_turn(&ticket);
         self.ticket.replace(Some(ticket));
     }
 

@@ -22,8 +22,8 @@ impl CommandRun {
         if !start.files.is_empty() {
             attachments = self.gather(&start.files, Wanted::Named, &settings).await?;
         }
-        if let Some(text) = start.piped {
-            attachments.push(attach::text_part("standard input", text, &self.core.models.redactor()));
+        for (name, content) in start.contents {
+            attachments.push(attach::given_part(&name, content, &self.core.models.redactor())?);
         }
         attachments.extend(schema.as_ref().map(|schema| schema.as_attachment()));
 
@@ -51,7 +51,7 @@ impl CommandRun {
             Some(name) => self.core.under_agent(&present, name)?,
             None => (*present).clone(),
         };
-        if self.core.options.model.is_some() {
+        if self.client.has_named_model.get() {
             settings.model = present.model.clone();
         }
         if let Some(text) = &start.system {

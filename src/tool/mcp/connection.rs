@@ -121,6 +121,10 @@ impl Connection {
             let token = environment.text(variable).with_context(|| format!("{variable} is not set"))?;
             options = options.auth_header(token);
         }
+        for (name, value) in &settings.headers {
+            let header = name.parse().ok().zip(value.parse().ok());
+            options.custom_headers.extend([header.with_context(|| format!("its header {name} cannot be sent"))?]);
+        }
         let transport = StreamableHttpClientTransport::with_client(http_client(&url, false, config).build()?, options);
         Self::over(transport, Vec::new(), handshake).await
     }

@@ -70,7 +70,7 @@ pub struct Program {
 
 /// `~` stands for the home folder at the start of an argument too, as in a shell.
 pub fn arguments_of(settings: &McpConfig) -> impl Iterator<Item = String> {
-    settings.args.iter().map(|typed| with_home(typed))
+    settings.args.iter().map(|typed| if settings.is_literal { typed.clone() } else { with_home(typed) })
 }
 
 fn with_home(typed: &str) -> String {
@@ -87,9 +87,10 @@ impl Program {
         last_words: &LastWords,
     ) -> Result<(Self, (ChildStdout, ChildStdin))> {
         let typed = settings.command.as_deref().unwrap_or_default();
-        let mut command = process::command(with_home(&environment.expand(typed)?), environment, PROXIES);
+        let expand = |text: &str| if settings.is_literal { Ok(text.into()) } else { environment.expand(text) };
+        let mut command = process::command(with_home(&expand(typed)?), environment, PROXIES);
         for (name, value) in &settings.env {
-            command.env(name, environment.expand(value).with_context(|| format!("its variable {name}"))?);
+            command.env(name, expand(value).with_context(|| format!("its variable {name}"))?);
         }
         command.current_dir(folder).args(arguments_of(settings));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

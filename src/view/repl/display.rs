@@ -1,6 +1,7 @@
 //! Turns events, and the state of the desk, into what the editor paints.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use tokio::sync::Notify;
 use super::shared::{EditorTurn, SharedState};
 use super::status;
 use super::window::Window;
-use crate::protocol::{Connection, Event, EventKind, Output, Screen};
-use crate::render::{self, Look};
+use crate::protocol::{Connection, Event, EventKind, Output, Question, Screen};
+use crate::render::{self, DIM, Look, WARNING};
 use crate::view::live;
 use crate::view::page::{self, Page, Stream};
 use crate::view::presenter::Presenter;
@@ -18,6 +19,7 @@ use crate::view::sequencer::Sequencer;
 
 /// The command, the status row and the prompt.
 const ROWS_AROUND_OUTPUT: usize = 3;
+const REMEMBERED_QUESTIONS: usize = 8;
 
 pub struct Display {
     sequencer: RefCell<Sequencer>,
@@ -27,12 +29,19 @@ pub struct Display {
     /// Styled text that is longer than the screen.
     pub to_page: RefCell<Option<String>>,
     pub window: RefCell<Window>,
+    /// The last few that were on screen.
+    pub questions: RefCell<VecDeque<Arc<Question>>>,
+    host: RefCell<Option<String>>,
     shared: Arc<SharedState>,
     /// As the config last had it, so that `/reasoning` holds until that changes.
     is_folding_configured: Cell<bool>,
     /// A session has been erased, and with it what was typed there.
     is_recall_stale: Cell<bool>,
     look: Cell<Look>,
+}
+
+fn names_a_file(output: &Output) -> bool {
+    matches!(output, Output::Saved { .. } | Output::Exported(_) | Output::Attached(_))
 }
 
 impl Display {
@@ -44,6 +53,8 @@ impl Display {
             screen: None.into(),
             to_page: None.into(),
             window: RefCell::default(),
+            questions: RefCell::default(),
+            host: RefCell::default(),
             shared,
             is_folding_configured: false.into(),
             is_recall_stale: false.into(),
@@ -62,11 +73,15 @@ impl Display {
         match event.kind {
             EventKind::Screen(screen) => drop(self.screen.replace(Some(screen))),
             EventKind::Erased => self.is_recall_stale.set(true),
-            EventKind::LineReturned(line) => self.shared.update(|state| {
-                state.returned_draft.get_or_insert(line);
-                state.must_restart_line = true;
-            }),
+            EventKind::LineReturned(line) => self.return_line(line),
             EventKind::Output(ref output) if matches!(**output, Output::Messages { .. }) => self.show_or_page(&event),
+            EventKind::Output(ref output) if names_a_file(output) => {
+                let mut sequencer = self.sequencer.borrow_mut();
+                sequencer.take(event);
+                if let Some(host) = &*self.host.borrow() {
+                    sequencer.page.line(Stream::Err, DIM, &format!("(on {host})"));
+                }
+            }
             _ => {
                 if !self.sequencer.borrow_mut().take(event) {
                     return;
@@ -74,6 +89,26 @@ impl Display {
             }
         }
         self.changed.notify_one();
+    }
+
+    fn return_line(&self, line: String) {
+        self.shared.update(|state| {
+            state.returned_draft.get_or_insert(line);
+            state.must_restart_line = true;
+        });
+    }
+
+    pub fn refuse_while_link_is_down(&self, mut line: String) {
+        self.with_page(|page| page.prose(Stream::Err, WARNING, "Not sent, since the link to the desk is down."));
+        self.shared.lock().pastes.collapse(&mut line);
+        self.return_line(line);
+    }
+
+    fn remember(&self, question: &Arc<Question>) {
+        let mut questions = self.questions.borrow_mut();
+        questions.retain(|earlier| earlier.id != question.id);
+        questions.push_front(question.clone());
+        questions.truncate(REMEMBERED_QUESTIONS);
     }
 
     fn show_or_page(&self, event: &Event) {
@@ -111,12 +146,14 @@ impl Display {
         let current = connection.current();
         let mut sequencer = self.sequencer.borrow_mut();
         let mut live = sequencer.preview(look, height);
-        live.extend(status::rows(&connection.desk(), &current, look));
+        live.extend(status::rows(connection, look));
+        current.question.iter().for_each(|question| self.remember(question));
         let has_typed_line = current.status.as_ref().is_some_and(|status| !status.typed_lines.is_empty());
         let project = &connection.desk().project;
         if self.is_folding_configured.replace(project.display.fold_reasoning) != project.display.fold_reasoning {
             sequencer.page.folds_reasoning = project.display.fold_reasoning;
         }
+        self.host.replace(project.desk.as_ref().and_then(|place| place.host.clone()));
         let signals = self.window.borrow_mut().signals(&current, &project.display);
         self.shared.update(|state| {
             state.must_restart_line |= state.keys.is_vi != project.keys.is_vi && state.reading.is_some();

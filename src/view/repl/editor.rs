@@ -1,5 +1,6 @@
 //! The line editor's thread, which never waits for a reply, and the thread that wakes it to paint.
 
+use std::cell::RefCell;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use super::keys;
 use super::painter::{Painter, TAB_STOP};
 use super::shared::{BetweenLines, EditorMessage, EditorState, EditorTurn, SharedState};
 use crate::paths::Paths;
-use crate::recall;
+use crate::recall::{self, Typed};
 use crate::render::{ERROR, Look};
 use crate::view::terminal::{self, Terminal};
 
@@ -32,8 +33,15 @@ pub struct Editor {
     pub shared: Arc<SharedState>,
     pub messages: UnboundedSender<EditorMessage>,
     pub terminal: Terminal,
-    pub paths: Paths,
+    pub recall: Recall,
     pub look: Look,
+}
+
+/// Where the arrow keys get the earlier lines from.
+pub enum Recall {
+    Stored(Paths),
+    /// Those of another machine. They are used once, since any of them may be erased later.
+    Given(RefCell<Vec<Typed>>),
 }
 
 type LineEditor = rustyline::Editor<Helper, MemHistory>;
@@ -78,7 +86,11 @@ impl Editor {
 
     fn recall(&self, editor: &mut LineEditor) -> rustyline::Result<()> {
         editor.clear_history()?;
-        for typed in recall::load(&self.paths) {
+        let lines = match &self.recall {
+            Recall::Stored(paths) => recall::load(paths),
+            Recall::Given(lines) => lines.take(),
+        };
+        for typed in lines {
             self.shared.lock().signs.learn(&typed.text, &typed.signs);
             editor.add_history_entry(typed.text)?;
         }

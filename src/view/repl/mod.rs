@@ -26,7 +26,7 @@ use tokio::time::timeout;
 
 use self::display::Display;
 use self::drafts::Drafts;
-use self::editor::Editor;
+use self::editor::{Editor, Recall};
 use self::shared::{EditorMessage, EditorTurn, SharedState};
 use super::exit::{CtrlC, Exit, LAST_WAIT, farewell};
 use super::launch::Launch;
@@ -42,10 +42,19 @@ use crate::session::TypedSigns;
 const FRAME: Duration = Duration::from_millis(2);
 /// How long a line may keep the prompt away.
 const PATIENCE: Duration = Duration::from_millis(10);
+/// No key is taken meanwhile, and the link to a desk may have died unnoticed.
+const TIME_TO_COMPLETE: Duration = Duration::from_secs(2);
 const GREETING: &str =
     concat!("digress ", env!("CARGO_PKG_VERSION"), " · /push to digress, /pop to come back, /help for the rest");
-const ABILITIES: ClientAbilities =
-    ClientAbilities { can_answer: true, is_person: true, has_screen: true, follows_desk: true };
+const QUIT: Input = Input::Command(Command::Quit);
+const ABILITIES: ClientAbilities = ClientAbilities {
+    can_answer: true,
+    is_person: true,
+    has_screen: true,
+    follows_desk: true,
+    keeps_to_own_turns: false,
+    wants_changes: false,
+};
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal() && live::look(io::stdout()).is_some()
@@ -74,15 +83,16 @@ pub async fn main(mut launch: Launch, opens_picker: bool) -> Result<u8> {
     let continued = signal(SignalKind::from_raw(Signal::SIGCONT as i32))?;
     let shared = Arc::<SharedState>::default();
     let (sender, messages) = unbounded_channel();
-    Editor { shared: shared.clone(), messages: sender, terminal: terminal.clone(), paths: launch.paths.clone(), look }
-        .spawn();
+    let recall =
+        launch.recall.take().map_or_else(|| Recall::Stored(launch.paths.clone()), |typed| Recall::Given(typed.into()));
+    Editor { shared: shared.clone(), messages: sender, terminal: terminal.clone(), recall, look }.spawn();
 
     let display = Rc::new(Display::new(look, shared.clone()));
     display.with_page(|page| page.line(Stream::Err, DIM, GREETING));
     display.screen.replace(opens_picker.then_some(Screen::Picker));
     let listener = display.clone();
     let first_input = launch.first_input.take();
-    let connection = launch.start(ABILITIES, move |event| listener.take(event))?;
+    let connection = launch.start(ABILITIES, move |event| listener.take(event)).await?;
 
     tokio::task::spawn_local(retake_terminal(continued, terminal.clone(), shared.clone()));
     let mut repl = Repl {
@@ -98,7 +108,7 @@ pub async fn main(mut launch: Launch, opens_picker: bool) -> Result<u8> {
     };
     let ended = exit.after(&connection, repl.serve(first_input)).await;
     if let Some(text) = farewell(&connection).filter(|_| ended.saved.is_ok()) {
-        repl.display.with_page(|page| page.prose(Stream::Err, DIM, text));
+        repl.display.with_page(|page| page.prose(Stream::Err, DIM, &text));
     }
     // A search or a dead terminal can hold the editor up.
     timeout(LAST_WAIT, repl.take_terminal_from_editor()).await.ok();
@@ -191,8 +201,8 @@ impl Repl {
                 return None;
             }
             EditorMessage::Complete(line, reply) => {
-                if let Ok(Response::Completion(completion)) = self.connection.request(Request::Complete { line }).await
-                {
+                let response = timeout(TIME_TO_COMPLETE, self.connection.request(Request::Complete { line }));
+                if let Ok(Ok(Response::Completion(completion))) = response.await {
                     reply.send(completion).ok();
                 }
                 return None;
@@ -211,9 +221,14 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
-        let question = self.connection.current().question.clone().filter(|open| Some(open.id) == question_seen);
-        let answer = question.and_then(|open| answers::parse(&text, &open));
+    async fn submit(&mut self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
+        if self.connection.is_link_down() && self.connection.parse(&text).is_ok_and(|line| line == QUIT) {
+            self.is_quitting = true;
+            return;
+        }
+        // Even if another client has been quicker, a `y` is no message.
+        let question = self.display.questions.borrow().iter().find(|shown| Some(shown.id) == question_seen).cloned();
+        let answer = question.and_then(|shown| answers::parse(&text, &shown));
         let request = match answer {
             Some(answer) => {
                 let position = &self.connection.current().position;
@@ -221,6 +236,7 @@ impl Repl {
                 answer
             }
             None if text.trim().is_empty() => return,
+            None if self.connection.is_link_down() => return self.display.refuse_while_link_is_down(text),
             None => Request::Type { text, signs, is_ahead },
         };
         let response = self.connection.request(request);
@@ -244,11 +260,11 @@ impl Repl {
 
     /// A `/quit` that waits for no other line. A second Ctrl-D insists.
     async fn ask_to_quit(&mut self) {
-        if self.is_asking_to_quit.replace(true) {
+        if self.is_asking_to_quit.replace(true) || self.connection.is_link_down() {
             self.is_quitting = true;
             return;
         }
-        let response = self.connection.execute(Target::Current, Input::Command(Command::Quit));
+        let response = self.connection.execute(Target::Current, QUIT);
         let is_asking = self.is_asking_to_quit.clone();
         self.wait_briefly(async move {
             let done = response.await;
@@ -327,6 +343,8 @@ impl Repl {
             Screen::Tree(rows) => screen::tree::show(rows, &self.connection, &self.terminal).await,
             Screen::Models(choices) => screen::models::show(choices, &self.connection, &self.terminal).await,
             Screen::Config(path) => {
+                let is_here = self.connection.desk().project.desk.as_ref().is_none_or(|place| place.host.is_none());
+                anyhow::ensure!(is_here, "a host cannot have a file of this machine edited");
                 let terminal = self.terminal.clone();
                 tokio::task::spawn_blocking(move || terminal.edit_file(path.as_ref())).await??;
                 Ok(Input::Command(Command::Config(ConfigCommand::Reload)))

@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use crate::permission_mode::PermissionMode;
-use crate::protocol::{Activity, DeskSnapshot, SessionState, Status};
+use crate::protocol::{Activity, Connection, DeskSnapshot, SessionState, Status};
 use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
 use crate::view::{answers, page};
@@ -20,10 +20,13 @@ pub fn prompt(session: &SessionState) -> String {
     page::prompt(&session.position.name, session.position.depth)
 }
 
-pub fn rows(desk: &DeskSnapshot, current: &SessionState, look: Look) -> Vec<String> {
+pub fn rows(connection: &Connection, look: Look) -> Vec<String> {
+    let desk = &*connection.desk();
+    let current = desk.current_state();
     let Some(status) = &current.status else { return Vec::new() };
     let mut rows: Vec<String> = waiting(current, status).iter().map(|row| look.paint(DIM, row)).collect();
-    let mut fields = own_fields(desk, current, status);
+    let mut fields = Vec::from_iter(connection.is_link_down().then(|| (ERROR, "reconnecting".to_owned())));
+    fields.extend(own_fields(desk, current, status));
     fields.extend(news_of_others(desk));
     let fields: Vec<String> = fields.iter().map(|(style, text)| look.paint(*style, &text.replace('\n', " "))).collect();
     rows.push(fields.join(&look.paint(DIM, " · ")));
@@ -51,6 +54,10 @@ fn own_fields(desk: &DeskSnapshot, current: &SessionState, status: &Status) -> V
     fields.extend(news_of_other_frames(current));
     if current.position.depth > 1 {
         fields.push((DIGRESSION, "digression".into()));
+    }
+    fields.extend(desk.project.desk.as_ref().map(|place| (DIM, render::desks::label(place))));
+    if current.other_viewers > 0 {
+        fields.push((ACCENT, format!("{} here", count(current.other_viewers, "other terminal"))));
     }
     fields.extend(status.agent.clone().map(|agent| (DIM, agent)));
     let model = &current.position.model;

@@ -2,23 +2,17 @@
 
 use serde_json::{Value, json};
 
+use crate::json_line::merge;
 use crate::protocol::{Event, EventKind, Question};
 use crate::render::{self, digression, status};
 use crate::session::Message;
+use crate::view::json_rpc;
 use crate::view::run::{summary, usage};
 
 pub fn message(message: &Message) -> Value {
     let calls: Vec<_> = message.calls().collect();
     let results: Vec<_> = message.results().collect();
     json!({"role": message.role, "text": message.text(), "calls": calls, "results": results})
-}
-
-/// Adds the fields of one object to another.
-pub fn merge(mut base: Value, more: Value) -> Value {
-    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
-        base.extend(more);
-    }
-    base
 }
 
 fn question(session: &str, question: &Question) -> Value {
@@ -66,6 +60,10 @@ pub fn notification(event: &Event) -> Option<Value> {
         | EventKind::CommandOutput(_)
         | EventKind::LineReturned(_)
         | EventKind::LastExchange(_)
+        | EventKind::Missed(_)
+        | EventKind::Changes { .. }
+        | EventKind::StartingOver
+        | EventKind::GoingToDesk { .. }
         | EventKind::Erased
         | EventKind::Leaving => {
             return None;
@@ -73,5 +71,5 @@ pub fn notification(event: &Event) -> Option<Value> {
     };
     let place =
         json!({"type": kind, "session": event.session, "name": event.name, "depth": event.depth, "turn": event.turn});
-    Some(json!({"jsonrpc": "2.0", "method": "event", "params": merge(place, fields)}))
+    Some(json_rpc::notification("event", merge(place, fields)))
 }

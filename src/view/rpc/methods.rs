@@ -3,14 +3,16 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::events::{self, merge};
-use super::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
+use super::events;
 use crate::command::{self, Command, Input, Parallel};
+use crate::json_line::merge;
 use crate::paths::Paths;
 use crate::protocol::{
     Activity, Connection, DigressionSummary, FramePlace, Output, Request, Response, SessionState, Target,
 };
 use crate::render::{self, listing};
+use crate::view::json_rpc::Handler;
+use crate::view::json_rpc::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
 use crate::view::run::summary;
 use crate::words;
 
@@ -100,6 +102,7 @@ fn describe(session: &SessionState) -> Value {
         "queued": session.queued,
         "state": render::status::activity(session.activity),
         "current": session.is_current,
+        "viewers": session.other_viewers,
         "out_of_view": session.out_of_view.iter().map(frame).collect::<Vec<_>>(),
     })
 }
@@ -123,13 +126,22 @@ pub struct Methods {
     pub paths: Paths,
 }
 
-impl Methods {
-    /// The engine gets the request when this is first polled.
-    pub async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
+impl Handler for Methods {
+    fn is_done(&self) -> bool {
+        self.connection.is_leaving()
+    }
+
+    async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
         let mut params = Params::of(params)?;
         let named: Option<String> = params.take("session")?;
         let waits: Option<bool> = params.take("wait")?;
-        let target = named.clone().filter(|_| method != "open").map_or(Target::Current, Target::Open);
+        let channel: Option<String> = if ["open", "wait"].contains(&method) { None } else { params.take("channel")? };
+        let target = match (named.clone().filter(|_| method != "open"), channel) {
+            (Some(_), Some(_)) => return Err(invalid("give session or channel, not both")),
+            (Some(session), None) => Target::Open(session),
+            (None, Some(key)) => Target::Channel(key),
+            (None, None) => Target::Current,
+        };
         if let Some(input) = self.input_of(method, named, &mut params)? {
             params.refuse_the_rest()?;
             return self.execute(target, input, waits).await;
@@ -150,7 +162,9 @@ impl Methods {
         params.refuse_the_rest()?;
         self.ask(request).await
     }
+}
 
+impl Methods {
     /// `None` if the method is no line.
     fn input_of(&self, method: &str, session: Option<String>, params: &mut Params) -> Result<Option<Input>, Fault> {
         Ok(Some(match (method, session) {

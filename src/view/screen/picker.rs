@@ -9,14 +9,19 @@ use ratatui::crossterm::event::KeyCode;
 
 use super::full_screen::{FullScreen, Key};
 use super::list_keys::ListKeys;
-use super::picker_model::{Found, Group, PickerModel, PickerRow, Scope, Sort, after};
+use super::picker_model::{Found, Group, PickerModel, PickerRow, Printed, Scope, Sort, after};
 use super::widgets::{Cursor, type_into};
 use super::{details, picker_rows};
 use crate::command::{Command, Desk, Input, LibraryCommand};
-use crate::protocol::{Connection, Error, Request, Response};
+use crate::protocol::{Connection, Error, Request, Response, SpaceRow, SpaceSource, Target};
+use crate::session::one_line;
 use crate::view::terminal::Terminal;
 
+/// For a session that a row of a space starts.
+const LONGEST_NAME: usize = 32;
+
 type Ids = Result<HashSet<String>, Error>;
+type Awaited = Option<LocalBoxFuture<'static, Result<Response, Error>>>;
 
 enum Selection {
     /// The user has not moved.
@@ -33,6 +38,8 @@ struct Picker<'a> {
     note: String,
     /// One at a time, so that what is typed meanwhile costs only one more.
     search: Option<LocalBoxFuture<'static, (String, Ids)>>,
+    other_desks: Awaited,
+    printed: Awaited,
 }
 
 fn ask_for_ids(connection: &Connection, request: Request) -> impl Future<Output = Ids> + use<> {
@@ -51,8 +58,11 @@ pub async fn show(connection: &Connection, terminal: &Terminal) -> Result<Input>
         selection: Selection::FirstMatch,
         note: String::new(),
         search: None,
+        other_desks: None,
+        printed: None,
     };
     picker.load().await?;
+    picker.ask_for_other_desks();
     let mut held = ask_for_ids(connection, Request::Held).boxed_local().fuse();
     let mut keys = ListKeys::new(connection);
     let mut screen = FullScreen::enter(terminal)?;
@@ -68,6 +78,8 @@ pub async fn show(connection: &Connection, terminal: &Terminal) -> Result<Input>
                 key => picker.press(key),
             },
             Some((search, ids)) = OptionFuture::from(picker.search.as_mut()) => picker.take_found(search, ids),
+            Some(response) = OptionFuture::from(picker.other_desks.as_mut()) => picker.take_other_desks(response),
+            Some(response) = OptionFuture::from(picker.printed.as_mut()) => picker.take_printed(response),
             ids = &mut held => {
                 picker.model.held = ids?;
                 picker.rearrange();
@@ -88,12 +100,49 @@ impl Picker<'_> {
         Ok(())
     }
 
+    fn ask_for_other_desks(&mut self) {
+        self.other_desks.get_or_insert_with(|| self.connection.request(Request::OtherDesks).boxed_local());
+    }
+
+    fn take_other_desks(&mut self, response: Result<Response, Error>) {
+        self.other_desks = None;
+        if let Ok(Response::Desks(desks)) = response
+            && self.model.follow_others(desks)
+        {
+            self.rearrange();
+        }
+    }
+
+    fn go_to_next_space(&mut self) {
+        let model = &mut self.model;
+        model.space = after(&model.space, &model.spaces());
+        let with_program = model.space.clone().filter(|_| matches!(model.source(), Some(SpaceSource::Program)));
+        model.printed = with_program.is_some().then_some(Printed::Awaited);
+        self.printed = with_program.map(|name| self.connection.request(Request::SpaceRows { name }).boxed_local());
+        self.filter_anew();
+    }
+
+    fn take_printed(&mut self, response: Result<Response, Error>) {
+        self.printed = None;
+        self.model.printed = Some(match response {
+            Ok(Response::SpaceRows(rows)) => Printed::Rows(rows),
+            Ok(other) => Printed::Failed(other.unexpected().to_string()),
+            Err(error) => Printed::Failed(error.to_string()),
+        });
+        self.filter_anew();
+    }
+
     fn rearrange(&mut self) {
         self.model.arrange();
         self.reselect();
     }
 
     fn reselect(&mut self) {
+        if self.model.printed.is_some() {
+            let wanted = if let Selection::FirstMatch = self.selection { 1 } else { self.cursor.selected };
+            self.cursor.selected = wanted.min(self.model.rows.len() - 1);
+            return;
+        }
         let rows = || (0..self.model.rows.len()).filter_map(|row| Some((row, self.model.session_at(row)?)));
         let selected = match &self.selection {
             Selection::New => None,
@@ -134,6 +183,8 @@ impl Picker<'_> {
     fn press(&mut self, key: Key) {
         if key != Key::Tick {
             self.note.clear();
+        } else {
+            self.ask_for_other_desks();
         }
         if self.move_cursor(key) {
             return;
@@ -145,10 +196,7 @@ impl Picker<'_> {
             Key::Ctrl('g') => {
                 model.group = after(&model.group, &[Group::None, Group::Project, Group::Model, Group::State]);
             }
-            Key::Ctrl('o') => {
-                model.space = after(&model.space, &model.spaces());
-                return self.filter_anew();
-            }
+            Key::Ctrl('o') => return self.go_to_next_space(),
             _ if type_into(&mut model.filter, key) => return self.filter_anew(),
             _ if model.follow(&self.connection.desk()) => {}
             _ => return,
@@ -192,14 +240,35 @@ impl Picker<'_> {
             let (search, ids) = search.await;
             self.take_found(search, ids);
         }
-        if let Some(id) = self.selected_id() {
-            return Ok(Input::Command(Command::Library(LibraryCommand::Resume { wanted: Some(id), fork: false })));
+        if let (Selection::FirstMatch, Some(printed)) = (&self.selection, self.printed.as_mut()) {
+            let response = printed.await;
+            self.take_printed(response);
         }
-        let wanted = match self.model.filter.trim() {
-            "" if !self.connection.current().is_used => return Ok(Input::Nothing),
-            "" => "chat".into(),
-            typed => typed.into(),
-        };
+        if let Some(row) = self.model.printed_at(self.cursor.selected) {
+            return self.choice_of_printed(row.clone()).await;
+        }
+        if let Some(id) = self.selected_id() {
+            return Ok(resume(id));
+        }
+        match self.model.filter.trim() {
+            "" if !self.connection.current().is_used => Ok(Input::Nothing),
+            "" => self.new_session("chat".into()).await,
+            typed => self.new_session(typed.into()).await,
+        }
+    }
+
+    /// A program's prompt is never read as a command.
+    async fn choice_of_printed(&self, row: SpaceRow) -> Result<Input> {
+        if let Some(session) = row.session {
+            return Ok(resume(session));
+        }
+        let name = one_line(&row.title.replace(char::is_control, " "), LONGEST_NAME);
+        let name = if name.is_empty() { "chat".into() } else { name };
+        self.connection.execute(Target::Current, self.new_session(name).await?).await?;
+        Ok(Input::Message(row.prompt.unwrap_or_default()))
+    }
+
+    async fn new_session(&self, wanted: String) -> Result<Input> {
         match self.connection.request(Request::FreeName { wanted }).await? {
             Response::Name(name) => Ok(Input::Command(Command::Desk(Desk::New {
                 name: Some(name),
@@ -210,4 +279,8 @@ impl Picker<'_> {
             other => bail!(other.unexpected()),
         }
     }
+}
+
+fn resume(wanted: String) -> Input {
+    Input::Command(Command::Library(LibraryCommand::Resume { wanted: Some(wanted), fork: false }))
 }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::protocol::{Activity, DeskSnapshot, ProjectInfo, StoredSession};
+use crate::protocol::{
+    Activity, DeskSnapshot, DeskStatus, ProjectInfo, SessionPresence, SpaceRow, SpaceSource, StoredSession,
+};
 use crate::query::Query;
 use crate::render;
 
@@ -44,6 +46,15 @@ pub enum PickerRow {
     /// Above the group that this session opens.
     Heading(usize),
     Session(usize),
+    /// Of those that the space's program has printed.
+    Printed(usize),
+}
+
+/// What the program of a space has given.
+pub enum Printed {
+    Awaited,
+    Rows(Vec<SpaceRow>),
+    Failed(String),
 }
 
 /// The latest search of message text that the engine has answered.
@@ -65,7 +76,12 @@ pub struct PickerModel {
     pub found: Found,
     /// The ids of the sessions that some process has open.
     pub held: HashSet<String>,
-    open: HashMap<String, Activity>,
+    /// By id, with the name of the desk that holds each.
+    on_other_desks: HashMap<String, (String, SessionPresence)>,
+    /// `Some` in a space that a program fills.
+    pub printed: Option<Printed>,
+    /// With whether another terminal is in it.
+    open: HashMap<String, (Activity, bool)>,
     /// Indices into `sessions`, as sorted and grouped.
     order: Vec<usize>,
 }
@@ -83,6 +99,8 @@ impl PickerModel {
             filter: String::new(),
             found: Found::default(),
             held: HashSet::new(),
+            on_other_desks: HashMap::new(),
+            printed: None,
             open: HashMap::new(),
             order: Vec::new(),
         }
@@ -90,17 +108,36 @@ impl PickerModel {
 
     /// Returns whether any open session's state has changed.
     pub fn follow(&mut self, desk: &DeskSnapshot) -> bool {
-        let open = desk.sessions.iter().map(|session| (session.id.to_string(), session.activity)).collect();
-        std::mem::replace(&mut self.open, open) != self.open
+        let open = desk.sessions.iter().map(|open| (open.id.to_string(), (open.activity, open.other_viewers > 0)));
+        std::mem::replace(&mut self.open, open.collect()) != self.open
+    }
+
+    /// The same, for the sessions of other desks.
+    pub fn follow_others(&mut self, desks: Vec<DeskStatus>) -> bool {
+        let mut sessions = HashMap::new();
+        for desk in desks {
+            sessions
+                .extend(desk.sessions.into_iter().map(|session| (session.id.clone(), (desk.name.clone(), session))));
+        }
+        std::mem::replace(&mut self.on_other_desks, sessions) != self.on_other_desks
+    }
+
+    pub fn other_desk_of(&self, session: &StoredSession) -> Option<&str> {
+        self.on_other_desks.get(&session.id).map(|(desk, _)| desk.as_str())
     }
 
     pub fn state(&self, session: &StoredSession) -> &'static str {
-        match self.open.get(&session.id) {
-            Some(Activity::Idle) => "open",
-            Some(Activity::Waiting) => "waiting",
-            Some(activity) => render::status::activity(*activity),
-            None if self.held.contains(&session.id) => "elsewhere",
-            None => "",
+        match (self.open.get(&session.id), self.on_other_desks.get(&session.id)) {
+            (Some((Activity::Idle, true)), _) => "viewed",
+            (Some((Activity::Idle, false)), _) => "open",
+            (Some((Activity::Waiting, _)), _) => "waiting",
+            (Some((activity, _)), _) => render::status::activity(*activity),
+            (None, Some((_, presence))) if !render::desks::presence(presence).is_empty() => {
+                render::desks::presence(presence)
+            }
+            (None, Some(_)) => "elsewhere",
+            (None, None) if self.held.contains(&session.id) => "elsewhere",
+            (None, None) => "",
         }
     }
 
@@ -135,18 +172,23 @@ impl PickerModel {
 
     pub fn spaces(&self) -> Vec<Option<String>> {
         let of_sessions = self.sessions.iter().filter_map(|session| session.space.as_ref());
-        let names: BTreeSet<&String> = of_sessions.chain(self.project.saved_views.keys()).collect();
+        let names: BTreeSet<&String> = of_sessions.chain(self.project.spaces.keys()).collect();
         [None].into_iter().chain(names.into_iter().cloned().map(Some)).collect()
     }
 
     /// The filter, with the words of the saved view that is in force.
     pub fn search(&self) -> String {
-        let view = self.space.as_ref().and_then(|name| self.project.saved_views.get(name));
-        format!("{} {}", view.map_or("", String::as_str), self.filter).trim().into()
+        let view = if let Some(SpaceSource::Search(words)) = self.source() { words.as_str() } else { "" };
+        format!("{view} {}", self.filter).trim().into()
+    }
+
+    /// That of the space in force, if the config defines it.
+    pub fn source(&self) -> Option<&SpaceSource> {
+        self.project.spaces.get(self.space.as_ref()?)
     }
 
     fn is_in_scope(&self, session: &StoredSession) -> bool {
-        let group = self.space.as_ref().filter(|name| !self.project.saved_views.contains_key(*name));
+        let group = self.space.as_ref().filter(|name| !self.project.spaces.contains_key(*name));
         let is_in_space = group.is_none_or(|name| session.space.as_ref() == Some(name));
         is_in_space
             && match self.scope {
@@ -159,6 +201,12 @@ impl PickerModel {
     pub fn apply_filter(&mut self) {
         let search = self.search();
         let query = Query::new(&search);
+        if self.printed.is_some() {
+            let matches = |row: &SpaceRow| query.matches_labels(&row.title, row.badge.as_deref().unwrap_or_default());
+            let found = self.printed_rows().iter().enumerate().filter(|(_, row)| matches(row));
+            self.rows = [PickerRow::New].into_iter().chain(found.map(|(index, _)| PickerRow::Printed(index))).collect();
+            return;
+        }
         // Until the index has answered, what a shorter search found stands in.
         let has_found = search.starts_with(&self.found.search);
         let matches = |session: &StoredSession| {
@@ -182,6 +230,15 @@ impl PickerModel {
             rows.push(PickerRow::Session(index));
         }
         self.rows = rows;
+    }
+
+    pub fn printed_rows(&self) -> &[SpaceRow] {
+        if let Some(Printed::Rows(rows)) = &self.printed { rows } else { &[] }
+    }
+
+    pub fn printed_at(&self, row: usize) -> Option<&SpaceRow> {
+        let PickerRow::Printed(index) = self.rows.get(row)? else { return None };
+        self.printed_rows().get(*index)
     }
 
     pub fn session_at(&self, row: usize) -> Option<&StoredSession> {

@@ -8,9 +8,9 @@ use ratatui::widgets::{Block, Borders, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 use super::list_keys::ListKeys;
-use super::picker_model::{PickerModel, PickerRow, Scope};
+use super::picker_model::{PickerModel, PickerRow, Printed, Scope};
 use super::widgets::{Cursor, cell, folded, legend};
-use crate::protocol::StoredSession;
+use crate::protocol::{SpaceRow, StoredSession};
 use crate::render::inert_row;
 use crate::words;
 
@@ -26,7 +26,8 @@ fn session_line(model: &PickerModel, session: &StoredSession, current: &str, wid
     let state = model.state(session);
     let has_title = !session.title.is_empty();
     let name = if has_title && session.name != USUAL_NAME { &session.name } else { "" };
-    let mut tail = vec![cell(name, if is_wide { 24 } else { 12 }).dim()];
+    let desk = model.other_desk_of(session).map(|desk| format!("desk {desk}"));
+    let mut tail = vec![cell(desk.as_deref().unwrap_or(name), if is_wide { 24 } else { 12 }).dim()];
     if model.scope == Scope::All && width >= COLUMNS_FOR_PROJECT {
         tail.push(cell(session.project.rsplit('/').next().unwrap_or_default(), 16).dim());
     }
@@ -41,7 +42,28 @@ fn session_line(model: &PickerModel, session: &StoredSession, current: &str, wid
     [marks.into(), lead.into()].into_iter().chain(tail).collect()
 }
 
+fn printed_line(row: &SpaceRow, width: usize) -> Line<'static> {
+    const BADGE_COLUMNS: usize = 16;
+    let title = cell(&row.title, width.saturating_sub(BADGE_COLUMNS + 5).max(2));
+    Line::from(vec!["   ".into(), title.into(), cell(row.badge.as_deref().unwrap_or_default(), BADGE_COLUMNS).dim()])
+}
+
+fn about_printed(row: &SpaceRow) -> String {
+    match (&row.session, &row.prompt) {
+        (Some(session), _) => format!("Opens {session}."),
+        (None, prompt) => format!("Starts a session, and sends: {}", prompt.as_deref().unwrap_or_default()),
+    }
+}
+
 fn header(model: &PickerModel) -> Line<'static> {
+    if let (Some(printed), Some(name)) = (&model.printed, &model.space) {
+        let state = match printed {
+            Printed::Awaited => "Running its command…".into(),
+            Printed::Rows(_) => words::count(model.rows.len() - 1, "row"),
+            Printed::Failed(_) => "Its command failed".into(),
+        };
+        return Line::from(vec![state.bold(), format!(" · space {}", inert_row(name)).into()]);
+    }
     let scope = match model.scope {
         Scope::Project if model.space.is_none() => "this project",
         Scope::Open => "open",
@@ -63,6 +85,7 @@ pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, keys: &
         PickerRow::New => Line::from(format!(" + New session {}", inert_row(&model.filter))),
         PickerRow::Heading(session) => Line::from(inert_row(model.heading(&model.sessions[session]))).bold(),
         PickerRow::Session(session) => session_line(model, &model.sessions[session], current, list.width.into()),
+        PickerRow::Printed(index) => printed_line(&model.printed_rows()[index], list.width.into()),
     };
     let window = cursor.window(model.rows.len(), block.inner(list).height);
     let lines: Vec<_> = window
@@ -81,7 +104,10 @@ pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, keys: &
         let place = folded(&inert_row(&place), preview.width).into_iter().map(Stylize::dim);
         place.chain(folded(&session.preview, preview.width)).collect()
     };
-    let lines = if note.is_empty() {
+    let note = if let Some(Printed::Failed(cause)) = &model.printed { cause } else { note };
+    let lines = if let Some(row) = model.printed_at(cursor.selected) {
+        folded(&about_printed(row), preview.width)
+    } else if note.is_empty() {
         model.session_at(cursor.selected).map(about).unwrap_or_default()
     } else {
         folded(note.trim_end(), preview.width).into_iter().map(Stylize::yellow).collect::<Vec<_>>()

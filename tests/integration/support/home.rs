@@ -19,9 +19,18 @@ static NO_MODELS: LazyLock<String> = LazyLock::new(|| {
 });
 
 pub struct Home {
-    root: TempDir,
+    root: Root,
     pub server: Server,
     pub variables: Vec<(&'static str, String)>,
+}
+
+struct Root(TempDir);
+
+/// No desk outlives its test.
+impl Drop for Root {
+    fn drop(&mut self) {
+        super::desk::sockets_in(&self.0.path().join("data")).iter().for_each(|socket| super::desk::stop(socket));
+    }
 }
 
 #[derive(Debug)]
@@ -86,7 +95,7 @@ impl Home {
     }
 
     pub fn under(folder: &Path, server: Server) -> Self {
-        let home = Self { root: tempfile::tempdir_in(folder).unwrap(), server, variables: Vec::new() };
+        let home = Self { root: Root(tempfile::tempdir_in(folder).unwrap()), server, variables: Vec::new() };
         ["data", "user", "temporary", "project/.git"]
             .iter()
             .for_each(|folder| std::fs::create_dir_all(home.outside(folder)).unwrap());
@@ -116,7 +125,7 @@ impl Home {
 
     /// A path beside the project.
     pub fn outside(&self, name: &str) -> PathBuf {
-        self.root.path().canonicalize().unwrap().join(name)
+        self.root.0.path().canonicalize().unwrap().join(name)
     }
 
     pub fn data(&self, name: &str) -> PathBuf {

@@ -1,6 +1,7 @@
 //! What tests and benchmarks share: a scratch home, a fake provider, and a terminal.
 
 mod cache;
+mod desk;
 mod home;
 mod model_rules;
 mod preload;
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use cache::{Billed, Cache};
+pub use desk::{DeskSocket, VERSION};
 pub use home::{BINARY, Home, finish};
 pub use preload::{Clock, build_library};
 pub use pty::{Pty, spawn_in_pty};

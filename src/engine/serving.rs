@@ -1,0 +1,211 @@
+//! A desk's own process: it listens on its socket until it is stopped or has been idle for a while.
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::SetOnce;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::core::{Core, DeskUse, Options};
+use super::remote_client::RemoteClient;
+use crate::config;
+use crate::desk::address::{DeskAddress, DeskLock, Holder};
+use crate::desk::greeting::{Admission, Entry, Hello, VERSION, Welcome, Wish};
+use crate::desk::link::{self, Link};
+use crate::files::MIB;
+use crate::paths::Paths;
+use crate::protocol::{LinkChange, ServerMessage};
+
+const LONGEST_GREETING: usize = MIB as usize;
+/// For a greeting, and for the entry after it, which may come from another machine.
+const TIME_TO_GREET: Duration = Duration::from_secs(30);
+/// After that, a client whose link broke gets a snapshot, as any that joins.
+const TIME_TO_COME_BACK: Duration = Duration::from_secs(600);
+/// For last words to a client that may have stopped reading.
+const LAST_WAIT: Duration = Duration::from_secs(1);
+/// After a failure to accept, such as for want of file descriptors.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Server {
+    shared: Rc<Shared>,
+    listener: UnixListener,
+    lock: DeskLock,
+}
+
+struct Shared {
+    core: Rc<Core>,
+    clients: RefCell<Vec<Weak<RemoteClient>>>,
+    links: Cell<usize>,
+    /// Of those, the ones that have been welcomed and have yet to send their entry.
+    entering: Cell<usize>,
+    stop: CancellationToken,
+    /// Why something could not be saved, if so.
+    stopped: SetOnce<Option<String>>,
+}
+
+impl Server {
+    /// `None` if another process has that desk.
+    pub fn open(paths: Paths, options: Options, name: &str) -> Result<Option<Self>> {
+        let Some(lock) = DeskAddress::of(&paths, name).lock(Holder::OwnProcess)? else { return Ok(None) };
+        let core = Core::new(paths, options, DeskUse::OwnProcess(name.into()))?;
+        core.open_named_desk(name);
+        let listener = lock.listen()?;
+        let shared = Shared {
+            core,
+            clients: RefCell::default(),
+            links: 0.into(),
+            entering: 0.into(),
+            stop: CancellationToken::new(),
+            stopped: SetOnce::new(),
+        };
+        Ok(Some(Self { shared: shared.into(), listener, lock }))
+    }
+
+    /// It stops when `signalled` ends, too.
+    pub async fn serve(self, signalled: impl Future) {
+        let Self { shared, listener, lock } = self;
+        let core = &shared.core;
+        tokio::select! {
+            () = shared.accept(listener) => {}
+            () = shared.stop.cancelled() => {}
+            () = shared.idle_for_long() => {}
+            _ = signalled => {}
+        }
+        shared.stop.cancel();
+        let saved = core.shut_down().await;
+        // Whoever has stopped it may open its sessions at once.
+        for session in core.loaded_sessions() {
+            session.close();
+        }
+        drop(lock);
+        // Lets the turns that have just been stopped tell their clients.
+        tokio::task::yield_now().await;
+        for client in core.clients.borrow().iter() {
+            client.push_own(ServerMessage::Link(LinkChange::Stopped));
+        }
+        shared.stopped.set(saved.err().map(|error| core.describe(&error).to_string())).ok();
+        timeout(LAST_WAIT, core.until(|| shared.links.get() == 0)).await.ok();
+    }
+}
+
+impl Shared {
+    fn is_idle(&self) -> bool {
+        self.entering.get() == 0 && self.core.is_idle()
+    }
+
+    async fn idle_for_long(&self) {
+        loop {
+            self.core.until(|| self.is_idle()).await;
+            let limit = config::seconds(self.core.config().limits.idle_seconds);
+            if timeout(limit, self.core.until(|| !self.is_idle())).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn accept(self: &Rc<Self>, listener: UnixListener) {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::task::spawn_local(self.clone().serve_link(stream))),
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+        }
+    }
+
+    async fn serve_link(self: Rc<Self>, stream: UnixStream) {
+        self.links.update(|count| count + 1);
+        let (mut link, peer) = Link::of_socket(stream);
+        link.reader.longest_line = LONGEST_GREETING;
+        let granted = async { self.grant(peer.and(read_greeting(&mut link).await)?).await }.await;
+        let welcome = Welcome {
+            version: VERSION.into(),
+            status: if granted.is_ok() { self.core.desk_status() } else { Default::default() },
+            refusal: granted.as_ref().err().map(|error| format!("{error:#}")),
+        };
+        let mut left = None;
+        if link.writer.send(&welcome).await.is_ok() && matches!(granted, Ok(Wish::Join)) {
+            left = self.serve_client(&mut link).await;
+        }
+        drop(link);
+        self.links.update(|count| count - 1);
+        self.core.work_ended.notify_waiters();
+        // The client is removed when the last reference to it goes.
+        if let Some((_client, replaced)) = left {
+            timeout(TIME_TO_COME_BACK, replaced.cancelled()).await.ok();
+        }
+    }
+
+    async fn grant(&self, hello: Hello) -> Result<Wish> {
+        let Hello { version, wish } = hello;
+        ensure!(wish != Wish::Join || version == VERSION, "the client is digress {version}, and the desk {VERSION}");
+        ensure!(wish != Wish::StopIfIdle || self.is_idle(), "it has a client or work under way");
+        if matches!(wish, Wish::Stop | Wish::StopIfIdle) {
+            self.stop.cancel();
+            if let Some(failure) = self.stopped.wait().await {
+                anyhow::bail!("it has stopped, but: {failure}");
+            }
+        }
+        Ok(wish)
+    }
+
+    /// Returns the client if it may come back, and what fires when it has.
+    async fn serve_client(&self, link: &mut Link) -> Option<(Rc<RemoteClient>, CancellationToken)> {
+        self.entering.update(|count| count + 1);
+        self.core.work_ended.notify_waiters();
+        let entry = read_greeting(link).await;
+        self.entering.update(|count| count - 1);
+        let (client, first) = match entry.and_then(|entry| self.admit(&entry)) {
+            Ok(admitted) => admitted,
+            Err(error) => {
+                let refusal = Admission::Refused(self.core.describe(&self.core.naming_holder(error).await));
+                link.writer.send(&refusal).await.ok();
+                return None;
+            }
+        };
+        let replaced = client.take_new_link();
+        if let Err(error) = replaced.run_until_cancelled(client.converse(link, first)).await? {
+            let refusal = ServerMessage::Response { id: 0, result: Box::new(Err(self.core.describe(&error))) };
+            timeout(LAST_WAIT, link.writer.send_lines(&client.encode(&refusal))).await.ok();
+        }
+        if replaced.is_cancelled() || !client.can_come_back() {
+            return None;
+        }
+        self.core.set_present(&client.port.client, false);
+        Some((client, replaced))
+    }
+
+    /// With the first lines that it is to get.
+    fn admit(&self, entry: &Entry) -> Result<(Rc<RemoteClient>, Vec<u8>)> {
+        ensure!(!self.stop.is_cancelled(), "the desk is stopping; try again");
+        self.clients.borrow_mut().retain(|client| client.strong_count() > 0);
+        if let Some(progress) = &entry.continues
+            && let Some(client) = self.client_with(&progress.token)
+        {
+            // So that the old link takes in no further request.
+            client.take_new_link();
+            if let Some(lacking) = client.lines_after(progress.messages_received) {
+                self.core.set_present(&client.port.client, true);
+                let admission = Admission::Continued { last_request: client.last_request.get() };
+                return Ok((client, [link::encode(&admission), lacking].concat()));
+            }
+        }
+        let (port, snapshot) = self.core.join(entry)?;
+        let client = Rc::new(RemoteClient::new(port));
+        self.clients.borrow_mut().push(Rc::downgrade(&client));
+        let admission = link::encode(&Admission::Joined { token: client.token.clone() });
+        let snapshot = client.encode(&ServerMessage::Snapshot(snapshot.into()));
+        Ok((client, [admission, snapshot].concat()))
+    }
+
+    fn client_with(&self, token: &str) -> Option<Rc<RemoteClient>> {
+        self.clients.borrow().iter().filter_map(Weak::upgrade).find(|client| client.token == token)
+    }
+}
+
+async fn read_greeting<T: serde::de::DeserializeOwned>(link: &mut Link) -> Result<T> {
+    timeout(TIME_TO_GREET, link.reader.expect()).await.context("the client has not greeted")?
+}
