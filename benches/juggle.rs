@@ -1,5 +1,6 @@
 //! Sessions side by side.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::material;
@@ -8,8 +9,8 @@ use crate::support::{Home, Reply, Response, Server, Step};
 
 const WORDS: usize = 400;
 
-fn tell_many(count: usize, ending: &str) -> String {
-    (0..count).map(|number| format!("/session new s{number}{ending}/tell s{number} go{ending}")).collect()
+pub fn tell_many(numbers: Range<usize>, ending: &str) -> String {
+    numbers.map(|number| format!("/session new s{number}{ending}/tell s{number} go{ending}")).collect()
 }
 
 pub fn run() {
@@ -56,7 +57,7 @@ fn three_slow_replies() {
     });
     println!(
         "Three sessions on a server that takes 1 s: {:.0} ms",
-        milliseconds(|| drop(home.script(&tell_many(3, "\n")).ok()))
+        milliseconds(|| drop(home.script(&tell_many(0..3, "\n")).ok()))
     );
 }
 
@@ -72,7 +73,7 @@ fn a_hundred_streams() {
     std::thread::sleep(Duration::from_secs(3));
     println!("An idle REPL: {:.2} ms of CPU in 3 s", repl.cpu() - before);
 
-    repl.send(&tell_many(100, "\r")).until("Sent to s99");
+    repl.send(&tell_many(0..100, "\r")).until("Sent to s99");
     home.server.await_requests(100);
     let mut echoes = Vec::new();
     for key in unique_keys().take(300) {

@@ -1,7 +1,8 @@
-//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [desks] [responsive] [local]`. docs/performance.md explains each part.
 
 mod bill;
 mod daily;
+mod desks;
 mod import;
 mod juggle;
 mod library;
@@ -17,7 +18,7 @@ mod support;
 mod tools;
 
 fn main() {
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
@@ -26,6 +27,7 @@ fn main() {
         ("import", import::run),
         ("tools", tools::run),
         ("juggle", juggle::run),
+        ("desks", desks::run),
         ("responsive", responsive::run),
         ("local", local::run),
     ];

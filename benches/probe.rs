@@ -132,21 +132,29 @@ impl Probe {
     }
 
     pub fn peak_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let kilobytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-        kilobytes.parse::<f64>().unwrap() / 1024.0
+        peak_megabytes_of(self.child.id())
     }
 
-    /// Milliseconds of CPU so far, in all threads that are alive.
     pub fn cpu(&self) -> f64 {
-        let mut nanoseconds = 0.0;
-        for thread in std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten() {
-            if let Ok(figures) = std::fs::read_to_string(thread.path().join("schedstat")) {
-                nanoseconds += figures.split(' ').next().unwrap().parse::<f64>().unwrap();
-            }
-        }
-        nanoseconds / 1e6
+        cpu_of(self.child.id())
     }
+}
+
+pub fn peak_megabytes_of(process: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let kilobytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    kilobytes.parse::<f64>().unwrap() / 1024.0
+}
+
+/// Milliseconds of CPU so far, in all threads that are alive.
+pub fn cpu_of(process: u32) -> f64 {
+    let mut nanoseconds = 0.0;
+    for thread in std::fs::read_dir(format!("/proc/{process}/task")).unwrap().flatten() {
+        if let Ok(figures) = std::fs::read_to_string(thread.path().join("schedstat")) {
+            nanoseconds += figures.split(' ').next().unwrap().parse::<f64>().unwrap();
+        }
+    }
+    nanoseconds / 1e6
 }
 
 /// This is `kill -9`.

@@ -26,8 +26,8 @@ pub fn mistaken_command(words: &[String]) -> Option<String> {
     let first = words.first().filter(|first| !first.trim().contains(char::is_whitespace))?;
     let cli = Cli::command();
     let mut names = cli.get_subcommands().map(clap::Command::get_name);
-    // Too many ordinary words are one letter from `run`.
-    let meant = names.find(|name| name.len() > 3 && strsim::damerau_levenshtein(name, first) <= MOST_SLIPS);
+    // Too many ordinary words are one letter from `run` or `desk`.
+    let meant = names.find(|name| name.len() > 4 && strsim::damerau_levenshtein(name, first) <= MOST_SLIPS);
     if meant.is_none() && words.len() > 1 {
         return None;
     }

@@ -10,7 +10,7 @@ use super::error::Error;
 use super::event::{Event, Failed, Finished};
 use super::output::Output;
 use super::request::Request;
-use super::state::{ModelChoice, SessionDetails, SessionId, SessionState, SpaceRow, StoredSession};
+use super::state::{ModelChoice, SessionDetails, SessionId, SessionState, SpaceRow, SpaceSource, StoredSession};
 use crate::command::Completion;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Message, NodeId};
@@ -91,14 +91,6 @@ pub struct ProjectInfo {
     pub spaces: std::collections::BTreeMap<String, SpaceSource>,
     pub display: DisplayPreferences,
     pub keys: KeyBindings,
-}
-
-/// Where the rows of a space come from that the config defines.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SpaceSource {
-    Search(String),
-    Program,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::desk::DeskStatus;
-use super::message::SpaceSource;
-use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, StoredSession};
+use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, SpaceSource, StoredSession};
 use crate::permission_mode::PermissionMode;
 use crate::session::{
     DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,

@@ -283,6 +283,14 @@ pub struct StoredSession {
     pub is_snippet_in_digression: bool,
 }
 
+/// Where the rows of a space come from that the config defines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpaceSource {
+    Search(String),
+    Program,
+}
+
 /// A row of a space, as its program prints it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SpaceRow {

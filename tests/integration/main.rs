@@ -1,12 +1,16 @@
 //! The one test binary. Most tests run the real program against a fake provider on loopback.
 
+mod acp;
 mod agents;
 mod approvals;
 mod attaching;
+mod channels;
 mod choosing;
 mod committing;
 mod configuring;
 mod context;
+mod desk_harness;
+mod desks;
 mod digressing;
 mod digressions;
 mod durability;
@@ -22,6 +26,8 @@ mod grammar;
 mod guards;
 mod harness;
 mod held_lines;
+mod hooks;
+mod hosts;
 mod imports;
 mod juggling;
 mod left_out;
