@@ -269,7 +269,7 @@ fn each_session_has_its_project_and_can_be_listed_closed_and_loaded() {
     }
     assert_eq!(list(&editor.call("session/list", json!({}))["sessions"]).len(), 2);
     let here = editor.call("session/list", json!({"cwd": home.file("")}))["sessions"].take();
-    assert_eq!(Vec::from_iter(list(&here).iter().map(|session| text(&session["sessionId"]))), [first.clone()]);
+    assert_eq!(Vec::from_iter(list(&here).iter().map(|session| text(&session["sessionId"]))), [&*first]);
 
     editor.call("session/close", json!({"sessionId": first}));
     assert_eq!(editor.refusal("session/prompt", json!({"sessionId": first, "prompt": []})).0, -32002);

@@ -81,6 +81,8 @@ struct ChatRequest {
 #[derive(Clone, Default)]
 struct Checkpoint {
     slot: String,
+    /// It ends before the last reply, for /retry and for a turn that was interrupted.
+    is_before_reply: bool,
     text: String,
     cache: KvCache,
 }
@@ -149,13 +151,19 @@ impl LoadedModel {
         Ok(Self { file: path.into(), template, weights, kept: VecDeque::new() })
     }
 
-    /// Keeps a checkpoint in place of the slot's earlier one, and drops the oldest past the bound.
-    fn keep(&mut self, checkpoint: Checkpoint, cache_bytes: u64) {
-        self.kept.retain(|kept| kept.slot != checkpoint.slot);
+    /// In place of the slot's earlier one of its kind.
+    fn keep(&mut self, checkpoint: Checkpoint) {
+        self.kept.retain(|kept| kept.slot != checkpoint.slot || kept.is_before_reply != checkpoint.is_before_reply);
         self.kept.push_back(checkpoint);
+    }
+
+    fn drop_checkpoints_past(&mut self, cache_bytes: u64) {
         let most_tokens = cache_bytes as usize / self.weights.cache_bytes_per_token().max(1);
         while self.kept.iter().map(|kept| kept.cache.tokens).sum::<usize>() > most_tokens {
-            self.kept.pop_front();
+            // A pop needs its parent's checkpoint far more often than /retry needs its own.
+            let mut earlier = self.kept.range(..self.kept.len() - 1);
+            let least_needed = earlier.position(|kept| kept.is_before_reply).unwrap_or(0);
+            self.kept.remove(least_needed);
         }
     }
 
@@ -189,13 +197,14 @@ impl LoadedModel {
         let most = request.max_tokens.unwrap_or(LONGEST_REPLY).min(room);
         let temperature = request.temperature.unwrap_or(DEFAULT_TEMPERATURE);
         let stop = self.generate(generation, &mut checkpoint, *last, most, temperature, usage);
-        // A second checkpoint, from before the reply, serves /retry and an interrupted turn.
-        if let Some((text, cache)) = text_before.zip(checkpoint.cache.start(input - 1)) {
-            self.keep(Checkpoint { slot: format!("{} before", generation.slot), text, cache }, cache_bytes);
+        let before_reply = text_before.zip(checkpoint.cache.start(input - 1));
+        if let Some((text, cache)) = before_reply {
+            self.keep(Checkpoint { slot: generation.slot.clone(), is_before_reply: true, text, cache });
         }
         if stop.is_ok() {
-            self.keep(checkpoint, cache_bytes);
+            self.keep(Checkpoint { is_before_reply: false, ..checkpoint });
         }
+        self.drop_checkpoints_past(cache_bytes);
         stop
     }
 
