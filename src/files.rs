@@ -148,3 +148,16 @@ pub fn digest(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
 pub fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
 }
+
+/// Raises the process's limit, which is often as low as 256 or 1,024.
+pub fn allow_many_open() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    /// macOS takes no more.
+    const WANTED: u64 = 10_240;
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(WANTED, |most| most.min(WANTED));
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
+}

@@ -1,53 +1,44 @@
-//! `digress desk …`
+//! `digress desk list` and `digress desk stop`, here or on a host.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::io;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::io::AsyncWriteExt;
 
-use super::arguments::Desks;
 use super::launch::{Whereabouts, find_host};
 use super::print;
 use crate::desk::address::{self, DeskAddress, Holder};
-use crate::desk::host::{ANSWER_MARK, RelayAnswer, RelayRequest, RelayTask};
-use crate::desk::link::{self, Link};
-use crate::desk::local::{self, Started};
-use crate::engine::Server;
-use crate::paths::{self, Paths};
+use crate::desk::host::{RelayAnswer, RelayTask};
+use crate::desk::link::Link;
+use crate::desk::local;
+use crate::paths::Paths;
 use crate::protocol::{ListedDesk, SessionPresence, StoredSession};
+use crate::session::FIRST_NAME;
 use crate::store::Library;
 use crate::store::desk::StoredDesk;
-use crate::view::exit::{CtrlC, Exit};
-use crate::{json_line, recall, render, words};
+use crate::{recall, render, words};
 
-/// Most sessions have it, so a title tells more.
-const USUAL_NAME: &str = "main";
+/// How many desks an unknown name is compared with.
+const MOST_SUGGESTED: usize = 20;
 
-pub async fn run(command: Desks, place: Whereabouts) -> Result<u8> {
-    let (task, as_json) = match &command {
-        Desks::Serve { name } => return serve(name, place).await,
-        Desks::Relay => return relay().await,
-        Desks::List { json } => (RelayTask::List, *json),
-        Desks::Stop { name, forget } => (RelayTask::Stop { desk: name.clone(), forgets: *forget }, false),
-    };
+pub async fn run(task: RelayTask, as_json: bool, place: Whereabouts) -> Result<u8> {
     let answer = match &place.host {
-        Some(host) => find_host(host, &place.paths)?.0.ask(task, true).await?.1,
-        None => carry_out(task, &place.paths).await?.0,
+        Some(host) => find_host(host, &place.paths)?.0.ask(task.clone(), true).await?.1,
+        None => carry_out(task.clone(), &place.paths).await?.0,
     };
-    print(&match (answer, command) {
+    print(&match (answer, task) {
         (RelayAnswer::Desks(desks), _) if as_json => render::json(&render::desks::as_json(&desks)),
         (RelayAnswer::Desks(desks), _) => render::desks::list(&desks),
-        (_, Desks::Stop { name, forget: true }) => format!("Desk {name} is forgotten. Its sessions are kept."),
-        (RelayAnswer::Stopped { was_running: true }, Desks::Stop { name, .. }) => format!("Stopped desk {name}."),
-        (RelayAnswer::Stopped { .. }, Desks::Stop { name, .. }) => format!("Desk {name} was not running."),
+        (_, RelayTask::Stop { desk, forgets: true }) => format!("Desk {desk} is forgotten. Its sessions are kept."),
+        (RelayAnswer::Stopped { was_running: true }, RelayTask::Stop { desk, .. }) => format!("Stopped desk {desk}."),
+        (RelayAnswer::Stopped { .. }, RelayTask::Stop { desk, .. }) => format!("Desk {desk} was not running."),
         _ => bail!("the host gave an answer of the wrong kind"),
     })?;
     Ok(0)
 }
 
-async fn carry_out(task: RelayTask, paths: &Paths) -> Result<(RelayAnswer, Option<Link>)> {
+/// With the link to the desk, for a client that joins.
+pub async fn carry_out(task: RelayTask, paths: &Paths) -> Result<(RelayAnswer, Option<Link>)> {
     Ok(match task {
         RelayTask::List => (RelayAnswer::Desks(list(paths).await?), None),
         RelayTask::Stop { desk, forgets } => {
@@ -83,7 +74,7 @@ fn as_listed(desk: &StoredDesk, library: &HashMap<&str, &StoredSession>, paths: 
     for header in &desk.sessions {
         let stored = library.get(&*header.id);
         let name = match stored {
-            Some(stored) if !desk.is_named && stored.name == USUAL_NAME && !stored.title.is_empty() => &stored.title,
+            Some(stored) if !desk.is_named && stored.name == FIRST_NAME && !stored.title.is_empty() => &stored.title,
             Some(stored) => &stored.name,
             None if desk.used.contains(&header.id) => continue,
             None => &header.name,
@@ -113,52 +104,8 @@ async fn stop(paths: &Paths, name: &str, forgets: bool) -> Result<bool> {
     if !was_running && !is_stored {
         let mut names: Vec<String> = list(paths).await?.into_iter().map(|desk| desk.name).collect();
         ensure!(!names.is_empty(), "this project has no desk, so none is called `{name}`");
-        names.truncate(20);
+        names.truncate(MOST_SUGGESTED);
         bail!(words::unknown("desk", name, names));
     }
     Ok(was_running)
-}
-
-async fn serve(name: &str, place: Whereabouts) -> Result<u8> {
-    let mut exit = Exit::listen(CtrlC::Quits)?;
-    let opened = Server::open(place.paths, place.options, name);
-    let started = match &opened {
-        Ok(Some(_)) => Started::Listening,
-        Ok(None) => Started::NameTaken,
-        Err(error) => Started::Failed(render::describe(error).to_string()),
-    };
-    // Whoever started it may have gone.
-    json_line::write(io::stdout(), &started).ok();
-    if let Some(server) = opened? {
-        server.serve(exit.signalled()).await;
-    }
-    Ok(0)
-}
-
-/// What ssh runs on a host.
-async fn relay() -> Result<u8> {
-    let mut client = Link::new(tokio::io::stdin(), tokio::io::stdout());
-    let request: RelayRequest = client.reader.expect().await?;
-    let answered = async {
-        let task = request.task()?;
-        if let Some(typed) = &request.folder {
-            let folder = paths::resolve(&std::env::current_dir()?, typed);
-            std::env::set_current_dir(&folder).with_context(|| format!("cannot enter {}", folder.display()))?;
-        }
-        carry_out(task, &Paths::discover()?).await
-    };
-    let failed = |error| (RelayAnswer::Failed(render::describe(&error).to_string()), None);
-    let (answer, desk) = answered.await.unwrap_or_else(failed);
-    client.writer.send_lines(&[ANSWER_MARK.as_bytes(), &link::encode(&answer)].concat()).await?;
-    let Some(mut desk) = desk else { return Ok(0) };
-    let towards_desk = async {
-        tokio::io::copy_buf(&mut client.reader.input, &mut desk.writer.0).await.ok();
-        // The desk then ends the link, once it has read all.
-        desk.writer.0.shutdown().await.ok();
-        std::future::pending().await
-    };
-    tokio::select! {
-        never = towards_desk => never,
-        _ = tokio::io::copy(&mut desk.reader.input, &mut client.writer.0) => Ok(0),
-    }
 }

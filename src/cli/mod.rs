@@ -3,6 +3,7 @@
 mod acp;
 mod arguments;
 mod debug;
+mod desk_processes;
 mod desks;
 mod launch;
 mod models;
@@ -17,10 +18,11 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 pub use arguments::Cli;
-use arguments::{Reopen, Subcommand, Turn};
+use arguments::{Desks, Reopen, Subcommand, Turn};
 use launch::Whereabouts;
 
 use crate::command::{Content, Input, Start};
+use crate::desk::host::RelayTask;
 use crate::engine::{self, DeskUse, Opening, Options};
 use crate::paths::Paths;
 use crate::render::{self, inert};
@@ -84,7 +86,7 @@ fn run(cli: Cli) -> Result<u8> {
             let engines = acp::EnginesForEditor { paths: place.paths, options: place.options };
             return serve(view::acp::main(Box::new(engines)));
         }
-        Some(Subcommand::Desk(command)) => return serve(desks::run(command, place)),
+        Some(Subcommand::Desk(command)) => return run_desk_command(command, place),
         Some(Subcommand::Session(command)) => sessions::run(command, paths, !options.no_save)?,
         Some(Subcommand::Debug(command)) => debug::run(command, paths, options, outer.session)?,
         Some(Subcommand::Models { all }) => models::list(paths, options, all)?,
@@ -147,6 +149,17 @@ fn run_turn(place: &Whereabouts, opening: Opening, mut turn: Turn) -> Result<u8>
         let contents = Vec::from_iter(piped.map(|text| ("standard input".to_owned(), Content::Text(text))));
         view::run::main(launch, Start { text: Some(text), contents, schema, ..turn.into_start() }, printing).await
     })
+}
+
+fn run_desk_command(command: Desks, place: Whereabouts) -> Result<u8> {
+    match command {
+        Desks::List { json } => serve(desks::run(RelayTask::List, json, place)),
+        Desks::Stop { name, forget } => {
+            serve(desks::run(RelayTask::Stop { desk: name, forgets: forget }, false, place))
+        }
+        Desks::Serve { name } => serve(desk_processes::serve(&name, place)),
+        Desks::Relay => serve(desk_processes::relay()),
+    }
 }
 
 fn serve(view: impl Future<Output = Result<u8>>) -> Result<u8> {

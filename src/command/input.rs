@@ -34,6 +34,8 @@ pub struct Start {
     pub agent: Option<String>,
     pub files: Vec<String>,
     pub tools: Vec<String>,
+    /// MCP servers, even if a toolset has the same name.
+    pub servers: Vec<String>,
     /// What is to be attached and is in no file, such as standard input or an editor's buffer. Each has a name.
     pub contents: Vec<(String, Content)>,
     /// The reply must be JSON of this JSON Schema.

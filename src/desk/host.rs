@@ -48,7 +48,7 @@ pub struct RelayRequest {
     pub task: serde_json::Value,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RelayTask {
     Join { desk: String, options: JoinOptions, wants_recall: bool },

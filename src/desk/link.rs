@@ -19,6 +19,8 @@ pub const LONGEST_REQUEST: usize = 128 * MIB as usize;
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
 /// After this long without a byte, such a link counts as broken.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+/// For this long after that, the desk can go on exactly where the link broke, and a program tries to reach it.
+pub const TIME_TO_COME_BACK: Duration = Duration::from_secs(600);
 const READ_BUFFER_BYTES: usize = 64 << 10;
 
 pub struct Link {

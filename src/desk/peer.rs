@@ -15,8 +15,12 @@ pub fn check(stream: &UnixStream) -> Result<Option<i32>> {
     Ok(peer.pid())
 }
 
+/// A process has an id in each PID namespace that it is in. One from outside ours has none here.
 fn sees_same_processes(process: i32) -> bool {
-    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/pid")).ok();
-    let other = namespace(&process.to_string());
-    other.is_some() && other == namespace("self")
+    let count_ids = |process: &str| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        Some(status.lines().filter_map(|line| line.strip_prefix("NSpid:")).flat_map(str::split_whitespace).count())
+    };
+    let other = count_ids(&process.to_string());
+    other.is_some() && other == count_ids("self")
 }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::greeting::{Admission, Entry, Progress};
 use super::host::Unreachable;
-use super::link::{self, LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link};
+use super::link::{self, LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link, TIME_TO_COME_BACK};
 use crate::files::MIB;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::protocol::{
@@ -20,6 +20,8 @@ use crate::protocol::{
     ProjectInfo, Request, RequestId, Response, ServerMessage,
 };
 
+/// A desk gives some sign of life this soon after a request.
+const TIME_TO_REACT: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// For one try at a new link.
@@ -48,7 +50,7 @@ pub struct OtherMachine {
 enum State {
     Up,
     Down,
-    Stopped,
+    Stopped { is_saved: bool },
     Lost(String),
 }
 
@@ -66,6 +68,8 @@ struct Shared {
     unanswered: RefCell<BTreeMap<RequestId, Vec<u8>>>,
     last_written: Cell<RequestId>,
     has_request: Notify,
+    has_written: Notify,
+    is_silent: Cell<bool>,
 }
 
 pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> Result<(Box<dyn Port>, DeskSnapshot)> {
@@ -80,6 +84,8 @@ pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> R
         unanswered: RefCell::default(),
         last_written: 0.into(),
         has_request: Notify::new(),
+        has_written: Notify::new(),
+        is_silent: false.into(),
     });
     let admission = shared.enter(&mut link, shared.route.options.clone(), None).await?;
     let Admission::Joined { token } = admission else { bail!("the desk took this client for an earlier one") };
@@ -95,7 +101,12 @@ pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> R
 impl Shared {
     async fn enter(&self, link: &mut Link, options: JoinOptions, continues: Option<Progress>) -> Result<Admission> {
         let is_on_other_machine = self.route.host.is_some();
-        link.writer.send(&Entry { abilities: self.abilities, options, is_on_other_machine, continues }).await?;
+        let entry = Entry { abilities: self.abilities, options, is_on_other_machine, continues };
+        // As an I/O error, it could pass for that of a reader which has seen enough.
+        link.writer
+            .send(&entry)
+            .await
+            .map_err(|error| anyhow!("the link to the desk broke as it was made: {error}"))?;
         match link.reader.expect().await? {
             Admission::Refused(error) => bail!(error),
             admission => Ok(admission),
@@ -106,15 +117,20 @@ impl Shared {
         let mut short_lives = 0;
         let cause = loop {
             let began = Instant::now();
-            let Err(broken) = self.exchange(link).await else { return self.end(State::Stopped, LinkChange::Stopped) };
-            short_lives = if began.elapsed() < SHORT_LIFE { short_lives + 1 } else { 0 };
+            let token = self.progress.borrow().token.clone();
+            let broken = match self.exchange(link).await {
+                Ok(is_saved) => return self.end(State::Stopped { is_saved }, LinkChange::Stopped { is_saved }),
+                Err(broken) => broken,
+            };
             let cause = match &self.route.host {
                 Some(host) => format!("the link to {} has dropped", host.name),
                 None => format!("the process of desk {} has ended", self.route.desk),
             };
             tracing::debug!(%broken, "link broken");
+            let was_short = began.elapsed() < SHORT_LIFE;
             // A program is better told at once, unless the desk may well be running still.
-            if short_lives >= MOST_SHORT_LIVES || !self.abilities.is_person && self.route.host.is_none() {
+            let is_worth_mending = self.abilities.is_person || self.route.host.is_some();
+            if !is_worth_mending || short_lives >= MOST_SHORT_LIVES {
                 break format!("{cause}. All that it had acknowledged is kept");
             }
             self.state.replace(State::Down);
@@ -123,12 +139,15 @@ impl Shared {
                 Ok(next) => link = next,
                 Err(error) => break format!("{cause}, and cannot be made again: {error:#}"),
             }
+            let is_new_process = self.progress.borrow().token != token;
+            short_lives = if is_new_process && was_short { short_lives + 1 } else { 0 };
         };
         self.end(State::Lost(cause.clone()), LinkChange::Lost(cause));
     }
 
-    /// Returns without an error only if the desk has been stopped.
-    async fn exchange(&self, mut link: Link) -> Result<()> {
+    /// Returns without an error only if the desk has been stopped, with whether it could save.
+    async fn exchange(&self, mut link: Link) -> Result<bool> {
+        self.is_silent.set(false);
         link.reader.longest_silence = self.route.host.is_some().then_some(LONGEST_SILENCE);
         // After a failed write, all that the desk has said is still worth reading.
         let write = async {
@@ -139,15 +158,35 @@ impl Shared {
             biased;
             ended = self.read_messages(&mut link.reader) => ended,
             never = write => never,
+            never = self.watch_for_silence() => match never {},
         }
     }
 
-    async fn read_messages(&self, reader: &mut LineReader) -> Result<()> {
+    async fn read_messages(&self, reader: &mut LineReader) -> Result<bool> {
         loop {
-            match self.note(reader.expect().await?) {
-                ServerMessage::Link(LinkChange::Stopped) => return Ok(()),
+            let message = self.note(reader.expect().await?);
+            self.set_silent(false);
+            match message {
+                ServerMessage::Link(LinkChange::Stopped { is_saved }) => return Ok(is_saved),
                 message => self.deliver(message),
             }
+        }
+    }
+
+    async fn watch_for_silence(&self) -> Infallible {
+        loop {
+            self.has_written.notified().await;
+            let received = self.progress.borrow().messages_received;
+            tokio::time::sleep(TIME_TO_REACT).await;
+            if self.progress.borrow().messages_received == received && !self.unanswered.borrow().is_empty() {
+                self.set_silent(true);
+            }
+        }
+    }
+
+    fn set_silent(&self, is_silent: bool) {
+        if self.is_silent.replace(is_silent) != is_silent {
+            self.deliver(ServerMessage::Link(LinkChange::Silent(is_silent)));
         }
     }
 
@@ -170,6 +209,7 @@ impl Shared {
                 self.last_written.set(*id);
             }
             if !lines.is_empty() {
+                self.has_written.notify_one();
                 return lines;
             }
             self.has_request.notified().await;
@@ -177,8 +217,10 @@ impl Shared {
     }
 
     async fn link_again(&self) -> Result<Link> {
+        let began = Instant::now();
         let mut pause = FIRST_PAUSE;
         loop {
+            ensure!(self.abilities.is_person || began.elapsed() < TIME_TO_COME_BACK, "the host stayed out of reach");
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
             match tokio::time::timeout(TIME_TO_CONNECT, self.try_link_again()).await {
@@ -221,6 +263,9 @@ impl Shared {
     fn cause_of_end(&self) -> String {
         match &*self.state.borrow() {
             State::Lost(cause) => cause.clone(),
+            State::Stopped { is_saved: false } => {
+                format!("desk {} has been stopped, with something NOT SAVED", self.route.desk)
+            }
             _ => format!("desk {} has been stopped", self.route.desk),
         }
     }
@@ -276,9 +321,13 @@ impl Shared {
         match self.state.borrow().clone() {
             State::Up => {}
             State::Down if is_leaving => return Ok(Some(Response::Accepted)),
+            // A program would only fail, where a person gets the line back.
+            State::Down if !self.abilities.is_person => {}
             State::Down => return Err(anyhow!("not sent, since the link to the desk is down")),
-            State::Stopped if is_leaving && self.abilities.is_person => return Ok(Some(Response::Accepted)),
-            State::Stopped | State::Lost(_) => bail!(self.cause_of_end()),
+            State::Stopped { is_saved: true } if is_leaving && self.abilities.is_person => {
+                return Ok(Some(Response::Accepted));
+            }
+            State::Stopped { .. } | State::Lost(_) => bail!(self.cause_of_end()),
         }
         let line = link::encode(message);
         ensure!(line.len() <= LONGEST_REQUEST, "not sent: as JSON it is over {} MiB", LONGEST_REQUEST / MIB as usize);

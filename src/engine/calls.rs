@@ -136,7 +136,7 @@ fn notice_of(notice: ToolNotice) -> Notice {
 
 impl ToolHost for Job {
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>> {
-        Box::pin(self.core.approve(&self.approver, Some(self.control.turn), self.agents(), approval))
+        Box::pin(self.core.approve(&self.approver, Some(self.control.turn), self.agents(), approval, true))
     }
 
     fn show_writes(&self, call: &str, writes: &[FileWrite]) {
@@ -177,7 +177,7 @@ impl ToolHost for Job {
         let session = self.approver.clone();
         Box::new(move |notice| {
             core.notify_all(&session, notice_of(notice));
-            core.work_ended.notify_waiters();
+            core.state_changed.notify_waiters();
         })
     }
 

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sha2::{Digest, Sha256};
 
 use super::core::Core;
@@ -16,16 +15,6 @@ const LONGEST_KEY: usize = 1024;
 const MOST_IDLE: usize = 32;
 /// Of the hash. A stranger may choose the key, and must not be able to find one that leads to another's session.
 const ID_BYTES: usize = 10;
-/// A channel at work holds its journal and a connection open. macOS takes no more than this.
-const WANTED_FILES: u64 = 10_240;
-
-fn allow_many_files() {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(WANTED_FILES, |most| most.min(WANTED_FILES));
-    if limit.current.is_some_and(|current| current < wanted) {
-        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
-    }
-}
 
 impl Core {
     /// The id follows from the project and the key, so there is no table of keys to lose.
@@ -47,7 +36,8 @@ impl Core {
     }
 
     fn add_channel(self: &Rc<Self>, id: String, key: &str) -> Result<Rc<OpenSession>> {
-        allow_many_files();
+        // Each channel at work holds its journal and a connection open.
+        crate::files::allow_many_open();
         let session = if self.project.paths.journal(&id).exists() {
             self.load_stored(&id)?
         } else {

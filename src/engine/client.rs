@@ -31,6 +31,8 @@ pub struct Client {
     /// How many of its commands wait for something other than a sync. An interruption does not wait for those.
     pub slow_commands: watch::Sender<usize>,
     pub stop_commands: RefCell<CancellationToken>,
+    /// How often it has stopped its own turns. That stops the requests which wait for their place, too.
+    pub stops: Cell<u64>,
     /// The session that holds its quick typed lines. One of them may have moved the client already.
     pub typing_in: RefCell<Option<Rc<OpenSession>>>,
     /// Its last typed line was a pop that failed, so what was typed ahead of that failure is meant for another frame.
@@ -84,6 +86,7 @@ impl Client {
             order: Mutex::new(()),
             slow_commands: watch::Sender::new(0),
             stop_commands: RefCell::default(),
+            stops: 0.into(),
             typing_in: RefCell::default(),
             has_failed_to_pop: false.into(),
             refused_mention: RefCell::default(),

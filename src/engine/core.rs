@@ -12,6 +12,7 @@ use super::job::Turn;
 use super::open_session::OpenSession;
 use super::questions::OpenQuestion;
 use super::stored_desk::DeskFile;
+use super::unseen::UnheardNotice;
 use crate::attach::FileNames;
 use crate::config::{Additions, Config};
 use crate::environment::Environment;
@@ -44,9 +45,6 @@ pub enum DeskUse {
     OwnProcess(String),
 }
 
-/// A desk that nobody comes back to must not grow without end.
-const MOST_UNHEARD: usize = 50;
-
 pub struct Core {
     /// The project of the folder that digress started in.
     pub(super) project: Rc<Project>,
@@ -65,8 +63,7 @@ pub struct Core {
     pub(super) has_declined_local_server: Cell<bool>,
     pub(super) desk: RefCell<OpenDesk>,
     pub(super) desk_file: RefCell<DeskFile>,
-    /// The notices that no client was there for. The next one gets them.
-    pub(super) unheard: RefCell<Vec<String>>,
+    pub(super) unheard: RefCell<Vec<UnheardNotice>>,
     pub(super) clients: RefCell<Vec<Rc<Client>>>,
     pub(super) questions: RefCell<Vec<OpenQuestion>>,
     /// Those that hold something which could not be written, so that none vanishes with its task.
@@ -76,7 +73,7 @@ pub struct Core {
     pub(super) running_hooks: Cell<usize>,
     pub(super) requests_under_way: Cell<usize>,
     /// Woken whenever any of these or a job ends, and when a client comes or goes.
-    pub(super) work_ended: Notify,
+    pub(super) state_changed: Notify,
     pub(super) is_shutting_down: Cell<bool>,
     /// Turns and questions share one count.
     last_id: Cell<u64>,
@@ -93,6 +90,8 @@ impl Core {
         let may_write = !options.no_save;
         let (default_model, model_chosen_by) = provider::default_model(options.model.as_deref(), &config)?;
         let project = Project::new(paths.clone(), config, Environment::of_process(), &options.allow, may_write)?;
+        // An answer can outlive a desk's process, and must not fit a question of the next.
+        let first_id = if matches!(desk_use, DeskUse::OwnProcess(_)) { crate::files::now() } else { 0 };
         Ok(Rc::new(Self {
             library: Library::new(&paths, may_write),
             storage: Storage::default(),
@@ -109,9 +108,9 @@ impl Core {
             background_tasks: Cell::new(0),
             running_hooks: Cell::new(0),
             requests_under_way: Cell::new(0),
-            work_ended: Notify::new(),
+            state_changed: Notify::new(),
             is_shutting_down: false.into(),
-            last_id: Cell::new(0),
+            last_id: Cell::new(first_id),
             last_event: Cell::new(0),
             project: Rc::new(project),
             default_model: default_model.into(),
@@ -167,27 +166,15 @@ impl Core {
 
     pub(super) fn broadcast(&self, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {
         let event = self.next_event(session, turn, kind.into());
+        let is_kept = turn.is_none() && self.keep_if_no_person_hears(&event);
         let clients = self.clients.borrow();
-        let mut hearing = clients.iter().filter(|client| client.hears(session, turn));
-        if let EventKind::Notice(notice) = &event.kind
-            && turn.is_none()
-            && !hearing.clone().any(|client| client.is_present.get())
-        {
-            return self.keep_for_next_client(notice);
-        }
+        let mut hearing =
+            clients.iter().filter(|client| client.hears(session, turn) && (client.is_present.get() || !is_kept));
         let Some(last) = hearing.next_back() else { return };
         for client in hearing {
             client.push_shared(event.clone());
         }
         last.push_shared(event);
-    }
-
-    fn keep_for_next_client(&self, notice: &Notice) {
-        let mut unheard = self.unheard.borrow_mut();
-        // Whoever goes to a session is told of its queue.
-        if self.own_name().is_some() && unheard.len() < MOST_UNHEARD && !matches!(notice, Notice::QueueHeld { .. }) {
-            unheard.push(render::notice(notice));
-        }
     }
 
     pub(super) fn tell(&self, client: &Client, session: &OpenSession, turn: Option<Turn>, kind: impl Into<EventKind>) {

@@ -10,10 +10,9 @@ use super::job::Turn;
 use super::open_session::{OpenSession, Update};
 use crate::files;
 use crate::protocol::{Activity, EventKind, Named, Problem};
-use crate::session::{FORMAT, Header, ModelName, Session, Settings};
+use crate::session::{FIRST_NAME, FORMAT, Header, ModelName, Session, Settings};
 use crate::store::{Journal, journal};
 
-pub const FIRST_NAME: &str = "main";
 /// It is part of the prompt.
 pub const LONGEST_NAME: usize = 64;
 

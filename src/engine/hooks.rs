@@ -1,19 +1,19 @@
-//! The programs that the user's config has run at a turn's end, at a question and before a call, and those of spaces.
+//! The programs that the user's config has run at a turn's end, at a question and before a call.
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::core::Core;
 use super::job::Job;
 use super::open_session::OpenSession;
-use crate::config::{CommandLine, SpaceConfig};
-use crate::protocol::{Failed, Finished, Named, Notice, Problem, Question, SpaceRow};
+use crate::config::CommandLine;
+use crate::protocol::{Failed, Finished, Notice, Question};
 use crate::render::status;
 use crate::session::Call;
 use crate::tool::Refusal;
-use crate::{files, json_line, program};
+use crate::{json_line, program};
 
 impl Core {
     fn hook_input(&self, event: &str, session: &OpenSession, more: Value) -> Vec<u8> {
@@ -28,7 +28,7 @@ impl Core {
         format!("{}\n", json_line::merge(about, more)).into()
     }
 
-    async fn run_configured(&self, command: &CommandLine, input: &[u8]) -> Result<Vec<u8>> {
+    pub(super) async fn run_configured(&self, command: &CommandLine, input: &[u8]) -> Result<Vec<u8>> {
         let config = self.config();
         program::run(command, &config.folder, input, config.limits.hook_seconds).await?.into_output()
     }
@@ -44,7 +44,7 @@ impl Core {
                 core.notify_all(&core.last_current(), Notice::Problem(core.describe(&error)));
             }
             core.running_hooks.update(|count| count - 1);
-            core.work_ended.notify_waiters();
+            core.state_changed.notify_waiters();
         });
     }
 
@@ -54,25 +54,6 @@ impl Core {
         let more = json!({"question": question.id, "text": text, "exhibit": status::preview(&question.topic).0});
         self.start_hook("question", command, session, more);
     }
-
-    pub(super) async fn rows_of_space(&self, name: &str) -> Result<Vec<SpaceRow>> {
-        let config = self.config();
-        let Some(SpaceConfig::Program { command }) = config.spaces.get(name) else {
-            return Err(Problem::unknown(Named::SpaceWithProgram, name, config.spaces.keys()).into());
-        };
-        let input = json!({"event": "space", "space": name, "project": self.project.paths.project_name()});
-        let rows = async { parse_rows(&self.run_configured(command, format!("{input}\n").as_bytes()).await?) };
-        rows.await.with_context(|| format!("the command of [spaces.{name}]"))
-    }
-}
-
-fn parse_rows(output: &[u8]) -> Result<Vec<SpaceRow>> {
-    let rows: Vec<SpaceRow> = json_line::parse(files::decode(output)?.as_bytes())
-        .context("it must print a JSON array of {title, badge, session} or {title, badge, prompt}")?;
-    for (index, row) in rows.iter().enumerate() {
-        ensure!(row.session.is_some() || row.prompt.is_some(), "row {} has neither a session nor a prompt", index + 1);
-    }
-    Ok(rows)
 }
 
 impl Job {

@@ -201,7 +201,7 @@ impl Job {
         let was_in_view = session.frame_in_view() == self.frame;
         session.jobs.borrow_mut().remove(&self.frame);
         self.note_activity(result.is_err(), was_in_view);
-        core.note_ending(session, result.as_ref().err().map(|failed| &failed.error));
+        core.note_ending(session, self.frame, result.as_ref().err().map(|failed| &failed.error));
         self.start_turn_end_hook(&result);
         // An aside and a pop hold up the queue of the frame below them.
         let frame = session.read(|session| session.frame_on_stack(self.frame).id);
@@ -221,7 +221,7 @@ impl Job {
             core.hold_queue(session, frame);
         }
         core.close_idle_channels();
-        core.work_ended.notify_waiters();
+        core.state_changed.notify_waiters();
     }
 
     fn note_activity(&self, has_failed: bool, was_in_view: bool) {
@@ -288,7 +288,7 @@ impl Core {
 
     pub(super) async fn until(&self, holds: impl Fn() -> bool) {
         while !holds() {
-            self.work_ended.notified().await;
+            self.state_changed.notified().await;
         }
     }
 
@@ -303,6 +303,7 @@ impl Core {
 
     /// Its queued messages stay in their queues.
     pub(super) fn stop_own_turns(&self, client: &Client) {
+        client.stops.update(|count| count + 1);
         client.stop_commands.take().cancel();
         let own = client.own_turns();
         for session in self.loaded_sessions() {

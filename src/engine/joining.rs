@@ -31,6 +31,7 @@ impl Core {
             });
         }
         let model = options.model.as_deref().map(|typed| provider::model_name(typed, &self.config())).transpose()?;
+        let is_first = self.clients.borrow().is_empty() && self.open_sessions().len() == 1;
         let session = self.session_to_join(options)?;
         // What it has asked for itself is never dropped.
         let client = Client::new(*abilities, if abilities.keeps_to_own_turns { usize::MAX } else { BACKLOG_LIMIT });
@@ -45,21 +46,21 @@ impl Core {
         }
         self.tell_unheard(&client);
         self.introduce(&client, &session, model);
+        if abilities.is_person {
+            session.take_recent_as_unseen();
+        }
         let last_current = self.last_current();
         let snapshot = self.catch_up(&client);
         // A program that has come for one session does not move the person who comes next.
         if !abilities.is_person && last_current.is_used.get() {
             self.desk.borrow_mut().last_current = Some(last_current);
+        } else if is_first && !last_current.is_used.get() && last_current.id != session.id {
+            // The empty session that a new desk opens with is not wanted.
+            self.remove(&last_current, None);
         }
         self.store_desk();
-        self.work_ended.notify_waiters();
+        self.state_changed.notify_waiters();
         Ok((port, snapshot))
-    }
-
-    pub(super) fn tell_unheard(&self, client: &Client) {
-        for text in self.unheard.take() {
-            self.tell(client, &client.current(), None, Notice::Remark(text));
-        }
     }
 
     fn session_to_join(self: &Rc<Self>, options: &JoinOptions) -> Result<Rc<OpenSession>> {
@@ -104,9 +105,7 @@ impl Core {
 
     /// Whether nothing would be cut short or lost if the process ended now.
     pub(super) fn is_idle(&self) -> bool {
-        let is_at_work = |session: &Rc<OpenSession>| {
-            session.is_busy() || session.typed_lines.borrow().is_some() || session.shell.running_jobs() > 0
-        };
+        let is_at_work = |session: &Rc<OpenSession>| session.is_at_work() || session.typed_lines.borrow().is_some();
         !self.clients.borrow().iter().any(|client| client.is_present.get())
             && !self.loaded_sessions().iter().any(is_at_work)
             && self.requests_under_way.get() == 0

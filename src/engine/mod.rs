@@ -33,6 +33,7 @@ mod requests;
 mod saving;
 mod serving;
 mod settings_report;
+mod spaces;
 mod spending;
 mod status;
 mod stored_desk;
@@ -40,6 +41,7 @@ mod summary;
 mod trim;
 mod turn;
 mod typed_lines;
+mod unseen;
 
 pub use self::core::Options;
 pub(crate) use self::core::{Core, DeskUse};

@@ -6,6 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::job::{JobControl, Listener, Turn};
 use super::saving::RunningSync;
@@ -41,6 +42,8 @@ pub struct OpenSession {
     pub activity_at_rest: Cell<Activity>,
     /// Only on a desk that has a process of its own.
     pub unseen: RefCell<Option<Unseen>>,
+    /// The turns that have just ended in sight of other machines alone, whose links may have died unnoticed.
+    pub perhaps_unseen: RefCell<Vec<(Instant, Unseen)>>,
     /// Only if it was opened by a channel's key. The lowest is closed first.
     pub last_use_as_channel: Cell<Option<u64>>,
     /// The queued messages that go out by themselves. The others wait to be asked for.
@@ -112,6 +115,7 @@ impl OpenSession {
             helpers: RefCell::default(),
             activity_at_rest: Cell::new(Activity::Idle),
             unseen: RefCell::default(),
+            perhaps_unseen: RefCell::default(),
             last_use_as_channel: Cell::default(),
             due: RefCell::default(),
             typed_lines: RefCell::default(),
@@ -183,6 +187,11 @@ impl OpenSession {
 
     pub fn is_busy(&self) -> bool {
         !self.jobs.borrow().is_empty()
+    }
+
+    /// It is busy, or has a command running in the background.
+    pub fn is_at_work(&self) -> bool {
+        self.is_busy() || self.shell.running_jobs() > 0
     }
 
     pub fn job_in(&self, frame: FrameId) -> Option<Rc<JobControl>> {

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::client::Client;
 use super::core::{Core, DeskUse};
-use super::desk::FIRST_NAME;
 use super::open_session::{OpenSession, Update};
+use super::unseen::UnheardNotice;
 use crate::protocol::{Activity, EventKind, Notice, Opening, Problem};
-use crate::session::{Change, Header, Message, ModelName, Outcome, Session};
+use crate::session::{Change, FIRST_NAME, Header, Message, ModelName, Outcome, Session};
 use crate::store::desk::StoredDesk;
 use crate::store::journal::{self, HeldElsewhere};
 use crate::store::{Journal, Purpose, unfinished};
@@ -54,7 +54,7 @@ impl Core {
             None
         });
         let mut stored = stored.unwrap_or_default();
-        self.unheard.replace(std::mem::take(&mut stored.unheard));
+        self.unheard.replace(stored.unheard.drain(..).map(UnheardNotice::of_earlier_process).collect());
         let current = self.reopen_desk(stored, &mut notices).unwrap_or_else(|error| {
             notices.push(Notice::LeftClosed(self.describe(&error)));
             self.open_sessions().pop()

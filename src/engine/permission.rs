@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
+use super::client::Client;
 use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
@@ -44,6 +45,7 @@ impl Core {
         turn: Option<Turn>,
         agents: Vec<String>,
         approval: Approval,
+        may_ask: bool,
     ) -> Result<(), Refusal> {
         let Approval { tool, judgement, topic, preview, offers } = approval;
         let refusal = || Refusal::new(Outcome::Denied, judgement.refusal(&tool));
@@ -52,6 +54,7 @@ impl Core {
             Verdict::Allow => return Ok(()),
             Verdict::Deny => return Err(refusal()),
             Verdict::Ask if session.grants.borrow().contains(&grant) => return Ok(()),
+            Verdict::Ask if !may_ask => return Err(refusal()),
             Verdict::Ask => {}
         }
         let mut offers = Offers { grant, prefixes: offers.prefixes, rules: offers.rules };
@@ -85,6 +88,7 @@ impl Core {
     /// Typing a path is leave enough, unless the file is confidential: a script or a macro may have typed it.
     pub(super) async fn approve_attachment(
         self: &Rc<Self>,
+        client: &Client,
         session: &OpenSession,
         agent: Option<&String>,
         typed: &str,
@@ -98,7 +102,7 @@ impl Core {
             return Ok(());
         }
         let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
-        self.approve(session, None, Vec::from_iter(agent.cloned()), approval)
+        self.approve(session, None, Vec::from_iter(agent.cloned()), approval, client.can_answer.get())
             .await
             .context(During::Attach(typed.into()))
     }

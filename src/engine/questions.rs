@@ -89,18 +89,18 @@ impl Core {
 
     /// The time starts anew whenever the last client that can answer leaves.
     async fn unattended_for_long(&self, session: &OpenSession, turn: Option<Turn>) {
+        let seconds = self.config().limits.question_seconds;
+        let desk = self.own_name().unwrap_or_default();
+        for client in
+            self.clients.borrow().iter().filter(|client| !client.abilities.can_answer && client.hears(session, turn))
+        {
+            self.tell(client, session, turn, Notice::QuestionWaits { desk: desk.into(), seconds });
+        }
         loop {
             self.until(|| !self.has_answering_client()).await;
-            let seconds = self.config().limits.question_seconds;
-            for client in self.clients.borrow().clone().iter().filter(|client| !client.abilities.can_answer) {
-                let desk = self.own_name().unwrap_or_default().into();
-                if client.hears(session, turn) {
-                    self.tell(client, session, turn, Notice::QuestionWaits { desk, seconds });
-                }
-            }
-            if tokio::time::timeout(config::seconds(seconds), self.until(|| self.has_answering_client())).await.is_err()
-            {
-                return self.notify_all(session, Notice::QuestionExpired { session: session.name(), seconds });
+            let someone_comes = self.until(|| self.has_answering_client());
+            if tokio::time::timeout(config::seconds(seconds), someone_comes).await.is_err() {
+                return self.notify_all(session, Notice::QuestionExpired { seconds });
             }
         }
     }
@@ -181,12 +181,12 @@ impl Core {
     /// An answer that lasts also settles what other helpers have asked of the same.
     fn answer(&self, id: u64, answer: Answer, reason: Option<String>) -> Result<(), Problem> {
         let mut questions = self.questions.borrow_mut();
-        let open = questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed(id))?;
+        let open = questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed)?;
         if !open.question.takes(answer) {
             return Err(Problem::AnswerNotOffered(id));
         }
         let sent = open.reply.take().and_then(|reply| reply.send(Answered { answer, reason }).ok());
-        sent.ok_or(Problem::QuestionClosed(id))?;
+        sent.ok_or(Problem::QuestionClosed)?;
         let session = open.session.clone();
         let offers = open.question.offers.clone();
         if offers.is_none() || matches!(answer, Answer::Once | Answer::Deny) {
@@ -219,7 +219,7 @@ impl Core {
     pub(super) fn stop_answering(&self, client: &Client) {
         client.can_answer.set(false);
         self.close_questions_nobody_can_answer();
-        self.work_ended.notify_waiters();
+        self.state_changed.notify_waiters();
     }
 
     pub(super) fn close_questions_nobody_can_answer(&self) {

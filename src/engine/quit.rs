@@ -77,7 +77,7 @@ impl Core {
                     job.cancel.cancel();
                 }
             }
-            self.work_ended.notified().await;
+            self.state_changed.notified().await;
         }
     }
 

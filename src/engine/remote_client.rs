@@ -34,6 +34,11 @@ struct Sent {
     bytes: usize,
 }
 
+struct Batch {
+    lines: Vec<u8>,
+    is_last: bool,
+}
+
 impl RemoteClient {
     pub fn new(port: LocalPort) -> Self {
         let token = format!("{:032x}", fastrand::u128(..));
@@ -95,7 +100,7 @@ impl RemoteClient {
 
     async fn read_requests(&self, reader: &mut LineReader, writing: &Mutex<()>) -> Result<()> {
         while let Some(message) = reader.next::<ClientMessage>().await? {
-            drop(writing.lock().await);
+            let _no_write_is_stalled = writing.lock().await;
             self.last_request.set(message.id);
             self.port.send(message);
         }
@@ -103,27 +108,31 @@ impl RemoteClient {
     }
 
     /// Returns without an error once it has said that the desk has stopped.
-    async fn write_messages(&self, writer: &mut LineWriter, mut lines: Vec<u8>, writing: &Mutex<()>) -> Result<()> {
-        let mut next = None;
-        let mut has_stopped = false;
+    async fn write_messages(&self, writer: &mut LineWriter, first: Vec<u8>, writing: &Mutex<()>) -> Result<()> {
+        let mut batch = self.batch(first, self.port.try_receive());
         loop {
-            while lines.len() < BATCH_BYTES
-                && let Some(message) = next.take().or_else(|| self.port.try_receive())
-            {
-                has_stopped |= matches!(message, ServerMessage::Link(LinkChange::Stopped));
-                lines.append(&mut self.encode(&message));
-            }
             let turn = writing.lock().await;
-            writer.send_lines(&std::mem::take(&mut lines)).await?;
+            writer.send_lines(&std::mem::take(&mut batch.lines)).await?;
             drop(turn);
-            if has_stopped {
+            if batch.is_last {
                 return Ok(());
             }
-            tokio::select! {
+            batch = tokio::select! {
                 biased;
-                message = self.port.receive() => next = Some(message),
-                empty = link::heartbeat(self.port.client.is_on_other_machine.get()) => lines = empty,
-            }
+                message = self.port.receive() => self.batch(Vec::new(), Some(message)),
+                empty = link::heartbeat(self.port.client.is_on_other_machine.get()) => self.batch(empty, None),
+            };
         }
+    }
+
+    /// Adds that message to `lines`, and the others that wait.
+    fn batch(&self, lines: Vec<u8>, mut next: Option<ServerMessage>) -> Batch {
+        let mut batch = Batch { lines, is_last: false };
+        while let Some(message) = next {
+            batch.is_last |= matches!(message, ServerMessage::Link(LinkChange::Stopped { .. }));
+            batch.lines.append(&mut self.encode(&message));
+            next = if batch.lines.len() < BATCH_BYTES { self.port.try_receive() } else { None };
+        }
+        batch
     }
 }

@@ -28,7 +28,7 @@ impl Core {
         let result = catching_panic(self.respond(&client, request, &mut ticket)).await;
         self.requests_under_way.update(|count| count - 1);
         if !client.is_present.get() {
-            self.work_ended.notify_waiters();
+            self.state_changed.notify_waiters();
         }
         let result = result.map_err(|error| self.describe(&error));
         tracing::debug!(id, failure = ?result.as_ref().err().map(|error| error.kind), "request answered");
@@ -81,7 +81,9 @@ impl Core {
         target: Target,
         input: Input,
     ) -> Result<(Done, Option<JobTicket>)> {
+        let stops = client.stops.get();
         let place = take_place(client).await;
+        ensure!(client.stops.get() == stops, Problem::Interrupted);
         let pace = Pace::of(&input);
         if !pace.holds_up_requests() {
             drop(place);

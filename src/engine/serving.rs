@@ -15,16 +15,14 @@ use super::remote_client::RemoteClient;
 use crate::config;
 use crate::desk::address::{DeskAddress, DeskLock, Holder};
 use crate::desk::greeting::{Admission, Entry, Hello, VERSION, Welcome, Wish};
-use crate::desk::link::{self, Link};
+use crate::desk::link::{self, Link, TIME_TO_COME_BACK};
 use crate::files::MIB;
 use crate::paths::Paths;
-use crate::protocol::{LinkChange, ServerMessage};
+use crate::protocol::{LinkChange, Notice, ServerMessage};
 
 const LONGEST_GREETING: usize = MIB as usize;
 /// For a greeting, and for the entry after it, which may come from another machine.
 const TIME_TO_GREET: Duration = Duration::from_secs(30);
-/// After that, a client whose link broke gets a snapshot, as any that joins.
-const TIME_TO_COME_BACK: Duration = Duration::from_secs(600);
 /// For last words to a client that may have stopped reading.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 /// After a failure to accept, such as for want of file descriptors.
@@ -76,7 +74,12 @@ impl Server {
             _ = signalled => {}
         }
         shared.stop.cancel();
-        let saved = core.shut_down().await;
+        let failure = core.shut_down().await.err().map(|error| core.describe(&error));
+        if let Some(failure) = &failure {
+            core.notify_all(&core.last_current(), Notice::Problem(failure.clone()));
+            core.store_desk();
+            core.desk_stored().await;
+        }
         // Whoever has stopped it may open its sessions at once.
         for session in core.loaded_sessions() {
             session.close();
@@ -85,9 +88,9 @@ impl Server {
         // Lets the turns that have just been stopped tell their clients.
         tokio::task::yield_now().await;
         for client in core.clients.borrow().iter() {
-            client.push_own(ServerMessage::Link(LinkChange::Stopped));
+            client.push_own(ServerMessage::Link(LinkChange::Stopped { is_saved: failure.is_none() }));
         }
-        shared.stopped.set(saved.err().map(|error| core.describe(&error).to_string())).ok();
+        shared.stopped.set(failure.map(|failure| failure.to_string())).ok();
         timeout(LAST_WAIT, core.until(|| shared.links.get() == 0)).await.ok();
     }
 }
@@ -118,25 +121,37 @@ impl Shared {
 
     async fn serve_link(self: Rc<Self>, stream: UnixStream) {
         self.links.update(|count| count + 1);
-        let (mut link, peer) = Link::of_socket(stream);
-        link.reader.longest_line = LONGEST_GREETING;
-        let granted = async { self.grant(peer.and(read_greeting(&mut link).await)?).await }.await;
-        let welcome = Welcome {
-            version: VERSION.into(),
-            status: if granted.is_ok() { self.core.desk_status() } else { Default::default() },
-            refusal: granted.as_ref().err().map(|error| format!("{error:#}")),
-        };
-        let mut left = None;
-        if link.writer.send(&welcome).await.is_ok() && matches!(granted, Ok(Wish::Join)) {
-            left = self.serve_client(&mut link).await;
-        }
-        drop(link);
+        let left = self.greet_and_serve(stream).await;
         self.links.update(|count| count - 1);
-        self.core.work_ended.notify_waiters();
+        self.core.state_changed.notify_waiters();
         // The client is removed when the last reference to it goes.
         if let Some((_client, replaced)) = left {
             timeout(TIME_TO_COME_BACK, replaced.cancelled()).await.ok();
         }
+    }
+
+    /// Returns the client if it may come back, and what fires when it has.
+    async fn greet_and_serve(&self, stream: UnixStream) -> Option<(Rc<RemoteClient>, CancellationToken)> {
+        let (mut link, peer) = Link::of_socket(stream);
+        link.reader.longest_line = LONGEST_GREETING;
+        // It is read even from a stranger, who would otherwise never get to read the refusal.
+        let hello = read_greeting(&mut link).await;
+        let granted = match peer.and(hello) {
+            Ok(hello) => self.grant(hello).await,
+            Err(error) => Err(error),
+        };
+        let joins = matches!(granted, Ok(Wish::Join));
+        // Without a welcome, the client starts the next process.
+        if joins && self.stop.is_cancelled() {
+            return None;
+        }
+        let welcome = Welcome {
+            version: VERSION.into(),
+            status: if granted.is_ok() { self.core.desk_status() } else { Default::default() },
+            refusal: granted.err().map(|error| format!("{error:#}")),
+        };
+        link.writer.send(&welcome).await.ok()?;
+        if joins { self.serve_client(&mut link).await } else { None }
     }
 
     async fn grant(&self, hello: Hello) -> Result<Wish> {
@@ -152,10 +167,9 @@ impl Shared {
         Ok(wish)
     }
 
-    /// Returns the client if it may come back, and what fires when it has.
     async fn serve_client(&self, link: &mut Link) -> Option<(Rc<RemoteClient>, CancellationToken)> {
         self.entering.update(|count| count + 1);
-        self.core.work_ended.notify_waiters();
+        self.core.state_changed.notify_waiters();
         let entry = read_greeting(link).await;
         self.entering.update(|count| count - 1);
         let (client, first) = match entry.and_then(|entry| self.admit(&entry)) {
@@ -167,7 +181,13 @@ impl Shared {
             }
         };
         let replaced = client.take_new_link();
-        if let Err(error) = replaced.run_until_cancelled(client.converse(link, first)).await? {
+        let ended = tokio::select! {
+            // A link that has been replaced must not take in or send one more line.
+            biased;
+            () = replaced.cancelled() => return None,
+            ended = client.converse(link, first) => ended,
+        };
+        if let Err(error) = ended {
             let refusal = ServerMessage::Response { id: 0, result: Box::new(Err(self.core.describe(&error))) };
             timeout(LAST_WAIT, link.writer.send_lines(&client.encode(&refusal))).await.ok();
         }

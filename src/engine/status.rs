@@ -71,7 +71,7 @@ impl Core {
             is_replying: session.job_in_view().is_some(),
             out_of_view: self.out_of_view(session),
             is_current: client.is_in(session),
-            other_viewers: self.viewers(session) - usize::from(client.is_viewing(session)),
+            other_viewers: self.viewers(session).len() - usize::from(client.is_viewing(session)),
             is_used: session.is_used.get(),
             is_unsaved: session.is_unsaved.get(),
             queued: session.read(|session| session.queue.len()),

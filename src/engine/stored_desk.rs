@@ -44,7 +44,7 @@ impl Core {
                 }
             }
             core.desk_file.borrow_mut().writes_under_way -= 1;
-            core.work_ended.notify_waiters();
+            core.state_changed.notify_waiters();
         });
     }
 
@@ -70,7 +70,7 @@ impl Core {
             is_named: self.own_name().is_some(),
             sessions: sessions.iter().map(|open| open.read(|session| session.header.clone())).collect(),
             unseen: unseen.collect(),
-            unheard: self.unheard.borrow().clone(),
+            unheard: self.unheard.borrow().iter().map(|notice| notice.text.clone()).collect(),
             used,
         })
     }
@@ -83,12 +83,16 @@ impl Core {
         if let Some(id) = file.id.clone().filter(|_| is_settled) {
             return id;
         }
-        // A folder that takes no lock takes no desk's file either, and that is reported.
         let lock = |id: &str| DeskAddress::of(paths, id).lock(Holder::Terminal).ok().flatten();
-        let earlier = file.id.take().filter(|id| !StoredDesk::is_named(paths, id));
-        file.lock = earlier.as_deref().and_then(lock);
-        let id = earlier.filter(|_| file.lock.is_some()).unwrap_or_else(desk::new_id);
-        file.lock = file.lock.take().or_else(|| lock(&id));
+        if let Some(earlier) = file.id.clone().filter(|id| !StoredDesk::is_named(paths, id)) {
+            file.lock = lock(&earlier);
+            if file.lock.is_some() {
+                return earlier;
+            }
+        }
+        let id = desk::new_id();
+        // A folder that takes no lock takes no desk's file either, and that is reported.
+        file.lock = lock(&id);
         file.id.insert(id).clone()
     }
 

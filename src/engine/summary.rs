@@ -291,7 +291,7 @@ impl Job {
                 job.core.notify_all(&job.session, Notice::NoTitle(job.core.describe(&error)));
             }
             job.core.background_tasks.update(|count| count - 1);
-            job.core.work_ended.notify_waiters();
+            job.core.state_changed.notify_waiters();
         });
     }
 

@@ -43,6 +43,10 @@ pub struct TypedLines {
 }
 
 impl TypedLines {
+    fn starting_with(running: TypedLine) -> Self {
+        Self { running, pace: Pace::Quick, waiting: VecDeque::new(), stop: CancellationToken::new(), is_ending: false }
+    }
+
     pub fn holds(&self, item: u32) -> bool {
         self.waiting.iter().any(|line| line.item == Some(item))
     }
@@ -108,15 +112,14 @@ impl Core {
             is_followed_by_interrupt: false,
         };
         let ahead = session.typed_lines.borrow().as_ref().map(|lines| (lines.pace, lines.waiting.len()));
+        // The lines ahead go on without this client.
+        let only_leaves = self.own_name().is_some() && input == Input::Command(Command::Quit);
         match ahead {
             None => {
-                let stop = CancellationToken::new();
-                let lines =
-                    TypedLines { running: line, pace: Pace::Quick, waiting: VecDeque::new(), stop, is_ending: false };
-                session.typed_lines.replace(Some(lines));
+                session.typed_lines.replace(Some(TypedLines::starting_with(line)));
                 self.work_through(session).await;
             }
-            Some((pace, 0)) if pace.lets_pass(&input) => {
+            Some((pace, waiting)) if waiting == 0 && pace.lets_pass(&input) || only_leaves && pace.is_long() => {
                 self.run_typed(&session, &line, Ok(input), &CancellationToken::new()).await;
             }
             Some((pace, _)) => {
@@ -177,7 +180,13 @@ impl Core {
                 break;
             }
             if !Rc::ptr_eq(&session, &next_session) {
-                if !self.move_lines(&session, &next_session) {
+                let is_of_other = |waiting: &mut TypedLine| !Rc::ptr_eq(&waiting.client, &line.client);
+                let mut waiting = Vec::from(session.with_typed_lines(|lines| std::mem::take(&mut lines.waiting)));
+                let staying = waiting.extract_if(.., is_of_other).collect();
+                session.with_typed_lines(|lines| lines.waiting = waiting.into());
+                let goes_on = self.move_lines(&session, &next_session);
+                self.go_on_with(staying, &session);
+                if !goes_on {
                     return;
                 }
                 session = next_session;
@@ -186,6 +195,17 @@ impl Core {
             session.with_typed_lines(|lines| lines.running = next);
         }
         self.end_typed_lines(&session);
+    }
+
+    /// For the lines of other clients, when those of one have moved on to another session.
+    fn go_on_with(self: &Rc<Self>, waiting: VecDeque<TypedLine>, session: &Rc<OpenSession>) {
+        let Some(first) = waiting.front().cloned() else { return };
+        session.typed_lines.replace(Some(TypedLines { waiting, ..TypedLines::starting_with(first) }));
+        let Some(next) = self.take_next_line(session) else { return self.end_typed_lines(session) };
+        session.with_typed_lines(|lines| lines.running = next);
+        let core = self.clone();
+        let session = session.clone();
+        tokio::task::spawn_local(async move { core.work_through(session).await });
     }
 
     fn prepare_for(self: &Rc<Self>, input: &Input, line: &TypedLine, session: &Rc<OpenSession>) -> Pace {

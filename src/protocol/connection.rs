@@ -1,7 +1,7 @@
 //! A client's side of the protocol: it matches responses to requests, and keeps a copy of how the desk stands.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
@@ -27,13 +27,24 @@ struct Shared {
     desk: RefCell<DeskSnapshot>,
     desk_changed: Notify,
     is_leaving: Cell<bool>,
-    is_link_down: Cell<bool>,
+    link: Cell<LinkHealth>,
+    /// The typed lines that have had no response, if a link could lose them.
+    unconfirmed: RefCell<BTreeMap<RequestId, String>>,
     /// Fires when the desk has been stopped, or the link to it is lost for good.
     link_ended: CancellationToken,
     closed: CancellationToken,
     last_id: Cell<RequestId>,
     responses: RefCell<HashMap<RequestId, oneshot::Sender<Answered>>>,
     endings: RefCell<HashMap<RequestId, oneshot::Sender<TurnEnding>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LinkHealth {
+    Sound,
+    /// Requests are taken, and go on if the link is mended.
+    Silent,
+    /// Requests fail until it is up again.
+    Down,
 }
 
 type Answered = Result<(Response, Option<Ticket>), Error>;
@@ -70,7 +81,8 @@ impl Connection {
             desk: desk.into(),
             desk_changed: Notify::new(),
             is_leaving: false.into(),
-            is_link_down: false.into(),
+            link: LinkHealth::Sound.into(),
+            unconfirmed: RefCell::default(),
             link_ended: CancellationToken::new(),
             closed: CancellationToken::new(),
             last_id: 0.into(),
@@ -111,9 +123,12 @@ impl Connection {
         self.0.is_leaving.get()
     }
 
-    /// Requests fail until it is up again.
-    pub fn is_link_down(&self) -> bool {
-        self.0.is_link_down.get()
+    pub fn link(&self) -> LinkHealth {
+        self.0.link.get()
+    }
+
+    pub fn unconfirmed_lines(&self) -> Vec<String> {
+        self.0.unconfirmed.borrow().values().cloned().collect()
     }
 
     /// `ShutDown` then fails with the cause, unless the client need not worry.
@@ -127,6 +142,9 @@ impl Connection {
         self.0.last_id.set(id);
         let (sender, answered) = oneshot::channel();
         self.0.responses.borrow_mut().insert(id, sender);
+        if let (Request::Type { text, .. }, Some(_)) = (&request, &self.desk().project.desk) {
+            self.0.unconfirmed.borrow_mut().insert(id, text.clone());
+        }
         self.0.port.send(ClientMessage { id, request });
         async { answered.await.unwrap_or_else(|_| Err(broken("the engine has gone"))) }
     }
@@ -210,15 +228,25 @@ impl Shared {
     }
 
     fn follow_link(&self, change: LinkChange, listen: &impl Fn(Event)) {
-        self.is_link_down.set(matches!(change, LinkChange::Down(_)));
-        if !matches!(change, LinkChange::Down(_) | LinkChange::Up { is_continued: true }) {
-            self.endings.take();
-        }
-        if matches!(change, LinkChange::Stopped | LinkChange::Lost(_)) {
-            self.is_leaving.set(true);
-            self.link_ended.cancel();
-        } else {
-            self.take(self.own_event(Notice::Link(change).into()), listen);
+        self.link.set(match change {
+            LinkChange::Down(_) => LinkHealth::Down,
+            LinkChange::Silent(true) => LinkHealth::Silent,
+            _ => LinkHealth::Sound,
+        });
+        match change {
+            LinkChange::Silent(_) => {}
+            LinkChange::Stopped { .. } | LinkChange::Lost(_) => {
+                self.endings.take();
+                self.is_leaving.set(true);
+                self.link_ended.cancel();
+            }
+            LinkChange::Down(cause) => self.take(self.own_event(Notice::Reconnecting(cause).into()), listen),
+            LinkChange::Up { is_continued } => {
+                if !is_continued {
+                    self.endings.take();
+                }
+                self.take(self.own_event(Notice::Reconnected { is_continued }.into()), listen);
+            }
         }
         self.desk_changed.notify_one();
     }
@@ -239,6 +267,7 @@ impl Shared {
     }
 
     fn respond(&self, id: RequestId, result: Result<Response, Error>) {
+        self.unconfirmed.borrow_mut().remove(&id);
         let mut ticket = None;
         if let Ok(Response::Done(Done { turn: Some(turn), .. })) = &result {
             let (sender, ending) = oneshot::channel();

@@ -82,8 +82,10 @@ pub enum LinkChange {
     Down(String),
     /// With `is_continued`, nothing has been missed. Without, a snapshot follows.
     Up { is_continued: bool },
+    /// Whether a request has had no sign of life for an answer. The link may be dead.
+    Silent(bool),
     /// The desk has been stopped on purpose.
-    Stopped,
+    Stopped { is_saved: bool },
     /// For good, and for this cause.
     Lost(String),
 }

@@ -84,7 +84,7 @@ pub enum Problem {
         rule: String,
     },
     ChannelKeyUnfit(usize),
-    QuestionClosed(u64),
+    QuestionClosed,
     AnswerNotOffered(u64),
     NoWorktree,
 

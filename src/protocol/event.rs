@@ -95,6 +95,8 @@ pub struct Missed {
     /// How many messages come before these, and are too many to show.
     pub left_out: usize,
     pub messages: Vec<Arc<Message>>,
+    /// Of side questions and comparisons.
+    pub off_branch: Vec<Arc<Message>>,
     pub failure: Option<Error>,
 }
 

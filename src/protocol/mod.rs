@@ -13,7 +13,7 @@ mod output;
 mod request;
 mod state;
 
-pub use connection::{Connection, Ticket};
+pub use connection::{Connection, LinkHealth, Ticket};
 pub use desk::*;
 pub use error::*;
 pub use event::*;

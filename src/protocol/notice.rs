@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::desk::{DeskPlace, LinkChange};
+use super::desk::DeskPlace;
 use super::error::Error;
 use super::output::LeftOutBecause;
 use super::state::{FramePlace, Position};
@@ -75,14 +75,19 @@ pub enum Notice {
         /// The rules of `--allow` that it was started with.
         allowed: Vec<String>,
     },
-    Link(LinkChange),
+    /// With the cause.
+    Reconnecting(String),
+    Reconnected {
+        is_continued: bool,
+    },
     FellBehind,
+    /// The words of its command follow.
+    FromOtherClient,
     QuestionWaits {
         desk: String,
         seconds: u32,
     },
     QuestionExpired {
-        session: Arc<str>,
         seconds: u32,
     },
     AnsweredElsewhere {

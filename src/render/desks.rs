@@ -1,8 +1,8 @@
-//! The words for desks, and for a client's link to one.
+//! The words for desks.
 
 use serde_json::{Value, json};
 
-use crate::protocol::{DeskPlace, DeskStatus, LinkChange, ListedDesk, SessionPresence};
+use crate::protocol::{DeskPlace, DeskStatus, ListedDesk, SessionPresence};
 use crate::session::one_line;
 use crate::words::{self, columns, count};
 
@@ -43,16 +43,6 @@ pub fn farewell(place: &DeskPlace, is_at_work: bool) -> String {
     format!("Left {}{work}. `{}` comes back.", label(place), command(&place.name, place.host.as_deref()))
 }
 
-pub fn link(change: &LinkChange) -> String {
-    match change {
-        LinkChange::Down(cause) => format!("Reconnecting, since {cause}."),
-        LinkChange::Up { is_continued: true } => "Reconnected, and nothing was missed.".into(),
-        LinkChange::Up { is_continued: false } => "Reconnected.".into(),
-        LinkChange::Stopped => "The desk has been stopped. All is saved.".into(),
-        LinkChange::Lost(cause) => cause.clone(),
-    }
-}
-
 pub fn duration(seconds: u32) -> String {
     if seconds >= 60 && seconds.is_multiple_of(60) {
         count(seconds as usize / 60, "minute")
@@ -73,11 +63,7 @@ pub fn presence(session: &SessionPresence) -> &'static str {
 
 pub fn others(desks: &[DeskStatus]) -> String {
     let row = |desk: &DeskStatus, session: &SessionPresence| {
-        let state = match session {
-            SessionPresence { is_waiting: true, .. } => "waiting for approval",
-            SessionPresence { is_running: true, .. } => "streaming",
-            _ => "idle",
-        };
+        let state = if session.is_waiting || session.is_running { presence(session) } else { "idle" };
         let viewed =
             if session.viewers > 0 { format!(", viewed in {}", count(session.viewers, "terminal")) } else { "".into() };
         [format!("  {}", session.name), format!("desk {}", desk.name), session.id.clone(), format!("{state}{viewed}")]

@@ -87,6 +87,15 @@ pub fn aside_opened() -> Mark {
     Mark { opens: true, text: "Aside, kept out of the history.".into(), position: None }
 }
 
+pub fn off_branch_opened() -> Mark {
+    Mark { opens: true, text: "Meanwhile, outside this history:".into(), position: None }
+}
+
+pub fn off_branch_ended() -> Mark {
+    let text = "/digressions lists side questions, /pick takes a compared answer, and /tree shows all.".into();
+    Mark { opens: false, text, position: None }
+}
+
 pub fn aside_ended(left: LeftBehind) -> Mark {
     Mark {
         opens: false,

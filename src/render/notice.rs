@@ -70,18 +70,18 @@ pub fn notice(notice: &Notice) -> String {
         StillHere => "Still here. /quit tries again.".into(),
 
         AtDesk { place, allowed } => desks::arrival(place, allowed),
-        Link(change) => desks::link(change),
+        Reconnecting(cause) => format!("Reconnecting, since {cause}."),
+        Reconnected { is_continued: true } => "Reconnected, and nothing was missed.".into(),
+        Reconnected { .. } => "Reconnected.".into(),
         FellBehind => "This client fell behind, so here is how things stand now.".into(),
+        FromOtherClient => "From another client:".into(),
         QuestionWaits { desk, seconds } => format!(
-            "`{}` can answer this. If nobody comes within {}, it is denied.",
+            "`{}` can answer this. If no client is there for {}, it is denied.",
             desks::command(desk, None),
             desks::duration(*seconds)
         ),
-        QuestionExpired { session, seconds } => {
-            format!(
-                "Nobody came within {} to answer a question in {session}, so it was denied.",
-                desks::duration(*seconds)
-            )
+        QuestionExpired { seconds } => {
+            format!("Nobody came within {} to answer a question, so it was denied.", desks::duration(*seconds))
         }
         AnsweredElsewhere { is_allowed } => {
             format!("Another client has answered {}.", if *is_allowed { "yes" } else { "no" })

@@ -29,7 +29,7 @@ fn kind(problem: &Problem) -> ErrorKind {
         NoSuchFile(_)
         | Unknown { .. }
         | Closed(_)
-        | QuestionClosed(_)
+        | QuestionClosed
         | NoQueueItem { .. }
         | NoSuchAnswer(_)
         | NoDigression { .. } => ErrorKind::NotFound,
@@ -73,7 +73,7 @@ fn cause(problem: &Problem) -> String {
         ChannelKeyUnfit(most) => format!("a channel's key must have from 1 to {most} bytes"),
         NoWorktree => "this session has no worktree".into(),
         AnswerNotOffered(id) => format!("question {id} does not offer that answer"),
-        QuestionClosed(id) => format!("question {id} is not open"),
+        QuestionClosed => "that question is not open: it has been answered, or its turn has ended".into(),
 
         CommandNotSaved(failure) => format!("NOT SAVED, so nothing changed: {}", cannot_write(failure)),
         TextNotSaved { failure, .. } => format!(

@@ -51,3 +51,6 @@ pub use usage::*;
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// That of the session which a desk opens with. Most sessions have it, so a title tells more.
+pub const FIRST_NAME: &str = "main";

@@ -33,7 +33,7 @@ pub struct StoredDesk {
     /// By session.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unseen: BTreeMap<String, Unseen>,
-    /// The notices that no client was there for.
+    /// The notices that no person was there for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unheard: Vec<String>,
 }
@@ -110,6 +110,21 @@ impl StoredDesk {
         files.extend(Some(own_path(paths, name)).filter(|path| path.exists()));
         files.iter().try_for_each(std::fs::remove_file)?;
         Ok(!files.is_empty())
+    }
+
+    /// Takes a deleted session off the desks of every project.
+    pub fn forget_session(paths: &Paths, id: &str) -> io::Result<()> {
+        let files = files::all_under(&paths.desks(), Path::new("")).into_iter().map(|file| paths.desks().join(file));
+        for path in files.filter(|path| path.extension().is_some_and(|ending| ending == "json")) {
+            let Ok(Some(mut desk)) = Self::read(&path) else { continue };
+            let Some(index) = desk.sessions.iter().position(|header| header.id == id) else { continue };
+            desk.sessions.remove(index);
+            desk.unseen.remove(id);
+            // They may name it.
+            desk.unheard.clear();
+            if desk.sessions.is_empty() { std::fs::remove_file(path)? } else { desk.write_to(&path)? }
+        }
+        Ok(())
     }
 
     /// It is not synced: the sessions are all in the library, and without its file `-c` opens the last used one.

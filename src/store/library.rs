@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::desk::StoredDesk;
 use super::index::{Entry, Index, journals};
 use super::search::Hit;
 use super::{journal, unfinished};
@@ -176,7 +177,7 @@ impl Library {
         Ok(())
     }
 
-    /// Erases a session and those it delegated to: journal, index rows and recall history.
+    /// Erases a session and those it delegated to: journal, index rows, recall history and places on desks.
     pub fn delete(&self, id: &str) -> Result<()> {
         self.ensure_writable()?;
         let path = self.paths.journal(id);
@@ -190,6 +191,7 @@ impl Library {
         }
         unfinished::remove(&path)?;
         recall::forget(&self.paths, id).context("cannot clear the recall history")?;
+        StoredDesk::forget_session(&self.paths, id).context("cannot take it off its desks")?;
         let is_its_child = |entry: &Entry| {
             entry.is_child
                 && journal::read_header(&self.paths.journal(&entry.id))

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::select_all;
 use nix::sys::signal::{SigHandler, Signal as Number};
@@ -13,12 +13,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::stdio;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
 
-use crate::protocol::{Connection, LinkChange, Request};
+use crate::protocol::{Connection, LinkHealth, Request};
 use crate::render::desks;
 
 /// How long a way out waits for a reader or a terminal that has stopped taking output.
 pub const LAST_WAIT: Duration = Duration::from_secs(1);
+/// A link to another machine may have to be made again first.
+const TIME_TO_STOP_TURNS: Duration = Duration::from_secs(10);
 const PANIC_CODE: u8 = 101;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,18 +77,28 @@ impl Exit {
             () = connection.link_ended() => (0, false),
             ended = AssertUnwindSafe(work).catch_unwind() => (ended.unwrap_or(PANIC_CODE), false),
         };
-        let has_own_process = connection.desk().project.desk.is_some();
-        if has_own_process && is_signalled && code == exit_code_of(Number::SIGINT) {
-            connection.post(Request::StopOwnTurns);
-        }
-        let shut_down = connection.request(Request::ShutDown);
-        let saved = if has_own_process {
-            // It has nothing to save for this client, and its link may be dead.
-            tokio::time::timeout(LAST_WAIT, shut_down).await.map_or(Ok(()), |left| left.map(drop))
+        let saved = if connection.desk().project.desk.is_some() {
+            self.leave_desk(connection, is_signalled && code == exit_code_of(Number::SIGINT)).await
         } else {
-            shut_down.await.map(drop)
+            connection.request(Request::ShutDown).await.map(drop).map_err(Into::into)
         };
-        Ending { code: code.max(saved.is_err().into()), is_signalled, saved: saved.map_err(Into::into) }
+        Ending { code: code.max(saved.is_err().into()), is_signalled, saved }
+    }
+
+    /// The desk has nothing to save for this client, and the link to it may be dead.
+    async fn leave_desk(&mut self, connection: &Connection, stops_own_turns: bool) -> Result<()> {
+        if stops_own_turns {
+            let is_stopped = tokio::select! {
+                stopped = timeout(TIME_TO_STOP_TURNS, connection.request(Request::StopOwnTurns)) => matches!(stopped, Ok(Ok(_))),
+                _ = self.signalled() => false,
+            };
+            ensure!(is_stopped, "the desk could not be reached, so its turn may be going on");
+        }
+        let left = timeout(LAST_WAIT, connection.request(Request::ShutDown)).await;
+        let is_confirmed = left.is_ok() && connection.link() == LinkHealth::Sound;
+        let lines = connection.unconfirmed_lines().join("\n");
+        ensure!(is_confirmed || lines.is_empty(), "the desk does not answer, so this may not have arrived:\n{lines}");
+        Ok(left.ok().transpose().map(drop)?)
     }
 }
 
@@ -127,9 +140,14 @@ fn is_stalled(stream: BorrowedFd) -> bool {
 pub fn farewell(connection: &Connection) -> Option<String> {
     let desk = connection.desk();
     if let Some(place) = &desk.project.desk {
-        let is_at_work = desk.sessions.iter().any(|session| session.is_busy);
+        let has_jobs = desk.current_state().status.as_ref().is_some_and(|status| status.jobs > 0);
+        let is_at_work = has_jobs || desk.sessions.iter().any(|session| session.is_busy);
         let is_stopped = connection.link_ended().now_or_never().is_some();
-        return Some(if is_stopped { desks::link(&LinkChange::Stopped) } else { desks::farewell(place, is_at_work) });
+        return Some(if is_stopped {
+            "The desk has been stopped. All is saved.".into()
+        } else {
+            desks::farewell(place, is_at_work)
+        });
     }
     let has_stored = desk.project.is_saving && desk.sessions.iter().any(|session| session.is_used);
     has_stored.then(|| "Saved. `digress -c` comes back here, and `digress -r` finds any session.".into())

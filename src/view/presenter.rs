@@ -184,6 +184,11 @@ impl Presenter {
         if let Some(failure) = &missed.failure {
             page.error(failure);
         }
+        if !missed.off_branch.is_empty() {
+            page.mark(Stream::Err, digression::off_branch_opened());
+            missed.off_branch.iter().for_each(|message| self.message(message, page));
+            page.mark(Stream::Err, digression::off_branch_ended());
+        }
     }
 
     /// For rereading.

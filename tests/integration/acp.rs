@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use crate::desks::writing;
+use crate::desks::{LEAST_SERVER, writing};
 use crate::support::*;
 use crate::tools::call;
 
@@ -199,6 +199,11 @@ fn a_cancel_ends_a_reply_or_a_question_and_an_odd_answer_denies() {
     editor.write(cancel.clone());
     assert_eq!(editor.response(id)["result"]["stopReason"], "cancelled");
 
+    editor.ask("session/set_config_option", json!({"sessionId": session, "configId": "thought_level", "value": "low"}));
+    let id = editor.send(&session, "hold behind it");
+    editor.write(cancel.clone());
+    assert_eq!(editor.response(id)["result"]["stopReason"], "cancelled");
+
     let id = editor.send(&session, &writing("a"));
     let question = editor.question();
     editor.write(cancel);
@@ -225,7 +230,10 @@ fn slash_commands_and_options_work() {
     let commands = editor.until(|_| true)["params"]["update"]["availableCommands"].take();
     let names: Vec<String> = list(&commands).iter().map(|command| text(&command["name"])).collect();
     assert!(["push", "pop", "explain"].iter().all(|name| names.contains(&name.to_string())), "{names:?}");
-    assert!(names.iter().all(|name| name != "quit" && !name.contains(' ')), "{names:?}");
+    assert!(
+        names.iter().all(|name| !["quit", "goto", "tell", "new"].contains(&&**name) && !name.contains(' ')),
+        "{names:?}"
+    );
 
     for line in ["one", "/push side", "/pop", "two"] {
         assert_eq!(editor.prompt(&session, line), "end_turn");
@@ -325,6 +333,18 @@ fn failures_have_their_codes_and_the_agent_goes_on() {
     let (code, message) = editor.refusal("session/prompt", prompt(json!({"type": "text", "text": "fail"})));
     assert!(code == -32603 && message.contains("unwell"), "{code} {message}");
     assert_eq!(editor.prompt(&session, &call("list_files", json!({}))), "max_turn_requests");
+}
+
+#[test]
+fn a_server_that_is_named_like_a_toolset_loads_no_toolset() {
+    let home = Home::configured("toolsets = []");
+    let mut editor = Editor::start(&home);
+    let server = json!({"name": "shell", "command": "sh", "args": ["-c", LEAST_SERVER], "env": []});
+    let session = text(&editor.call("session/new", json!({"cwd": home.file(""), "mcpServers": [server]}))["sessionId"]);
+    editor.prompt(&session, "hi");
+    assert!(home.server.last().tools().is_empty() && home.file("server-id").exists());
+    drop(editor.child.stdin.take());
+    assert_eq!(exit_code(&mut editor.child), Some(0));
 }
 
 #[test]

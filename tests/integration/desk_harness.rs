@@ -10,6 +10,7 @@ use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use crate::hosts::{install_digress, reaching, ssh_of};
 use crate::support::*;
 
 const KILLS_A_SEED: u64 = 10;
@@ -117,4 +118,30 @@ fn kills_of_clients_and_desks() {
     let acknowledged: usize = (0..count.div_ceil(KILLS_A_SEED)).map(survives).sum();
     println!("{acknowledged} prompts and replies were acknowledged");
     assert!(acknowledged > 0);
+}
+
+/// A script on a host gives what it gives without any harm, since each broken link goes on exactly where it broke.
+#[test]
+fn kills_of_links() {
+    let count: usize = std::env::var("DIGRESS_TEST_HARMS").map_or(20, |count| count.parse().unwrap());
+    let host = Home::answering(|request| parrot(request).before_end(Step::Sleep(Duration::from_millis(2))));
+    install_digress(&host);
+    let here = reaching(&host, &host.file(""));
+    let mut command = here.command(&["--host", "lab"]);
+    let mut script = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = script.stdin.take().unwrap();
+    let mut replies = BufReader::new(script.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut random = Rng::with_seed(1);
+    for number in 0..count {
+        writeln!(input, "/session new s{number}\nready").unwrap();
+        assert_eq!(replies.nth(1).unwrap(), "re: ready");
+        let ssh = ssh_of(&here).unwrap();
+        writeln!(input, "line {number}").unwrap();
+        std::thread::sleep(Duration::from_micros(random.u64(..12_000)));
+        kill_process(ssh, Signal::KILL).unwrap();
+        assert_eq!(replies.next().unwrap(), format!("re: line {number}"));
+    }
+    drop(input);
+    assert_eq!(exit_code(&mut script), Some(0));
+    assert_eq!(host.server.requests().len(), 2 * count);
 }

@@ -12,6 +12,17 @@ use crate::support::*;
 use crate::tools::{call, is_running};
 
 const DESK: [&str; 2] = ["--desk", "work"];
+/// An MCP server that offers nothing, and outlives its input.
+pub const LEAST_SERVER: &str = r#"echo $$ > server-id
+while read -r line; do
+    id=$(echo "$line" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"least","version":"1"}}' ;;
+    *) reply='"error":{"code":-32601,"message":"no such method"}' ;;
+    esac
+    [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"
+done
+sleep 300"#;
 
 pub fn writing(path: &str) -> String {
     call("write_file", json!({"path": path, "content": "x"})).trim().into()
@@ -65,6 +76,90 @@ fn what_ended_while_nobody_was_there_is_shown_even_after_the_process_has_gone() 
 }
 
 #[test]
+fn side_questions_and_compared_answers_that_were_missed_are_shown_too() {
+    for (line, missed) in
+        [("/aside hold this", "re: hold this"), ("/compare models=[chat:a claude:a] hold this", "Meanwhile")]
+    {
+        let home = Home::new();
+        let repl = home.repl(&DESK);
+        repl.enter("first").shows("re: first").enter(line).shows("streaming");
+        home.server.await_requests(if line.starts_with("/aside") { 2 } else { 3 });
+        drop(repl);
+        eventually("the terminal's end", || {
+            DeskSocket::connect(&home).greet(VERSION, "status")["status"]["sessions"][0]["viewers"] == 0
+        });
+        home.server.release();
+        wait_until_idle(&home);
+        home.repl(&DESK).shows("outside this history").shows(missed);
+    }
+}
+
+#[test]
+fn a_terminal_is_told_what_another_changes_and_its_lines_stay_in_its_session() {
+    let home = Home::new();
+    let one = home.repl(&DESK);
+    let other = home.repl(&DESK);
+    one.enter("/help").enter("/push").enter("/aside why");
+    other.shows("From another client").shows("Pushed a digression").shows("/aside why").shows("re: why");
+    assert_lacks(&other.text(), "/help all");
+
+    one.enter("!!until [ -e go ]; do sleep 0.02; done").enter("/fork").shows("then: /fork");
+    other.enter("mine").shows("then: mine");
+    home.write("go", "");
+    one.prompts("main-fork:1>");
+    other.shows("re: mine").prompts("main:2>");
+    assert_lacks(&one.text(), "re: mine");
+}
+
+#[test]
+fn an_answer_never_fits_a_question_of_the_next_process() {
+    let home = Home::configured("toolsets = ['edit']");
+    let ask = |path: &str| {
+        let mut rpc = home.rpc(&DESK);
+        rpc.ask("send", json!({"text": writing(path)}));
+        let question = rpc.event("question", "write_file")["question"].clone();
+        (rpc, question)
+    };
+    let (_, earlier) = ask("harmless");
+    home.kill_desk();
+    let (mut rpc, _) = ask("other");
+    let id = rpc.ask("answer", json!({"question": earlier, "answer": "once"}));
+    assert_eq!(rpc.response(id)["error"]["data"]["kind"], "not_found");
+}
+
+#[test]
+fn a_program_is_not_kept_waiting_by_its_own_commands_question() {
+    let home = Home::new();
+    home.write(".env", "KEY=1");
+    let _terminal = home.repl(&DESK);
+    home.cli(&["run", "--desk", "work", "--name", "cron", "-f", ".env", "read it"]).fails("nobody to ask");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stop_that_cannot_save_says_so_to_everyone() {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let home = Home::new();
+    let mut repl = home.repl(&DESK);
+    repl.enter("one").shows("re: one");
+    prlimit(home.desk_process(), Resource::Fsize, Rlimit { current: Some(1), maximum: None }).unwrap();
+    repl.enter("two").shows("NOT SAVED");
+    home.cli(&["desk", "stop", "work"]).fails("NOT SAVED");
+    assert_eq!(repl.exit_code(), Some(1));
+    assert_lacks(&repl.shows("something NOT SAVED").text(), "All is saved");
+}
+
+#[test]
+fn a_deleted_session_leaves_its_name_on_no_desk() {
+    let home = Home::new();
+    home.script("one\n/session new topsecret\ntwo").ok();
+    home.script("quick").ok();
+    home.cli(&["session", "delete", "topsecret", "--yes"]).ok();
+    assert_lacks(&home.stored(), "topsecret");
+    assert_eq!(desks(&home).len(), 2);
+}
+
+#[test]
 fn a_macro_goes_on_after_its_client_has_left() {
     let home = Home::configured("[macros]\ntwo = ['hold one', 'two']");
     let mut repl = home.repl(&DESK);
@@ -94,10 +189,12 @@ fn a_question_waits_for_a_client_and_the_first_answer_wins() {
 fn a_question_that_nobody_comes_for_is_denied_after_the_stated_time() {
     let home = Home::configured("toolsets = ['edit']\n[limits]\nquestion_seconds = 1");
     let ran = home.cli(&["run", "--desk", "work", &writing("a")]);
-    assert_has(&ran.err, "`digress --desk work` can answer this. If nobody comes within 1 second, it is denied.");
+    assert_has(&ran.err, "`digress --desk work` can answer this. If no client is there for 1 second, it is denied.");
     ran.ok();
     assert_has(&home.server.last().results()[0], "denied");
     assert!(!home.file("a").exists());
+    assert_lacks(&home.cli(&["run", "--desk", "work", "another program"]).err, "Nobody came");
+    home.repl(&DESK).shows("main: Nobody came within 1 second");
 }
 
 #[test]
@@ -220,8 +317,15 @@ fn others_see_who_is_where_and_can_join() {
     home.cli(&["run", "--session", "long", "mine"]).fails("`digress --desk work --session");
 
     let plain = home.repl(&[]);
-    plain.enter("/sessions").shows("On other desks").shows("streaming, viewed in 1 terminal");
-    plain.enter("/resume").shows("desk work").shows("running").press("hold").shows("1 session ·").press("\r");
+    plain.enter("/sessions").shows("On other desks").shows("running, viewed in 1 terminal");
+    plain
+        .enter("/resume")
+        .shows("Filter:")
+        .shows("desk work")
+        .shows("running")
+        .press("hold")
+        .shows("1 session ·")
+        .press("\r");
     plain.shows("That session is open on desk work.").shows("Answer y or n").enter("y");
     plain.shows("At desk work").shows("re: hold it").prompts("long:1>");
     at_desk.shows("1 other terminal here");
@@ -297,15 +401,21 @@ fn a_desk_of_another_version_is_replaced_only_when_it_is_idle() {
 
 #[test]
 fn an_idle_desk_exits_with_its_children_but_not_while_a_job_runs() {
-    let home = Home::configured("toolsets = ['shell']\n[sandbox]\nenabled = false\n[limits]\nidle_seconds = 1");
+    let home = Home::configured(&format!(
+        "toolsets = ['shell']\n[sandbox]\nenabled = false\n[limits]\nidle_seconds = 1\n\
+         [mcp.least]\ncommand = 'sh'\nargs = {}\ncwd = '.'\nautoconnect = true",
+        json!(["-c", LEAST_SERVER])
+    ));
     let job = call("shell", json!({"command": "until [ -e go ]; do sleep 0.05; done; touch done", "background": true}));
     home.run(&["--desk", "work", "--allow", "shell"], job).ok();
     let process = home.desk_process().unwrap();
     std::thread::sleep(std::time::Duration::from_millis(1500));
+    assert!(is_running(&home.read("server-id")));
     home.write("go", "");
     eventually("the idle desk's exit", || !is_running(&process.as_raw_pid().to_string()));
+    eventually("the end of its server", || !is_running(&home.read("server-id")));
     assert!(home.file("done").exists() && home.sockets().is_empty());
-    assert_has(&home.run(&DESK, "").err, "Job 1 has ended");
+    home.repl(&DESK).shows("Job 1 has ended");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::support::*;
 
 const LAB: [&str; 2] = ["--host", "lab"];
 
-fn install_digress(host: &Home) {
+pub fn install_digress(host: &Home) {
     std::fs::create_dir_all(host.outside("user/.cargo/bin")).unwrap();
     std::os::unix::fs::symlink(BINARY, host.outside("user/.cargo/bin/digress")).unwrap();
 }
@@ -26,7 +26,7 @@ fn variables_of(host: &Home) -> String {
 }
 
 /// Its `ssh` notes its own id, fails while the file `down` exists, and prints a login's noise.
-fn reaching(host: &Home, folder: &Path) -> Home {
+pub fn reaching(host: &Home, folder: &Path) -> Home {
     let here = Home::new();
     let ssh = format!(
         "echo $$ > ssh-id; [ -e down ] && echo 'No route to host' >&2 && exit 255; echo Welcome; printf noise; \
@@ -37,8 +37,12 @@ fn reaching(host: &Home, folder: &Path) -> Home {
     here
 }
 
+pub fn ssh_of(here: &Home) -> Option<Pid> {
+    Pid::from_raw(std::fs::read_to_string(here.file("ssh-id")).ok()?.trim().parse().ok()?)
+}
+
 fn kill_ssh(here: &Home) {
-    kill_process(Pid::from_raw(here.read("ssh-id").trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    kill_process(ssh_of(here).unwrap(), Signal::KILL).unwrap();
 }
 
 #[test]
@@ -101,6 +105,34 @@ fn one_can_leave_while_the_link_is_down() {
     kill_ssh(&here);
     repl.shows("reconnecting").enter("/quit");
     assert_eq!(repl.exit_code(), Some(0));
+}
+
+#[test]
+fn a_silent_link_is_shown_and_what_it_swallowed_is_not_lost_without_a_word() {
+    let host = Home::new();
+    install_digress(&host);
+    let here = reaching(&host, &host.file(""));
+    let mut repl = here.repl(&LAB);
+    repl.enter("hold one").shows("re: hold one").enter("two").enter("three").shows("queued: three");
+    let ssh = ssh_of(&here).unwrap();
+    kill_process(ssh, Signal::STOP).unwrap();
+    host.server.release();
+    eventually("the last reply", || host.journal().contains("re: three"));
+    repl.enter("swallowed").shows("no answer from the desk").press("\x04");
+    assert_eq!(repl.exit_code(), Some(1));
+    repl.shows("may not have arrived:\nswallowed");
+    here.repl(&LAB).shows("re: two").shows("re: three");
+}
+
+#[test]
+fn ctrl_c_stops_a_runs_turn_though_it_ends_ssh_too() {
+    let host = Home::new();
+    install_digress(&host);
+    let here = reaching(&host, &host.file(""));
+    let mut run = Pty::spawn(here.command(&["run", "--host", "lab", "hold it"]), 80, 24);
+    run.shows("re: hold it").press("\x03");
+    assert_eq!(run.exit_code(), Some(130));
+    eventually("the turn's end", || host.journal().contains("interrupted"));
 }
 
 #[test]

@@ -90,7 +90,9 @@ impl CommandRun {
             match source {
                 Source::File(name) => {
                     let agent = settings.agent.as_ref();
-                    self.core.approve_attachment(&session, agent, name, &reader.workspace, &reader.rules).await?;
+                    self.core
+                        .approve_attachment(&self.client, &session, agent, name, &reader.workspace, &reader.rules)
+                        .await?;
                 }
                 Source::Address(url) => pages.push(attach::fetch(url.clone(), &self.core.config()).await?),
                 _ => {}

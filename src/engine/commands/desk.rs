@@ -123,8 +123,7 @@ impl CommandRun {
         let core = self.core.clone();
         let client = self.client.clone();
         let session = self.session();
-        let is_at_work = |open: &Rc<OpenSession>| open.is_busy() || open.shell.running_jobs() > 0;
-        let interrupts = core.own_name().is_none() && core.loaded_sessions().iter().any(is_at_work);
+        let interrupts = core.own_name().is_none() && core.loaded_sessions().iter().any(|open| open.is_at_work());
         let topic = Topic::JoinDesk { desk: desk.clone(), interrupts };
         tokio::task::spawn_local(async move {
             if core.ask(&session, None, topic).await == Some(Answer::Once) && core.may_quit(&client).await {
@@ -212,7 +211,8 @@ impl CommandRun {
 
     async fn confirm_deletion(&self, name: &str, id: &str) -> Result<bool> {
         let topic = Topic::Delete { name: name.into(), id: id.into() };
-        let answer = self.core.ask(&self.session(), None, topic).await;
+        let answer =
+            if self.client.can_answer.get() { self.core.ask(&self.session(), None, topic).await } else { None };
         Ok(answer.ok_or(Problem::NobodyToConfirm { name: name.into(), id: id.into() })? != Answer::Deny)
     }
 }

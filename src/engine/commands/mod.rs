@@ -9,6 +9,7 @@ mod desk;
 mod digressions;
 mod history;
 mod library;
+mod other_viewers;
 mod parallel;
 mod pop;
 mod prompts;

@@ -24,7 +24,7 @@ impl CommandRun {
                 self.core.commit(&session, Update::of(vec![Change::Dequeue(item.id)]))?;
                 session.due.borrow_mut().remove(&item.id);
                 // Whoever queued it may be waiting for it.
-                self.core.work_ended.notify_waiters();
+                self.core.state_changed.notify_waiters();
                 self.print(Output::Dropped(item.text.get().into()));
             }
             Queue::Send => self.send_queue().await?,

@@ -38,7 +38,9 @@ pub(super) struct CommandRun {
     touched: RefCell<Vec<Rc<OpenSession>>>,
     /// They say that things are done, so they wait until those are on disk.
     undelivered: RefCell<Vec<OwnEvent>>,
-    outputs: RefCell<Vec<Arc<Output>>>,
+    /// The same, for the other terminals that are in a session which it has changed.
+    pub(super) for_others: RefCell<Vec<(Rc<Client>, OwnEvent)>>,
+    pub(super) outputs: RefCell<Vec<Arc<Output>>>,
     ticket: RefCell<Option<JobTicket>>,
     is_elsewhere: Cell<bool>,
     has_quit: Cell<bool>,
@@ -60,6 +62,7 @@ impl Core {
             session: session.clone().into(),
             touched: vec![session.clone()].into(),
             undelivered: RefCell::default(),
+            for_others: RefCell::default(),
             outputs: RefCell::default(),
             ticket: RefCell::default(),
             is_elsewhere: false.into(),
@@ -128,7 +131,7 @@ impl CommandRun {
                 Input::Macro(call) => self.run_macro(&call).await,
                 Input::Command(command) => {
                     let model_before = self.settings().model.clone();
-                    let result = self.dispatch(command).await;
+                    let result = self.dispatch_in_sight_of_others(command).await;
                     self.core.stop_unused_servers();
                     if self.client.abilities.is_person && self.settings().model != model_before {
                         self.core.load_model_ahead(&self.session());
@@ -139,7 +142,7 @@ impl CommandRun {
         })
     }
 
-    async fn dispatch(&self, command: Command) -> Result<()> {
+    pub(super) async fn dispatch(&self, command: Command) -> Result<()> {
         match command {
             Command::Help(topic) => {
                 self.print(Output::Help(command::help(topic.as_deref(), &self.core.config().macros)?))
@@ -210,6 +213,9 @@ impl CommandRun {
         }
         self.core.desk_stored().await;
         self.core.tell_all_of(&self.client, self.undelivered.take());
+        for (other, event) in self.for_others.take() {
+            self.core.tell_all_of(&other, vec![event]);
+        }
         for session in &touched {
             self.core.announce_view(session);
         }

@@ -60,6 +60,8 @@ impl CommandRun {
         for name in &start.tools {
             add_tools(&mut settings, name, &self.core.config())?;
         }
+        settings.tools.servers.extend(start.servers.iter().cloned());
+        settings.prompts.servers.extend(start.servers.iter().cloned());
         Ok(settings)
     }
 }

@@ -6,24 +6,28 @@ use anyhow::{Result, ensure};
 use reqwest::Url;
 
 use super::params::{Block, Resource};
-use crate::command::{self, Command, Content, Desk, History, Input, LibraryCommand, Parallel, Start};
+use crate::command::{self, Chat, Command, Content, Desk, History, Input, LibraryCommand, Parallel, Start};
 use crate::protocol::Connection;
 
 /// The editor has its own ways to move between sessions, and would not follow these.
-const COMMANDS_OF_THE_EDITOR: [&str; 10] =
-    ["quit", "exit", "goto", "resume", "fork", "tell", "pull", "sessions", "session", "reasoning"];
-
 fn is_for_the_editor(input: &Input) -> bool {
     matches!(
         input,
         Input::Command(
             Command::Quit
-                | Command::Desk(Desk::New { .. } | Desk::Goto(_) | Desk::Close(_) | Desk::Delete { .. })
+                | Command::Chat(Chat::FoldReasoning(_))
+                | Command::Desk(Desk::List | Desk::New { .. } | Desk::Goto(_) | Desk::Close(_) | Desk::Delete { .. })
                 | Command::Library(LibraryCommand::Resume { .. })
                 | Command::History(History::Fork { .. })
                 | Command::Parallel(Parallel::Tell { .. } | Parallel::Pull(_))
         )
     )
+}
+
+fn is_offered(typed: &str) -> bool {
+    // With as many words as any of those commands needs.
+    let lines = ["", " a", " a b"].map(|words| command::parse(&format!("{typed}{words}"), &[]));
+    !lines.iter().flatten().any(is_for_the_editor)
 }
 
 /// Each name, what it does, and its arguments. An editor's command is one word, so a family is offered by its first.
@@ -32,7 +36,8 @@ pub fn commands(macros: &[String]) -> Vec<(String, String, String)> {
     for [typed, does] in command::suggestions("/", macros) {
         let name = typed.trim_start_matches('/');
         let (first, second) = name.split_once(' ').unwrap_or((name, ""));
-        if COMMANDS_OF_THE_EDITOR.contains(&first) {
+        // Most of that family has short forms, or is the editor's to do.
+        if !is_offered(&typed) || first == "session" {
             continue;
         }
         match found.iter_mut().find(|(known, ..)| known == first) {
@@ -94,7 +99,7 @@ pub fn inputs(blocks: Vec<Block>, connection: &Connection) -> Result<Vec<Input>>
         return Ok(vec![Input::Start(Start { text: Some(text), ..start }.into())]);
     }
     let input = connection.parse(text.trim_end())?;
-    ensure!(!is_for_the_editor(&input), "the editor opens and closes sessions here, so that command is not available");
+    ensure!(!is_for_the_editor(&input), "that command is not available here; the editor has its own way");
     let attaching = (start != Start::default()).then(|| Input::Start(start.into()));
     Ok(attaching.into_iter().chain([input]).collect())
 }

@@ -11,15 +11,15 @@ use super::editor::Editor;
 use super::params::{Block, failure};
 use super::updates::{self, Updates};
 use super::{options, prompt};
-use crate::command::{Input, Start};
+use crate::command::{Command, Input, Start};
 use crate::protocol::{
     Answer, ClientAbilities, Connection, Error, ErrorKind, Event, EventKind, Question, Request, Response,
     SessionDetails, Target,
 };
-use crate::render;
 use crate::session::{ModelName, Stop, Think};
 use crate::view::json_rpc::fault::Fault;
 use crate::view::launch::Launch;
+use crate::{render, words};
 
 const CANCELLED: &str = "cancelled";
 const ENDED: &str = "end_turn";
@@ -53,7 +53,7 @@ impl Session {
             });
         let connection = started.await?;
         let id = connection.current().id.to_string();
-        connection.execute(Target::Current, Input::Start(Start { tools: servers, ..Start::default() }.into())).await?;
+        connection.execute(Target::Current, Input::Start(Start { servers, ..Start::default() }.into())).await?;
         let session = Rc::new(Self {
             updates: Updates::new(editor.clone(), id.clone()).into(),
             id,
@@ -147,6 +147,13 @@ impl Session {
     }
 
     async fn carry_out(&self, input: Input) -> Result<Stop, Error> {
+        if input == Input::Command(Command::Help(None)) {
+            let rows = prompt::commands(&self.connection.desk().project.macros).into_iter();
+            self.updates
+                .borrow_mut()
+                .say_lines(&words::columns(rows.map(|(name, does, _)| [format!("/{name}"), does])), "");
+            return Ok(Stop::End);
+        }
         let is_command = matches!(input, Input::Command(_));
         let ticket = match self.connection.execute(self.target(), input).await {
             Ok((_, ticket)) => ticket,

@@ -129,7 +129,7 @@ impl Updates {
         self.needs_gap = true;
     }
 
-    fn say_lines(&mut self, text: &str, language: &str) {
+    pub fn say_lines(&mut self, text: &str, language: &str) {
         self.needs_gap = true;
         self.reply(&fenced(text, language));
         self.needs_gap = true;
@@ -191,7 +191,10 @@ impl Updates {
 
     fn changes(&mut self, call: &str, files: &[FileChange]) {
         let Some(open) = self.open_calls.iter_mut().rfind(|open| open.call.id == call) else { return };
-        let diff = |file: &FileChange| json!({"type": "diff", "path": file.path, "oldText": file.before, "newText": file.after.as_deref().unwrap_or_default()});
+        let diff = |file: &FileChange| {
+            let after = file.after.as_deref().unwrap_or_default();
+            json!({"type": "diff", "path": file.path, "oldText": file.before, "newText": after})
+        };
         open.diffs = files.iter().map(diff).collect();
         let locations: Vec<Value> = files.iter().map(|file| json!({"path": file.path})).collect();
         let update = json!({"toolCallId": open.id, "content": open.diffs, "locations": locations});
@@ -236,7 +239,8 @@ impl Updates {
             None => status::question(session_name, question),
         };
         let id = open.map_or_else(new_id, |open| open.id.clone());
-        let call = json!({"toolCallId": id, "title": title, "kind": tool.map_or("other", kind_of), "status": "pending", "content": content});
+        let kind = tool.map_or("other", kind_of);
+        let call = json!({"toolCallId": id, "title": title, "kind": kind, "status": "pending", "content": content});
         if open.is_none() {
             self.send("tool_call", call.clone());
         }

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::shared::{EditorTurn, SharedState};
 use super::status;
 use super::window::Window;
-use crate::protocol::{Connection, Event, EventKind, Output, Question, Screen};
+use crate::protocol::{Connection, ErrorKind, Event, EventKind, Notice, Output, Question, Screen};
 use crate::render::{self, DIM, Look, WARNING};
 use crate::view::live;
 use crate::view::page::{self, Page, Stream};
@@ -40,8 +40,18 @@ pub struct Display {
     look: Cell<Look>,
 }
 
-fn names_a_file(output: &Output) -> bool {
-    matches!(output, Output::Saved { .. } | Output::Exported(_) | Output::Attached(_))
+fn names_a_file(kind: &EventKind) -> bool {
+    match kind {
+        EventKind::Output(output) => {
+            matches!(
+                **output,
+                Output::Saved { .. } | Output::Exported(_) | Output::Attached(_) | Output::Settings { .. }
+            )
+        }
+        EventKind::Notice(notice) => matches!(**notice, Notice::MentionIsText(_)),
+        EventKind::Error(error) => error.kind == ErrorKind::NotFound,
+        _ => false,
+    }
 }
 
 impl Display {
@@ -75,7 +85,7 @@ impl Display {
             EventKind::Erased => self.is_recall_stale.set(true),
             EventKind::LineReturned(line) => self.return_line(line),
             EventKind::Output(ref output) if matches!(**output, Output::Messages { .. }) => self.show_or_page(&event),
-            EventKind::Output(ref output) if names_a_file(output) => {
+            ref kind if names_a_file(kind) => {
                 let mut sequencer = self.sequencer.borrow_mut();
                 sequencer.take(event);
                 if let Some(host) = &*self.host.borrow() {

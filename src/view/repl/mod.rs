@@ -34,7 +34,7 @@ use super::page::Stream;
 use super::terminal::{self, RawModeGuard, Terminal};
 use super::{answers, live, screen};
 use crate::command::{Command, ConfigCommand, History, Input};
-use crate::protocol::{ClientAbilities, Connection, Request, Response, Screen, Target};
+use crate::protocol::{ClientAbilities, Connection, LinkHealth, Request, Response, Screen, Target};
 use crate::render::{self, DIM};
 use crate::session::TypedSigns;
 
@@ -222,7 +222,7 @@ impl Repl {
 
     /// A line is an answer only to the question that was on screen when it was begun.
     async fn submit(&mut self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
-        if self.connection.is_link_down() && self.connection.parse(&text).is_ok_and(|line| line == QUIT) {
+        if self.connection.link() != LinkHealth::Sound && self.connection.parse(&text).is_ok_and(|line| line == QUIT) {
             self.is_quitting = true;
             return;
         }
@@ -236,7 +236,7 @@ impl Repl {
                 answer
             }
             None if text.trim().is_empty() => return,
-            None if self.connection.is_link_down() => return self.display.refuse_while_link_is_down(text),
+            None if self.connection.link() == LinkHealth::Down => return self.display.refuse_while_link_is_down(text),
             None => Request::Type { text, signs, is_ahead },
         };
         let response = self.connection.request(request);
@@ -260,7 +260,7 @@ impl Repl {
 
     /// A `/quit` that waits for no other line. A second Ctrl-D insists.
     async fn ask_to_quit(&mut self) {
-        if self.is_asking_to_quit.replace(true) || self.connection.is_link_down() {
+        if self.is_asking_to_quit.replace(true) || self.connection.link() != LinkHealth::Sound {
             self.is_quitting = true;
             return;
         }

@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use crate::permission_mode::PermissionMode;
-use crate::protocol::{Activity, Connection, DeskSnapshot, SessionState, Status};
+use crate::protocol::{Activity, Connection, DeskSnapshot, LinkHealth, SessionState, Status};
 use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
 use crate::view::{answers, page};
@@ -25,7 +25,11 @@ pub fn rows(connection: &Connection, look: Look) -> Vec<String> {
     let current = desk.current_state();
     let Some(status) = &current.status else { return Vec::new() };
     let mut rows: Vec<String> = waiting(current, status).iter().map(|row| look.paint(DIM, row)).collect();
-    let mut fields = Vec::from_iter(connection.is_link_down().then(|| (ERROR, "reconnecting".to_owned())));
+    let mut fields = match connection.link() {
+        LinkHealth::Sound => Vec::new(),
+        LinkHealth::Silent => vec![(WARNING, "no answer from the desk".to_owned())],
+        LinkHealth::Down => vec![(ERROR, "reconnecting".to_owned())],
+    };
     fields.extend(own_fields(desk, current, status));
     fields.extend(news_of_others(desk));
     let fields: Vec<String> = fields.iter().map(|(style, text)| look.paint(*style, &text.replace('\n', " "))).collect();

@@ -12,20 +12,18 @@ use super::picker_model::{PickerModel, PickerRow, Printed, Scope};
 use super::widgets::{Cursor, cell, folded, legend};
 use crate::protocol::{SpaceRow, StoredSession};
 use crate::render::inert_row;
+use crate::session::FIRST_NAME;
 use crate::words;
 
 /// On a narrower screen, these would leave the title too little room.
 const COLUMNS_FOR_MODEL: usize = 130;
 const COLUMNS_FOR_PROJECT: usize = 100;
 
-/// Most sessions have it, so it tells nothing.
-const USUAL_NAME: &str = "main";
-
 fn session_line(model: &PickerModel, session: &StoredSession, current: &str, width: usize) -> Line<'static> {
     let is_wide = width >= COLUMNS_FOR_MODEL;
     let state = model.state(session);
     let has_title = !session.title.is_empty();
-    let name = if has_title && session.name != USUAL_NAME { &session.name } else { "" };
+    let name = if has_title && session.name != FIRST_NAME { &session.name } else { "" };
     let desk = model.other_desk_of(session).map(|desk| format!("desk {desk}"));
     let mut tail = vec![cell(desk.as_deref().unwrap_or(name), if is_wide { 24 } else { 12 }).dim()];
     if model.scope == Scope::All && width >= COLUMNS_FOR_PROJECT {
