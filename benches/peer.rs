@@ -23,6 +23,7 @@ fn token(number: usize) -> String {
 
 struct Bench {
     home: Home,
+    digress: String,
     aichat: String,
 }
 
@@ -44,11 +45,26 @@ impl Bench {
             json!({"model": "chat:a", "compress_threshold": 0, "clients": [client]}).to_string(),
         );
         home.variables.push(("AICHAT_CONFIG_DIR", home.outside("aichat").display().to_string()));
-        Self { home, aichat }
+        // How fast a program starts depends on how its file came into the page cache, so both come the same way.
+        let copy = |from: &str, name: &str| {
+            std::fs::copy(from, home.outside("user").join(name)).unwrap();
+            home.outside("user").join(name).display().to_string()
+        };
+        Self { digress: copy(BINARY, "digress"), aichat: copy(&aichat, "aichat"), home }
     }
 
     fn path(&self, program: Program) -> &str {
-        if program == Program::Digress { BINARY } else { &self.aichat }
+        if program == Program::Digress { &self.digress } else { &self.aichat }
+    }
+
+    /// Takes both out of the page cache, as a restart of the machine would. Their first run reads them in again.
+    fn forget_programs(&self) {
+        for program in [Program::Digress, Program::Aichat] {
+            let file = std::fs::File::open(self.path(program)).unwrap();
+            file.sync_all().unwrap();
+            #[cfg(target_os = "linux")]
+            rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+        }
     }
 
     fn repl(&self, program: Program) -> Probe {
@@ -112,12 +128,19 @@ fn compare(job: &str, target: f64, runs: usize, measure: impl Fn(Program) -> f64
 pub fn run() {
     let bench = Bench::new(std::env::var("AICHAT").expect("AICHAT must name the aichat program"));
     println!("|Job|digress|aichat|Ratio|Target|\n|-|-|-|-|-|");
-    compare("start to prompt, ms", 0.75, 101, |program| {
+    let start = |program| {
         let mut probe = None;
         milliseconds(|| probe = Some(bench.repl(program)))
-    });
-    compare("one recorded turn, ms", 0.5, 101, |program| time(&mut bench.turn(program, None, &[])));
+    };
+    let turn = |program| time(&mut bench.turn(program, None, &[]));
+    compare("start to prompt, ms", 0.75, 101, start);
+    compare("one recorded turn, ms", 0.5, 101, turn);
     compare("one recorded turn, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
+
+    bench.forget_programs();
+    compare("start to prompt, both read anew from disk, ms", 0.75, 101, start);
+    compare("one recorded turn, likewise, ms", 0.5, 101, turn);
+    compare("one recorded turn, likewise, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
 
     // Only now, because a large benchmark process would add its own time to each start.
     let messages = material::messages(10_000, 1000, 1);
@@ -134,14 +157,6 @@ pub fn run() {
     });
     assert!(bench.home.server.requests().iter().rev().take(2).all(|request| request.messages().len() > 10_000));
     compare("resume 10,000 messages and send, MB", 0.35, 3, |program| bench.peak_megabytes(program, Some("big")));
-    // How much of a program counts as resident depends on how its file came into the page cache.
-    for program in [Program::Digress, Program::Aichat] {
-        let file = std::fs::File::open(bench.path(program)).unwrap();
-        file.sync_all().unwrap();
-        #[cfg(target_os = "linux")]
-        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
-    }
-    compare("one recorded turn, both read anew from disk, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
     compare("token to screen, ms", 0.03, 3, |program| bench.token_latency(program));
     compare("100 kB of Markdown, ms of CPU", 0.1, 7, |program| bench.rendering_cpu(program));
 }
