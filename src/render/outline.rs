@@ -51,7 +51,9 @@ pub fn gist(message: &Message) -> String {
 
 /// At most about `length` characters, on one line.
 pub fn start_of(message: &Message, length: usize) -> String {
-    let names: Vec<&str> = message.parts.iter().filter_map(Part::attachment).collect();
+    // The note is for the model, and its name would take half the line.
+    let parts_of_the_user = message.parts.iter().filter(|part| !part.is_note_of_changed_files());
+    let names: Vec<&str> = parts_of_the_user.filter_map(Part::attachment).collect();
     let mut pieces = match names.len() {
         ..=MOST_NAMED_ATTACHMENTS => names.iter().map(|name| format!("[{name}]")).collect(),
         many => vec![format!("[{many} attached]")],

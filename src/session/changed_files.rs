@@ -15,6 +15,10 @@ impl Part {
     pub fn changed_files(paths: &[String]) -> Self {
         Part::State(Box::new(json!({KEY: paths})))
     }
+
+    pub fn is_note_of_changed_files(&self) -> bool {
+        self.attachment() == Some(NOTE_NAME)
+    }
 }
 
 /// By a tool's result, or by a note that an earlier pop has left.

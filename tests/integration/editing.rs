@@ -190,6 +190,7 @@ fn a_pop_names_the_files_that_stay_changed_and_tells_the_parents_model() {
         assert_eq!(said[..2], ["first", "re: first"]);
         assert_has(&said[2], &format!("rely on it.\n{}\n</file>", files.join("\n")));
         assert_eq!(said.last().unwrap(), "last");
+        assert_has(&home.resume("/tree").ok(), "user: next");
     }
     let home = Home::configured(FILES);
     home.run(&["--allow", "edit"], format!("/push\n{}/pop all\nnext", write("a"))).ok();

@@ -221,12 +221,12 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
         marks.extend(prompts.iter().filter(|prompt| prompt.starts_with("mark-")).filter_map(|prompt| mark_in(prompt)));
         let trees = trees(&home);
         for mark in &marks {
-            assert!(trees.contains(mark), "seed {seed} lost {mark}");
+            assert!(trees.contains(mark), "seed {seed} lost {mark}:\n{trees}");
         }
         for mark in &promised.retained {
             assert!(
                 trees.matches(&format!("user: {mark}")).count() >= 2,
-                "seed {seed} never gave {mark} to the parent"
+                "seed {seed} never gave {mark} to the parent:\n{trees}"
             );
         }
     }
