@@ -34,13 +34,19 @@ pub fn subject(words: &[Word], assignments: usize, read_line: ReadLine) -> Comma
     let command = &words[assignments..];
     let has_plain_name = command.first().is_some_and(|name| name.unknown_from.is_none() && !name.text.contains(' '));
     CommandSubject {
-        is_plain: has_plain_name && !words.iter().any(|word| word.has_expansion),
+        is_plain: has_plain_name && !words.iter().any(|word| word.has_expansion) && !takes_variable(command),
         may_run: may_run(command, read_line),
         aliases: vec![joined(command), without_folder(command)],
         words: words.iter().map(|word| word.text.clone()).collect(),
         patterns: words.iter().filter(|word| word.unknown_from.is_some()).map(|word| word.text.clone()).collect(),
         text,
     }
+}
+
+/// `printf -v` could set PATH, and both evaluate a subscript in the variable's name.
+fn takes_variable(command: &[Word]) -> bool {
+    let Some((name, arguments)) = command.split_first() else { return false };
+    ["printf", "test"].contains(&name.text.as_str()) && arguments.iter().any(|word| word.text.starts_with("-v"))
 }
 
 pub fn runs_other_commands(program: &str) -> bool {

@@ -74,16 +74,23 @@ mod tests {
             "'echo a'",
             "echo 'a",
             "echo a; fi",
+            "echo a; {}",
             "echo a\r\ntouch b",
             "# nothing",
         ];
         check(ECHO, Verdict::Ask, &doubtful);
+        let built_ins = "allow = ['shell(printf *)', 'shell(test *)', 'shell(let *)']";
+        check(built_ins, Verdict::Allow, &["printf 'a[%s] $(b)' c", "test -n '$(b)'"]);
+        let with_variables = ["printf -v PATH .", "test -v 'a[$(touch b)]'", r#"let 'a[c[0]+$'"(touch b)]""#];
+        check(built_ins, Verdict::Ask, &with_variables);
     }
 
     #[test]
     fn a_deny_rule_stops_its_command_and_no_other() {
         let unrelated = [
             "ls 2>/dev/null",
+            "ls >& out.txt",
+            "[ -n \"$(date)\" ] && echo ${a[0]} $(date)",
             "echo $HOME > out.txt",
             "for f in *.rs; do wc -l \"$f\"; done",
             "cat <<'E' > notes\ngit push\n$(git push)\nE",
@@ -144,6 +151,10 @@ mod tests {
             "time git push",
             "git 2>/dev/null push",
             "cat <<E\n`git push`\nE",
+            "ls >& 'a$(git push)'",
+            "ls 1>&$x",
+            "[[ 'a[$(git push)]' -eq 1 ]]",
+            "x='a[`git push`]'; ((x))",
             "ls 'unclosed",
             "((git push); ls)",
             "((git push) )",

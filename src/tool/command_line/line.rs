@@ -5,7 +5,7 @@ use std::cell::Cell;
 use tree_sitter::{Node, Parser};
 
 use super::guesses;
-use super::syntax_check::agrees_with_bash;
+use super::syntax_check::{agrees_with_bash, has_command_in_subscript};
 use super::word::{Word, is_quoted_document};
 use crate::tool::permission::{CommandSubject, Guess};
 
@@ -75,7 +75,7 @@ impl LineReader {
         let Some(tree) = parser.parse(line, None) else { return vec![unknown(line)] };
         let Some(nodes) = all_nodes(tree.root_node()) else { return vec![unknown(line)] };
         let mut found = Vec::new();
-        if tree.root_node().has_error() || !agrees_with_bash(&nodes, line) {
+        if tree.root_node().has_error() || !agrees_with_bash(&nodes, line) || has_command_in_subscript(line) {
             found.push(unknown(line));
         }
         let mut plain_text_until = 0;
@@ -139,6 +139,10 @@ fn redirect(node: Node, line: &str) -> Option<CommandSubject> {
     }
     let operation = text.trim_start_matches(|c: char| c.is_ascii_digit()).replace([' ', '\t'], "");
     let joined_to = operation.strip_prefix(">&").or(operation.strip_prefix("<&"));
+    // bash expands a file's name after `>&` twice, so quotes do not keep it from running.
+    if joined_to.is_some_and(|target| target.contains(['$', '`', '(', '*', '?', '['])) {
+        return Some(unknown(text));
+    }
     let joins_streams =
         joined_to.is_some_and(|stream| stream == "-" || stream.parse::<u8>().is_ok() && !stream.starts_with('+'));
     let discards = [">/dev/null", ">>/dev/null", "&>/dev/null", "</dev/null"].contains(&operation.as_str());

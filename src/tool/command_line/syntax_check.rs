@@ -34,6 +34,25 @@ pub fn agrees_with_bash(nodes: &[Node], line: &str) -> bool {
     is_blank(&line[covered_to..])
 }
 
+/// `printf -v`, `test -v`, `let`, `declare` and sums run the substitution in `a[$(b)]`, however it was quoted.
+pub fn has_command_in_subscript(line: &str) -> bool {
+    let unquoted = line.replace("\\\n", "").replace(['\'', '"', '\\'], "");
+    let mut open_brackets = 0_usize;
+    let mut previous = ' ';
+    for c in unquoted.chars() {
+        let follows_name = previous.is_ascii_alphanumeric() || previous == '_';
+        let starts_command = c == '`' || c == '(' && previous == '$';
+        match c {
+            '[' if follows_name || open_brackets > 0 => open_brackets += 1,
+            ']' => open_brackets = open_brackets.saturating_sub(1),
+            _ if starts_command && open_brackets > 0 => return true,
+            _ => {}
+        }
+        previous = c;
+    }
+    false
+}
+
 /// The grammar also skips an escaped space, a carriage return, and a line continuation inside a word.
 fn is_blank(gap: &str) -> bool {
     gap.replace(" \\\n", " ").replace("\\\n ", " ").chars().all(|c| " \t\n".contains(c))
@@ -70,6 +89,10 @@ fn is_sound_token(node: Node, line: &str) -> bool {
             !line[whole.byte_range()].contains(['\\', '#', '\n']) && line[whole.byte_range()].matches('`').count() == 2
         }),
         "``" => false,
+        // With anything else after it, it is the start of a program's name.
+        "{" if node.parent().is_some_and(|group| group.kind() == "compound_statement") => {
+            line[node.end_byte()..].starts_with([' ', '\t', '\n', '('])
+        }
         kind if LITERAL.contains(&kind) => !is_in_expansion(node) || !has_substitution(text),
         "word" if !is_in_expansion(node) => {
             !has_substitution(text) && is_one_word(text) && !(starts_word && text.starts_with('#'))
