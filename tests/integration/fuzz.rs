@@ -102,7 +102,13 @@ fn fixtures(name: &str) -> Vec<Vec<u8>> {
 
 /// A session that opened must also bear being used.
 fn exercise(session: &Session) {
-    assert_eq!(outline::tree(&session.tree_rows()).lines().count(), session.tree.nodes().len());
+    let rows = session.tree_rows();
+    assert_eq!(outline::tree(&rows).lines().count(), rows.len());
+    // A copy may stand for its original, and a note needs no row.
+    let shown: Vec<_> = rows.iter().map(|row| session.tree.node(row.id).origin).collect();
+    for node in session.tree.nodes().iter().filter(|node| node.message.role != Role::Note) {
+        assert!(shown.contains(&node.origin), "m{} has no row", node.id);
+    }
     let branch: Vec<_> = session.path().iter().map(|node| node.message.clone()).collect();
     assert_eq!(outline::history(&branch).is_empty(), branch.is_empty());
     for format in [Format::Md, Format::Html] {
