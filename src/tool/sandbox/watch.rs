@@ -1,6 +1,8 @@
 //! Spares a survey the folders in which nothing of note has happened. The kernel queues an event before the call that
 //! causes it returns, so none is missed. Where it cannot tell of every change, every folder is looked into again.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells of changes"))]
+
 use std::path::{Path, PathBuf};
 
 /// What a look into one folder has found.
