@@ -18,7 +18,7 @@ use lexer::Lexer;
 use rules::Language;
 
 /// The bytes of code in one reply that grammars may colour. It counts text and not time, so that the same
-/// reply always looks the same. The slowest grammars take about a fifth of a second for this much.
+/// reply always looks the same. The slowest grammars take about a third of a second for this much.
 const GRAMMAR_BUDGET: usize = 64 * 1024;
 /// For compiling its patterns, so that a reply cannot load every grammar there is.
 const COST_OF_LOADING: usize = 1024;
