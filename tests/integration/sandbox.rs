@@ -40,7 +40,9 @@ fn only_what_is_listed_can_be_read_and_the_setting_is_named() {
     home.write("../user/.gitconfig", format!("[url \"https://{HIDDEN}@example.com\"]\ninsteadOf = x"));
     let seen = shell(&home, "cat ../other/.env ../other/notes; grep -r . .. ~; touch ../new ~/new");
     assert_lacks(&seen, HIDDEN);
-    assert_eq!(seen.matches("Read-only file system").count(), 2, "{seen}");
+    assert_has(&seen, "user/new': Read-only file system");
+    // In a checkout under /tmp the first write succeeds, into the sandbox's own /tmp.
+    assert!(!home.outside("new").exists() && !home.outside("user/new").exists());
     assert_has(&seen, "other/.env. The user can add it to `readable` under [sandbox]");
     assert_lacks(&shell(&home, "cat missing ../missing"), "readable");
     assert_eq!(shell(&home, "head -c 5 /etc/shadow 2>/dev/null; head -c 5 /etc/passwd"), "root:");
