@@ -31,7 +31,9 @@ fn named_in(parts: &[Part]) -> Vec<String> {
                     state[KEY].as_array().into_iter().flatten().filter_map(|path| path.as_str()).map(Into::into),
                 );
             }
-            Part::File(note) if note.name == NOTE_NAME => paths.extend(note.text.get().lines().skip(1).map(Into::into)),
+            Part::File(note) if part.is_note_of_changed_files() => {
+                paths.extend(note.text.get().lines().skip(1).map(Into::into))
+            }
             _ => {}
         }
     }
