@@ -104,6 +104,7 @@ fn fixtures(name: &str) -> Vec<Vec<u8>> {
 fn exercise(session: &Session) {
     let rows = session.tree_rows();
     assert_eq!(outline::tree(&rows).lines().count(), rows.len());
+    assert_eq!(std::collections::HashSet::<_>::from_iter(rows.iter().map(|row| row.id)).len(), rows.len());
     // A copy may stand for its original, and a note needs no row.
     let shown: Vec<_> = rows.iter().map(|row| session.tree.node(row.id).origin).collect();
     for node in session.tree.nodes().iter().filter(|node| node.message.role != Role::Note) {

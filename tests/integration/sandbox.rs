@@ -40,8 +40,10 @@ fn only_what_is_listed_can_be_read_and_the_setting_is_named() {
     home.write("../user/.gitconfig", format!("[url \"https://{HIDDEN}@example.com\"]\ninsteadOf = x"));
     let seen = shell(&home, "cat ../other/.env ../other/notes; grep -r . .. ~; touch ../new ~/new");
     assert_lacks(&seen, HIDDEN);
-    assert_has(&seen, "user/new': Read-only file system");
     // In a checkout under /tmp the first write succeeds, into the sandbox's own /tmp.
+    let refused_writes = if home.outside("").starts_with("/tmp") { 1 } else { 2 };
+    assert_eq!(seen.matches("Read-only file system").count(), refused_writes, "{seen}");
+    assert_has(&seen, "user/new': Read-only file system");
     assert!(!home.outside("new").exists() && !home.outside("user/new").exists());
     assert_has(&seen, "other/.env. The user can add it to `readable` under [sandbox]");
     assert_lacks(&shell(&home, "cat missing ../missing"), "readable");
