@@ -16,7 +16,7 @@ use crate::session::one_line;
 /// They override whatever would make git start another program, or write beside an index.
 const SAFE_SETTINGS: [(&str, &str); 5] = [
     ("core.hooksPath", "/dev/null"),
-    ("core.fsmonitor", "false"),
+    ("core.fsmonitor", ""),
     ("submodule.recurse", "false"),
     ("protocol.allow", "never"),
     ("core.splitIndex", "false"),
@@ -56,8 +56,11 @@ impl Git {
     pub async fn without_filters(&self) -> Result<Self> {
         let keys = self.run(&["config", "--list", "--name-only", "--null"]).await?;
         let mut git = self.clone();
-        git.settings
-            .extend(keys.split('\0').filter(|key| key.starts_with("filter.")).map(|key| (key.into(), String::new())));
+        for key in keys.split('\0').filter(|key| key.starts_with("filter.")) {
+            // `-c` would cut the name at an equals sign, and the other character stands for bytes that were lost.
+            ensure!(!key.contains(['=', char::REPLACEMENT_CHARACTER]), "git's setting {key} cannot be switched off");
+            git.settings.push((key.into(), String::new()));
+        }
         Ok(git)
     }
 
@@ -67,7 +70,11 @@ impl Git {
 
     pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut git = process::command(&self.program, &self.environment, CONFIG_VARIABLES);
-        git.envs(as_variables(&self.settings)).env("GIT_ALLOW_PROTOCOL", "").env("LC_ALL", "C");
+        git.env("GIT_ALLOW_PROTOCOL", "").env("LC_ALL", "C");
+        // Not by variables, which git before 2.31 ignores.
+        for (key, value) in &self.settings {
+            git.arg("-c").arg(format!("{key}={value}"));
+        }
         git.envs(self.index.iter().map(|index| ("GIT_INDEX_FILE", index)));
         git.args(arguments)
             .current_dir(&self.folder)
