@@ -9,9 +9,8 @@ use futures_util::future::{LocalBoxFuture, join_all};
 
 use super::job::Job;
 use super::model_request::ReplyBranch;
-use super::open_session::Update;
 use crate::protocol::{EventKind, FileChange, Notice, Progress};
-use crate::session::{Call, Change, FileEdit, FileWrite, Message, Outcome, Part, PlanStep, Recallable, Setup};
+use crate::session::{Call, Change, FileWrite, Message, Outcome, Part, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
 use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
 
@@ -113,15 +112,6 @@ impl Job {
         }
         Ok(())
     }
-
-    async fn record_edits(&self, writes: &[FileWrite]) -> Result<()> {
-        let writes = writes.to_vec();
-        // The diff of a large file takes a while.
-        let as_edits = move || writes.iter().map(|write| Change::Edited(FileEdit::new(write).into())).collect();
-        let changes = tokio::task::spawn_blocking(as_edits).await?;
-        self.core.commit(&self.approver, Update::of(changes).in_frame(self.control.turn.place.id))?;
-        Ok(self.core.synced(&self.approver).await?)
-    }
 }
 
 fn notice_of(notice: ToolNotice) -> Notice {
@@ -151,8 +141,8 @@ impl ToolHost for Job {
         }
     }
 
-    fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(self.record_edits(writes))
+    fn write_files<'a>(&'a self, writes: &'a [FileWrite], can_be_undone: bool) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.edit_files(writes, can_be_undone))
     }
 
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>> {

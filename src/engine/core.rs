@@ -72,6 +72,7 @@ pub struct Core {
     pub(super) background_tasks: Cell<usize>,
     pub(super) running_hooks: Cell<usize>,
     pub(super) requests_under_way: Cell<usize>,
+    pub(super) unstoppable_commands: Cell<usize>,
     /// Woken whenever any of these or a job ends, and when a client comes or goes.
     pub(super) state_changed: Notify,
     pub(super) is_shutting_down: Cell<bool>,
@@ -108,6 +109,7 @@ impl Core {
             background_tasks: Cell::new(0),
             running_hooks: Cell::new(0),
             requests_under_way: Cell::new(0),
+            unstoppable_commands: Cell::new(0),
             state_changed: Notify::new(),
             is_shutting_down: false.into(),
             last_id: Cell::new(first_id),

@@ -11,6 +11,7 @@ mod core;
 mod delegate;
 mod desk;
 mod facade;
+mod file_changes;
 mod hooks;
 mod job;
 mod joining;

@@ -22,7 +22,7 @@ const OUTCOME_UNKNOWN: &str =
 impl Core {
     pub(super) fn open_first_sessions(self: &Rc<Self>, client: &Client, opening: Opening) -> Result<()> {
         self.desk.borrow_mut().is_opening = true;
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(self.recover_files(&self.project.workspace(None)));
         let stored = match &opening {
             Opening::Fresh => None,
             Opening::Continue => self.reopen_last(&mut notices)?,
@@ -48,7 +48,7 @@ impl Core {
     /// Opens the sessions of the stored desk of that name, as far as they can be opened.
     pub(super) fn open_named_desk(self: &Rc<Self>, name: &str) {
         self.desk.borrow_mut().is_opening = true;
-        let mut notices = Vec::new();
+        let mut notices = Vec::from_iter(self.recover_files(&self.project.workspace(None)));
         let stored = StoredDesk::of_name(&self.project.paths, name).unwrap_or_else(|error| {
             notices.push(Notice::DeskUnreadable(self.describe(&error)));
             None
@@ -209,6 +209,10 @@ impl Core {
         if let Some(torn) = opened.torn {
             let kept_in = torn.display().to_string();
             self.notify_all(&session, Notice::TornRecord { session: session.name(), kept_in });
+        }
+        // That of a worktree is found only now.
+        if let Some(notice) = self.recover_files(&session.workspace()) {
+            self.notify_all(&session, notice);
         }
         self.store_unfinished_replies(&session, path);
         Ok(session)

@@ -41,6 +41,7 @@ impl Core {
     pub(super) async fn shut_down(self: &Rc<Self>) -> Result<()> {
         self.is_shutting_down.set(true);
         self.stop_work().await;
+        self.until(|| self.unstoppable_commands.get() == 0).await;
         for session in self.loaded_sessions() {
             session.shell.end().await;
         }

@@ -41,6 +41,11 @@ pub enum Notice {
         kept_in: String,
     },
     CallsUnfinished(usize),
+    /// A change that a crash had interrupted is finished, but for the files that are `left`.
+    FilesRecovered {
+        changed: usize,
+        left: Vec<String>,
+    },
     ReplyRecovered {
         session: Arc<str>,
         frame: FramePlace,

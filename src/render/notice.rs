@@ -41,6 +41,7 @@ pub fn notice(notice: &Notice) -> String {
         CallsUnfinished(calls) => {
             format!("{} did not finish: outcome unknown, and not run again.", count(*calls, "tool call"))
         }
+        FilesRecovered { changed, left } => files_recovered(*changed, left),
         ReplyRecovered { session, frame } => {
             let place = super::status::frame(session, *frame);
             format!("digress stopped during a reply in {place}. What had arrived is kept, marked as cut off.")
@@ -153,6 +154,15 @@ pub fn notice(notice: &Notice) -> String {
         JobEnded { id, how } => format!("Job {id} has ended, {how}."),
         RulesSaved(rules) => format!("Saved {} under [permissions] in config.toml.", super::status::rules(rules)),
     }
+}
+
+fn files_recovered(changed: usize, left: &[String]) -> String {
+    let finished =
+        format!("digress stopped while it was changing files. It has now finished {}.", count(changed, "file"));
+    if left.is_empty() {
+        return finished;
+    }
+    format!("{finished} These were edited meanwhile, and stay as they are: {}.", left.join(", "))
 }
 
 fn journal_restored(name: &str, found: &JournalFate) -> String {

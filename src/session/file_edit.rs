@@ -3,7 +3,7 @@
 use diffy::{DiffOptions, Line};
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Session, is_default};
 use crate::files::digest;
 
 /// A file's whole text before and after a change. `None` is a file that does not exist.
@@ -28,6 +28,9 @@ pub struct FileEdit {
     before: Option<String>,
     after: Option<String>,
     splices: Vec<Splice>,
+    /// The whole earlier version, for a three-way merge. It is left out where earlier edits lead to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Option<u32>,
 }
@@ -58,13 +61,14 @@ impl FileEdit {
             before: digest_of(before),
             after: digest_of(after),
             splices: splices(before.unwrap_or_default(), after.unwrap_or_default()),
+            base: write.before.clone().filter(|_| after.is_some()),
             mode: write.mode,
         }
     }
 
     /// The edit that takes this one back.
     pub fn reversed(&self) -> Self {
-        let mut reversed = self.clone();
+        let mut reversed = Self { base: None, ..self.clone() };
         std::mem::swap(&mut reversed.before, &mut reversed.after);
         for splice in &mut reversed.splices {
             std::mem::swap(&mut splice.old, &mut splice.new);
@@ -90,6 +94,38 @@ impl FileEdit {
         }
         edited.push_str(rest);
         Ok(self.after.is_some().then_some(edited))
+    }
+}
+
+impl Session {
+    /// The edits that lead from a text in the journal to the version with this digest, last first.
+    fn edits_leading_to<'a>(&'a self, mut digest: &'a str) -> Option<Vec<&'a FileEdit>> {
+        let mut edits = Vec::new();
+        for edit in self.log.edits().rev() {
+            if edit.after.as_deref() != Some(digest) {
+                continue;
+            }
+            edits.push(edit);
+            match &edit.before {
+                Some(before) if edit.base.is_none() => digest = before,
+                _ => return Some(edits),
+            }
+        }
+        None
+    }
+
+    pub fn knows_text_before(&self, edit: &FileEdit) -> bool {
+        edit.before.as_deref().is_some_and(|digest| self.edits_leading_to(digest).is_some())
+    }
+
+    /// The file's whole text before and after the edit, if it had both and the journal holds enough to tell.
+    pub fn texts_of(&self, edit: &FileEdit) -> Option<(String, String)> {
+        let edits = self.edits_leading_to(edit.after.as_deref()?)?;
+        let mut after = edits.last()?.base.clone();
+        for earlier in edits.into_iter().rev() {
+            after = earlier.apply(after.as_deref()).ok()?;
+        }
+        Some((edit.reversed().apply(after.as_deref()).ok()??, after?))
     }
 }
 

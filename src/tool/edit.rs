@@ -1,7 +1,5 @@
 //! The writes of one call of an editing tool, and what must hold before they are made.
 
-use anyhow::Result;
-
 use super::action::{Action, Reach, Running};
 use super::context::CallContext;
 use super::git_settings;
@@ -48,14 +46,6 @@ impl Edit {
     /// A move carries one file's text into another, so one confidential file keeps all the writes out of the journal.
     fn can_be_undone(&self) -> bool {
         self.confidential.is_empty()
-    }
-
-    async fn record(&self, context: &CallContext<'_>) -> Result<()> {
-        if self.can_be_undone() {
-            return context.host.record_writes(&self.writes).await;
-        }
-        context.host.notify(ToolNotice::WriteCannotBeUndone);
-        Ok(())
     }
 
     /// What the model knows of the files afterwards. A patch does not tell it of changes elsewhere in a file.
@@ -134,7 +124,10 @@ impl Action for Edit {
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
-            context.watching_hooks(context.workspace.write(&self.writes, self.record(context))).await?;
+            context.watching_hooks(context.host.write_files(&self.writes, self.can_be_undone())).await?;
+            if !self.can_be_undone() {
+                context.host.notify(ToolNotice::WriteCannotBeUndone);
+            }
             let changed_files = self.writes.iter().map(|write| write.path.clone()).collect();
             Ok(ToolOutput::ok(self.report()).showing(self.seen()).with_changed_files(changed_files))
         })

@@ -20,8 +20,8 @@ pub trait ToolHost {
     /// What the call of that id would write, if it is approved.
     fn show_writes(&self, call: &str, writes: &[FileWrite]);
 
-    /// Stores writes for /undo, and returns once the record is on disk. The files are written only afterwards.
-    fn record_writes<'a>(&'a self, writes: &'a [FileWrite]) -> LocalBoxFuture<'a, Result<()>>;
+    /// Makes all the writes or none. With `can_be_undone`, they are recorded in the journal first.
+    fn write_files<'a>(&'a self, writes: &'a [FileWrite], can_be_undone: bool) -> LocalBoxFuture<'a, Result<()>>;
 
     /// Has a helper carry out a task.
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>>;

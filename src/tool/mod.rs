@@ -33,6 +33,7 @@ mod seen;
 mod shell;
 mod surroundings;
 mod toolsets;
+pub mod transaction;
 mod walk;
 mod workspace;
 pub mod worktree;

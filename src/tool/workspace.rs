@@ -20,8 +20,8 @@ pub const LARGEST_READ: u64 = 64 * MIB;
 /// An edited file is also compared, and stored for /undo.
 pub const LARGEST_EDIT: u64 = 8 * MIB;
 /// What digress keeps in its folder, for when that folder is also the project.
-const OWN_ENTRIES: [&str; 8] =
-    ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models", "servers"];
+const OWN_ENTRIES: [&str; 9] =
+    ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models", "servers", "pending"];
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -33,6 +33,8 @@ pub struct Workspace {
     pub is_home: bool,
     /// digress's own data.
     pub private: Vec<PathBuf>,
+    /// Where a change to its files is logged while it is under way.
+    pub(super) redo_log: PathBuf,
     /// The folder of the user's own skills.
     pub(super) skills: PathBuf,
     /// Where the links lead that the user has put there.
@@ -89,6 +91,7 @@ impl Workspace {
         Self {
             cwd: if worktree.is_some() { root.clone() } else { resolved(&paths.cwd) },
             is_home: paths::is_home_or_above(&root),
+            redo_log: paths.data.join("pending").join(files::digest([root.as_os_str().as_encoded_bytes()])),
             skills: resolved(&paths.config.join("skills")),
             project: resolved(&paths.project),
             environment: environment.clone(),
@@ -186,14 +189,11 @@ impl Workspace {
     }
 
     pub(super) fn open_root(&self) -> Result<Dir> {
-        Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())
-            .with_context(|| format!("cannot open {}", self.root.display()))
+        open_folder(&self.root)
     }
 
     pub(super) fn open_for_reading(&self) -> Result<OpenFolders> {
-        let open = |folder: &PathBuf| {
-            Some((folder.clone(), Dir::open_ambient_dir(folder, cap_std::ambient_authority()).ok()?))
-        };
+        let open = |folder: &PathBuf| Some((folder.clone(), open_folder(folder).ok()?));
         let mut folders = vec![(self.root.clone(), self.open_root()?)];
         folders.extend(self.shell_folders.as_ref().and_then(|shell| open(&shell.tmp)));
         Ok(OpenFolders(folders))
@@ -210,6 +210,10 @@ impl Workspace {
         };
         read().with_context(|| format!("cannot read {}", self.named(&place.absolute).display()))
     }
+}
+
+pub(super) fn open_folder(path: &Path) -> Result<Dir> {
+    Dir::open_ambient_dir(path, cap_std::ambient_authority()).with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// The folders in which a command can make links, held open for many reads.

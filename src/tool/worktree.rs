@@ -1,11 +1,14 @@
 //! A git worktree for one session, and bringing its work back. digress makes them, and never removes one.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::backup::Backup;
 use super::git::{self, Git};
+use super::transaction::{FileChange, Merged, Version};
+use super::workspace::open_folder;
 use crate::environment::Environment;
 use crate::files;
 use crate::paths::Paths;
@@ -13,6 +16,9 @@ use crate::provider::tool_name;
 
 /// A ref of the worktree's own, to the tree that was last applied.
 const APPLIED: &str = "refs/worktree/digress-applied";
+/// Modes, as git lists them.
+const ABSENT: &[u8] = b"000000";
+const REPOSITORY: &[u8] = b"160000";
 
 /// Returns the folder and its branch.
 pub async fn create(paths: &Paths, environment: &Environment, name: &str, id: &str) -> Result<(String, String)> {
@@ -38,7 +44,6 @@ pub async fn create(paths: &Paths, environment: &Environment, name: &str, id: &s
 /// What a worktree holds now, committed or not, less what git ignores.
 pub struct Work {
     in_worktree: Git,
-    in_project: Git,
     project: PathBuf,
     /// The last commit that it shares with the project.
     base: String,
@@ -52,8 +57,8 @@ impl Work {
         let is_of_project =
             git::common_folder(&own_folder) == git::own_folder(project).as_deref().and_then(git::common_folder);
         ensure!(is_of_project, "the worktree belongs to another project; start digress there");
-        let in_project = Git::find(environment, project)?.without_filters().await?;
-        let in_worktree = Git::find(environment, project)?.in_folder(worktree).without_filters().await?;
+        let in_project = Git::find(environment, project)?;
+        let in_worktree = in_project.in_folder(worktree).without_filters().await?;
         let head = in_project.run(&["rev-parse", "HEAD"]).await?;
         let base = in_worktree
             .run(&["merge-base", "HEAD", head.trim()])
@@ -66,66 +71,71 @@ impl Work {
         let on_copy = in_worktree.with_index(&index);
         on_copy.run(&["add", "--all"]).await?;
         let tree = on_copy.run(&["write-tree"]).await?;
-        Ok(Self {
-            in_worktree,
-            in_project,
-            project: project.into(),
-            base: base.trim().into(),
-            tree: tree.trim().into(),
-        })
+        Ok(Self { in_worktree, project: project.into(), base: base.trim().into(), tree: tree.trim().into() })
     }
 
     pub async fn diff(&self) -> Result<String> {
         self.in_worktree.run(&["-c", "core.quotePath=false", "diff-tree", "-p", "-M", &self.base, &self.tree]).await
     }
 
-    /// Changes the project's files, and not its index. Returns their names.
-    pub async fn apply(&self) -> Result<Vec<String>> {
-        let start = self.start_of_new_work().await?;
-        let listed = self.in_worktree.run(&["diff-tree", "-r", "-z", &start, &self.tree]).await?;
-        let mut names = Vec::new();
-        let fields: Vec<&str> = listed.split_terminator('\0').collect();
-        for [modes, name] in fields.as_chunks().0 {
-            let is_repository = modes[1..].split(' ').take(2).any(|mode| mode == "160000");
-            ensure!(!is_repository, "{name} is a repository of its own, which cannot be brought back; nothing changed");
-            names.push((*name).to_owned());
-        }
-        if !names.is_empty() {
-            // git deletes all the files before it writes the first, and a write can still fail.
-            let mut backup = Backup::new(&self.project)?;
-            for name in &names {
-                backup.add(name.as_ref())?;
-            }
-            if let Err(error) = self.patch_project(&start, &self.tree, &[]).await {
-                backup.restore().context("the work was applied in part")?;
-                bail!("the work conflicts with the project, so nothing changed:\n{}", conflicts(&error));
-            }
-            self.in_worktree.run(&["update-ref", APPLIED, &self.tree]).await?;
-        }
-        Ok(names)
-    }
-
-    /// What was applied before, unless the user has taken that out of the project again.
-    async fn start_of_new_work(&self) -> Result<String> {
+    /// Since the work was last applied, unless the user has taken all of that out of the project again.
+    pub async fn new_changes(&self) -> Result<Vec<FileChange>> {
         let Ok(applied) = self.in_worktree.run(&["rev-parse", "--verify", "--quiet", APPLIED]).await else {
-            return Ok(self.base.clone());
+            return self.changes(&self.base, &self.tree).await;
         };
-        let applied = applied.trim();
-        let is_there = self.patch_project(applied, &self.base, &["--check"]).await.is_ok();
-        let is_gone = !is_there && self.patch_project(&self.base, &self.tree, &["--check"]).await.is_ok();
-        Ok(if is_gone { self.base.clone() } else { applied.into() })
+        let earlier = self.changes(&self.base, applied.trim()).await?;
+        let count = earlier.len();
+        let is_gone = Merged::with_present(&open_folder(&self.project)?, earlier)?.changes.len() == count;
+        self.changes(if is_gone { &self.base } else { applied.trim() }, &self.tree).await
     }
 
-    async fn patch_project(&self, from: &str, to: &str, options: &[&str]) -> Result<()> {
-        let patch = self.in_worktree.output(&["diff-tree", "-p", "--binary", from, to], &[]).await?;
-        self.in_project.output(&[&["apply", "--whitespace=nowarn"], options].concat(), &patch).await.map(drop)
+    /// As git does, it also removes the folders that have been emptied, but for the current one.
+    pub async fn note_applied(&self, names: &[String], cwd: &Path) -> Result<()> {
+        for file in names.iter().map(|name| self.project.join(name)) {
+            file.ancestors().skip(1).find(|folder| *folder == cwd || std::fs::remove_dir(folder).is_err());
+        }
+        self.in_worktree.run(&["update-ref", APPLIED, &self.tree]).await.map(drop)
     }
-}
 
-/// git names each file twice, and the second line says why.
-fn conflicts(error: &anyhow::Error) -> String {
-    let text = error.to_string();
-    let causes =
-        text.lines().map(|line| line.trim_start_matches("error: ")).filter(|line| !line.starts_with("patch failed"));
-    causes.collect::<Vec<_>>().join("\n")
+    async fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
+        let listed = self.in_worktree.output(&["diff-tree", "-r", "-z", from, to], &[]).await?;
+        let fields: Vec<&[u8]> = listed.split(|byte| *byte == 0).collect();
+        let mut paths = Vec::new();
+        let mut names_in_tree = [Vec::new(), Vec::new()];
+        for [modes, name] in fields.as_chunks().0 {
+            let path = Path::new(OsStr::from_bytes(name));
+            for (mode, names) in modes[1..].split(|byte| *byte == b' ').zip(&mut names_in_tree) {
+                let name_shown = path.display();
+                ensure!(
+                    mode != REPOSITORY,
+                    "{name_shown} is a repository of its own, which cannot be brought back; nothing changed"
+                );
+                if mode != ABSENT {
+                    names.extend(name.iter().chain(&[0]));
+                }
+            }
+            paths.push(path);
+        }
+        let before = self.versions(from, &names_in_tree[0], &paths).await?;
+        let after = self.versions(to, &names_in_tree[1], &paths).await?;
+        let versions = before.into_iter().zip(after);
+        Ok(paths
+            .iter()
+            .zip(versions)
+            .map(|(path, (before, after))| FileChange { path: path.into(), before, after })
+            .collect())
+    }
+
+    /// By a checkout, so that the line ends are those of the project's own files.
+    async fn versions(&self, tree: &str, names_in_tree: &[u8], paths: &[&Path]) -> Result<Vec<Option<Version>>> {
+        let scratch = tempfile::tempdir()?;
+        let checkout = scratch.path().join("files");
+        std::fs::create_dir(&checkout)?;
+        let git = self.in_worktree.with_index(&scratch.path().join("index"));
+        git.run(&["read-tree", tree]).await?;
+        let prefix = format!("--prefix={}/", checkout.display());
+        git.output(&["checkout-index", &prefix, "-z", "--stdin"], names_in_tree).await?;
+        let checkout = open_folder(&checkout)?;
+        paths.iter().map(|path| Version::read(&checkout, path)).collect()
+    }
 }

@@ -1,26 +1,22 @@
-//! Changing a workspace's files: all of them or none, and never over a change that was not foreseen.
+//! Which files the edit tools may write, and their texts as changes to bytes.
 
-use std::fs::Permissions;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use cap_std::fs::{Dir, OpenOptions};
+use cap_std::fs::Dir;
 use encoding_rs::{Encoding, UTF_8};
-use tokio::sync::Mutex;
 
 use super::refusal::Refusal;
+use super::transaction::{FileChange, Version};
 use super::workspace::{LARGEST_EDIT, Place, Workspace};
 use super::{encoding, git};
-use crate::files::{self, BYTE_ORDER_MARK};
+use crate::files::BYTE_ORDER_MARK;
 use crate::session::FileWrite;
 
 /// Without setuid, setgid and the sticky bit.
 const PERMISSION_BITS: u32 = 0o777;
-
-/// Held from the check of the files until they are written, or two sessions could both pass the check.
-static WRITING: Mutex<()> = Mutex::const_new(());
 
 impl Workspace {
     /// A write that would leave the file as it is now.
@@ -89,97 +85,38 @@ impl Workspace {
         Ok(())
     }
 
-    /// The present text of a file that a [`FileWrite`] names.
-    pub fn present(&self, path: &str) -> Result<Option<String>> {
-        Ok(self.unchanged(&self.root.join(path).to_string_lossy())?.before)
-    }
-
-    /// Checks that each file still holds its `before`, awaits `record`, and then makes all the writes or none.
-    pub async fn write(&self, writes: &[FileWrite], record: impl Future<Output = Result<()>>) -> Result<()> {
-        let lock = WRITING.lock().await;
-        for write in writes {
-            ensure!(self.present(&write.path)? == write.before, "{} has changed in the meantime", write.path);
-        }
-        record.await?;
+    /// Each file keeps its encoding.
+    pub fn as_changes(&self, writes: &[FileWrite]) -> Result<Vec<FileChange>> {
         let root = self.open_root()?;
-        let writes = writes.to_vec();
-        let write_files = move || {
-            let _lock = lock;
-            write_all(&root, &writes)
+        let change = |write: &FileWrite| {
+            let encoding = encoding_in(&root, &write.path);
+            let version = |text: &str| Version::of_file(encoding::bytes_of(text, encoding).into(), write.mode);
+            FileChange {
+                path: write.path.clone().into(),
+                before: write.before.as_deref().map(version),
+                after: write.after.as_deref().map(version),
+            }
         };
-        tokio::task::spawn_blocking(write_files).await?
+        Ok(writes.iter().map(change).collect())
     }
-}
 
-fn write_all(root: &Dir, writes: &[FileWrite]) -> Result<()> {
-    for (done, write) in writes.iter().enumerate() {
-        if let Err(error) = set_file(root, &write.path, write.after.as_deref(), write.mode) {
-            take_back(root, &writes[..done])?;
-            return Err(error).with_context(|| format!("cannot write {}", write.path));
-        }
+    /// The reverse.
+    pub fn as_write(&self, change: &FileChange) -> Result<FileWrite> {
+        let path = change.path.to_string_lossy();
+        let text = |version: &Version| {
+            encoding::text_of(&version.bytes).map(String::from).with_context(|| format!("{path} is not UTF-8 text"))
+        };
+        Ok(FileWrite {
+            root: self.root.to_string_lossy().into(),
+            before: change.before.as_ref().map(text).transpose()?,
+            after: change.after.as_ref().map(text).transpose()?,
+            mode: change.after.as_ref().or(change.before.as_ref()).and_then(|version| version.mode),
+            path: path.into(),
+        })
     }
-    Ok(())
-}
-
-fn take_back(root: &Dir, writes: &[FileWrite]) -> Result<()> {
-    for write in writes.iter().rev() {
-        set_file(root, &write.path, write.before.as_deref(), write.mode)
-            .with_context(|| format!("cannot restore {}", write.path))?;
-    }
-    Ok(())
 }
 
 fn encoding_in(root: &Dir, path: &str) -> &'static Encoding {
     let mut start = [0; 2];
     root.open(path).and_then(|mut file| file.read_exact(&mut start)).map_or(UTF_8, |()| encoding::of(&start))
-}
-
-/// Replaces the file in one step, or deletes it if there is no text.
-fn set_file(root: &Dir, path: &str, text: Option<&str>, mode: Option<u32>) -> io::Result<()> {
-    let Some(text) = text else { return root.remove_file(path) };
-    let folder = files::folder_of(Path::new(path));
-    root.create_dir_all(folder)?;
-    let temporary = folder.join(format!(".digress-{:x}", fastrand::u64(..)));
-    let mut file = root.open_with(&temporary, OpenOptions::new().write(true).create_new(true))?.into_std();
-    let mut fill_and_rename = || {
-        if let Some(mode) = mode {
-            file.set_permissions(Permissions::from_mode(mode & PERMISSION_BITS))?;
-        }
-        file.write_all(&encoding::bytes_of(text, encoding_in(root, path)))?;
-        file.sync_data()?;
-        root.rename(&temporary, root, path)
-    };
-    let result = fill_and_rename();
-    if result.is_err() {
-        root.remove_file(&temporary).ok();
-    }
-    result
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::environment::Environment;
-    use crate::paths::Paths;
-
-    #[tokio::test]
-    async fn of_two_writes_to_one_file_the_later_is_refused_before_it_is_recorded() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join(".git")).unwrap();
-        let paths = Paths::under(&folder.path().join("home"), folder.path().into());
-        let workspace = Workspace::new(&paths, &Environment::default(), None);
-        let write = |text: &str| [FileWrite { after: Some(text.into()), ..workspace.unchanged("f").unwrap() }];
-        let writes = [write("first"), write("second")];
-        let slow_record = async {
-            tokio::task::yield_now().await;
-            Ok(())
-        };
-        let (first, second) = tokio::join!(
-            workspace.write(&writes[0], slow_record),
-            workspace.write(&writes[1], async { bail!("it was recorded") })
-        );
-        first.unwrap();
-        assert_eq!(second.unwrap_err().to_string(), "f has changed in the meantime");
-        assert_eq!(workspace.present("f").unwrap().as_deref(), Some("first"));
-    }
 }

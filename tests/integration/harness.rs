@@ -65,13 +65,13 @@ fn mark_in(text: &str) -> Option<String> {
 }
 
 /// A client that expects its server to die.
-struct Client {
+pub struct Client {
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
 }
 
 impl Client {
-    fn start(home: &Home, arguments: &[&str]) -> (Child, Self) {
+    pub fn start(home: &Home, arguments: &[&str]) -> (Child, Self) {
         let mut command = home.command(&[&["rpc", "--allow", "edit"], arguments].concat());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let input = child.stdin.take().unwrap();
@@ -79,7 +79,7 @@ impl Client {
         (child, Self { input, output })
     }
 
-    fn command(&mut self, line: &str) -> Option<Value> {
+    pub fn command(&mut self, line: &str) -> Option<Value> {
         let params = json!({"line": line, "wait": !line.contains(SLOW)});
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "command", "params": params});
         self.input.write_all(format!("{request}\n").as_bytes()).ok()?;
@@ -240,9 +240,12 @@ fn survives(seed: u64, harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
 }
 
 /// `DIGRESS_TEST_HARMS` sets how many times each harm is done.
+pub fn harm_count() -> u64 {
+    std::env::var("DIGRESS_TEST_HARMS").map_or(12, |count| count.parse().unwrap())
+}
+
 fn harness(harm: impl Fn(&Child, &mut Rng, &Home) + Sync) {
-    let count: u64 = std::env::var("DIGRESS_TEST_HARMS").map_or(12, |count| count.parse().unwrap());
-    for seed in 0..count.div_ceil(4) {
+    for seed in 0..harm_count().div_ceil(4) {
         survives(seed, &harm);
     }
 }

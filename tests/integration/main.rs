@@ -19,6 +19,8 @@ mod endings;
 mod examples;
 mod exits;
 mod fetching;
+mod file_changes;
+mod file_harness;
 mod fitting;
 mod formats;
 mod fuzz;

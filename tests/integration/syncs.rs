@@ -60,7 +60,8 @@ fn a_files_earlier_text_is_synced_before_the_file_is_written() {
     home.write("a", "earlier text");
     home.run(&["--allow", "edit"], call("write_file", json!({"path": "a", "content": "later"}))).ok();
     let log = home.read("syncs");
-    let (before_write, _) = log.split_once("/.digress-").expect("the new text is synced too");
+    let (before_write, _) = log.split_once("/pending/").expect("the redo log is synced just before the rename");
+    assert_has(before_write, "/.digress-");
     assert_has(&durable(&home, before_write), "earlier text");
 }
 

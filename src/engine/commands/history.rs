@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
+use super::undo::Direction;
 use crate::command::{ExportOptions, History};
 use crate::engine::open_session::Update;
 use crate::export::Export;
@@ -29,8 +30,8 @@ impl CommandRun {
             History::Resend { message, text } => self.resend(self.find(&message)?, &text)?,
             History::Delete(reference) => self.delete_message(self.find(&reference)?)?,
             History::Copy(options) => self.copy(options)?,
-            History::Undo { files } => self.undo(files).await?,
-            History::Redo { files } => self.redo(files).await?,
+            History::Undo { files } => self.undo_or_redo(Direction::Undo, files).await?,
+            History::Redo { files } => self.undo_or_redo(Direction::Redo, files).await?,
             History::Export(options) => self.export(&options).await?,
         }
         Ok(())

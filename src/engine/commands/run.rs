@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -44,6 +44,7 @@ pub(super) struct CommandRun {
     ticket: RefCell<Option<JobTicket>>,
     is_elsewhere: Cell<bool>,
     has_quit: Cell<bool>,
+    is_unstoppable: Cell<bool>,
 }
 
 impl Core {
@@ -67,6 +68,7 @@ impl Core {
             ticket: RefCell::default(),
             is_elsewhere: false.into(),
             has_quit: false.into(),
+            is_unstoppable: false.into(),
         };
         let result = run.carry_out_until(stop, input).await;
         if let Err(error) = run.deliver().await {
@@ -91,9 +93,29 @@ impl CommandRun {
             return result;
         }
         self.client.slow_commands.send_modify(|count| *count += 1);
-        let result = stop.run_until_cancelled(work).await;
+        let stopped = async {
+            stop.cancelled().await;
+            self.core.until(|| !self.is_unstoppable.get()).await;
+        };
+        let result = tokio::select! {
+            biased;
+            result = work => result,
+            () = stopped => Err(Problem::Interrupted.into()),
+        };
         self.client.slow_commands.send_modify(|count| *count -= 1);
-        result.ok_or(Problem::Interrupted)?
+        result
+    }
+
+    /// Esc and the way out wait for `work`, so that its outcome is whole and can be reported.
+    pub async fn unstoppable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        ensure!(!self.core.is_shutting_down.get(), Problem::Leaving);
+        self.is_unstoppable.set(true);
+        self.core.unstoppable_commands.update(|count| count + 1);
+        let result = catching_panic(work).await;
+        self.core.unstoppable_commands.update(|count| count - 1);
+        self.is_unstoppable.set(false);
+        self.core.state_changed.notify_waiters();
+        result
     }
 
     /// After a failed sync, the line says nothing but that, and no message of it goes out by itself.

@@ -1,6 +1,5 @@
 //! `/undo` and `/redo`, with the files that tools have edited.
 
-use std::cell::Cell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -12,110 +11,120 @@ use crate::engine::open_session::Update;
 use crate::protocol::{During, Output, Problem, StepTaken};
 use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
 use crate::tool::Workspace;
+use crate::tool::transaction::merge_text;
 
-impl CommandRun {
-    pub(super) async fn undo(&self, with_files: bool) -> Result<()> {
-        let step = self.step_beside_jobs(|session| session.undo.last())?.ok_or(Problem::NothingToUndo)?;
-        let edits: Vec<FileEdit> = step.edits.iter().rev().filter(|_| with_files).map(|edit| edit.reversed()).collect();
-        let depth_before = self.session().position().depth;
-        let restored = self.take_step(Change::Undo, Change::Redo, &edits).await;
-        let restored_files = restored.context(During::Undo(step.label.clone()))?;
-        self.print(Output::Undone(StepTaken {
-            label: step.label,
-            depth_before,
-            restored_files,
-            has_left_files: !with_files && !step.edits.is_empty(),
-            position: self.session().position(),
-        }));
-        Ok(())
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Undo,
+    Redo,
+}
 
-    pub(super) async fn redo(&self, with_files: bool) -> Result<()> {
-        let step = self.step_beside_jobs(|session| session.redo.last())?.ok_or(Problem::NothingToRedo)?;
-        let edits: Vec<FileEdit> = step.edits.iter().filter(|_| with_files).map(|edit| (**edit).clone()).collect();
-        let depth_before = self.session().position().depth;
-        let restored = self.take_step(Change::Redo, Change::Undo, &edits).await;
-        let restored_files = restored.context(During::Redo(step.label.clone()))?;
-        self.print(Output::Redone(StepTaken {
-            label: step.label,
-            depth_before,
-            restored_files,
-            has_left_files: !with_files && !step.edits.is_empty(),
-            position: self.session().position(),
-        }));
-        Ok(())
-    }
-
-    /// The step that `choose` gives, unless taking it would change a frame that is at work.
-    fn step_beside_jobs(&self, choose: fn(&Session) -> Option<&UndoStep>) -> Result<Option<UndoStep>> {
-        let open = self.session();
-        open.read(|session| {
-            let Some(step) = choose(session) else { return Ok(None) };
-            ensure!(open.jobs.borrow().keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
-            Ok(Some(step.clone()))
-        })
-    }
-
-    /// Makes `change` and the edits, or neither. Returns the files that have changed.
-    async fn take_step(&self, change: Change, opposite: Change, edits: &[FileEdit]) -> Result<Vec<String>> {
-        let session = self.session();
-        if edits.is_empty() {
-            self.core.commit(&session, Update::of(vec![change]))?;
-            self.core.join_all_waiting(&session);
-            return Ok(Vec::new());
-        }
-        let workspace = session.workspace();
-        let writes = writes_for(edits, &workspace, change == Change::Undo)?;
-        let record_count = || session.read(Session::record_count);
-        let count_when_planned = record_count();
-        let count_when_recorded = Cell::new(None);
-        let record = async {
-            // Another session's write may have come first, and another client may have used the time.
-            ensure!(record_count() == count_when_planned, Problem::Busy(session.name()));
-            self.core.commit(&session, Update::of(vec![change]))?;
-            self.core.synced(&session).await?;
-            count_when_recorded.set(Some(record_count()));
-            Ok(())
-        };
-        if let Err(error) = workspace.write(&writes, record).await {
-            if count_when_recorded.get() == Some(record_count()) {
-                self.core.keep(&session, Update::of(vec![opposite]))?;
-            }
-            return Err(error);
-        }
-        self.core.join_all_waiting(&session);
-        Ok(writes.into_iter().map(|write| write.path).collect())
+impl Direction {
+    fn either<T>(self, of_undo: T, of_redo: T) -> T {
+        if self == Self::Undo { of_undo } else { of_redo }
     }
 }
 
-/// What the edits, in order, make of the files as they are now.
-fn writes_for(edits: &[FileEdit], workspace: &Workspace, is_undo: bool) -> Result<Vec<FileWrite>> {
+impl CommandRun {
+    pub(super) async fn undo_or_redo(&self, direction: Direction, with_files: bool) -> Result<()> {
+        let step = self.step_beside_jobs(direction)?;
+        let depth_before = self.session().position().depth;
+        let during = direction.either(During::Undo(step.label.clone()), During::Redo(step.label.clone()));
+        let mut restored_files = Vec::new();
+        if with_files && !step.edits.is_empty() {
+            restored_files = self.unstoppable(self.take_step_with_files(&step, direction)).await.context(during)?;
+        } else {
+            let update = Update::of(vec![direction.either(Change::Undo, Change::Redo)]);
+            self.core.commit(&self.session(), update).context(during)?;
+        }
+        self.core.join_all_waiting(&self.session());
+        let taken = StepTaken {
+            label: step.label,
+            depth_before,
+            restored_files,
+            has_left_files: !with_files && !step.edits.is_empty(),
+            position: self.session().position(),
+        };
+        self.print(if direction == Direction::Undo { Output::Undone(taken) } else { Output::Redone(taken) });
+        Ok(())
+    }
+
+    /// The next step in that direction, unless taking it would change a frame that is at work.
+    fn step_beside_jobs(&self, direction: Direction) -> Result<UndoStep> {
+        let open = self.session();
+        open.read(|session| {
+            let step = direction.either(&session.undo, &session.redo).last();
+            let step = step.ok_or(direction.either(Problem::NothingToUndo, Problem::NothingToRedo))?;
+            ensure!(open.jobs.borrow().keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
+            Ok(step.clone())
+        })
+    }
+
+    /// Returns the files that have changed.
+    async fn take_step_with_files(&self, step: &UndoStep, direction: Direction) -> Result<Vec<String>> {
+        let session = self.session();
+        let workspace = session.workspace();
+        let record_count = || session.read(Session::record_count);
+        let count_when_planned = record_count();
+        let writes = session.read(|stored| writes_for(stored, step, direction, &workspace))?;
+        let transaction = self.core.prepare_files(&session, &workspace, workspace.as_changes(&writes)?).await?;
+        // Another client may have used the time.
+        ensure!(record_count() == count_when_planned, Problem::Busy(session.name()));
+        let update = Update::of(vec![direction.either(Change::Undo, Change::Redo)]);
+        let transaction = self.core.commit_with_files(&session, Some(update), transaction).await?;
+        let count_when_recorded = record_count();
+        let finished = transaction.finish().await;
+        if finished.is_err() && record_count() == count_when_recorded {
+            self.core.keep(&session, Update::of(vec![direction.either(Change::Redo, Change::Undo)]))?;
+        }
+        finished
+    }
+}
+
+/// What the step's edits make of the files as they are now.
+fn writes_for(
+    session: &Session,
+    step: &UndoStep,
+    direction: Direction,
+    workspace: &Workspace,
+) -> Result<Vec<FileWrite>> {
+    let mut edits = Vec::from_iter(&step.edits);
+    if direction == Direction::Undo {
+        edits.reverse();
+    }
     let mut writes = BTreeMap::<&str, FileWrite>::new();
-    let mut in_the_way = BTreeSet::new();
+    let mut conflicts = BTreeSet::new();
     for edit in edits {
         // A project that has moved is taken to be this one.
         let root = Path::new(&edit.root);
         ensure!(root == workspace.root || !root.exists(), Problem::FilesInOtherProject(edit.root.clone()));
         let write = match writes.entry(&edit.path) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                let present = workspace.present(&edit.path)?;
-                let root = edit.root.clone();
-                new.insert(FileWrite {
-                    root,
-                    path: edit.path.clone(),
-                    before: present.clone(),
-                    after: present,
-                    mode: None,
-                })
-            }
+            Entry::Vacant(new) => new.insert(workspace.unchanged(&workspace.root.join(&edit.path).to_string_lossy())?),
         };
-        match edit.apply(write.after.as_deref()) {
-            Ok(text) => write.after = text,
-            Err(_) => drop(in_the_way.insert(edit.path.clone())),
+        match text_after(session, edit, direction, write.after.as_deref()) {
+            Some(text) => write.after = text,
+            None => drop(conflicts.insert(edit.path.clone())),
         }
-        write.mode = edit.mode.or(write.mode);
+        write.mode = write.mode.or(edit.mode);
     }
-    ensure!(in_the_way.is_empty(), Problem::FilesHaveChanged { paths: Vec::from_iter(in_the_way), is_undo });
-    Ok(writes.into_values().filter(|write| write.before != write.after).collect())
+    let is_undo = direction == Direction::Undo;
+    ensure!(conflicts.is_empty(), Problem::FilesHaveChanged { paths: Vec::from_iter(conflicts), is_undo });
+    Ok(writes.into_values().collect())
+}
+
+/// `None` for a conflict, and `Some(None)` for a file that is to go.
+fn text_after(
+    session: &Session,
+    edit: &FileEdit,
+    direction: Direction,
+    present: Option<&str>,
+) -> Option<Option<String>> {
+    let exact = if direction == Direction::Undo { edit.reversed().apply(present) } else { edit.apply(present) };
+    exact.ok().or_else(|| {
+        let (before, after) = session.texts_of(edit)?;
+        let (base, wanted) = if direction == Direction::Undo { (after, before) } else { (before, after) };
+        let merged = merge_text(base.as_bytes(), present?.as_bytes(), wanted.into())?;
+        String::from_utf8(merged).ok().map(Some)
+    })
 }

@@ -21,8 +21,18 @@ impl CommandRun {
 
     pub(super) async fn apply_worktree(&self) -> Result<()> {
         self.session().ensure_idle()?;
-        let hooks = Hooks::of(&self.session().project.workspace(None));
-        self.print(Output::WorktreeApplied(self.work().await?.apply().await?));
+        let session = self.session();
+        let project = session.project.workspace(None);
+        let hooks = Hooks::of(&project);
+        let work = self.work().await?;
+        let changes = work.new_changes().await?;
+        let apply = async {
+            let transaction = self.core.prepare_files(&session, &project, changes).await?;
+            let names = self.core.commit_with_files(&session, None, transaction).await?.finish().await?;
+            work.note_applied(&names, &project.cwd).await?;
+            Ok(names)
+        };
+        self.print(Output::WorktreeApplied(self.unstoppable(apply).await?));
         if let Some(path) = hooks.first_changed() {
             self.tell(Notice::HooksChanged(path.display().to_string()));
         }

@@ -1,0 +1,91 @@
+//! Changing files together with the journal, so that the two agree after any failure.
+
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use super::core::Core;
+use super::job::Job;
+use super::open_session::{OpenSession, Update};
+use crate::protocol::Notice;
+use crate::session::{Change, FileEdit, FileWrite, Session};
+use crate::store::journal;
+use crate::tool::Workspace;
+use crate::tool::transaction::{self, Commit, FileChange, JournalRecord, Recovery, Transaction};
+
+impl Core {
+    /// Finishes a change that a crash has interrupted. Returns what to say of it.
+    pub(super) fn recover_files(&self, workspace: &Workspace) -> Option<Notice> {
+        let is_written = |record: &JournalRecord| {
+            let session = journal::read(&self.project.paths.journal(&record.session));
+            session.map_or(true, |session| session.record_count() > record.index)
+        };
+        let recovered = transaction::recover(workspace, |commit| commit.record.as_ref().is_none_or(is_written));
+        match recovered.context("an interrupted change to the project's files cannot be finished").transpose()? {
+            Ok(Recovery { changed, conflicts }) => Some(Notice::FilesRecovered { changed, left: conflicts.paths() }),
+            Err(error) => Some(Notice::Problem(self.describe(&error))),
+        }
+    }
+
+    pub(super) async fn prepare_files(
+        &self,
+        session: &OpenSession,
+        workspace: &Workspace,
+        changes: Vec<FileChange>,
+    ) -> Result<Transaction> {
+        // Another process may have crashed since this one started.
+        if let Some(notice) = self.recover_files(workspace) {
+            self.notify_all(session, notice);
+        }
+        Transaction::prepare(workspace, changes).await
+    }
+
+    /// Commits the transaction and the update together. The caller then finishes the transaction.
+    pub(super) async fn commit_with_files(
+        self: &Rc<Self>,
+        session: &Rc<OpenSession>,
+        update: Option<Update>,
+        mut transaction: Transaction,
+    ) -> Result<Transaction> {
+        let record = JournalRecord { session: session.stored_id(), index: session.read(Session::record_count) };
+        let is_journalled = update.is_some() && !self.options.no_save;
+        transaction.commit(&Commit { record: is_journalled.then_some(record) })?;
+        let Some(update) = update else { return Ok(transaction) };
+        let write = async {
+            self.commit(session, update)?;
+            anyhow::Ok(self.synced(session).await?)
+        };
+        match write.await {
+            Ok(()) => Ok(transaction),
+            Err(error) => {
+                transaction.abort();
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Job {
+    pub async fn edit_files(&self, writes: &[FileWrite], can_be_undone: bool) -> Result<()> {
+        let workspace = self.session.workspace();
+        let transaction = self.core.prepare_files(&self.approver, &workspace, workspace.as_changes(writes)?).await?;
+        let mut update = None;
+        if can_be_undone {
+            let merged =
+                transaction.changes().iter().map(|change| workspace.as_write(change)).collect::<Result<_>>()?;
+            update = Some(Update::of(self.as_edits(merged).await?).in_frame(self.control.turn.place.id));
+        }
+        self.core.commit_with_files(&self.approver, update, transaction).await?.finish().await.map(drop)
+    }
+
+    async fn as_edits(&self, writes: Vec<FileWrite>) -> Result<Vec<Change>> {
+        // The diff of a large file takes a while.
+        let mut edits: Vec<FileEdit> =
+            tokio::task::spawn_blocking(move || writes.iter().map(FileEdit::new).collect()).await?;
+        for edit in &mut edits {
+            let is_known = self.approver.read(|session| session.knows_text_before(edit));
+            edit.base.take_if(|text| is_known || self.core.models.redact(text.clone()) != *text);
+        }
+        Ok(edits.into_iter().map(|edit| Change::Edited(edit.into())).collect())
+    }
+}
