@@ -115,6 +115,7 @@ pub enum Problem {
     FrameHasQueue,
     BackDuringReply,
     HelperIsAtWork(usize),
+    DigressionIsDeleted(usize),
     FocusWithoutSummary,
     /// `number` is `None` for the latest.
     NoDigression {

@@ -139,6 +139,7 @@ fn cause(problem: &Problem) -> String {
         NoScreenForEditor | NoScreenForConfig(_) => "there is no terminal for an editor".into(),
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
+        DigressionIsDeleted(number) => format!("all the messages of digression {number} have been deleted"),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
         FilesHaveChanged { paths, .. } => {
             format!(

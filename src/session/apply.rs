@@ -48,9 +48,10 @@ impl Session {
                 if !admits(session, &change)? {
                     continue;
                 }
-                match &change {
-                    Change::Pop => follows_pop = true,
-                    Change::Head(head) if follows_pop => session.retain_as_format_1(*head),
+                match (&change, &record.label) {
+                    (Change::Pop, _) => follows_pop = true,
+                    (Change::Head(head), _) if follows_pop => session.retain_as_format_1(*head),
+                    (Change::Head(head), Some(label)) => session.note_removal(label, *head),
                     _ => {}
                 }
                 if starts_step && matches!(change, Change::Head(_) | Change::Wrote(_) | Change::Edited(_)) {

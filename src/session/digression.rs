@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Change, Frame, FrameId, LoadedDigression, Node, NodeId, RESET_STEP, Retained, Role, Session, Tree, UndoStep,
-};
+use super::{Change, Frame, FrameId, LoadedDigression, Node, NodeId, Retained, Session, Tree};
 
 /// How a digression began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,8 +43,8 @@ impl Digression {
         self.frame.first_id != self.parent
     }
 
-    /// Oldest first.
-    pub fn own<'a>(&self, tree: &'a Tree) -> Vec<&'a Node> {
+    /// Oldest first, and visible or not.
+    pub(super) fn own<'a>(&self, tree: &'a Tree) -> Vec<&'a Node> {
         if self.has_own_frame() { tree.own_in_order(&self.frame) } else { tree.tail(self.frame.head, 1) }
     }
 }
@@ -54,41 +52,17 @@ impl Digression {
 /// Deciding.
 impl Session {
     /// Newest first.
-    fn entries(&self) -> impl Iterator<Item = &Digression> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Digression> {
         let get = |index: Option<usize>| index.map(|index| &self.digressions[index]);
         std::iter::successors(get(self.undoable.last_digression), move |entry| get(entry.previous))
     }
 
     /// Each as it was left last, in the order in which they were first left.
     pub fn digressions(&self) -> Vec<&Digression> {
-        self.digressions_left_after(None)
-    }
-
-    /// Those that were left since a frame of the stack was last started afresh.
-    pub(super) fn digressions_since_reset(&self) -> Vec<&Digression> {
-        let is_reset = |step: &&UndoStep| {
-            step.label == RESET_STEP && self.frames().any(|frame| frame.first_id == step.undoable.top.first_id)
-        };
-        self.digressions_left_after(self.undo.iter().rfind(is_reset).and_then(|step| step.undoable.last_digression))
-    }
-
-    fn digressions_left_after(&self, entry: Option<usize>) -> Vec<&Digression> {
-        let indices = std::iter::successors(self.undoable.last_digression, |index| self.digressions[*index].previous);
-        let entries = indices.take_while(|index| Some(*index) > entry).map(|index| &self.digressions[index]);
         let mut seen = HashSet::new();
-        let mut all: Vec<&Digression> = entries.filter(|entry| seen.insert(entry.key)).collect();
+        let mut all: Vec<&Digression> = self.entries().filter(|entry| seen.insert(entry.key)).collect();
         all.sort_by_key(|digression| (digression.number, digression.key));
         all
-    }
-
-    /// A helper's task and answer repeat its call and that call's result. `removed` is from [`Session::removed`].
-    pub(super) fn is_helper_of_removed_call(
-        &self,
-        digression: &Digression,
-        removed: &HashMap<NodeId, Option<NodeId>>,
-    ) -> bool {
-        let caller = || self.tree.ancestry(digression.from).find(|node| node.message.role != Role::Tool);
-        digression.kind == DigressionKind::Helper && caller().is_some_and(|caller| removed.contains_key(&caller.origin))
     }
 
     pub fn digression_count(&self) -> usize {
@@ -129,18 +103,24 @@ impl Session {
         owners
     }
 
-    pub fn reopen(&self, digression: &Digression, number: usize) -> Vec<Change> {
+    /// `None` if all that was said in it has been deleted.
+    pub fn reopen(&self, digression: &Digression, number: usize) -> Option<Vec<Change>> {
         let id = self.next_frame_id();
-        let mut changes = vec![Change::Reopen { number, id }];
+        let visibility = self.visibility();
+        let visible = Some(visibility.messages_on_reopening(digression)).filter(|nodes| !nodes.is_empty())?;
+        let first = *digression.own(&self.tree).first()?;
+        let end_of_kept = if digression.has_own_frame() { digression.frame.head } else { first.parent };
+        let mut chain = visibility.branch(end_of_kept, first.id);
         if !digression.has_own_frame() {
-            let own = digression.own(&self.tree);
-            let mut chain = self.tree.chain(own.first().and_then(|first| first.parent));
-            for node in own {
+            for node in visible {
                 chain.link(id, node);
             }
+        }
+        let mut changes = vec![Change::Reopen { number, id }];
+        if chain.head != digression.frame.head {
             changes.extend(chain.finish());
         }
-        changes
+        Some(changes)
     }
 
     /// The digression of the stack's own that `digression` lies in, or itself. `by_frame` holds all, by their first ids.

@@ -1,7 +1,5 @@
 //! Mending a history. Each change grows a new branch; the old one stays in the tree.
 
-use std::collections::{HashMap, HashSet};
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::compaction::messages_also_read;
@@ -9,14 +7,18 @@ use super::retain::outline;
 use super::tree::Chain;
 use super::{Call, Change, Frame, FrameId, Message, Node, NodeId, Part, Role, Session, Waiting};
 
-/// The labels of the steps that take text off a branch because the user wants it gone.
-pub const DELETE_STEP: &str = "/delete";
-pub const EDIT_STEP: &str = "/edit";
-pub const RESET_STEP: &str = "/session reset";
+/// A summary repeats all that came before it, and `recall` may have returned anything that is older.
+/// So neither can outlast a change to that.
+fn without_repeats<'a>(nodes: &[&'a Node], changed: &Node) -> Vec<&'a Node> {
+    nodes
+        .iter()
+        .copied()
+        .filter(|node| node.message.role != Role::Summary && !may_have_recalled(node, changed))
+        .collect()
+}
 
-/// A summary repeats all that came before it, so it cannot outlast a change to any of that.
-fn without_summaries<'a>(nodes: &[&'a Node]) -> Vec<&'a Node> {
-    nodes.iter().copied().filter(|node| node.message.role != Role::Summary).collect()
+fn may_have_recalled(node: &Node, earlier: &Node) -> bool {
+    node.origin > earlier.origin && node.message.is_recalled()
 }
 
 /// The place of the first summary that stands before the message at `index`, and yet has read it.
@@ -28,11 +30,12 @@ fn earlier_summary_of(path: &[&Node], index: usize) -> Option<usize> {
 }
 
 impl Session {
-    /// The branch up to the message at `index`, without a summary that has read that one.
-    fn chain_before(&self, path: &[&Node], index: usize) -> Chain {
-        let start = earlier_summary_of(path, index).unwrap_or(index);
+    /// The branch up to the message at `index`, without what may repeat that one.
+    pub(super) fn chain_before(&self, path: &[&Node], index: usize) -> Chain {
+        let end = earlier_summary_of(path, index).unwrap_or(index);
+        let start = path[..end].iter().position(|node| may_have_recalled(node, path[index])).unwrap_or(end);
         let mut chain = self.tree.chain(path[start].parent);
-        chain.relink(&without_summaries(&path[start..index]));
+        chain.relink(&without_repeats(&path[start..index], path[index]));
         chain
     }
 
@@ -83,7 +86,7 @@ impl Session {
         };
         let mut chain = self.chain_before(&path, index);
         chain.say(path[index].frame, message);
-        chain.relink(&without_summaries(&path[index + 1..]));
+        chain.relink(&without_repeats(&path[index + 1..], path[index]));
         Ok(chain.finish())
     }
 
@@ -112,7 +115,7 @@ impl Session {
         if target.role != Role::Tool {
             let results = path[index + 1..].iter().take_while(is_result).count();
             let mut chain = self.chain_before(&path, index);
-            chain.relink(&without_summaries(&path[index + 1 + results..]));
+            chain.relink(&without_repeats(&path[index + 1 + results..], path[index]));
             return Ok((chain.finish(), 1 + results));
         }
         let start = index.saturating_sub(1 + path[..index].iter().rev().take_while(is_result).count());
@@ -132,38 +135,8 @@ impl Session {
             }
             chain.relink(&path[start + 1..index]);
         }
-        chain.relink(&without_summaries(&path[index + 1..]));
+        chain.relink(&without_repeats(&path[index + 1..], path[index]));
         Ok((chain.finish(), gone))
-    }
-
-    /// The origins of the messages that `/delete` and `/edit` have taken away, unless that was undone. An edited one has the
-    /// id of its next version.
-    pub fn removed(&self) -> HashMap<NodeId, Option<NodeId>> {
-        let mut removed = HashMap::new();
-        for (index, step) in self.undo.iter().enumerate() {
-            if step.label != DELETE_STEP && step.label != EDIT_STEP {
-                continue;
-            }
-            let after = self.undo.get(index + 1).map_or(&self.undoable, |next| &next.undoable);
-            let Some(frame) = self.frame_of(after, step.undoable.top.id) else { continue };
-            let mut old = self.tree.ancestry(step.undoable.top.head).peekable();
-            let mut new = self.tree.ancestry(frame.head).peekable();
-            let mut kept = HashSet::new();
-            let mut left = Vec::new();
-            // A node is newer than its parent, so the two meet where the branches part.
-            while old.peek().map(|node| node.id) != new.peek().map(|node| node.id) {
-                if old.peek().map(|node| node.id) > new.peek().map(|node| node.id) {
-                    left.extend(old.next().map(|node| node.origin));
-                } else {
-                    kept.extend(new.next().map(|node| node.origin));
-                }
-            }
-            // An edit says one message anew, and links the rest.
-            let next_version = kept.iter().max().copied().filter(|_| step.label == EDIT_STEP);
-            removed
-                .extend(left.into_iter().filter(|origin| !kept.contains(origin)).map(|origin| (origin, next_version)));
-        }
-        removed
     }
 
     /// A prompt that was inherited is asked anew in this frame, so that a pop cannot bring back a reply alone.

@@ -299,6 +299,11 @@ impl Message {
         self.texts().any(|text| !text.is_blank())
     }
 
+    /// It is a result of `recall`, and so repeats other messages.
+    pub fn is_recalled(&self) -> bool {
+        self.results().any(|result| result.name == super::RECALL_TOOL)
+    }
+
     pub fn is_answer(&self) -> bool {
         self.role == Role::Assistant && self.has_text()
     }

@@ -28,11 +28,11 @@ mod text;
 mod tree;
 mod trim;
 mod usage;
+mod visibility;
 
 pub use compaction::{Compaction, Keep};
 pub use digression::{Digression, DigressionKind};
 pub use file_edit::{FileEdit, FileWrite};
-pub use history::{DELETE_STEP, EDIT_STEP, RESET_STEP};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};
 pub use recall::{Recallable, span_of_ids};
@@ -47,6 +47,7 @@ pub use text::{Text, mend_surrogates};
 pub use tree::{Node, NodeId, Tree};
 pub use trim::{Batch, Trim, placeholder_in};
 pub use usage::*;
+pub use visibility::{DELETE_STEP, EDIT_STEP, RESEND_STEP, RESET_STEP, Visibility};
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Frame, Node, NodeId, RECALL_TOOL, Role, Session};
+use super::{Frame, Node, NodeId, Role, Session};
 
 /// By the id that a placeholder or a summary gives them.
 pub struct Recallable<'a> {
@@ -14,20 +14,12 @@ pub struct Recallable<'a> {
 impl Session {
     /// The frame's whole branch and the digressions, without what the user has deleted, edited away or cleared.
     pub fn recallable(&self, frame: &Frame) -> Recallable<'_> {
-        let removed = self.removed();
-        let is_kept = |node: &&Node| {
-            // What an earlier recall returned may have been removed since.
-            let may_repeat_removed =
-                !removed.is_empty() && node.message.results().any(|result| result.name == RECALL_TOOL);
-            !removed.contains_key(&node.origin) && !may_repeat_removed && node.message.role != Role::Note
-        };
-        let mut nodes: Vec<&Node> = self.tree.ancestry(frame.head).filter(is_kept).collect();
+        let visibility = self.visibility_from(&[frame]);
+        let mut nodes: Vec<&Node> =
+            self.tree.ancestry(frame.head).filter(|node| node.message.role != Role::Note).collect();
         let mut digressions = Vec::new();
-        for digression in self.digressions_since_reset() {
-            if self.is_helper_of_removed_call(digression, &removed) {
-                continue;
-            }
-            let own: Vec<&Node> = digression.own(&self.tree).into_iter().filter(is_kept).collect();
+        for digression in self.digressions() {
+            let own = visibility.messages_of(digression);
             if let (Some(number), Some((first, last))) = (digression.number, span_of_ids(own.iter().copied())) {
                 digressions.push((number, first, last));
             }

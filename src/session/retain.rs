@@ -88,7 +88,11 @@ impl Session {
         if afresh || earlier.is_empty() {
             return own;
         }
-        let covered: HashSet<&NodeId> = earlier.iter().flat_map(|retained| &retained.covers).collect();
+        // One that the parent has edited since counts as brought back, too.
+        let visibility = self.visibility();
+        let covers = earlier.iter().flat_map(|retained| &retained.covers).filter(|id| self.tree.contains(**id));
+        let covered: HashSet<NodeId> =
+            covers.filter_map(|id| Some(visibility.version(self.tree.node(*id))?.origin)).collect();
         let new = exchanges_with(&own, |node| !covered.contains(&node.origin));
         if !new.is_empty() {
             return new;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::places::{Places, content_of, with_ids};
 use super::{
     Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role,
-    Session, Settings,
+    Session, Settings, Visibility,
 };
 
 /// Messages are named by their place, and these come after the frames' own. Frames are named likewise, by their level.
@@ -45,7 +45,7 @@ struct Lifting<'a> {
     session: &'a Session,
     places: Places,
     first_place: usize,
-    removed: HashMap<NodeId, Option<NodeId>>,
+    visibility: Visibility<'a>,
     /// What `nearest` found for the nodes that it has passed.
     passed: HashMap<NodeId, Option<usize>>,
     messages: Vec<SideMessage>,
@@ -57,7 +57,7 @@ impl<'a> Lifting<'a> {
         let mut passed = Vec::new();
         let mut found = None;
         for node in self.session.tree.ancestry(head) {
-            let own_place = self.last_version(node).and_then(|version| self.places.of_node_or_copy(version));
+            let own_place = self.visibility.version(node).and_then(|version| self.places.of_node_or_copy(version));
             if let Some(place) = own_place.map(Some).or_else(|| self.passed.get(&node.id).copied()) {
                 found = place;
                 break;
@@ -68,31 +68,22 @@ impl<'a> Lifting<'a> {
         found
     }
 
-    /// The message as the user has left it, or `None` if they have deleted it and no saved branch has it still.
-    fn last_version(&self, mut node: &'a Node) -> Option<&'a Node> {
-        while self.places.of_origin(node.origin).is_none()
-            && let Some(next) = self.removed.get(&node.origin)
-        {
-            // A summary has no next version, and any other is newer.
-            node = self.session.tree.get(next.filter(|id| *id > node.origin && node.message.role != Role::Summary))?;
-        }
-        Some(node).filter(|node| !node.message.parts.is_empty())
-    }
-
     /// Returns the place of its last message, if it has one that can be saved.
     fn add_messages(&mut self, digression: &Digression, level: usize) -> Option<usize> {
         let tree = &self.session.tree;
         let own = digression.own(tree);
         let note = tree.get(own.first()?.parent).filter(|node| node.message.role == Role::Note);
         let start = note.unwrap_or(own[0]).parent;
-        let own: Vec<&Node> = own.into_iter().filter_map(|node| self.last_version(node)).collect();
+        let mut own = self.visibility.messages_of(digression);
+        // An empty message only marks where a damaged file lost one.
+        own.retain(|node| !node.message.parts.is_empty());
         if own.is_empty() {
             return None;
         }
         let mut parent = self.nearest(start);
         // A note is about the request before it.
         let is_start_kept = tree.get(start).is_none_or(|start| self.places.of_node_or_copy(start).is_some());
-        let note = note.filter(|_| is_start_kept).and_then(|note| self.last_version(note));
+        let note = note.filter(|_| is_start_kept).and_then(|note| self.visibility.version(note));
         for node in note.into_iter().chain(own) {
             let copy_of = self.places.of_origin(node.origin);
             let message = content_of(node, is_start_kept && copy_of.is_none());
@@ -110,7 +101,7 @@ impl<'a> Lifting<'a> {
     fn retained(&self, retained: &Retained) -> Retained {
         let nodes =
             retained.covers.iter().filter(|id| self.session.tree.contains(**id)).map(|id| self.session.tree.node(*id));
-        let places = nodes.filter_map(|node| self.places.of_origin(self.last_version(node)?.origin));
+        let places = nodes.filter_map(|node| self.places.of_origin(self.visibility.version(node)?.origin));
         Retained { covers: places.map(|place| place as NodeId).collect(), ..*retained }
     }
 }
@@ -151,16 +142,13 @@ impl Session {
             session: self,
             places,
             first_place,
-            removed: self.removed(),
+            visibility: self.visibility_from(&Vec::from_iter(frames.iter().copied().rev())),
             passed: HashMap::new(),
             messages: Vec::new(),
         };
         let mut levels: HashMap<FrameId, usize> = frames.iter().map(|frame| frame.first_id).zip(0..).collect();
         let mut list = Vec::new();
         for digression in by_age {
-            if self.is_helper_of_removed_call(digression, &lifting.removed) {
-                continue;
-            }
             let level = frames.len() + list.len();
             let from = lifting.nearest(digression.from);
             let Some(head) = lifting.add_messages(digression, level) else { continue };

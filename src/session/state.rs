@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Pauses;
+use super::visibility::Removal;
 use super::{
     Change, Digression, FileEdit, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part, Queued, Retained,
     Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
@@ -61,6 +62,8 @@ pub struct Undoable {
     pub choices: Arc<Vec<Option<NodeId>>>,
     /// Index into `Session::digressions` of the one that was left last.
     pub(super) last_digression: Option<usize>,
+    /// Index into `Session::removals`.
+    pub(super) last_removal: Option<usize>,
 }
 
 /// A command or turn that can be undone or redone, and what doing so restores.
@@ -108,6 +111,7 @@ pub struct Session {
     pub(super) digressions: Vec<Digression>,
     /// By its frame, the entries of `digressions` that hold an aside or a helper. Its turn runs there, off the stack.
     pub(super) asides: BTreeMap<FrameId, Vec<usize>>,
+    pub(super) removals: Vec<Removal>,
     pub(super) last_frame: FrameId,
     pub(super) last_queued: u32,
 }

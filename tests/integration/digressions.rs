@@ -121,7 +121,7 @@ fn a_copy_holds_nothing_that_was_deleted_edited_or_left_behind() {
         "fail secret\n/edit 1 public\n/aside q",
         "/push a\nsecret\n/delete 4\n/pop all\n/delete 3",
         "secret\n/delete 2\n/push a\nb\n/compact\n/pop\n/delete 1",
-        "secret\n/aside a\n/clear\nb",
+        "secret\n/aside secret\n/clear\n/aside a",
         "/aside secret\n/push keep_history=no a\n/aside b",
     ];
     for lines in cases {

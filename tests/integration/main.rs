@@ -9,6 +9,7 @@ mod choosing;
 mod committing;
 mod configuring;
 mod context;
+mod deleted;
 mod desk_harness;
 mod desks;
 mod digressing;

@@ -6,10 +6,9 @@ use anyhow::Result;
 
 use super::run::CommandRun;
 use crate::command::{Command, History, Input};
-use crate::engine::queue::label_of_turn;
 use crate::protocol::{Answer, EventKind, Topic};
 use crate::provider::Model;
-use crate::session::{NodeId, Session, Settings};
+use crate::session::{NodeId, RESEND_STEP, Session, Settings};
 
 impl CommandRun {
     /// `model` answers this turn alone.
@@ -29,7 +28,7 @@ impl CommandRun {
 
     pub(super) fn resend(&self, id: NodeId, text: &str) -> Result<()> {
         let session = self.session();
-        self.change(&label_of_turn(text), self.read(|stored| stored.rewrite_prompt(id, text))?)?;
+        self.change(RESEND_STEP, self.read(|stored| stored.rewrite_prompt(id, text))?)?;
         self.set_ticket(self.core.start_turn(&session, session.top_frame(), text, None));
         Ok(())
     }

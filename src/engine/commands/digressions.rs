@@ -7,7 +7,7 @@ use super::run::CommandRun;
 use crate::engine::job::Job;
 use crate::engine::open_session::Update;
 use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind};
-use crate::session::{Change, Digression, DigressionKind, Node, Role, Session, Stop};
+use crate::session::{Change, Digression, DigressionKind, Node, Role, Session, Stop, Visibility};
 
 impl CommandRun {
     pub(super) fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
@@ -26,8 +26,10 @@ impl CommandRun {
     }
 
     pub(super) fn list_digressions(&self) {
-        let summaries =
-            self.read(|session| session.digressions().into_iter().filter_map(|one| summary(session, one)).collect());
+        let summaries = self.read(|session| {
+            let visibility = session.visibility();
+            session.digressions().into_iter().filter_map(|one| summary(session, &visibility, one)).collect()
+        });
         self.print(Output::Digressions(summaries));
     }
 
@@ -40,7 +42,7 @@ impl CommandRun {
         let (changes, number) = self.read(|session| {
             let (digression, number) = to_reopen(session, wanted)?;
             ensure!(!open.helpers.borrow().contains(&digression.frame.id), Problem::HelperIsAtWork(number));
-            anyhow::Ok((session.reopen(digression, number), number))
+            anyhow::Ok((session.reopen(digression, number).ok_or(Problem::DigressionIsDeleted(number))?, number))
         })?;
         self.core.commit(&open, Update::step("/reopen", changes))?;
         self.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
@@ -67,12 +69,12 @@ fn to_reopen(session: &Session, wanted: Option<usize>) -> Result<(&Digression, u
     Ok((digression, number))
 }
 
-/// `None` for one in which nothing was said.
-fn summary(session: &Session, digression: &Digression) -> Option<DigressionSummary> {
+/// `None` for one in which nothing was said, or all has been deleted.
+fn summary(session: &Session, visibility: &Visibility, digression: &Digression) -> Option<DigressionSummary> {
     let reopening = session.reopening(digression);
     let own: Vec<&Node> = match reopening {
         Some(frame) => session.tree.own_in_order(frame),
-        None => digression.own(&session.tree),
+        None => Some(visibility.messages_on_reopening(digression)).filter(|nodes| !nodes.is_empty())?,
     };
     let (exchanges, tokens) = size_of(&own);
     let mut first_exchange = own.iter().skip(1).take_while(|node| node.message.role != Role::User);

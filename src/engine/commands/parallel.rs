@@ -83,7 +83,11 @@ impl CommandRun {
         let is_of_this_frame = self.read(|session| session.tree.node(id).frame == session.top().id);
         ensure!(is_of_this_frame, Problem::ComparisonInOtherFrame);
         let has_left_branch = !choices.contains(&self.read(Session::head));
-        self.change("/pick", vec![Change::Head(Some(id))])?;
+        let changes = self.read(|session| {
+            let visibility = session.visibility();
+            visibility.version(session.tree.node(id)).map(|_| visibility.branch(Some(id), NodeId::MAX).finish())
+        });
+        self.change("/pick", changes.ok_or(Problem::NoComparison)?)?;
         self.print(Output::Picked { number, has_left_branch });
         Ok(())
     }

@@ -25,13 +25,14 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
         }
     }
     let of_stack = session.frames().filter_map(|frame| taken.remove(&frame.first_id)).flatten().collect();
+    let visibility = session.visibility();
     let mut items = Vec::new();
     let mut tasks = interleave(session, session.path(), of_stack);
     while let Some(task) = tasks.pop() {
         match task {
             Task::Put(item) => items.push(item),
             Task::Enter(digression) => {
-                let nodes = digression.own(&session.tree);
+                let nodes = visibility.messages_of(digression);
                 let title = nodes
                     .iter()
                     .find_map(|node| node.message.as_title())
