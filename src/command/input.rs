@@ -61,6 +61,8 @@ pub struct MacroCall {
 pub enum Command {
     Help(Option<String>),
     Quit,
+    /// Without words, it shows the question.
+    Answer(Option<String>),
     Config(ConfigCommand),
     Desk(Desk),
     Stack(Stack),

@@ -21,7 +21,8 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
 ];
 
 /// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 14] = [
+const OPEN_TO_MACROS: [&str; 15] = [
+    "answer",
     "worktree",
     "agent",
     "config",
@@ -424,6 +425,9 @@ const TOOLS: &[CommandSpec] = &[
         "Lists the skills, or attaches one to the next message",
         |given| Command::Tools(ToolsCommand::Skill(given.maybe("NAME"))),
     ),
+    spec("answer", &[TEXT], "Shows the question of a frame that is not in view, or answers it", |given| {
+        Command::Answer(given.maybe("TEXT"))
+    }),
     spec("permissions", &[], "Shows the rules in force, and where they came from", |_| {
         Command::Tools(ToolsCommand::Permissions)
     }),

@@ -47,6 +47,7 @@ impl Pace {
             Input::Command(Command::Quit) => matches!(self, Pace::Macro | Pace::Connecting),
             Input::Command(
                 Command::Help(_)
+                | Command::Answer(_)
                 | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
                 | Command::Queue(Queue::Steer(_)),
             ) => self.is_long(),

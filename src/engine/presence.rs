@@ -33,7 +33,7 @@ impl Core {
             id: session.stored_id(),
             name: session.name().to_string(),
             is_running: session.is_at_work(),
-            is_waiting: self.open_question(session).is_some(),
+            is_waiting: self.has_question(session),
             viewers: self.viewers(session).len(),
         };
         DeskStatus {

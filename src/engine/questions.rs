@@ -10,7 +10,7 @@ use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
 use crate::config;
-use crate::protocol::{Answer, EventKind, Notice, Offers, Problem, Question, SessionId, Topic};
+use crate::protocol::{Answer, EventKind, FramePlace, Notice, Offers, Problem, Question, SessionId, Topic};
 
 pub struct OpenQuestion {
     session: SessionId,
@@ -37,6 +37,11 @@ impl Drop for Asking<'_> {
     fn drop(&mut self) {
         self.core.close_question(self.session, self.id);
     }
+}
+
+/// A command's question is in view wherever its user is.
+fn is_in_view(session: &OpenSession, turn: Option<Turn>) -> bool {
+    turn.is_none_or(|turn| turn.place.id == session.frame_in_view())
 }
 
 impl Core {
@@ -70,7 +75,8 @@ impl Core {
         if turn.is_some() {
             self.start_question_hook(session, &question);
         }
-        if self.open_question(session).is_some_and(|(first, _)| first.id == question.id) {
+        let is_next = self.open_question(session).is_some_and(|(first, _)| first.id == question.id);
+        if is_next || !is_in_view(session, turn) {
             self.broadcast(session, turn, EventKind::Question(question));
         } else {
             // A person answers without an id, so the question on their screen must stay the one that is meant.
@@ -114,12 +120,23 @@ impl Core {
         self.clients.borrow().iter().any(|client| client.can_answer.get() && client.is_present.get())
     }
 
-    /// The question that a person is to answer now, and its turn: a command's own, or else the oldest.
+    /// The question that typed text answers, and its turn: a command's own, or else the oldest of the frame in view.
     pub(super) fn open_question(&self, session: &OpenSession) -> Option<(Arc<Question>, Option<Turn>)> {
         let questions = self.questions.borrow();
-        let of_session = || questions.iter().filter(|open| open.session == session.id);
-        let open = of_session().rfind(|open| open.turn.is_none()).or_else(|| of_session().next())?;
+        let in_view = || questions.iter().filter(|open| open.session == session.id && is_in_view(session, open.turn));
+        let open = in_view().rfind(|open| open.turn.is_none()).or_else(|| in_view().next())?;
         Some((open.question.clone(), open.turn))
+    }
+
+    /// The oldest of any other frame.
+    pub(super) fn question_out_of_view(&self, session: &OpenSession) -> Option<(FramePlace, Arc<Question>)> {
+        let questions = self.questions.borrow();
+        let open = questions.iter().find(|open| open.session == session.id && !is_in_view(session, open.turn))?;
+        Some((open.turn?.place, open.question.clone()))
+    }
+
+    pub(super) fn has_question(&self, session: &OpenSession) -> bool {
+        self.questions.borrow().iter().any(|open| open.session == session.id)
     }
 
     fn close_question(&self, session: &OpenSession, id: u64) {

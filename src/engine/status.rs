@@ -54,8 +54,7 @@ impl Core {
     }
 
     pub(super) fn state(&self, session: &OpenSession, client: &Client) -> SessionState {
-        let question = self.open_question(session).map(|(question, _)| question);
-        let activity = if question.is_some() {
+        let activity = if self.has_question(session) {
             Activity::Waiting
         } else if session.is_busy() {
             Activity::Streaming
@@ -75,7 +74,8 @@ impl Core {
             is_used: session.is_used.get(),
             is_unsaved: session.is_unsaved.get(),
             queued: session.read(|session| session.queue.len()),
-            question,
+            question: self.open_question(session).map(|(question, _)| question),
+            question_out_of_view: self.question_out_of_view(session),
             status: None,
         }
     }

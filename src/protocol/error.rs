@@ -84,6 +84,7 @@ pub enum Problem {
         rule: String,
     },
     ChannelKeyUnfit(usize),
+    NoQuestion,
     QuestionClosed,
     AnswerNotOffered(u64),
     NoWorktree,

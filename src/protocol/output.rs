@@ -6,7 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::desk::DeskStatus;
-use super::state::{Activity, ContextUse, Grant, Position, SessionDetails, SessionState, SpaceSource, StoredSession};
+use super::state::{
+    Activity, ContextUse, Grant, Position, Question, SessionDetails, SessionState, SpaceSource, StoredSession,
+};
 use crate::permission_mode::PermissionMode;
 use crate::session::{
     DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
@@ -24,6 +26,10 @@ pub enum Output {
     },
     /// The path of the config.
     Reloaded(String),
+    Question {
+        session: Arc<str>,
+        question: Arc<Question>,
+    },
 
     Model(ModelName),
     ModelSet(ModelName),

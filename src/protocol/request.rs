@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::state::{Answer, Question};
 use crate::command::Input;
 use crate::session::TypedSigns;
 
@@ -68,6 +69,13 @@ pub enum Request {
     ExpectMention,
 }
 
+impl Request {
+    /// `None` if the text is no answer.
+    pub fn typed_answer(text: &str, question: &Question) -> Option<Self> {
+        question.answer_in(text).map(|(answer, reason)| Self::Answer { question: question.id, answer, reason })
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
@@ -80,14 +88,4 @@ pub enum Target {
     Stored(String),
     /// By a key of the client's choice. It is opened or created if need be.
     Channel(String),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Once,
-    Session,
-    Prefix,
-    Rule,
-    Deny,
 }

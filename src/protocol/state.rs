@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::request::Answer;
 use crate::permission_mode::PermissionMode;
 use crate::session::{FrameId, Gauge, Header, Labels, ModelName, Session, Settings, Totals};
 
@@ -59,7 +58,10 @@ pub struct SessionState {
     pub is_used: bool,
     pub is_unsaved: bool,
     pub queued: usize,
+    /// That of a command, or of the frame in view. Typed text may answer it.
     pub question: Option<Arc<Question>>,
+    /// The oldest of any other frame, which only `/answer` reaches.
+    pub question_out_of_view: Option<(FramePlace, Arc<Question>)>,
     /// Only in a desk's snapshot or update, for the current session of a client with a screen.
     pub status: Option<Box<Status>>,
 }
@@ -101,7 +103,34 @@ pub struct Question {
     pub asker: Option<FramePlace>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Once,
+    Session,
+    Prefix,
+    Rule,
+    Deny,
+}
+
 impl Question {
+    /// The answer that a text gives, and the reason for a denial.
+    pub fn answer_in(&self, text: &str) -> Option<(Answer, Option<String>)> {
+        let text = text.trim();
+        let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let answer = match word.trim_end_matches([',', ':']).to_lowercase().as_str() {
+            "y" | "yes" | "once" => Answer::Once,
+            "n" | "no" | "deny" => Answer::Deny,
+            "s" | "session" | "a" | "always" if self.offers.is_some() => Answer::Session,
+            "p" | "prefix" => Answer::Prefix,
+            "r" | "rule" => Answer::Rule,
+            _ => return None,
+        };
+        let reason = Some(rest.trim().to_owned()).filter(|reason| !reason.is_empty());
+        let takes_reason = answer == Answer::Deny && self.offers.is_some();
+        (self.takes(answer) && (reason.is_none() || takes_reason)).then_some((answer, reason))
+    }
+
     pub fn takes(&self, answer: Answer) -> bool {
         match answer {
             Answer::Once | Answer::Session | Answer::Deny => true,

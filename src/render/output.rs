@@ -44,6 +44,11 @@ pub fn output(output: &Output) -> Shown {
             let rest = "All else is as by default; `digress debug config` lists that too.";
             return Shown::Lines(format!("{table}\n{rest}\n/config edit opens {path}"));
         }
+        Question { session, question } => {
+            let preview = status::preview(&question.topic).0.trim_end();
+            let asked = status::question(session, question);
+            return Shown::Lines(format!("{asked}\n{preview}\n{}", status::choices_after_command(question)));
+        }
         Reloaded(path) => format!("Reloaded {path}. Open sessions keep their models, system prompts and tools."),
 
         Model(model) => model.to_string(),

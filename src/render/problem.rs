@@ -140,6 +140,7 @@ fn cause(problem: &Problem) -> String {
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
         DigressionIsDeleted(number) => format!("all the messages of digression {number} have been deleted"),
+        NoQuestion => "no question waits for an answer in this session".into(),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
         FilesHaveChanged { paths, .. } => {
             format!(

@@ -11,6 +11,8 @@ pub fn position(position: &Position) -> String {
     format!("{name}: depth {depth}, {}, model {model}", words::count(*exchanges, "exchange"))
 }
 
+const LONGEST_GIST: usize = 40;
+
 pub fn activity(activity: Activity) -> &'static str {
     match activity {
         Activity::Idle => "idle",
@@ -86,6 +88,37 @@ pub fn question(session: &str, question: &Question) -> String {
         Some(place) => format!("From {}: {}", frame(session, place), topic(&question.topic)),
         None => topic(&question.topic),
     }
+}
+
+pub fn choices(question: &Question) -> String {
+    let Some(offers) = &question.offers else { return "Answer y or n.".into() };
+    let mut choices = vec!["y (once)".to_owned(), "n (deny; add why, if you like)".to_owned()];
+    choices.push(format!("s ({}, for this session)", grant(&offers.grant)));
+    if !offers.prefixes.is_empty() {
+        choices.push(format!("p ({}, for this session)", prefixes(&offers.prefixes)));
+    }
+    if !offers.rules.is_empty() {
+        choices.push(format!("r (save the rule {})", rules(&offers.rules)));
+    }
+    let last = choices.pop().unwrap_or_default();
+    format!("Answer {} or {last}.", choices.join(", "))
+}
+
+pub fn choices_after_command(question: &Question) -> String {
+    choices(question).replacen("Answer", "Type /answer and", 1)
+}
+
+/// For one that typed text cannot answer.
+pub fn question_out_of_view(session: &str, place: FramePlace, question: &Question) -> String {
+    let (preview, language) = preview(&question.topic);
+    // A diff starts with the names of its file.
+    let gist = if language == "diff" { preview.lines().nth(1).unwrap_or_default() } else { preview };
+    let gist = crate::session::one_line(gist.trim_start_matches("+++ b/"), LONGEST_GIST);
+    format!(
+        "{} asks: {} {gist}\n/answer shows it; /answer y or /answer n answers.",
+        frame(session, place),
+        topic(&question.topic)
+    )
 }
 
 fn topic(topic: &Topic) -> String {

@@ -1,7 +1,6 @@
 //! The ways in: a terminal, a script, one turn, RPC and editors. Each is a client, and knows the engine only by the protocol.
 
 pub mod acp;
-mod answers;
 pub mod exit;
 mod json_rpc;
 mod launch;

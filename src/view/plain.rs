@@ -11,7 +11,7 @@ use tokio::sync::mpsc::Receiver;
 
 use super::launch::Launch;
 use super::printer::{Mode, Printer};
-use super::{answers, lines, page};
+use super::{lines, page};
 use crate::command::{Blocks, Command, Input};
 use crate::protocol::{Connection, ErrorKind, Question, Request, Target};
 use crate::render;
@@ -81,7 +81,7 @@ impl PlainRepl<'_> {
             while let Ok(line) = self.lines.try_recv() {
                 self.typed_ahead.push_back(line);
             }
-            self.printer.prompt(&format!("{} ", answers::choices(question)));
+            self.printer.prompt(&format!("{} ", render::status::choices(question)));
         } else if !self.blocks.is_open() {
             let position = &self.connection.current().position;
             self.printer.prompt(&page::prompt(&position.name, position.depth));
@@ -100,7 +100,7 @@ impl PlainRepl<'_> {
         match (line, question) {
             (Some(line), None) => self.submit(line),
             (Some(line), Some(question)) => {
-                let answer = line.ok().and_then(|line| answers::parse(&line, &question));
+                let answer = line.ok().and_then(|line| Request::typed_answer(&line, &question));
                 if let Some(answer) = answer {
                     self.connection.request(answer).await.ok();
                 }

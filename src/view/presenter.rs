@@ -82,6 +82,10 @@ impl Presenter {
             Output::Messages { messages, has_whole_results } if !messages.is_empty() => {
                 return self.messages(messages, *has_whole_results, page);
             }
+            Output::Question { session, question } => {
+                page.question(session, question);
+                return page.prose(Stream::Err, WARNING, &status::choices_after_command(question));
+            }
             Output::WorktreeDiff(diff) if !diff.is_empty() => return page.code(Stream::Out, "diff", diff),
             Output::FoldReasoning(choice) if page.err.is_some() => {
                 page.folds_reasoning = choice.unwrap_or(!page.folds_reasoning);

@@ -56,9 +56,7 @@ impl Sequencer {
             EventKind::LastExchange(_) | EventKind::Missed(_) if self.has_shown_missed && event.turn.is_none() => {}
             _ if event.turn.is_none() => self.of_commands.show(&event, &mut self.page),
             _ if is_in_view => self.show(&event),
-            // It can be answered from any frame of its session.
-            EventKind::Question(_) if is_of_current_session => self.of_commands.show(&event, &mut self.page),
-            // The engine asks again when the user arrives.
+            // The status row tells of it, and the engine asks again when the user arrives.
             EventKind::Question(_) => {}
             _ => self.keep_for_later(event),
         }

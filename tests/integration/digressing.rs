@@ -85,9 +85,13 @@ fn an_open_call_is_hidden_from_the_child_and_its_question_names_the_frame() {
     let home = Home::configured("toolsets = ['edit']");
     let pty = home.repl(&[]);
     pty.enter(&write_call()).shows("Allow write_file?");
-    pty.enter("/push side").shows("re: side").shows("main:1 waiting for approval").shows("For main:1: Answer y");
+    pty.enter("/push side").shows("re: side").shows("main:1 waiting for approval");
+    pty.shows("main:1 asks: Allow write_file? new");
     assert!(home.server.last().turns().iter().all(|turn| matches!(turn.items[..], [Item::Text(_)])));
-    pty.enter("y").shows("main:1 done");
+    pty.enter("yes").shows("re: yes").enter("no idea, which one?").shows("re: no idea, which one?");
+    pty.enter("/answer maybe").shows("Type /answer and y (once)").shows("main:1 waiting for approval");
+    assert!(!home.file("new").exists());
+    pty.enter("/answer y").shows("main:1 done");
     assert_eq!(home.read("new"), "text");
     assert_lacks(&pty.text(), "Wrote new");
     pty.enter("/pop").shows("meanwhile, in main:1").shows("Wrote new").loses("main:1 done");
@@ -238,14 +242,32 @@ fn lines_after_a_summary_that_fails_stay_in_the_child() {
 }
 
 #[test]
-fn a_second_frames_question_waits_until_the_first_is_answered() {
+fn typed_text_answers_the_frame_in_view_though_another_asked_first() {
     let home = Home::configured("toolsets = ['edit']");
     let pty = home.repl(&[]);
     pty.enter(&write_call()).shows("Allow write_file?");
     pty.enter(&format!("/push {}", call("write_file", json!({"path": "second", "content": "x"})).trim_end()));
-    pty.shows("→ write_file second").enter("y").shows("From main:2: Allow write_file?").shows("For main:2: Answer");
-    pty.enter("n").shows("declined");
-    assert!(home.file("new").exists() && !home.file("second").exists());
+    pty.shows("From main:2: Allow write_file?").until("the answers", |pty| pty.text().contains("answers.\nAnswer y"));
+    pty.enter("y").shows("Wrote second").enter("/answer n not now").shows("main:1 done");
+    pty.enter("/pop").shows("said: not now").enter("/answer y").shows("no question waits");
+    assert!(!home.file("new").exists() && home.file("second").exists());
+}
+
+#[test]
+fn a_question_that_comes_out_of_view_rings_and_is_asked_again_on_return() {
+    let home = Home::answering(|request| {
+        let response = parrot(request);
+        if request.last().starts_with("call") { response.before_end(Step::Hold) } else { response }
+    });
+    home.configure("toolsets = ['edit']");
+    let pty = home.repl(&[]);
+    pty.enter(&write_call());
+    eventually("the request", || home.server.requests().len() == 1);
+    pty.enter("/push").prompts("main:2>");
+    home.server.release();
+    pty.shows("main:1 asks").until("the bell", |pty| pty.raw().contains('\x07'));
+    assert_lacks(&pty.text(), "Answer y");
+    pty.enter("/pop").shows("+text").shows("Answer y").enter("y").shows("Wrote new");
 }
 
 #[test]

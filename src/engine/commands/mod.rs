@@ -1,6 +1,7 @@
 //! Carries out what was typed: one file for each family of commands.
 
 mod again;
+mod answer;
 mod attach;
 mod chat;
 mod config;

@@ -171,6 +171,7 @@ impl CommandRun {
             }
             Command::Config(command) => self.configure(command)?,
             Command::Quit => self.quit().await?,
+            Command::Answer(words) => self.answer(words)?,
             Command::Desk(command) => self.desk(command).await?,
             Command::Stack(command) => self.stack(command).await?,
             Command::Chat(command) => self.chat(command).await?,

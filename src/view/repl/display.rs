@@ -1,16 +1,15 @@
 //! Turns events, and the state of the desk, into what the editor paints.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use super::shared::{EditorTurn, SharedState};
+use super::shared::{EditorTurn, Questions, SharedState};
 use super::status;
 use super::window::Window;
-use crate::protocol::{Connection, ErrorKind, Event, EventKind, Notice, Output, Question, Screen};
+use crate::protocol::{Connection, ErrorKind, Event, EventKind, Notice, Output, Screen};
 use crate::render::{self, DIM, Look, WARNING};
 use crate::view::live;
 use crate::view::page::{self, Page, Stream};
@@ -19,7 +18,6 @@ use crate::view::sequencer::Sequencer;
 
 /// The command, the status row and the prompt.
 const ROWS_AROUND_OUTPUT: usize = 3;
-const REMEMBERED_QUESTIONS: usize = 8;
 
 pub struct Display {
     sequencer: RefCell<Sequencer>,
@@ -29,8 +27,6 @@ pub struct Display {
     /// Styled text that is longer than the screen.
     pub to_page: RefCell<Option<String>>,
     pub window: RefCell<Window>,
-    /// The last few that were on screen.
-    pub questions: RefCell<VecDeque<Arc<Question>>>,
     host: RefCell<Option<String>>,
     shared: Arc<SharedState>,
     /// As the config last had it, so that `/reasoning` holds until that changes.
@@ -63,7 +59,6 @@ impl Display {
             screen: None.into(),
             to_page: None.into(),
             window: RefCell::default(),
-            questions: RefCell::default(),
             host: RefCell::default(),
             shared,
             is_folding_configured: false.into(),
@@ -114,13 +109,6 @@ impl Display {
         self.return_line(line);
     }
 
-    fn remember(&self, question: &Arc<Question>) {
-        let mut questions = self.questions.borrow_mut();
-        questions.retain(|earlier| earlier.id != question.id);
-        questions.push_front(question.clone());
-        questions.truncate(REMEMBERED_QUESTIONS);
-    }
-
     fn show_or_page(&self, event: &Event) {
         let look = self.look.get();
         let mut page = Page { out: Some(look), err: Some(look), ..Page::default() };
@@ -157,7 +145,6 @@ impl Display {
         let mut sequencer = self.sequencer.borrow_mut();
         let mut live = sequencer.preview(look, height);
         live.extend(status::rows(connection, look));
-        current.question.iter().for_each(|question| self.remember(question));
         let has_typed_line = current.status.as_ref().is_some_and(|status| !status.typed_lines.is_empty());
         let project = &connection.desk().project;
         if self.is_folding_configured.replace(project.display.fold_reasoning) != project.display.fold_reasoning {
@@ -177,7 +164,8 @@ impl Display {
             state.live = live;
             state.prompt = status::prompt(&current);
             state.prompt_style = page::prompt_style(current.position.depth);
-            state.question = current.question.as_ref().map(|question| question.id);
+            let out_of_view = current.question_out_of_view.clone().map(|(_, question)| question);
+            state.questions = Questions { in_view: current.question.clone(), out_of_view };
             state.is_busy = current.is_replying || has_typed_line;
             state.turn = turn.unwrap_or(state.turn);
             if self.is_recall_stale.take() {

@@ -125,7 +125,7 @@ impl Editor {
             painter.leave(&prompt, result.as_ref().unwrap_or(&draft));
             match (result, action) {
                 (Ok(input), _) => {
-                    let question = painter.question_seen;
+                    let questions = painter.questions_seen.clone();
                     let is_ahead = painter.is_ahead;
                     painter.begin_line();
                     let Submitted { shown, text, signs } = helper.submit(input);
@@ -136,7 +136,7 @@ impl Editor {
                         state.must_restart_line = state.returned_draft.is_some();
                     });
                     editor.add_history_entry(shown)?;
-                    self.submit(EditorMessage::Line { text, signs, question, is_ahead });
+                    self.submit(EditorMessage::Line { text, signs, questions, is_ahead });
                 }
                 (_, Some(BetweenLines::Digress)) => {
                     painter.begin_line();

@@ -27,12 +27,12 @@ use tokio::time::timeout;
 use self::display::Display;
 use self::drafts::Drafts;
 use self::editor::{Editor, Recall};
-use self::shared::{EditorMessage, EditorTurn, SharedState};
+use self::shared::{EditorMessage, EditorTurn, Questions, SharedState};
 use super::exit::{CtrlC, Exit, LAST_WAIT, farewell};
 use super::launch::Launch;
 use super::page::Stream;
 use super::terminal::{self, RawModeGuard, Terminal};
-use super::{answers, live, screen};
+use super::{live, screen};
 use crate::command::{Command, ConfigCommand, History, Input};
 use crate::protocol::{ClientAbilities, Connection, LinkHealth, Request, Response, Screen, Target};
 use crate::render::{self, DIM};
@@ -182,11 +182,12 @@ impl Repl {
     /// Returns what the editor is to do next, if it waits to be told.
     async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
         match message {
-            EditorMessage::Line { text, signs, question, is_ahead } => {
-                self.submit(text, signs, question, is_ahead).await
+            EditorMessage::Line { text, signs, questions, is_ahead } => {
+                self.submit(text, signs, questions, is_ahead).await
             }
             EditorMessage::Bound(line) => {
-                self.submit(line, TypedSigns::default(), None, false).await;
+                let questions = Questions { in_view: None, ..self.shared.lock().questions.clone() };
+                self.submit(line, TypedSigns::default(), questions, false).await;
                 return None;
             }
             EditorMessage::ExpectMention => {
@@ -221,14 +222,25 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&mut self, text: String, signs: TypedSigns, question_seen: Option<u64>, is_ahead: bool) {
-        if self.connection.link() != LinkHealth::Sound && self.connection.parse(&text).is_ok_and(|line| line == QUIT) {
+    async fn submit(&mut self, mut text: String, signs: TypedSigns, seen: Questions, is_ahead: bool) {
+        let input = self.connection.parse(&text).unwrap_or(Input::Nothing);
+        if self.connection.link() != LinkHealth::Sound && input == QUIT {
             self.is_quitting = true;
             return;
         }
         // Even if another client has been quicker, a `y` is no message.
-        let question = self.display.questions.borrow().iter().find(|shown| Some(shown.id) == question_seen).cloned();
-        let answer = question.and_then(|shown| answers::parse(&text, &shown));
+        let answer = match input {
+            Input::Command(Command::Answer(Some(words))) => {
+                let question = seen.out_of_view.or(seen.in_view);
+                let answer = question.and_then(|question| Request::typed_answer(&words, &question));
+                if answer.is_none() {
+                    // It shows the question, with the answers that it takes.
+                    text = "/answer".into();
+                }
+                answer
+            }
+            _ => seen.in_view.and_then(|question| Request::typed_answer(&text, &question)),
+        };
         let request = match answer {
             Some(answer) => {
                 let position = &self.connection.current().position;

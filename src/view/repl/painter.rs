@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use unicode_width::UnicodeWidthChar;
 
-use super::shared::EditorState;
+use super::shared::{EditorState, Questions};
 use crate::view::live::{self, LiveRows};
 
 pub const TAB_STOP: usize = 8;
@@ -22,9 +22,9 @@ pub struct Painter {
     pub line: String,
     pub cursor: usize,
     pub hint: String,
-    question_shown: Option<u64>,
-    /// The question that was on screen when the line was begun.
-    pub question_seen: Option<u64>,
+    questions_shown: Questions,
+    /// Those that were on screen when the line was begun.
+    pub questions_seen: Questions,
     prompt_appeared: Option<Instant>,
     /// The line was begun before its prompt appeared.
     pub is_ahead: bool,
@@ -50,7 +50,7 @@ fn last_row(texts: &[&str], width: usize) -> usize {
 impl Painter {
     pub fn follow(&mut self, line: &str, cursor: usize) {
         if self.line.is_empty() {
-            self.question_seen = self.question_shown;
+            self.questions_seen = self.questions_shown.clone();
             self.is_ahead = self.prompt_appeared.is_none_or(|time| time.elapsed() < NO_TIME_TO_REACT);
         }
         line.clone_into(&mut self.line);
@@ -76,7 +76,7 @@ impl Painter {
         let rows = [&state.live[..], &state.menu].concat();
         self.live.draw(&rows[rows.len().saturating_sub(room)..], width, &mut out);
         self.width = width;
-        self.question_shown = state.question;
+        self.questions_shown = state.questions.clone();
         state.is_tall = room == 0;
         self.prompt_appeared.get_or_insert_with(Instant::now);
         out

@@ -1,6 +1,6 @@
 //! What the main thread and the line editor's thread share.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use rustyline::ExternalPrinter;
 
@@ -8,17 +8,24 @@ use super::pastes::Pastes;
 use super::signs::Signs;
 use crate::command::Completion;
 use crate::preferences::KeyBindings;
+use crate::protocol::Question;
 use crate::session::TypedSigns;
+
+#[derive(Clone, Default)]
+pub struct Questions {
+    pub in_view: Option<Arc<Question>>,
+    pub out_of_view: Option<Arc<Question>>,
+}
 
 /// From the editor to the main thread.
 pub enum EditorMessage {
     /// With the means to wake the editor.
     Ready(Box<dyn ExternalPrinter + Send>),
-    /// `question` was on screen before the line was begun.
+    /// `questions` were on screen before the line was begun.
     Line {
         text: String,
         signs: TypedSigns,
-        question: Option<u64>,
+        questions: Questions,
         /// It was typed before its prompt appeared.
         is_ahead: bool,
     },
@@ -67,7 +74,7 @@ pub struct EditorState {
     pub live: Vec<String>,
     /// Completions or a tip, until the next key.
     pub menu: Vec<String>,
-    pub question: Option<u64>,
+    pub questions: Questions,
     pub macros: Vec<String>,
     pub is_busy: bool,
     pub is_dirty: bool,

@@ -6,7 +6,7 @@ use crate::permission_mode::PermissionMode;
 use crate::protocol::{Activity, Connection, DeskSnapshot, LinkHealth, SessionState, Status};
 use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
-use crate::view::{answers, page};
+use crate::view::page;
 use crate::words::count;
 
 /// More of one kind are counted instead.
@@ -34,17 +34,16 @@ pub fn rows(connection: &Connection, look: Look) -> Vec<String> {
     fields.extend(news_of_others(desk));
     let fields: Vec<String> = fields.iter().map(|(style, text)| look.paint(*style, &text.replace('\n', " "))).collect();
     rows.push(fields.join(&look.paint(DIM, " · ")));
-    if let Some(question) = &current.question {
-        let mut choices = String::new();
-        let text = answers::choices(question);
-        // It was asked before the user pushed.
-        let lowest = current.out_of_view.first().map(|(place, _)| *place);
-        let text = match question.asker.or(lowest.filter(|place| place.id == 0 && is_waiting_out_of_view(current))) {
-            Some(place) => format!("For {}: {text}", render::status::frame(&current.position.name, place)),
-            None => text,
-        };
-        render::prose(&text, WARNING.bold(), look, &mut choices);
-        rows.extend(choices.lines().map(Into::into));
+    let out_of_view = current.question_out_of_view.iter();
+    let mut questions = Vec::from_iter(
+        out_of_view
+            .map(|(place, question)| render::status::question_out_of_view(&current.position.name, *place, question)),
+    );
+    questions.extend(current.question.as_deref().map(render::status::choices));
+    for text in questions {
+        let mut painted = String::new();
+        render::prose(&text, WARNING.bold(), look, &mut painted);
+        rows.extend(painted.lines().map(Into::into));
     }
     rows
 }
