@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use crate::protocol::{LeftOutBecause, Problem};
 use crate::provider::Redactor;
 use crate::session::Part;
 use crate::tool::{Rules, Workspace};
+use crate::words;
 
 /// They also bound a model whose window is unknown. No API takes a much larger request.
 const MOST_BYTES: usize = 64 * MIB as usize;
@@ -34,7 +36,7 @@ pub struct Room {
     /// By the system prompt, the tools and what is attached already.
     pub taken: u64,
     /// What waits for the next message. A newer version of a file takes its place.
-    pub waiting: Arc<Vec<Part>>,
+    pub waiting: Vec<Arc<Part>>,
     pub takes_documents: bool,
 }
 
@@ -45,7 +47,7 @@ impl Room {
             ensure!(is_usable, Problem::PdfWithoutText { name: document.name.clone(), model: self.model.clone() });
         }
         let replaced = self.waiting.iter().find(|waiting| waiting.attachment() == part.attachment());
-        self.taken = (self.taken + part.estimate()).saturating_sub(replaced.map_or(0, Part::estimate));
+        self.taken = (self.taken + part.estimate()).saturating_sub(replaced.map_or(0, |part| part.estimate()));
         match self.window.filter(|window| self.taken > *window) {
             Some(window) => bail!(Problem::AttachedOverWindow {
                 name: asked_for.into(),
@@ -93,6 +95,10 @@ impl Reader {
                     let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
                     self.add(part_of(&name, &bytes, &self.redactor)?, &name, &mut gathered)?;
                 }
+                Source::Lines(name, lines) => {
+                    let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
+                    self.add(lines_of(&part_of(&name, &bytes, &self.redactor)?, lines)?, &name, &mut gathered)?;
+                }
                 Source::Address(_) => {
                     let page = pages.next().context("an address was not fetched")?;
                     self.add(page.as_part(&self.redactor)?, &page.name, &mut gathered)?;
@@ -108,7 +114,7 @@ impl Reader {
 
     fn add(&mut self, part: Part, asked_for: &str, gathered: &mut Gathered) -> Result<()> {
         let is_new = gathered.names.insert(part.attachment().unwrap_or_default().into());
-        if !is_new || self.room.waiting.contains(&part) {
+        if !is_new {
             return Ok(());
         }
         self.room.take(&part, asked_for)?;
@@ -166,6 +172,18 @@ impl Reader {
             part => part.map(Found::Part),
         }
     }
+}
+
+fn lines_of(whole: &Part, range: RangeInclusive<usize>) -> Result<Part> {
+    let name = whole.attachment().unwrap_or_default();
+    let (first, last) = range.into_inner();
+    let Part::File(file) = whole else { bail!("{name} is no text file, so it has no lines {first}-{last}") };
+    let text = file.text.get();
+    let lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let last_held = last.min(lines.len());
+    let count = words::count(lines.len(), "line");
+    ensure!((1..=last_held).contains(&first), "{name} has {count}, so there are no lines {first}-{last}");
+    Ok(Part::file(&format!("{name}:{first}-{last_held}"), &lines[first - 1..last_held].concat()))
 }
 
 fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {

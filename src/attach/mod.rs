@@ -10,5 +10,5 @@ mod web;
 pub use content::{given_part, text_part};
 pub use file_names::FileNames;
 pub use gather::{Gathered, Reader, Room};
-pub use source::{Source, Wanted, ends_as_file_name, find_sources, starts_in_folder};
+pub use source::{Source, Wanted, find_sources, looks_like_file};
 pub use web::fetch;

@@ -13,11 +13,6 @@ pub enum Input {
     Message(String),
     Command(Command),
     Macro(MacroCall),
-    /// A message in which a person typed `@` before each of `names`.
-    Mentioning {
-        text: String,
-        names: Vec<String>,
-    },
     /// A person's `!COMMAND`.
     Shell {
         command: String,
@@ -300,8 +295,19 @@ impl Input {
         matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside { .. } | Stack::Reopen(_))))
     }
 
+    /// Whether a mention in it attaches a file.
+    pub fn has_message(&self) -> bool {
+        let Self::Command(command) = self else { return matches!(self, Self::Message(_)) };
+        matches!(
+            command,
+            Command::Stack(Stack::Push { text: Some(_), .. } | Stack::Aside { .. })
+                | Command::Queue(Queue::Steer(_))
+                | Command::Parallel(Parallel::Tell { .. } | Parallel::Compare { .. })
+        )
+    }
+
     pub fn attaches(&self) -> bool {
-        matches!(self, Self::Mentioning { .. } | Self::Command(Command::Attach(Attach::Add(_))))
+        matches!(self, Self::Command(Command::Attach(Attach::Add(_))))
     }
 
     pub fn pops(&self) -> bool {

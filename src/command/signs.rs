@@ -3,20 +3,25 @@
 use anyhow::{Result, ensure};
 
 use super::input::Input;
+use super::lex;
 use super::parse::parse;
 use crate::session::TypedSigns;
 
-/// The name after each `@` that starts a word, with the place of that `@`. It may be in double quotes, or escape a space.
+/// The word after each `@`, with the place of that `@`. The word may be quoted or escaped as in a shell, and only the
+/// files can tell how much of it is a name: not every language puts spaces between words.
 pub fn mentions(text: &str) -> impl Iterator<Item = (usize, String)> {
-    let starts_word = |place: &usize| text[..*place].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
-    let places = memchr::memchr_iter(b'@', text.as_bytes()).filter(starts_word);
+    // As in an address, a path or a code span.
+    let continues_word = |c: char| c.is_ascii_alphanumeric() || "`/\\".contains(c);
+    let places =
+        memchr::memchr_iter(b'@', text.as_bytes()).filter(move |place| !text[..*place].ends_with(continues_word));
     places.map(|place| (place, name_at(&text[place + 1..]).0))
 }
 
 /// The name, and whether it runs to the end of `text`.
 fn name_at(text: &str) -> (String, bool) {
-    if let Some((name, _)) = text.strip_prefix('"').and_then(|quoted| quoted.lines().next()?.split_once('"')) {
-        return (name.into(), false);
+    let quoted = text.lines().next().filter(|line| line.starts_with(['"', '\'']));
+    if let Some((_, name)) = quoted.and_then(|line| lex::word(line).ok()) {
+        return (name, false);
     }
     let mut name = String::new();
     let mut characters = text.chars();
@@ -49,10 +54,7 @@ pub fn parse_typed<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>,
         return Ok(Input::Shell { command: command.into(), attaches });
     }
     let line = line.strip_prefix('\\').filter(|rest| signs.shell && rest.starts_with('!')).unwrap_or(line);
-    Ok(match parse(line, macros)? {
-        Input::Message(text) if !signs.mentions.is_empty() => Input::Mentioning { text, names: signs.mentions.clone() },
-        other => other,
-    })
+    parse(line, macros)
 }
 
 #[cfg(test)]
@@ -61,9 +63,9 @@ mod tests {
 
     #[test]
     fn a_mention_starts_a_word() {
-        let text = "@a.rs, (@b) me@c.d `@e` @\"f g\" @h\\ i\n@日本";
+        let text = "@a.rs, (@b) me@c.d `@e` @\"f g\" @h\\ i\n@日本 看@j.py @'k l':2-3 x.com/@m";
         let names: Vec<_> = mentions(text).map(|(_, name)| name).collect();
-        assert_eq!(names, ["a.rs,", "b)", "f g", "h i", "日本"]);
+        assert_eq!(names, ["a.rs,", "b)", "f g", "h i", "日本", "j.py", "k l:2-3"]);
         assert_eq!(open_mention("see @a\\ b"), Some((5, "a b".into())));
         assert_eq!(open_mention("see @a b"), None);
     }

@@ -38,7 +38,7 @@ pub struct Client {
     /// Its last typed line was a pop that failed, so what was typed ahead of that failure is meant for another frame.
     pub has_failed_to_pop: Cell<bool>,
     /// The missing file that its last message was refused for. A second try goes as text.
-    pub refused_mention: RefCell<Option<String>>,
+    pub refused_mentions: RefCell<Vec<String>>,
     current: RefCell<Option<Rc<OpenSession>>>,
     backlog: RefCell<Undelivered>,
     backlog_limit: usize,
@@ -89,7 +89,7 @@ impl Client {
             stops: 0.into(),
             typing_in: RefCell::default(),
             has_failed_to_pop: false.into(),
-            refused_mention: RefCell::default(),
+            refused_mentions: RefCell::default(),
             current: RefCell::default(),
             backlog: RefCell::default(),
             backlog_limit,

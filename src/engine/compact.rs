@@ -18,6 +18,8 @@ use crate::session::{
 const NEARLY_FULL_PERCENT: u64 = 80;
 /// Earlier summaries may take this much of the room before they are summarised again.
 const SUMMARIES_PERCENT: u64 = 25;
+/// Skills and instruction files may take this much of the window word for word.
+const INSTRUCTIONS_PERCENT: u64 = 25;
 /// Unless the provider has complained, less gain than this is not worth a request and a cache miss.
 const LEAST_GAIN_PERCENT: u64 = 10;
 /// What stays word for word must leave room to go on: this much for two exchanges, and for one.
@@ -188,7 +190,9 @@ impl Job {
         };
         parts.push(Part::text(&summary.text));
         let compacted = self.session.read(|session| {
-            Some(session.compact(self.frame, &session.compaction(head, keep)?, parts, summary.read_to))
+            let compaction = session.compaction(head, keep)?;
+            parts.extend(session.instructions_in(&compaction, percent(window, INSTRUCTIONS_PERCENT)));
+            Some(session.compact(self.frame, &compaction, parts, summary.read_to))
         });
         let (mut changes, new_head) = compacted.ok_or(Problem::NothingToCompact)?;
         branch.head = new_head;

@@ -20,7 +20,7 @@ const MOST_FOUND: usize = 200;
 
 impl Core {
     pub(super) async fn complete(&self, session: &OpenSession, line: &str) -> Completion {
-        if let Some((start, typed)) = command::open_mention(line).filter(|_| !command::is_command(line)) {
+        if let Some((start, typed)) = command::open_mention(line) {
             let names = self.files_for_mention(&typed).await;
             return Completion { start, candidates: names.iter().map(|name| command::as_typed(name)).collect() };
         }

@@ -47,7 +47,7 @@ impl Core {
 
     /// Returns the item's id. What is attached later is for a later message.
     fn enqueue_with_waiting_attachments(self: &Rc<Self>, session: &Rc<OpenSession>, prompt: Prompt) -> Result<u32> {
-        let waiting = session.read(|session| session.undoable.attached.clone());
+        let waiting: Vec<Part> = session.read(|session| session.attached().map(|part| (**part).clone()).collect());
         let is_replaced = |old: &Part| prompt.attachments.iter().any(|new| new.attachment() == old.attachment());
         let mut attachments: Vec<Part> = waiting.iter().filter(|old| !is_replaced(old)).cloned().collect();
         attachments.extend(prompt.attachments);

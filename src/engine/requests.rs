@@ -94,7 +94,7 @@ impl Core {
             Err(error) => return Err(self.naming_holder(error).await),
         };
         let stop = client.stop_commands.borrow().clone();
-        let executed = self.execute(client, &session, input, &stop).await?;
+        let executed = self.execute(client, &session, input, &[], &stop).await?;
         let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
         let done = Done { session: self.state(&executed.session, client), outputs: executed.outputs, turn };
         Ok((done, executed.ticket))

@@ -10,7 +10,7 @@ use crate::protocol::{
     Activity, ContextUse, DeskSnapshot, FramePlace, Notice, ProjectInfo, SessionState, SpaceSource, Status,
 };
 use crate::provider::{LOCAL, Model};
-use crate::session::{Frame, Part, Setup, Tools, one_line};
+use crate::session::{Frame, Session, Setup, Tools, one_line};
 
 /// No more of them fit above a prompt.
 const MOST_LISTED: usize = 4;
@@ -100,8 +100,8 @@ impl Core {
         let typed = typed_lines.iter().flat_map(|lines| lines.texts());
         Status {
             context: self.context_on_top(session),
-            attached: session.read(|session| session.undoable.attached.len()),
-            attached_tokens: session.read(|session| session.undoable.attached.iter().map(Part::estimate).sum()),
+            attached: session.read(|session| session.attached().count()),
+            attached_tokens: session.read(Session::attached_tokens),
             title: session.read(|session| session.title().into()),
             agent: session.read(|session| session.settings().agent.clone()),
             mode: session

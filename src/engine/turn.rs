@@ -55,7 +55,10 @@ impl Job {
         self.control.stop_waiting.replace(self.control.cancel.child_token());
         for item in &items {
             let mut changes = vec![Change::Dequeue(item.id)];
-            changes.extend(self.session.read(|session| session.prompt(self.frame, &item.text.get())));
+            changes.extend(
+                self.session
+                    .read(|session| session.prompt_with(self.frame, &item.text.get(), item.attachments.clone())),
+            );
             self.keep(Update::step("/steer", changes))?;
             self.control.add_listener(self.session.due.borrow_mut().remove(&item.id));
         }

@@ -234,7 +234,11 @@ impl Core {
         stop: &CancellationToken,
     ) -> Rc<OpenSession> {
         let tell = |kind: EventKind| self.tell(&line.client, session, None, kind);
-        let can_be_too_much = parsed.as_ref().is_ok_and(|input| input.attaches() || matches!(input, Input::Message(_)));
+        let can_be_too_much = parsed.as_ref().is_ok_and(|input| {
+            input.attaches()
+                || matches!(input, Input::Message(_))
+                || input.has_message() && !line.signs.mentions.is_empty()
+        });
         let attaches_output = matches!(parsed, Ok(Input::Shell { attaches: true, .. }));
         let executed = async {
             if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
@@ -275,10 +279,10 @@ impl Core {
         stop: &CancellationToken,
     ) -> Result<Rc<OpenSession>> {
         if !input.pops() {
-            return Ok(self.execute(&line.client, session, input, stop).await?.session);
+            return Ok(self.execute(&line.client, session, input, &line.signs.mentions, stop).await?.session);
         }
         let frame = session.top_frame();
-        let mut executed = self.execute(&line.client, session, input, stop).await;
+        let mut executed = self.execute(&line.client, session, input, &line.signs.mentions, stop).await;
         if let Some(summary) = executed.as_mut().ok().and_then(|executed| executed.ticket.take()) {
             // Its job reports a failure.
             summary.finished().await.ok();

@@ -110,6 +110,7 @@ pub enum Notice {
     CannotSeeImages,
     FilesLeftOut(Vec<(String, LeftOutBecause)>),
     MentionIsText(String),
+    MentionIsUnused(String),
     /// How the reply ended.
     CopiedIsIncomplete(String),
     /// What was wrong with the first reply.

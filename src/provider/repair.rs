@@ -134,9 +134,9 @@ impl<'a> Repair<'a, '_> {
 
     fn prompt(&mut self, message: &'a Message) {
         if message.role == Role::Summary {
-            return self.add_text(true, &format!("{SUMMARY_LEAD}\n\n{}", message.text()));
+            self.add_text(true, &format!("{SUMMARY_LEAD}\n\n{}", message.text()));
         }
-        for part in &message.parts {
+        for part in message.parts.iter().filter(|part| message.role != Role::Summary || part.attachment().is_some()) {
             self.prompt_part(part);
         }
     }

@@ -103,6 +103,9 @@ pub fn notice(notice: &Notice) -> String {
         }
         CannotSeeImages => "This model cannot see images; it will be told that one was left out.".into(),
         FilesLeftOut(files) => format!("Left out {}.", attachments::left_out(files)),
+        MentionIsUnused(name) => {
+            format!("@{name} is only text in this command. /attach adds a file to the next message.")
+        }
         MentionIsText(name) => format!("There is no file {name}, so @{name} goes as text."),
         CopiedIsIncomplete(reason) => format!("That reply was {reason}, so the copy may not be whole."),
         AskingForJsonAgain(mismatch) => format!("The reply does not match the schema: {mismatch}. Asking once more."),

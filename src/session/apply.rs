@@ -193,16 +193,15 @@ impl Session {
     }
 
     fn change(&mut self, change: Change) {
-        self.log.add(&change, self.undoable.attached.len());
+        self.log.add(&change, self.undoable.attached.count());
         self.alter(change);
     }
 
     fn alter(&mut self, change: Change) {
         match change {
             Change::Say { id, parent, frame, attach, mut message } => {
-                if attach && !self.undoable.attached.is_empty() {
-                    let attached = std::mem::take(&mut self.undoable.attached);
-                    Arc::make_mut(&mut message).parts.splice(..0, attached.iter().cloned());
+                if attach && self.undoable.attached.count() > 0 {
+                    Arc::make_mut(&mut message).parts.splice(..0, self.take_attached());
                 }
                 // Parsing leaves room for several parts, and most messages have one.
                 if let Some(message) = Arc::get_mut(&mut message) {
@@ -248,7 +247,7 @@ impl Session {
             Change::Prompts(prompts) => self.settings_mut().prompts = prompts,
             Change::Plan(plan) => self.settings_mut().plan = plan,
             Change::Agent(agent) => self.settings_mut().agent = agent,
-            Change::Attach(parts) => Arc::make_mut(&mut self.undoable.attached).extend(parts),
+            Change::Attach(parts) => self.attach(parts),
             Change::Detach(places) => self.detach(&places),
             Change::Choices(heads) => self.undoable.choices = Arc::new(heads),
             Change::Labels(labels) => self.undoable.labels = Arc::new(labels),
@@ -278,11 +277,6 @@ impl Session {
             Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }
-    }
-
-    fn detach(&mut self, places: &[usize]) {
-        let kept = self.undoable.attached.iter().enumerate().filter(|(place, _)| places.binary_search(place).is_err());
-        self.undoable.attached = Arc::new(kept.map(|(_, part)| part.clone()).collect());
     }
 
     fn move_head(&mut self, head: Option<NodeId>) {

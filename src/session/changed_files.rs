@@ -22,7 +22,7 @@ impl Part {
 }
 
 /// By a tool's result, or by a note that an earlier pop has left.
-fn named_in(parts: &[Part]) -> Vec<String> {
+fn named_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<String> {
     let mut paths = Vec::new();
     for part in parts {
         match part {
@@ -57,7 +57,7 @@ impl Session {
         if changed.iter().all(|path| told.contains(path)) {
             return Vec::new();
         }
-        let mut paths = BTreeSet::from_iter(named_in(&self.undoable.attached));
+        let mut paths = BTreeSet::from_iter(named_in(self.attached().map(|part| &**part)));
         paths.extend(changed.iter().cloned());
         let note = vec![Part::file(NOTE_NAME, &format!("{NOTE_LEAD}\n{}", Vec::from_iter(paths).join("\n")))];
         self.detach_older_versions(&note).into_iter().chain([Change::Attach(note)]).collect()

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::trim::INSTRUCTION_FILES;
 use super::{Change, FrameId, Message, Node, NodeId, Outcome, Part, Role, Session, Text};
 
 /// Opens the last part of a summary that was written in the middle of a turn.
@@ -59,6 +60,35 @@ impl Session {
         (cut > 0 || !earlier.is_empty()).then_some(Compaction { earlier, summarised: nodes, kept })
     }
 
+    /// The skills and instruction files that a summary would replace, in their latest versions. The newest stay within `most_tokens`.
+    pub fn instructions_in(&self, compaction: &Compaction, most_tokens: u64) -> Vec<Part> {
+        let mut files: Vec<Part> = Vec::new();
+        let mut room = most_tokens;
+        for node in self.tree.context(compaction.kept[0].parent).into_iter().rev() {
+            for file in node.message.parts.iter().rev().filter_map(|part| self.as_instructions(node, part)) {
+                let is_new = files.iter().all(|newer| newer.attachment() != file.attachment());
+                if let Some(left) = room.checked_sub(file.estimate()).filter(|_| is_new) {
+                    room = left;
+                    files.insert(0, file);
+                }
+            }
+        }
+        files
+    }
+
+    fn as_instructions(&self, node: &Node, part: &Part) -> Option<Part> {
+        match part {
+            // Only instructions come as a file with a tool's result or a summary.
+            Part::File(_) if node.message.role != Role::User => Some(part.clone()),
+            Part::File(file) => INSTRUCTION_FILES.iter().any(|name| file.name.ends_with(name)).then(|| part.clone()),
+            Part::Result(result) if result.outcome == Outcome::Ok => {
+                let call = self.tree.call_for_instructions(result, node.parent)?;
+                Some(Part::file(&format!("{} {}", call.name, call.arguments), &result.text.get()))
+            }
+            _ => None,
+        }
+    }
+
     /// Puts a summary made of `parts` before what `compaction` keeps. Returns the new branch.
     /// `read_to` is the last message that the summary's request held, if that was the history itself.
     pub fn compact(
@@ -93,8 +123,8 @@ pub(super) fn summary_after_its_turn(context: &[&Node]) -> Option<Message> {
     if !names_request || !pairs.any(|pair| starts_turn(&pair[1].message, &pair[0].message)) {
         return None;
     }
-    let parts = first.message.texts().filter(|text| !is_open_request(text)).cloned().map(Part::Text);
-    Some(Message::new(Role::Summary, parts.collect()))
+    let parts = first.message.parts.iter().filter(|part| !matches!(part, Part::Text(text) if is_open_request(text)));
+    Some(Message::new(Role::Summary, parts.cloned().collect()))
 }
 
 /// A prompt straight after a tool's result steers the turn, unless the user stopped that tool.

@@ -4,6 +4,7 @@
 //! to the journal, then folds them in with [`Session::apply`].
 
 mod apply;
+mod attached;
 mod cache;
 mod changed_files;
 mod compaction;

@@ -30,6 +30,8 @@ pub struct Push {
     pub back: Option<usize>,
     /// The child's first message.
     pub text: Option<String>,
+    /// What that mentions.
+    pub files: Vec<Part>,
 }
 
 impl Tree {
@@ -85,7 +87,8 @@ impl Session {
             chain.link(id, node);
         }
         if let Some(text) = &push.text {
-            chain.prompt(id, Message::user(text));
+            changes.extend(self.detach_older_versions(&push.files));
+            chain.prompt(id, Message::prompt(text, push.files));
         }
         changes.push(Change::Push(id));
         changes.extend(self.settings().changes_to(&child));
@@ -96,10 +99,10 @@ impl Session {
     }
 
     /// Asks in a frame of its own, the next, which leaves the stack at once.
-    pub fn aside(&self, model: Option<ModelName>, text: &str, is_at_work: bool) -> Vec<Change> {
+    pub fn aside(&self, model: Option<ModelName>, question: Message, is_at_work: bool) -> Vec<Change> {
         let id = self.next_frame_id();
         let mut chain = self.start_of_child(id, is_at_work);
-        chain.say(id, Message::user(text));
+        chain.say(id, question);
         let mut changes = vec![Change::Push(id)];
         changes.extend(model.map(Change::Model));
         changes.extend(chain.finish());

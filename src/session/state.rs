@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::attached::Attached;
 use super::cache::Pauses;
 use super::visibility::Removal;
 use super::{
@@ -58,7 +59,7 @@ impl Frame {
 pub struct Undoable {
     pub top: Frame,
     pub labels: Arc<Labels>,
-    pub attached: Arc<Vec<Part>>,
+    pub(super) attached: Attached,
     pub choices: Arc<Vec<Option<NodeId>>>,
     /// Index into `Session::digressions` of the one that was left last.
     pub(super) last_digression: Option<usize>,
@@ -111,6 +112,7 @@ pub struct Session {
     pub(super) digressions: Vec<Digression>,
     /// By its frame, the entries of `digressions` that hold an aside or a helper. Its turn runs there, off the stack.
     pub(super) asides: BTreeMap<FrameId, Vec<usize>>,
+    pub(super) attachments: Vec<Arc<Part>>,
     pub(super) removals: Vec<Removal>,
     pub(super) last_frame: FrameId,
     pub(super) last_queued: u32,
@@ -227,14 +229,6 @@ impl Session {
         let mut chain = self.tree.chain(self.frame(frame).head);
         chain.say(frame, Message::prompt(text, parts));
         chain.finish()
-    }
-
-    /// A newer version of a file takes the place of the one that waits.
-    pub fn detach_older_versions(&self, newer: &[Part]) -> Option<Change> {
-        let waiting = &self.undoable.attached;
-        let is_replaced = |index: &usize| newer.iter().any(|part| part.attachment() == waiting[*index].attachment());
-        let replaced: Vec<usize> = (0..waiting.len()).filter(is_replaced).collect();
-        (!replaced.is_empty()).then_some(Change::Detach(replaced))
     }
 
     pub fn queued_in(&self, frame: FrameId) -> impl Iterator<Item = &Queued> {

@@ -20,7 +20,7 @@ const SMALLEST_TRIMMED_ARGUMENT: usize = 128;
 const PLACEHOLDER_BYTES: usize = 50;
 const PLAN_TOOL: &str = "update_plan";
 /// What a call reads from these is instructions.
-const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUDE.md"];
+pub(super) const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUDE.md"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Trim {
@@ -109,14 +109,14 @@ impl Tree {
     }
 
     fn is_trimmable(&self, result: &ToolResult, parent: Option<NodeId>) -> bool {
-        if result.text.escaped().len() < SMALLEST_TRIMMED {
-            return false;
-        }
-        let reply = self.ancestry(parent).find(|node| node.message.role != Role::Tool);
-        let call = reply.and_then(|reply| reply.message.calls().find(|call| call.id == result.call));
-        let reads_instructions =
-            |call: &Call| !is_bulky(call) && INSTRUCTION_FILES.iter().any(|name| call.arguments.contains(name));
-        !call.is_some_and(reads_instructions)
+        result.text.escaped().len() >= SMALLEST_TRIMMED && self.call_for_instructions(result, parent).is_none()
+    }
+
+    /// The call that a result after `parent` answers, if it has read instructions.
+    pub(super) fn call_for_instructions(&self, result: &ToolResult, parent: Option<NodeId>) -> Option<&Call> {
+        let reply = self.ancestry(parent).find(|node| node.message.role != Role::Tool)?;
+        let call = reply.message.calls().find(|call| call.id == result.call)?;
+        (!is_bulky(call) && INSTRUCTION_FILES.iter().any(|name| call.arguments.contains(name))).then_some(call)
     }
 
     fn has_trimmable(&self, node: &Node) -> bool {

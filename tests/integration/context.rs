@@ -209,3 +209,18 @@ fn a_summary_does_not_outlast_a_change_to_what_it_holds() {
         assert_eq!(home.sent(&format!("a\nb\n/compact\n{copy}/edit 4 c\nd")), ["a", "re: a", "c", "re: b", "d"]);
     }
 }
+
+#[test]
+fn a_skill_outlasts_any_number_of_summaries() {
+    let home = Home::configured("toolsets = ['read']");
+    for name in ["x", "y"] {
+        home.write(
+            &format!(".agents/skills/{name}/SKILL.md"),
+            format!("---\nname: {name}\ndescription: d\n---\nrule of {name}"),
+        );
+    }
+    let read = r#"call read_file {"path": ".agents/skills/y/SKILL.md"}"#;
+    let sent = home.sent(&format!("/skill x\na\n{read}\nb\n/compact\nc\n/compact\nd")).concat();
+    assert_eq!([sent.matches("rule of x").count(), sent.matches("rule of y").count()], [1, 1]);
+    assert_lacks(&sent, "re: a");
+}

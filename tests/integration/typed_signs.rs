@@ -202,3 +202,34 @@ fn a_question_is_not_sent_without_the_output_that_it_is_about() {
     pty.shows("its output is too much").shows("/queue");
     assert!(home.server.requests().is_empty());
 }
+
+#[test]
+fn a_mention_attaches_in_every_command_that_sends_a_message() {
+    let home = project();
+    let pty = home.repl(&[]);
+    pty.enter("/new other").prompts("other:1>").enter("/goto main").prompts("main:1>");
+    for command in ["/push", "/aside", "/compare models=chat:a", "/steer", "/tell other"] {
+        let earlier = home.server.requests().len();
+        home.write("a.txt", format!("for {command}"));
+        pty.enter(&format!("{command} what does @a.txt do?")).enter("/wait");
+        eventually("the request", || home.server.requests().len() > earlier);
+        assert_has(&home.server.last().last(), &format!("<file name=\"a.txt\">\nfor {command}\n"));
+    }
+    pty.enter("hold").shows("re: hold").enter("/steer and @my\\ file").shows("re: and @my");
+    assert_has(&home.server.last().last(), "<file name=\"my file\">");
+    pty.enter("/system follow @a.txt").shows("@a.txt is only text in this command");
+}
+
+#[test]
+fn a_mention_may_touch_other_scripts_be_dropped_in_quotes_or_name_lines() {
+    let home = project();
+    home.write("a.py", "one\ntwo\nthree\nfour\n");
+    let pty = home.repl(&[]);
+    pty.enter("解释一下@a.py的作用").shows("Attached a.py (");
+    pty.enter("see @a.py:2-3.").shows("Attached a.py:2-3").shows("re: see");
+    assert_has(&home.server.last().last(), "<file name=\"a.py:2-3\">\ntwo\nthree\n\n</file>");
+    pty.press("@").paste("'my file' ").enter("why").shows("Attached my file");
+    pty.enter("@a.py:7-9").shows("a.py has 4 lines").prompts("main:1> @a.py:7-9").press("\x03");
+    pty.enter("/push @gone.py").shows("there is no file gone.py").prompts("main:1> /push @gone.py");
+    assert_lacks(&home.server.last().body, "gone.py");
+}

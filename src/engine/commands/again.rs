@@ -47,7 +47,7 @@ impl CommandRun {
             }
             let resend = Input::Command(Command::History(History::Resend { message: format!("m{prompt}"), text }));
             let stop = client.stop_commands.borrow().clone();
-            if let Err(error) = core.execute(&client, &session, resend, &stop).await {
+            if let Err(error) = core.execute(&client, &session, resend, &[], &stop).await {
                 core.tell(&client, &session, None, EventKind::Error(core.describe(&error).into()));
             }
         });

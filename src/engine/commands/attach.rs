@@ -1,8 +1,8 @@
-//! `/attach`, and a message that mentions files.
+//! `/attach`, and the files that a message mentions.
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::run::CommandRun;
 use crate::attach::{self, Gathered, Reader, Room, Source, Wanted};
@@ -10,7 +10,7 @@ use crate::command::Attach;
 use crate::engine::open_session::Update;
 use crate::protocol::{Attachment, Notice, Output, Problem};
 use crate::provider::Model;
-use crate::session::{Change, Part, Settings};
+use crate::session::{Change, Part, Session, Settings};
 
 /// In bytes. A shorter text fits any window.
 const SHORTEST_CHECKED: usize = 2000;
@@ -24,39 +24,54 @@ fn listed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<Attachment> {
 impl CommandRun {
     pub(super) async fn attachments(&self, command: Attach) -> Result<()> {
         match command {
-            Attach::List => self.print(Output::Waiting(listed(&*self.waiting()))),
+            Attach::List => self.print(Output::Waiting(listed(self.waiting().iter().map(Arc::as_ref)))),
             Attach::Add(names) => self.attach(self.gather(&names, Wanted::Named, &self.settings()).await?)?,
             Attach::Drop(number) => self.drop_attachments(number)?,
         }
         Ok(())
     }
 
-    pub(super) async fn send_mentioning(&self, text: &str, names: &[String]) -> Result<()> {
-        let parts = self.gather(names, Wanted::Mentioned, &self.settings()).await?;
-        self.check_size_of_typed(text, &parts).await?;
-        let mentioned = listed(&parts);
+    /// What the typed line mentions, for its message `text` to a frame with these settings.
+    pub(super) async fn mentioned_files(&self, text: &str, settings: &Settings) -> Result<Vec<Part>> {
+        let names = self.mentions.take();
+        let parts =
+            if names.is_empty() { Vec::new() } else { self.gather(&names, Wanted::Mentioned, settings).await? };
+        self.check_size_of_typed(text, &parts, settings).await?;
         self.warn_if_blind(&parts);
-        self.send_with(&self.session(), text, parts)?;
-        // Lets the turn show its prompt first.
-        self.core.synced(&self.session()).await?;
-        tokio::task::yield_now().await;
+        self.mentioned.replace(listed(&parts));
+        Ok(parts)
+    }
+
+    /// Call it once the message is sent.
+    pub(super) async fn name_mentioned_files(&self) -> Result<()> {
+        let mentioned = self.mentioned.take();
         if !mentioned.is_empty() {
+            // Lets the turn show its prompt first.
+            self.core.synced(&self.session()).await?;
+            tokio::task::yield_now().await;
             self.print(Output::Mentioned(mentioned));
         }
         Ok(())
     }
 
+    /// For a line that holds no message.
+    pub(super) fn warn_of_unused_mentions(&self) {
+        let paths = &self.session().project.paths;
+        let names = self.mentions.take().into_iter().filter(|name| attach::looks_like_file(name, paths));
+        self.tell_each(names.map(Notice::MentionIsUnused));
+    }
+
     /// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
-    pub(super) async fn check_size_of_typed(&self, text: &str, mentioned: &[Part]) -> Result<()> {
+    async fn check_size_of_typed(&self, text: &str, mentioned: &[Part], settings: &Settings) -> Result<()> {
         if !self.client.abilities.is_person || text.len() < SHORTEST_CHECKED {
             return Ok(());
         }
-        let mut room = self.room_under(&self.settings()).await?;
+        let mut room = self.room_under(settings).await?;
         mentioned.iter().chain([&Part::text(text)]).try_for_each(|part| room.take(part, "this message"))
     }
 
-    fn waiting(&self) -> Arc<Vec<Part>> {
-        self.read(|session| session.undoable.attached.clone())
+    fn waiting(&self) -> Vec<Arc<Part>> {
+        self.read(|session| session.attached().cloned().collect())
     }
 
     /// The history does not count, since it can be compacted.
@@ -67,7 +82,7 @@ impl CommandRun {
         Ok(Room {
             model: model.name.to_string(),
             window: self.core.models.stated_window(&model),
-            taken: overhead + self.waiting().iter().map(Part::estimate).sum::<u64>(),
+            taken: overhead + self.read(Session::attached_tokens),
             waiting: self.waiting(),
             takes_documents: model.abilities.documents,
         })
@@ -88,7 +103,7 @@ impl CommandRun {
         let mut pages = Vec::new();
         for source in &sources {
             match source {
-                Source::File(name) => {
+                Source::File(name) | Source::Lines(name, _) => {
                     let agent = settings.agent.as_ref();
                     self.core
                         .approve_attachment(&self.client, &session, agent, name, &reader.workspace, &reader.rules)
@@ -100,20 +115,21 @@ impl CommandRun {
         }
         let Gathered { parts, left_out, mut not_found, .. } =
             tokio::task::spawn_blocking(move || reader.read(sources, pages, wanted)).await??;
-        let mistyped = not_found.iter().find(|name| attach::starts_in_folder(name, paths)).cloned();
-        let refused_before = self.client.refused_mention.replace(mistyped.clone());
-        if let Some(name) = mistyped.filter(|name| refused_before.as_ref() != Some(name)) {
-            bail!(Problem::NoSuchMention(name));
-        }
+        not_found.retain(|name| attach::looks_like_file(name, paths));
+        let refused_before = self.client.refused_mentions.replace(not_found.clone());
+        ensure!(
+            not_found.iter().all(|name| refused_before.contains(name)),
+            Problem::NoSuchMention(not_found.join(" or "))
+        );
         if !left_out.is_empty() {
             self.tell(Notice::FilesLeftOut(left_out));
         }
-        not_found.retain(|name| attach::ends_as_file_name(name));
         self.tell_each(not_found.into_iter().map(Notice::MentionIsText));
         Ok(parts)
     }
 
-    pub(super) fn attach(&self, parts: Vec<Part>) -> Result<()> {
+    pub(super) fn attach(&self, mut parts: Vec<Part>) -> Result<()> {
+        self.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
         let attached = listed(&parts);
         if parts.is_empty() {
             self.print(Output::AttachedAlready);
@@ -141,7 +157,7 @@ impl CommandRun {
         let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
         ensure!(exists, Problem::NoAttachment { count });
         let range = number.map_or(0..count, |number| number - 1..number);
-        let dropped = listed(&waiting[range.clone()]);
+        let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
         self.core.commit(&self.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
         self.print(Output::Detached(dropped));
         Ok(())

@@ -7,18 +7,19 @@ use super::run::CommandRun;
 use crate::engine::job::Job;
 use crate::engine::open_session::Update;
 use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind};
-use crate::session::{Change, Digression, DigressionKind, Node, Role, Session, Stop, Visibility};
+use crate::session::{Change, Digression, DigressionKind, Message, Node, Role, Session, Stop, Visibility};
 
 impl CommandRun {
-    pub(super) fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
+    pub(super) async fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
         ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
         let session = self.session();
-        let is_during_turn = self.is_digressing_during_turn()?;
         let model = model.map(|typed| self.model_name(&typed)).transpose()?;
+        let question = Message::prompt(text, self.mentioned_files(text, &self.settings_with(model.as_ref())).await?);
+        let is_during_turn = self.is_digressing_during_turn()?;
         let frame = self.read(Session::next_frame_id);
         self.core.commit(
             &session,
-            Update::step("/aside", self.read(|session| session.aside(model, text, is_during_turn))),
+            Update::step("/aside", self.read(|session| session.aside(model, question, is_during_turn))),
         )?;
         let number = self.read(|session| session.last_left()?.number);
         self.set_ticket(self.core.start_job(&session, frame, async move |job| job.answer_aside(number).await));

@@ -21,13 +21,14 @@ impl CommandRun {
         match command {
             Parallel::Tell { name, text } => {
                 let other = self.other_session(&name).await?;
-                let is_queued = self.send_with(&other, &text, Vec::new())?;
+                let settings = other.read(|session| session.top().settings.clone());
+                let is_queued = self.send_with(&other, &text, self.mentioned_files(&text, &settings).await?)?;
                 self.leave_turn_in_background();
                 self.tell(Notice::Told { session: other.name(), is_queued });
             }
             Parallel::Wait(name) => self.wait(name).await?,
             Parallel::Pull(name) => self.pull(&self.other_session(&name).await?)?,
-            Parallel::Compare { models, text } => self.compare(&models, &text)?,
+            Parallel::Compare { models, text } => self.compare(&models, &text).await?,
             Parallel::Pick(number) => self.pick(number)?,
         }
         Ok(())
@@ -67,9 +68,10 @@ impl CommandRun {
         Ok(())
     }
 
-    fn compare(&self, typed_models: &[String], text: &str) -> Result<()> {
+    async fn compare(&self, typed_models: &[String], text: &str) -> Result<()> {
         let models = typed_models.iter().map(|typed| self.model_name(typed)).collect::<Result<Vec<_>>>()?;
-        let mut changes = self.read(|session| session.prompt(session.top().id, text));
+        let files = self.mentioned_files(text, &self.settings_with(models.first())).await?;
+        let mut changes = self.read(|session| session.prompt_with(session.top().id, text, files));
         changes.push(Change::Choices(Vec::new()));
         self.change("/compare", changes)?;
         self.start(async move |job| job.compare(&models).await)

@@ -12,7 +12,7 @@ impl CommandRun {
     pub(super) async fn queue(&self, command: Queue) -> Result<()> {
         let session = self.session();
         match command {
-            Queue::Steer(text) => self.steer(&text)?,
+            Queue::Steer(text) => self.steer(&text).await?,
             Queue::List => self.list_queue(),
             Queue::Edit { number, text } => {
                 let item = Queued { text: Text::new(&text), signs: TypedSigns::default(), ..self.queue_item(number)? };
@@ -32,10 +32,13 @@ impl CommandRun {
         Ok(())
     }
 
-    fn steer(&self, text: &str) -> Result<()> {
+    async fn steer(&self, text: &str) -> Result<()> {
         let session = self.session();
-        let Some(job) = session.job_in_view().filter(|job| job.can_steer.get()) else { return self.send(text) };
-        let id = self.core.enqueue(&session, session.next_queue_item(text))?;
+        let attachments = self.mentioned_files(text, &self.settings()).await?;
+        let Some(job) = session.job_in_view().filter(|job| job.can_steer.get()) else {
+            return self.send_with(&session, text, attachments).map(drop);
+        };
+        let id = self.core.enqueue(&session, Queued { attachments, ..session.next_queue_item(text) })?;
         self.set_ticket(session.make_due(id));
         job.steers.borrow_mut().push(id);
         job.stop_waiting.borrow().cancel();
@@ -60,6 +63,7 @@ impl CommandRun {
             if session.read(|stored| stored.queue.contains(&line)) {
                 let input = self.core.parse(&line.text.get(), &line.signs)?;
                 self.core.keep(&session, Update::of(vec![Change::Dequeue(line.id)]))?;
+                self.mentions.replace(line.signs.mentions);
                 self.carry_out(input).await?;
             }
         }

@@ -16,7 +16,7 @@ use crate::engine::desk::OwnEvent;
 use crate::engine::job::{Job, JobTicket, catching_panic};
 use crate::engine::open_session::{OpenSession, Update};
 use crate::engine::queue::Prompt;
-use crate::protocol::{During, EventKind, Failed, Finished, Notice, Output, Problem, Screen};
+use crate::protocol::{Attachment, During, EventKind, Failed, Finished, Notice, Output, Problem, Screen};
 use crate::provider;
 use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
 
@@ -45,6 +45,9 @@ pub(super) struct CommandRun {
     is_elsewhere: Cell<bool>,
     has_quit: Cell<bool>,
     is_unstoppable: Cell<bool>,
+    /// The words after each `@` that a person typed in the line, until its message takes them.
+    pub(super) mentions: RefCell<Vec<String>>,
+    pub(super) mentioned: RefCell<Vec<Attachment>>,
 }
 
 impl Core {
@@ -53,6 +56,7 @@ impl Core {
         client: &Rc<Client>,
         session: &Rc<OpenSession>,
         input: Input,
+        mentions: &[String],
         stop: &CancellationToken,
     ) -> Result<Executed> {
         // A job that has been interrupted ends with a sync. This line came after the interruption.
@@ -69,6 +73,8 @@ impl Core {
             is_elsewhere: false.into(),
             has_quit: false.into(),
             is_unstoppable: false.into(),
+            mentions: mentions.to_vec().into(),
+            mentioned: RefCell::default(),
         };
         let result = run.carry_out_until(stop, input).await;
         if let Err(error) = run.deliver().await {
@@ -141,16 +147,18 @@ impl CommandRun {
     /// Boxed, because a macro and the queue hold lines in turn.
     pub fn carry_out(&self, input: Input) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async {
+            if !input.has_message() {
+                self.warn_of_unused_mentions();
+            }
             match input {
-                Input::Nothing => Ok(()),
+                Input::Nothing => {}
                 Input::Message(text) => {
-                    self.check_size_of_typed(&text, &[]).await?;
-                    self.send(&text)
+                    let files = self.mentioned_files(&text, &self.settings()).await?;
+                    self.send_with(&self.session(), &text, files)?;
                 }
-                Input::Mentioning { text, names } => self.send_mentioning(&text, &names).await,
-                Input::Shell { command, attaches } => self.run_shell(&command, attaches).await,
-                Input::Start(start) => self.start_as_asked(*start).await,
-                Input::Macro(call) => self.run_macro(&call).await,
+                Input::Shell { command, attaches } => self.run_shell(&command, attaches).await?,
+                Input::Start(start) => self.start_as_asked(*start).await?,
+                Input::Macro(call) => self.run_macro(&call).await?,
                 Input::Command(command) => {
                     let model_before = self.settings().model.clone();
                     let result = self.dispatch_in_sight_of_others(command).await;
@@ -158,9 +166,10 @@ impl CommandRun {
                     if self.client.abilities.is_person && self.settings().model != model_before {
                         self.core.load_model_ahead(&self.session());
                     }
-                    result
+                    result?;
                 }
             }
+            self.name_mentioned_files().await
         })
     }
 
@@ -255,6 +264,11 @@ impl CommandRun {
 
     pub fn settings(&self) -> Arc<Settings> {
         self.read(|session| session.top().settings.clone())
+    }
+
+    pub fn settings_with(&self, model: Option<&ModelName>) -> Settings {
+        let own = self.settings();
+        Settings { model: model.unwrap_or(&own.model).clone(), ..(*own).clone() }
     }
 
     /// The client gets it with the next `deliver`.

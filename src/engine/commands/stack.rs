@@ -18,13 +18,15 @@ impl CommandRun {
                 let agent = agent.map(|name| self.core.under_agent(&self.settings(), &name)).transpose()?;
                 let model = model.map(|typed| self.model_name(&typed)).transpose()?;
                 let system = self.system_prompt_named(system_prompt)?;
-                self.push(Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text })?;
+                let of_child = self.settings_with(model.as_ref().or(agent.as_ref().map(|agent| &agent.model)));
+                let files = self.mentioned_files(text.as_deref().unwrap_or_default(), &of_child).await?;
+                self.push(Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text, files })?;
             }
             Stack::Pop { retain, replace, focus } => self.pop(retain, replace, focus).await?,
             Stack::Transform { prefix, response, replace } => {
                 self.pop_and_transform(&prefix, &response, replace).await?
             }
-            Stack::Aside { model, text } => self.aside(model, &text)?,
+            Stack::Aside { model, text } => self.aside(model, &text).await?,
             Stack::Digressions => self.list_digressions(),
             Stack::Reopen(number) => self.reopen(number).await?,
             Stack::Reset { system_prompt } => self.reset(self.system_prompt_named(system_prompt)?)?,

@@ -87,11 +87,10 @@ impl Signs {
 
     pub fn typed(&self) -> TypedSigns {
         let is_typed = |place: usize| self.origins.typed.contains(&place);
+        let shell = place_of_shell_sign(&self.line).is_some_and(is_typed);
+        let is_for_shell = shell && self.line.starts_with('!');
         let mentions = command::mentions(&self.line).filter(|(place, name)| is_typed(*place) && !name.is_empty());
-        TypedSigns {
-            shell: place_of_shell_sign(&self.line).is_some_and(is_typed),
-            mentions: mentions.map(|(_, name)| name).collect(),
-        }
+        TypedSigns { shell, mentions: mentions.filter(|_| !is_for_shell).map(|(_, name)| name).collect() }
     }
 
     pub fn began_with_paste(&self) -> bool {
