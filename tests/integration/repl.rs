@@ -310,3 +310,22 @@ fn an_approval_is_shown_on_each_arrival_and_can_be_reached_during_a_wait() {
         .enter("y")
         .shows("done");
 }
+
+#[test]
+fn a_draft_that_replaces_a_recalled_line_outlasts_up_and_down() {
+    const UP: &str = "\x1b[A";
+    const DOWN: &str = "\x1b[B";
+    // Ctrl-C leaves the history, and Ctrl-U stays in it.
+    for (clear, above) in [("\x03", "main:1> three"), ("\x15", "main:1> one")] {
+        let home = Home::new();
+        let pty = home.repl(&[]);
+        for line in ["one", "two", "three"] {
+            pty.enter(line).until("a reply", |pty| {
+                pty.text().split(&format!("re: {line}")).nth(1).is_some_and(|rest| rest.contains("5 out"))
+            });
+        }
+        pty.prompts("main:1>").press(UP).press(UP).prompts("main:1> two").press(clear).prompts("main:1>");
+        pty.press("draft").press(UP).prompts(above).press(DOWN).prompts("main:1> draft");
+        pty.enter("").shows("re: draft").press(&UP.repeat(3)).prompts("main:1> two");
+    }
+}

@@ -13,6 +13,7 @@ use rustyline::{Config, ExternalPrinter, GraphemeClusterMode};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::helper::{Helper, Submitted};
+use super::history::EditableHistory;
 use super::keys;
 use super::painter::{Painter, TAB_STOP};
 use super::shared::{BetweenLines, EditorMessage, EditorState, EditorTurn, SharedState};
@@ -44,7 +45,7 @@ pub enum Recall {
     Given(RefCell<Vec<Typed>>),
 }
 
-type LineEditor = rustyline::Editor<Helper, MemHistory>;
+type LineEditor = rustyline::Editor<Helper, EditableHistory>;
 
 impl Editor {
     pub fn spawn(self) {
@@ -67,7 +68,8 @@ impl Editor {
             .grapheme_cluster_mode(GraphemeClusterMode::WcWidth)
             .tab_stop(TAB_STOP as u8)
             .build();
-        let mut editor = LineEditor::with_history(config.clone(), MemHistory::with_config(&config))?;
+        let history = EditableHistory { lines: MemHistory::with_config(&config), shared: self.shared.clone() };
+        let mut editor = LineEditor::with_history(config, history)?;
         editor.set_helper(Some(Helper {
             shared: self.shared.clone(),
             messages: self.messages.clone(),
@@ -115,6 +117,7 @@ impl Editor {
             let result = editor.readline_with_initial(&prompt, draft.split_at(cursor));
             let (action, was_broken_off) = self.shared.update(|state| {
                 state.reading = None;
+                state.history_edits.clear();
                 state.must_restart_line = false;
                 (state.between_lines.take(), std::mem::take(&mut state.is_breaking))
             });
@@ -148,6 +151,10 @@ impl Editor {
                     // So that Up finds it, also if the user never returns.
                     editor.add_history_entry(&draft)?;
                     self.submit(EditorMessage::Digress(std::mem::take(&mut draft)));
+                }
+                (_, Some(BetweenLines::StartAfresh)) => {
+                    draft.clear();
+                    cursor = 0;
                 }
                 (_, Some(BetweenLines::Suspend)) => {
                     self.clear_rows(painter);

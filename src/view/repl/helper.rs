@@ -210,7 +210,10 @@ impl Hint for Suggestion {
 impl Hinter for Helper {
     type Hint = Suggestion;
 
-    fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<Suggestion> {
+    fn hint(&self, line: &str, cursor: usize, context: &Context) -> Option<Suggestion> {
+        if context.history_index() < context.history().len() {
+            self.shared.lock().history_edits.insert(context.history_index(), line.into());
+        }
         let mut painter = self.painter.borrow_mut();
         self.follow(&mut painter, line, cursor);
         let macros =

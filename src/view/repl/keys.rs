@@ -131,6 +131,7 @@ impl Keys {
             EditorAction::Newline => Cmd::Newline,
             EditorAction::Stop => self.interrupt(),
             EditorAction::Cancel if state.is_busy => self.interrupt(),
+            EditorAction::Cancel if !state.history_edits.is_empty() => leave_for(BetweenLines::StartAfresh),
             EditorAction::Cancel if line.is_empty() => {
                 state.menu = vec!["Ctrl-D or /quit leaves digress.".into()];
                 Cmd::Repaint

@@ -4,6 +4,7 @@ mod display;
 mod drafts;
 mod editor;
 mod helper;
+mod history;
 mod keys;
 mod painter;
 mod pastes;

@@ -1,5 +1,6 @@
 //! What the main thread and the line editor's thread share.
 
+use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use rustyline::ExternalPrinter;
@@ -53,6 +54,8 @@ pub enum BetweenLines {
     Suspend,
     Compose,
     Digress,
+    /// Leaves the history, which rustyline does only for a new line.
+    StartAfresh,
 }
 
 #[derive(Default)]
@@ -72,6 +75,8 @@ pub struct EditorState {
     pub is_busy: bool,
     pub is_dirty: bool,
     pub is_recall_stale: bool,
+    /// The entries of the history that this line has visited, by index, as the user left them.
+    pub history_edits: HashMap<usize, String>,
     /// The prompt of the line being read, if one is.
     pub reading: Option<String>,
     /// The input fills the screen, so painting has to wait.
