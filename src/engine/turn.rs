@@ -77,6 +77,8 @@ impl Job {
                 return Ok(self.finish(branch, &reply, started));
             }
             if branch.is_history() {
+                // After a stop, each call still needs its result.
+                self.unless_stopped(self.core.models.fetch_keys(&branch.model.name)).await.ok();
                 self.run_calls(branch, &reply, &setup, &servers).await?;
                 if servers.iter().any(|server| server.is_out_of_date()) {
                     (setup, servers) = self.prepare(&branch.model).await?;

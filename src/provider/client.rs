@@ -23,7 +23,7 @@ use super::windows::Windows;
 use crate::config::CurrentConfig;
 use crate::files;
 use crate::paths::Paths;
-use crate::session::{Setup, Think};
+use crate::session::{ModelName, Setup, Think};
 use crate::time_limit::within;
 
 pub struct ModelClient {
@@ -57,6 +57,11 @@ impl ModelClient {
         self.transport.start_afresh();
         self.windows.clear();
         self.lessons.clear();
+    }
+
+    /// Call it before redacting a file or a program's output, which may hold the key of an `api_key_command`.
+    pub async fn fetch_keys(&self, in_use: &ModelName) {
+        self.transport.keys.fetch_all(in_use.id.split(':').next().unwrap_or_default()).await;
     }
 
     /// The text without any key that digress knows.
@@ -118,8 +123,13 @@ impl ModelClient {
                 "The server runs {id} with a window of {real} tokens. `context` in config.toml cannot raise that."
             ));
         }
-        notes.retain(|note| self.said.borrow_mut().insert(note.clone()));
+        notes.retain(|note| self.is_new_note(note));
         notes
+    }
+
+    /// True only the first time.
+    pub fn is_new_note(&self, note: &str) -> bool {
+        self.said.borrow_mut().insert(note.into())
     }
 
     /// The setup as this model's server takes it.

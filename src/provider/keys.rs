@@ -1,7 +1,7 @@
 //! Providers' keys: getting one for a request, and keeping all of them out of text.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::process::Stdio;
 
@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use super::endpoint::Endpoint;
 use super::extras;
 use super::presets::PRESETS;
-use crate::config::{CommandLine, Config, CurrentConfig};
+use crate::config::{CommandLine, Config, CurrentConfig, seconds};
 use crate::files;
 use crate::paths::variable;
+use crate::time_limit::within;
 
 pub const KEY_REMOVED: &str = "[key removed]";
 /// Shorter values are placeholders such as `none`, and would match ordinary words.
@@ -52,13 +53,15 @@ pub struct Keys {
     config: CurrentConfig,
     /// What each provider's `api_key_command` has printed.
     fetched: RefCell<HashMap<String, String>>,
-    /// Those of before a reload, which stay secret.
+    /// The providers whose command `fetch_all` has tried, with or without success.
+    tried: RefCell<HashSet<String>>,
+    /// Those that were refused, or are from before a reload. They stay secret.
     earlier: RefCell<Vec<String>>,
 }
 
 impl Keys {
     pub fn new(config: CurrentConfig) -> Self {
-        Self { config, fetched: RefCell::default(), earlier: RefCell::default() }
+        Self { config, fetched: RefCell::default(), tried: RefCell::default(), earlier: RefCell::default() }
     }
 
     pub async fn get(&self, endpoint: &Endpoint) -> Result<Option<String>> {
@@ -73,9 +76,31 @@ impl Keys {
         Ok(Some(key))
     }
 
+    /// Tries each provider's command once, since only a known key can be masked. A request would wait for that of
+    /// the provider `in_use` anyway, so only the others have a time limit.
+    pub async fn fetch_all(&self, in_use: &str) {
+        let config = self.config.get();
+        for (name, provider) in &config.providers {
+            if provider.api_key_command.is_none() || self.tried.borrow().contains(name) {
+                continue;
+            }
+            let fetching = async { self.get(&Endpoint::new(name, &config)?).await };
+            // A failure is reported by the first request that needs the key.
+            if name == in_use {
+                fetching.await.ok();
+            } else {
+                within(seconds(config.limits.hook_seconds), fetching).await.ok();
+            }
+            self.tried.borrow_mut().insert(name.clone());
+        }
+    }
+
     /// Makes the next request run the key's command again. Returns whether the key came from one.
     pub fn forget_fetched(&self, endpoint: &Endpoint) -> bool {
-        self.fetched.borrow_mut().remove(&source_of(endpoint)).is_some()
+        let Some(key) = self.fetched.borrow_mut().remove(&source_of(endpoint)) else { return false };
+        self.earlier.borrow_mut().push(key);
+        self.tried.borrow_mut().remove(&endpoint.name);
+        true
     }
 
     /// Call it before a reload. Every command then runs again.
@@ -85,6 +110,7 @@ impl Keys {
         keys.dedup();
         self.earlier.replace(keys);
         self.fetched.take();
+        self.tried.take();
     }
 
     /// Whether `get` would return without running a command.

@@ -35,6 +35,7 @@ mod library;
 #[cfg(feature = "local")]
 mod local;
 mod local_servers;
+mod masking;
 mod mcp;
 mod odd_servers;
 mod overwriting;

@@ -77,6 +77,10 @@ impl CommandRun {
     pub(super) async fn gather(&self, names: &[String], wanted: Wanted, settings: &Settings) -> Result<Vec<Part>> {
         let session = self.session();
         let paths = &session.project.paths;
+        let sources = attach::find_sources(names, wanted, paths)?;
+        if sources.iter().any(|source| !matches!(source, Source::Nothing(_))) {
+            self.core.models.fetch_keys(&settings.model).await;
+        }
         let reader = Reader {
             paths: paths.clone(),
             workspace: session.project.workspace(None),
@@ -84,7 +88,6 @@ impl CommandRun {
             redactor: self.core.models.redactor(),
             room: self.room_under(settings).await?,
         };
-        let sources = attach::find_sources(names, wanted, paths)?;
         let mut pages = Vec::new();
         for source in &sources {
             match source {

@@ -42,6 +42,7 @@ impl CommandRun {
         if !attaches {
             return Ok(());
         }
+        self.core.models.fetch_keys(&self.settings().model).await;
         let redactor = self.core.models.redactor();
         let name = redactor.redact(format!("$ {command}"));
         let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
