@@ -376,3 +376,21 @@ fn two_real_clients_finish_a_conversation_with_a_call() {
         assert_eq!(home.read("a"), "x");
     }
 }
+
+#[test]
+fn no_choice_of_an_editor_edits_the_config() {
+    let home = Home::new();
+    let config = std::fs::read(home.data("config.toml")).unwrap();
+    let mut editor = Editor::start(&home);
+    let session = editor.new_session(&home);
+    for (file, chosen) in [("denied", Some("rule")), ("allowed", None)] {
+        let id = editor.send(&session, &writing(file));
+        let question = editor.question();
+        let last_always = list(&question["params"]["options"]).iter().rfind(|option| option["kind"] == "allow_always");
+        let option = chosen.map_or(last_always.unwrap()["optionId"].clone(), Value::from);
+        editor.write(json!({"id": question["id"], "result": {"outcome": {"outcome": "selected", "optionId": option}}}));
+        editor.response(id);
+    }
+    assert!(home.file("allowed").exists() && !home.file("denied").exists());
+    assert_eq!(std::fs::read(home.data("config.toml")).unwrap(), config);
+}

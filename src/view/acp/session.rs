@@ -101,7 +101,8 @@ impl Session {
                 return session.cancel();
             }
             let chosen = Answer::deserialize(&outcome["optionId"]).ok().filter(|_| outcome["outcome"] == "selected");
-            let answer = chosen.filter(|answer| question.takes(*answer)).unwrap_or(Answer::Deny);
+            let answer =
+                chosen.filter(|answer| *answer != Answer::Rule && question.takes(*answer)).unwrap_or(Answer::Deny);
             let status = match (answer, is_own_call) {
                 (Answer::Deny, _) => "failed",
                 (_, true) => "completed",

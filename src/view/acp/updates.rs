@@ -70,6 +70,7 @@ fn tool_of(topic: &Topic) -> Option<&str> {
     }
 }
 
+/// None saves a rule: some editors show one "always" choice without its name, so a click could not mean that.
 fn choices(question: &Question) -> Vec<Value> {
     let choice = |answer: Answer, kind: &str, name: String| json!({"optionId": answer, "kind": kind, "name": name});
     let Some(offers) = &question.offers else {
@@ -81,7 +82,6 @@ fn choices(question: &Question) -> Vec<Value> {
     let lasting = [
         (Answer::Session, format!("Allow {}, for this session", status::grant(&offers.grant))),
         (Answer::Prefix, format!("Allow {}, for this session", status::prefixes(&offers.prefixes))),
-        (Answer::Rule, format!("Save the rule {}", status::rules(&offers.rules))),
     ];
     let mut choices = vec![choice(Answer::Once, "allow_once", "Allow once".into())];
     let offered = lasting.into_iter().filter(|(answer, _)| question.takes(*answer));
