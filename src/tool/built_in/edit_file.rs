@@ -1,8 +1,12 @@
 //! edit_file: replaces exact text in one file.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
+use regex::RegexBuilder;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::files::{self, with_line_feeds};
 use crate::tool::context::CallContext;
@@ -67,38 +71,49 @@ fn replace(text: &str, old: String, new: String, everywhere: bool) -> Result<Str
     let new_with_returns = new.replace('\n', "\r\n");
     let mut edited = String::with_capacity(text.len());
     let mut copied_to = 0;
-    for start in find(&plain, &old, everywhere)? {
+    for Range { start, end } in find(&plain, &old, everywhere)? {
         let nearest_feed = feeds.get(feeds.partition_point(|feed| *feed < start)).or(feeds.last());
         let has_returns = nearest_feed.is_some_and(|feed| shortened.binary_search(feed).is_ok());
         edited.push_str(&text[copied_to..in_text(start)]);
         edited.push_str(if has_returns { &new_with_returns } else { &new });
-        copied_to = in_text(start + old.len());
+        copied_to = in_text(end);
     }
     Ok(edited + &text[copied_to..])
 }
 
-fn find(text: &str, old: &str, everywhere: bool) -> Result<Vec<usize>> {
-    let mut starts: Vec<usize> = text.match_indices(old).map(|(start, _)| start).collect();
-    if starts.is_empty() {
+fn find(text: &str, old: &str, everywhere: bool) -> Result<Vec<Range<usize>>> {
+    // A model cannot see whether `é` is one character or two.
+    let in_either_form = |c: char| {
+        if c.nfd().eq([c]) {
+            regex::escape(&c.to_string())
+        } else {
+            format!("(?:{c}|{})", regex::escape(&c.nfd().to_string()))
+        }
+    };
+    let mut forms = vec![regex::escape(old), old.nfc().map(in_either_form).collect()];
+    forms.dedup();
+    let pattern = RegexBuilder::new(&forms.join("|")).size_limit(usize::MAX).build()?;
+    let mut places: Vec<Range<usize>> = pattern.find_iter(text).map(|found| found.range()).collect();
+    if places.is_empty() {
         let lines: Vec<&str> = text.lines().collect();
         bail!("it does not hold `old`. {}", nearest::describe(&lines, &Vec::from_iter(old.lines())));
     }
     if everywhere {
-        return Ok(starts);
+        return Ok(places);
     }
-    if let [only] = starts[..] {
+    if let [only] = &places[..] {
         // A second place may overlap the first.
-        let next = text.ceil_char_boundary(only + 1);
-        starts.extend(text[next..].find(old).map(|distance| next + distance));
+        let next = text.ceil_char_boundary(only.start + 1);
+        places.extend(pattern.find_at(text, next).map(|found| found.range()));
     }
-    let lines = starts.iter().take(MOST_LISTED).map(|start| files::line_at(text, *start).to_string());
+    let lines = places.iter().take(MOST_LISTED).map(|place| files::line_at(text, place.start).to_string());
     ensure!(
-        starts.len() == 1,
+        places.len() == 1,
         "it holds `old` {} times, at lines {}; add the text around the one that is meant, or set `all`",
-        starts.len(),
+        places.len(),
         lines.collect::<Vec<_>>().join(", ")
     );
-    Ok(starts)
+    Ok(places)
 }
 
 #[cfg(test)]
@@ -114,6 +129,11 @@ mod tests {
             ("a\r\nb\r\n", "\nb", "", false, "a\r\n"),
             ("a\r\nb\r\n", "a\r\n", "", false, "b\r\n"),
             ("x\nx\r\nx\n", "x", "é\né", true, "é\né\né\r\né\r\né\né\n"),
+            ("a cafe\u{301}\r\nb", "caf\u{e9}\nb", "c", false, "a c"),
+            ("(caf\u{e9}) e\u{301}.", "(cafe\u{301}) \u{e9}", "c", false, "c."),
+            ("\u{e9} e\u{301} \u{1112}\u{1161}", "\u{e9}", "c", true, "c c \u{1112}\u{1161}"),
+            ("\u{1112}\u{1161} \u{212b}", "\u{d558}", "c", false, "c \u{212b}"),
+            ("a \u{212b}", "\u{212b}", "c", false, "a c"),
             ("\u{feff}a $1", "a", "$0", false, "\u{feff}$0 $1"),
         ];
         for (text, old, new, everywhere, expected) in cases {

@@ -1,6 +1,9 @@
 //! Which lines of a file the text after `@@` stands for. No language is parsed: indentation shows where a block ends.
 
+use std::borrow::Cow;
 use std::ops::Range;
+
+use unicode_normalization::UnicodeNormalization;
 
 /// git cuts a heading at 80 bytes, and then back to a whole character that is not a space.
 const SHORTEST_CUT_HEADING: usize = 72;
@@ -25,9 +28,11 @@ impl Blocks {
         let mut blocks = Self { starts: Vec::new(), is_inside: vec![true; lines.len()] };
         for heading in headings {
             let within = || (0..lines.len()).filter(|index| blocks.is_inside[*index]);
-            let mut starts: Vec<usize> = within().filter(|index| is_whole_line(heading, lines[*index])).collect();
+            let wanted = composed(heading);
+            let mut starts: Vec<usize> =
+                within().filter(|index| is_whole_line(&wanted, &composed(lines[*index]))).collect();
             if starts.is_empty() {
-                starts = within().filter(|index| holds_words(lines[*index], heading)).collect();
+                starts = within().filter(|index| holds_words(&composed(lines[*index]), &wanted)).collect();
                 let is_code = |index: &usize| !is_comment(lines[*index]);
                 if starts.iter().any(is_code) || looks_like_code(heading) && !is_comment(heading) {
                     starts.retain(is_code);
@@ -60,6 +65,10 @@ impl Blocks {
         let Some(&heading) = self.starts.iter().rfind(|line| **line < start) else { return false };
         lines[heading + 1..start].iter().all(|line| first_token(line) != first_token(lines[heading]))
     }
+}
+
+fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }
 
 fn is_whole_line(heading: &str, line: &str) -> bool {

@@ -194,3 +194,12 @@ fn a_refusal_shows_the_nearest_lines() {
     assert_refused("\ta\n", &starred("@@\n-    a\n+    if x:\n+        a\n"), "not indented as the file's are");
     assert_refused("a\n    b\n", &starred("@@\n a\n-b\n+c\n"), "2\t    b");
 }
+
+#[test]
+fn accents_match_whether_they_are_composed_or_not() {
+    for (in_file, in_patch) in [("cafe\u{301}", "caf\u{e9}"), ("caf\u{e9}", "cafe\u{301}")] {
+        let before = format!("def {in_file}():\n    # {in_file}\n    return '{in_file}'\n");
+        let hunk = format!("@@ def {in_patch}():\n     # {in_patch}\n-    return '{in_patch}'\n+    return 2\n");
+        assert_applies(&before, &starred(&hunk), &with_line(&before, 3, "    return 2"));
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use super::hunk::{Hunk, Mark};
 
@@ -22,7 +23,7 @@ pub fn find(lines: &[&str], wanted: &[&str]) -> Vec<usize> {
 }
 
 fn looks_alike(one: &str, other: &str) -> bool {
-    one.chars().map(as_ascii).eq(other.chars().map(as_ascii))
+    one.nfc().map(as_ascii).eq(other.nfc().map(as_ascii))
 }
 
 fn as_ascii(c: char) -> char {
