@@ -29,6 +29,15 @@ pub fn start_of(text: &str, bytes: usize) -> &str {
     if text.len() <= bytes { text } else { without_last_word(&text[..text.floor_char_boundary(bytes)]) }
 }
 
+/// About `bytes` of the line, around `position`. An ellipsis marks each cut.
+pub fn excerpt(line: &str, position: usize, bytes: usize) -> String {
+    let start = position.saturating_sub(bytes / 3).min(line.len().saturating_sub(bytes));
+    let end = line.len() - without_first_word(&line[line.ceil_char_boundary(start + bytes)..]).len();
+    let start = without_last_word(&line[..line.floor_char_boundary(start)]).len();
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    [ellipsis(start > 0), &line[start..end], ellipsis(end < line.len())].concat()
+}
+
 /// `place` says where the rest can be read.
 pub fn join_clipped(head: &str, left_out: usize, tail: &str, place: Option<String>) -> String {
     let whole = head.len() + left_out + tail.len();
@@ -65,4 +74,18 @@ fn without_last_word(text: &str) -> &str {
 fn without_first_word(text: &str) -> &str {
     let rest = text.trim_start_matches(is_key_character);
     if text.len() - rest.len() <= LONGEST_KEY { rest } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_excerpt_shows_its_position_and_cuts_no_word() {
+        let line = "one two three é four five six";
+        let cases = [(0, 6, "one two…"), (14, 9, "…three é four…"), (27, 6, "…five six"), (27, 99, line)];
+        for (position, bytes, expected) in cases {
+            assert_eq!(excerpt(line, position, bytes), expected);
+        }
+    }
 }

@@ -1,31 +1,33 @@
 //! Searches files on every core, and gives the matches in order of name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::{DirEntry, WalkState};
 
-use super::clip::{LARGEST_OUTPUT, start_of};
+use super::clip::{LARGEST_OUTPUT, excerpt};
 use super::output::ToolOutput;
 use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
-use super::walk::{self, Wanted};
+use super::walk::{self, Scope};
 use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenFolders, Place, Workspace};
 use crate::words;
 
 /// In bytes. One line of minified code could otherwise fill the result.
 const LONGEST_SHOWN_LINE: usize = 300;
+const MOST_NAMED_AS_SKIPPED: usize = 10;
 
 pub struct Search {
     pattern: RegexMatcher,
-    pub start: Place,
-    glob: Option<String>,
+    pub scope: Scope,
 }
 
 /// The first files in order of name, until their lines are more than a result may hold.
@@ -33,6 +35,8 @@ pub struct Search {
 struct Found {
     lines: BTreeMap<PathBuf, String>,
     bytes: usize,
+    /// What could not be searched to its end, and why.
+    skipped: BTreeMap<PathBuf, String>,
 }
 
 impl Found {
@@ -55,7 +59,6 @@ struct Searching<'a> {
     workspace: &'a Workspace,
     rules: &'a Rules,
     folders: OpenFolders,
-    wanted: Wanted,
     /// That of the start.
     approved: Judgement,
     found: Mutex<Found>,
@@ -63,30 +66,45 @@ struct Searching<'a> {
 }
 
 impl Search {
-    pub fn new(pattern: &str, start: Place, glob: Option<String>) -> Result<Self> {
+    pub fn new(pattern: &str, scope: Scope) -> Result<Self> {
         let pattern =
             RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(pattern)?;
-        Ok(Self { pattern, start, glob })
+        Ok(Self { pattern, scope })
     }
 
-    pub fn find(&self, workspace: &Workspace, rules: &Rules) -> Result<ToolOutput> {
+    /// `tracked` are searched along with the files that the walk finds.
+    pub fn find(&self, tracked: &BTreeSet<PathBuf>, workspace: &Workspace, rules: &Rules) -> Result<ToolOutput> {
         let searching = &Searching {
             search: self,
             folders: workspace.open_for_reading()?,
-            wanted: Wanted::new(&self.start.absolute, self.glob.as_deref())?,
-            approved: workspace.may_read(&self.start, rules).judgement,
+            approved: workspace.may_read(&self.scope.start, rules).judgement,
             found: Mutex::default(),
             withheld: AtomicUsize::new(0),
             workspace,
             rules,
         };
-        walk::under(&self.start.absolute, workspace)?.build_parallel().run(|| {
-            let mut builder = SearcherBuilder::new();
-            let mut searcher =
-                builder.binary_detection(BinaryDetection::quit(0)).heap_limit(Some(LARGEST_READ as usize)).build();
-            Box::new(move |entry| entry.map_or(WalkState::Continue, |entry| searching.visit(entry, &mut searcher)))
+        self.scope.walk(workspace)?.build_parallel().run(|| {
+            let mut searcher = self.searcher();
+            Box::new(move |entry| match entry {
+                Err(ignore::Error::WithPath { path, err }) if err.is_io() => {
+                    searching.skip(&path, "it cannot be read");
+                    WalkState::Continue
+                }
+                Ok(entry) if !tracked.contains(entry.path()) => searching.visit(entry, &mut searcher),
+                _ => WalkState::Continue,
+            })
         });
+        let mut searcher = self.searcher();
+        for file in tracked.iter().take_while(|file| !searching.found().is_full_before(file)) {
+            searching.search_through_links(file, &mut searcher);
+        }
         Ok(searching.output())
+    }
+
+    /// A file that is asked for by name is searched even if it seems binary, as a damaged log does.
+    fn searcher(&self) -> Searcher {
+        let binary = if self.scope.start.is_folder { BinaryDetection::quit(0) } else { BinaryDetection::none() };
+        SearcherBuilder::new().binary_detection(binary).heap_limit(Some(LARGEST_READ as usize)).build()
     }
 }
 
@@ -99,22 +117,41 @@ impl Searching<'_> {
         if self.found().is_full_before(entry.path()) {
             return WalkState::Skip;
         }
-        if !self.wanted.has(&entry) {
+        if !self.search.scope.has(&entry) {
+            return WalkState::Continue;
+        }
+        if entry.path_is_symlink() {
+            self.search_through_links(entry.path(), searcher);
             return WalkState::Continue;
         }
         let is_the_approved_file = entry.depth() == 0;
         let place = self.workspace.place(entry.into_path(), false);
-        if !is_the_approved_file && !self.may_search(&place) {
+        if is_the_approved_file || self.may_search(&place) {
+            self.search_file(&place.absolute, &place, searcher);
+        } else {
             self.withheld.fetch_add(1, Ordering::Relaxed);
-        } else if let Some(lines) = self.matching_lines(&place, searcher).ok().filter(|lines| !lines.is_empty()) {
-            self.found().add(place.absolute, lines);
         }
         WalkState::Continue
     }
 
+    /// The approval for a folder does not reach as far as its links do.
+    fn search_through_links(&self, path: &Path, searcher: &mut Searcher) {
+        let may_read = |place: &Place| self.workspace.may_read(place, self.rules).judgement.verdict == Verdict::Allow;
+        match self.workspace.locate(&path.to_string_lossy()) {
+            Err(_) => self.skip(path, "a link that is broken or leaves the project"),
+            Ok(place) if !place.absolute.is_file() => self.skip(path, "a link to a folder or a special file"),
+            Ok(place) if may_read(&place) => self.search_file(path, &place, searcher),
+            Ok(_) => self.skip(path, "it may not be read unasked"),
+        }
+    }
+
+    fn skip(&self, path: &Path, reason: &str) {
+        self.found().skipped.insert(path.into(), reason.into());
+    }
+
     /// The approval for a folder covers the files in it that would ask for the same reason, and no others.
     fn may_search(&self, place: &Place) -> bool {
-        let is_like_start = place.is_secret == self.search.start.is_secret;
+        let is_like_start = place.is_secret == self.search.scope.start.is_secret;
         if is_like_start && !place.is_secret && !self.rules.guard_any_file() {
             return true;
         }
@@ -122,30 +159,34 @@ impl Searching<'_> {
         judgement.verdict == Verdict::Allow || is_like_start && judgement.has_same_reason_as(&self.approved)
     }
 
-    fn matching_lines(&self, place: &Place, searcher: &mut Searcher) -> Result<String> {
+    /// `path` leads to `place`.
+    fn search_file(&self, path: &Path, place: &Place, searcher: &mut Searcher) {
+        let pattern = &self.search.pattern;
         let mut lines = String::new();
         let add_line = |number, line: &str| {
             let line = line.trim_end_matches(['\r', '\n']);
-            let shown = start_of(line, LONGEST_SHOWN_LINE);
-            let ellipsis = if shown.len() < line.len() { "…" } else { "" };
-            writeln!(
-                lines,
-                "{}:{number}:{shown}{ellipsis}",
-                walk::shown_path(&place.absolute, self.workspace).display()
-            )
-            .ok();
+            let position = pattern.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+            let name = walk::shown_path(path, self.workspace).display();
+            writeln!(lines, "{name}:{number}:{}", excerpt(line, position, LONGEST_SHOWN_LINE)).ok();
             Ok(lines.len() <= LARGEST_OUTPUT)
         };
-        searcher.search_reader(&self.search.pattern, self.folders.open(place)?, sinks::Lossy(add_line))?;
-        Ok(lines)
+        match self.folders.open(place).and_then(|file| searcher.search_reader(pattern, file, sinks::Lossy(add_line))) {
+            Ok(()) => {}
+            // The searcher's own complaint about its heap limit.
+            Err(error) if error.kind() == ErrorKind::Other => self.skip(path, "from a line that is too long onwards"),
+            Err(error) => self.skip(path, &error.kind().to_string()),
+        }
+        if !lines.is_empty() {
+            self.found().add(path.into(), lines);
+        }
     }
 
     fn output(&self) -> ToolOutput {
         let found = self.found();
         let mut seen = Seen::default();
         for file in found.lines.keys().take(Seen::MOST_PARTLY) {
-            let place = self.workspace.place(file.clone(), false);
-            if let Some(inside) = &place.inside
+            if let Ok(place) = self.workspace.follow(file)
+                && let Some(inside) = &place.inside
                 && let Ok(bytes) = self.workspace.read(&place, LARGEST_EDIT)
             {
                 seen.add_partly(&inside.to_string_lossy(), &bytes);
@@ -157,6 +198,12 @@ impl Searching<'_> {
         }
         if text.is_empty() {
             text.push_str(walk::NOTHING_FOUND);
+        }
+        for (path, reason) in found.skipped.iter().take(MOST_NAMED_AS_SKIPPED) {
+            text += &format!("[skipped {}: {reason}]\n", walk::shown_path(path, self.workspace).display());
+        }
+        if let more @ 1.. = found.skipped.len().saturating_sub(MOST_NAMED_AS_SKIPPED) {
+            text += &format!("[skipped {more} more]\n");
         }
         if let withheld @ 1.. = self.withheld.load(Ordering::Relaxed) {
             text += &format!("[not searched: {} that may not be read unasked]", words::count(withheld, "file"));

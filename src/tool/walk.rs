@@ -1,44 +1,89 @@
 //! The files under a folder, for list_files and grep.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::clip::{LARGEST_OUTPUT, start_of};
-use super::workspace::Workspace;
+use super::git::{self, Git};
+use super::workspace::{Place, Workspace};
+use crate::paths;
 
 pub const NOTHING_FOUND: &str = "Nothing found.\n";
-
-/// Without what git ignores, git's own folder and digress's data. It also gives folders and links.
-pub fn under(start: &Path, workspace: &Workspace) -> Result<WalkBuilder> {
-    ensure!(start.exists(), "{} does not exist", start.display());
-    let holds_private = workspace.private.iter().any(|folder| folder.starts_with(start));
-    let workspace = workspace.clone();
-    let mut walk = WalkBuilder::new(start);
-    walk.hidden(false);
-    walk.filter_entry(move |entry| {
-        entry.file_name() != ".git" && !(holds_private && workspace.is_private(entry.path()))
-    });
-    Ok(walk)
-}
+const GLOB_SIGNS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// The files that a call is about.
-pub struct Wanted(Override);
+pub struct Scope {
+    pub start: Place,
+    glob: Override,
+}
 
-impl Wanted {
-    pub fn new(start: &Path, glob: Option<&str>) -> Result<Self> {
-        let mut wanted = OverrideBuilder::new(start);
-        if let Some(glob) = glob.filter(|glob| !glob.is_empty()) {
-            wanted.add(glob)?;
+impl Scope {
+    /// The folders that lead a glob move the start, so that it is judged like any path.
+    /// They are looked for under `path` first.
+    pub fn new(path: Option<&str>, glob: Option<&str>, workspace: &Workspace) -> Result<Self> {
+        let path = path.filter(|path| !path.is_empty()).unwrap_or(".");
+        let glob = glob.unwrap_or_default();
+        let (start, pattern) = match leading_folder(glob) {
+            Some(folder) => {
+                let under_path = format!("{path}/{folder}");
+                let is_under_path = paths::resolve(&workspace.cwd, &under_path).is_dir();
+                let start = workspace.locate(if is_under_path { &under_path } else { folder })?;
+                // The slash anchors the rest at the start.
+                (start, glob[folder.len() - 1..].to_owned())
+            }
+            None => (workspace.locate(path)?, glob.replacen("!./", "!/", 1)),
+        };
+        let mut glob = OverrideBuilder::new(&start.absolute);
+        if !["", "/"].contains(&pattern.as_str()) {
+            glob.add(&pattern)?;
         }
-        Ok(Self(wanted.build()?))
+        Ok(Self { glob: glob.build()?, start })
     }
 
-    pub fn has(&self, entry: &DirEntry) -> bool {
-        entry.file_type().is_some_and(|kind| kind.is_file()) && !self.0.matched(entry.path(), false).is_ignore()
+    /// Without what git ignores, git's own folder and digress's data. It also gives folders.
+    pub fn walk(&self, workspace: &Workspace) -> Result<WalkBuilder> {
+        let start = &self.start.absolute;
+        ensure!(start.exists(), "{} does not exist", start.display());
+        let holds_private = workspace.private.iter().any(|folder| folder.starts_with(start));
+        let workspace = workspace.clone();
+        let mut walk = WalkBuilder::new(start);
+        walk.hidden(false);
+        walk.filter_entry(move |entry| {
+            entry.file_name() != ".git" && !(holds_private && workspace.is_private(entry.path()))
+        });
+        Ok(walk)
     }
+
+    /// Whether it is a file or a link that the glob names.
+    pub fn has(&self, entry: &DirEntry) -> bool {
+        entry.file_type().is_some_and(|kind| kind.is_file() || kind.is_symlink()) && self.matches(entry.path())
+    }
+
+    fn matches(&self, file: &Path) -> bool {
+        !self.glob.matched(file, false).is_ignore()
+    }
+
+    /// The files that git tracks although an ignore rule matches them, which the walk may miss.
+    pub async fn tracked_but_ignored(&self, workspace: &Workspace) -> BTreeSet<PathBuf> {
+        let start = &self.start.absolute;
+        let Ok(git) = Git::find(&workspace.environment, &workspace.project) else { return BTreeSet::new() };
+        let arguments = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        // It fails outside a repository, where nothing is tracked.
+        let names = git.in_folder(start).run(&arguments).await.unwrap_or_default();
+        let files =
+            names.split_terminator('\0').filter(|name| !git::leaves_checkout(name)).map(|name| start.join(name));
+        files.filter(|file| self.matches(file) && file.is_file() && !workspace.is_private(file)).collect()
+    }
+}
+
+/// With its last slash.
+fn leading_folder(glob: &str) -> Option<&str> {
+    let literal = glob.split(GLOB_SIGNS).next().filter(|_| !glob.starts_with('!'))?;
+    Some(&literal[..=literal.rfind('/')?])
 }
 
 /// As the model would name the file.

@@ -55,6 +55,7 @@ mod rpc;
 mod sandbox;
 mod screens;
 mod script;
+mod searching;
 mod shell_lines;
 mod shell_work;
 mod showing;

@@ -10,6 +10,7 @@ use crate::tool::host::{Offers, Preview};
 use crate::tool::permission::Judgement;
 use crate::tool::refusal::Refusal;
 use crate::tool::search::Search;
+use crate::tool::walk::Scope;
 
 #[derive(Deserialize)]
 pub struct Grep {
@@ -36,14 +37,14 @@ impl Tool for Grep {
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<Search, Refusal> {
-        let start = context.workspace.locate(self.path.as_deref().unwrap_or("."))?;
-        Search::new(&self.pattern, start, self.glob).map_err(Refusal::invalid_arguments)
+        let scope = Scope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?;
+        Search::new(&self.pattern, scope).map_err(Refusal::invalid_arguments)
     }
 }
 
 impl Action for Search {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
-        context.workspace.judge_reading(tool, &self.start, context.rules)
+        context.workspace.judge_reading(tool, &self.scope.start, context.rules)
     }
 
     fn reach(&self, _: &CallContext) -> Reach {
@@ -51,14 +52,17 @@ impl Action for Search {
     }
 
     fn preview(&self) -> Preview {
-        Preview::plain(self.start.absolute_text())
+        Preview::plain(self.scope.start.absolute_text())
     }
 
     fn offers(&self, tool: &str, _: &Judgement, _: &CallContext) -> Offers {
-        Offers::of_reading(tool, &self.start)
+        Offers::of_reading(tool, &self.scope.start)
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
-        Box::pin(context.read_in_background(move |workspace, rules| self.find(workspace, rules)))
+        Box::pin(async move {
+            let tracked = self.scope.tracked_but_ignored(&context.workspace).await;
+            context.read_in_background(move |workspace, rules| self.find(&tracked, workspace, rules)).await
+        })
     }
 }

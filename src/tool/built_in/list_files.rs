@@ -1,20 +1,22 @@
 //! list_files: the names under a folder.
 
-use std::fmt::Write;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::tool::action::{Action, Reach, Running};
+use crate::tool::clip::LARGEST_OUTPUT;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema};
 use crate::tool::host::{Offers, Preview};
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Subject};
 use crate::tool::refusal::Refusal;
-use crate::tool::walk;
-use crate::tool::workspace::{Place, Workspace};
+use crate::tool::walk::{self, Scope};
+use crate::tool::workspace::Workspace;
 
 #[derive(Deserialize)]
 pub struct ListFiles {
@@ -22,10 +24,7 @@ pub struct ListFiles {
     glob: Option<String>,
 }
 
-pub struct FileListing {
-    start: Place,
-    glob: Option<String>,
-}
+pub struct FileListing(Scope);
 
 impl Tool for ListFiles {
     const NAME: &str = "list_files";
@@ -40,15 +39,14 @@ impl Tool for ListFiles {
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<FileListing, Refusal> {
-        let start = context.workspace.locate(self.path.as_deref().unwrap_or("."))?;
-        Ok(FileListing { start, glob: self.glob })
+        Ok(FileListing(Scope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?))
     }
 }
 
 impl Action for FileListing {
     /// A list shows names only, so the rules about reading do not count.
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
-        context.rules.judge(tool, &[Subject::File(context.workspace.subject(&self.start))])
+        context.rules.judge(tool, &[Subject::File(context.workspace.subject(&self.0.start))])
     }
 
     fn reach(&self, _: &CallContext) -> Reach {
@@ -56,29 +54,35 @@ impl Action for FileListing {
     }
 
     fn preview(&self) -> Preview {
-        Preview::plain(self.start.absolute_text())
+        Preview::plain(self.0.start.absolute_text())
     }
 
     fn offers(&self, tool: &str, _: &Judgement, _: &CallContext) -> Offers {
-        Offers::of_reading(tool, &self.start)
+        Offers::of_reading(tool, &self.0.start)
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
-        Box::pin(context.read_in_background(move |workspace, _| self.list(workspace).map(ToolOutput::ok)))
+        Box::pin(async move {
+            let tracked = self.0.tracked_but_ignored(&context.workspace).await;
+            context.read_in_background(move |workspace, _| self.list(tracked, workspace).map(ToolOutput::ok)).await
+        })
     }
 }
 
 impl FileListing {
-    fn list(&self, workspace: &Workspace) -> Result<String> {
-        let mut found = String::new();
-        let wanted = walk::Wanted::new(&self.start.absolute, self.glob.as_deref())?;
-        let entries = walk::under(&self.start.absolute, workspace)?.sort_by_file_name(Ord::cmp).build();
-        for file in entries.flatten().filter(|entry| wanted.has(entry)) {
-            writeln!(found, "{}", walk::shown_path(file.path(), workspace).display())?;
-            if let Some(clipped) = walk::clipped_if_full(&found) {
-                return Ok(clipped);
+    /// `files` are listed along with those that the walk finds.
+    fn list(&self, mut files: BTreeSet<PathBuf>, workspace: &Workspace) -> Result<String> {
+        let line = |file: &PathBuf| format!("{}\n", walk::shown_path(file, workspace).display());
+        let entries = self.0.walk(workspace)?.sort_by_file_name(Ord::cmp).build();
+        let mut bytes = 0;
+        for file in entries.flatten().filter(|entry| self.0.has(entry)).map(|entry| entry.into_path()) {
+            bytes += line(&file).len();
+            files.insert(file);
+            if bytes > LARGEST_OUTPUT {
+                break;
             }
         }
-        Ok(if found.is_empty() { walk::NOTHING_FOUND.into() } else { found })
+        let found: String = files.iter().map(line).collect();
+        Ok(if found.is_empty() { walk::NOTHING_FOUND.into() } else { walk::clipped_if_full(&found).unwrap_or(found) })
     }
 }
