@@ -2,21 +2,25 @@
 
 use std::io::Cursor;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use image::codecs::jpeg::JpegEncoder;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Rgba, RgbaImage, imageops};
+use image::codecs::png::{self, PngEncoder};
+use image::imageops::{self, FilterType};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgba, RgbaImage};
 
+use crate::files::MIB;
 use crate::session::{Image, Text};
 
-/// Anthropic's limits are the lowest: 5 MB as base64, and this many pixels a side.
+/// Anthropic's limits are the lowest: 5 MB as base64, and this many pixels a side in a request with many images.
 const MOST_BYTES: usize = 5_000_000 / 4 * 3;
-const LONGEST_SIDE: u32 = 8000;
-/// No model reads more, so a picture that has to change anyway gets no more.
-const MOST_PIXELS: f64 = 8e6;
+const LONGEST_SIDE: u32 = 2000;
+/// About 90 megapixels in colour. A decoder may need three times as much while it works.
+const LARGEST_DECODED: u64 = 256 * MIB;
+/// In characters of Base64. Most headers end within it.
+const USUAL_HEADER: usize = 4096;
 /// Small print stays legible.
 const JPEG_QUALITY: u8 = 85;
-const SHRINK_BY: f64 = 0.75;
 
 pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
     let known = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP];
@@ -30,40 +34,73 @@ pub fn fitted(name: &str, bytes: &[u8], media_type: &str) -> Result<Image> {
         media_type: media_type.into(),
         base64: Text::new(&BASE64_STANDARD.encode(bytes)),
     };
-    let reader = || ImageReader::new(Cursor::new(bytes)).with_guessed_format();
-    let must_change = |(width, height): (u32, u32)| width.max(height) > LONGEST_SIDE || media_type == "image/gif";
-    if bytes.len() <= MOST_BYTES && !reader()?.into_dimensions().is_ok_and(must_change) {
+    let is_too_wide = longest_side(bytes).is_some_and(|side| side > LONGEST_SIDE);
+    if bytes.len() <= MOST_BYTES && !is_too_wide && media_type != "image/gif" {
         return Ok(image(bytes, media_type));
     }
-    let mut decoder = reader()?.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
-    picture.apply_orientation(orientation);
-    let (encoded, format) = encode_within_limits(picture.into_rgba8(), media_type != "image/jpeg")?;
+    let (encoded, format) = encode_within_limits(decode_scaled(bytes)?, media_type != "image/jpeg")?;
     Ok(image(&encoded, format.to_mime_type()))
 }
 
-fn encode_within_limits(original: RgbaImage, may_be_drawing: bool) -> Result<(Vec<u8>, ImageFormat)> {
-    let (width, height) = (f64::from(original.width()), f64::from(original.height()));
-    let mut scale = (f64::from(LONGEST_SIDE) / width.max(height)).min((MOST_PIXELS / (width * height)).sqrt()).min(1.0);
-    loop {
-        let side = |length: f64| ((length * scale) as u32).max(1);
-        let picture = imageops::thumbnail(&original, side(width), side(height));
-        if may_be_drawing {
-            let mut png = Cursor::new(Vec::new());
-            picture.write_to(&mut png, ImageFormat::Png)?;
-            if png.get_ref().len() <= MOST_BYTES {
-                return Ok((png.into_inner(), ImageFormat::Png));
-            }
-        }
-        let mut on_white = RgbaImage::from_pixel(picture.width(), picture.height(), Rgba([u8::MAX; 4]));
-        imageops::overlay(&mut on_white, &picture, 0, 0);
-        let mut jpeg = Vec::new();
-        JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY).encode_image(&on_white)?;
-        if jpeg.len() <= MOST_BYTES {
-            return Ok((jpeg, ImageFormat::Jpeg));
-        }
-        scale *= SHRINK_BY;
+/// Earlier versions stored such images.
+pub fn is_too_wide(image: &Image) -> bool {
+    let whole = image.base64.escaped().as_bytes();
+    let side_in = |base64: &[u8]| longest_side(&BASE64_STANDARD.decode(base64).ok()?);
+    whole.get(..USUAL_HEADER).and_then(side_in).or_else(|| side_in(whole)).is_some_and(|side| side > LONGEST_SIDE)
+}
+
+fn longest_side(bytes: &[u8]) -> Option<u32> {
+    let (width, height) = ImageReader::new(Cursor::new(bytes)).with_guessed_format().ok()?.into_dimensions().ok()?;
+    Some(width.max(height))
+}
+
+/// It is scaled first, since turning it or adding channels would copy all of it.
+fn decode_scaled(bytes: &[u8]) -> Result<DynamicImage> {
+    let mut limits = Limits::default();
+    limits.max_alloc = Some(LARGEST_DECODED);
+    let mut reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?;
+    reader.limits(limits);
+    let mut decoder = reader.into_decoder()?;
+    let (width, height) = decoder.dimensions();
+    ensure!(
+        decoder.total_bytes() <= LARGEST_DECODED,
+        "its {width} × {height} pixels would take more than {} MiB",
+        LARGEST_DECODED / MIB
+    );
+    let orientation = decoder.orientation()?;
+    let mut picture = scaled(DynamicImage::from_decoder(decoder)?, LONGEST_SIDE);
+    picture.apply_orientation(orientation);
+    Ok(picture)
+}
+
+fn scaled(picture: DynamicImage, side: u32) -> DynamicImage {
+    match picture.width().max(picture.height()) {
+        own if own <= side => picture,
+        // Averaging needs no buffer, but makes text ragged where less than two pixels go into one.
+        own if own >= 2 * side => picture.thumbnail(side, side),
+        _ => picture.resize(side, side, FilterType::CatmullRom),
     }
+}
+
+fn encode_within_limits(picture: DynamicImage, may_be_drawing: bool) -> Result<(Vec<u8>, ImageFormat)> {
+    if may_be_drawing {
+        let mut png = Vec::new();
+        picture.write_with_encoder(PngEncoder::new_with_quality(
+            &mut png,
+            png::CompressionType::Default,
+            png::FilterType::Adaptive,
+        ))?;
+        if png.len() <= MOST_BYTES {
+            return Ok((png, ImageFormat::Png));
+        }
+    }
+    let mut on_white = RgbaImage::from_pixel(picture.width(), picture.height(), Rgba([u8::MAX; 4]));
+    imageops::overlay(&mut on_white, &picture.to_rgba8(), 0, 0);
+    let mut jpeg = Vec::new();
+    JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY).encode_image(&on_white)?;
+    if jpeg.len() <= MOST_BYTES {
+        return Ok((jpeg, ImageFormat::Jpeg));
+    }
+    let side = picture.width().max(picture.height()) * 3 / 4;
+    encode_within_limits(scaled(picture, side), may_be_drawing)
 }

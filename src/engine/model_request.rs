@@ -138,6 +138,7 @@ impl Job {
         let left_out = self.left_out_of(&request, setup);
         let tokens = self.prompt_tokens(&request, setup, body.payload.size());
         self.journal_request(setup, request)?;
+        self.tell_of_excess_media(body.excess_media, &setup.model);
 
         let so_far = Rc::<RefCell<ReplySoFar>>::default();
         let is_shown = is_chat && branch.is_shown;
@@ -168,6 +169,20 @@ impl Job {
             self.pay(branch, draft.usage_under(setup), draft.cost, left_out);
         }
         Ok((draft.finish(setup, body.bound, broken), failure))
+    }
+
+    fn tell_of_excess_media(&self, count: usize, model: &str) {
+        if count == 0 {
+            return;
+        }
+        let note = format!(
+            "A request to {model} cannot hold all the images and PDFs of {}, so it leaves out the oldest {count}. \
+             A PDF goes as its text.",
+            self.session.name()
+        );
+        if self.core.models.is_new_note(&note) {
+            self.emit(Notice::Remark(note));
+        }
     }
 
     fn prompt_tokens(&self, request: &ModelRequest, setup: &Setup, bytes: usize) -> PromptTokens {

@@ -17,6 +17,7 @@ mod lessons;
 mod listing;
 #[cfg(feature = "local")]
 pub mod local;
+mod media;
 mod model;
 mod model_name;
 mod network;

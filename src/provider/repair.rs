@@ -1,6 +1,7 @@
 //! The one pass that makes any history acceptable to its target.
 //!
 //! What it makes of a message depends only on what comes before it, so a shared prefix stays byte-identical.
+//! The exception is that old images and PDFs make room for new ones, where an API limits them.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -8,6 +9,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::media;
 use super::tool_name::{LONGEST_NAME, is_name_character, tool_name};
 use crate::session::{Api, Call, Message, Outcome, Part, Quirk, Role, Setup, Text, ToolResult};
 
@@ -60,6 +62,7 @@ pub struct Repaired<'a> {
     pub turns: Vec<RepairedTurn<'a>>,
     /// A digest of the whole prompt, for an API that binds thinking to it.
     pub bound: Option<String>,
+    pub excess_media: usize,
 }
 
 struct Repair<'a, 's> {
@@ -71,6 +74,8 @@ struct Repair<'a, 's> {
     ids: HashSet<String>,
     /// Of the prompt so far, for an API that binds thinking to it.
     hash: Option<Xxh3>,
+    /// How many of the next images and PDFs there is no room for.
+    excess_media: usize,
 }
 
 pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
@@ -79,7 +84,9 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
         hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
         hash
     });
-    let mut pass = Repair { setup, turns: Vec::with_capacity(history.len()), entry: 0, ids: HashSet::new(), hash };
+    let excess_media = media::excess(setup, history.iter().map(|entry| entry.message));
+    let turns = Vec::with_capacity(history.len());
+    let mut pass = Repair { setup, turns, entry: 0, ids: HashSet::new(), hash, excess_media };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
         let next_entry = pass.entry + group.len() as u32;
         match group[0].message.role {
@@ -99,7 +106,7 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     if let Some(last) = pass.turns.last_mut().filter(|_| setup.cache_time().is_some()) {
         last.marks.push(last.parts.len() - 1);
     }
-    Repaired { bound: pass.digest(), turns: pass.turns }
+    Repaired { bound: pass.digest(), turns: pass.turns, excess_media }
 }
 
 impl<'a> Repair<'a, '_> {
@@ -142,14 +149,20 @@ impl<'a> Repair<'a, '_> {
     }
 
     fn prompt_part(&mut self, part: &'a Part) {
+        if media::is_medium(part, self.setup) {
+            if self.excess_media == 0 {
+                return self.add(true, Cow::Borrowed(part));
+            }
+            self.excess_media -= 1;
+        }
         match part {
             Part::Text(text) if !text.is_blank() => self.add(true, Cow::Borrowed(part)),
-            Part::Image(_) if self.setup.abilities.vision => self.add(true, Cow::Borrowed(part)),
             Part::Image(image) => {
-                self.add_text(true, &format!("[The image {} is left out: this model cannot see.]", image.name))
+                let reason =
+                    if self.setup.abilities.vision { "newer ones fill the request" } else { "this model cannot see" };
+                self.add_text(true, &format!("[The image {} is left out: {reason}.]", image.name))
             }
             Part::File(file) => self.add_text(true, &file.framed()),
-            Part::Document(_) if self.setup.abilities.documents => self.add(true, Cow::Borrowed(part)),
             Part::Document(document) => self.add_text(true, &document.as_file().framed()),
             _ => {}
         }

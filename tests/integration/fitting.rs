@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use image::{ImageFormat, RgbImage};
 use serde_json::{Value, json};
 
@@ -185,7 +186,41 @@ fn an_image_is_brought_within_the_limits_and_one_within_them_is_left_alone() {
         list(&request.messages()[0]["content"]).iter().filter_map(|block| block.get("source")).collect();
     let types: Vec<String> = images.iter().map(|image| text(&image["media_type"])).collect();
     assert_eq!(types, ["image/jpeg", "image/png", "image/png", "image/png"]);
-    assert_eq!(images[3]["data"], base64::Engine::encode(&base64::prelude::BASE64_STANDARD, small));
+    assert_eq!(images[3]["data"], BASE64_STANDARD.encode(small));
+}
+
+fn images_sent(home: &Home) -> usize {
+    home.server.last().body.matches(r#""type":"image""#).count()
+}
+
+#[test]
+fn a_chat_with_claude_outlasts_any_number_of_screenshots() {
+    let mut noise = RgbImage::new(1000, 1000);
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let cases = [(RgbImage::new(2560, 8), 21, 21), (RgbImage::new(4, 4), 101, 50), (noise, 8, 4)];
+    for (picture, count, kept) in cases {
+        let home = Home::configured("model = 'claude:a'\n[models.'claude:a']\ncontext = 1000000");
+        home.write("shot.png", encoded(&picture, ImageFormat::Png));
+        let ran = home.script(&"/attach shot.png\nthink about it\n".repeat(count));
+        assert_eq!(ran.err.contains("leaves out the oldest"), kept < count, "{}", ran.err);
+        assert_eq!((ran.code, images_sent(&home)), (Some(0), kept));
+        home.resume("/compact\nmore").ok();
+        home.server.assert_refused_nothing();
+    }
+}
+
+#[test]
+fn so_does_a_stored_one_whose_screenshots_were_never_scaled() {
+    let home = Home::configured("model = 'claude:a'");
+    let [narrow, wide] = [4, 2560].map(|width| encoded(&RgbImage::new(width, 8), ImageFormat::Png));
+    home.write("shot.png", &narrow);
+    home.script(&("/attach shot.png\nlook\n".repeat(21) + "/save a.jsonl")).ok();
+    home.write("a.jsonl", home.read("a.jsonl").replace(&BASE64_STANDARD.encode(narrow), &BASE64_STANDARD.encode(wide)));
+    home.script("/load a.jsonl\nmore").ok();
+    assert_eq!(images_sent(&home), 10);
+    assert_has(&home.server.last().said()[0], "shot.png is left out");
+    home.resume("/compact").ok();
+    home.server.assert_refused_nothing();
 }
 
 #[test]

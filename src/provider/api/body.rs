@@ -14,11 +14,13 @@ pub struct Body {
     pub payload: Arc<Payload>,
     /// What the reply's thinking will be bound to.
     pub bound: Option<String>,
+    /// How many of the oldest images and PDFs it has no room for.
+    pub excess_media: usize,
 }
 
 pub fn body(setup: &Setup, history: &[HistoryEntry]) -> Body {
     let repaired = repair(setup, history);
-    Body { payload: payload(setup, &repaired.turns).into(), bound: repaired.bound }
+    Body { payload: payload(setup, &repaired.turns).into(), bound: repaired.bound, excess_media: repaired.excess_media }
 }
 
 fn payload(setup: &Setup, turns: &[RepairedTurn]) -> Payload {

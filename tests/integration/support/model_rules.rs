@@ -86,12 +86,19 @@ fn check_tools(request: &Request) -> Result<()> {
 
 fn check_images(request: &Request) -> Result<()> {
     let blocks = request.messages().iter().flat_map(|message| list(&message["content"]));
-    for data in blocks.filter(|block| block["type"] == "image").map(|block| text(&block["source"]["data"])) {
+    let images: Vec<&Value> = blocks.filter(|block| block["type"] == "image").collect();
+    ensure!(images.len() <= 100, "Too much media: 0 document pages + {} images > 100", images.len());
+    ensure!(
+        request.api() != Api::Anthropic || images.is_empty() || request.body.len() <= 32_000_000,
+        "request_too_large"
+    );
+    let most = if images.len() > 20 { 2000 } else { 8000 };
+    for data in images.iter().map(|block| text(&block["source"]["data"])) {
         ensure!(data.len() <= 5 << 20, "image exceeds 5 MB maximum");
         let reader =
             image::ImageReader::new(std::io::Cursor::new(BASE64_STANDARD.decode(data)?)).with_guessed_format()?;
         let (width, height) = reader.into_dimensions().unwrap_or_default();
-        ensure!(width.max(height) <= 8000, "image dimensions exceed max allowed size: 8000 pixels");
+        ensure!(width.max(height) <= most, "image dimensions exceed max allowed size: {most} pixels");
     }
     Ok(())
 }
