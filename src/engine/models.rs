@@ -162,17 +162,21 @@ impl Job {
         Ok(chosen)
     }
 
-    /// Returns whether it has been downloaded.
+    /// Returns whether it has been downloaded. It fails if the user declines.
     #[cfg(feature = "local")]
     async fn offer_large_model(&self) -> Result<bool> {
         use crate::protocol::{Answer, Topic};
-        use crate::provider::LOCAL_LARGE;
         use crate::provider::local::Refused;
+        use crate::provider::{LOCAL_LARGE, LOCAL_SMALL};
 
-        let answer = self.core.ask(&self.approver, Some(self.control.turn), Topic::DownloadModel).await;
-        if answer.is_none_or(|answer| answer == Answer::Deny) {
+        let Some(answer) = self.core.ask(&self.approver, Some(self.control.turn), Topic::DownloadModel).await else {
             return Ok(false);
-        }
+        };
+        anyhow::ensure!(
+            answer != Answer::Deny,
+            "nothing was downloaded, so no model can answer. Set a provider's key, or choose a model with /model; \
+             `/model {LOCAL_SMALL}` is a weaker one of 270 MB"
+        );
         match self.core.models.local.download(LOCAL_LARGE, &mut |delta| self.show(delta)).await {
             Err(error) if error.is::<Refused>() => {
                 self.emit(Notice::LargeModelRefused(self.core.describe(&error)));

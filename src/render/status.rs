@@ -126,9 +126,7 @@ fn topic(topic: &Topic) -> String {
             let cost = if *interrupts { " The work under way here would be interrupted." } else { "" };
             format!("That session is open on desk {desk}. Leave this desk, and join that one?{cost}")
         }
-        Topic::DownloadModel => {
-            "Download SmolLM2 1.7B (1.1 GB) to chat on this machine? If not, the weaker 135M (270 MB) is used.".into()
-        }
+        Topic::DownloadModel => "Download SmolLM2 1.7B (1.1 GB) to chat on this machine?".into(),
     }
 }
 

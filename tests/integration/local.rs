@@ -27,13 +27,14 @@ fn a_broken_download_goes_on_where_it_stopped() {
 }
 
 #[test]
-fn the_large_download_is_asked_for_and_a_refusal_falls_back() {
+fn the_large_download_is_asked_for_no_means_no_and_a_hubs_refusal_falls_back() {
     let mut home = Home::with(Server::lenient(|_| Response::error(403, "no")));
     home.variables.push(("HF_ENDPOINT", home.server.url.clone()));
     let pty = home.repl(&["-m", "local"]);
     pty.enter("hi").shows("1.1 GB").shows("Answer y or n");
+    pty.enter("n").shows("nothing was downloaded").loses("Answer y or n").enter("/retry").shows("Answer y or n");
     assert!(home.server.requests().is_empty());
-    pty.enter("y").shows("error:");
+    pty.enter("y").shows("135M-Instruct");
     assert_has(&pty.text().replace('\n', " "), "Using the 135M model instead");
     assert!(home.server.requests()[0].path.contains("1.7B") && home.server.last().path.contains("135M"));
 }
