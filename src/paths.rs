@@ -1,6 +1,7 @@
 //! Where digress keeps things, and which project it is in.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use directories::{BaseDirs, ProjectDirs};
@@ -81,6 +82,19 @@ pub(crate) fn resolve(folder: &Path, typed: &str) -> PathBuf {
         return home.join(rest);
     }
     folder.join(typed)
+}
+
+/// A word of a configured command, with a leading `~` expanded as a shell would.
+pub(crate) fn expand_home(word: &str) -> String {
+    if word.starts_with('~') { resolve(Path::new(""), word).to_string_lossy().into() } else { word.into() }
+}
+
+/// Where digress was started from. Call it early: once the file is replaced, the system no longer gives that path.
+pub(crate) fn own_program() -> PathBuf {
+    static AT_START: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let installed = AT_START.get_or_init(|| std::env::current_exe().ok()).clone().filter(|path| path.exists());
+    // A package manager removes the old version's folder, and points its link at the new one.
+    installed.unwrap_or_else(|| std::env::args_os().next().unwrap_or_default().into())
 }
 
 pub(crate) fn home() -> Option<PathBuf> {

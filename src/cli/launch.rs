@@ -77,7 +77,7 @@ impl Whereabouts {
 
     /// A new process, since a line editor cannot be started twice. It returns only if that fails.
     pub fn go_to_desk(&self, desk: &str, session: &str) -> Result<u8> {
-        let mut command = std::process::Command::new(std::env::current_exe()?);
+        let mut command = std::process::Command::new(paths::own_program());
         command.args([format!("--desk={desk}"), format!("--session={session}")]);
         command.args(self.host.iter().map(|host| format!("--host={host}")));
         Err(command.exec()).with_context(|| format!("cannot start digress again for desk {desk}"))

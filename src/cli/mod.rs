@@ -55,6 +55,7 @@ fn print(text: &str) -> Result<()> {
 }
 
 fn run(cli: Cli) -> Result<u8> {
+    crate::paths::own_program();
     crate::log::start()?;
     check_combination(&cli);
     let outer = cli.reopen;

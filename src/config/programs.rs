@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use crate::paths::expand_home;
+
 /// A string for the shell, or a program and its arguments.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(untagged, expecting = "a command: a string, or a list of strings")]
@@ -18,8 +20,8 @@ impl CommandLine {
     /// It starts in `folder`, with the process's own environment.
     pub fn to_command(&self, folder: &Path) -> Result<Command> {
         let words = match self {
-            Self::Shell(line) => &vec!["/bin/sh".into(), "-c".into(), line.clone()],
-            Self::Words(words) => words,
+            Self::Shell(line) => vec!["/bin/sh".into(), "-c".into(), line.clone()],
+            Self::Words(words) => words.iter().map(|word| expand_home(word)).collect(),
         };
         let (program, arguments) = words.split_first().context("it is empty")?;
         let mut command = Command::new(program);

@@ -14,6 +14,7 @@ use tokio::task::JoinHandle;
 use super::greeting::VERSION;
 use super::link::Link;
 use super::process::leave_terminal;
+use crate::paths::expand_home;
 use crate::protocol::{JoinOptions, ListedDesk};
 use crate::recall::Typed;
 use crate::session::one_line;
@@ -104,8 +105,8 @@ impl Host {
 
     fn start_ssh(&self, may_prompt: bool) -> Result<Child> {
         let (program, arguments) = self.ssh.split_first().context("the ssh command is empty")?;
-        let mut command = Command::new(program);
-        command.args(arguments).arg(REMOTE_COMMAND).kill_on_drop(true);
+        let mut command = Command::new(expand_home(program));
+        command.args(arguments.iter().map(|word| expand_home(word))).arg(REMOTE_COMMAND).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if !may_prompt {
             leave_terminal(&mut command);

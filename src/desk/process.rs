@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::link::Link;
-use crate::files;
 use crate::protocol::JoinOptions;
+use crate::{files, paths};
 
 /// The one line that the process prints.
 #[derive(Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub enum Started {
 }
 
 pub async fn start(name: &str, options: &JoinOptions) -> Result<()> {
-    let mut command = Command::new(std::env::current_exe().context("digress cannot find its own program")?);
+    let mut command = Command::new(paths::own_program());
     command.args(["desk", "serve"]);
     command.args(options.model.iter().map(|model| format!("--model={model}")));
     command.args(options.allow.iter().map(|rule| format!("--allow={rule}")));

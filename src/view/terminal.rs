@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
 use crate::files;
-use crate::paths::variable;
+use crate::paths::{expand_home, variable};
 use crate::view::lines::LONGEST_INPUT;
 
 /// No signal says that a running job has been brought to the foreground, so it has to look.
@@ -126,6 +126,7 @@ impl Terminal {
         let words = shlex::split(&editor)
             .filter(|words| !words.is_empty())
             .context("$VISUAL or $EDITOR has an unclosed quote")?;
+        let words: Vec<String> = words.iter().map(|word| expand_home(word)).collect();
         let status = self.lend(|| Command::new(&words[0]).args(&words[1..]).arg(path).status());
         let status = status.with_context(|| format!("cannot start the editor `{editor}`; set $EDITOR"))?;
         ensure!(status.success(), "the editor failed ({status}), so nothing changed");

@@ -346,6 +346,23 @@ fn a_killed_desk_is_started_again_by_a_person_and_reported_to_a_program() {
 }
 
 #[test]
+fn a_desk_is_started_again_after_the_binary_was_replaced() {
+    let home = Home::new();
+    let installed = home.outside("user/digress");
+    // In another process, or a test that forks meanwhile would hold the file open for writing.
+    let install = || finish(home.program("install").arg(BINARY).arg(&installed), "").ok();
+    install();
+    let mut command = home.program(&installed);
+    command.args(DESK);
+    let repl = Pty::spawn(command, 80, 24);
+    repl.prompts("main:1>").enter("first").shows("5 out");
+    std::fs::remove_file(&installed).unwrap();
+    install();
+    home.kill_desk();
+    repl.shows("Reconnected.").enter("next").shows("re: next");
+}
+
+#[test]
 fn starts_at_once_share_one_process_in_a_folder_of_any_length() {
     let mut home = Home::new();
     let deep = home.outside(&"deep/".repeat(30));

@@ -100,3 +100,20 @@ fn a_programs_rows_open_a_session_or_start_one_and_its_faults_stay_in_its_space(
         repl.enter("/session delete force=yes").shows("Deleted");
     }
 }
+
+#[test]
+fn a_tilde_in_a_configured_program_is_the_home_folder() {
+    let home = Home::new();
+    home.write_program("../user/h.sh", r#"cat "$1""#);
+    home.write("../user/key", "from-home");
+    let program = "['~/h.sh', '~/key']";
+    let lab = format!("[providers.lab]\nbase_url = '{}/v1'\napi_key_command = {program}", home.server.url);
+    home.configure(&format!(
+        "toolsets = ['edit']\n[hooks]\nbefore_call = {program}\n[hosts.far]\nssh = ['~/ssh.sh', '~/key']\n{lab}"
+    ));
+    home.run(&["-m", "lab:m", "--allow", "edit"], writing("a")).ok();
+    assert!(home.file("a").exists());
+    assert_eq!(home.server.last().headers["authorization"], "Bearer from-home");
+    home.write_program("../user/ssh.sh", r#"cat "$1" >&2; exit 255"#);
+    home.cli(&["--host", "far", "desk", "list"]).fails("from-home");
+}

@@ -16,7 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::McpConfig;
 use crate::environment::Environment;
-use crate::paths;
+use crate::paths::expand_home;
 use crate::tool::clip::start_of;
 use crate::tool::process::{self, PROXIES, ProcessGroup};
 
@@ -70,11 +70,7 @@ pub struct Program {
 
 /// `~` stands for the home folder at the start of an argument too, as in a shell.
 pub fn arguments_of(settings: &McpConfig) -> impl Iterator<Item = String> {
-    settings.args.iter().map(|typed| if settings.is_literal { typed.clone() } else { with_home(typed) })
-}
-
-fn with_home(typed: &str) -> String {
-    if typed.starts_with('~') { paths::resolve(Path::new(""), typed).to_string_lossy().into() } else { typed.into() }
+    settings.args.iter().map(|typed| if settings.is_literal { typed.clone() } else { expand_home(typed) })
 }
 
 impl Program {
@@ -88,7 +84,7 @@ impl Program {
     ) -> Result<(Self, (ChildStdout, ChildStdin))> {
         let typed = settings.command.as_deref().unwrap_or_default();
         let expand = |text: &str| if settings.is_literal { Ok(text.into()) } else { environment.expand(text) };
-        let mut command = process::command(with_home(&expand(typed)?), environment, PROXIES);
+        let mut command = process::command(expand_home(&expand(typed)?), environment, PROXIES);
         for (name, value) in &settings.env {
             command.env(name, expand(value).with_context(|| format!("its variable {name}"))?);
         }

@@ -1,6 +1,7 @@
 //! A scratch home and project, and the real binary run in them with a cleared environment.
 
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -141,6 +142,12 @@ impl Home {
         std::fs::write(self.file(name), content).unwrap();
     }
 
+    /// Writes a shell script that can be run.
+    pub fn write_program(&self, name: &str, lines: &str) {
+        self.write(name, format!("#!/bin/sh\n{lines}\n"));
+        std::fs::set_permissions(self.file(name), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
     #[track_caller]
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.file(name)).unwrap()
@@ -151,6 +158,8 @@ impl Home {
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TERM", "xterm-256color");
         command.env("HOME", self.outside("user")).env("DIGRESS_HOME", self.outside("data"));
         command.env("TMPDIR", self.outside("temporary")).env("OLLAMA_HOST", &*NO_MODELS);
+        // Keeps `/copy` from the real clipboard of a Mac.
+        command.env("SSH_CONNECTION", "none");
         command.envs(self.variables.clone()).current_dir(self.outside("project"));
         command
     }
