@@ -2,6 +2,7 @@
 
 pub mod acp;
 mod answers;
+mod clipboard;
 pub mod exit;
 mod json_rpc;
 mod launch;

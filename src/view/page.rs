@@ -1,8 +1,8 @@
 //! Finished text that waits to be written: dressed for a terminal, or plain for a pipe.
 
 use anstyle::Style;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::clipboard;
 use crate::protocol::{Error, ErrorKind, Question};
 use crate::render::digression::Mark;
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING, inert, outline, status};
@@ -32,11 +32,6 @@ pub struct Page {
     /// Whether the user's lines are shown as they are carried out.
     pub echoes: bool,
     pub folds_reasoning: bool,
-}
-
-/// OSC 52.
-pub fn clipboard(text: &str) -> String {
-    format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
 }
 
 pub fn prompt(name: &str, depth: u32) -> String {
@@ -173,8 +168,8 @@ impl Page {
         if self.out.is_none() {
             return self.line(Stream::Out, Style::new(), text);
         }
-        self.end_of(Stream::Out).push_str(&clipboard(text));
-        let length = words::count(text.chars().count(), "character");
-        self.line(Stream::Err, DIM, &format!("Sent {length} to the terminal's clipboard."));
+        let copied = clipboard::copy(text, &words::count(text.chars().count(), "character"));
+        self.end_of(Stream::Out).push_str(&copied.escape);
+        self.prose(Stream::Err, DIM, &copied.message);
     }
 }

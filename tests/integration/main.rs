@@ -6,6 +6,7 @@ mod approvals;
 mod attaching;
 mod channels;
 mod choosing;
+mod clipboard;
 mod committing;
 mod configuring;
 mod context;

@@ -14,7 +14,7 @@ use super::widgets::{folded, legend, type_into};
 use crate::command::{Chat, Command, Desk, ExportOptions, History, Input, LibraryCommand};
 use crate::protocol::{Connection, Request, Response, Target};
 use crate::render::{self, listing};
-use crate::view::page::clipboard;
+use crate::view::clipboard;
 use crate::view::terminal;
 
 const KEYS: [(&str, &str); 7] = [
@@ -144,8 +144,9 @@ impl Details {
             KeyCode::Char('t') => self.entry = Some((Field::Title, String::new())),
             KeyCode::Char('s') => self.entry = Some((Field::Space, String::new())),
             KeyCode::Char('y') => {
-                terminal::write(&clipboard(id));
-                self.note = "Sent the id to the terminal's clipboard.".into();
+                let copied = clipboard::copy(id, "the id");
+                terminal::write(&copied.escape);
+                self.note = copied.message;
             }
             _ => {}
         }
