@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 /// Punctuation that means nothing in Markdown.
-const MASK: u8 = b'%';
+pub const MASK: u8 = b'%';
 const AUTOLINK_OPENINGS: [&str; 3] = ["<https://", "<http://", "<mailto:"];
 
 /// Byte positions in a line, in order.

@@ -8,7 +8,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 use unicode_width::UnicodeWidthChar;
 
-use super::literal::{Literals, mask_punctuation, run_length};
+use super::literal::{Literals, MASK, mask_punctuation, run_length};
 
 const EMPHASIS_MARKS: [char; 3] = ['*', '_', '~'];
 /// Bold and italic together.
@@ -32,6 +32,7 @@ pub fn events(line: &str) -> Vec<Event<'_>> {
     let literals = Literals::find(line);
     let mut masked = literals.mask(line);
     mask_stray_marks(line, &mut masked);
+    mask_wide_characters(line, &mut masked);
 
     let mut reader =
         Reader { line, escapes: &literals.escapes, position: 0, open_elements: Vec::new(), events: Vec::new() };
@@ -52,7 +53,7 @@ fn needs_parser(byte: u8) -> bool {
 }
 
 fn parse(masked: &[u8], reader: &mut Reader) {
-    let source = [LEADING_WORD, str::from_utf8(masked).expect("only ASCII was replaced")].concat();
+    let source = [LEADING_WORD, str::from_utf8(masked).expect("only whole characters were replaced")].concat();
     let in_line = |range: Range<usize>| range.start - LEADING_WORD.len()..range.end - LEADING_WORD.len();
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
         match event {
@@ -94,6 +95,18 @@ fn mask_stray_marks(line: &str, masked: &mut [u8]) {
     }
 }
 
+/// CommonMark lets a mark between a letter and punctuation face only the letter, so `**注意：**先` would not close.
+/// Each end of a wide character therefore poses as whatever stands across the marks, and they can face both ways.
+fn mask_wide_characters(line: &str, masked: &mut [u8]) {
+    let like =
+        |across: Option<char>| if across.is_some_and(|c| c.is_alphanumeric() && !is_wide(c)) { b'x' } else { MASK };
+    for (start, wide) in line.char_indices().filter(|(_, c)| is_wide(*c) && !c.is_whitespace()) {
+        let end = start + wide.len_utf8();
+        masked[start..end].fill(like(line[end..].trim_start_matches(EMPHASIS_MARKS).chars().next()));
+        masked[start] = like(line[..start].trim_end_matches(EMPHASIS_MARKS).chars().next_back());
+    }
+}
+
 /// Chinese, Japanese and Korean put no space around emphasis.
 fn is_wide(c: char) -> bool {
     c.width() == Some(2)
@@ -104,7 +117,7 @@ fn may_open(before: &str, after: &str, is_double: bool) -> bool {
     let Some(next) = after.chars().next().filter(|next| !next.is_whitespace()) else { return false };
     let follows_gap = match before.chars().next_back() {
         None => true,
-        Some(last) if last.is_alphanumeric() => is_double && is_wide(last),
+        Some(last) if last.is_alphanumeric() => is_double && (is_wide(last) || is_wide(next)),
         Some('/') => before.ends_with("*/") && next.is_alphanumeric(),
         Some('-' | ':' | ',' | '>') => is_double || next.is_alphabetic() && before.ends_with("<br>"),
         Some(last) => last.is_whitespace() || !last.is_ascii() || "([\"'".contains(last),
@@ -118,7 +131,8 @@ fn may_close(before: &str, after: &str, is_double: bool) -> bool {
     let Some(last) = before.chars().next_back().filter(|last| !last.is_whitespace()) else { return false };
     if is_double {
         let is_glob = last == '/' && after.starts_with('/');
-        return !is_glob && !after.starts_with(|next: char| next.is_ascii_digit());
+        let is_power = !is_wide(last) && after.starts_with(|next: char| next.is_ascii_digit());
+        return !is_glob && !is_power;
     }
     let has_extension = after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
     let goes_on = after.starts_with(|next: char| next.is_alphanumeric() || "({\\=".contains(next));
@@ -131,7 +145,8 @@ fn belongs_to_text(marks: &str, inside: &str, after: &str) -> bool {
     let is_name = is_one_word && (marks == "__" || marks == "_" && inside.contains('_'));
     let is_glob = inside.starts_with('/') && inside.ends_with('/');
     // `**S**ingle` is bold, but `**kwargs and a**b` is not.
-    let ends_within_word = after.starts_with(|next: char| next.is_alphanumeric() && !is_wide(next));
+    let ends_within_word =
+        !inside.ends_with(is_wide) && after.starts_with(|next: char| next.is_alphanumeric() && !is_wide(next));
     // From the pointer of `f(*p)` to some later star.
     let leaves_brackets = marks == "*" && inside.matches(')').count() != inside.matches('(').count();
     // `int *p = a* b` goes on with an operand, but the formula in `so *x = 1*, and` does not.
@@ -306,6 +321,12 @@ mod tests {
             ("***a***", "em‹bold‹a››"),
             ("**S**ingle", "bold‹S›ingle"),
             ("这是**重点**内容", "这是bold‹重点›内容"),
+            ("**注意：**先备份", "bold‹注意：›先备份"),
+            ("**第 1 步：**run，**价格：**100元", "bold‹第 1 步：›run，bold‹价格：›100元"),
+            ("これは**「重要」**です。**Note:**先", "これはbold‹「重要」›です。bold‹Note:›先"),
+            ("用**`git`**或**“引号”**的API**密钥**", "用bold‹code‹git››或bold‹“引号”›的APIbold‹密钥›"),
+            ("，**重**要，**S**ingle ~~旧。~~新", "，bold‹重›要，bold‹S›ingle struck‹旧。›新"),
+            ("**강조(한글)**는 见[文档](文档.md)", "bold‹강조(한글)›는 见link:文档.md‹文档›"),
             ("*is 2*3 six*", "em‹is 2*3 six›"),
             ("so *x = 1*, and", "so em‹x = 1›, and"),
             ("**$5** or **$10**", "bold‹$5› or bold‹$10›"),
@@ -323,6 +344,7 @@ mod tests {
     fn elsewhere_it_is_text() {
         let lines = [
             "2*3*4",
+            "长*宽*高，变量_名_称，2**3 和 4**5",
             "*.rs and *.md",
             "src/**/*.rs and **/build/**",
             "f(*args, **kwargs)",
