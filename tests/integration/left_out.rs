@@ -344,3 +344,31 @@ fn a_journal_counts_what_its_frames_do_not_hold() {
     let salvaged = import::parse(damaged.as_bytes(), Options { salvage: true, ..Options::default() }).unwrap();
     assert_eq!(salvaged.left_out["damaged message"], 1);
 }
+
+#[test]
+fn a_result_under_an_unknown_key_is_counted() {
+    let prompt = json!({"role": "user", "content": "q"});
+    let call = json!({"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f", "input": {}}]});
+    let in_block = json!([{"type": "tool_result", "tool_use_id": "1", "payload": "lost"}]);
+    let mut beside_call = call.clone();
+    beside_call["outputs"] = json!(["lost"]);
+    let files = [
+        vec![prompt.clone(), call.clone(), json!({"role": "tool", "tool_call_id": "1", "payload": "lost"})],
+        vec![prompt.clone(), beside_call],
+        vec![
+            claude("user", "a", (), "q"),
+            claude("assistant", "b", "a", call["content"].clone()),
+            claude("user", "c", "b", in_block),
+        ],
+        vec![
+            codex("response_item", prompt),
+            codex("response_item", json!({"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"})),
+            codex("response_item", json!({"type": "function_call_output", "call_id": "1", "payload": "lost"})),
+        ],
+    ];
+    for records in files {
+        let loaded = load(&records);
+        assert_eq!(digress::internals::counts(&loaded.left_out), "missing or unreadable result ×1");
+        assert_has(&loaded.snapshot.messages().last().unwrap().transcript(), "outcome unknown");
+    }
+}

@@ -151,6 +151,10 @@ impl Builder {
     pub fn result(&mut self, call: &str, content: &Value, is_error: bool) {
         let id = if call.is_empty() { self.unanswered_calls.pop_front().unwrap_or_default() } else { call.to_owned() };
         let Some(name) = self.tool_names.get(&id).cloned() else { return self.skip("result without a call") };
+        // It may be under a key that we do not know. `take_messages` counts its call as unanswered.
+        if content.is_null() {
+            return;
+        }
         let outcome = if is_error { Outcome::Error } else { Outcome::Ok };
         let text = self.plain_text(content);
         self.messages.push(Call { id, name, arguments: String::new() }.answer(outcome, &text).into());
@@ -247,6 +251,7 @@ impl Builder {
             let mut answers = Vec::new();
             for call in message.calls() {
                 let recorded = results.get_mut(&call.id).and_then(VecDeque::pop_front);
+                self.skip_many("missing or unreadable result", recorded.is_none().into());
                 answers.push(recorded.unwrap_or_else(|| call.answer(Outcome::Unknown, NO_RESULT).into()));
             }
             ordered.push(message);

@@ -149,7 +149,9 @@ impl Reader<'_> {
             is_error |= !response["error"].is_null();
             blocks.push(match any_field(response, &["output", "error"]) {
                 Some(text) => text.clone(),
-                None if response.is_null() => as_block(part),
+                None if response.is_null() => {
+                    part.get("functionResponse").map_or_else(|| as_block(part), |whole| whole.to_string().into())
+                }
                 None => response.to_string().into(),
             });
         }

@@ -17,6 +17,8 @@ static MARKS: LazyLock<Regex> =
 /// The thoughts of the first reasoning models are filed under this name.
 const THINKING_TOOL: &str = "a8km123";
 
+const TEXT_KEYS: [&str; 3] = ["parts", "text", "result"];
+
 fn role(message: &Value) -> &str {
     string(&message["author"], &["role"])
 }
@@ -75,7 +77,7 @@ fn text_of(message: &Value, builder: &mut Builder) -> String {
         items(&message["metadata"]["attachments"]).iter().filter(|file| !is_image(file)).count(),
     );
     let mut texts = Vec::new();
-    for part in items(any_field(content, &["parts", "text", "result"]).unwrap_or(&Value::Null)) {
+    for part in items(any_field(content, &TEXT_KEYS).unwrap_or(&Value::Null)) {
         match (part.as_str().or(part["text"].as_str()), string(part, &["content_type"])) {
             (Some(text), _) => texts.push(text),
             (None, "image_asset_pointer") => builder.skip("linked image"),
@@ -125,6 +127,9 @@ fn read_reply(text: &str, reasoning: &[&str], builder: &mut Builder) {
 
 /// A tool may answer one call in several messages.
 fn read_result(messages: &[&Value], builder: &mut Builder) {
+    for unread in messages.iter().filter(|message| any_field(&message["content"], &TEXT_KEYS).is_none()) {
+        builder.skip_named(string(&unread["content"], &["content_type"]), "result");
+    }
     let texts: Vec<String> = messages.iter().map(|message| text_of(message, builder)).collect();
     let text = texts.join("\n");
     let last_call = builder.messages.last().and_then(|reply| reply.calls().last()).map(|call| call.id.clone());
