@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::pdf;
 use crate::command::Content;
 use crate::files::{self, MIB};
 use crate::picture;
@@ -49,26 +50,17 @@ pub fn text_part(name: &str, text: String, redactor: &Redactor) -> Part {
 }
 
 fn pdf_part(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
-    let pdf = lopdf::Document::load_mem(bytes)?;
-    ensure!(!pdf.is_encrypted(), "it needs a password");
-    let pages: Vec<u32> = pdf.get_pages().into_keys().collect();
-    ensure!(!pages.is_empty(), "it has no pages");
-    let chunks = pdf.extract_text_chunks_with_limit(&pages, LARGEST_FILE as usize);
-    let is_all_read = chunks.iter().all(Result::is_ok);
-    let mut extracted: String = chunks.into_iter().flatten().collect();
-    if !is_all_read && !extracted.trim().is_empty() {
-        extracted += "\n[Some of this PDF's text could not be read.]";
-    }
-    let text = redactor.redact(extracted.clone());
-    let holds_key = text != extracted;
-    let is_too_large = pages.len() > MOST_PAGES_OF_DOCUMENT || bytes.len() > LARGEST_DOCUMENT;
-    if holds_key || is_too_large || pdf.was_encrypted() {
+    let pdf = pdf::read(bytes)?;
+    let text = redactor.redact(pdf.text.clone());
+    let holds_key = text != pdf.text;
+    let is_too_large = pdf.pages > MOST_PAGES_OF_DOCUMENT || bytes.len() > LARGEST_DOCUMENT;
+    if holds_key || is_too_large || pdf.was_encrypted {
         ensure!(!text.trim().is_empty(), "it holds no text, and is too large or too well locked to go as a document");
         return Ok(Part::file(name, &text));
     }
     Ok(Part::Document(Box::new(Document {
         name: name.into(),
-        pages: pages.len() as u64,
+        pages: pdf.pages as u64,
         text: Text::new(text.trim()),
         base64: Text::new(&BASE64_STANDARD.encode(bytes)),
     })))

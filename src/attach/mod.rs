@@ -4,6 +4,7 @@ mod content;
 mod file_names;
 mod folder;
 mod gather;
+mod pdf;
 mod source;
 mod web;
 

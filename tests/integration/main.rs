@@ -39,6 +39,7 @@ mod local_servers;
 mod masking;
 mod mcp;
 mod odd_servers;
+mod oversized;
 mod overwriting;
 mod patches;
 mod piped_input;

@@ -7,8 +7,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
-use super::LARGEST_FILE;
 use crate::files::MIB;
+
+/// The parsed conversations need memory too.
+const LARGEST_UNPACKED: u64 = 512 * MIB;
+/// Conversations shrink about tenfold. What shrinks this much is mostly structure, which parsing multiplies again.
+const MOST_GROWTH: u64 = 200;
+const ALWAYS_UNPACKED: u64 = 8 * MIB;
 
 pub fn is_one(path: &Path) -> bool {
     let mut start = [0; 4];
@@ -37,7 +42,12 @@ pub fn conversations_in(path: &Path) -> Result<Vec<u8>> {
         }
     }
     ensure!(!wanted.is_empty(), "it is a ZIP file without the conversations.json of a ChatGPT export");
-    ensure!(size <= LARGEST_FILE, "unpacked, it is over the limit of {} MiB", LARGEST_FILE / MIB);
+    let most = (path.metadata()?.len() * MOST_GROWTH).clamp(ALWAYS_UNPACKED, LARGEST_UNPACKED);
+    ensure!(
+        size <= most,
+        "unpacked, it is over the limit of {} MiB. If you trust it, unpack it and load the folder",
+        most / MIB
+    );
     wanted.sort();
     let mut bytes = Vec::with_capacity(size as usize);
     for (name, index, size) in wanted {

@@ -20,7 +20,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub use cache::{Billed, Cache};
 pub use desk::{DeskSocket, VERSION};
-pub use home::{BINARY, Home, finish};
+pub use home::{BINARY, Home, Ran, finish};
 pub use preload::{Clock, build_library};
 pub use pty::{Pty, spawn_in_pty};
 pub use request::{Item, Request, list, text};
