@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::places::{Places, content_of, with_ids};
 use super::{
-    Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Message, Node, NodeId, Retained, Role,
-    Session, Settings, Visibility,
+    Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Message, NodeId, Retained, Role, Session,
+    Settings, Visibility,
 };
 
 /// Messages are named by their place, and these come after the frames' own. Frames are named likewise, by their level.
