@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use tokio::task::spawn_blocking;
 
 use super::core::Core;
 use super::job::Job;
@@ -71,21 +72,12 @@ impl Job {
         let transaction = self.core.prepare_files(&self.approver, &workspace, workspace.as_changes(writes)?).await?;
         let mut update = None;
         if can_be_undone {
-            let merged =
+            let merged: Vec<FileWrite> =
                 transaction.changes().iter().map(|change| workspace.as_write(change)).collect::<Result<_>>()?;
-            update = Some(Update::of(self.as_edits(merged).await?).in_frame(self.control.turn.place.id));
+            // The diff of a large file takes a while.
+            let as_edits = move || merged.iter().map(|write| Change::Edited(FileEdit::new(write).into())).collect();
+            update = Some(Update::of(spawn_blocking(as_edits).await?).in_frame(self.control.turn.place.id));
         }
         self.core.commit_with_files(&self.approver, update, transaction).await?.finish().await.map(drop)
-    }
-
-    async fn as_edits(&self, writes: Vec<FileWrite>) -> Result<Vec<Change>> {
-        // The diff of a large file takes a while.
-        let mut edits: Vec<FileEdit> =
-            tokio::task::spawn_blocking(move || writes.iter().map(FileEdit::new).collect()).await?;
-        for edit in &mut edits {
-            let is_known = self.approver.read(|session| session.knows_text_before(edit));
-            edit.base.take_if(|text| is_known || self.core.models.redact(text.clone()) != *text);
-        }
-        Ok(edits.into_iter().map(|edit| Change::Edited(edit.into())).collect())
     }
 }

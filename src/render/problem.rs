@@ -139,7 +139,7 @@ fn cause(problem: &Problem) -> String {
         NoScreenForEditor | NoScreenForConfig(_) => "there is no terminal for an editor".into(),
         NothingToUndo => "there is nothing to undo".into(),
         NothingToRedo => "there is nothing to redo".into(),
-        DigressionIsDeleted(number) => format!("all the messages of digression {number} have been deleted"),
+        DigressionIsDeleted(number) => format!("digression {number} has been deleted or cleared"),
         NoQuestion => "no question waits for an answer in this session".into(),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
         FilesHaveChanged { paths, .. } => {
@@ -249,6 +249,7 @@ fn hint(problem: &Problem) -> Option<String> {
         AttachedOverLimit { .. } => "Name less".into(),
         PdfWithoutText { .. } => "Choose a model that does first".into(),
         NoAttachment { count: 1.. } => "/attach lists them".into(),
+        DigressionIsDeleted(_) => "/tree still has its messages, and can go to them".into(),
         FilesInOtherProject(_) => "To take that back, start digress there".into(),
         FilesHaveChanged { is_undo: true, .. } => "/undo files=no takes back the history alone".into(),
         FilesHaveChanged { .. } => "/redo files=no brings back the history alone".into(),

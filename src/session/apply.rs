@@ -273,7 +273,7 @@ impl Session {
                 self.pauses.add_usage(spend.usage.unwrap_or_default());
                 self.spent.entry(spend.model.clone()).or_default().add(&spend);
             }
-            Change::Wrote(write) => self.add_edit(FileEdit::new(&write).into()),
+            Change::Wrote(write) => self.add_edit(FileEdit::without_context(&write).into()),
             Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }

@@ -103,16 +103,16 @@ impl Session {
         owners
     }
 
-    /// `None` if all that was said in it has been deleted.
+    /// `None` if all that was said in it has been deleted or cleared.
     pub fn reopen(&self, digression: &Digression, number: usize) -> Option<Vec<Change>> {
         let id = self.next_frame_id();
-        let visibility = self.visibility();
-        let visible = Some(visibility.messages_on_reopening(digression)).filter(|nodes| !nodes.is_empty())?;
-        let first = *digression.own(&self.tree).first()?;
-        let end_of_kept = if digression.has_own_frame() { digression.frame.head } else { first.parent };
-        let mut chain = visibility.branch(end_of_kept, first.id);
-        if !digression.has_own_frame() {
-            for node in visible {
+        let visibility = Some(self.visibility()).filter(|visibility| !visibility.hides(digression))?;
+        let mut chain;
+        if digression.has_own_frame() {
+            chain = visibility.branch(digression.frame.head);
+        } else {
+            chain = visibility.branch(digression.own(&self.tree).first()?.parent);
+            for node in visibility.messages_of(digression) {
                 chain.link(id, node);
             }
         }

@@ -3,8 +3,15 @@
 use diffy::{DiffOptions, Line};
 use serde::{Deserialize, Serialize};
 
-use super::{Session, is_default};
+use super::is_default;
 use crate::files::digest;
+
+/// The least of these that makes each splice unique is taken.
+const CONTEXT_LINES: [usize; 3] = [1, 4, 16];
+/// For each splice, on average.
+const MOST_CONTEXT_BYTES: usize = 4096;
+/// Each splice is searched for in the whole file.
+const MOST_SEARCHED_BYTES: usize = 1 << 30;
 
 /// A file's whole text before and after a change. `None` is a file that does not exist.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,9 +35,10 @@ pub struct FileEdit {
     before: Option<String>,
     after: Option<String>,
     splices: Vec<Splice>,
-    /// The whole earlier version, for a three-way merge. It is left out where earlier edits lead to it.
+    /// Each splice is whole lines, with enough unchanged ones to stand only once in either version. So it can
+    /// also be found in a file that has been changed elsewhere.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub base: Option<String>,
+    has_context: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Option<u32>,
 }
@@ -43,7 +51,7 @@ struct Splice {
     new: String,
 }
 
-/// The file is neither of the two versions.
+/// The lines that an edit changes are not as it expects.
 #[derive(Debug, PartialEq)]
 pub struct HasChanged;
 
@@ -53,22 +61,40 @@ fn digest_of(text: Option<&str>) -> Option<String> {
 
 impl FileEdit {
     pub fn new(write: &FileWrite) -> Self {
+        let narrow = Self::without_context(write);
+        let texts = write.before.as_ref().zip(write.after.as_ref()).filter(|(before, after)| before != after);
+        let Some((before, after)) = texts else { return narrow };
+        let most_bytes = size(&narrow.splices) + narrow.splices.len() * MOST_CONTEXT_BYTES;
+        let is_affordable = |splices: &Vec<Splice>| {
+            size(splices) <= most_bytes && splices.len() * before.len().max(after.len()) <= MOST_SEARCHED_BYTES
+        };
+        let is_unique = |splice: &Splice| only_place(before, &splice.old).and(only_place(after, &splice.new)).is_some();
+        let widened = CONTEXT_LINES.into_iter().map(|lines| splices(before, after, lines));
+        match widened.take_while(is_affordable).find(|splices| splices.iter().all(is_unique)) {
+            Some(splices) => Self { splices, has_context: true, ..narrow },
+            None => narrow,
+        }
+    }
+
+    pub fn without_context(write: &FileWrite) -> Self {
         let before = write.before.as_deref();
         let after = write.after.as_deref();
+        let mut splices = splices(before.unwrap_or_default(), after.unwrap_or_default(), 0);
+        narrow(&mut splices);
         Self {
             root: write.root.clone(),
             path: write.path.clone(),
             before: digest_of(before),
             after: digest_of(after),
-            splices: splices(before.unwrap_or_default(), after.unwrap_or_default()),
-            base: write.before.clone().filter(|_| after.is_some()),
+            splices,
+            has_context: false,
             mode: write.mode,
         }
     }
 
     /// The edit that takes this one back.
     pub fn reversed(&self) -> Self {
-        let mut reversed = Self { base: None, ..self.clone() };
+        let mut reversed = self.clone();
         std::mem::swap(&mut reversed.before, &mut reversed.after);
         for splice in &mut reversed.splices {
             std::mem::swap(&mut splice.old, &mut splice.new);
@@ -82,89 +108,83 @@ impl FileEdit {
         if present_digest == self.after {
             return Ok(present.map(Into::into));
         }
-        if present_digest != self.before {
+        let is_exact = present_digest == self.before;
+        if !is_exact && !self.has_context {
             return Err(HasChanged);
         }
-        let mut rest = present.unwrap_or_default();
+        let text = present.unwrap_or_default();
         let mut edited = String::new();
+        let mut end = 0;
         for splice in &self.splices {
-            let (unchanged, from_splice) = rest.split_at_checked(splice.skip).ok_or(HasChanged)?;
-            rest = from_splice.strip_prefix(&splice.old).ok_or(HasChanged)?;
-            edited.extend([unchanged, &splice.new]);
+            let start = if is_exact { splice.skip.checked_add(end) } else { only_place(text, &splice.old) };
+            let start = start.filter(|start| text.get(*start..).is_some_and(|rest| rest.starts_with(&splice.old)));
+            let start = start.ok_or(HasChanged)?;
+            edited.extend([text.get(end..start).ok_or(HasChanged)?, &splice.new]);
+            end = start + splice.old.len();
         }
-        edited.push_str(rest);
+        edited.push_str(&text[end..]);
         Ok(self.after.is_some().then_some(edited))
     }
 }
 
-impl Session {
-    /// The edits that lead from a text in the journal to the version with this digest, last first.
-    fn edits_leading_to<'a>(&'a self, mut digest: &'a str) -> Option<Vec<&'a FileEdit>> {
-        let mut edits = Vec::new();
-        for edit in self.log.edits().rev() {
-            if edit.after.as_deref() != Some(digest) {
-                continue;
-            }
-            edits.push(edit);
-            match &edit.before {
-                Some(before) if edit.base.is_none() => digest = before,
-                _ => return Some(edits),
-            }
-        }
-        None
-    }
-
-    pub fn knows_text_before(&self, edit: &FileEdit) -> bool {
-        edit.before.as_deref().is_some_and(|digest| self.edits_leading_to(digest).is_some())
-    }
-
-    /// The file's whole text before and after the edit, if it had both and the journal holds enough to tell.
-    pub fn texts_of(&self, edit: &FileEdit) -> Option<(String, String)> {
-        let edits = self.edits_leading_to(edit.after.as_deref()?)?;
-        let mut after = edits.last()?.base.clone();
-        for earlier in edits.into_iter().rev() {
-            after = earlier.apply(after.as_deref()).ok()?;
-        }
-        Some((edit.reversed().apply(after.as_deref()).ok()??, after?))
-    }
+fn size(splices: &[Splice]) -> usize {
+    splices.iter().map(|splice| splice.old.len() + splice.new.len()).sum()
 }
 
-fn splices(before: &str, after: &str) -> Vec<Splice> {
-    // With a context as long as the file, one hunk lists every line.
-    let patch = DiffOptions::new().set_context_len(before.len()).create_patch(before, after);
+/// Where `lines` stand in `text` as whole lines, if they do so once.
+fn only_place(text: &str, lines: &str) -> Option<usize> {
+    let finder = memchr::memmem::Finder::new(lines);
+    // Places may overlap.
+    let next_from = |from: usize| Some(from + finder.find(text.as_bytes().get(from..)?)?);
+    let mut places = std::iter::successors(next_from(0), |place| next_from(place + 1)).filter(|place| {
+        let starts_line = *place == 0 || text.as_bytes()[place - 1] == b'\n';
+        starts_line && (lines.ends_with('\n') || place + lines.len() == text.len())
+    });
+    places.next().filter(|_| !lines.is_empty() && places.next().is_none())
+}
+
+/// Of whole lines, with `context` unchanged ones on each side.
+fn splices(before: &str, after: &str, context: usize) -> Vec<Splice> {
+    let line_starts: Vec<usize> = [0].into_iter().chain(before.match_indices('\n').map(|(end, _)| end + 1)).collect();
+    let patch = DiffOptions::new().set_context_len(context).create_patch(before, after);
     let mut splices = Vec::new();
-    let mut open = Splice::default();
-    for line in patch.hunks().iter().flat_map(|hunk| hunk.lines()) {
-        match line {
-            Line::Delete(text) => open.old.push_str(text),
-            Line::Insert(text) => open.new.push_str(text),
-            Line::Context(text) => {
-                open = open.close_into(&mut splices);
-                open.skip += text.len();
+    let mut end = 0;
+    for hunk in patch.hunks() {
+        // An empty range is known by the line before it.
+        let range = hunk.old_range();
+        let start = line_starts[range.start() - usize::from(!range.is_empty())];
+        let mut splice = Splice { skip: start - end, ..Splice::default() };
+        for line in hunk.lines() {
+            match line {
+                Line::Delete(text) => splice.old.push_str(text),
+                Line::Insert(text) => splice.new.push_str(text),
+                Line::Context(text) => {
+                    splice.old.push_str(text);
+                    splice.new.push_str(text);
+                }
             }
         }
+        end = start + splice.old.len();
+        splices.push(splice);
     }
-    open.close_into(&mut splices);
     splices
+}
+
+/// A line can be a whole file, so what its two versions start and end with is left out.
+fn narrow(splices: &mut [Splice]) {
+    let mut end = 0;
+    for splice in splices {
+        let start = common_bytes(splice.old.chars(), splice.new.chars());
+        splice.skip += end + start;
+        end = common_bytes(splice.old[start..].chars().rev(), splice.new[start..].chars().rev());
+        for text in [&mut splice.old, &mut splice.new] {
+            *text = text[start..text.len() - end].into();
+        }
+    }
 }
 
 fn common_bytes(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
     one.zip(other).take_while(|(one, other)| one == other).map(|(same, _)| same.len_utf8()).sum()
-}
-
-impl Splice {
-    /// Adds it to the list if it changes anything, and returns the one that follows. A line can be a whole
-    /// file, so what its two versions start and end with is left out.
-    fn close_into(self, splices: &mut Vec<Splice>) -> Self {
-        if self.old.is_empty() && self.new.is_empty() {
-            return self;
-        }
-        let start = common_bytes(self.old.chars(), self.new.chars());
-        let end = common_bytes(self.old[start..].chars().rev(), self.new[start..].chars().rev());
-        let middle = |text: &str| text[start..text.len() - end].to_owned();
-        splices.push(Self { skip: self.skip + start, old: middle(&self.old), new: middle(&self.new) });
-        Self { skip: end, ..Self::default() }
-    }
 }
 
 #[cfg(test)]
@@ -199,11 +219,31 @@ mod tests {
 
     #[test]
     fn an_edit_holds_only_what_differs() {
-        for filler in ["same\n".repeat(1000), "same ".repeat(1000)] {
+        let short_lines = [["same\none\nkept\n", "same\n1\nkept\n"], ["same\ntwo", "same\n2"]];
+        for (filler, expected) in [("same\n", short_lines), ("same ", [["one", "1"], ["two", "2"]])] {
+            let filler = filler.repeat(1000);
             let edit =
                 edit(Some(&format!("{filler}one\nkept\n{filler}two")), Some(&format!("{filler}1\nkept\n{filler}2")));
             let texts: Vec<_> = edit.splices.iter().map(|splice| [&splice.old, &splice.new]).collect();
-            assert_eq!(texts, [["one", "1"], ["two", "2"]]);
+            assert_eq!(texts, expected);
+        }
+    }
+
+    #[test]
+    fn an_edit_is_found_among_other_changes_but_never_in_a_twin() {
+        let cases = [
+            ("a b c d", "a B c d", "x a b c y", Some("x a B c y")),
+            ("a b c d", "a c d", "a b c y d", Some("a c y d")),
+            ("a b c d", "a B c d", "a b x d", None),
+            ("a b", "a B", "a bb", None),
+            ("a b c", "A b c", "aa b c", None),
+            ("1 { b } 2 { b } 3", "1 { B } 2 { b } 3", "1 { x } 2 { b } 3", None),
+            ("1 { b } 2 { b } 3 4 5", "1 { B } 2 { b } 3 4 5", "1 { b } 2 { b } 3 x", Some("1 { B } 2 { b } 3 x")),
+        ];
+        let lines = |words: &str| words.replace(' ', "\n");
+        for (before, after, present, expected) in cases {
+            let edited = edit(Some(&lines(before)), Some(&lines(after))).apply(Some(&lines(present)));
+            assert_eq!(edited.ok().flatten(), expected.map(lines), "{present}");
         }
     }
 }

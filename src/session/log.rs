@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Change, FileEdit, FrameId, Node, NodeId, Record, Session};
+use super::{Change, FrameId, Node, NodeId, Record, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Entry {
@@ -41,13 +41,6 @@ impl Log {
         self.entries.push(Entry::Record { at: record.at, has_label: record.label.is_some() });
         self.entries.extend(record.frame.map(Entry::Frame));
         self.labels.extend(record.label.clone());
-    }
-
-    /// Also those that have been undone.
-    pub fn edits(&self) -> impl DoubleEndedIterator<Item = &FileEdit> {
-        self.other_changes
-            .iter()
-            .filter_map(|change| if let Change::Edited(edit) = change { Some(&**edit) } else { None })
     }
 
     pub fn add(&mut self, change: &Change, waiting_attachments: usize) {

@@ -19,16 +19,11 @@ pub const RESET_STEP: &str = "/session reset";
 pub(super) struct Removal {
     /// It concerns only nodes with lower ids. A later copy was made from a branch that still had the message.
     end: NodeId,
-    removed: Removed,
+    /// The origin of each that left the branch, and its next version if it was edited.
+    messages: Vec<(NodeId, Option<NodeId>)>,
+    /// The first id of the frame, if that was cleared together with its digressions.
+    cleared_frame: Option<FrameId>,
     previous: Option<usize>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Removed {
-    /// Each one's origin, and its next version if it was edited.
-    Messages(Vec<(NodeId, Option<NodeId>)>),
-    /// The frame of this first id was cleared, with the digressions that were taken from it.
-    Frame(FrameId),
 }
 
 pub struct Visibility<'a> {
@@ -46,13 +41,16 @@ pub struct Visibility<'a> {
 impl Session {
     /// Call it just before a step with this label moves the top frame's head.
     pub(super) fn note_removal(&mut self, label: &str, new_head: Option<NodeId>) {
-        let removed = match label {
-            DELETE_STEP | EDIT_STEP | RESEND_STEP => Removed::Messages(self.messages_lost_by(new_head)),
-            RESET_STEP => Removed::Frame(self.top().first_id),
-            _ => return,
+        if ![DELETE_STEP, EDIT_STEP, RESEND_STEP, RESET_STEP].contains(&label) {
+            return;
+        }
+        let removal = Removal {
+            end: self.tree.next_id(),
+            messages: self.messages_lost_by(new_head),
+            cleared_frame: (label == RESET_STEP).then_some(self.top().first_id),
+            previous: self.undoable.last_removal.replace(self.removals.len()),
         };
-        let previous = self.undoable.last_removal.replace(self.removals.len());
-        self.removals.push(Removal { end: self.tree.next_id(), removed, previous });
+        self.removals.push(removal);
     }
 
     fn messages_lost_by(&self, new_head: Option<NodeId>) -> Vec<(NodeId, Option<NodeId>)> {
@@ -83,13 +81,11 @@ impl Session {
         let mut removed = HashMap::new();
         let mut resets = HashMap::new();
         for removal in std::iter::successors(get(self.undoable.last_removal), |removal| get(removal.previous)) {
-            match &removal.removed {
-                Removed::Frame(frame) => drop(resets.entry(*frame).or_insert(removal.end)),
-                Removed::Messages(messages) => {
-                    for (origin, next_version) in messages {
-                        removed.entry(*origin).or_insert((removal.end, *next_version));
-                    }
-                }
+            if let Some(frame) = removal.cleared_frame {
+                resets.entry(frame).or_insert(removal.end);
+            }
+            for (origin, next_version) in &removal.messages {
+                removed.entry(*origin).or_insert((removal.end, *next_version));
             }
         }
         let end_of_latest = get(self.undoable.last_removal).map_or(0, |removal| removal.end);
@@ -126,19 +122,11 @@ impl Session {
 
 impl<'a> Visibility<'a> {
     /// The message as the user has left it, or `None` if it is hidden.
-    pub fn version(&self, node: &'a Node) -> Option<&'a Node> {
-        self.last_version(node).filter(|version| !self.is_cleared(version))
-    }
-
-    fn is_cleared(&self, node: &Node) -> bool {
-        let end = self.cleared_in.get(&node.frame).map_or(self.cleared, |end| self.cleared.max(*end));
-        node.id < end && !self.on_branch.contains(&node.origin)
-    }
-
-    fn last_version(&self, mut node: &'a Node) -> Option<&'a Node> {
+    pub fn version(&self, mut node: &'a Node) -> Option<&'a Node> {
         while !self.on_branch.contains(&node.origin) {
-            // It may quote what has been removed since.
-            if node.message.is_recalled() && node.id < self.end_of_latest {
+            let cleared = self.cleared_in.get(&node.frame).map_or(self.cleared, |end| self.cleared.max(*end));
+            // A result of `recall` may quote what has been removed since.
+            if node.id < cleared || node.id < self.end_of_latest && node.message.is_recalled() {
                 return None;
             }
             match self.removed.get(&node.origin) {
@@ -149,35 +137,33 @@ impl<'a> Visibility<'a> {
         Some(node)
     }
 
-    /// A digression's own messages, oldest first.
-    pub fn messages_of(&self, digression: &Digression) -> Vec<&'a Node> {
-        let mut nodes = self.messages_on_reopening(digression);
-        nodes.retain(|node| !self.is_cleared(node));
-        nodes
+    fn is_changed(&self, node: &'a Node) -> bool {
+        self.version(node).is_none_or(|version| version.id != node.id)
     }
 
-    /// The same and those that were cleared, since a user who reopens it asks for them.
-    pub fn messages_on_reopening(&self, digression: &Digression) -> Vec<&'a Node> {
+    /// A digression's own messages, oldest first.
+    pub fn messages_of(&self, digression: &Digression) -> Vec<&'a Node> {
         let tree = &self.session.tree;
         // A helper's task and answer repeat its call and that call's result.
         let caller = || tree.ancestry(digression.from).find(|node| node.message.role != Role::Tool);
-        let is_changed = |caller: &'a Node| self.last_version(caller).is_none_or(|version| version.id != caller.id);
-        if digression.kind == DigressionKind::Helper && caller().is_some_and(is_changed) {
+        if digression.kind == DigressionKind::Helper && caller().is_some_and(|caller| self.is_changed(caller)) {
             return Vec::new();
         }
-        digression.own(tree).into_iter().filter_map(|node| self.last_version(node)).collect()
+        digression.own(tree).into_iter().filter_map(|node| self.version(node)).collect()
     }
 
-    /// The branch that ends in `head`, with only what is visible. Its nodes from `first_asked_for` on stay even if
-    /// they were cleared.
-    pub fn branch(&self, head: Option<NodeId>, first_asked_for: NodeId) -> Chain {
+    /// Whether it had messages, and none is left.
+    pub fn hides(&self, digression: &Digression) -> bool {
+        self.end_of_latest > 0
+            && self.messages_of(digression).is_empty()
+            && !digression.own(&self.session.tree).is_empty()
+    }
+
+    /// The branch that ends in `head`, with only what is visible.
+    pub fn branch(&self, head: Option<NodeId>) -> Chain {
         let tree = &self.session.tree;
-        if self.end_of_latest == 0 {
-            return tree.chain(head);
-        }
-        let path = tree.path(head);
-        let is_changed = |node: &&'a Node| self.version(node).is_none_or(|version| version.id != node.id);
-        let Some(first_changed) = path.iter().position(is_changed) else { return tree.chain(head) };
+        let path = tree.path(head.filter(|_| self.end_of_latest > 0));
+        let Some(first_changed) = path.iter().position(|node| self.is_changed(node)) else { return tree.chain(head) };
         let mut chain = self.session.chain_before(&path, first_changed);
         let mut is_previous_kept = true;
         for node in &path[first_changed..] {
@@ -185,7 +171,6 @@ impl<'a> Visibility<'a> {
                 Role::Summary => None,
                 // It is about the request before it.
                 Role::Note if !is_previous_kept => None,
-                _ if node.id >= first_asked_for => self.last_version(node),
                 _ => self.version(node),
             };
             is_previous_kept = version.is_some();

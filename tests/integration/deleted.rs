@@ -23,7 +23,7 @@ fn no_request_recall_fork_save_or_export_brings_it_back() {
         "secret\nb\n/push c\nd\n/compact\n/pop\n/delete 2\n/delete 1\n/reopen",
         "/aside secret\n/clear\nn",
         "/push\n/aside secret\n/clear\nn\n/pop",
-        "secret\n/aside c\n/clear\n/reopen\n/pop all",
+        "secret\n/aside secret\n/clear\n/reopen\n/pop all",
         "/push a\nsecret\n/pop all\n/delete 4\n/delete 3\n/reopen\n/pop all replace=yes",
         "/push a\nfail secret\n/pop all\n/edit 3 public\n/reopen",
         "secret\n/compare models=[chat:a chat:b] which\n/delete 2\n/delete 1\n/pick 2",
@@ -70,13 +70,20 @@ fn a_digression_that_was_deleted_is_not_listed_until_that_is_undone() {
         &home.script("/push gone\n/pop all\n/delete 2\n/delete 1\n/digressions").ok().replace("re: gone", ""),
         "gone",
     );
-    home.resume("/reopen").fails("have been deleted");
+    home.resume("/reopen").fails("has been deleted");
     assert_has(&home.resume("/undo\n/digressions").ok(), "gone");
 }
 
 /// Every prompt has a mark of its own, which no reply repeats.
 fn marks_in(text: &str) -> BTreeSet<String> {
     Regex::new(r"mark-\d+\.").unwrap().find_iter(text).map(|found| found.as_str().into()).collect()
+}
+
+fn prompts_in(history: Option<String>) -> BTreeSet<String> {
+    let history = history.unwrap();
+    let prompts =
+        history.lines().filter(|line| line.split_whitespace().nth(1).is_some_and(|role| role.starts_with("user")));
+    marks_in(&prompts.collect::<String>())
 }
 
 /// Only its summaries repeat marks.
@@ -127,20 +134,14 @@ fn after_any_commands_removed_text_stays_away_and_placeholders_can_be_recalled()
             response["result"]["output"].as_str().map(str::to_owned)
         };
         let mut gone = BTreeSet::new();
-        let mut said_in_digressions = BTreeSet::new();
         let mut lines = Vec::new();
         for step in 0..50 {
             let line = random_line(&mut random, step);
             lines.push(line.clone());
             let earlier = home.server.requests().len();
-            let before = marks_in(&run("/show all").unwrap_or_default());
+            let before = prompts_in(run("/history"));
             run(&line);
-            let after = marks_in(&run("/show all").unwrap_or_default());
-            if line.starts_with("/push back") {
-                said_in_digressions.extend(after.clone());
-            } else if line.starts_with("/aside") || run("/stack").unwrap().trim().lines().count() > 1 {
-                said_in_digressions.extend(marks_in(&line).into_iter().chain(after.difference(&before).cloned()));
-            }
+            let after = prompts_in(run("/history"));
             let mut seen: String =
                 home.server.requests()[earlier..].iter().map(|request| request.body.clone()).collect();
             if ["/delete", "/edit", "/clear"].iter().any(|name| line.starts_with(name)) {
@@ -151,10 +152,6 @@ fn after_any_commands_removed_text_stays_away_and_placeholders_can_be_recalled()
             }
             WAYS_OUT.lines().for_each(|line| drop(run(line)));
             seen += &(home.read("e.json") + &home.read("s.jsonl"));
-            if line.starts_with("/reopen") {
-                // A user who reopens a digression asks for its own messages, even after /clear.
-                gone.retain(|(mark, removal)| removal != "/clear" || !said_in_digressions.contains(mark));
-            }
             let back: Vec<_> = gone.iter().filter(|(mark, _)| seen.contains(mark) || after.contains(mark)).collect();
             assert!(back.is_empty(), "seed {seed}: {back:?} came back after {lines:#?}");
         }

@@ -69,7 +69,7 @@ fn a_reopened_digression_gives_nothing_back_twice() {
         ("/push a\nb\n/pop summary\n/reopen\n/pop last\nz", "a summary 2 b z"),
         ("/push a\n/pop summary\n/reopen\n/pop summary\nz", "a summary 1 z"),
         ("/push a\n/pop summary\n/reopen\n/pop summary the dates\nz", "a summary 1 a summary 2 z"),
-        ("/push a\n/pop summary\n/clear\n/reopen\n/pop summary\nz", "a summary 2 z"),
+        ("/push a\n/pop summary\n/push keep_history=no\n/reopen 1\n/pop summary\nz", "a summary 2 z"),
         ("m\n/push a\n/pop all\n/reopen\nb\n/pop all replace=yes\nz", "a b z"),
         ("/push a\n/pop all\n/reopen\nb\n/save t.jsonl stack=yes\n/new other\n/load t.jsonl\n/pop all\nz", "a b z"),
         ("/aside a\n/push b\n/reopen 1\nc\n/pop all\nz", "b a c z"),
@@ -79,7 +79,7 @@ fn a_reopened_digression_gives_nothing_back_twice() {
         assert_eq!(prompts(&Home::new(), lines), expected, "{lines}");
         for copy in ["/fork", "/save s.jsonl\n/new\n/load s.jsonl", "/save s.jsonl\n/load s.jsonl"] {
             // A copy of a child has no parent to pop to.
-            if !lines.contains("/push b") {
+            if !lines.contains("/push b") && !lines.contains("keep_history") {
                 let lines = lines.replacen("/reopen", &format!("{copy}\n/reopen"), 1);
                 assert_eq!(prompts(&Home::new(), &lines), expected, "{lines}");
             }

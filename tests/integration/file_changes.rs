@@ -26,7 +26,6 @@ fn undo_and_redo_spare_an_unrelated_edit_of_the_same_file() {
     assert_eq!(home.read("f"), "1\n2\n3\n4\n5\n6\n7\n8\nnine\nmine\n");
     home.resume("/redo\n/redo").ok();
     assert_eq!(home.read("f"), "one\n2\n4\n5\n6\n7\n8\nnine\nmine\n");
-    assert_eq!(home.journal().matches("\"base\"").count(), 1);
 
     home.write("f", home.read("f").replace("one", "uno"));
     home.resume("/undo\n/undo").fails("f has changed since");

@@ -75,7 +75,8 @@ fn summary(session: &Session, visibility: &Visibility, digression: &Digression) 
     let reopening = session.reopening(digression);
     let own: Vec<&Node> = match reopening {
         Some(frame) => session.tree.own_in_order(frame),
-        None => Some(visibility.messages_on_reopening(digression)).filter(|nodes| !nodes.is_empty())?,
+        None if visibility.hides(digression) => return None,
+        None => visibility.messages_of(digression),
     };
     let (exchanges, tokens) = size_of(&own);
     let mut first_exchange = own.iter().skip(1).take_while(|node| node.message.role != Role::User);

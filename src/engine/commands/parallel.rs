@@ -87,7 +87,7 @@ impl CommandRun {
         let has_left_branch = !choices.contains(&self.read(Session::head));
         let changes = self.read(|session| {
             let visibility = session.visibility();
-            visibility.version(session.tree.node(id)).map(|_| visibility.branch(Some(id), NodeId::MAX).finish())
+            visibility.version(session.tree.node(id)).map(|_| visibility.branch(Some(id)).finish())
         });
         self.change("/pick", changes.ok_or(Problem::NoComparison)?)?;
         self.print(Output::Picked { number, has_left_branch });

@@ -11,7 +11,6 @@ use crate::engine::open_session::Update;
 use crate::protocol::{During, Output, Problem, StepTaken};
 use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
 use crate::tool::Workspace;
-use crate::tool::transaction::merge_text;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -66,7 +65,7 @@ impl CommandRun {
         let workspace = session.workspace();
         let record_count = || session.read(Session::record_count);
         let count_when_planned = record_count();
-        let writes = session.read(|stored| writes_for(stored, step, direction, &workspace))?;
+        let writes = writes_for(step, direction, &workspace)?;
         let transaction = self.core.prepare_files(&session, &workspace, workspace.as_changes(&writes)?).await?;
         // Another client may have used the time.
         ensure!(record_count() == count_when_planned, Problem::Busy(session.name()));
@@ -82,19 +81,14 @@ impl CommandRun {
 }
 
 /// What the step's edits make of the files as they are now.
-fn writes_for(
-    session: &Session,
-    step: &UndoStep,
-    direction: Direction,
-    workspace: &Workspace,
-) -> Result<Vec<FileWrite>> {
-    let mut edits = Vec::from_iter(&step.edits);
-    if direction == Direction::Undo {
-        edits.reverse();
-    }
+fn writes_for(step: &UndoStep, direction: Direction, workspace: &Workspace) -> Result<Vec<FileWrite>> {
+    let edits: Vec<FileEdit> = match direction {
+        Direction::Undo => step.edits.iter().rev().map(|edit| edit.reversed()).collect(),
+        Direction::Redo => step.edits.iter().map(|edit| (**edit).clone()).collect(),
+    };
     let mut writes = BTreeMap::<&str, FileWrite>::new();
     let mut conflicts = BTreeSet::new();
-    for edit in edits {
+    for edit in &edits {
         // A project that has moved is taken to be this one.
         let root = Path::new(&edit.root);
         ensure!(root == workspace.root || !root.exists(), Problem::FilesInOtherProject(edit.root.clone()));
@@ -102,29 +96,13 @@ fn writes_for(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(workspace.unchanged(&workspace.root.join(&edit.path).to_string_lossy())?),
         };
-        match text_after(session, edit, direction, write.after.as_deref()) {
-            Some(text) => write.after = text,
-            None => drop(conflicts.insert(edit.path.clone())),
+        match edit.apply(write.after.as_deref()) {
+            Ok(text) => write.after = text,
+            Err(_) => drop(conflicts.insert(edit.path.clone())),
         }
         write.mode = write.mode.or(edit.mode);
     }
     let is_undo = direction == Direction::Undo;
     ensure!(conflicts.is_empty(), Problem::FilesHaveChanged { paths: Vec::from_iter(conflicts), is_undo });
     Ok(writes.into_values().collect())
-}
-
-/// `None` for a conflict, and `Some(None)` for a file that is to go.
-fn text_after(
-    session: &Session,
-    edit: &FileEdit,
-    direction: Direction,
-    present: Option<&str>,
-) -> Option<Option<String>> {
-    let exact = if direction == Direction::Undo { edit.reversed().apply(present) } else { edit.apply(present) };
-    exact.ok().or_else(|| {
-        let (before, after) = session.texts_of(edit)?;
-        let (base, wanted) = if direction == Direction::Undo { (after, before) } else { (before, after) };
-        let merged = merge_text(base.as_bytes(), present?.as_bytes(), wanted.into())?;
-        String::from_utf8(merged).ok().map(Some)
-    })
 }

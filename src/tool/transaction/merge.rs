@@ -96,7 +96,7 @@ fn merge_modes([base, present, wanted]: [u32; 3]) -> u32 {
 }
 
 /// `None` if both sides have changed the same lines or neighbouring ones, or a binary file.
-pub fn merge_text(base: &[u8], present: &[u8], wanted: Vec<u8>) -> Option<Vec<u8>> {
+fn merge_text(base: &[u8], present: &[u8], wanted: Vec<u8>) -> Option<Vec<u8>> {
     if present == base || present == wanted {
         return Some(wanted);
     }

@@ -18,7 +18,7 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use self::lock::ProjectLock;
-pub use self::merge::{Conflicts, Merged, merge_text};
+pub use self::merge::{Conflicts, Merged};
 use self::redo_log::RedoLog;
 pub use self::redo_log::{Commit, JournalRecord};
 pub use self::version::Version;
