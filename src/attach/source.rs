@@ -12,7 +12,7 @@ use crate::paths::Paths;
 use crate::protocol::Problem;
 
 /// What may follow a mention in a sentence.
-const PUNCTUATION: &str = ".,;:!?)]}>\"'`";
+const PUNCTUATION: &str = ".,;:!?)]>\"'`";
 /// In bytes. No system takes a longer path.
 const LONGEST_NAME: usize = 4096;
 
@@ -71,15 +71,16 @@ fn mentioned(word: &str, paths: &Paths) -> Source {
     {
         match (existing(name, paths), line_range(rest)) {
             (Some(Source::File(name)), Some(lines)) => return Source::Lines(name, lines),
-            // `docs/说明.md` is a file that is missing, and not the folder.
-            (Some(Source::Files(_)), _) if rest.starts_with(char::is_alphanumeric) && FILE_NAME.is_match(rest) => {}
+            // `docs/说明` is a file that is missing, and not the folder.
+            (Some(Source::Files(_)), _) if name.ends_with('/') && rest.starts_with(char::is_alphanumeric) => {}
             (Some(source), _) => return source,
             (None, _) => {}
         }
     }
-    let bare = FILE_NAME.find(word).map_or(word.trim_end_matches(|c| PUNCTUATION.contains(c)), |name| name.as_str());
-    match Selection::of_glob(word.trim_end_matches(|c: char| !c.is_ascii() || ".,;:!?)\"'`".contains(c))) {
-        Ok(Some(selection)) if is_name(&selection.typed) => Source::Files(selection),
+    let name = FILE_NAME.find(word).map(|name| name.as_str()).filter(|name| may_follow_name(&word[name.len()..]));
+    let bare = name.unwrap_or(word.trim_end_matches(|c| PUNCTUATION.contains(c)));
+    match Selection::of_glob(bare) {
+        Ok(Some(selection)) if is_name(bare) => Source::Files(selection),
         _ => Source::Nothing(bare.into()),
     }
 }
@@ -131,12 +132,14 @@ mod tests {
             ("a.py:12", "a.py"),
             ("a.py:2-3,", "a.py 2..=3"),
             ("my notes.txt#L2-L3", "my notes.txt 2..=3"),
-            ("docs/里有什么", "docs/ files"),
+            ("docs里有什么", "docs files"),
+            ("docs/*报告", "docs/*报告 files"),
+            ("*.{py,md}", "*.{py,md} files"),
             ("*.py的作用", "*.py files"),
             ("a.py.bak", "a.py.bak?"),
             ("b.py的作用", "b.py?"),
             ("b.py:2-3", "b.py?"),
-            ("docs/缺少.md", "docs/缺少.md?"),
+            ("docs/缺少", "docs/缺少?"),
             ("docs/Makefile", "docs/Makefile?"),
             (".env", ".env?"),
             ("bob,", "text"),

@@ -7,11 +7,14 @@ use super::lex;
 use super::parse::parse;
 use crate::session::TypedSigns;
 
+/// From Thai on come the scripts whose words may touch a mention.
+const FIRST_WITHOUT_SPACES: char = '\u{e00}';
+
 /// The word after each `@`, with the place of that `@`. The word may be quoted or escaped as in a shell, and only the
 /// files can tell how much of it is a name: not every language puts spaces between words.
 pub fn mentions(text: &str) -> impl Iterator<Item = (usize, String)> {
     // As in an address, a path or a code span.
-    let continues_word = |c: char| c.is_ascii_alphanumeric() || "`/\\".contains(c);
+    let continues_word = |c: char| c.is_alphanumeric() && c < FIRST_WITHOUT_SPACES || "`/\\".contains(c);
     let places =
         memchr::memchr_iter(b'@', text.as_bytes()).filter(move |place| !text[..*place].ends_with(continues_word));
     places.map(|place| (place, name_at(&text[place + 1..]).0))
@@ -63,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_mention_starts_a_word() {
-        let text = "@a.rs, (@b) me@c.d `@e` @\"f g\" @h\\ i\n@日本 看@j.py @'k l':2-3 x.com/@m";
+        let text = "@a.rs, (@b) me@c.d `@e` @\"f g\" @h\\ i\n@日本 看@j.py @'k l':2-3 x.com/@m josé@n.es";
         let names: Vec<_> = mentions(text).map(|(_, name)| name).collect();
         assert_eq!(names, ["a.rs,", "b)", "f g", "h i", "日本", "j.py", "k l:2-3"]);
         assert_eq!(open_mention("see @a\\ b"), Some((5, "a b".into())));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 use super::core::Core;
@@ -22,7 +22,7 @@ impl Core {
             session.map_or(true, |session| session.record_count() > record.index)
         };
         let recovered = transaction::recover(workspace, |commit| commit.record.as_ref().is_none_or(is_written));
-        match recovered.context("an interrupted change to the project's files cannot be finished").transpose()? {
+        match recovered.transpose()? {
             Ok(Recovery { changed, conflicts }) => Some(Notice::FilesRecovered { changed, left: conflicts.paths() }),
             Err(error) => Some(Notice::Problem(self.describe(&error))),
         }

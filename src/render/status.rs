@@ -111,9 +111,11 @@ pub fn choices_after_command(question: &Question) -> String {
 /// For one that typed text cannot answer.
 pub fn question_out_of_view(session: &str, place: FramePlace, question: &Question) -> String {
     let (preview, language) = preview(&question.topic);
-    // A diff starts with the names of its file.
-    let gist = if language == "diff" { preview.lines().nth(1).unwrap_or_default() } else { preview };
-    let gist = crate::session::one_line(gist.trim_start_matches("+++ b/"), LONGEST_GIST);
+    let mut files =
+        Vec::from_iter(preview.lines().filter_map(|line| line.strip_prefix("--- a/").or(line.strip_prefix("+++ b/"))));
+    files.dedup();
+    let gist =
+        crate::session::one_line(&if language == "diff" { files.join(", ") } else { preview.into() }, LONGEST_GIST);
     format!(
         "{} asks: {} {gist}\n/answer shows it; /answer y or /answer n answers.",
         frame(session, place),

@@ -1,5 +1,7 @@
 //! Where a history is cut for a summary. The summary becomes a node in place, so the branch stays whole.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::trim::INSTRUCTION_FILES;
@@ -63,10 +65,11 @@ impl Session {
     /// The skills and instruction files that a summary would replace, in their latest versions. The newest stay within `most_tokens`.
     pub fn instructions_in(&self, compaction: &Compaction, most_tokens: u64) -> Vec<Part> {
         let mut files: Vec<Part> = Vec::new();
+        let mut names = HashSet::new();
         let mut room = most_tokens;
         for node in self.tree.context(compaction.kept[0].parent).into_iter().rev() {
             for file in node.message.parts.iter().rev().filter_map(|part| self.as_instructions(node, part)) {
-                let is_new = files.iter().all(|newer| newer.attachment() != file.attachment());
+                let is_new = names.insert(file.attachment().map(String::from));
                 if let Some(left) = room.checked_sub(file.estimate()).filter(|_| is_new) {
                     room = left;
                     files.insert(0, file);
@@ -81,7 +84,7 @@ impl Session {
             // Only instructions come as a file with a tool's result or a summary.
             Part::File(_) if node.message.role != Role::User => Some(part.clone()),
             Part::File(file) => INSTRUCTION_FILES.iter().any(|name| file.name.ends_with(name)).then(|| part.clone()),
-            Part::Result(result) if result.outcome == Outcome::Ok => {
+            Part::Result(result) if result.outcome == Outcome::Ok && result.name == "read_file" => {
                 let call = self.tree.call_for_instructions(result, node.parent)?;
                 Some(Part::file(&format!("{} {}", call.name, call.arguments), &result.text.get()))
             }

@@ -116,7 +116,7 @@ impl FileEdit {
         let mut edited = String::new();
         let mut end = 0;
         for splice in &self.splices {
-            let start = if is_exact { splice.skip.checked_add(end) } else { only_place(text, &splice.old) };
+            let start = if is_exact { splice.skip.checked_add(end) } else { splice.place_in(text) };
             let start = start.filter(|start| text.get(*start..).is_some_and(|rest| rest.starts_with(&splice.old)));
             let start = start.ok_or(HasChanged)?;
             edited.extend([text.get(end..start).ok_or(HasChanged)?, &splice.new]);
@@ -124,6 +124,16 @@ impl FileEdit {
         }
         edited.push_str(&text[end..]);
         Ok(self.after.is_some().then_some(edited))
+    }
+}
+
+impl Splice {
+    /// Lines that are added at the start or the end of a file have context on one side only, and may be there already.
+    fn place_in(&self, text: &str) -> Option<usize> {
+        let start = only_place(text, &self.old)?;
+        let is_at_end = start + self.old.len() == text.len();
+        let misses_edge = self.new.starts_with(&self.old) && !is_at_end || self.new.ends_with(&self.old) && start > 0;
+        (!misses_edge).then_some(start)
     }
 }
 
@@ -236,6 +246,7 @@ mod tests {
             ("a b c d", "a c d", "a b c y d", Some("a c y d")),
             ("a b c d", "a B c d", "a b x d", None),
             ("a b", "a B", "a bb", None),
+            ("a b c ", "a b c d ", "x b c d ", None),
             ("a b c", "A b c", "aa b c", None),
             ("1 { b } 2 { b } 3", "1 { B } 2 { b } 3", "1 { x } 2 { b } 3", None),
             ("1 { b } 2 { b } 3 4 5", "1 { B } 2 { b } 3 4 5", "1 { b } 2 { b } 3 x", Some("1 { B } 2 { b } 3 x")),

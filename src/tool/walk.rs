@@ -23,15 +23,13 @@ pub struct Scope {
 
 impl Scope {
     /// The folders that lead a glob move the start, so that it is judged like any path.
-    /// They are looked for under `path` first.
     pub fn new(path: Option<&str>, glob: Option<&str>, workspace: &Workspace) -> Result<Self> {
         let path = path.filter(|path| !path.is_empty()).unwrap_or(".");
         let glob = glob.unwrap_or_default();
         let (start, pattern) = match leading_folder(glob) {
             Some(folder) => {
-                let under_path = format!("{path}/{folder}");
-                let is_under_path = paths::resolve(&workspace.cwd, &under_path).is_dir();
-                let start = workspace.locate(if is_under_path { &under_path } else { folder })?;
+                let start = paths::resolve(&paths::resolve(&workspace.cwd, path), folder);
+                let start = workspace.locate(&start.to_string_lossy())?;
                 // The slash anchors the rest at the start.
                 (start, glob[folder.len() - 1..].to_owned())
             }
@@ -51,7 +49,7 @@ impl Scope {
         let holds_private = workspace.private.iter().any(|folder| folder.starts_with(start));
         let workspace = workspace.clone();
         let mut walk = WalkBuilder::new(start);
-        walk.hidden(false);
+        walk.hidden(false).require_git(false);
         walk.filter_entry(move |entry| {
             entry.file_name() != ".git" && !(holds_private && workspace.is_private(entry.path()))
         });

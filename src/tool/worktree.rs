@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::git::{self, Git};
-use super::transaction::{FileChange, Merged, Version};
+use super::transaction::{FileChange, Version};
 use super::workspace::open_folder;
 use crate::environment::Environment;
 use crate::files;
@@ -84,8 +84,12 @@ impl Work {
             return self.changes(&self.base, &self.tree).await;
         };
         let earlier = self.changes(&self.base, applied.trim()).await?;
-        let count = earlier.len();
-        let is_gone = Merged::with_present(&open_folder(&self.project)?, earlier)?.changes.len() == count;
+        let project = open_folder(&self.project)?;
+        let is_taken_out = |change: &FileChange| {
+            Version::read(&project, &change.path)
+                .is_ok_and(|now| Version::is_same(now.as_ref(), change.before.as_ref()))
+        };
+        let is_gone = earlier.iter().all(is_taken_out);
         self.changes(if is_gone { &self.base } else { applied.trim() }, &self.tree).await
     }
 

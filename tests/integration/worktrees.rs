@@ -50,6 +50,16 @@ fn committed_uncommitted_and_new_work_comes_back_once() {
 }
 
 #[test]
+fn a_hunk_that_the_user_has_taken_out_again_stays_out() {
+    let (home, folder) = with_worktree();
+    run_in(&home, &folder, "sed -i 's/1/one/; s/9/nine/' a");
+    home.resume("/worktree apply").ok();
+    run_in(&home, "", "sed -i s/nine/9/ a");
+    assert_has(&home.resume("/worktree apply").ok(), "already");
+    assert_lacks(&home.read("a"), "nine");
+}
+
+#[test]
 fn a_conflict_changes_nothing_and_names_the_files() {
     let (home, folder) = with_worktree();
     run_in(&home, &folder, "sed -i s/1/mine/ a b; echo mine > new; echo mine > other");

@@ -18,7 +18,7 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use self::lock::ProjectLock;
-pub use self::merge::{Conflicts, Merged};
+use self::merge::{Conflicts, Merged};
 use self::redo_log::RedoLog;
 pub use self::redo_log::{Commit, JournalRecord};
 pub use self::version::Version;
@@ -60,6 +60,7 @@ impl Transaction {
 
     fn prepare_in(folder: &Path, log_path: &Path, changes: Vec<FileChange>) -> Result<Self> {
         let lock = ProjectLock::take(folder)?;
+        ensure!(!log_path.exists(), "an interrupted change to files has to be finished first; nothing changed");
         let root = open_folder(folder)?;
         let Merged { changes, conflicts } = Merged::with_present(&root, changes)?;
         ensure!(conflicts.is_empty(), conflicts);
@@ -193,7 +194,10 @@ pub fn recover(workspace: &Workspace, is_due: impl FnOnce(&Commit) -> bool) -> R
         return Ok(None);
     }
     transaction.remove_staged();
-    let conflicts = transaction.merge_and_replace(transaction.changes().to_vec())?;
+    let conflicts = transaction.merge_and_replace(transaction.changes().to_vec()).with_context(|| {
+        let log = workspace.redo_log.display();
+        format!("an interrupted change to files cannot be finished; remove the cause, or give it up by deleting {log}")
+    })?;
     transaction.is_pending = false;
     Ok(Some(Recovery { changed: transaction.changes().len() - conflicts.paths().len(), conflicts }))
 }

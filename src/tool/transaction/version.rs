@@ -30,7 +30,7 @@ impl Version {
     }
 
     /// Whatever their modes.
-    pub(super) fn is_same(one: Option<&Self>, other: Option<&Self>) -> bool {
+    pub fn is_same(one: Option<&Self>, other: Option<&Self>) -> bool {
         one.map(|one| (one.is_link, &one.bytes)) == other.map(|other| (other.is_link, &other.bytes))
     }
 
