@@ -19,6 +19,15 @@ impl Environment {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// Those that are text.
+    pub fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()))
+    }
+
     /// A variable as text, where a blank one counts as unset.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.get(name)?.to_str().filter(|value| !value.trim().is_empty())

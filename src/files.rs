@@ -13,7 +13,7 @@ pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 const WRITE_BUFFER_BYTES: usize = 64 << 10;
 
 /// Differs once a file has been replaced or written to.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub struct Stamp {
     pub inode: i64,
     pub size: i64,

@@ -22,3 +22,32 @@ impl PermissionMode {
         }
     }
 }
+
+/// What a shell command declares that it needs. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    #[default]
+    Write,
+    Network,
+    Outside,
+}
+
+impl Access {
+    pub const ALL: [Self; 4] = [Self::Read, Self::Write, Self::Network, Self::Outside];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Network => "network",
+            Self::Outside => "outside",
+        }
+    }
+
+    /// The name of the permission rules that allow it.
+    pub fn rule_name(self) -> &'static str {
+        if self <= Self::Write { "shell" } else { self.name() }
+    }
+}

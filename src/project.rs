@@ -12,6 +12,7 @@ use crate::environment::Environment;
 use crate::paths::Paths;
 use crate::session::Settings;
 use crate::tool::instructions::Instructions;
+use crate::tool::sandbox::{Isolation, Sandboxing};
 use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
 use crate::{command, provider, words};
 
@@ -20,6 +21,7 @@ pub struct Project {
     pub config: CurrentConfig,
     pub environment: Environment,
     pub servers: mcp::Servers,
+    pub sandboxing: Sandboxing,
     /// The rules of `--allow`.
     allowed: Vec<String>,
     /// Without any agent's.
@@ -33,7 +35,8 @@ pub struct Project {
 fn rules_of(config: &Config, allowed: &[String], paths: &Paths) -> Result<(Rules, Rules)> {
     let under = |agents: &[&str]| Rules::of_project(config, agents, allowed, tool::toolsets(), &paths.project);
     let own = under(&[])?;
-    let agents: Vec<&str> = config.agents.keys().map(String::as_str).collect();
+    let with_rules = config.agents.iter().filter(|(_, agent)| !agent.ask.is_empty() || !agent.deny.is_empty());
+    let agents: Vec<&str> = with_rules.map(|(name, _)| name.as_str()).collect();
     let all = if agents.is_empty() { own.clone() } else { under(&agents)? };
     Ok((own, all))
 }
@@ -51,6 +54,7 @@ impl Project {
         let config = CurrentConfig::new(config);
         Ok(Self {
             servers: mcp::Servers::new(config.clone(), environment.clone(), all_rules, &paths, may_write),
+            sandboxing: Sandboxing::new(&paths, may_write),
             allowed: allowed.into(),
             rules: RefCell::new(rules.into()),
             instructions: None.into(),
@@ -68,6 +72,7 @@ impl Project {
         self.rules.replace(rules.into());
         self.instructions.take();
         self.surroundings.take();
+        self.sandboxing.probe_again();
         self.servers.follow_config(&earlier, all_rules);
         Ok(())
     }
@@ -108,10 +113,14 @@ impl Project {
 
     pub fn surroundings(&self, worktree: Option<&str>) -> Rc<Surroundings> {
         let today = jiff::ZonedDateTime::now().date();
-        let find = || Surroundings::find(&self.workspace(worktree), &self.config.get().sandbox, today).into();
+        let find = || Surroundings::find(&self.workspace(worktree), today).into();
         let mut known = self.surroundings.borrow_mut();
         known.retain(|_, found| found.date == today);
         known.entry(worktree.map(Into::into)).or_insert_with(find).clone()
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        self.sandboxing.isolation(&self.config.get().sandbox, &self.workspace(None))
     }
 
     /// The files that tools may touch: the project's, or those of a session's worktree.

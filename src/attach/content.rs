@@ -8,8 +8,8 @@ use crate::command::Content;
 use crate::files::{self, MIB};
 use crate::picture;
 use crate::protocol::Problem;
-use crate::provider::Redactor;
 use crate::session::{Document, Part, Text};
+use crate::tool::Mask;
 
 pub const LARGEST_FILE: u64 = 20 * MIB;
 /// Past either, Anthropic would refuse every later request too, so only the text is kept.
@@ -20,38 +20,38 @@ pub fn is_pdf(bytes: &[u8]) -> bool {
     bytes.starts_with(b"%PDF-")
 }
 
-pub fn part_of(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
+pub fn part_of(name: &str, bytes: &[u8], mask: &Mask) -> Result<Part> {
     if let Some(media_type) = picture::media_type(bytes) {
         let image =
             picture::fitted(name, bytes, media_type).with_context(|| format!("cannot scale the image {name}"))?;
         return Ok(Part::Image(image.into()));
     }
     if is_pdf(bytes) {
-        return pdf_part(name, bytes, redactor).with_context(|| format!("cannot read the PDF {name}"));
+        return pdf_part(name, bytes, mask).with_context(|| format!("cannot read the PDF {name}"));
     }
     let text = files::decode(bytes).context(Problem::NotAttachable(name.into()))?;
     ensure!(!text.contains('\0'), Problem::NotAttachable(name.into()));
-    Ok(text_part(name, text.into(), redactor))
+    Ok(text_part(name, text.into(), mask))
 }
 
-pub fn given_part(name: &str, content: Content, redactor: &Redactor) -> Result<Part> {
+pub fn given_part(name: &str, content: Content, mask: &Mask) -> Result<Part> {
     match content {
-        Content::Text(text) => Ok(text_part(name, text, redactor)),
+        Content::Text(text) => Ok(text_part(name, text, mask)),
         Content::Base64(encoded) => {
             let bytes = BASE64_STANDARD.decode(encoded).with_context(|| format!("{name} is not valid Base64"))?;
             ensure!(bytes.len() as u64 <= LARGEST_FILE, "{name} is over the limit of {} MiB", LARGEST_FILE / MIB);
-            part_of(name, &bytes, redactor)
+            part_of(name, &bytes, mask)
         }
     }
 }
 
-pub fn text_part(name: &str, text: String, redactor: &Redactor) -> Part {
-    Part::file(name, &redactor.redact(files::with_line_feeds(text)))
+pub fn text_part(name: &str, text: String, mask: &Mask) -> Part {
+    Part::file(name, &mask.apply(files::with_line_feeds(text)))
 }
 
-fn pdf_part(name: &str, bytes: &[u8], redactor: &Redactor) -> Result<Part> {
+fn pdf_part(name: &str, bytes: &[u8], mask: &Mask) -> Result<Part> {
     let pdf = pdf::read(bytes)?;
-    let text = redactor.redact(pdf.text.clone());
+    let text = mask.apply(pdf.text.clone());
     let holds_key = text != pdf.text;
     let is_too_large = pdf.pages > MOST_PAGES_OF_DOCUMENT || bytes.len() > LARGEST_DOCUMENT;
     if holds_key || is_too_large || pdf.was_encrypted {

@@ -18,9 +18,8 @@ use crate::files::{self, MIB};
 use crate::paths::Paths;
 use crate::picture;
 use crate::protocol::{LeftOutBecause, Problem};
-use crate::provider::Redactor;
 use crate::session::Part;
-use crate::tool::{Rules, Workspace};
+use crate::tool::{Mask, Rules, Workspace};
 use crate::words;
 
 /// They also bound a model whose window is unknown. No API takes a much larger request.
@@ -80,7 +79,7 @@ pub struct Reader {
     pub paths: Paths,
     pub workspace: Workspace,
     pub rules: Arc<Rules>,
-    pub redactor: Redactor,
+    pub mask: Mask,
     pub room: Room,
 }
 
@@ -91,17 +90,13 @@ impl Reader {
         let mut pages = pages.into_iter();
         for source in sources {
             match source {
-                Source::File(name) => {
-                    let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
-                    self.add(part_of(&name, &bytes, &self.redactor)?, &name, &mut gathered)?;
-                }
+                Source::File(name) => self.add(self.part_of_file(&name)?, &name, &mut gathered)?,
                 Source::Lines(name, lines) => {
-                    let bytes = files::read(&self.paths.resolve(&name), LARGEST_FILE)?;
-                    self.add(lines_of(&part_of(&name, &bytes, &self.redactor)?, lines)?, &name, &mut gathered)?;
+                    self.add(lines_of(&self.part_of_file(&name)?, lines)?, &name, &mut gathered)?
                 }
                 Source::Address(_) => {
                     let page = pages.next().context("an address was not fetched")?;
-                    self.add(page.as_part(&self.redactor)?, &page.name, &mut gathered)?;
+                    self.add(page.as_part(&self.mask)?, &page.name, &mut gathered)?;
                 }
                 Source::Files(selection) => self.add_selection(&selection, wanted, &mut gathered)?,
                 Source::Nothing(name) => gathered.not_found.push(name),
@@ -110,6 +105,12 @@ impl Reader {
         // A folder may have left out a file that was also named by itself, or that another has left out.
         gathered.left_out.retain(|(name, _)| gathered.names.insert(name.clone()));
         Ok(gathered)
+    }
+
+    fn part_of_file(&self, name: &str) -> Result<Part> {
+        let path = self.paths.resolve(name);
+        let is_secret = self.workspace.follow(&path).is_ok_and(|place| place.is_secret);
+        part_of(name, &files::read(&path, LARGEST_FILE)?, &self.mask.for_file(is_secret))
     }
 
     fn add(&mut self, part: Part, asked_for: &str, gathered: &mut Gathered) -> Result<()> {
@@ -167,7 +168,7 @@ impl Reader {
         }
         let is_whole = (sample.len() as u64) < SAMPLE_BYTES;
         let bytes = if is_whole { sample } else { files::read(entry.path(), LARGEST_FILE)? };
-        match part_of(name, &bytes, &self.redactor) {
+        match part_of(name, &bytes, &self.mask) {
             Err(_) if !is_media => Ok(Found::LeftOut(LeftOutBecause::Binary)),
             part => part.map(Found::Part),
         }

@@ -10,9 +10,10 @@ use crate::config::Config;
 use crate::html::text_of_response;
 use crate::picture;
 use crate::protocol::Problem;
-use crate::provider::{NetworkError, Redactor, http_client, whole_body};
+use crate::provider::{NetworkError, http_client, whole_body};
 use crate::session::Part;
 use crate::time_limit::within;
+use crate::tool::Mask;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -59,14 +60,14 @@ async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
 }
 
 impl Page {
-    pub fn as_part(&self, redactor: &Redactor) -> Result<Part> {
+    pub fn as_part(&self, mask: &Mask) -> Result<Part> {
         let Self { bytes, media_type, .. } = self;
-        let name = &redactor.redact(self.name.clone());
+        let name = &mask.only_keys().apply(self.name.clone());
         if picture::media_type(bytes).is_some() || is_pdf(bytes) {
-            return part_of(name, bytes, redactor);
+            return part_of(name, bytes, mask);
         }
         let text = text_of_response(bytes, media_type, false).ok_or_else(|| Problem::NotAttachable(name.into()))?;
         ensure!(!text.trim().is_empty(), "{name} holds no text; it may need a browser to show any");
-        Ok(text_part(name, text, redactor))
+        Ok(text_part(name, text, mask))
     }
 }

@@ -231,7 +231,7 @@ pub enum LibraryCommand {
 #[serde(rename_all = "snake_case")]
 pub enum ToolsCommand {
     Toolsets,
-    Load { name: String, select: Option<Vec<String>> },
+    Load { names: Vec<String>, select: Option<Vec<String>> },
     Unload(String),
     List,
     Info(String),
@@ -244,6 +244,9 @@ pub enum ToolsCommand {
     Skill(Option<String>),
     Permissions,
     Mode(Option<PermissionMode>),
+    Jobs,
+    ShowJob(usize),
+    StopJob(usize),
     WorktreeDiff,
     WorktreeApply,
     Revoke,

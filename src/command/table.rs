@@ -21,7 +21,8 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
 ];
 
 /// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 15] = [
+const OPEN_TO_MACROS: [&str; 16] = [
+    "jobs",
     "answer",
     "worktree",
     "agent",
@@ -386,11 +387,14 @@ const TOOLS: &[CommandSpec] = &[
     spec("toolset ls", &[], "Lists the toolsets", |_| Command::Tools(ToolsCommand::Toolsets)),
     spec(
         "toolset load",
-        &[name(ValueKind::Toolset), argument("select", Form::List, ValueKind::Tool)],
-        "Gives this frame a toolset, or some of it",
+        &[
+            argument("NAME", Form::Words, ValueKind::Toolset).required(),
+            argument("select", Form::List, ValueKind::Tool),
+        ],
+        "Gives this frame toolsets, or some of their tools",
         |given| {
             Command::Tools(ToolsCommand::Load {
-                name: given.get("NAME"),
+                names: given.list("NAME"),
                 select: given.has("select").then(|| given.list("select")),
             })
         },
@@ -439,6 +443,13 @@ const TOOLS: &[CommandSpec] = &[
     ),
     spec("permissions revoke", &[], "Withdraws what was allowed for this session", |_| {
         Command::Tools(ToolsCommand::Revoke)
+    }),
+    spec("jobs", &[], "Lists this session's background commands", |_| Command::Tools(ToolsCommand::Jobs)),
+    spec("jobs show", &[NUMBER], "Shows the end of one's output", |given| {
+        Command::Tools(ToolsCommand::ShowJob(given.number("N").unwrap_or(0)))
+    }),
+    spec("jobs stop", &[NUMBER], "Stops one", |given| {
+        Command::Tools(ToolsCommand::StopJob(given.number("N").unwrap_or(0)))
     }),
     spec("worktree diff", &[], "Shows the work in this session's worktree", |_| {
         Command::Tools(ToolsCommand::WorktreeDiff)

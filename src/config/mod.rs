@@ -91,8 +91,12 @@ pub struct AgentConfig {
     pub think: Option<Think>,
     /// Toolsets and MCP servers.
     pub tools: Option<Vec<String>>,
+    /// It works in the permission mode `read-only`, whatever the session's is.
+    pub read_only: bool,
     pub ask: Vec<String>,
     pub deny: Vec<String>,
+    #[serde(skip)]
+    pub is_built_in: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -121,7 +125,7 @@ impl Default for Limits {
             silence_seconds: 180,
             progress_seconds: None,
             retries: 3,
-            steps: 40,
+            steps: 200,
             tool_seconds: 120,
             mcp_start_seconds: 20,
             hook_seconds: 10,
@@ -340,6 +344,12 @@ impl Config {
             anyhow!("line {}: {}", files::line_at(text, offset), without_mistyped_text(error.message()))
         })?;
         config.text = text.into();
+        let built_in: BTreeMap<String, AgentConfig> = toml::from_str(include_str!("built_in_agents.toml"))?;
+        for (name, agent) in built_in {
+            if find(&config.agents, &name).is_none() {
+                config.agents.insert(name, AgentConfig { is_built_in: true, ..agent });
+            }
+        }
         config.check()?;
         Ok(config)
     }

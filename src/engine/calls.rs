@@ -9,10 +9,12 @@ use futures_util::future::{LocalBoxFuture, join_all};
 
 use super::job::Job;
 use super::model_request::ReplyBranch;
+use crate::config;
+use crate::permission_mode::PermissionMode;
 use crate::protocol::{EventKind, FileChange, Notice, Progress};
 use crate::session::{Call, Change, FileWrite, Message, Outcome, Part, PlanStep, Recallable, Setup};
 use crate::tool::mcp::Server;
-use crate::tool::{self, Approval, CallContext, Delegation, Refusal, ToolHost, ToolNotice, ToolOutput};
+use crate::tool::{self, Approval, CallContext, Delegation, Mask, Refusal, ToolHost, ToolNotice, ToolOutput};
 
 impl Job {
     pub async fn run_calls(
@@ -24,22 +26,26 @@ impl Job {
     ) -> Result<()> {
         let project = &self.session.project;
         let workspace = self.session.workspace();
-        let calls: Vec<_> = reply.calls().collect();
-        for batch in calls.chunk_by(|one, next| tool::run_together(one, next)) {
+        // Before a hook or a user sees them, so that no other spelling gets past either.
+        let calls: Vec<Call> = reply.calls().map(tool::with_own_argument_names).collect();
+        for batch in calls.chunk_by(tool::run_together) {
             // A reload may have changed them during the last batch.
             let rules = match project.rules(&Vec::from_iter(self.agents().iter().map(String::as_str))) {
                 Ok(rules) => rules,
                 Err(error) => {
-                    self.refuse_calls(branch, batch.iter().copied(), Outcome::Denied, &error.to_string())?;
+                    self.refuse_calls(branch, batch.iter(), Outcome::Denied, &error.to_string())?;
                     continue;
                 }
             };
+            let mask = Mask::for_tools(self.core.models.redactor(), &workspace, &rules).await?;
             let context = CallContext {
                 workspace: workspace.clone().with_shell_folders(self.approver.shell.shown_folders()),
                 config: &project.config.get(),
                 rules: &rules,
-                mode: self.approver.permission_mode(),
-                prefixes: self.approver.allowed_prefixes.borrow().iter().cloned().collect(),
+                mask,
+                mode: self.permission_mode(),
+                prefixes: self.approver.allowed_prefixes.borrow().clone(),
+                sandboxing: &project.sandboxing,
                 shell: &self.approver.shell,
                 servers: &project.servers,
                 host: self,
@@ -47,7 +53,7 @@ impl Job {
             };
             let mut running = Vec::new();
             for call in batch {
-                self.emit(EventKind::Call((*call).clone()));
+                self.emit(EventKind::Call(call.clone()));
                 self.show_step_of_helper(call);
                 let admit = async {
                     self.pass_hook(call).await?;
@@ -95,6 +101,12 @@ impl Job {
         agents
     }
 
+    fn permission_mode(&self) -> PermissionMode {
+        let config = self.session.project.config.get();
+        let is_read_only = |name: &String| config::find(&config.agents, name).is_some_and(|(_, agent)| agent.read_only);
+        if self.agents().iter().any(is_read_only) { PermissionMode::ReadOnly } else { self.approver.permission_mode() }
+    }
+
     pub fn refuse_calls<'a>(
         &self,
         branch: &mut ReplyBranch,
@@ -120,6 +132,7 @@ fn notice_of(notice: ToolNotice) -> Notice {
         ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
         ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
         ToolNotice::SetAside(path) => Notice::SetAside(path.display().to_string()),
+        ToolNotice::NoSandbox(advice) => Notice::NoSandbox(advice),
         ToolNotice::JobEnded { id, how } => Notice::JobEnded { id, how },
     }
 }
@@ -141,8 +154,12 @@ impl ToolHost for Job {
         }
     }
 
-    fn write_files<'a>(&'a self, writes: &'a [FileWrite], can_be_undone: bool) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(self.edit_files(writes, can_be_undone))
+    fn write_files<'a>(
+        &'a self,
+        writes: &'a [FileWrite],
+        record_with: Option<&'a Mask>,
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.edit_files(writes, record_with))
     }
 
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>> {
@@ -177,10 +194,6 @@ impl ToolHost for Job {
         }
     }
 
-    fn can_ask(&self) -> bool {
-        self.core.can_ask(Some(self.control.turn))
-    }
-
     fn history(&self) -> Vec<Arc<Message>> {
         let head = self.read_frame(|frame| frame.head);
         self.session.read(|session| session.tree.ancestry(head).map(|node| node.message.clone()).collect())
@@ -188,9 +201,5 @@ impl ToolHost for Job {
 
     fn with_recallable(&self, read: &dyn Fn(&Recallable) -> Result<String, Refusal>) -> Result<String, Refusal> {
         self.session.read(|session| read(&session.recallable(session.frame(self.frame))))
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.core.models.redact(text)
     }
 }

@@ -11,8 +11,8 @@ use super::open_session::{OpenSession, Update};
 use crate::protocol::Notice;
 use crate::session::{Change, FileEdit, FileWrite, Session};
 use crate::store::journal;
-use crate::tool::Workspace;
 use crate::tool::transaction::{self, Commit, FileChange, JournalRecord, Recovery, Transaction};
+use crate::tool::{Mask, Workspace};
 
 impl Core {
     /// Finishes a change that a crash has interrupted. Returns what to say of it.
@@ -67,17 +67,24 @@ impl Core {
 }
 
 impl Job {
-    pub async fn edit_files(&self, writes: &[FileWrite], can_be_undone: bool) -> Result<()> {
+    pub async fn edit_files(&self, writes: &[FileWrite], record_with: Option<&Mask>) -> Result<()> {
         let workspace = self.session.workspace();
         let transaction = self.core.prepare_files(&self.approver, &workspace, workspace.as_changes(writes)?).await?;
         let mut update = None;
-        if can_be_undone {
+        if let Some(mask) = record_with.cloned() {
             let merged: Vec<FileWrite> =
                 transaction.changes().iter().map(|change| workspace.as_write(change)).collect::<Result<_>>()?;
             // The diff of a large file takes a while.
-            let as_edits = move || merged.iter().map(|write| Change::Edited(FileEdit::new(write).into())).collect();
+            let as_edits = move || merged.iter().map(|write| Change::Edited(as_edit(write, &mask).into())).collect();
             update = Some(Update::of(spawn_blocking(as_edits).await?).in_frame(self.control.turn.place.id));
         }
         self.core.commit_with_files(&self.approver, update, transaction).await?.finish().await.map(drop)
     }
+}
+
+/// The unchanged lines around an edit may hold a secret.
+fn as_edit(write: &FileWrite, mask: &Mask) -> FileEdit {
+    let edit = FileEdit::new(write);
+    let secrets = mask.find(write.before.as_deref().unwrap_or_default());
+    if edit.holds_any_of(&secrets) { FileEdit::without_context(write) } else { edit }
 }

@@ -51,7 +51,14 @@ impl OpenSession {
         if !setup.tools.is_empty() {
             texts.extend(servers.iter().filter_map(|server| server.instructions()));
             let surroundings = self.read(|session| self.project.surroundings(session.header.worktree.as_deref()));
-            texts.push(surroundings.text(settings.tools.toolsets.contains_key("shell")));
+            let mut lines = vec![surroundings.text.clone()];
+            if settings.tools.toolsets.contains_key("shell") {
+                lines.push(tool::sandbox::describe_for_model(
+                    &self.project.isolation(),
+                    &self.project.config.get().sandbox,
+                ));
+            }
+            texts.push(lines.join("\n"));
         }
         texts.retain(|text| !text.trim().is_empty());
         setup.system = (!texts.is_empty()).then(|| texts.join("\n\n"));

@@ -12,7 +12,7 @@ use super::job::{JobControl, Listener, Turn};
 use super::saving::RunningSync;
 use super::typed_lines::TypedLines;
 use crate::files;
-use crate::permission_mode::PermissionMode;
+use crate::permission_mode::{Access, PermissionMode};
 use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Position, Problem, SessionId};
 use crate::session::{Change, FrameId, Message, Record, Session};
@@ -50,7 +50,7 @@ pub struct OpenSession {
     pub due: RefCell<HashMap<u32, Listener>>,
     pub typed_lines: RefCell<Option<TypedLines>>,
     pub grants: RefCell<BTreeSet<Grant>>,
-    pub allowed_prefixes: RefCell<BTreeSet<String>>,
+    pub allowed_prefixes: RefCell<BTreeSet<(Access, String)>>,
     /// In place of the config's. It is not stored, since a journal can grant nothing.
     pub chosen_mode: Cell<Option<PermissionMode>>,
     pub shell: ShellState,
@@ -220,6 +220,9 @@ impl OpenSession {
     /// Returns whether there was a job to stop.
     pub fn interrupt_in_view(&self) -> bool {
         let Some(job) = self.job_in_view() else { return false };
+        if job.cancel.is_cancelled() {
+            self.shell.skip_grace_periods();
+        }
         job.cancel.cancel();
         true
     }
@@ -244,7 +247,7 @@ impl OpenSession {
     pub fn close(&self) {
         self.is_closed.set(true);
         self.journal.take();
-        self.shell.close();
+        drop(self.shell.close());
     }
 
     /// The lines for an update. Many new nodes go ahead in lines of their own; they change nothing until a head

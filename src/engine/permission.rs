@@ -1,6 +1,5 @@
 //! Getting leave for a call or an attachment: from the rules, from an earlier answer, or from the user.
 
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -10,6 +9,7 @@ use super::core::Core;
 use super::job::Turn;
 use super::open_session::OpenSession;
 use super::questions::Answered;
+use crate::permission_mode::Access;
 use crate::protocol::{Answer, During, Grant, Notice, Offers, Topic};
 use crate::session::Outcome;
 use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Rules, Verdict, Workspace};
@@ -25,16 +25,7 @@ fn topic_of(tool: &str, topic: ApprovalTopic, preview: Preview) -> Topic {
         ApprovalTopic::ReadFor(tool) => Topic::Read { tool, path: preview.text },
         ApprovalTopic::Attachment(typed) => Topic::AttachSecret { typed, path: preview.text },
         ApprovalTopic::Redirect { from } => Topic::Redirect { from, to: preview.text },
-        ApprovalTopic::WiderSandbox { widening, is_retry } => {
-            let shown = |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
-            Topic::WiderSandbox {
-                command: preview.text,
-                network: widening.network,
-                readable: shown(&widening.readable),
-                writable: shown(&widening.writable),
-                is_retry,
-            }
-        }
+        ApprovalTopic::Command(access) => Topic::Command { line: preview.text, access },
     }
 }
 
@@ -49,18 +40,26 @@ impl Core {
     ) -> Result<(), Refusal> {
         let Approval { tool, judgement, topic, preview, offers } = approval;
         let refusal = || Refusal::new(Outcome::Denied, judgement.refusal(&tool));
-        let grant = Grant { tool: offers.tool, only: offers.only, agents };
+        let is_granted = offers.as_ref().is_some_and(|offers| {
+            let grant = |tool: &str| Grant { tool: tool.into(), only: offers.only.clone(), agents: agents.clone() };
+            offers.wider_tools.iter().chain([&&*offers.tool]).any(|tool| session.grants.borrow().contains(&grant(tool)))
+        });
         match judgement.verdict {
             Verdict::Allow => return Ok(()),
             Verdict::Deny => return Err(refusal()),
-            Verdict::Ask if session.grants.borrow().contains(&grant) => return Ok(()),
+            Verdict::Ask if is_granted => return Ok(()),
             Verdict::Ask if !may_ask => return Err(refusal()),
             Verdict::Ask => {}
         }
-        let mut offers = Offers { grant, prefixes: offers.prefixes, rules: offers.rules };
+        let mut offers = offers.map_or_else(Offers::default, |offers| Offers {
+            grant: Some(Grant { tool: offers.tool, only: offers.only, agents }),
+            prefixes: offers.prefixes,
+            rules: offers.rules,
+        });
         if self.options.no_save || !judgement.yields_to_allow_rule() {
             offers.rules.clear();
         }
+        let access = if let ApprovalTopic::Command(access) = topic { access } else { Access::default() };
         let answered = self.ask_with_offers(session, turn, topic_of(&tool, topic, preview), Some(offers.clone())).await;
         let Answered { answer, reason } = answered.ok_or_else(refusal)?;
         match answer {
@@ -69,8 +68,13 @@ impl Core {
                 return Err(Refusal::denied(format!("the user declined{reason}")));
             }
             Answer::Once => {}
-            Answer::Session => drop(session.grants.borrow_mut().insert(offers.grant)),
-            Answer::Prefix => session.allowed_prefixes.borrow_mut().extend(offers.prefixes),
+            Answer::Session => session.grants.borrow_mut().extend(offers.grant),
+            Answer::Prefix => {
+                session
+                    .allowed_prefixes
+                    .borrow_mut()
+                    .extend(offers.prefixes.into_iter().map(|prefix| (access, prefix)));
+            }
             Answer::Rule => self.save_rules(session, turn, offers.rules),
         }
         Ok(())

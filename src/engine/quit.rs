@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use futures_util::future::join_all;
 
 use super::client::Client;
 use super::core::Core;
@@ -42,9 +43,7 @@ impl Core {
         self.is_shutting_down.set(true);
         self.stop_work().await;
         self.until(|| self.unstoppable_commands.get() == 0).await;
-        for session in self.loaded_sessions() {
-            session.shell.end().await;
-        }
+        join_all(self.loaded_sessions().iter().map(|session| session.shell.close())).await;
         self.project.servers.end().await;
         // With the notices that nobody has heard.
         if self.own_name().is_some() {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::core::Options;
 use crate::config::Config;
+use crate::files;
 use crate::paths::{Paths, variable};
 use crate::protocol::Setting;
 use crate::provider::{self, Endpoint};
@@ -20,7 +21,9 @@ const IN_FILE: &str = "config.toml";
 pub fn settings_report(config: &Config, paths: &Paths, options: &Options, is_whole: bool) -> Result<Vec<Setting>> {
     let mut rows = if is_whole { path_rows(paths) } else { Vec::new() };
     rows.push(model_row(config, options)?);
-    let mut values = serde_json::to_value(config)?;
+    let mut own = config.clone();
+    own.agents.retain(|_, agent| !agent.is_built_in);
+    let mut values = serde_json::to_value(own)?;
     values["model"] = Value::Null;
     let mut of_file = Vec::new();
     add_value_rows("", &values, &serde_json::to_value(Config::default())?, &mut of_file);
@@ -47,7 +50,16 @@ fn path_rows(paths: &Paths) -> Vec<Setting> {
         row("sessions", home_source, &paths.sessions()),
         row("cache", home_source, &paths.cache),
         row("project", "the current folder", &paths.project),
+        setting("sandbox home", home_source, sandbox_home(paths)),
     ]
+}
+
+fn sandbox_home(paths: &Paths) -> String {
+    let home = crate::tool::sandbox::home_folder(paths);
+    let store = files::folder_of(&home);
+    let sizes = files::all_under(store, Path::new("")).into_iter().filter_map(|file| store.join(file).metadata().ok());
+    let megabytes = sizes.map(|file| file.len()).sum::<u64>() as f64 / 1e6;
+    format!("{} ({megabytes:.1} MB; to clear it, delete {})", home.display(), store.display())
 }
 
 fn model_row(config: &Config, options: &Options) -> Result<Setting> {

@@ -1,14 +1,16 @@
 //! A turn: ask the model, run what it calls for, and ask again until it has answered.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
 
+use super::client::Client;
 use super::job::{Job, is_interruption};
 use super::model_request::ReplyBranch;
 use super::open_session::Update;
-use crate::protocol::{Closing, EventKind, Finished, Notice, Problem};
+use crate::protocol::{Answer, Closing, EventKind, Finished, Notice, Problem, Topic};
 use crate::provider::FailureKind;
 use crate::session::{Change, Message, Outcome, Setup, Stop};
 use crate::store::unfinished::ReplyUse;
@@ -74,7 +76,10 @@ impl Job {
         let started = Instant::now();
         let (mut setup, mut servers) = self.prepare(&branch.model).await?;
         let limit = self.core.config().limits.steps;
-        for _ in 0..limit {
+        for steps in 0.. {
+            if steps > 0 && steps % limit == 0 && !self.may_go_on(steps).await? {
+                break;
+            }
             let reply = self.step(branch, &setup).await?;
             if reply.stop() != Stop::ToolUse {
                 return Ok(self.finish(branch, &reply, started));
@@ -91,6 +96,16 @@ impl Job {
             }
         }
         bail!(Problem::StepLimit(limit))
+    }
+
+    /// A program may answer only the questions that it knows.
+    async fn may_go_on(&self, steps: u32) -> Result<bool> {
+        let is_person = |client: &Rc<Client>| client.abilities.is_person && client.can_answer.get();
+        if !self.core.clients.borrow().iter().any(is_person) {
+            return Ok(false);
+        }
+        let question = self.core.ask(&self.approver, Some(self.control.turn), Topic::StepLimit(steps));
+        Ok(self.unless_stopped(question).await?.is_some_and(|answer| answer != Answer::Deny))
     }
 
     fn finish(&self, branch: &ReplyBranch, reply: &Message, started: Instant) -> Finished {

@@ -88,6 +88,7 @@ pub enum Problem {
     QuestionClosed,
     AnswerNotOffered(u64),
     NoWorktree,
+    NoSuchJob(usize),
 
     CommandNotSaved(SaveFailure),
     TextNotSaved {

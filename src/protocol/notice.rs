@@ -150,6 +150,7 @@ pub enum Notice {
     FilesStayChanged(Vec<String>),
     WriteCannotBeUndone,
     HooksChanged(String),
+    NoSandbox(String),
     NewRepository(String),
     SetAside(String),
     JobEnded {

@@ -9,7 +9,7 @@ use super::desk::DeskStatus;
 use super::state::{
     Activity, ContextUse, Grant, Position, Question, SessionDetails, SessionState, SpaceSource, StoredSession,
 };
-use crate::permission_mode::PermissionMode;
+use crate::permission_mode::{Access, PermissionMode};
 use crate::session::{
     DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
 };
@@ -26,6 +26,12 @@ pub enum Output {
     },
     /// The path of the config.
     Reloaded(String),
+    Jobs(Vec<JobSummary>),
+    /// With the end of what it has printed.
+    Job {
+        job: JobSummary,
+        output: String,
+    },
     Question {
         session: Arc<str>,
         question: Arc<Question>,
@@ -368,7 +374,7 @@ pub struct Permissions {
     pub sandbox: String,
     pub mode: PermissionMode,
     pub grants: Vec<Grant>,
-    pub prefixes: Vec<String>,
+    pub prefixes: Vec<(Access, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -393,4 +399,13 @@ pub enum ContextPart {
     /// Those of the tool of this name.
     Results(String),
     Trimmed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobSummary {
+    pub id: usize,
+    /// Such as `is running`.
+    pub state: String,
+    pub access: Access,
+    pub line: String,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::permission_mode::PermissionMode;
+use crate::permission_mode::{Access, PermissionMode};
 use crate::session::{FrameId, Gauge, Header, Labels, ModelName, Session, Settings, Totals};
 
 /// Stays the same while a session is open, even if its journal has to move.
@@ -133,7 +133,8 @@ impl Question {
 
     pub fn takes(&self, answer: Answer) -> bool {
         match answer {
-            Answer::Once | Answer::Session | Answer::Deny => true,
+            Answer::Once | Answer::Deny => true,
+            Answer::Session => self.offers.as_ref().is_none_or(|offers| offers.grant.is_some()),
             Answer::Prefix => self.offers.as_ref().is_some_and(|offers| !offers.prefixes.is_empty()),
             Answer::Rule => self.offers.as_ref().is_some_and(|offers| !offers.rules.is_empty()),
         }
@@ -141,9 +142,9 @@ impl Question {
 }
 
 /// What the answers `session`, `prefix` and `rule` would allow.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offers {
-    pub grant: Grant,
+    pub grant: Option<Grant>,
     pub prefixes: Vec<String>,
     pub rules: Vec<String>,
 }
@@ -166,14 +167,12 @@ pub enum Topic {
         from: String,
         to: String,
     },
-    WiderSandbox {
-        command: String,
-        network: bool,
-        readable: Vec<String>,
-        writable: Vec<String>,
-        /// It has failed without these, and would run again.
-        is_retry: bool,
+    Command {
+        line: String,
+        access: Access,
     },
+    /// A turn has made this many requests, and would go on.
+    StepLimit(u32),
     AttachSecret {
         typed: String,
         path: String,

@@ -28,6 +28,7 @@ const SHORTEST_RANDOM_RUN: usize = 12;
 const AUTH_SCHEMES: [&str; 2] = ["Bearer ", "Basic "];
 
 /// Every key that digress knew when it was made.
+#[derive(Clone, Default, Hash)]
 pub struct Redactor(Vec<String>);
 
 impl Redactor {
@@ -37,6 +38,10 @@ impl Redactor {
         // One may hold another.
         keys.sort_by_key(|key| std::cmp::Reverse(key.len()));
         Self(keys)
+    }
+
+    pub fn keys(&self) -> &[String] {
+        &self.0
     }
 
     pub fn redact(&self, mut text: String) -> String {
@@ -133,9 +138,8 @@ impl Keys {
 
     fn all(&self) -> Vec<String> {
         let config = self.config.get();
-        let Config { providers, mcp: servers, .. } = &*config;
-        let mut variables: Vec<&str> = PRESETS.iter().flat_map(|preset| preset.key_variables).copied().collect();
-        variables.extend(providers.values().filter_map(|provider| provider.api_key_env.as_deref()));
+        let servers = &config.mcp;
+        let mut variables = key_variables(&config);
         variables.extend(servers.values().filter_map(|server| server.auth_env.as_deref()));
         let mut keys: Vec<String> = variables.into_iter().filter_map(variable).collect();
         let is_secret_name = |name: &str| SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word));
@@ -164,6 +168,12 @@ impl Keys {
         keys.extend(self.earlier.borrow().iter().cloned());
         keys
     }
+}
+
+/// The names of the variables that hold providers' keys.
+pub fn key_variables(config: &Config) -> Vec<&str> {
+    let of_presets = PRESETS.iter().flat_map(|preset| preset.key_variables).copied();
+    of_presets.chain(config.providers.values().filter_map(|provider| provider.api_key_env.as_deref())).collect()
 }
 
 fn is_no_placeholder(key: &str) -> bool {

@@ -150,6 +150,9 @@ pub fn notice(notice: &Notice) -> String {
         HooksChanged(folder) => format!(
             "The git hooks in {folder} have changed. git runs them outside the sandbox: look at them before you use git."
         ),
+        NoSandbox(advice) => {
+            format!("There is no sandbox, so each command asks, and then runs with all your rights. {advice}")
+        }
         NewRepository(path) => format!("A command has made the git repository {path}."),
         SetAside(path) => format!(
             "A command wrote a hook or a setting that git would obey outside the sandbox. It is set aside as {path}."

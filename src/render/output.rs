@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::digression::Mark;
 use super::{attachments, context, digression, listing, outline, reports, status};
-use crate::protocol::{Arrival, Output, StepTaken};
+use crate::protocol::{Arrival, JobSummary, Output, StepTaken};
 use crate::session::one_line;
 use crate::words::{self, count};
 
@@ -49,12 +49,24 @@ pub fn output(output: &Output) -> Shown {
             let asked = status::question(session, question);
             return Shown::Lines(format!("{asked}\n{preview}\n{}", status::choices_after_command(question)));
         }
+        Jobs(jobs) => {
+            let row = |job: &JobSummary| {
+                [
+                    job.id.to_string(),
+                    job.access.name().into(),
+                    one_line(&job.line, LONGEST_QUOTE / 2),
+                    job.state.clone(),
+                ]
+            };
+            return Shown::table_or(words::columns(jobs.iter().map(row)), "This session has no background command.");
+        }
+        Job { job, output } => return Shown::Lines(format!("{output}Job {} {}.", job.id, job.state)),
         Reloaded(path) => format!("Reloaded {path}. Open sessions keep their models, system prompts and tools."),
 
         Model(model) => model.to_string(),
         ModelSet(model) => format!("The model is now {model}."),
         Agents(agents) => {
-            return Shown::table_or(reports::agents(agents), "config.toml has no agent; add one under [agents.NAME].");
+            return Shown::Lines(reports::agents(agents));
         }
         AgentSet(settings) => {
             let agent = settings.agent.as_deref().unwrap_or("none");

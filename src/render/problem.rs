@@ -141,6 +141,7 @@ fn cause(problem: &Problem) -> String {
         NothingToRedo => "there is nothing to redo".into(),
         DigressionIsDeleted(number) => format!("digression {number} has been deleted or cleared"),
         NoQuestion => "no question waits for an answer in this session".into(),
+        NoSuchJob(id) => format!("there is no job {id}; /jobs lists them"),
         FilesInOtherProject(root) => format!("it changed files in {root}"),
         FilesHaveChanged { paths, .. } => {
             format!(

@@ -167,14 +167,14 @@ pub fn permissions(permissions: &Permissions) -> String {
         (if is_home { "ask" } else { "allow" }, "reading inside the project, also by sandboxed commands"),
         (of_changes, "changing the project, by edits and sandboxed commands"),
         ("ask", "reading secrets, or outside the project"),
-        ("ask", "MCP calls, web pages, and more than the sandbox gives"),
+        ("ask", "MCP calls, web pages, and commands with the network or outside the sandbox"),
     ];
     let defaults = defaults.map(|(verdict, what)| [verdict, what, "default"].map(String::from));
     let table = columns(permissions.rules.iter().cloned().chain(defaults));
     let mut text = format!("{table}\nProject: {}\nSandbox: {}", permissions.project, permissions.sandbox);
     text += &format!("\nMode: {}", mode(permissions.mode));
-    for prefix in &permissions.prefixes {
-        text += &format!("\nAllowed for this session: shell {prefix} …");
+    for (access, prefix) in &permissions.prefixes {
+        text += &format!("\nAllowed for this session: {} {prefix} …", access.rule_name());
     }
     for grant in &permissions.grants {
         let what = grant.only.as_ref().map_or_else(|| status::grant(grant), |only| format!("{}: {only}", grant.tool));

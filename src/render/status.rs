@@ -1,6 +1,7 @@
 //! The words for how a session or a turn stands, and for questions.
 
 use super::not_saved::not_saved;
+use crate::permission_mode::Access;
 use crate::protocol::{
     Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Position, Progress, Question, Topic,
 };
@@ -93,7 +94,7 @@ pub fn question(session: &str, question: &Question) -> String {
 pub fn choices(question: &Question) -> String {
     let Some(offers) = &question.offers else { return "Answer y or n.".into() };
     let mut choices = vec!["y (once)".to_owned(), "n (deny; add why, if you like)".to_owned()];
-    choices.push(format!("s ({}, for this session)", grant(&offers.grant)));
+    choices.extend(offers.grant.as_ref().map(|offered| format!("s ({}, for this session)", grant(offered))));
     if !offers.prefixes.is_empty() {
         choices.push(format!("p ({}, for this session)", prefixes(&offers.prefixes)));
     }
@@ -131,17 +132,12 @@ fn topic(topic: &Topic) -> String {
         }
         Topic::Read { tool, .. } => format!("Allow {tool} to read this file?"),
         Topic::Redirect { from, .. } => format!("{from} redirects here. Allow fetch to follow?"),
-        Topic::WiderSandbox { network, readable, writable, is_retry, .. } => {
-            let mut gains = Vec::from_iter(network.then(|| "the network".to_owned()));
-            gains.extend(readable.iter().map(|path| format!("leave to read {path}")));
-            gains.extend(writable.iter().map(|path| format!("leave to write to {path}")));
-            let gains = gains.join(" and ");
-            if *is_retry {
-                format!("The sandbox stopped this command. Run all of it again, with {gains}?")
-            } else {
-                format!("Allow shell, with {gains}?")
-            }
+        Topic::Command { access: Access::Read | Access::Write, .. } => "Allow shell?".into(),
+        Topic::Command { access: Access::Network, .. } => "Allow shell, with the network?".into(),
+        Topic::Command { access: Access::Outside, .. } => {
+            "Allow shell outside the sandbox? The command, and any script or git hook that it runs, can do all that you can.".into()
         }
+        Topic::StepLimit(steps) => format!("This turn has made {steps} requests. Let it go on?"),
         Topic::AttachSecret { typed, .. } => format!("{typed} may hold a secret. Send it to the model?"),
         Topic::Delete { name, id } => format!("Erase {name} ({id}) for good?"),
         Topic::QuitUnsaved(failures) => format!(
@@ -171,7 +167,7 @@ pub fn preview(topic: &Topic) -> (&str, &str) {
         Topic::Call { preview, language, .. } => (preview, language),
         Topic::Read { path, .. } | Topic::AttachSecret { path, .. } => (path, ""),
         Topic::Redirect { to, .. } => (to, ""),
-        Topic::WiderSandbox { command, .. } => (command, "sh"),
+        Topic::Command { line, .. } => (line, "sh"),
         _ => ("", ""),
     }
 }

@@ -1,5 +1,7 @@
 //! A tool's change to a file, in about the space of its diff.
 
+use std::ops::Range;
+
 use diffy::{DiffOptions, Line};
 use serde::{Deserialize, Serialize};
 
@@ -90,6 +92,16 @@ impl FileEdit {
             has_context: false,
             mode: write.mode,
         }
+    }
+
+    /// Whether it quotes any of these parts of the earlier version.
+    pub fn holds_any_of(&self, parts: &[Range<usize>]) -> bool {
+        let mut end = 0;
+        self.splices.iter().any(|splice| {
+            let start = end + splice.skip;
+            end = start + splice.old.len();
+            parts.iter().any(|part| part.start < end && start < part.end)
+        })
     }
 
     /// The edit that takes this one back.

@@ -53,6 +53,12 @@ impl Workspace {
         }
     }
 
+    /// Whether an `ask` or `deny` rule singles it out.
+    pub(super) fn is_guarded(&self, place: &Place, rules: &Rules) -> bool {
+        let subject = Subject::File(FileSubject { default: Verdict::Allow, ..self.subject(place) });
+        rules.judge_by(singles_out_files, &subject).verdict != Verdict::Allow
+    }
+
     /// A tool that shows a file's text needs permission to read it, and may have rules of its own.
     pub(super) fn judge_reading(&self, tool: &str, place: &Place, rules: &Rules) -> Judgement {
         let subject = FileSubject { default: Verdict::Allow, ..self.subject(place) };

@@ -42,5 +42,15 @@ pub trait Action {
         Offers::every_call(tool)
     }
 
+    /// Otherwise each call needs an answer of its own.
+    fn takes_lasting_answer(&self) -> bool {
+        true
+    }
+
+    /// The name that a rule would have to give it.
+    fn rule_name<'a>(&self, tool: &'a str) -> &'a str {
+        tool
+    }
+
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a>;
 }

@@ -51,10 +51,10 @@ pub async fn admit(
     // A preview can cost a diff, so none is made for nobody to see.
     if judgement.verdict != Verdict::Allow {
         let approval = Approval {
-            tool: call.name.clone(),
+            tool: action.rule_name(&call.name).into(),
             topic: action.approval_topic(),
             preview: action.preview(),
-            offers: action.offers(&call.name, &judgement, context),
+            offers: action.takes_lasting_answer().then(|| action.offers(&call.name, &judgement, context)),
             judgement,
         };
         context.host.approve(approval).await?;
@@ -101,12 +101,11 @@ async fn prepare(
     (tool.prepare)(arguments, context).await
 }
 
-/// Runs the call if it was admitted. Either way it gets a result, without keys and of a bounded size.
+/// Runs the call if it was admitted. Either way it gets a result, without secrets and of a bounded size.
 pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &CallContext<'_>) -> CallResult {
     // A name that no tool has is the model's own text, which stays out of the log.
     let is_known = admitted.is_ok() || definition(&call.name).is_some();
     let tool = if is_known { &call.name } else { "(other)" };
-    let for_model = |text: String| clip(context.host.redact(text));
     let mut parts = Vec::new();
     let mut attachments = Vec::new();
     let result = match perform(admitted, context).await {
@@ -116,9 +115,9 @@ pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &Cal
                 parts.push(Part::changed_files(&output.changed_files));
             }
             attachments = output.attachments;
-            call.answer(output.outcome, &for_model(output.text))
+            call.answer(output.outcome, &clip(context.mask.for_file(output.is_allowed_whole).apply(output.text)))
         }
-        Err(refusal) => call.refuse(refusal.outcome, &for_model(refusal.reason)),
+        Err(refusal) => call.refuse(refusal.outcome, &clip(context.mask.apply(refusal.reason))),
     };
     tracing::info!(tool, outcome = result.outcome.name(), "tool call ended");
     parts.push(Part::Result(result.clone().into()));

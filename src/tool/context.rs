@@ -1,5 +1,6 @@
 //! What a call runs in.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,14 +8,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::git_settings::Hooks;
 use super::host::{ToolHost, ToolNotice};
+use super::mask::Mask;
 use super::mcp::Servers;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;
+use super::sandbox::Sandboxing;
 use super::shell::ShellState;
 use super::workspace::Workspace;
 use crate::config::Config;
-use crate::permission_mode::PermissionMode;
+use crate::permission_mode::{Access, PermissionMode};
 use crate::session::Outcome;
 
 pub struct CallContext<'a> {
@@ -22,8 +25,10 @@ pub struct CallContext<'a> {
     pub config: &'a Config,
     pub rules: &'a Arc<Rules>,
     pub mode: PermissionMode,
-    /// The user has allowed the commands that start so, for the session.
-    pub prefixes: Vec<String>,
+    pub mask: Mask,
+    /// The user has allowed the commands that start so, for the session and up to that level.
+    pub prefixes: BTreeSet<(Access, String)>,
+    pub sandboxing: &'a Sandboxing,
     pub shell: &'a ShellState,
     pub servers: &'a Servers,
     pub host: &'a dyn ToolHost,

@@ -36,6 +36,7 @@ pub struct Definition {
     pub name: &'static str,
     pub toolset: &'static str,
     pub is_read_only: bool,
+    pub other_arguments: &'static [&'static str],
     pub spec: fn() -> ToolSpec,
     pub prepare: for<'a> fn(Arguments, &'a CallContext) -> Preparing<'a>,
 }
@@ -46,6 +47,7 @@ impl Definition {
             name: T::NAME,
             toolset: T::TOOLSET,
             is_read_only: T::IS_READ_ONLY,
+            other_arguments: T::OTHER_ARGUMENTS,
             spec: spec::<T>,
             prepare: prepare::<T>,
         }

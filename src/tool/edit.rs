@@ -4,13 +4,14 @@ use super::action::{Action, Reach, Running};
 use super::context::CallContext;
 use super::git_settings;
 use super::host::{Approval, ApprovalTopic, Offers, Preview, ToolNotice};
+use super::mask;
 use super::output::ToolOutput;
 use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Subject, Verdict};
 use super::refusal::Refusal;
 use super::seen::{self, Seen};
 use super::workspace::Place;
 use crate::provider::KEY_REMOVED;
-use crate::session::{FileWrite, Outcome};
+use crate::session::{FileEdit, FileWrite, Outcome};
 
 pub const TOOLSET: &str = "edit";
 
@@ -124,7 +125,9 @@ impl Action for Edit {
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
-            context.watching_hooks(context.host.write_files(&self.writes, self.can_be_undone())).await?;
+            context
+                .watching_hooks(context.host.write_files(&self.writes, self.can_be_undone().then_some(&context.mask)))
+                .await?;
             if !self.can_be_undone() {
                 context.host.notify(ToolNotice::WriteCannotBeUndone);
             }
@@ -166,22 +169,20 @@ fn find_out_of_date(writes: &[FileWrite], replaced: &[Place], context: &CallCont
     Ok(paths)
 }
 
-/// Finds the files whose text is confidential or holds a provider's key, and refuses to write over such a key.
+/// Finds the files that are confidential, or whose record would hold a secret. It refuses to write a mask.
 fn find_confidential(writes: &[FileWrite], named: &[Place], context: &CallContext) -> Result<Vec<String>, Refusal> {
-    let count_marks = |text: &str| text.matches(KEY_REMOVED).count();
     let is_confidential = |place: &Place| context.workspace.may_read(place, context.rules).is_confidential;
     let mut paths = Vec::new();
     for write in writes {
-        let Some(before) = &write.before else { continue };
-        let has_key = context.host.redact(before.clone()) != *before;
-        if has_key && write.after.as_deref().is_some_and(|after| count_marks(after) > count_marks(before)) {
-            let reason = format!(
-                "`{KEY_REMOVED}` stands for a key in {}, which this would destroy. Use edit_file on the other lines",
-                write.path
-            );
-            return Err(Refusal::new(Outcome::Error, reason));
+        let [before, after] = [&write.before, &write.after].map(|text| text.as_deref().unwrap_or_default());
+        if after.matches(KEY_REMOVED).count() > before.matches(KEY_REMOVED).count() {
+            mask::refuse_placeholder(after)?;
         }
-        if has_key || named.iter().filter(|place| is_target_of(place, write)).any(is_confidential) {
+        let secrets = context.mask.find(before);
+        let changes_secret = !secrets.is_empty() && FileEdit::without_context(write).holds_any_of(&secrets);
+        let is_whole_secret =
+            write.before.is_some() && named.iter().filter(|place| is_target_of(place, write)).any(is_confidential);
+        if changes_secret || is_whole_secret {
             paths.push(write.path.clone());
         }
     }

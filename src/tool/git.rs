@@ -6,11 +6,13 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 
 use super::git_config::values_in;
 use super::process;
 use crate::environment::Environment;
 use crate::files::{self, MIB};
+use crate::paths;
 use crate::session::one_line;
 
 /// They override whatever would make git start another program, or write beside an index.
@@ -68,7 +70,7 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.output(arguments, &[]).await?).into())
     }
 
-    pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+    fn command(&self, arguments: &[&str]) -> Command {
         let mut git = process::command(&self.program, &self.environment, CONFIG_VARIABLES);
         git.env("GIT_ALLOW_PROTOCOL", "").env("LC_ALL", "C");
         // Not by variables, which git before 2.31 ignores.
@@ -81,7 +83,11 @@ impl Git {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut child = git.spawn()?;
+        git
+    }
+
+    pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut child = self.command(arguments).spawn()?;
         let mut pipe = child.stdin.take().context("it has no pipe")?;
         // If git stops reading, its own error says why.
         let (_, output) = tokio::join!(async move { pipe.write_all(input).await }, child.wait_with_output());
@@ -94,27 +100,6 @@ impl Git {
     pub async fn names_in_index(&self) -> Result<Vec<String>> {
         Ok(self.run(&["ls-files", "-z"]).await?.split_terminator('\0').map(Into::into).collect())
     }
-
-    /// The user's name and address, as settings.
-    pub async fn identity(&self) -> Vec<(String, String)> {
-        let listed = self.run(&["config", "--null", "--get-regexp", r"^(user|author|committer)\.(name|email)$"]).await;
-        let listed = listed.unwrap_or_default();
-        listed
-            .split('\0')
-            .filter_map(|setting| setting.split_once('\n'))
-            .map(|(key, value)| (key.into(), value.into()))
-            .collect()
-    }
-}
-
-/// Settings that override every config file.
-pub fn as_variables(settings: &[(String, String)]) -> Vec<(String, String)> {
-    let mut variables = vec![("GIT_CONFIG_COUNT".into(), settings.len().to_string())];
-    for (index, (key, value)) in settings.iter().enumerate() {
-        variables.push((format!("GIT_CONFIG_KEY_{index}"), key.clone()));
-        variables.push((format!("GIT_CONFIG_VALUE_{index}"), value.clone()));
-    }
-    variables
 }
 
 /// git checks a name as it enters an index, and trusts those that are in one.
@@ -155,9 +140,34 @@ fn first_line(file: &Path) -> Option<String> {
     Some(files::read_text(file, MIB).ok()?.lines().next()?.into())
 }
 
+/// The object folders of other repositories that this one uses, as after `git clone --shared`.
+pub fn borrowed_objects(git_folder: &Path) -> Vec<PathBuf> {
+    /// git itself follows no more.
+    const DEEPEST: usize = 5;
+    let named_by = |objects: &PathBuf| -> Vec<PathBuf> {
+        let list = objects.join("info/alternates");
+        let text = files::read_text(&list, MIB)
+            .ok()
+            .filter(|_| !paths::takes_link_in(&list, objects.parent().unwrap_or(objects)));
+        let named = text.iter().flat_map(|text| text.lines()).map(|line| objects.join(line));
+        named.filter(|folder| folder.ends_with("objects") && is_repository(&folder.with_file_name(""))).collect()
+    };
+    let levels = std::iter::successors(Some(vec![git_folder.join("objects")]), |level| {
+        Some(level.iter().flat_map(named_by).collect())
+    });
+    levels.skip(1).take(DEEPEST).flatten().collect()
+}
+
 /// The checkout's branch, or else its commit.
-pub fn branch(checkout: &Path) -> Option<String> {
+pub fn branch(checkout: &Path, environment: &Environment) -> Option<String> {
     const LONGEST_NAME: usize = 100;
-    let head = first_line(&own_folder(checkout)?.join("HEAD"))?;
+    let own = own_folder(checkout)?;
+    let mut head = first_line(&own.join("HEAD"))?;
+    // There the file is only a stand-in.
+    if own.join("reftable").is_dir() {
+        let output =
+            Git::find(environment, checkout).ok()?.command(&["branch", "--show-current"]).as_std_mut().output();
+        head = String::from_utf8(output.ok()?.stdout).ok().filter(|name| !name.trim().is_empty())?;
+    }
     Some(one_line(head.strip_prefix("ref: refs/heads/").unwrap_or(&head), LONGEST_NAME))
 }

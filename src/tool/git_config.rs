@@ -42,13 +42,6 @@ fn unquoted(written: &str) -> String {
     value
 }
 
-/// `key` is `SECTION.NAME`.
-pub fn as_lines(key: &str, value: &str) -> String {
-    let (section, name) = key.split_once('.').unwrap_or_default();
-    let escaped = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    format!("\n[{section}]\n\t{name} = \"{escaped}\"\n")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -60,7 +53,6 @@ mod tests {
             "[core] HOOKSPATH=\"my hooks\" ; why",
             "[includeIf \"a=b\"] hooksPath = my\\\n hooks",
             "# hooksPath = other\nhooksPath = \"my\" hooks  ",
-            &as_lines("core.hooksPath", "my hooks"),
         ];
         for text in cases {
             assert_eq!(values_of(text, "hooksPath"), ["my hooks"], "{text}");

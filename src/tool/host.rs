@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
+use super::mask::Mask;
 use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
 use super::workspace::Place;
 use crate::paths::is_home_or_above;
+use crate::permission_mode::Access;
 use crate::session::{FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {
@@ -20,8 +22,12 @@ pub trait ToolHost {
     /// What the call of that id would write, if it is approved.
     fn show_writes(&self, call: &str, writes: &[FileWrite]);
 
-    /// Makes all the writes or none. With `can_be_undone`, they are recorded in the journal first.
-    fn write_files<'a>(&'a self, writes: &'a [FileWrite], can_be_undone: bool) -> LocalBoxFuture<'a, Result<()>>;
+    /// Makes all the writes or none. With a mask to keep secrets out of that, they are recorded for /undo first.
+    fn write_files<'a>(
+        &'a self,
+        writes: &'a [FileWrite],
+        record_with: Option<&'a Mask>,
+    ) -> LocalBoxFuture<'a, Result<()>>;
 
     /// Has a helper carry out a task.
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>>;
@@ -36,16 +42,10 @@ pub trait ToolHost {
     /// The last lines of a command that is running, or none once it has ended.
     fn show_output(&self, lines: Vec<String>);
 
-    /// Whether there is anybody to answer a question.
-    fn can_ask(&self) -> bool;
-
     /// Every message of the branch that made the call, newest first.
     fn history(&self) -> Vec<Arc<Message>>;
 
     fn with_recallable(&self, read: &dyn Fn(&Recallable) -> Result<String, Refusal>) -> Result<String, Refusal>;
-
-    /// The text without any key that digress knows.
-    fn redact(&self, text: String) -> String;
 }
 
 pub struct Delegation<'a> {
@@ -66,6 +66,8 @@ pub enum ToolNotice {
     NewRepository(PathBuf),
     /// A command has written what git would obey outside the sandbox, so it has been given this other name.
     SetAside(PathBuf),
+    /// Why, and what the user can do about it.
+    NoSandbox(String),
     /// By itself.
     JobEnded { id: usize, how: String },
 }
@@ -77,7 +79,8 @@ pub struct Approval {
     pub judgement: Judgement,
     pub topic: ApprovalTopic,
     pub preview: Preview,
-    pub offers: Offers,
+    /// Without any, only this one call can be allowed.
+    pub offers: Option<Offers>,
 }
 
 /// What an answer may cover besides the one call.
@@ -85,6 +88,8 @@ pub struct Offers {
     /// For the session: this tool or toolset, and with `only`, just that command, path or host.
     pub tool: String,
     pub only: Option<String>,
+    /// An earlier answer for one of these, with the same `only`, covers it too.
+    pub wider_tools: Vec<&'static str>,
     /// For the session: every command that starts with the words of one of these.
     pub prefixes: Vec<String>,
     /// For config.toml.
@@ -93,7 +98,7 @@ pub struct Offers {
 
 impl Offers {
     pub fn every_call(tool: &str) -> Self {
-        Self { tool: tool.into(), only: None, prefixes: Vec::new(), rules: vec![tool.into()] }
+        Self { tool: tool.into(), only: None, wider_tools: Vec::new(), prefixes: Vec::new(), rules: vec![tool.into()] }
     }
 
     pub fn only(tool: &str, only: String) -> Self {
@@ -108,14 +113,6 @@ impl Offers {
     }
 }
 
-/// What one command is given besides the usual.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Widening {
-    pub network: bool,
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum ApprovalTopic {
     Call,
@@ -128,11 +125,7 @@ pub enum ApprovalTopic {
     Redirect {
         from: String,
     },
-    /// With `is_retry`, the command has failed without that, and would run again.
-    WiderSandbox {
-        widening: Widening,
-        is_retry: bool,
-    },
+    Command(Access),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,7 +144,7 @@ impl Preview {
 impl Approval {
     pub fn of_reading(place: &Place, judgement: Judgement, topic: ApprovalTopic) -> Self {
         let tool = "read_file";
-        let offers = Offers::of_reading(tool, place);
+        let offers = Some(Offers::of_reading(tool, place));
         Self { tool: tool.into(), judgement, topic, preview: Preview::plain(place.absolute_text()), offers }
     }
 }

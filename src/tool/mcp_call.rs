@@ -6,6 +6,7 @@ use super::action::{Action, Reach, Running};
 use super::context::CallContext;
 use super::definition::{Arguments, check_names};
 use super::host::Preview;
+use super::mask;
 use super::mcp::ServerTool;
 use super::permission::{Judgement, Verdict};
 use super::refusal::Refusal;
@@ -26,6 +27,9 @@ impl McpCall {
             if !arguments.contains_key(name) {
                 return Err(Refusal::invalid_arguments(format!("missing field `{name}`")));
             }
+        }
+        if !tool.is_read_only {
+            mask::refuse_placeholder(&Value::Object(arguments.clone()).to_string())?;
         }
         Ok(Self { server: server.into(), tool: tool.clone(), arguments })
     }

@@ -11,11 +11,20 @@ pub struct ToolOutput {
     /// From the project's root.
     pub changed_files: Vec<String>,
     pub(super) seen: Seen,
+    /// The user has typed or allowed all of it, so only providers' keys are masked.
+    pub(super) is_allowed_whole: bool,
 }
 
 impl ToolOutput {
     pub fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { outcome, text: text.into(), attachments: Vec::new(), changed_files: Vec::new(), seen: Seen::default() }
+        Self {
+            outcome,
+            text: text.into(),
+            attachments: Vec::new(),
+            changed_files: Vec::new(),
+            seen: Seen::default(),
+            is_allowed_whole: false,
+        }
     }
 
     pub fn ok(text: impl Into<String>) -> Self {
@@ -29,6 +38,10 @@ impl ToolOutput {
 
     pub fn with_changed_files(self, changed_files: Vec<String>) -> Self {
         Self { changed_files, ..self }
+    }
+
+    pub(super) fn allowed_whole(self, is_allowed_whole: bool) -> Self {
+        Self { is_allowed_whole, ..self }
     }
 
     /// Records which versions of files the text shows to the model.

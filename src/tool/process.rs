@@ -2,11 +2,19 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
 use crate::environment::Environment;
+
+/// Each with the time that it leaves for cleaning up. SIGKILL follows.
+pub const STOP_SIGNALS: [(Signal, Duration); 2] =
+    [(Signal::INT, Duration::from_secs(4)), (Signal::TERM, Duration::from_secs(2))];
+pub const LOOK_FOR_END_EVERY: Duration = Duration::from_millis(10);
+/// Nobody could use the editor or answer the prompt.
+pub const WITHOUT_PROMPTS: [(&str, &str); 2] = [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
 
 /// The variables that every child gets.
 const PASSED: [&str; 11] =
@@ -25,20 +33,6 @@ pub const TOOLCHAIN_PATHS: [&str; 12] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
-];
-/// Mirrors and their certificates. One with a login in it is not passed.
-const PACKAGE_SOURCES: [&str; 11] = [
-    "PIP_INDEX_URL",
-    "PIP_CERT",
-    "UV_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "NPM_CONFIG_REGISTRY",
-    "npm_config_registry",
-    "GOPROXY",
-    "CARGO_HTTP_CAINFO",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
 ];
 pub const PROXIES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
@@ -62,21 +56,19 @@ pub fn shell_program() -> &'static str {
     if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 
-/// `program`, with the variables that a shell command gets.
-pub fn shell_command(
-    program: impl AsRef<OsStr>,
-    also: &[String],
-    has_network: bool,
-    environment: &Environment,
-) -> Command {
-    let mut passed: Vec<&str> = also.iter().map(String::as_str).collect();
-    if has_network {
-        passed.extend(PROXIES);
-        passed.extend(
-            PACKAGE_SOURCES.into_iter().filter(|name| environment.text(name).is_some_and(|value| !value.contains('@'))),
-        );
-    }
-    command(program, environment, passed)
+/// The shell, with the user's whole environment except `hidden` variables.
+pub fn unconfined_shell(environment: &Environment, hidden: &[&str]) -> Command {
+    let mut command = Command::new(shell_program());
+    let shown = environment.iter().filter(|(name, _)| !hidden.iter().any(|hidden| name == hidden));
+    command.env_clear().envs(shown).envs(WITHOUT_PROMPTS).kill_on_drop(true);
+    detach_from_terminal(&mut command);
+    command
+}
+
+/// It then cannot take the keys that are typed meanwhile, and leads a process group of its own.
+pub fn detach_from_terminal(command: &mut Command) {
+    // SAFETY: this system call neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }
 
 /// What a terminal would have left on the screen: no colours, and only the last state of a progress line.
@@ -105,10 +97,39 @@ impl ProcessGroup {
         Self(child.id().and_then(|id| Pid::from_raw(id as i32)))
     }
 
-    pub fn ask_to_end(&self) {
+    pub fn led_by(leader: i32) -> Self {
+        Self(Pid::from_raw(leader))
+    }
+
+    pub fn signal(&self, signal: Signal) {
         if let Some(leader) = self.0 {
-            kill_process_group(leader, Signal::TERM).ok();
+            // It fails only if the group has ended already.
+            kill_process_group(leader, signal).ok();
         }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.0.is_some_and(|leader| test_kill_process_group(leader).is_ok())
+    }
+
+    /// For a caller that cannot wait. The first signal is sent at once, so it arrives even if digress is about to end.
+    pub fn stop_gently_in_background(self) {
+        let [(first, first_grace), (second, second_grace)] = STOP_SIGNALS;
+        self.signal(first);
+        std::thread::spawn(move || {
+            if !self.ends_within(first_grace) {
+                self.signal(second);
+                self.ends_within(second_grace);
+            }
+        });
+    }
+
+    fn ends_within(&self, time: Duration) -> bool {
+        let started = Instant::now();
+        while self.is_alive() && started.elapsed() < time {
+            std::thread::sleep(LOOK_FOR_END_EVERY);
+        }
+        !self.is_alive()
     }
 
     pub fn leave_running(mut self) {
@@ -118,31 +139,13 @@ impl ProcessGroup {
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            // It fails only if the group has ended already.
-            kill_process_group(leader, Signal::KILL).ok();
-        }
+        self.signal(Signal::KILL);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[tokio::test]
-    async fn a_command_gets_the_listed_variables_of_its_project_and_none_of_the_process() {
-        let variables = [
-            ("TZ", "project"),
-            ("LISTED", "yes"),
-            ("UNLISTED", "no"),
-            ("GOPROXY", "https://me:secret@example.invalid"),
-        ];
-        let listed = ["LISTED", "CARGO_PKG_NAME"].map(String::from);
-        let mut command = shell_command(shell_program(), &listed, true, &Environment::from_iter(variables));
-        let output =
-            command.args(["-c", "echo $TZ,$LISTED,$UNLISTED,$CARGO_PKG_NAME,$GOPROXY"]).output().await.unwrap();
-        assert_eq!(output.stdout, b"project,yes,,,\n");
-    }
 
     #[test]
     fn colours_and_overwritten_progress_are_left_out() {

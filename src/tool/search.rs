@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,10 +10,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
 use ignore::{DirEntry, WalkState};
 
 use super::clip::{LARGEST_OUTPUT, excerpt};
+use super::mask::Mask;
 use super::output::ToolOutput;
 use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
@@ -28,24 +29,102 @@ const MOST_NAMED_AS_SKIPPED: usize = 10;
 pub struct Search {
     pattern: RegexMatcher,
     pub scope: Scope,
+    options: SearchOptions,
+    mask: Mask,
+}
+
+pub struct SearchOptions {
+    /// Lines on each side of a match.
+    pub context: usize,
+    pub files_only: bool,
+    /// Of matches, or of files.
+    pub limit: usize,
+    pub ignores_case: bool,
+}
+
+/// One file's matches as they are shown, each with the lines around it.
+struct FileMatches<'a> {
+    search: &'a Search,
+    name: String,
+    text: String,
+    /// Where in the text each match ends.
+    ends: Vec<usize>,
+}
+
+impl FileMatches<'_> {
+    /// As grep marks them: a colon for a match, and a dash for its context.
+    fn add_line(&mut self, number: Option<u64>, bytes: &[u8], sign: char) {
+        // Before it is cut, since half a secret would not be found.
+        let line = self.search.mask.apply(String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).into());
+        let position = self.search.pattern.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+        let shown = excerpt(&line, position, LONGEST_SHOWN_LINE);
+        writeln!(self.text, "{}{sign}{}{sign}{shown}", self.name, number.unwrap_or(0)).ok();
+    }
+
+    /// With one match more than the limit, so that the result can say there are more.
+    fn has_room(&self) -> bool {
+        self.text.len() <= LARGEST_OUTPUT && self.ends.len() <= self.search.options.limit
+    }
+}
+
+impl Sink for FileMatches<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        let files_only = self.search.options.files_only;
+        if files_only {
+            self.text = format!("{}\n", self.name);
+        } else {
+            self.add_line(found.line_number(), found.bytes(), ':');
+        }
+        self.ends.push(self.text.len());
+        Ok(!files_only && self.has_room())
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        self.add_line(line.line_number(), line.bytes(), '-');
+        if let Some(end) = self.ends.last_mut().filter(|_| *line.kind() == SinkContextKind::After) {
+            *end = self.text.len();
+        }
+        Ok(self.has_room())
+    }
+
+    fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {
+        self.text += "--\n";
+        Ok(true)
+    }
 }
 
 /// The first files in order of name, until their lines are more than a result may hold.
 #[derive(Default)]
 struct Found {
-    lines: BTreeMap<PathBuf, String>,
+    /// Each with where its matches end.
+    lines: BTreeMap<PathBuf, (String, Vec<usize>)>,
     bytes: usize,
     /// What could not be searched to its end, and why.
     skipped: BTreeMap<PathBuf, String>,
 }
 
 impl Found {
-    fn add(&mut self, file: PathBuf, lines: String) {
+    fn add(&mut self, file: PathBuf, lines: String, ends: Vec<usize>) {
         self.bytes += lines.len();
-        self.lines.insert(file, lines);
-        while let Some(last) = self.lines.last_entry().filter(|last| self.bytes - last.get().len() > LARGEST_OUTPUT) {
-            self.bytes -= last.remove().len();
+        self.lines.insert(file, (lines, ends));
+        while let Some(last) = self.lines.last_entry().filter(|last| self.bytes - last.get().0.len() > LARGEST_OUTPUT) {
+            self.bytes -= last.remove().0.len();
         }
+    }
+
+    fn text(&self, limit: usize) -> String {
+        let mut text = String::new();
+        let mut left = limit;
+        for (lines, ends) in self.lines.values() {
+            text += &lines[..ends[..ends.len().min(left)].last().copied().unwrap_or(0)];
+            let Some(rest) = left.checked_sub(ends.len()) else {
+                return text + &format!("[more follow after the limit of {limit}]\n");
+            };
+            left = rest;
+        }
+        text
     }
 
     fn is_full_before(&self, path: &Path) -> bool {
@@ -66,10 +145,10 @@ struct Searching<'a> {
 }
 
 impl Search {
-    pub fn new(pattern: &str, scope: Scope) -> Result<Self> {
-        let pattern =
-            RegexMatcherBuilder::new().multi_line(true).crlf(true).line_terminator(Some(b'\n')).build(pattern)?;
-        Ok(Self { pattern, scope })
+    pub fn new(pattern: &str, scope: Scope, options: SearchOptions, mask: Mask) -> Result<Self> {
+        let mut builder = RegexMatcherBuilder::new();
+        builder.multi_line(true).crlf(true).line_terminator(Some(b'\n')).case_insensitive(options.ignores_case);
+        Ok(Self { pattern: builder.build(pattern)?, scope, options, mask })
     }
 
     /// `tracked` are searched along with the files that the walk finds.
@@ -98,13 +177,16 @@ impl Search {
         for file in tracked.iter().take_while(|file| !searching.found().is_full_before(file)) {
             searching.search_through_links(file, &mut searcher);
         }
-        Ok(searching.output())
+        Ok(searching.output().allowed_whole(self.scope.start.is_secret))
     }
 
     /// A file that is asked for by name is searched even if it seems binary, as a damaged log does.
     fn searcher(&self) -> Searcher {
         let binary = if self.scope.start.is_folder { BinaryDetection::quit(0) } else { BinaryDetection::none() };
-        SearcherBuilder::new().binary_detection(binary).heap_limit(Some(LARGEST_READ as usize)).build()
+        let context = if self.options.files_only { 0 } else { self.options.context };
+        let mut builder = SearcherBuilder::new();
+        builder.binary_detection(binary).heap_limit(Some(LARGEST_READ as usize));
+        builder.before_context(context).after_context(context).build()
     }
 }
 
@@ -161,30 +243,24 @@ impl Searching<'_> {
 
     /// `path` leads to `place`.
     fn search_file(&self, path: &Path, place: &Place, searcher: &mut Searcher) {
-        let pattern = &self.search.pattern;
-        let mut lines = String::new();
-        let add_line = |number, line: &str| {
-            let line = line.trim_end_matches(['\r', '\n']);
-            let position = pattern.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-            let name = walk::shown_path(path, self.workspace).display();
-            writeln!(lines, "{name}:{number}:{}", excerpt(line, position, LONGEST_SHOWN_LINE)).ok();
-            Ok(lines.len() <= LARGEST_OUTPUT)
-        };
-        match self.folders.open(place).and_then(|file| searcher.search_reader(pattern, file, sinks::Lossy(add_line))) {
+        let name = walk::shown_path(path, self.workspace).display().to_string();
+        let mut matches = FileMatches { search: self.search, name, text: String::new(), ends: Vec::new() };
+        match self.folders.open(place).and_then(|file| searcher.search_reader(&self.search.pattern, file, &mut matches))
+        {
             Ok(()) => {}
             // The searcher's own complaint about its heap limit.
             Err(error) if error.kind() == ErrorKind::Other => self.skip(path, "from a line that is too long onwards"),
             Err(error) => self.skip(path, &error.kind().to_string()),
         }
-        if !lines.is_empty() {
-            self.found().add(path.into(), lines);
+        if !matches.ends.is_empty() {
+            self.found().add(path.into(), matches.text, matches.ends);
         }
     }
 
     fn output(&self) -> ToolOutput {
         let found = self.found();
         let mut seen = Seen::default();
-        for file in found.lines.keys().take(Seen::MOST_PARTLY) {
+        for file in found.lines.keys().take(if self.search.options.files_only { 0 } else { Seen::MOST_PARTLY }) {
             if let Ok(place) = self.workspace.follow(file)
                 && let Some(inside) = &place.inside
                 && let Ok(bytes) = self.workspace.read(&place, LARGEST_EDIT)
@@ -192,7 +268,7 @@ impl Searching<'_> {
                 seen.add_partly(&inside.to_string_lossy(), &bytes);
             }
         }
-        let mut text: String = found.lines.values().map(String::as_str).collect();
+        let mut text = found.text(self.search.options.limit);
         if let Some(clipped) = walk::clipped_if_full(&text) {
             return ToolOutput::ok(clipped).showing(seen);
         }

@@ -8,11 +8,12 @@ use regex::Regex;
 use crate::files::{self, MIB};
 
 const NAME_STARTS: [&str; 8] = [".env.", ".env-", ".env_", ".dev.vars", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-const NAME_ENDS: [&str; 28] = [
+const NAME_ENDS: [&str; 30] = [
     ".env",
     ".envrc",
     ".pem",
     ".key",
+    ".p8",
     ".p12",
     ".pfx",
     ".ppk",
@@ -26,6 +27,7 @@ const NAME_ENDS: [&str; 28] = [
     ".zsh_history",
     ".tfstate",
     ".tfvars",
+    ".tfvars.json",
     "credentials",
     "credentials.json",
     "credentials.toml",
@@ -41,13 +43,16 @@ const NAME_ENDS: [&str; 28] = [
 /// Other files are called so too, so these count only if they hold a private key.
 const KEY_ENDS: [&str; 5] = ["_key", "-key", "_rsa", "_ecdsa", "_ed25519"];
 const COPY_ENDS: [&str; 8] = ["~", ".swp", ".swo", ".bak", ".backup", ".old", ".orig", ".save"];
-const SAMPLE_ENDS: [&str; 4] = ["example", "sample", "template", ".pub"];
+const SAMPLE_ENDS: [&str; 8] = ["example", "sample", "template", ".dist", ".tmpl", ".tpl", ".j2", ".pub"];
 const FOLDERS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".password-store"];
 /// Far more than a bundle of every public certificate authority.
 const LARGEST_PUBLIC_FILE: u64 = 4 * MIB;
 
 static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(_auth|token|password|secret|extraheader|\bkey|\bpass)\w*\s*=").expect("a valid pattern")
+});
+static CREDENTIAL_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i:(key|token|secret|pass(word|wd|phrase)?)s?)([^a-zA-Z]|[A-Z][a-z]|$)").expect("a valid pattern")
 });
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@").expect("a valid pattern"));
 
@@ -107,7 +112,7 @@ pub fn linked_from(folder: &Path) -> Vec<PathBuf> {
     secret_links.filter_map(|link| link.path().canonicalize().ok()).collect()
 }
 
-fn read(file: &Path) -> Option<String> {
+pub fn read(file: &Path) -> Option<String> {
     files::read(file, LARGEST_PUBLIC_FILE).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -116,6 +121,10 @@ fn is_plainly_public(named: &Path, file: &Path) -> bool {
     let name = original_name(named);
     if !is_of_secret_kind(&name) {
         return !read(file).is_some_and(|text| text.starts_with("-----BEGIN") && text.contains("PRIVATE KEY"));
+    }
+    // As in a Helm chart, where the values come from elsewhere.
+    if named.iter().any(|part| part == "templates") {
+        return read(file).is_some_and(|text| text.contains("{{"));
     }
     if name.ends_with(".pem") {
         let is_public = |text: String| {
@@ -130,7 +139,16 @@ fn is_plainly_public(named: &Path, file: &Path) -> bool {
 
 /// Whether a file of settings has a token, a password or an address with a login in it.
 pub fn holds_credentials(file: &Path) -> bool {
-    read(file).is_none_or(|text| SECRET_SETTING.is_match(&text) || LOGIN.is_match(&text))
+    read(file).is_none_or(|text| has_credentials(&text))
+}
+
+pub fn has_credentials(settings: &str) -> bool {
+    SECRET_SETTING.is_match(settings) || LOGIN.is_match(settings)
+}
+
+/// That of a variable or a field, in any style. `KEYBOARD` and `tokenizer` are none.
+pub fn is_credential_name(name: &str) -> bool {
+    CREDENTIAL_NAME.is_match(name)
 }
 
 /// The text of such a file, less those.

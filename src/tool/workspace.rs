@@ -20,8 +20,18 @@ pub const LARGEST_READ: u64 = 64 * MIB;
 /// An edited file is also compared, and stored for /undo.
 pub const LARGEST_EDIT: u64 = 8 * MIB;
 /// What digress keeps in its folder, for when that folder is also the project.
-const OWN_ENTRIES: [&str; 9] =
-    ["config.toml", "sessions", "desks", "history.jsonl", "index.sqlite", "waits", "models", "servers", "pending"];
+const OWN_ENTRIES: [&str; 10] = [
+    "config.toml",
+    "sessions",
+    "desks",
+    "history.jsonl",
+    "index.sqlite",
+    "waits",
+    "models",
+    "servers",
+    "pending",
+    "homes",
+];
 
 #[derive(Clone, Debug)]
 pub struct Workspace {

@@ -11,6 +11,7 @@ use crate::engine::open_session::Update;
 use crate::protocol::{Attachment, Notice, Output, Problem};
 use crate::provider::Model;
 use crate::session::{Change, Part, Session, Settings};
+use crate::tool::Mask;
 
 /// In bytes. A shorter text fits any window.
 const SHORTEST_CHECKED: usize = 2000;
@@ -93,14 +94,12 @@ impl CommandRun {
         let session = self.session();
         let paths = &session.project.paths;
         let sources = attach::find_sources(names, wanted, paths)?;
-        if sources.iter().any(|source| !matches!(source, Source::Nothing(_))) {
-            self.core.models.fetch_keys(&settings.model).await;
-        }
+        let reads_any = sources.iter().any(|source| !matches!(source, Source::Nothing(_)));
         let reader = Reader {
             paths: paths.clone(),
             workspace: session.project.workspace(None),
             rules: session.project.rules(settings.agent.as_deref().as_slice())?,
-            redactor: self.core.models.redactor(),
+            mask: if reads_any { self.mask(settings).await? } else { Mask::default() },
             room: self.room_under(settings).await?,
         };
         let mut pages = Vec::new();
@@ -144,6 +143,14 @@ impl CommandRun {
         self.core.commit(&self.session(), Update::step("/attach", changes))?;
         self.print(Output::Attached(attached));
         Ok(())
+    }
+
+    /// For whatever is about to be attached to a frame with these settings.
+    pub(super) async fn mask(&self, settings: &Settings) -> Result<Mask> {
+        let session = self.session();
+        self.core.models.fetch_keys(&settings.model).await;
+        let rules = session.project.rules(settings.agent.as_deref().as_slice())?;
+        Mask::for_attachments(self.core.models.redactor(), &session.workspace(), &rules).await
     }
 
     pub(super) fn warn_if_blind(&self, parts: &[Part]) {

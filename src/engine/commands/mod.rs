@@ -9,6 +9,7 @@ mod context;
 mod desk;
 mod digressions;
 mod history;
+mod jobs;
 mod library;
 mod other_viewers;
 mod parallel;

@@ -97,10 +97,7 @@ impl CommandRun {
         let offer = self.find_prompt(name).await?;
         let given = offer.check(values)?;
         let text = match &offer.server {
-            Some(server) => {
-                self.core.models.fetch_keys(&self.settings().model).await;
-                self.core.models.redact(server.prompt(&offer.own_name, given).await?)
-            }
+            Some(server) => self.mask(&self.settings()).await?.apply(server.prompt(&offer.own_name, given).await?),
             None => {
                 let value = |found: &Captures| given[&found[1]].as_str().unwrap_or_default().to_owned();
                 PLACEHOLDER.replace_all(&offer.summary.description, value).into()

@@ -1,5 +1,7 @@
 //! `!COMMAND`: the user's own command, in their shell and environment, outside the sandbox.
 
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -13,7 +15,7 @@ use super::run::CommandRun;
 use crate::attach;
 use crate::files::MIB;
 use crate::protocol::{EventKind, Output};
-use crate::tool::{ProcessGroup, as_seen};
+use crate::tool::{ProcessGroup, as_seen, detach_from_terminal};
 
 const LARGEST_OUTPUT: usize = 20 * MIB as usize;
 const CHUNK_BYTES: usize = 64 << 10;
@@ -28,13 +30,28 @@ fn failure_of(status: ExitStatus) -> Option<String> {
     }
 }
 
+/// Stops a command whose line was given up, as by Esc.
+struct Unfinished(Option<(ProcessGroup, OwnedFd)>);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        let Some((group, pipe)) = self.0.take() else { return };
+        group.stop_gently_in_background();
+        // With a closed pipe, its first word would end its cleaning up.
+        rustix::io::ioctl_fionbio(&pipe, false).ok();
+        std::thread::spawn(move || std::io::copy(&mut File::from(pipe), &mut std::io::sink()));
+    }
+}
+
 impl CommandRun {
     pub(super) async fn run_shell(&self, command: &str, attaches: bool) -> Result<()> {
         let (mut child, pipe) = self.start_shell(command)?;
-        let group = ProcessGroup::of(&child);
+        let mut unfinished = Unfinished(Some((ProcessGroup::of(&child), pipe.as_fd().try_clone_to_owned()?)));
         let mut output = self.show_output(&mut child, pipe).await?;
         let failure = failure_of(child.wait().await?);
-        group.leave_running();
+        if let Some((group, _)) = unfinished.0.take() {
+            group.leave_running();
+        }
         if let Some(failure) = failure {
             output += &format!("[{failure}]");
             self.print(Output::CommandFailed(failure));
@@ -42,16 +59,14 @@ impl CommandRun {
         if !attaches {
             return Ok(());
         }
-        self.core.models.fetch_keys(&self.settings().model).await;
-        let redactor = self.core.models.redactor();
-        let name = redactor.redact(format!("$ {command}"));
+        let mask = self.mask(&self.settings()).await?;
+        let name = mask.only_keys().apply(format!("$ {command}"));
         let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
-        let part = attach::text_part(&name, text.into(), &redactor);
+        let part = attach::text_part(&name, text.into(), &mask);
         self.room_under(&self.settings()).await?.take(&part, "its output")?;
         self.attach(vec![part])
     }
 
-    /// It has no terminal, so that it cannot take the keys that are typed meanwhile.
     fn start_shell(&self, line: &str) -> Result<(Child, Receiver)> {
         let project = &self.session().project;
         let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
@@ -59,8 +74,7 @@ impl CommandRun {
         let mut command = Command::new(shell);
         command.args(["-c", line]).current_dir(self.session().workspace().cwd);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        // SAFETY: this system call neither allocates nor locks.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+        detach_from_terminal(&mut command);
         let child = command.spawn().with_context(|| format!("cannot start your shell, {shell}"))?;
         Ok((child, Receiver::from_owned_fd(reader.into())?))
     }

@@ -23,8 +23,7 @@ impl CommandRun {
             attachments = self.gather(&start.files, Wanted::Named, &settings).await?;
         }
         for (name, content) in start.contents {
-            self.core.models.fetch_keys(&settings.model).await;
-            attachments.push(attach::given_part(&name, content, &self.core.models.redactor())?);
+            attachments.push(attach::given_part(&name, content, &self.mask(&settings).await?)?);
         }
         attachments.extend(schema.as_ref().map(|schema| schema.as_attachment()));
 

@@ -22,7 +22,7 @@ fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) ->
         rules: rules.0.iter().map(|rule| [rule.verdict.name(), &rule.text, rule.source].map(String::from)).collect(),
         project: workspace.root.display().to_string(),
         is_project_home: workspace.is_home,
-        sandbox: tool::sandbox::describe(&project.config.get().sandbox, workspace),
+        sandbox: tool::sandbox::describe(&project.isolation(), &project.config.get().sandbox),
         mode: project.config.get().permissions.mode,
         grants: Vec::new(),
         prefixes: Vec::new(),
@@ -44,7 +44,7 @@ impl CommandRun {
         let session = self.session();
         match command {
             ToolsCommand::Toolsets => self.list_toolsets(),
-            ToolsCommand::Load { name, select } => self.load_toolset(&name, select)?,
+            ToolsCommand::Load { names, select } => self.load_toolsets(&names, select)?,
             ToolsCommand::Unload(name) => self.unload_toolset(&name)?,
             ToolsCommand::List => self.print(Output::ToolList(self.tool_specs().await)),
             ToolsCommand::Info(name) => self.explain_tool(&name).await?,
@@ -70,6 +70,9 @@ impl CommandRun {
             ToolsCommand::Revoke => {
                 self.print(Output::Revoked(session.grants.take().len() + session.allowed_prefixes.take().len()));
             }
+            ToolsCommand::Jobs => self.list_jobs(),
+            ToolsCommand::ShowJob(id) => self.show_job(id)?,
+            ToolsCommand::StopJob(id) => self.stop_job(id).await?,
             ToolsCommand::WorktreeDiff => self.show_worktree().await?,
             ToolsCommand::WorktreeApply => self.apply_worktree().await?,
         }
@@ -86,15 +89,21 @@ impl CommandRun {
         self.print(Output::Toolsets(summaries.collect()));
     }
 
-    fn load_toolset(&self, name: &str, select: Option<Vec<String>>) -> Result<()> {
-        let toolset = tool::toolset(name)?;
-        let own_spelling = |typed: &String| match toolset.tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed)) {
-            Some(tool) => Ok(tool.to_string()),
-            None => Err(Problem::unknown(Named::Tool, typed, &toolset.tools)),
+    fn load_toolsets(&self, names: &[String], select: Option<Vec<String>>) -> Result<()> {
+        let toolsets = names.iter().map(|name| tool::toolset(name)).collect::<Result<Vec<_>>>()?;
+        let tools: Vec<&str> = toolsets.iter().flat_map(|toolset| &toolset.tools).copied().collect();
+        let own_spelling = |typed: &String| {
+            let tool = tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed));
+            tool.copied().ok_or_else(|| Problem::unknown(Named::Tool, typed, &tools))
         };
-        let select = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
+        let select: Option<Vec<&str>> = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
         self.change_settings("/toolset load", |settings| {
-            settings.tools.toolsets.insert(toolset.name.into(), select);
+            for toolset in toolsets {
+                let own = |select: &Vec<&str>| {
+                    select.iter().filter(|tool| toolset.tools.contains(tool)).map(|tool| tool.to_string()).collect()
+                };
+                settings.tools.toolsets.insert(toolset.name.into(), select.as_ref().map(own));
+            }
         })?;
         self.print(Output::ToolsSet(self.settings().tools.clone()));
         self.warn_of_obstacles();

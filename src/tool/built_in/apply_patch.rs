@@ -13,7 +13,6 @@ use crate::tool::workspace::{Place, Workspace};
 
 #[derive(Deserialize)]
 pub struct ApplyPatch {
-    #[serde(alias = "input")]
     patch: String,
 }
 
@@ -24,7 +23,6 @@ impl Tool for ApplyPatch {
          Give a unified diff, or this form:\n\
          *** Begin Patch\n*** Update File: PATH\n@@\n unchanged line\n-old line\n+new line\n\
          *** Add File: PATH\n+line\n*** Delete File: PATH\n*** End Patch";
-    const OTHER_ARGUMENTS: &[&str] = &["input"];
 
     type Action = Edit;
 

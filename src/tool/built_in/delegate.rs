@@ -50,14 +50,15 @@ impl Tool for Delegate {
 /// Adds the argument `agent` to `delegate`, if there are any to name.
 pub fn offer_agents(specs: &mut [ToolSpec], config: &Config) {
     let delegate = specs.iter_mut().find(|spec| spec.name == Delegate::NAME);
-    let Some(spec) = delegate.filter(|_| !config.agents.is_empty()) else { return };
+    let agents: Vec<_> = config.agents.iter().filter(|(_, agent)| !agent.is_built_in).collect();
+    let Some(spec) = delegate.filter(|_| !agents.is_empty()) else { return };
     let mut description = String::from("The helper takes this agent's model, instructions and tools");
-    for (name, agent) in &config.agents {
+    for (name, agent) in &agents {
         if let Some(purpose) = &agent.description {
             description += &format!("\n{name}: {purpose}");
         }
     }
-    let names: Vec<_> = config.agents.keys().collect();
+    let names: Vec<_> = agents.iter().map(|(name, _)| name).collect();
     spec.parameters["properties"]["agent"] = json!({"type": "string", "enum": names, "description": description});
 }
 

@@ -113,7 +113,7 @@ impl Fetching {
             match fetched.with_context(|| format!("cannot fetch {url}"))? {
                 Fetched::Page(outcome, text) => {
                     // Before it is cut into pages, since half a key would escape redaction.
-                    return Ok(ToolOutput::new(outcome, page_of(&context.host.redact(text), self.page)?));
+                    return Ok(ToolOutput::new(outcome, page_of(&context.mask.apply(text), self.page)?));
                 }
                 Fetched::Redirect(next) => {
                     approve_redirect(&url, &next, context).await?;
@@ -135,7 +135,7 @@ async fn approve_redirect(from: &Url, to: &Url, context: &CallContext<'_>) -> Re
         tool: Fetch::NAME.into(),
         topic: ApprovalTopic::Redirect { from: host_and_port(from) },
         preview: Preview::plain(to.as_str()),
-        offers: offers_for(to, &judgement),
+        offers: Some(offers_for(to, &judgement)),
         judgement,
     };
     context.host.approve(approval).await.with_context(|| format!("it redirects to {to}"))

@@ -5,18 +5,36 @@ use serde_json::{Value, json};
 
 use crate::tool::action::{Action, Reach, Running};
 use crate::tool::context::CallContext;
-use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema, string_schema};
+use crate::tool::definition::{
+    Tool, boolean_schema, glob_schema, integer_schema, object_schema, path_schema, string_schema,
+};
 use crate::tool::host::{Offers, Preview};
 use crate::tool::permission::Judgement;
 use crate::tool::refusal::Refusal;
-use crate::tool::search::Search;
+use crate::tool::search::{Search, SearchOptions};
 use crate::tool::walk::Scope;
+
+/// More is better read with read_file.
+const MOST_CONTEXT: usize = 100;
 
 #[derive(Deserialize)]
 pub struct Grep {
     pattern: String,
     path: Option<String>,
     glob: Option<String>,
+    context: Option<usize>,
+    files_only: Option<bool>,
+    limit: Option<usize>,
+    ignore_case: Option<bool>,
+    output_mode: Option<OutputMode>,
+}
+
+/// Another tool's way to say `files_only`.
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum OutputMode {
+    Content,
+    FilesWithMatches,
 }
 
 impl Tool for Grep {
@@ -24,6 +42,7 @@ impl Tool for Grep {
     const TOOLSET: &str = "read";
     const DESCRIPTION: &str = "Find the lines that match a regular expression.";
     const IS_READ_ONLY: bool = true;
+    const OTHER_ARGUMENTS: &[&str] = &["ignore_case", "output_mode"];
 
     type Action = Search;
 
@@ -32,13 +51,23 @@ impl Tool for Grep {
             "pattern": string_schema("The regular expression; (?i) at its start ignores case"),
             "path": path_schema(),
             "glob": glob_schema(),
+            "context": integer_schema("Lines to show before and after each match"),
+            "files_only": boolean_schema("List only the files that match"),
+            "limit": integer_schema("The most matches or files to show"),
         });
         object_schema(properties, &["pattern"])
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<Search, Refusal> {
         let scope = Scope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?;
-        Search::new(&self.pattern, scope).map_err(Refusal::invalid_arguments)
+        let options = SearchOptions {
+            context: self.context.unwrap_or(0).min(MOST_CONTEXT),
+            files_only: self.files_only == Some(true) || self.output_mode == Some(OutputMode::FilesWithMatches),
+            limit: self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX),
+            ignores_case: self.ignore_case == Some(true),
+        };
+        let mask = context.mask.for_file(scope.start.is_secret);
+        Search::new(&self.pattern, scope, options, mask).map_err(Refusal::invalid_arguments)
     }
 }
 

@@ -21,8 +21,7 @@ const LONGEST_QUOTED_LINE: usize = 60;
 
 #[derive(Deserialize)]
 pub struct Job {
-    /// Models quote it, too.
-    id: Value,
+    id: usize,
     stop: Option<bool>,
 }
 
@@ -47,9 +46,9 @@ impl Tool for Job {
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<JobCall, Refusal> {
-        let id = self.id.as_str().map_or_else(|| self.id.to_string(), Into::into);
+        let id = self.id;
         let jobs = context.shell.jobs();
-        if let Some(job) = jobs.iter().find(|job| job.id.to_string() == id.trim()) {
+        if let Some(job) = jobs.iter().find(|job| job.id == id) {
             return Ok(JobCall { job: job.clone(), stops: self.stop == Some(true) });
         }
         let running = jobs.iter().filter(|job| job.is_running());
@@ -81,11 +80,7 @@ impl Action for JobCall {
                 self.job.wait_for_end().await;
             }
             self.job.wait_for_news(WAIT_FOR_NEWS).await;
-            let mut output = self.job.report();
-            if let Some(obstacle) = self.job.take_obstacle() {
-                output.add_note(&obstacle.explanation);
-            }
-            Ok(output)
+            Ok(self.job.report(&context.mask))
         }))
     }
 }

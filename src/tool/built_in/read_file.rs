@@ -11,6 +11,7 @@ use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema};
 use crate::tool::host::{Offers, Preview};
 use crate::tool::instructions;
+use crate::tool::mask::Mask;
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::Judgement;
 use crate::tool::refusal::Refusal;
@@ -81,7 +82,8 @@ impl Action for Reading {
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             let file = self.file.clone();
-            let mut output = context.read_in_background(move |workspace, _| self.read(workspace)).await?;
+            let mask = context.mask.for_file(file.is_secret);
+            let mut output = context.read_in_background(move |workspace, _| self.read(workspace, &mask)).await?;
             output.attachments.extend(instructions::of_folders(&[file], context));
             Ok(output)
         })
@@ -89,7 +91,7 @@ impl Action for Reading {
 }
 
 impl Reading {
-    fn read(&self, workspace: &Workspace) -> Result<ToolOutput> {
+    fn read(&self, workspace: &Workspace, mask: &Mask) -> Result<ToolOutput> {
         let bytes = workspace.read(&self.file, LARGEST_READ)?;
         if let Some(media_type) = picture::media_type(&bytes) {
             let name = workspace.named(&self.file.absolute).to_string_lossy();
@@ -98,7 +100,7 @@ impl Reading {
             output.attachments.push(Part::Image(image.into()));
             return Ok(output);
         }
-        let text = files::decode(&bytes)?;
+        let text = mask.apply(files::decode(&bytes)?.into());
         let line_count = text.lines().count();
         ensure!(self.skipped_lines < line_count.max(1), "the file has only {}", words::count(line_count, "line"));
         let mut shown = self.wanted_lines(&text);
@@ -114,7 +116,7 @@ impl Reading {
                 seen.add_partly(&inside.to_string_lossy(), &bytes);
             }
         }
-        Ok(ToolOutput::ok(shown).showing(seen))
+        Ok(ToolOutput::ok(shown).showing(seen).allowed_whole(self.file.is_secret))
     }
 
     /// It stops once they are more than a result may hold.

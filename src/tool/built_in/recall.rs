@@ -88,8 +88,8 @@ impl Action for Recalling {
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             let text = context.host.with_recallable(&|recallable| self.text(recallable))?;
-            // Before it is cut into pages, since half a key would escape redaction.
-            Ok(ToolOutput::ok(page_of(&context.host.redact(text), self.page)?))
+            // Before it is cut into pages, since half a key would escape redaction. The rest has passed the mask once.
+            Ok(ToolOutput::ok(page_of(&context.mask.only_keys().apply(text), self.page)?).allowed_whole(true))
         })
     }
 }

@@ -1,18 +1,13 @@
 //! Finds the commands in a shell line, for the rules to judge one by one.
 
-use std::cell::Cell;
-
 use tree_sitter::{Node, Parser};
 
-use super::guesses;
-use super::syntax_check::{agrees_with_bash, has_command_in_subscript};
+use super::syntax_check::agrees_with_bash;
 use super::word::{Word, is_quoted_document};
-use crate::tool::permission::{CommandSubject, Guess};
+use crate::tool::permission::CommandSubject;
 
 /// A command's text holds all that is nested in it, so the work grows with the depth.
 const DEEPEST_NESTING: usize = 300;
-/// The line itself, and the texts that it hands to `eval` or `sh -c`.
-const MOST_PARSES: usize = 16;
 
 /// They only join or group other commands.
 const GROUPS: [&str; 12] = [
@@ -34,7 +29,7 @@ const BUILT_INS: [&str; 4] = ["declaration_command", "unset_command", "test_comm
 
 /// A line that cannot be parsed counts as one command that could be anything.
 pub fn commands(line: &str) -> Vec<CommandSubject> {
-    let found = LineReader { parses_left: Cell::new(MOST_PARSES) }.read(line);
+    let found = read(line);
     if found.is_empty() { vec![opaque(line)] } else { found }
 }
 
@@ -44,7 +39,7 @@ fn opaque(text: &str) -> CommandSubject {
 }
 
 fn unknown(text: &str) -> CommandSubject {
-    CommandSubject { may_run: vec![Guess::ANYTHING], ..opaque(text) }
+    CommandSubject { computed_after: Some(String::new()), ..opaque(text) }
 }
 
 /// In the order of the text, or `None` if they nest too deeply.
@@ -62,60 +57,66 @@ fn all_nodes(root: Node) -> Option<Vec<Node>> {
     Some(nodes)
 }
 
-struct LineReader {
-    parses_left: Cell<usize>,
+fn read(line: &str) -> Vec<CommandSubject> {
+    let mut parser = Parser::new();
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the parser");
+    let Some(tree) = parser.parse(line, None) else { return vec![unknown(line)] };
+    let Some(nodes) = all_nodes(tree.root_node()) else { return vec![unknown(line)] };
+    let mut found = Vec::new();
+    if tree.root_node().has_error() || !agrees_with_bash(&nodes, line) {
+        found.push(unknown(line));
+    }
+    let mut plain_text_until = 0;
+    for node in nodes {
+        if node.kind() == "string" && is_quoted_document(&line[node.byte_range()]) {
+            plain_text_until = plain_text_until.max(node.end_byte());
+        }
+        if node.start_byte() >= plain_text_until {
+            visit(node, line, &mut found);
+        }
+    }
+    found
 }
 
-impl LineReader {
-    fn read(&self, line: &str) -> Vec<CommandSubject> {
-        let Some(parses_left) = self.parses_left.get().checked_sub(1) else { return vec![unknown(line)] };
-        self.parses_left.set(parses_left);
-        let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the parser");
-        let Some(tree) = parser.parse(line, None) else { return vec![unknown(line)] };
-        let Some(nodes) = all_nodes(tree.root_node()) else { return vec![unknown(line)] };
-        let mut found = Vec::new();
-        if tree.root_node().has_error() || !agrees_with_bash(&nodes, line) || has_command_in_subscript(line) {
-            found.push(unknown(line));
+/// A node's children get visits of their own.
+fn visit(node: Node, line: &str, found: &mut Vec<CommandSubject>) {
+    let text = &line[node.byte_range()];
+    match node.kind() {
+        "command" => found.push(command(node, line)),
+        "file_redirect" | "heredoc_redirect" | "herestring_redirect" => found.extend(redirect(node, line)),
+        // A sum can set a variable, which could be PATH.
+        "compound_statement" if text.starts_with("((") => found.push(opaque(text)),
+        kind if GROUPS.contains(&kind) => {
+            let statements: Vec<Node> = node.named_children(&mut node.walk()).collect();
+            found.extend(statements.into_iter().filter_map(|child| other_statement(child, line)));
         }
-        let mut plain_text_until = 0;
-        for node in nodes {
-            if node.kind() == "string" && is_quoted_document(&line[node.byte_range()]) {
-                plain_text_until = plain_text_until.max(node.end_byte());
-            }
-            if node.start_byte() >= plain_text_until {
-                self.visit(node, line, &mut found);
-            }
-        }
-        found
+        _ => {}
     }
+}
 
-    /// A node's children get visits of their own.
-    fn visit(&self, node: Node, line: &str, found: &mut Vec<CommandSubject>) {
-        let text = &line[node.byte_range()];
-        match node.kind() {
-            "command" => found.push(self.command(node, line)),
-            "file_redirect" | "heredoc_redirect" | "herestring_redirect" => found.extend(redirect(node, line)),
-            // A sum can set a variable, which could be PATH.
-            "compound_statement" if text.starts_with("((") => found.push(opaque(text)),
-            kind if GROUPS.contains(&kind) => {
-                let statements: Vec<Node> = node.named_children(&mut node.walk()).collect();
-                found.extend(statements.into_iter().filter_map(|child| other_statement(child, line)));
-            }
-            _ => {}
-        }
+fn command(node: Node, line: &str) -> CommandSubject {
+    let children: Vec<Node> =
+        node.children(&mut node.walk()).filter(|child| !child.kind().ends_with("_redirect")).collect();
+    let assignments = children.iter().take_while(|child| child.kind() == "variable_assignment").count();
+    let words: Vec<Word> = children.iter().map(|child| Word::read(*child, line)).collect();
+    let texts: Vec<String> = words.iter().map(|word| word.text.clone()).collect();
+    let Some((program, arguments)) = words[assignments..].split_first() else { return opaque(&texts.join(" ")) };
+
+    // As a rule would spell it: without variables before it, and without its program's folder.
+    let mut bare = program.text.rsplit('/').next().unwrap_or_default().to_owned();
+    let mut computed_after = program.unknown_from.map(|_| String::new());
+    for argument in arguments {
+        bare.push(' ');
+        computed_after = computed_after.or_else(|| Some(bare.clone() + &argument.text[..argument.unknown_from?]));
+        bare += &argument.text;
     }
-
-    fn command(&self, node: Node, line: &str) -> CommandSubject {
-        let mut assignments = 0;
-        let mut words = Vec::new();
-        for child in node.children(&mut node.walk()).filter(|child| !child.kind().ends_with("_redirect")) {
-            if child.kind() == "variable_assignment" {
-                assignments += 1;
-            }
-            words.push(Word::read(child, line));
-        }
-        guesses::subject(&words, assignments, &|text| self.read(text))
+    let is_program_plain = program.unknown_from.is_none() && !program.text.contains(char::is_whitespace);
+    CommandSubject {
+        text: texts.join(" "),
+        is_plain: is_program_plain && words.iter().all(|word| !word.has_expansion),
+        aliases: vec![bare, texts[assignments..].join(" ")],
+        words: texts,
+        computed_after,
     }
 }
 
@@ -139,10 +140,6 @@ fn redirect(node: Node, line: &str) -> Option<CommandSubject> {
     }
     let operation = text.trim_start_matches(|c: char| c.is_ascii_digit()).replace([' ', '\t'], "");
     let joined_to = operation.strip_prefix(">&").or(operation.strip_prefix("<&"));
-    // bash expands a file's name after `>&` twice, so quotes do not keep it from running.
-    if joined_to.is_some_and(|target| target.contains(['$', '`', '(', '*', '?', '['])) {
-        return Some(unknown(text));
-    }
     let joins_streams =
         joined_to.is_some_and(|stream| stream == "-" || stream.parse::<u8>().is_ok() && !stream.starts_with('+'));
     let discards = [">/dev/null", ">>/dev/null", "&>/dev/null", "</dev/null"].contains(&operation.as_str());

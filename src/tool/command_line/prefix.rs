@@ -1,10 +1,10 @@
 //! The first words of a command, by which a user can allow others like it.
 
-use super::guesses::runs_other_commands;
 use crate::tool::permission::CommandSubject;
 
 /// What these do is all in their arguments, so a prefix would be leave for anything.
-const TOO_WIDE: [&str; 10] = ["rm", "awk", "gawk", "sed", "dd", "ssh", "source", ".", "chmod", "tee"];
+const TOO_WIDE: &str = "rm awk gawk sed dd ssh source . chmod tee sudo doas env command builtin exec eval trap nohup nice time \
+                        timeout setsid stdbuf flock strace watch busybox xargs parallel find dash ksh fish";
 /// Their prefix must reach to the script or module.
 const INTERPRETERS: [&str; 10] = ["sh", "bash", "zsh", "python", "node", "ruby", "perl", "php", "npx", "uvx"];
 /// The subcommand that follows them is the real one.
@@ -14,7 +14,7 @@ pub fn of(command: &CommandSubject) -> Option<String> {
     let words = &command.words;
     let program = words.first().filter(|_| command.is_plain)?.rsplit('/').next()?;
     let is_interpreter = INTERPRETERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
-    if program.contains('=') || TOO_WIDE.contains(&program) || runs_other_commands(program) && !is_interpreter {
+    if program.contains('=') || TOO_WIDE.split(' ').any(|wide| wide == program) {
         return None;
     }
     let word = |index: usize| words.get(index).map_or("", String::as_str);

@@ -34,25 +34,6 @@ pub fn agrees_with_bash(nodes: &[Node], line: &str) -> bool {
     is_blank(&line[covered_to..])
 }
 
-/// `printf -v`, `test -v`, `let`, `declare` and sums run the substitution in `a[$(b)]`, however it was quoted.
-pub fn has_command_in_subscript(line: &str) -> bool {
-    let unquoted = line.replace("\\\n", "").replace(['\'', '"', '\\'], "");
-    let mut open_brackets = 0_usize;
-    let mut previous = ' ';
-    for c in unquoted.chars() {
-        let follows_name = previous.is_ascii_alphanumeric() || previous == '_';
-        let starts_command = c == '`' || c == '(' && previous == '$';
-        match c {
-            '[' if follows_name || open_brackets > 0 => open_brackets += 1,
-            ']' => open_brackets = open_brackets.saturating_sub(1),
-            _ if starts_command && open_brackets > 0 => return true,
-            _ => {}
-        }
-        previous = c;
-    }
-    false
-}
-
 /// The grammar also skips an escaped space, a carriage return, and a line continuation inside a word.
 fn is_blank(gap: &str) -> bool {
     gap.replace(" \\\n", " ").replace("\\\n ", " ").chars().all(|c| " \t\n".contains(c))

@@ -32,21 +32,6 @@ impl Word {
         word
     }
 
-    pub fn expanded(source: &str) -> Self {
-        let mut word = Self::default();
-        word.add_expansion(source);
-        word
-    }
-
-    /// Its last part, if it is a path.
-    pub fn program(&self) -> &str {
-        self.text.rsplit('/').next().unwrap_or_default()
-    }
-
-    pub fn is_option(&self) -> bool {
-        self.text.starts_with('-')
-    }
-
     /// `whole` is the word that `node` is part of, as it was written.
     fn add(&mut self, node: Node, line: &str, whole: &str) {
         let source = &line[node.byte_range()];

@@ -115,7 +115,7 @@ pub(super) fn of_folders(read: &[Place], context: &CallContext) -> Vec<Part> {
         let is_being_read = read.iter().any(|file| file.absolute == path);
         if !is_being_read && let Ok(text) = read_project_file(&path, workspace, context.rules) {
             let name = path.strip_prefix(&workspace.cwd).unwrap_or(&path).to_string_lossy();
-            parts.push(Part::file(&name, &context.host.redact(files::with_line_feeds(text))));
+            parts.push(Part::file(&name, &context.mask.apply(files::with_line_feeds(text))));
         }
     }
     parts

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::Signal;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
@@ -110,7 +111,7 @@ impl Program {
 async fn end_when_unwanted(mut child: Child, group: ProcessGroup, is_unwanted: CancellationToken) {
     is_unwanted.cancelled().await;
     if timeout(TIME_TO_EXIT, child.wait()).await.is_err() {
-        group.ask_to_end();
+        group.signal(Signal::TERM);
         timeout(TIME_TO_EXIT, child.wait()).await.ok();
     }
 }

@@ -1,5 +1,7 @@
 //! What the rules say of a call, and why.
 
+use crate::permission_mode::Access;
+
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -39,8 +41,8 @@ pub enum Reason {
     /// A command may turn out to be one that this rule is about.
     PossibleMatch(String),
     ReadOnlyMode,
-    /// It needs more than the sandbox gives.
-    Sandbox,
+    /// No rule allows a command this access. It holds the pattern that would.
+    Access(Access, String),
 }
 
 impl Judgement {
@@ -61,7 +63,7 @@ impl Judgement {
 
     /// Whether saving a rule is a way to be rid of this question. One for a secret is for the user to write.
     pub fn yields_to_allow_rule(&self) -> bool {
-        matches!(self.reason, Reason::Default | Reason::Outside(_))
+        matches!(self.reason, Reason::Default | Reason::Outside(_) | Reason::Access(..))
     }
 
     /// Whether the two are alike but for their paths.
@@ -91,7 +93,9 @@ impl Judgement {
                 format!("{unasked} (git obeys it outside the sandbox; --allow {} permits it)", rule_for(path))
             }
             Reason::ReadOnlyMode => "the user has chosen read-only mode, in which nothing may be changed".into(),
-            Reason::Sandbox => format!("{unasked} (it needs more than the sandbox gives)"),
+            Reason::Access(access, pattern) => {
+                format!("{unasked} (its access is `{}`; --allow {} permits it)", access.name(), rule_for(pattern))
+            }
             Reason::Default => format!("{unasked} (--allow {tool} permits it)"),
         }
     }

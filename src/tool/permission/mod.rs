@@ -9,4 +9,4 @@ mod subject;
 pub use judgement::{Judgement, Reason, Verdict};
 pub use rule::{Rule, Toolset};
 pub use rules::Rules;
-pub use subject::{AllowedBy, CommandSubject, FileSubject, Guess, Subject, host_and_port};
+pub use subject::{AllowedBy, CommandSubject, FileSubject, Subject, host_and_port};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 
 use super::judgement::Verdict;
-use super::subject::{AllowedBy, CommandSubject, FileSubject, Guess};
+use super::subject::{AllowedBy, CommandSubject, FileSubject};
 use crate::paths;
 use crate::tool::secrets;
 
@@ -124,17 +124,12 @@ impl Pattern {
         [&command.text].into_iter().chain(&command.aliases).any(|text| matches(&pattern, text))
     }
 
-    pub fn may_match(&self, guess: &Guess) -> bool {
+    /// Whether a command with this start may turn out to match.
+    pub fn may_match(&self, start: &str) -> bool {
         let pattern = self.as_command_guard();
-        if matches(&pattern, guess.known.trim_end()) {
-            return true;
-        }
-        if !guess.is_open_ended {
-            return false;
-        }
         match pattern.split_once('*') {
-            Some((start, _)) => start.starts_with(&guess.known) || guess.known.starts_with(start),
-            None => pattern.starts_with(&guess.known),
+            Some((fixed, _)) => fixed.starts_with(start) || start.starts_with(fixed),
+            None => pattern.starts_with(start) || pattern == start.trim_end(),
         }
     }
 

@@ -8,9 +8,12 @@ use super::judgement::{Judgement, Reason, Verdict};
 use super::pattern::{Pattern, matches};
 use super::subject::{AllowedBy, Subject};
 use crate::config::Config;
+use crate::permission_mode::Access;
 use crate::provider::tool_name;
 use crate::session::RECALL_TOOL;
 use crate::words;
+
+const WIDER_ACCESS: [Access; 2] = [Access::Network, Access::Outside];
 
 /// Built-in tools that are loaded together, and that a rule can name together.
 #[derive(Debug)]
@@ -43,7 +46,9 @@ impl Rule {
         let is_name = !tool.is_empty() && tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c));
         ensure!(is_name, "write TOOL or TOOL(PATTERN), such as shell(cargo test*)");
         ensure!(pattern != Some(""), "its pattern is empty");
-        check_name(tool, config, toolsets)?;
+        if !WIDER_ACCESS.iter().any(|access| access.name() == tool) {
+            check_name(tool, config, toolsets)?;
+        }
         let named_toolsets = toolsets.iter().filter(|toolset| matches(tool, toolset.name));
         Ok(Self {
             verdict,
@@ -65,6 +70,11 @@ impl Rule {
     pub fn covers(&self, tool: &str) -> bool {
         let names_its_server = tool.strip_prefix(&self.tool).is_some_and(|rest| rest.starts_with("__"));
         matches(&self.tool, tool) || names_its_server || self.toolset_tools.contains(&tool)
+    }
+
+    /// The level of shell commands that it names. No wildcard stands for one.
+    pub fn access(&self) -> Option<Access> {
+        WIDER_ACCESS.into_iter().find(|access| access.name() == self.tool)
     }
 
     /// Whether it singles out some paths or commands, and not a tool as a whole.
@@ -100,7 +110,7 @@ impl Rule {
     /// Whether a command may turn out to be one that the rule guards.
     fn may_guard(&self, subject: &Subject) -> bool {
         let (Some(pattern), Subject::Command(command)) = (&self.pattern, subject) else { return false };
-        command.may_run.iter().any(|guess| pattern.may_match(guess))
+        command.computed_after.as_ref().is_some_and(|start| pattern.may_match(start))
     }
 
     /// `None` if the rule does not apply.

@@ -116,10 +116,6 @@ impl Rules {
         self.judge(tool, &[Subject::Text { text: text.into(), default }])
     }
 
-    pub fn have_pattern_for(&self, tool: &str) -> bool {
-        self.0.iter().any(|rule| rule.covers(tool) && rule.has_pattern())
-    }
-
     /// By those rules alone that `counts` picks.
     pub fn judge_by(&self, counts: impl Fn(&Rule) -> bool, subject: &Subject) -> Judgement {
         let judgements = self.0.iter().filter(|rule| counts(rule)).filter_map(|rule| rule.judge(subject));

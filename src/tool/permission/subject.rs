@@ -46,25 +46,12 @@ pub struct CommandSubject {
     pub text: String,
     /// The same, one by one. Empty if it is no ordinary command.
     pub words: Vec<String>,
-    /// Those of them that are patterns for file names.
-    pub patterns: Vec<String>,
     /// The text is all that it does. Otherwise a pattern can forbid it, but never allow it.
     pub is_plain: bool,
     /// The same command, spelled another way.
     pub aliases: Vec<String>,
-    /// What it may turn out to run, as `sudo rm x` runs `rm x`.
-    pub may_run: Vec<Guess>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Guess {
-    pub known: String,
-    /// More follows that only the running shell knows.
-    pub is_open_ended: bool,
-}
-
-impl Guess {
-    pub const ANYTHING: Self = Self { known: String::new(), is_open_ended: true };
+    /// Its start, if only the running shell knows the rest.
+    pub computed_after: Option<String>,
 }
 
 /// Without a port that is the scheme's usual one.

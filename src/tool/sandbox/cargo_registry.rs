@@ -1,53 +1,64 @@
-//! A registry of the session's own, into which cargo can fetch. A command that could write to the user's could change
+//! A registry of the project's own, into which cargo can fetch. A command that could write to the user's could change
 //! the code of crates that are later built outside the sandbox.
+//!
+//! It takes the path of the user's, since cargo builds a crate anew if its source has moved.
 
-use std::io;
-use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+use cap_std::fs::Dir;
+
+use super::home;
 use super::mounts::{Mount, Mounts};
-use crate::files;
+use crate::files::{self, Stamp};
+use crate::permission_mode::Access;
+use crate::tool::workspace::open_folder;
 
-/// Where the links in the session's registry find the user's.
+/// Where the links in the project's registry find the user's.
 const USERS_REGISTRY: &str = "/run/digress/cargo-registry";
 
 /// From the first command that `may_fetch` on, it stands in for the one in `cargo_home`.
-pub fn mount(mounts: &mut Mounts, cargo_home: &Path, session_folder: &Path, may_fetch: bool) -> io::Result<()> {
-    let own = session_folder.join("cargo-registry");
-    let place = cargo_home.canonicalize().unwrap_or_else(|_| cargo_home.into()).join("registry");
+pub fn mount(mounts: &mut Mounts, cargo_home: &Path, store: &Path, access: Access, may_fetch: bool) -> Result<()> {
+    let own = store.join("cargo-registry");
+    let Ok(place) = cargo_home.canonicalize().map(|real| real.join("registry")) else { return Ok(()) };
     let has_no_mount_point = !place.exists() && mounts.is_shown(&place);
     if !(may_fetch || own.exists()) || has_no_mount_point || place.is_symlink() || mounts.is_writable(&place) {
         return Ok(());
     }
-    let has_users = place.exists() && mounts.is_shown(&place);
-    if !own.exists() {
-        let unfinished = tempfile::tempdir_in(session_folder)?;
-        if has_users {
-            fill(unfinished.path(), &place)?;
+    files::private_folder(&own)?;
+    if place.exists() && mounts.is_shown(&place) {
+        let version =
+            format!("{:?}", Vec::from_iter(sources(&place).iter().map(|source| Stamp::of(&place.join(source)))));
+        let known_version = own.with_extension("version");
+        if !std::fs::read(&known_version).is_ok_and(|known| known == version.as_bytes()) {
+            catch_up(&open_folder(&own)?, &place);
+            std::fs::write(known_version, version)?;
         }
-        std::fs::rename(unfinished.path(), &own).ok();
-    }
-    if has_users {
         mounts.set(Path::new(USERS_REGISTRY), Mount::ReplacedBy(place.clone()));
     }
-    mounts.set(&place, Mount::StandIn(own));
+    mounts.set(&place, if access == Access::Read { Mount::ReplacedBy(own) } else { Mount::StandIn(own) });
     Ok(())
 }
 
-/// A crate never changes, so a link will do. The index is brought up to date in place.
-fn fill(own: &Path, users: &Path) -> io::Result<()> {
-    for kind in ["cache", "src"] {
-        for source in files::entries(&users.join(kind)) {
-            let folder = Path::new(kind).join(source.file_name());
-            std::fs::create_dir_all(own.join(&folder))?;
-            for package in files::entries(&source.path()) {
-                let path = folder.join(package.file_name());
-                symlink(Path::new(USERS_REGISTRY).join(&path), own.join(&path))?;
-            }
+/// The folders that hold one entry for each crate, from the registry.
+fn sources(registry: &Path) -> Vec<PathBuf> {
+    let of_kind =
+        |kind| files::entries(&registry.join(kind)).map(move |source| Path::new(kind).join(source.file_name()));
+    ["cache", "src"].into_iter().flat_map(of_kind).collect()
+}
+
+/// A crate never changes, so a link will do. The index is brought up to date in place. Whatever fails here, cargo fetches.
+fn catch_up(own: &Dir, users: &Path) {
+    for source in sources(users) {
+        for path in files::entries(&users.join(&source)).map(|package| source.join(package.file_name())) {
+            home::link(own, &path, &Path::new(USERS_REGISTRY).join(&path)).ok();
         }
     }
     for path in files::all_under(users, Path::new("index")) {
-        files::copy_with_time(&users.join(&path), &own.join(&path))?;
+        let own_time = own.metadata(&path).and_then(|file| file.modified()).map(|time| time.into_std());
+        if own_time.ok() < users.join(&path).metadata().and_then(|file| file.modified()).ok() {
+            own.create_dir_all(files::folder_of(&path)).ok();
+            std::fs::read(users.join(&path)).and_then(|bytes| own.write(&path, bytes)).ok();
+        }
     }
-    Ok(())
 }

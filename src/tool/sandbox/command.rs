@@ -3,45 +3,48 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use rustix::io::{FdFlags, fcntl_setfd};
 use tempfile::NamedTempFile;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 use tokio::task::spawn_blocking;
 
-use super::git_copy::{GitCopy, Repository};
 use super::git_view::GitView;
-use super::layout::{Access, Layout, Plan};
+use super::layout::{Layout, Plan};
 use super::listing::Identity;
 use super::network::SharedNetwork;
-use super::obstacle::{Diagnosis, Obstacle, how_to_show};
+use super::probe::ISOLATION;
 use super::session_folder::SessionFolder;
 use super::survey::Surveyor;
-use super::{planted, tracked};
-use crate::config::SandboxConfig;
-use crate::session::Outcome;
-use crate::tool::command_line::possible_paths;
+use super::{planted, toolchains, variables};
+use crate::files;
+use crate::permission_mode::Access;
+use crate::tool::context::CallContext;
 use crate::tool::git::{self, Git};
 use crate::tool::host::ToolNotice;
-use crate::tool::output::ToolOutput;
-use crate::tool::permission::Rules;
-use crate::tool::process::{self, shell_command, shell_program};
-use crate::tool::refusal::Refusal;
-use crate::tool::workspace::Workspace;
+use crate::tool::process::{self, ProcessGroup, WITHOUT_PROMPTS, shell_program};
 
-const ISOLATION: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session --dev /dev --proc /proc";
 /// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
 const MOST_MOUNTS: usize = 1400;
-const OPT_OUT: &str = "or opt out with `enabled = false` under [sandbox] in config.toml";
-/// With these, git writes nothing that a [`GitCopy`] would throw away.
-const GIT_SETTINGS: [(&str, &str); 4] =
-    [("gc.auto", "0"), ("maintenance.auto", "false"), ("core.splitIndex", "false"), ("rerere.enabled", "false")];
-const IDENTITY_VARIABLES: [&str; 5] =
-    ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL"];
+/// The sandbox ends with its first program. After a signal, this one waits for all the others, which may be cleaning up.
+const SUPERVISOR: &str = r#"stopped=; trap stopped=1 INT TERM; "$@"; status=$?
+while [ "$stopped" ] && kill -s 0 -- -1 2>/dev/null; do sleep 0.02; done; exit $status"#;
+
+pub struct Request<'a> {
+    pub line: &'a str,
+    /// Where the command starts.
+    pub folder: &'a Path,
+    pub access: Access,
+    pub is_job: bool,
+}
 
 pub struct Sandbox {
     program: PathBuf,
@@ -50,61 +53,52 @@ pub struct Sandbox {
     session_folder: Rc<SessionFolder>,
     /// The mounts need its files.
     _git_view: Rc<GitView>,
-    git_copies: Vec<GitCopy>,
     argument_files: RefCell<Vec<NamedTempFile>>,
     announced: RefCell<BTreeSet<Identity>>,
 }
 
-pub fn find_bubblewrap(workspace: &Workspace) -> Option<PathBuf> {
-    process::find("bwrap", &workspace.environment, &workspace.root)
-}
+/// What bubblewrap reports of a sandbox that it has started.
+pub struct SandboxStatus(BufReader<Receiver>);
 
-/// That of the folder where the line starts, and those of any that it may go to. The outermost comes first.
-fn repositories_named_by(line: &str, start: &Path, workspace: &Workspace, layout: &Layout) -> Vec<Repository> {
-    let named =
-        possible_paths(line).filter_map(|word| start.join(word).canonicalize().ok()).filter(|path| path.is_dir());
-    let mut repositories: Vec<Repository> = [start.into()]
-        .into_iter()
-        .chain(named)
-        .filter_map(|folder: PathBuf| Repository::holding(&folder, workspace, &layout.mounts))
-        .collect();
-    repositories.sort_by(|one, other| one.git_folder.cmp(&other.git_folder));
-    repositories.dedup_by(|one, other| one.git_folder == other.git_folder);
-    repositories
+impl SandboxStatus {
+    /// That of the command inside, which the sandbox's first process leads.
+    pub async fn process_group(&mut self) -> Option<ProcessGroup> {
+        let mut first_field = Vec::new();
+        self.0.read_until(b',', &mut first_field).await.ok()?;
+        let text = String::from_utf8(first_field).ok()?;
+        let id = text.split_once("\"child-pid\":")?.1.trim_matches(|c: char| !c.is_ascii_digit());
+        id.parse().ok().map(ProcessGroup::led_by)
+    }
 }
 
 impl Sandbox {
     pub async fn new(
-        line: &str,
-        folder: &Path,
-        access: &Access,
-        workspace: &Workspace,
-        rules: &Arc<Rules>,
-        settings: &SandboxConfig,
+        program: &Path,
+        request: Request<'_>,
+        context: &CallContext<'_>,
         session_folder: Rc<SessionFolder>,
     ) -> Result<Self> {
-        let Some(program) = find_bubblewrap(workspace) else {
-            let reason = format!("there is no sandbox (bwrap is not on the PATH); install bubblewrap, {OPT_OUT}");
-            bail!(Refusal::new(Outcome::Unavailable, reason));
-        };
-        if let Some(path) = tracked::asked_for(line, folder, workspace, rules) {
-            bail!(Refusal::denied(format!("git would print a version of a hidden file. {}", how_to_show(&path))));
-        }
+        let workspace = &context.workspace;
+        let store = context.sandboxing.store().map_or_else(|| session_folder.path().join("store"), Into::into);
+        files::private_folder(&store)?;
         let plan = Arc::new(Plan {
-            folder: folder.into(),
-            access: access.clone(),
-            settings: settings.clone(),
+            folder: request.folder.into(),
+            access: request.access,
+            settings: context.config.sandbox.clone(),
             workspace: workspace.clone(),
-            rules: rules.clone(),
-            session_folder: session_folder.path(),
+            rules: context.rules.clone(),
+            store: store.canonicalize()?,
+            tmp_folder: session_folder.tmp(),
             output_folder: session_folder.output(),
-            may_use_cargo: line.contains("cargo") || workspace.root.join("Cargo.toml").exists(),
+            may_use_cargo: request.line.contains("cargo") || workspace.root.join("Cargo.toml").exists(),
         });
+        let linked = session_folder.home_links.take();
         let mut layout = spawn_blocking({
             let plan = plan.clone();
-            move || plan.lay_out()
+            move || plan.lay_out(&linked)
         })
         .await??;
+        session_folder.home_links.replace(layout.home_links.clone());
 
         let known_view =
             session_folder.git_view.borrow().clone().filter(|view| view.is_current(&layout.survey, workspace));
@@ -114,37 +108,27 @@ impl Sandbox {
         };
         session_folder.git_view.replace(Some(git_view.clone()));
         git_view.mount(&mut layout.mounts, &layout.survey)?;
-        let mut git_copies = Vec::new();
-        if access.writes_git && layout.mounts.is_writable(&workspace.root) {
-            for repository in repositories_named_by(line, folder, workspace, &layout) {
-                git_copies.push(GitCopy::new(repository, workspace, &git_view, &mut layout).await?);
-            }
-        }
-        if access.is_job && !plan.has_network() {
-            session_folder
-                .network
-                .get_or_init(async || SharedNetwork::new(&program, &workspace.environment).await.ok())
-                .await;
+        if request.is_job && plan.may_share_loopback() {
+            let share = async || SharedNetwork::new(program, &workspace.environment).await.ok();
+            session_folder.network.get_or_init(share).await;
         }
         Ok(Self {
-            program,
+            program: program.into(),
             plan,
             layout,
             session_folder,
             _git_view: git_view,
-            git_copies,
             argument_files: RefCell::default(),
             announced: RefCell::default(),
         })
     }
 
     fn shared_network(&self) -> Option<&SharedNetwork> {
-        let wants_it = !self.plan.has_network() && !self.plan.access.is_unasked_reader;
-        self.session_folder.network.get()?.as_ref().filter(|_| wants_it)
+        self.session_folder.network.get()?.as_ref().filter(|_| self.plan.may_share_loopback())
     }
 
-    pub fn command(&self, line: &str) -> Result<Command> {
-        let Plan { access, settings, workspace, .. } = &*self.plan;
+    pub fn command(&self, line: &str) -> Result<(Command, SandboxStatus)> {
+        let (status, status_for_child) = std::io::pipe()?;
         let mut mounts = self.layout.mounts.clone();
         let refinements = if mounts.len() > MOST_MOUNTS { mounts.take_refinements() } else { Vec::new() };
         let mut words: Vec<OsString> = Vec::new();
@@ -156,21 +140,41 @@ impl Sandbox {
         if self.plan.has_network() || self.shared_network().is_some() {
             words.push("--share-net".into());
         }
+        words.extend(["--info-fd".into(), status_for_child.as_raw_fd().to_string().into()]);
         words.extend(mounts.arguments());
+        // As arguments, since bubblewrap itself runs outside, where a variable such as LD_LIBRARY_PATH could point into the project.
+        for (name, value) in self.variables() {
+            words.extend(["--setenv".into(), name.into(), value]);
+        }
         words.extend(["--chdir".into(), self.plan.folder.clone().into()]);
-        words.extend(["--", shell_program(), "-c", line].map(Into::into));
+        words.extend(["--", "/bin/sh", "-c", SUPERVISOR, "sh", shell_program(), "-c", line].map(Into::into));
 
-        let mut passed = if access.is_unasked_reader { Vec::new() } else { settings.pass_env.clone() };
-        passed.extend(IDENTITY_VARIABLES.map(String::from));
-        let mut command = shell_command(&words[0], &passed, self.plan.has_network(), &workspace.environment);
-        command
-            .envs(git::as_variables(&GIT_SETTINGS.map(|(key, value)| (key.into(), value.into()))))
-            .env("GIT_EDITOR", "true")
-            .args(&words[1..]);
+        let Plan { access, settings, workspace, .. } = &*self.plan;
+        let chosen = settings.pass_env.iter().map(String::as_str).filter(|_| *access > Access::Read);
+        let proxies = process::PROXIES.into_iter().filter(|_| self.plan.has_network());
+        let mut command = process::command(&words[0], &workspace.environment, chosen.chain(proxies));
+        command.args(&words[1..]).envs(WITHOUT_PROMPTS);
+        // SAFETY: this system call neither allocates nor locks.
+        unsafe { command.pre_exec(move || Ok(fcntl_setfd(&status_for_child, FdFlags::empty())?)) };
         if let Some(network) = self.shared_network() {
             network.join(&mut command);
         }
-        Ok(command)
+        Ok((command, SandboxStatus(BufReader::new(Receiver::from_owned_fd(status.into())?))))
+    }
+
+    /// None is secret, since other users can read a process's arguments.
+    fn variables(&self) -> Vec<(&str, OsString)> {
+        let environment = &self.plan.workspace.environment;
+        let mut all = variables::for_builds(environment, self.plan.has_network());
+        all.push(("HOME", self.plan.home().into()));
+        // Under another path, cargo would build every dependency anew.
+        let cargo_home = Some(toolchains::cargo_home(environment)).filter(|folder| folder.exists());
+        all.extend(cargo_home.map(|folder| ("CARGO_HOME", folder.into())));
+        if self.plan.access == Access::Read {
+            // Many programs fail if they cannot write a cache.
+            all.push(("XDG_CACHE_HOME", "/tmp/.cache".into()));
+        }
+        all
     }
 
     fn outer_bubblewrap(&self, mounts: &[Vec<OsString>]) -> Result<Vec<OsString>> {
@@ -184,45 +188,15 @@ impl Sandbox {
         Ok(words)
     }
 
-    /// A command can print anything, so bubblewrap is blamed only if it also fails without one.
-    pub async fn ensure_it_works(&self, output: &ToolOutput) -> Result<()> {
-        let may_be_broken = output.outcome == Outcome::Error && output.text.starts_with("bwrap:");
-        if may_be_broken && !self.command("true")?.output().await?.status.success() {
-            let cause = output.text.lines().next().unwrap_or_default();
-            let reason = format!("there is no sandbox, because bubblewrap fails ({cause}); mend that, {OPT_OUT}");
-            bail!(Refusal::new(Outcome::Unavailable, reason));
-        }
-        Ok(())
-    }
-
-    /// What a model that has started a server should know.
-    pub fn remark(&self) -> Option<&'static str> {
-        let is_cut_off = self.plan.access.is_job && !self.plan.has_network() && self.shared_network().is_none();
-        (is_cut_off && !self.plan.access.is_unasked_reader)
-            .then_some("On this machine, later commands cannot connect to a job.")
-    }
-
-    pub fn obstacle(&self, line: &str, output: &ToolOutput, has_jobs: bool) -> Option<Obstacle> {
-        let Plan { folder, access, workspace, rules, .. } = &*self.plan;
-        let has_network = self.plan.has_network();
-        Diagnosis { line, output, folder, has_network, has_jobs, access, layout: &self.layout, workspace, rules }
-            .obstacle()
-    }
-
-    /// Adds to the output what could not be kept.
-    pub async fn keep_changes_to_git(&self, output: &mut ToolOutput) {
-        for copy in &self.git_copies {
-            match copy.keep_changes().await {
-                Ok(left_out) if left_out.is_empty() => {}
-                Ok(left_out) => {
-                    output.add_note(&format!("The sandbox has thrown away, in git's folder: {}.", left_out.join(", ")))
-                }
-                Err(error) => {
-                    output.outcome = Outcome::Error;
-                    output.add_note(&format!("git's refs and index are as they were; {error:#}."));
-                }
+    /// What a model that has started a server should know, unless everybody can.
+    pub fn who_reaches_job(&self) -> Option<&'static str> {
+        let note = match self.shared_network() {
+            Some(_) => {
+                "Only `write` commands reach its ports. For the user, a browser or fetch, start it with access `outside`."
             }
-        }
+            None => "Nothing else reaches its ports. For the user, a browser or fetch, start it with access `outside`.",
+        };
+        (!self.plan.has_network()).then_some(note)
     }
 
     /// A checkout that a protected git folder names in turn was made by the user, as by `git worktree add`.
@@ -235,6 +209,9 @@ impl Sandbox {
 
     /// Looks for repositories and hooks that have appeared since this sandbox was laid out.
     pub async fn disarm_planted(&self, notify: &dyn Fn(ToolNotice)) {
+        if self.layout.writable_folders.is_empty() {
+            return;
+        }
         let plan = self.plan.clone();
         let folders = self.layout.writable_folders.clone();
         let closed_before = self.layout.survey.unreadable.clone();

@@ -1,34 +1,45 @@
 //! How commands are confined, in words.
 
-use super::command::find_bubblewrap;
+use super::project::Isolation;
 use crate::config::SandboxConfig;
+use crate::permission_mode::Access;
 use crate::tool::process::shell_program;
-use crate::tool::workspace::Workspace;
 
-pub fn describe(settings: &SandboxConfig, workspace: &Workspace) -> String {
-    if !settings.enabled {
-        return "off (config.toml): shell commands run with your full rights".into();
+pub fn describe(isolation: &Isolation, settings: &SandboxConfig) -> String {
+    match isolation {
+        Isolation::Off => "off (config.toml): shell commands run with your full rights".into(),
+        Isolation::Unavailable(advice) => format!("none, so each command asks. {advice}"),
+        Isolation::Sandbox(program) => {
+            let network = if settings.network { "on (config.toml)" } else { "off" };
+            format!("bubblewrap ({}), network {network}", program.display())
+        }
     }
-    let Some(program) = find_bubblewrap(workspace) else {
-        return "unavailable: shell commands do not run until bubblewrap is installed".into();
-    };
-    let network = if settings.network { "on (config.toml)" } else { "off" };
-    format!("bubblewrap ({}), network {network}", program.display())
 }
 
-pub fn describe_for_model(settings: &SandboxConfig, workspace: &Workspace) -> String {
+pub fn describe_for_model(isolation: &Isolation, settings: &SandboxConfig) -> String {
     let shell = shell_program();
-    if !settings.enabled {
-        return format!("Shell: {shell}, without a sandbox.");
+    let Isolation::Sandbox(_) = isolation else {
+        return format!("Shell: {shell}, without a sandbox, so every command runs with the access `outside`.");
+    };
+    let mut text = format!(
+        "Shell: {shell}. Its sandbox hides secret files such as .env, and has its own ~ and /tmp, which `outside` commands do not see."
+    );
+    if settings.network {
+        text += " Here `write` has the network.";
     }
-    let mut writable = Vec::from_iter((!workspace.is_home).then_some("the project"));
-    writable.extend(settings.writable.iter().map(String::as_str));
-    writable.push("/tmp, which lasts for this session");
-    let network = if settings.network { "the network" } else { "no network" };
-    format!(
-        "Shell: {shell}, in a sandbox with {network} and no secrets such as .env. It can write only to {}. git can add and \
-         commit, but not change its hooks or settings. If the sandbox stops a command, the user is asked to allow more. Plain \
-         commands that only read the project, such as ls, grep and git diff, need no approval.",
-        writable.join(" and ")
-    )
+    if !settings.writable.is_empty() {
+        text += &format!(" `write` can also change {}.", settings.writable.join(", "));
+    }
+    text
+}
+
+/// For a command that has failed, for whatever reason.
+pub fn limits_for_model(access: Access, settings: &SandboxConfig) -> String {
+    let limits = match access {
+        Access::Read => "in the sandbox, offline, and able to write only to /tmp",
+        Access::Write if !settings.network => "in the sandbox, offline, and with .git read-only",
+        Access::Write | Access::Network => "in the sandbox, and with .git read-only",
+        Access::Outside => "no sandbox",
+    };
+    format!("access was `{}`: {limits}", access.name())
 }

@@ -27,14 +27,8 @@ struct Checkout {
     tracked: Tracked,
     /// The hidden files among those.
     hidden: Vec<String>,
-    marked_index: Option<MarkedIndex>,
-}
-
-/// A copy of an index, in which the hidden files count as unchanged.
-pub struct MarkedIndex {
-    pub copy: PathBuf,
-    /// The files that were not marked so before.
-    pub marked: Vec<String>,
+    /// A copy of the index, in which they count as unchanged.
+    marked_index: Option<PathBuf>,
 }
 
 fn index_of(checkout: &Path) -> Option<PathBuf> {
@@ -56,8 +50,8 @@ impl Checkout {
         let mut marked_index = None;
         if let Some(index) = index_of(path).filter(|_| !marked.is_empty()) {
             files::copy_with_time(&index, &copy)?;
-            tracked::mark(&git.without_filters().await?.with_index(&copy), &marked, true).await?;
-            marked_index = Some(MarkedIndex { copy, marked });
+            tracked::mark_as_skipped(&git.without_filters().await?.with_index(&copy), &marked).await?;
+            marked_index = Some(copy);
         }
         Ok(Self { index_stamp, tracked, hidden, marked_index })
     }
@@ -87,12 +81,8 @@ impl GitView {
         Ok(Self { checkouts, attributes: tracked::attributes(&hidden), folder })
     }
 
-    pub fn marked_index(&self, checkout: &Path) -> Option<&MarkedIndex> {
-        self.checkouts.get(checkout)?.marked_index.as_ref()
-    }
-
-    /// The attributes in a repository's `info` override those among its files. `excluded` are names for git to ignore.
-    pub fn mount_info(&self, mounts: &mut Mounts, git_folder: &Path, excluded: &[String]) -> Result<()> {
+    /// The attributes in a repository's `info` override those among its files.
+    fn mount_info(&self, mounts: &mut Mounts, git_folder: &Path) -> Result<()> {
         let info = git_folder.join("info");
         std::fs::create_dir(&info).ok();
         if !info.is_dir() || info.is_symlink() {
@@ -103,11 +93,9 @@ impl GitView {
         let own = |name: &str| {
             files::read(&info.join(name), MIB).ok().filter(|_| !info.join(name).is_symlink()).unwrap_or_default()
         };
-        let patterns: Vec<String> = excluded.iter().map(|name| tracked::as_pattern(name)).collect();
-        let with_lines = |name, lines: &str| (name, [&own(name), &b"\n"[..], lines.as_bytes(), b"\n"].concat());
         let contents = [
-            with_lines("attributes", &self.attributes),
-            with_lines("exclude", &patterns.join("\n")),
+            ("attributes", [&own("attributes"), &b"\n"[..], self.attributes.as_bytes(), b"\n"].concat()),
+            ("exclude", own("exclude")),
             ("sparse-checkout", own("sparse-checkout")),
         ];
         let copy = self.folder.path().join(files::digest(contents.iter().map(|(_, content)| content)));
@@ -122,18 +110,18 @@ impl GitView {
     }
 
     pub fn mount(&self, mounts: &mut Mounts, survey: &Survey) -> Result<()> {
-        for checkout in self.checkouts.keys() {
-            if let Some(marked) = self.marked_index(checkout)
-                && let Some(index) = index_of(checkout).filter(|index| mounts.is_shown(index))
+        for (path, checkout) in &self.checkouts {
+            if let Some(marked) = &checkout.marked_index
+                && let Some(index) = index_of(path).filter(|index| mounts.is_shown(index))
             {
-                mounts.set(&index, Mount::ReplacedBy(marked.copy.clone()));
+                mounts.set(&index, Mount::ReplacedBy(marked.clone()));
             }
         }
         for entry in survey.repositories.values() {
             let own = git::own_folder(folder_of(entry)).filter(|_| entry.ends_with(".git"));
             let common = git::common_folder(own.as_ref().unwrap_or(entry));
             let Some(common) = common.filter(|folder| mounts.is_shown(folder)) else { continue };
-            self.mount_info(mounts, &common, &[])?;
+            self.mount_info(mounts, &common)?;
             let config = common.join("config").canonicalize().ok();
             if let Some(config) = config.filter(|config| mounts.is_shown(config) && secrets::holds_credentials(config))
             {

@@ -1,37 +1,22 @@
 //! What a sandboxed command is shown: the system, toolchains, the project and the user's own choices, less what is
 //! confidential.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cargo_registry;
+use super::home::{self, HomeLinks};
 use super::mounts::{Mount, Mounts};
-use super::survey::{Survey, Surveyor, privileged_files};
+use super::survey::{PRIVILEGED_SETTINGS, Survey, Surveyor};
 use super::toolchains::{self, HOLD_PROJECTS, SYSTEM};
 use crate::config::SandboxConfig;
 use crate::files;
 use crate::paths::{self, is_home_or_above};
-use crate::tool::host::Widening;
+use crate::permission_mode::Access;
 use crate::tool::permission::Rules;
 use crate::tool::workspace::Workspace;
 use crate::tool::{git, git_settings, secrets};
-
-/// Under the home folder. Tools fail or complain if they cannot write there.
-const SCRATCH_AT_HOME: [&str; 2] = [".cache", ".npm"];
-
-/// What one command may do.
-#[derive(Clone)]
-pub struct Access {
-    /// It cannot change the project, or anything else of the user's.
-    pub is_read_only: bool,
-    /// Nobody has approved it, so it gets no network and none of `pass_env`.
-    pub is_unasked_reader: bool,
-    pub writes_git: bool,
-    pub is_job: bool,
-    pub widening: Widening,
-}
 
 pub struct Plan {
     /// Where the command starts.
@@ -40,7 +25,9 @@ pub struct Plan {
     pub settings: SandboxConfig,
     pub workspace: Workspace,
     pub rules: Arc<Rules>,
-    pub session_folder: PathBuf,
+    /// It holds the private home folder.
+    pub store: PathBuf,
+    pub tmp_folder: PathBuf,
     pub output_folder: PathBuf,
     pub may_use_cargo: bool,
 }
@@ -50,54 +37,67 @@ pub struct Layout {
     pub mounts: Mounts,
     pub survey: Survey,
     pub writable_folders: Vec<PathBuf>,
-    pub obeyed_by_git: BTreeSet<PathBuf>,
-    /// Those of them that a command could create.
+    pub home_links: HomeLinks,
+    /// What git would obey outside the sandbox, and a command could create.
     pub must_stay_missing: Vec<PathBuf>,
 }
 
 impl Plan {
     pub fn has_network(&self) -> bool {
-        (self.settings.network || self.access.widening.network) && !self.access.is_unasked_reader
+        self.access == Access::Network || self.access == Access::Write && self.settings.network
     }
 
-    pub fn lay_out(&self) -> io::Result<Layout> {
+    /// With the session's jobs.
+    pub fn may_share_loopback(&self) -> bool {
+        self.access > Access::Read && !self.has_network()
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.store.join(home::NAME_IN_STORE)
+    }
+
+    /// `linked` are the links that the home folder has been given already.
+    pub fn lay_out(&self, linked: &HomeLinks) -> anyhow::Result<Layout> {
         let workspace = &self.workspace;
         let mut layout = Layout::default();
         let mut surveyor = Surveyor::new(workspace, &self.rules);
         show_system(&mut layout.mounts, workspace, self.has_network());
         if let Some(folder) = show_project(&mut layout.mounts, workspace) {
             surveyor.walk(&folder);
+            layout.home_links.whole.push(folder);
         }
-        show_toolchains(&mut layout.mounts, &mut surveyor);
+        layout.home_links.by_entry = show_toolchains(&mut layout.mounts, &mut surveyor);
         self.show_users_choices(&mut layout, &mut surveyor);
         layout.survey = surveyor.found;
+        let cargo_home = toolchains::cargo_home(&workspace.environment);
         let may_fetch = self.may_use_cargo && self.has_network();
-        cargo_registry::mount(
-            &mut layout.mounts,
-            &toolchains::cargo_home(&workspace.environment),
-            &self.session_folder,
-            may_fetch,
-        )?;
+        cargo_registry::mount(&mut layout.mounts, &cargo_home, &self.store, self.access, may_fetch)?;
         layout.protect_git(workspace);
         layout.hide_confidential(workspace);
         layout.mounts.show(&self.output_folder);
-        self.show_lasting_scratch(&mut layout.mounts)?;
+
+        let is_new = !self.home().exists();
+        files::private_folder(&self.home())?;
+        if is_new || layout.home_links != *linked {
+            layout.home_links.make_in(&self.home());
+        }
+        layout.mounts.set(&self.home(), if self.access == Access::Read { Mount::ReadOnly } else { Mount::Writable });
+        self.show_lasting_tmp(&mut layout.mounts)?;
         Ok(layout)
     }
 
     fn show_users_choices(&self, layout: &mut Layout, surveyor: &mut Surveyor) {
-        let Self { workspace, settings, access, .. } = self;
+        let Self { workspace, settings, .. } = self;
+        let may_write = self.access > Access::Read;
         let resolved = |typed: &String| paths::resolve(&workspace.project, typed);
-        let mut readable: Vec<PathBuf> =
-            settings.readable.iter().map(resolved).chain(access.widening.readable.clone()).collect();
+        let mut readable: Vec<PathBuf> = settings.readable.iter().map(resolved).collect();
         readable.push(workspace.skills.clone());
         readable.extend_from_slice(workspace.linked_skills());
-        let writable: Vec<PathBuf> =
-            settings.writable.iter().map(resolved).chain(access.widening.writable.clone()).collect();
+        let writable: Vec<PathBuf> = settings.writable.iter().map(resolved).collect();
         // A command could have made a link in any folder that it may write to.
         let changeable: Vec<PathBuf> =
             writable.iter().filter_map(|path| path.canonicalize().ok()).chain([workspace.root.clone()]).collect();
-        if !workspace.is_home && !access.is_read_only {
+        if !workspace.is_home && may_write {
             layout.writable_folders.push(workspace.root.clone());
         }
         for path in readable.iter().chain(&writable) {
@@ -106,8 +106,9 @@ impl Plan {
                 continue;
             }
             layout.mounts.show(path);
+            layout.home_links.whole.push(path.clone());
             surveyor.walk(&real);
-            if writable.contains(path) && !access.is_read_only && !workspace.is_private(&real) {
+            if writable.contains(path) && may_write && !workspace.is_private(&real) {
                 layout.writable_folders.push(real);
             }
         }
@@ -121,42 +122,34 @@ impl Plan {
         }
     }
 
-    /// Last, since it must know what is mounted in these folders.
-    fn show_lasting_scratch(&self, mounts: &mut Mounts) -> io::Result<()> {
-        for place in scratch_places() {
-            if mounts.is_shown(&place) {
-                continue;
-            }
-            let own = self.session_folder.join(place.file_name().unwrap_or_default());
-            files::private_folder(&own)?;
-            // A command could otherwise put a link on the way to a mount, and have the next one follow it.
-            for way in mounts.ways_through(&place) {
-                let in_own = own.join(way.file_name().unwrap_or_default());
-                if in_own.is_symlink() {
-                    std::fs::remove_file(&in_own)?;
-                }
-                if !mounts.is_link(&way) {
-                    mounts.set_unless_set(&way, Mount::Scratch);
-                }
-            }
-            mounts.set(&place, Mount::StandIn(own));
+    /// Last, since it must know what is mounted there.
+    fn show_lasting_tmp(&self, mounts: &mut Mounts) -> io::Result<()> {
+        let place = Path::new("/tmp");
+        if mounts.is_shown(place) {
+            return Ok(());
         }
+        files::private_folder(&self.tmp_folder)?;
+        // A command could otherwise put a link on the way to a mount, and have the next one follow it.
+        for way in mounts.ways_through(place) {
+            let in_own = self.tmp_folder.join(way.file_name().unwrap_or_default());
+            if in_own.is_symlink() {
+                std::fs::remove_file(&in_own)?;
+            }
+            if !mounts.is_link(&way) {
+                mounts.set_unless_set(&way, Mount::Scratch);
+            }
+        }
+        mounts.set(place, Mount::StandIn(self.tmp_folder.clone()));
         Ok(())
     }
-}
-
-fn scratch_places() -> Vec<PathBuf> {
-    let home = paths::real_home().filter(|home| home.parent().is_some());
-    let at_home = home.iter().flat_map(|home| SCRATCH_AT_HOME.map(|name| home.join(name)));
-    [PathBuf::from("/tmp")].into_iter().chain(at_home).collect()
 }
 
 fn show_system(mounts: &mut Mounts, workspace: &Workspace, has_network: bool) {
     for folder in SYSTEM {
         mounts.show(Path::new(folder));
     }
-    for file in privileged_files(Path::new("/etc")) {
-        mounts.hide(&file);
+    for file in PRIVILEGED_SETTINGS.iter() {
+        mounts.hide(file);
     }
     if has_network {
         mounts.show(Path::new("/etc/resolv.conf"));
@@ -169,12 +162,13 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, has_network: bool) {
         // HOME may be spelled with a link.
         mounts.keep_links_in(&paths::home().unwrap_or_default());
     }
-    for folder in scratch_places().into_iter().chain(["/var/tmp".into()]) {
-        mounts.set(&folder, Mount::Scratch);
+    for folder in ["/tmp", "/var/tmp"] {
+        mounts.set(Path::new(folder), Mount::Scratch);
     }
 }
 
-fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) {
+/// Returns what tools may look for under the home folder.
+fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) -> Vec<PathBuf> {
     let project = &surveyor.workspace.root;
     let toolchains = toolchains::installed(project, &surveyor.workspace.environment);
     let is_too_wide = |real: PathBuf| is_home_or_above(&real) || project.starts_with(real);
@@ -198,6 +192,11 @@ fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) {
             surveyor.look_into(&folder);
         }
     }
+    let all = toolchains.known.into_iter().chain(toolchains.searched);
+    all.filter(|path| {
+        !toolchains::is_kept_per_project(path) && path.canonicalize().is_ok_and(|real| mounts.is_shown(&real))
+    })
+    .collect()
 }
 
 /// Returns the folder that is shown. The home folder is too wide to count as a project.
@@ -206,12 +205,19 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
         return if is_home_or_above(&workspace.cwd) { None } else { mounts.show(&workspace.cwd) };
     }
     mounts.set(&workspace.root, Mount::ReadOnly);
+    let own = git::own_folder(&workspace.root);
     // A worktree's git folder is in its main checkout.
-    if let Some(own) = git::own_folder(&workspace.root)
-        && git::belongs_to(&own, &workspace.root)
-        && let Some(common) = git::common_folder(&own)
-    {
+    let own = own.filter(|own| own.starts_with(&workspace.root) || git::belongs_to(own, &workspace.root));
+    if let Some(common) = own.as_deref().and_then(git::common_folder) {
         mounts.show(&common);
+        for objects in git::borrowed_objects(&common) {
+            mounts.show(&objects);
+        }
+        // Git LFS writes there whenever git reads one of its files, even for `git status`.
+        let lfs = common.join("lfs");
+        if lfs.is_dir() && !lfs.is_symlink() {
+            mounts.set(&lfs, Mount::Scratch);
+        }
     }
     Some(workspace.root.clone())
 }
@@ -219,14 +225,14 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
 impl Layout {
     fn protect_git(&mut self, workspace: &Workspace) {
         let mut git_folders = Vec::new();
-        self.obeyed_by_git = git_settings::obeyed_by_git(&workspace.root, &workspace.environment);
+        let mut obeyed_by_git = git_settings::obeyed_by_git(&workspace.root, &workspace.environment);
         for entry in self.survey.repositories.values() {
             git_folders.push(entry.clone());
             if entry.ends_with(".git") && self.mounts.is_writable(entry) {
                 let checkout = files::folder_of(entry);
                 let own = git::own_folder(checkout);
                 git_folders.extend(own.as_deref().and_then(git::common_folder).into_iter().chain(own));
-                self.obeyed_by_git.extend(git_settings::obeyed_by_git(checkout, &workspace.environment));
+                obeyed_by_git.extend(git_settings::obeyed_by_git(checkout, &workspace.environment));
             }
         }
         for path in git_folders {
@@ -234,7 +240,7 @@ impl Layout {
                 self.mounts.set(&path, Mount::ReadOnly);
             }
         }
-        for path in &self.obeyed_by_git {
+        for path in &obeyed_by_git {
             if !self.mounts.is_writable(path) || *path == workspace.root || path.is_symlink() {
                 continue;
             }

@@ -43,14 +43,6 @@ impl Mounts {
         self.places.entry(path.into()).or_insert(mount);
     }
 
-    pub fn remove(&mut self, path: &Path) {
-        self.places.remove(path);
-    }
-
-    pub fn is_hidden(&self, path: &Path) -> bool {
-        self.places.get(path) == Some(&Mount::HiddenFile)
-    }
-
     /// The names directly in `folder` under which something is mounted or linked.
     pub fn ways_through(&self, folder: &Path) -> BTreeSet<PathBuf> {
         let first_name = |path: &PathBuf| Some(folder.join(path.strip_prefix(folder).ok()?.iter().next()?));
@@ -97,12 +89,6 @@ impl Mounts {
                 self.links.insert(folder.join(name), target);
             }
         }
-    }
-
-    /// Whether the path is shown, or is a folder that stands in for the real one or leads to a shown path.
-    pub fn has_something_at(&self, path: &Path) -> bool {
-        let is_there = |(place, mount): (&PathBuf, &Mount)| place.starts_with(path) && *mount != Mount::HiddenFile;
-        self.is_shown(path) || self.places.iter().any(is_there)
     }
 
     pub fn hide(&mut self, path: &Path) {

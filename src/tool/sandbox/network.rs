@@ -51,15 +51,3 @@ impl SharedNetwork {
         unreachable!("{:?} exist only on Linux", self.0)
     }
 }
-
-/// Whether a program outside the sandbox listens on this port. Nothing connects to find out.
-pub fn is_open_on_host(port: u16) -> bool {
-    const LISTENING: &str = "0A";
-    let ending = format!(":{port:04X}");
-    let listens = |row: &str| {
-        let fields: Vec<&str> = row.split_whitespace().collect();
-        matches!(fields[..], [_, local, _, LISTENING, ..] if local.ends_with(&ending))
-    };
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|table| std::fs::read_to_string(table).unwrap_or_default());
-    tables.iter().any(|table| table.lines().any(listens))
-}

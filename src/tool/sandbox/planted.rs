@@ -49,6 +49,11 @@ pub async fn disarm(repository: &Path, git: Option<&Git>) -> Vec<PathBuf> {
     }
     open_to_owner(repository);
     let mut moved: Vec<PathBuf> = RISKY_ENTRIES.iter().filter_map(|name| set_aside(&repository.join(name))).collect();
+    // It would have the next sandbox show another repository's objects.
+    let alternates = repository.join("objects/info/alternates");
+    if !crate::paths::takes_link_in(files::folder_of(&alternates), repository) {
+        moved.extend(set_aside(&alternates));
+    }
     let hooks = repository.join("hooks");
     open_to_owner(&hooks);
     let has_hook = files::entries(&hooks).any(|hook| hook.path().extension().is_none_or(|ending| ending != "sample"));

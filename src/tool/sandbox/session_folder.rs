@@ -12,7 +12,9 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::git_view::GitView;
+use super::home::HomeLinks;
 use super::network::SharedNetwork;
+use super::planted::open_to_owner;
 use crate::files;
 
 /// Each can be as large as a file that may be read.
@@ -24,6 +26,8 @@ pub struct SessionFolder {
     output_files: Cell<usize>,
     /// Made for the first job. It holds `None` if this machine has no way to share one.
     pub(super) network: OnceCell<Option<SharedNetwork>>,
+    /// Those that have been made.
+    pub(super) home_links: RefCell<HomeLinks>,
     pub(super) git_view: RefCell<Option<Rc<GitView>>>,
 }
 
@@ -37,7 +41,26 @@ impl SessionFolder {
             io::Result::Ok(folder)
         };
         let folder = create().with_context(|| format!("cannot make a folder in {}", std::env::temp_dir().display()))?;
-        Ok(Self { folder, output_files: Cell::new(0), network: OnceCell::new(), git_view: RefCell::default() })
+        Ok(Self {
+            folder,
+            output_files: Cell::new(0),
+            network: OnceCell::new(),
+            home_links: RefCell::default(),
+            git_view: RefCell::default(),
+        })
+    }
+
+    pub fn remove(&self) {
+        // A command may have left folders that cannot be emptied, as Go's module cache is.
+        let mut folders = vec![self.path()];
+        while std::fs::remove_dir_all(self.path()).is_err() && !folders.is_empty() {
+            folders.iter().for_each(|folder| open_to_owner(folder));
+            let entries = folders.iter().flat_map(|folder| files::entries(folder));
+            folders = entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path())
+                .collect();
+        }
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -62,5 +85,11 @@ impl SessionFolder {
         std::fs::remove_file(path_of(number.saturating_sub(MOST_OUTPUT_FILES))).ok();
         let file = files::private().write(true).create_new(true).open(path_of(number))?;
         Ok((path_of(number), file))
+    }
+}
+
+impl Drop for SessionFolder {
+    fn drop(&mut self) {
+        self.remove();
     }
 }

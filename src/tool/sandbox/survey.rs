@@ -1,19 +1,27 @@
 //! Looks through a folder for what the sandbox must keep from a command.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::listing::{FolderEntries, Identity, has_notable_name, identity_of};
 use super::planted::open_to_owner;
 use super::watch::{Looked, Walk};
 use crate::files;
 use crate::tool::permission::Rules;
-use crate::tool::workspace::Workspace;
+use crate::tool::workspace::{Place, Workspace};
 use crate::tool::{git, secrets};
+
+/// The keys in these are other people's samples.
+const DEPENDENCIES: [&str; 7] = ["node_modules", "target", "vendor", ".venv", "venv", "site-packages", ".tox"];
+/// Folders, from the top down. A project without git may be all of a user's documents.
+const MOST_IN_QUICK_SEARCH: usize = 5000;
 
 #[derive(Default)]
 pub struct Survey {
+    /// Each with whether it is hidden.
+    pub secrets: BTreeMap<PathBuf, bool>,
     /// Confidential files, and the folders that cannot be looked into.
     pub hidden: BTreeSet<PathBuf>,
     /// Those folders.
@@ -124,15 +132,21 @@ impl<'a> Surveyor<'a> {
     fn check_link(&mut self, path: &Path) {
         let Ok(place) = self.workspace.follow(path) else { return };
         let holds_project = self.workspace.root.starts_with(&place.absolute);
-        if !holds_project && self.workspace.may_read(&place, self.rules).is_confidential {
-            self.found.hidden.insert(place.absolute);
+        if !holds_project {
+            self.check(place);
         }
     }
 
     /// Returns whether it is hidden.
     fn check_file(&mut self, path: PathBuf) -> bool {
-        let place = self.workspace.place(path, false);
+        self.check(self.workspace.place(path, false))
+    }
+
+    fn check(&mut self, place: Place) -> bool {
         let is_confidential = self.workspace.may_read(&place, self.rules).is_confidential;
+        if place.is_secret {
+            self.found.secrets.insert(place.absolute.clone(), is_confidential);
+        }
         if is_confidential {
             self.found.hidden.insert(place.absolute);
         }
@@ -140,8 +154,38 @@ impl<'a> Surveyor<'a> {
     }
 }
 
-/// What root may read in a system folder and other users may not, such as /etc/shadow.
-pub fn privileged_files(start: &Path) -> Vec<PathBuf> {
+/// How the project's secret files are found.
+#[derive(Clone, Copy)]
+pub enum Search {
+    /// By the walk that the sandbox makes too, which is slow only the first time.
+    Whole,
+    /// Without entering dependencies or setting watches, for a process that may need them only once.
+    Quick,
+}
+
+/// Each with whether it is confidential, which it is unless a rule names it.
+pub fn secret_files(workspace: &Workspace, rules: &Rules, search: Search) -> BTreeMap<PathBuf, bool> {
+    let is_own = |path: &Path| !workspace.named(path).iter().any(|part| DEPENDENCIES.iter().any(|name| part == *name));
+    let mut surveyor = Surveyor::new(workspace, rules);
+    if workspace.is_home {
+        surveyor.look_into(&workspace.cwd);
+    } else if let Search::Whole = search {
+        surveyor.walk(&workspace.root);
+    } else {
+        let mut waiting = VecDeque::from([workspace.root.clone()]);
+        for _ in 0..MOST_IN_QUICK_SEARCH {
+            let Some(folder) = waiting.pop_front() else { break };
+            waiting.extend(surveyor.look_into(&folder).folders.into_iter().filter(|folder| is_own(folder)));
+        }
+    }
+    surveyor.found.secrets.retain(|path, _| is_own(path));
+    surveyor.found.secrets
+}
+
+/// What root may read in /etc and other users may not, such as /etc/shadow.
+pub static PRIVILEGED_SETTINGS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| privileged_files(Path::new("/etc")));
+
+fn privileged_files(start: &Path) -> Vec<PathBuf> {
     const READABLE_BY_ALL: u32 = 0o004;
     let mut found = Vec::new();
     let mut folders = vec![start.to_owned()];

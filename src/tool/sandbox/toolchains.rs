@@ -1,7 +1,10 @@
 //! What a sandboxed command needs of the machine: the system, and the toolchains that the user has installed.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
+use super::variables::{COMPILERS, SEARCH_PATHS};
 use crate::environment::Environment;
 use crate::tool::process::TOOLCHAIN_PATHS;
 use crate::tool::{git_config, secrets};
@@ -88,8 +91,12 @@ const SETTINGS_AT_HOME: [&str; 7] = [
 const SETTINGS_OF_GIT: [&str; 2] = [".gitconfig", ".config/git/config"];
 /// The keys by which those name further files: an include, and the list of what to ignore.
 const FILE_KEYS_OF_GIT: [&str; 2] = ["path", "excludesFile"];
-/// Of [`TOOLCHAIN_PATHS`], those that often name a project.
-const LIBRARY_PATHS: [&str; 2] = ["NODE_PATH", "PYTHONPATH"];
+/// Of those, what a tool must be able to write to as a whole. It is shown only for the links that lead there.
+const KEPT_PER_PROJECT: [&str; 2] = [".local/share/pnpm", ".bun/install"];
+/// In a folder that is no git repository, each marks a toolchain as it was downloaded.
+const MARKS_OF_DISTRIBUTION: [&str; 4] = ["LICENSE", "LICENSE.txt", "VERSION", "release"];
+/// Any other folder on the PATH that has more, such as that of Windows, is not shown: it would have to be searched for secrets.
+const MOST_SUBFOLDERS: usize = 500;
 const OF_CARGO: [&str; 3] = ["bin", "registry", "git"];
 const SETTINGS_OF_CARGO: [&str; 2] = ["config.toml", "config"];
 /// What an installation keeps beside its `bin`. The rest of that folder could be a project.
@@ -131,7 +138,7 @@ pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
     };
     let home = paths::home().unwrap_or_default();
     let cargo = cargo_home(environment);
-    let variables = TOOLCHAIN_PATHS.into_iter().filter(|variable| !LIBRARY_PATHS.contains(variable));
+    let variables = TOOLCHAIN_PATHS.into_iter().filter(|variable| !SEARCH_PATHS.contains(variable));
     let mut known: Vec<PathBuf> = variables.flat_map(paths_in).collect();
     known.extend(INSTALLED_AT_HOME.map(|name| home.join(name)));
     known.extend(OF_CARGO.map(|name| cargo.join(name)));
@@ -139,6 +146,11 @@ pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
     known.extend(settings_without_credentials(&home, &cargo));
 
     let mut program_folders = paths_in("PATH");
+    program_folders
+        .extend(COMPILERS.into_iter().flat_map(paths_in).filter_map(|program| Some(program.parent()?.into())));
+    program_folders.retain(|folder| !is_on_windows_drive(folder));
+    known.extend(program_folders.iter().filter_map(|folder| distribution_of(folder, &home)));
+    program_folders.retain(|folder| is_for_programs(folder) || is_small(folder));
     program_folders.extend([".venv/bin", "venv/bin", "env/bin"].map(|name| project.join(name)));
     program_folders.sort();
     program_folders.dedup();
@@ -146,7 +158,7 @@ pub fn installed(project: &Path, environment: &Environment) -> Toolchains {
     program_folders.extend(linked);
     program_folders.sort();
     program_folders.dedup();
-    let mut searched: Vec<PathBuf> = LIBRARY_PATHS.into_iter().flat_map(paths_in).collect();
+    let mut searched: Vec<PathBuf> = SEARCH_PATHS.into_iter().flat_map(paths_in).collect();
     searched.extend(program_folders.iter().flat_map(|folder| beside_programs(folder, &home)));
     searched.extend(program_folders.iter().cloned());
 
@@ -203,11 +215,43 @@ fn is_python(program: &Path) -> bool {
     files::entries(&installation.join("lib")).any(|entry| entry.path().join("os.py").is_file())
 }
 
+pub fn is_kept_per_project(path: &Path) -> bool {
+    path.ancestors().any(|folder| KEPT_PER_PROJECT.iter().any(|name| folder.ends_with(name)))
+}
+
+/// As WSL mounts them. They are slow, and their programs cannot run in the sandbox.
+fn is_on_windows_drive(path: &Path) -> bool {
+    path.strip_prefix("/mnt").is_ok_and(|rest| rest.iter().next().is_some_and(|drive| drive.len() == 1))
+}
+
+fn is_for_programs(folder: &Path) -> bool {
+    ["bin", "sbin", "shims", "condabin"].iter().any(|name| folder.ends_with(name))
+}
+
+/// The home folder and ~/.local hold every program's data too.
+fn is_shared(installation: &Path, home: &Path) -> bool {
+    installation == home || installation == home.join(".local")
+}
+
+fn distribution_of(program_folder: &Path, home: &Path) -> Option<PathBuf> {
+    let root = if is_for_programs(program_folder) { program_folder.parent()? } else { program_folder };
+    let is_marked = MARKS_OF_DISTRIBUTION.iter().any(|mark| root.join(mark).is_file());
+    (is_marked && !is_shared(root, home) && !root.join(".git").exists()).then(|| root.into())
+}
+
+fn is_small(folder: &Path) -> bool {
+    static KNOWN: LazyLock<Mutex<HashMap<PathBuf, bool>>> = LazyLock::new(Mutex::default);
+    let count = || {
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.standard_filters(false).filter_entry(|entry| entry.file_type().is_some_and(|kind| kind.is_dir()));
+        walk.build().nth(MOST_SUBFOLDERS).is_none()
+    };
+    *KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(folder.into()).or_insert_with(count)
+}
+
 fn beside_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
     let Some(installation) = folder.parent() else { return Vec::new() };
-    let is_installation = ["bin", "sbin", "shims", "condabin"].iter().any(|name| folder.ends_with(name));
-    // The home folder and ~/.local hold every program's data too.
-    if !is_installation || installation == home || installation == home.join(".local") {
+    if !is_for_programs(folder) || is_shared(installation, home) {
         return Vec::new();
     }
     // npm's programs load their neighbours.

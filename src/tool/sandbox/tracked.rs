@@ -6,14 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::tool::command_line::possible_paths;
 use crate::tool::git::Git;
-use crate::tool::permission::Rules;
 use crate::tool::secrets;
-use crate::tool::workspace::Workspace;
-
-/// git's commands and options that print a file's lines whatever its attributes say.
-const PRINT_ANYWAY: [&str; 4] = ["blame", "annotate", "--text", "-L"];
 
 /// By the hash of each name in an index, whether the user has told git to skip that file.
 #[derive(Default)]
@@ -49,13 +43,14 @@ pub fn by_checkout(hidden: &BTreeSet<PathBuf>, project: &Path) -> BTreeMap<PathB
 }
 
 /// git neither reads nor writes a file that it is to skip.
-pub async fn mark(git: &Git, names: &[String], is_skipped: bool) -> Result<()> {
-    let option = if is_skipped { "--skip-worktree" } else { "--no-skip-worktree" };
-    git.output(&["update-index", option, "-z", "--stdin"], (names.join("\0") + "\0").as_bytes()).await.map(drop)
+pub async fn mark_as_skipped(git: &Git, names: &[String]) -> Result<()> {
+    git.output(&["update-index", "--skip-worktree", "-z", "--stdin"], (names.join("\0") + "\0").as_bytes())
+        .await
+        .map(drop)
 }
 
 /// A pattern of git's for this file. `?` stands for any one byte, so nothing needs quoting.
-pub fn as_pattern(name: &str) -> String {
+fn as_pattern(name: &str) -> String {
     let plain = |byte: u8| if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) { byte.into() } else { '?' };
     format!("/{}", name.bytes().map(plain).collect::<String>())
 }
@@ -68,17 +63,4 @@ pub fn attributes(tracked: &[String]) -> String {
     lines.extend(samples.iter().map(|pattern| format!("{pattern} !diff")));
     lines.extend(tracked.iter().map(|name| format!("{} -diff", as_pattern(name))));
     lines.join("\n")
-}
-
-/// The confidential file whose stored text a line asks git for by name, as `git show HEAD:.env` does.
-pub fn asked_for(line: &str, folder: &Path, workspace: &Workspace, rules: &Rules) -> Option<PathBuf> {
-    if !possible_paths(line).any(|word| word == "git") {
-        return None;
-    }
-    let prints_anyway = possible_paths(line).any(|word| PRINT_ANYWAY.iter().any(|start| word.starts_with(start)));
-    let follows_commit = |word: &str| line.contains(&format!(":{word}"));
-    let names = possible_paths(line).filter(|word| prints_anyway || follows_commit(word));
-    let paths = names.flat_map(|name| [workspace.root.join(name), folder.join(name)]);
-    let mut places = paths.filter_map(|path| workspace.follow(&path).ok());
-    places.find(|place| workspace.may_read(place, rules).is_confidential).map(|place| place.absolute)
 }

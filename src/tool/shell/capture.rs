@@ -8,13 +8,16 @@ use std::rc::Rc;
 
 use crate::files::MIB;
 use crate::tool::clip::{LARGEST_OUTPUT, join_clipped};
+use crate::tool::mask::Mask;
 use crate::tool::process;
 use crate::tool::sandbox::SessionFolder;
 use crate::tool::workspace::LARGEST_READ;
 
-/// Bytes of the start that are kept, and as many of the end.
-const KEPT_AT_EACH_END: usize = LARGEST_OUTPUT / 2;
-/// Far more than the few lines that are shown of it.
+/// Bytes of the start that are shown, and as many of the end.
+const SHOWN_AT_EACH_END: usize = LARGEST_OUTPUT / 2;
+/// With what lies beyond each cut, so that a secret which it splits is still found.
+const KEPT_AT_EACH_END: usize = LARGEST_OUTPUT;
+/// About two screens.
 const LATEST_BYTES: usize = 4096;
 
 pub struct Captured {
@@ -23,6 +26,7 @@ pub struct Captured {
     tail: VecDeque<u8>,
     total: usize,
     saved: Option<Saved>,
+    latest: VecDeque<u8>,
 }
 
 struct Saved {
@@ -33,7 +37,7 @@ struct Saved {
 
 impl Captured {
     pub fn new(session_folder: Rc<SessionFolder>) -> Self {
-        Self { session_folder, head: Vec::new(), tail: VecDeque::new(), total: 0, saved: None }
+        Self { session_folder, head: Vec::new(), tail: VecDeque::new(), total: 0, saved: None, latest: VecDeque::new() }
     }
 
     pub fn total(&self) -> usize {
@@ -50,8 +54,8 @@ impl Captured {
         self.total += bytes.len();
         let (start, rest) = bytes.split_at(bytes.len().min(KEPT_AT_EACH_END - self.head.len()));
         self.head.extend(start);
-        self.tail.extend(&rest[rest.len().saturating_sub(KEPT_AT_EACH_END)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(KEPT_AT_EACH_END));
+        keep_end(&mut self.tail, rest, KEPT_AT_EACH_END);
+        keep_end(&mut self.latest, bytes, LATEST_BYTES);
     }
 
     /// After a failed write, as on a full disk, the file keeps what it has.
@@ -65,33 +69,46 @@ impl Captured {
 
     /// The end of it, as a terminal would show it.
     pub fn latest(&self) -> String {
-        let mut bytes: Vec<u8> = self.head.iter().chain(&self.tail).rev().take(LATEST_BYTES).copied().collect();
-        bytes.reverse();
-        process::as_seen(&bytes)
+        process::as_seen(&Vec::from(self.latest.clone()))
     }
 
     /// All that has come since the last call, or its start and its end.
-    pub fn take(&mut self) -> String {
-        let Self { mut head, mut tail, total, saved, .. } =
-            std::mem::replace(self, Self::new(self.session_folder.clone()));
-        let left_out = total - head.len() - tail.len();
-        if left_out == 0 {
-            head.extend(tail);
-            return without_styles(&head);
+    pub fn take(&mut self, mask: &Mask) -> String {
+        let next = Self { latest: std::mem::take(&mut self.latest), ..Self::new(self.session_folder.clone()) };
+        let Self { head, tail, total, saved, .. } = std::mem::replace(self, next);
+        let kept = [head, tail.into()].concat();
+        if total <= LARGEST_OUTPUT {
+            return mask.apply(without_styles(&kept));
         }
         let place = saved.map(|Saved { path, length, .. }| match length < total {
             true => format!("the first {} MiB are in {}", length as u64 / MIB, path.display()),
             false => format!("all of it is in {}", path.display()),
         });
-        let head = without_styles(&head);
-        let tail = without_styles(tail.make_contiguous());
+        let (head, rest) = kept.split_at(SHOWN_AT_EACH_END);
+        let (middle, tail) = rest.split_at(rest.len() - SHOWN_AT_EACH_END);
+        let [head, middle, tail] = [head, middle, tail].map(without_styles);
+        let whole = [&*head, &middle, &tail].concat();
+        let head = mask.apply_within(&whole, 0..head.len());
+        let tail = mask.apply_within(&whole, whole.len() - tail.len()..whole.len());
         // Either cut may have split a character.
+        let left_out = total - LARGEST_OUTPUT;
         join_clipped(head.trim_end_matches(['\u{fffd}', '\n']), left_out, tail.trim_start_matches('\u{fffd}'), place)
     }
+}
+
+fn keep_end(kept: &mut VecDeque<u8>, more: &[u8], length: usize) {
+    kept.extend(&more[more.len().saturating_sub(length)..]);
+    kept.drain(..kept.len().saturating_sub(length));
 }
 
 /// Colours and progress bars mean nothing to a model. Other text stays exact.
 fn without_styles(bytes: &[u8]) -> String {
     let rewrites_line = bytes.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
-    if bytes.contains(&0x1b) || rewrites_line { process::as_seen(bytes) } else { String::from_utf8_lossy(bytes).into() }
+    if !bytes.contains(&0x1b) && !rewrites_line {
+        return String::from_utf8_lossy(bytes).into();
+    }
+    let mut seen = process::as_seen(bytes);
+    // It may be cut in the middle of a line.
+    seen.truncate(seen.len().saturating_sub(usize::from(!bytes.ends_with(b"\n"))));
+    seen
 }

@@ -8,10 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::Captured;
 use super::run::{Ending, Started};
+use crate::permission_mode::Access;
 use crate::session::Outcome;
 use crate::tool::host::ToolNotice;
+use crate::tool::mask::Mask;
 use crate::tool::output::ToolOutput;
-use crate::tool::sandbox::Obstacle;
 
 /// How long a hook that a job has planted may stay in its place.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -20,11 +21,12 @@ const LOOK_FOR_OUTPUT_EVERY: Duration = Duration::from_millis(20);
 pub struct Job {
     pub id: usize,
     pub line: String,
+    pub access: Access,
+    limits: String,
     output: Rc<RefCell<Captured>>,
     stop: CancellationToken,
     ended: CancellationToken,
     ending: RefCell<Option<Ending>>,
-    obstacle: RefCell<Option<Obstacle>>,
 }
 
 impl Job {
@@ -38,11 +40,12 @@ impl Job {
         let job = Rc::new(Self {
             id,
             line: line.into(),
+            access: started.access,
+            limits: started.limits.clone(),
             output: started.process.output.clone(),
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),
             ending: RefCell::default(),
-            obstacle: RefCell::default(),
         });
         tokio::task::spawn_local(job.clone().supervise(started, limit, notify));
         job
@@ -63,8 +66,6 @@ impl Job {
             sandbox.disarm_planted(&notify).await;
         };
         let (ending, ()) = tokio::join!(wait, check);
-        let last_words = ending.with_output(self.output.borrow().latest());
-        self.obstacle.replace(started.sandbox.and_then(|sandbox| sandbox.obstacle(&self.line, &last_words, true)));
         self.ending.replace(Some(ending.clone()));
         if !self.stop.is_cancelled() {
             notify(ToolNotice::JobEnded { id: self.id, how: ending.how });
@@ -73,11 +74,6 @@ impl Job {
 
     pub fn is_running(&self) -> bool {
         self.ending.borrow().is_none()
-    }
-
-    /// How the sandbox has stopped it, once it has ended.
-    pub fn take_obstacle(&self) -> Option<Obstacle> {
-        self.obstacle.take()
     }
 
     pub fn ask_to_stop(&self) {
@@ -96,15 +92,29 @@ impl Job {
         }
     }
 
+    /// Such as `is running`.
+    pub fn state(&self) -> String {
+        match &*self.ending.borrow() {
+            None => "is running".into(),
+            Some(ending) if ending.outcome == Outcome::Cancelled => "is stopped".into(),
+            Some(ending) => format!("has ended, {}", ending.how),
+        }
+    }
+
+    /// The end of what it has printed, whether or not the model has read that.
+    pub fn latest_output(&self) -> String {
+        self.output.borrow().latest()
+    }
+
     /// What it has printed since the last report, and how it stands.
-    pub fn report(&self) -> ToolOutput {
-        let (outcome, state) = match &*self.ending.borrow() {
-            None => (Outcome::Ok, "is running".into()),
-            Some(ending) if ending.outcome == Outcome::Cancelled => (Outcome::Ok, "is stopped".into()),
-            Some(ending) => (ending.outcome, format!("has ended, {}", ending.how)),
-        };
-        let mut output = ToolOutput::new(outcome, self.output.borrow_mut().take());
-        output.add_note(&format!("job {} {state}", self.id));
+    pub fn report(&self, mask: &Mask) -> ToolOutput {
+        let has_failed = self.ending.borrow().as_ref().is_some_and(|ending| ending.outcome == Outcome::Error);
+        let outcome = if has_failed { Outcome::Error } else { Outcome::Ok };
+        let mut output = ToolOutput::new(outcome, self.output.borrow_mut().take(mask));
+        output.add_note(&format!("job {} {}", self.id, self.state()));
+        if has_failed {
+            output.add_note(&self.limits);
+        }
         output
     }
 }

@@ -6,5 +6,5 @@ mod run;
 mod state;
 
 pub use jobs::Job;
-pub use run::{Process, Started};
+pub use run::{Ending, Process, Started};
 pub use state::ShellState;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use tokio::sync::Notify;
 
 use super::jobs::Job;
 use super::run::Started;
@@ -20,6 +21,7 @@ pub struct ShellState {
     folder: RefCell<Option<Rc<SessionFolder>>>,
     /// Each has its place in the list, from 1, as its id.
     jobs: RefCell<Vec<Rc<Job>>>,
+    skip_grace: Rc<Notify>,
 }
 
 impl ShellState {
@@ -34,6 +36,15 @@ impl ShellState {
     /// `None` before the first command.
     pub fn shown_folders(&self) -> Option<ShellFolders> {
         self.folder.borrow().as_ref().map(|folder| ShellFolders { output: folder.output(), tmp: folder.tmp() })
+    }
+
+    pub fn skip_grace(&self) -> Rc<Notify> {
+        self.skip_grace.clone()
+    }
+
+    /// Kills the commands that are being given time to clean up.
+    pub fn skip_grace_periods(&self) {
+        self.skip_grace.notify_waiters();
     }
 
     pub fn jobs(&self) -> Vec<Rc<Job>> {
@@ -55,20 +66,16 @@ impl ShellState {
         job
     }
 
-    /// The folder goes once the jobs have ended.
-    pub fn close(&self) {
-        for job in self.jobs.take() {
-            job.ask_to_stop();
-        }
-        self.folder.take();
-    }
-
-    /// The same, and waits for that.
-    pub async fn end(&self) {
-        let jobs = self.jobs();
-        self.close();
-        for job in jobs {
-            job.wait_for_end().await;
+    /// Stops the jobs. What it returns waits for them, and then removes the folder.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        let jobs = self.jobs.take();
+        let folder = self.folder.take();
+        jobs.iter().for_each(|job| job.ask_to_stop());
+        async move {
+            for job in jobs {
+                job.wait_for_end().await;
+            }
+            folder.inspect(|folder| folder.remove());
         }
     }
 }

@@ -64,7 +64,7 @@ fn kind_of(tool: &str) -> &'static str {
 fn tool_of(topic: &Topic) -> Option<&str> {
     match topic {
         Topic::Call { tool, .. } | Topic::Read { tool, .. } => Some(tool),
-        Topic::WiderSandbox { .. } => Some("shell"),
+        Topic::Command { .. } => Some("shell"),
         Topic::Redirect { .. } => Some("fetch"),
         _ => None,
     }
@@ -80,7 +80,10 @@ fn choices(question: &Question) -> Vec<Value> {
         ];
     };
     let lasting = [
-        (Answer::Session, format!("Allow {}, for this session", status::grant(&offers.grant))),
+        (
+            Answer::Session,
+            format!("Allow {}, for this session", offers.grant.as_ref().map(status::grant).unwrap_or_default()),
+        ),
         (Answer::Prefix, format!("Allow {}, for this session", status::prefixes(&offers.prefixes))),
     ];
     let mut choices = vec![choice(Answer::Once, "allow_once", "Allow once".into())];

@@ -21,7 +21,7 @@ fn question(session: &str, question: &Question) -> Value {
         "question": question.id,
         "text": status::question(session, question),
         "exhibit": status::preview(&question.topic).0,
-        "for_session": offers.map(|offers| status::grant(&offers.grant)),
+        "for_session": offers.and_then(|offers| offers.grant.as_ref()).map(status::grant),
         "prefixes": offers.map_or(&[][..], |offers| &offers.prefixes),
         "rules": offers.map_or(&[][..], |offers| &offers.rules),
     })

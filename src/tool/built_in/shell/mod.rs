@@ -1,7 +1,7 @@
-//! shell: one command line, in the sandbox unless the user has opted out.
+//! shell: one command line, with the access that it declares.
 
-mod attempt;
 mod named_files;
+mod run;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,34 +10,32 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::attempt::Attempt;
 use self::named_files::NamedFiles;
 use crate::config::seconds;
-use crate::permission_mode::PermissionMode;
-use crate::session::Outcome;
+use crate::permission_mode::{Access, PermissionMode};
 use crate::tool::action::{Action, Reach, Running};
-use crate::tool::command_line::{self, Assessment, Reading};
+use crate::tool::command_line::{self, Assessment, LineJudge};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema, string_schema};
-use crate::tool::host::{Approval, ApprovalTopic, Offers, Preview, Widening};
-use crate::tool::instructions;
-use crate::tool::output::ToolOutput;
+use crate::tool::host::{ApprovalTopic, Offers, Preview, ToolNotice};
 use crate::tool::permission::{Judgement, Reason, Verdict};
 use crate::tool::refusal::Refusal;
-use crate::tool::sandbox::{Access, Obstacle, Remedy};
+use crate::tool::sandbox::Isolation;
 use crate::tool::workspace::Workspace;
+use crate::tool::{instructions, mask};
 
 /// The kernel passes no longer argument to the shell.
 const LONGEST_LINE: usize = 128 << 10;
 /// More is likely meant as milliseconds.
 const MOST_SECONDS: u32 = 3600;
-/// A command may meet one obstacle after another.
-const MOST_RETRIES: usize = 3;
-const NEEDS_WIDENING: Judgement = Judgement { verdict: Verdict::Ask, reason: Reason::Sandbox };
+const ACCESS_LEVELS: &str = "The least that works. read: any program, offline, writing only to /tmp; needs no approval. \
+     write: also changes the project, except .git. network: also the network, as for installing packages. \
+     outside: no sandbox; for git commands that change the repository or use a remote, Docker, or a server that the user will open";
 
 #[derive(Deserialize)]
 pub struct Shell {
     command: String,
+    access: Option<Access>,
     workdir: Option<String>,
     timeout: Option<f64>,
     background: Option<bool>,
@@ -45,14 +43,15 @@ pub struct Shell {
 
 pub struct ShellCall {
     line: String,
+    /// What it gets, which is all if there is no sandbox.
+    access: Access,
+    isolation: Isolation,
     folder: PathBuf,
     /// As the user is shown it.
     preview: String,
     time_limit: Duration,
     in_background: bool,
     assessment: Assessment,
-    /// What its approval also gives it.
-    widening: Widening,
 }
 
 impl Tool for Shell {
@@ -66,39 +65,65 @@ impl Tool for Shell {
     fn parameters() -> Value {
         let properties = json!({
             "command": string_schema("The command line"),
+            "access": {"type": "string", "enum": Access::ALL, "description": ACCESS_LEVELS},
             "workdir": path_schema(),
             "timeout": integer_schema("In seconds"),
-            "background": boolean_schema("Let it go on as a job, such as a server that later commands reach on localhost"),
+            "background": boolean_schema("Let it go on as a job, such as a server"),
         });
-        object_schema(properties, &["command"])
+        object_schema(properties, &["command", "access"])
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<ShellCall, Refusal> {
-        let CallContext { workspace, config, rules, .. } = context;
+        let CallContext { workspace, config, sandboxing, .. } = context;
         self.check_line()?;
         let folder = self.folder(workspace)?;
         let in_background = self.background == Some(true);
         if in_background {
             context.shell.ensure_room_for_job()?;
         }
-        let reading = config.sandbox.enabled.then_some(Reading { workspace, rules, folder: &folder });
-        let assessment = command_line::assess(Self::NAME, &self.command, rules, &context.prefixes, reading);
-        let lacks_network = config.sandbox.enabled && !config.sandbox.network && !assessment.only_reads;
-        let network = assessment.needs_network && lacks_network && context.host.can_ask();
+        let isolation = sandboxing.isolation(&config.sandbox, workspace);
+        if let Some(advice) = sandboxing.take_advice(&isolation) {
+            context.host.notify(ToolNotice::NoSandbox(advice));
+        }
+        let access = match (&isolation, self.access.unwrap_or_default()) {
+            (Isolation::Sandbox(_), Access::Network) if config.sandbox.network => Access::Write,
+            (Isolation::Sandbox(_), declared) => declared,
+            _ => Access::Outside,
+        };
+        if self.access != Some(Access::Read) {
+            mask::refuse_placeholder(&self.command)?;
+        }
         let mut preview = String::from(if in_background { "# in the background\n" } else { "" });
         if folder != workspace.cwd {
             preview += &format!("# in {}\n", folder.display());
         }
         Ok(ShellCall {
             time_limit: self.time_limit(config.limits.tool_seconds)?,
+            assessment: assess(&self.command, access, &isolation, context).await,
             preview: preview + &self.command,
             line: self.command,
-            widening: Widening { network, ..Widening::default() },
+            access,
+            isolation,
             folder,
             in_background,
-            assessment,
         })
     }
+}
+
+async fn assess(line: &str, access: Access, isolation: &Isolation, context: &CallContext<'_>) -> Assessment {
+    let CallContext { workspace, rules, prefixes, .. } = context;
+    let of_shell_rules = if *isolation == Isolation::Off { Access::Outside } else { Access::Write };
+    let mut assessment = LineJudge { access, of_shell_rules, rules, prefixes }.assess(line);
+    if !assessment.judgement.asks_by_default() {
+        return assessment;
+    }
+    if access > of_shell_rules {
+        let pattern = if let [prefix] = &assessment.prefixes[..] { format!("{prefix}*") } else { "PATTERN".into() };
+        assessment.judgement.reason = Reason::Access(access, pattern);
+    } else if access == Access::Read && !context.sandboxing.guards_tracked_file(workspace, rules).await {
+        assessment.judgement.verdict = Verdict::Allow;
+    }
+    assessment
 }
 
 impl Shell {
@@ -142,20 +167,14 @@ impl Shell {
 
 impl Action for ShellCall {
     fn judge(&self, _: &str, _: &CallContext) -> Judgement {
-        let judgement = self.assessment.judgement.clone();
-        if self.widening.network { judgement.stricter(NEEDS_WIDENING) } else { judgement }
+        self.assessment.judgement.clone()
     }
 
     fn reach(&self, context: &CallContext) -> Reach {
-        if !context.config.sandbox.enabled {
-            Reach::Anything
-        } else if self.assessment.only_reads || context.mode == PermissionMode::ReadOnly {
-            // The sandbox lets it change nothing.
-            Reach::Reads
-        } else if context.workspace.is_home {
-            Reach::Anything
-        } else {
-            Reach::Project
+        match self.access {
+            Access::Read if context.mode != PermissionMode::Auto => Reach::Reads,
+            Access::Read | Access::Write if !context.workspace.is_home => Reach::Project,
+            _ => Reach::Anything,
         }
     }
 
@@ -164,109 +183,40 @@ impl Action for ShellCall {
     }
 
     fn approval_topic(&self) -> ApprovalTopic {
-        match self.widening.network {
-            true => ApprovalTopic::WiderSandbox { widening: self.widening.clone(), is_retry: false },
-            false => ApprovalTopic::Call,
-        }
+        ApprovalTopic::Command(self.access)
+    }
+
+    /// In the sandbox, the model could change what the same command runs outside it.
+    fn takes_lasting_answer(&self) -> bool {
+        self.access < Access::Outside || !matches!(self.isolation, Isolation::Sandbox(_))
+    }
+
+    fn rule_name<'a>(&self, tool: &'a str) -> &'a str {
+        if self.isolation == Isolation::Off { tool } else { self.access.rule_name() }
     }
 
     fn offers(&self, tool: &str, judgement: &Judgement, _: &CallContext) -> Offers {
-        let prefixes = if judgement.asks_by_default() { self.assessment.prefixes.clone() } else { Vec::new() };
-        Offers { rules: command_line::rules_for(tool, &prefixes), prefixes, ..self.offers_with(&self.widening) }
+        let prefixes = if judgement.yields_to_allow_rule() { self.assessment.prefixes.clone() } else { Vec::new() };
+        // An answer for a command that reads must not cover the same one when it writes.
+        let grant_name = |access: Access| if access == Access::Read { "shell, to read" } else { access.rule_name() };
+        let wider_tools = Access::ALL.into_iter().filter(|access| *access > self.access).map(grant_name).collect();
+        let rules = if self.access == Access::Read {
+            Vec::new()
+        } else {
+            command_line::rules_for(self.rule_name(tool), &prefixes)
+        };
+        Offers { rules, prefixes, wider_tools, ..Offers::only(grant_name(self.access), self.preview.clone()) }
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             let named = NamedFiles::in_line(&self.line, &self.folder, &context.workspace);
-            let mut output = context.watching_hooks(self.run_until_unhindered(context)).await?;
+            let mut output = context.watching_hooks(self.run_once(context)).await?;
             if !self.in_background && self.line.trim_end().ends_with('&') {
                 output.add_note("What `&` started has ended with the command. `background` keeps it running.");
             }
             output.attachments.extend(instructions::of_folders(&named.existing(), context));
             Ok(output.showing(named.seen(&context.workspace)).with_changed_files(named.changed(&context.workspace)))
         })
-    }
-}
-
-impl ShellCall {
-    /// An answer for the session covers this line with this much, and no more.
-    fn offers_with(&self, widening: &Widening) -> Offers {
-        let mut tool = String::from(Shell::NAME);
-        if widening.network {
-            tool += " with the network";
-        }
-        for (verb, paths) in [("reading", &widening.readable), ("writing", &widening.writable)] {
-            tool.extend(paths.iter().map(|path| format!(" {verb} {path:?}")));
-        }
-        Offers::only(&tool, self.preview.clone())
-    }
-
-    async fn run_until_unhindered(&self, context: &CallContext<'_>) -> Result<ToolOutput> {
-        let mut access = Access {
-            is_read_only: self.assessment.only_reads || context.mode == PermissionMode::ReadOnly,
-            is_unasked_reader: self.assessment.only_reads,
-            writes_git: self.assessment.writes_git && !self.in_background,
-            is_job: self.in_background,
-            widening: self.widening.clone(),
-        };
-        let mut retries = 0;
-        loop {
-            let attempt = Attempt {
-                line: &self.line,
-                folder: &self.folder,
-                time_limit: self.time_limit,
-                access: &access,
-                context,
-            };
-            let (mut output, obstacle) = attempt.run().await?;
-            let Some(Obstacle { mut explanation, remedy }) = obstacle else { return Ok(output) };
-            if let Some(remedy) = remedy.filter(|_| retries < MOST_RETRIES && context.host.can_ask()) {
-                retries += 1;
-                match self.approve_retry(&access, remedy, context).await {
-                    Ok(Some(wider)) => {
-                        access = wider;
-                        continue;
-                    }
-                    Ok(None) => {}
-                    Err(refusal) if refusal.outcome == Outcome::Denied => {
-                        explanation += &format!(" Asked for more, {refusal}.")
-                    }
-                    Err(_) => {}
-                }
-            }
-            output.add_note(&explanation);
-            return Ok(output);
-        }
-    }
-
-    /// `None` if the mode rules it out.
-    async fn approve_retry(
-        &self,
-        access: &Access,
-        remedy: Remedy,
-        context: &CallContext<'_>,
-    ) -> Result<Option<Access>, Refusal> {
-        let mut wider = Access {
-            is_unasked_reader: false,
-            is_read_only: context.mode == PermissionMode::ReadOnly,
-            ..access.clone()
-        };
-        match remedy {
-            Remedy::Writing(_) | Remedy::WritingProject if wider.is_read_only => return Ok(None),
-            Remedy::WritingProject if context.mode == PermissionMode::Auto => return Ok(Some(wider)),
-            Remedy::WritingProject => {}
-            Remedy::Network => wider.widening.network = true,
-            Remedy::Reading(path) => wider.widening.readable.push(path),
-            Remedy::Writing(path) => wider.widening.writable.push(path),
-        }
-        let topic = match wider.widening == Widening::default() {
-            true => ApprovalTopic::Call,
-            false => ApprovalTopic::WiderSandbox { widening: wider.widening.clone(), is_retry: true },
-        };
-        let offers = self.offers_with(&wider.widening);
-        let approval =
-            Approval { tool: Shell::NAME.into(), judgement: NEEDS_WIDENING, topic, preview: self.preview(), offers };
-        context.unless_cancelled(async { Ok(context.host.approve(approval).await?) }).await?;
-        Ok(Some(wider))
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::files::Stamp;
-use crate::tool::command_line::possible_paths;
 use crate::tool::seen::Seen;
 use crate::tool::workspace::{LARGEST_EDIT, Place, Workspace};
+
+/// Each costs a look at the disk.
+const MOST_WORDS: usize = 2000;
 
 /// Each as it was before the line ran. Most words name none.
 pub struct NamedFiles(BTreeMap<PathBuf, (Place, Option<Stamp>)>);
@@ -17,8 +19,9 @@ fn stamp_of_file(path: &Path) -> Option<Stamp> {
 
 impl NamedFiles {
     pub fn in_line(line: &str, workdir: &Path, workspace: &Workspace) -> Self {
-        let places =
-            possible_paths(line).filter_map(|word| workspace.locate(&workdir.join(word).to_string_lossy()).ok());
+        let is_separator = |c: char| c.is_whitespace() || "\"'`:;,=()<>|&".contains(c);
+        let words = line.split(is_separator).filter(|word| !word.is_empty()).take(MOST_WORDS);
+        let places = words.filter_map(|word| workspace.locate(&workdir.join(word).to_string_lossy()).ok());
         let wanted = places.filter(|place| !place.is_secret && place.inside.is_some());
         Self(wanted.map(|place| (place.absolute.clone(), (place.clone(), stamp_of_file(&place.absolute)))).collect())
     }
