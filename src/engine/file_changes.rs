@@ -11,7 +11,7 @@ use super::open_session::{OpenSession, Update};
 use crate::protocol::Notice;
 use crate::session::{Change, FileEdit, FileWrite, Session};
 use crate::store::journal;
-use crate::tool::transaction::{self, Commit, FileChange, JournalRecord, Recovery, Transaction};
+use crate::tool::transaction::{self, FileChange, JournalRecord, Recovery, Transaction};
 use crate::tool::{Mask, Workspace};
 
 impl Core {
@@ -50,7 +50,7 @@ impl Core {
     ) -> Result<Transaction> {
         let record = JournalRecord { session: session.stored_id(), index: session.read(Session::record_count) };
         let is_journalled = update.is_some() && !self.options.no_save;
-        transaction.commit(&Commit { record: is_journalled.then_some(record) })?;
+        transaction.commit(is_journalled.then_some(record))?;
         let Some(update) = update else { return Ok(transaction) };
         let write = async {
             self.commit(session, update)?;

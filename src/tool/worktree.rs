@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::git::{self, Git};
-use super::transaction::{FileChange, Version};
+use super::transaction::{FileChange, Receipt, Version};
 use super::workspace::open_folder;
 use crate::environment::Environment;
 use crate::files;
 use crate::paths::Paths;
 use crate::provider::tool_name;
 
-/// A ref of the worktree's own, to the tree that was last applied.
+/// In the worktree's own git folder. It names the tree that was last applied.
+const RECEIPT: &str = "digress-applied";
+/// Keeps that tree from git's garbage collection.
 const APPLIED: &str = "refs/worktree/digress-applied";
 /// Modes, as git lists them.
 const ABSENT: &[u8] = b"000000";
@@ -45,6 +47,7 @@ pub async fn create(paths: &Paths, environment: &Environment, name: &str, id: &s
 pub struct Work {
     in_worktree: Git,
     project: PathBuf,
+    receipt: PathBuf,
     /// The last commit that it shares with the project.
     base: String,
     tree: String,
@@ -71,7 +74,8 @@ impl Work {
         let on_copy = in_worktree.with_index(&index);
         on_copy.run(&["add", "--all"]).await?;
         let tree = on_copy.run(&["write-tree"]).await?;
-        Ok(Self { in_worktree, project: project.into(), base: base.trim().into(), tree: tree.trim().into() })
+        let receipt = own_folder.join(RECEIPT);
+        Ok(Self { in_worktree, project: project.into(), receipt, base: base.trim().into(), tree: tree.trim().into() })
     }
 
     pub async fn diff(&self) -> Result<String> {
@@ -80,7 +84,9 @@ impl Work {
 
     /// Since the work was last applied, unless the user has taken all of that out of the project again.
     pub async fn new_changes(&self) -> Result<Vec<FileChange>> {
-        let Ok(applied) = self.in_worktree.run(&["rev-parse", "--verify", "--quiet", APPLIED]).await else {
+        let last = std::fs::read_to_string(&self.receipt).unwrap_or(APPLIED.into()) + "^{tree}";
+        let Ok(applied) = self.in_worktree.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &last]).await
+        else {
             return self.changes(&self.base, &self.tree).await;
         };
         let earlier = self.changes(&self.base, applied.trim()).await?;
@@ -91,6 +97,10 @@ impl Work {
         };
         let is_gone = earlier.iter().all(is_taken_out);
         self.changes(if is_gone { &self.base } else { applied.trim() }, &self.tree).await
+    }
+
+    pub fn receipt(&self) -> Receipt {
+        Receipt { path: self.receipt.clone(), text: self.tree.clone() }
     }
 
     /// As git does, it also removes the folders that have been emptied, but for the current one.

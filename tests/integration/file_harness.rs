@@ -102,11 +102,7 @@ fn survives(seed: u64, harms: u64) -> usize {
         let text = common_text(&home).unwrap_or_else(|| panic!("seed {seed} left some files changed"));
         assert!(text.ends_with(&format!("{users_line}\n")), "seed {seed} lost the user's edit");
         assert_eq!(home.file("d").read_dir().unwrap().count(), FILES, "seed {seed} left a temporary file");
-        if is_of_worktree {
-            // It brings the worktree's record of what is applied up to date.
-            std::fs::write(home.file("d/0"), &text).unwrap();
-            home.resume("/worktree apply").ok();
-        } else {
+        if !is_of_worktree {
             assert_agrees_with_history(&generation(&home), &start.out, seed);
         }
     }

@@ -27,7 +27,7 @@ impl CommandRun {
         let work = self.work().await?;
         let changes = work.new_changes().await?;
         let apply = async {
-            let transaction = self.core.prepare_files(&session, &project, changes).await?;
+            let transaction = self.core.prepare_files(&session, &project, changes).await?.with_receipt(work.receipt());
             let names = self.core.commit_with_files(&session, None, transaction).await?.finish().await?;
             work.note_applied(&names, &project.cwd).await?;
             Ok(names)

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use self::lock::ProjectLock;
 use self::merge::{Conflicts, Merged};
 use self::redo_log::RedoLog;
-pub use self::redo_log::{Commit, JournalRecord};
+pub use self::redo_log::{Commit, JournalRecord, Receipt};
 pub use self::version::Version;
 use super::workspace::{Workspace, open_folder};
 use crate::files;
@@ -39,6 +39,7 @@ pub struct FileChange {
 pub struct Transaction {
     root: Dir,
     log: RedoLog,
+    receipt: Option<Receipt>,
     /// The log is to outlast this value.
     is_pending: bool,
     _lock: ProjectLock,
@@ -65,7 +66,7 @@ impl Transaction {
         let Merged { changes, conflicts } = Merged::with_present(&root, changes)?;
         ensure!(conflicts.is_empty(), conflicts);
         let log = RedoLog::create(log_path, changes)?;
-        let transaction = Self { root, log, is_pending: false, _lock: lock };
+        let transaction = Self { root, log, receipt: None, is_pending: false, _lock: lock };
         transaction.stage(transaction.changes())?;
         Ok(transaction)
     }
@@ -75,8 +76,13 @@ impl Transaction {
         &self.log.changes
     }
 
-    pub fn commit(&mut self, commit: &Commit) -> Result<()> {
-        self.log.commit(commit)?;
+    pub fn with_receipt(mut self, receipt: Receipt) -> Self {
+        self.receipt = Some(receipt);
+        self
+    }
+
+    pub fn commit(&mut self, record: Option<JournalRecord>) -> Result<()> {
+        self.log.commit(&Commit { record, receipt: self.receipt.clone() })?;
         self.is_pending = true;
         Ok(())
     }
@@ -98,11 +104,17 @@ impl Transaction {
 
     fn replace_all_or_none(&mut self) -> Result<()> {
         let replaced = self.log.sync().and_then(|()| self.replace_all(self.changes()));
+        let replaced = replaced.and_then(|()| self.write_receipt());
         if let Err(error) = &replaced {
             self.roll_back().with_context(|| format!("{error:#}. The next start finishes this change"))?;
         }
         self.is_pending = false;
         replaced.context("nothing changed")
+    }
+
+    fn write_receipt(&self) -> Result<()> {
+        let Some(Receipt { path, text }) = &self.receipt else { return Ok(()) };
+        files::write_atomically(path, |file| file.write_all(text.as_bytes()))
     }
 
     fn roll_back(&self) -> Result<()> {
@@ -189,7 +201,8 @@ pub fn recover(workspace: &Workspace, is_due: impl FnOnce(&Commit) -> bool) -> R
     let Some(lock) = ProjectLock::try_take(&workspace.root) else { return Ok(None) };
     let Some((log, commit)) = RedoLog::open(&workspace.redo_log)? else { return Ok(None) };
     let is_pending = commit.as_ref().is_some_and(is_due);
-    let mut transaction = Transaction { root: workspace.open_root()?, log, is_pending, _lock: lock };
+    let receipt = commit.and_then(|commit| commit.receipt);
+    let mut transaction = Transaction { root: workspace.open_root()?, log, receipt, is_pending, _lock: lock };
     if !is_pending {
         return Ok(None);
     }
@@ -199,6 +212,7 @@ pub fn recover(workspace: &Workspace, is_due: impl FnOnce(&Commit) -> bool) -> R
         format!("an interrupted change to files cannot be finished; remove the cause, or give it up by deleting {log}")
     })?;
     transaction.is_pending = false;
+    transaction.write_receipt()?;
     Ok(Some(Recovery { changed: transaction.changes().len() - conflicts.paths().len(), conflicts }))
 }
 

@@ -12,10 +12,19 @@ use serde::{Deserialize, Serialize};
 use super::FileChange;
 use crate::files;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Commit {
     /// With one, the change is due only if that record has been written, so that files and history agree after a crash.
     pub record: Option<JournalRecord>,
+    pub(super) receipt: Option<Receipt>,
+}
+
+/// A file outside the project that is written once the change is made, also after a crash.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Receipt {
+    #[serde(with = "any_path")]
+    pub path: PathBuf,
+    pub text: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -68,7 +68,7 @@ fn a_file_that_changes_at_the_last_moment_takes_the_others_back() {
     let changes =
         [("a", Some("a"), Some("A")), ("gone", Some("g"), None), ("n", None, Some("n")), ("z", Some("z"), Some("Z"))];
     let mut transaction = project.prepare(&changes).unwrap();
-    transaction.commit(&Commit::default()).unwrap();
+    transaction.commit(None).unwrap();
     project.write("z", "mine");
     assert!(transaction.replace_all_or_none().is_err());
     drop(transaction);
@@ -102,7 +102,7 @@ fn recovery_finishes_what_was_committed_and_spares_later_edits() {
     let changes = ["a", "b", "c"].map(|name| (name, Some(lines), Some("one\n2\n3\n")));
     for is_due in [true, false] {
         let project = Project::with(&[("a", lines), ("b", lines), ("c", lines)]);
-        project.prepare(&changes).unwrap().commit(&Commit::default()).unwrap();
+        project.prepare(&changes).unwrap().commit(None).unwrap();
         project.write("b", "1\n2\nthree\n");
         project.write("c", "uno\n");
         let recovery = recover(&project.workspace, |_| is_due).unwrap();
