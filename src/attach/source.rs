@@ -77,7 +77,9 @@ fn mentioned(word: &str, paths: &Paths) -> Source {
             (None, _) => {}
         }
     }
-    let name = FILE_NAME.find(word).map(|name| name.as_str()).filter(|name| may_follow_name(&word[name.len()..]));
+    // A decorator's arguments follow it in brackets.
+    let ends_name = |rest: &str| may_follow_name(rest) && !rest.starts_with('(');
+    let name = FILE_NAME.find(word).map(|name| name.as_str()).filter(|name| ends_name(&word[name.len()..]));
     let bare = name.unwrap_or(word.trim_end_matches(|c| PUNCTUATION.contains(c)));
     match Selection::of_glob(bare) {
         Ok(Some(selection)) if is_name(bare) => Source::Files(selection),
@@ -102,11 +104,17 @@ fn existing(name: &str, paths: &Paths) -> Option<Source> {
     Some(if is_folder { Source::Files(Selection::of_folder(name)) } else { Source::File(name.into()) })
 }
 
+/// A handle may end in a domain.
+fn has_extension(name: &str) -> bool {
+    let is_whole = FILE_NAME.find(name).is_some_and(|found| found.end() == name.len());
+    is_whole && ![".com", ".org", ".net"].iter().any(|domain| name.ends_with(domain))
+}
+
 /// Unlike a person's handle, a decorator or a package's scope.
 pub fn looks_like_file(name: &str, paths: &Paths) -> bool {
     let starts_in_folder =
         name.split_once('/').is_some_and(|(first, rest)| !rest.is_empty() && paths.resolve(first).is_dir());
-    starts_in_folder || name.contains(' ') || FILE_NAME.is_match(name) || paths.resolve(name).is_file()
+    starts_in_folder || name.contains(' ') || has_extension(name) || paths.resolve(name).is_file()
 }
 
 #[cfg(test)]

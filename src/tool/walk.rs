@@ -13,7 +13,6 @@ use super::workspace::{Place, Workspace};
 use crate::paths;
 
 pub const NOTHING_FOUND: &str = "Nothing found.\n";
-const GLOB_SIGNS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// The files that a call is about.
 pub struct Scope {
@@ -26,15 +25,12 @@ impl Scope {
     pub fn new(path: Option<&str>, glob: Option<&str>, workspace: &Workspace) -> Result<Self> {
         let path = path.filter(|path| !path.is_empty()).unwrap_or(".");
         let glob = glob.unwrap_or_default();
-        let (start, pattern) = match leading_folder(glob) {
-            Some(folder) => {
-                let start = paths::resolve(&paths::resolve(&workspace.cwd, path), folder);
-                let start = workspace.locate(&start.to_string_lossy())?;
-                // The slash anchors the rest at the start.
-                (start, glob[folder.len() - 1..].to_owned())
-            }
-            None => (workspace.locate(path)?, glob.replacen("!./", "!/", 1)),
+        let base = paths::resolve(&workspace.cwd, path);
+        let (start, pattern) = match existing_start(glob, [&base, &workspace.cwd]) {
+            Some((start, rest)) => (start, rest.into()),
+            None => (base, glob.replacen("!./", "!/", 1)),
         };
+        let start = workspace.locate(&start.to_string_lossy())?;
         let mut glob = OverrideBuilder::new(&start.absolute);
         if !["", "/"].contains(&pattern.as_str()) {
             glob.add(&pattern)?;
@@ -78,10 +74,15 @@ impl Scope {
     }
 }
 
-/// With its last slash.
-fn leading_folder(glob: &str) -> Option<&str> {
-    let literal = glob.split(GLOB_SIGNS).next().filter(|_| !glob.starts_with('!'))?;
-    Some(&literal[..=literal.rfind('/')?])
+/// The longest start of a glob with a slash that exists as it is written, like `app/[id]`, and the rest, which its slash anchors there.
+fn existing_start<'a>(glob: &'a str, bases: [&Path; 2]) -> Option<(PathBuf, &'a str)> {
+    let after_folders = glob.rmatch_indices('/').map(|(slash, _)| (&glob[..=slash], &glob[slash..]));
+    let splits = [(glob, "")].into_iter().filter(|_| glob.contains('/')).chain(after_folders);
+    let mut starts = splits.flat_map(|(start, rest)| {
+        let candidates = [bases[0].join(format!("./{start}")), paths::resolve(bases[0], start), bases[1].join(start)];
+        candidates.map(|candidate| (candidate, rest))
+    });
+    starts.find(|(start, _)| start.exists())
 }
 
 /// As the model would name the file.

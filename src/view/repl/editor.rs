@@ -74,6 +74,7 @@ impl Editor {
             shared: self.shared.clone(),
             messages: self.messages.clone(),
             painter: Default::default(),
+            own_line: Default::default(),
             choosing: None.into(),
             look: self.look,
             prompt: String::new(),
@@ -115,12 +116,19 @@ impl Editor {
             // Setting the mode sets this too.
             editor.set_keyseq_timeout(Some(ESCAPE_MILLISECONDS));
             let result = editor.readline_with_initial(&prompt, draft.split_at(cursor));
+            let has_browsed = !self.shared.lock().history_edits.is_empty();
             let (action, was_broken_off) = self.shared.update(|state| {
                 state.reading = None;
                 state.history_edits.clear();
                 state.must_restart_line = false;
                 (state.between_lines.take(), std::mem::take(&mut state.is_breaking))
             });
+            let helper = editor.helper().expect("it has just been set");
+            let own_line = helper.own_line.take();
+            if has_browsed && own_line != helper.painter.borrow().line {
+                // So that Up finds what was typed before an earlier line took its place.
+                editor.add_history_entry(own_line)?;
+            }
             let helper = editor.helper_mut().expect("it has just been set");
             let painter = helper.painter.get_mut();
             draft = painter.line.clone();

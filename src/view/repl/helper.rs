@@ -25,6 +25,8 @@ pub struct Helper {
     pub shared: Arc<SharedState>,
     pub messages: UnboundedSender<EditorMessage>,
     pub painter: RefCell<Painter>,
+    /// The line as it was last seen outside the history.
+    pub own_line: RefCell<String>,
     pub choosing: RefCell<Option<Choosing>>,
     pub look: Look,
     pub prompt: String,
@@ -213,6 +215,8 @@ impl Hinter for Helper {
     fn hint(&self, line: &str, cursor: usize, context: &Context) -> Option<Suggestion> {
         if context.history_index() < context.history().len() {
             self.shared.lock().history_edits.insert(context.history_index(), line.into());
+        } else {
+            self.own_line.replace(line.into());
         }
         let mut painter = self.painter.borrow_mut();
         self.follow(&mut painter, line, cursor);
