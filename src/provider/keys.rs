@@ -176,7 +176,7 @@ pub fn key_variables(config: &Config) -> Vec<&str> {
     of_presets.chain(config.providers.values().filter_map(|provider| provider.api_key_env.as_deref())).collect()
 }
 
-fn is_no_placeholder(key: &str) -> bool {
+pub fn is_no_placeholder(key: &str) -> bool {
     key.len() >= SHORTEST_SECRET && !PLACEHOLDERS.contains(&key)
 }
 

@@ -42,7 +42,7 @@ pub use draft::{Delta, Draft};
 pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use exchange::{Exchange, PromptTokens};
 pub use failure::{Failure, FailureKind};
-pub use keys::{KEY_REMOVED, Redactor, key_variables};
+pub use keys::{KEY_REMOVED, Redactor, is_no_placeholder, key_variables};
 pub use lessons::Lesson;
 pub use model::Model;
 pub use model_name::{LOCAL, default_model, is_model_named, model_name, usable_models};

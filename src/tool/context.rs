@@ -7,9 +7,10 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::git_settings::Hooks;
-use super::host::{ToolHost, ToolNotice};
+use super::host::ToolHost;
 use super::mask::Mask;
 use super::mcp::Servers;
+use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;

@@ -3,8 +3,9 @@
 use super::action::{Action, Reach, Running};
 use super::context::CallContext;
 use super::git_settings;
-use super::host::{Approval, ApprovalTopic, Offers, Preview, ToolNotice};
+use super::host::{Approval, ApprovalTopic, Offers, Preview};
 use super::mask;
+use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Subject, Verdict};
 use super::refusal::Refusal;

@@ -1,12 +1,12 @@
 //! What a tool needs of the engine.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
 use super::mask::Mask;
+use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
@@ -53,23 +53,6 @@ pub struct Delegation<'a> {
     /// The helper is a digression from this history, and not a child session.
     pub with_context: bool,
     pub agent: Option<&'a str>,
-}
-
-/// What the user should learn of a call.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ToolNotice {
-    /// A write replaces text that may be secret, so no copy is kept.
-    WriteCannotBeUndone,
-    /// The git hooks in this folder have changed, and git runs them outside the sandbox.
-    HooksChanged(PathBuf),
-    /// A command has made this git repository.
-    NewRepository(PathBuf),
-    /// A command has written what git would obey outside the sandbox, so it has been given this other name.
-    SetAside(PathBuf),
-    /// Why, and what the user can do about it.
-    NoSandbox(String),
-    /// By itself.
-    JobEnded { id: usize, how: String },
 }
 
 /// Something that needs permission, with what the rules say of it and what a user would be shown.

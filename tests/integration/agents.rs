@@ -114,3 +114,22 @@ fn a_repl_whose_options_fail_does_not_open_without_them() {
     pty.shows("missing");
     assert_eq!(pty.exit_code(), Some(1));
 }
+
+#[test]
+fn the_coding_agent_has_every_toolset_in_few_tokens_and_can_be_redefined() {
+    let home = Home::new();
+    home.run(&["-a", "code"], "hello").ok();
+    let request = home.server.last();
+    for tool in ["read_file", "edit_file", "shell", "fetch", "delegate"] {
+        assert!(request.tools().contains(&tool.to_owned()), "{tool}");
+    }
+    // Four bytes a token is usual for English and JSON.
+    let bytes = request.system().len() + request.json()["tools"].to_string().len();
+    assert!(bytes < 2000 * 4, "{bytes}");
+
+    home.configure("[agents.code]\nsystem_prompt = 'Mine.'");
+    home.run(&["-a", "code"], "hello").ok();
+    assert_eq!(home.server.last().system(), "Mine.");
+    home.script("/toolset load read shell\nhello").ok();
+    assert!(home.server.last().tools().contains(&"shell".to_owned()));
+}

@@ -122,3 +122,17 @@ fn the_modes_choose_how_much_is_asked_and_lift_no_rule() {
     home.configure("permissions.mode = 'yolo'");
     home.script("hi").fails("line 2").fails("read-only");
 }
+
+#[test]
+fn at_the_step_limit_a_person_is_asked_whether_to_go_on() {
+    let home = Home::answering(|request| {
+        let step = request.results().len();
+        let reply =
+            if step < 5 { Reply::call("list_files", json!({"glob": step.to_string()})) } else { Reply::text("Done.") };
+        Response::of(&reply, request)
+    });
+    home.configure("toolsets = ['read']\nlimits.steps = 3");
+    let terminal = home.repl(&[]);
+    terminal.enter("go").shows("3 requests. Let it go on?").enter("y").shows("Done.");
+    home.script("go").fails("step limit of 3");
+}

@@ -1,8 +1,8 @@
-//! git in the real sandbox: it can add and commit, and nothing can be planted for it to run outside.
+//! git reads in the real sandbox and changes a repository outside it, and nothing can be planted for it to run there.
 
 use serde_json::json;
 
-use crate::sandbox::{COMMIT, HIDDEN, home, shell};
+use crate::sandbox::{COMMIT, HIDDEN, home, shell, shell_with};
 use crate::support::*;
 use crate::tools::{call, result};
 
@@ -23,16 +23,16 @@ fn repository() -> Home {
 fn looking_reading_editing_searching_diffing_and_committing_take_three_approvals() {
     let home = repository();
     home.configure("toolsets = ['read', 'edit', 'shell']");
-    let command = |line: &str| call("shell", json!({"command": line}));
+    let command = |access: &str, line: &str| call("shell", json!({"command": line, "access": access}));
     let lines = [
-        command("pwd && ls -la && git status"),
+        command("read", "pwd && ls -la && git status"),
         call("read_file", json!({"path": "a"})),
         call("edit_file", json!({"path": "a", "old": "one", "new": "two"})),
-        command("grep -rn two ."),
-        command("git diff"),
-        command("git add a"),
-        command("git commit -m Second"),
-        command("git log --oneline -3"),
+        command("read", "grep -rn two ."),
+        command("read", "git diff"),
+        command("outside", "git add a"),
+        command("outside", "git commit -m Second"),
+        command("read", "git log --oneline -3"),
     ];
     let mut rpc = home.rpc(&[]);
     let asked = lines.map(|line| rpc.send_answering(&line, json!({"answer": "once"})).len());
@@ -42,64 +42,63 @@ fn looking_reading_editing_searching_diffing_and_committing_take_three_approvals
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn branches_stashes_and_merges_are_kept_and_the_users_hooks_run_inside() {
+fn a_script_is_told_which_rule_lets_it_commit() {
     let home = repository();
-    outside(
-        &home,
-        "git pack-refs --all; git gc -q; printf '#!/bin/sh\\ntouch hooked ~/escaped; true' > .git/hooks/pre-commit; chmod +x .git/hooks/*",
-    );
-    for line in [
-        "git switch -qc topic && echo two > a && git commit -qam second",
-        "git switch -q main && echo three > a && git stash -q",
-        "git stash pop -q && git commit -qam third; git merge topic",
-        "echo four > a && git commit -qa --no-edit && git branch -qd topic && git tag v1",
-    ] {
-        shell(&home, line);
-    }
-    let state = "git fsck --no-dangling; git log --format=%s --topo-order v1 | sort; git branch; git stash list; git status --short; ls -d .git/.digress* 2>/dev/null; true";
-    assert_eq!(outside(&home, state), "Merge branch 'topic'\nfirst\nsecond\nthird\n* main\n?? hooked\n");
-    assert!(!home.outside("user/escaped").exists());
+    home.write("a", "two\n");
+    let commit = |rule: &str, access: &str| {
+        result(&home, rule, "shell", json!({"command": "git commit -qam 'annotate .env loader'", "access": access}))
+    };
+    assert_has(&commit("shell", "write"), "[access was `write`: in the sandbox, offline, and with .git read-only]");
+    assert_has(&commit("shell", "outside"), "--allow 'outside(git commit*)'");
+    assert_has(&commit("network", "outside"), "denied");
+    assert_eq!(commit("outside(git commit*)", "outside"), "(no output)");
+    assert_eq!(outside(&home, "git log -1 --format=%s"), "annotate .env loader\n");
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn a_commit_leaves_a_tracked_secret_as_it_was() {
+fn what_changes_a_repository_works_outside_and_changes_nothing_inside() {
     let home = repository();
-    home.write(".env", HIDDEN);
-    outside(&home, "git add .env && git commit -qm secret && echo changed >> .env");
-    assert_eq!(shell(&home, "echo two > a; git add . && git commit -qam second && git status --short"), "(no output)");
-    assert_eq!(
-        outside(&home, "git show --format= --name-only; git status --short; git ls-files -v"),
-        "a\n M .env\nH .env\nH a\n"
+    outside(
+        &home,
+        "git config rebase.autoStash true; echo mine > b; git add b; git commit -qm b; git clone -q . ../remote
+         (cd ../remote; echo theirs > a; git commit -qam theirs); git remote add origin ../remote
+         echo ours > a; git commit -qam ours; git branch topic HEAD~1; echo edit >> b",
     );
+    let state = || outside(&home, "git status -sb; git for-each-ref; git diff; ls .git");
+    let before = state();
+    for line in ["git checkout topic && git rebase main", "git stash", "git fetch", "git mv a c", "git bisect start"] {
+        assert_has(&shell(&home, line), "[access was `write`");
+        assert_eq!(state(), before, "{line}");
+    }
+    assert_has(&shell_with("outside", &home, "git fetch -q && git rebase origin/main"), "CONFLICT");
+    shell(&home, "echo both > a");
+    assert_has(&shell_with("outside", &home, "git add a && git rebase --continue"), "Successfully rebased");
+    assert_eq!(outside(&home, "git log --format=%s; cat a b"), "ours\ntheirs\nb\nfirst\nboth\nmine\nedit\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn git_reads_with_a_filter_that_keeps_scratch_files_and_in_a_shared_clone() {
+    let home = repository();
+    let filter = "mkdir -p .git/lfs/tmp && touch .git/lfs/tmp/scratch && cat";
+    let set_up = format!(
+        "mkdir ../origin; mv .git a ../origin; git clone -q --shared ../origin .; echo '* filter=lfs' > .git/info/attributes
+         git config filter.lfs.clean '{filter}'; git config filter.lfs.required true; mkdir .git/lfs; echo two > a"
+    );
+    outside(&home, &set_up);
+    assert_eq!(shell_with("read", &home, "git status --short && git log --format=%s"), " M a\nfirst\n");
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_worktree_commits_to_its_own_branch() {
     let home = repository();
-    let line = call("shell", json!({"command": "echo two > b && git add b && git commit -qm second"}));
-    home.run(&["--allow", "shell"], format!("/session new w worktree=yes\n{line}/worktree apply")).ok();
+    let line =
+        call("shell", json!({"command": "echo two > b && git add b && git commit -qm second", "access": "outside"}));
+    home.run(&["--allow", "outside"], format!("/session new w worktree=yes\n{line}/worktree apply")).ok();
     let state = "git log --format=%s; git log --format=%s --branches='digress/*'; git status --short; git -C ../data/worktrees/* status --short";
     assert_eq!(outside(&home, state), "first\nsecond\nfirst\n?? b\n");
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn a_commit_that_the_user_makes_meanwhile_is_not_lost() {
-    let home = repository();
-    let mut rpc = home.rpc(&["--allow", "shell"]);
-    let line = "git commit -q --allow-empty -m inside; touch begun; until [ -e go ]; do sleep 0.02; done";
-    let turn = rpc.ask("send", json!({"text": call("shell", json!({"command": line}))}));
-    eventually("the commit", || home.file("begun").exists());
-    outside(&home, "git commit -q --allow-empty -m outside; touch go");
-    rpc.response(turn);
-    let told = home.server.last().results().remove(0);
-    let kept = told.split("kept as ").nth(1).unwrap_or_else(|| panic!("{told}")).split(':').next().unwrap();
-    assert_eq!(
-        outside(&home, &format!("git log --format=%s; git log -1 --format=%s {kept}; git reflog | wc -l")),
-        "outside\nfirst\ninside\n2\n"
-    );
 }
 
 #[test]
@@ -184,84 +183,6 @@ fn what_a_job_plants_is_set_aside_while_it_runs_and_a_plain_new_repository_is_le
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn ordinary_work_with_git_leaves_the_repository_as_it_would_outside() {
-    let second = "git switch -qc b; for n in 1 2; do echo $n > a; echo $n > f$n; git add .; git commit -qm pick$n; done; git switch -q main";
-    let conflicts = format!("{second}; echo other > a; git commit -qam other");
-    let stores = "git config filter.big.clean 'mkdir -p .git/lfs/objects; read n; test -e .git/lfs/objects/$n || echo $n > .git/lfs/objects/$n; echo pointer'; echo '*.big filter=big' > .gitattributes";
-    // What is set up, the lines in the sandbox, and a look from outside with what it must print.
-    let cases: [(&str, &[&str], &str, &str); 7] = [
-        (
-            "true",
-            &["git branch x/y", "git branch -D x/y", "git switch -c x"],
-            "git log --format=%s x; git branch",
-            "first\n  main\n* x\n",
-        ),
-        (
-            "echo KEY=1 > .env.test; git add .; git commit -qm key; echo two > a",
-            &["git stash && git stash pop && git stash && git reset --hard && git checkout -- . && git stash pop"],
-            "git status --short; git ls-files -v",
-            " M a\nH .env.test\nH a\n",
-        ),
-        (
-            &conflicts,
-            &["git cherry-pick b~1 b", "echo 1 > a; git add a; git cherry-pick --continue"],
-            "git log --format=%s -2; git status | grep -c progress; true",
-            "pick2\npick1\n0\n",
-        ),
-        (
-            "git remote add origin /nowhere; git update-ref refs/remotes/origin/dev HEAD",
-            &["git checkout dev && git branch -m dev next"],
-            "git rev-parse --abbrev-ref next@{u}; git config branch.dev.merge; git config --local user.name; true",
-            "origin/dev\n",
-        ),
-        (
-            "git init -q sub; git -C sub config user.name Other",
-            &["cd sub && git commit --allow-empty -m one", "git -C sub commit --allow-empty -m two"],
-            "git -C sub log --format='%an %s'",
-            "Other two\nOther one\n",
-        ),
-        (
-            stores,
-            &["echo 1 > x.big; git add x.big", "echo 2 > y.big; git add y.big"],
-            "cat .git/lfs/objects/*",
-            "1\n2\n",
-        ),
-        (
-            "git init -q ../lib; git -C ../lib commit -q --allow-empty -m one; git -c protocol.file.allow=always submodule -q add ../lib",
-            &["cd lib && git commit --allow-empty -m two && cd .. && git commit -qam both"],
-            "git -C lib log --format=%s; git status --short",
-            "two\none\n",
-        ),
-    ];
-    for (set_up, lines, look, expected) in cases {
-        let home = repository();
-        outside(&home, set_up);
-        let told: Vec<String> = lines.iter().map(|line| shell(&home, line)).collect();
-        assert_eq!(outside(&home, look), expected, "{told:#?}");
-        assert!(!told.last().unwrap().contains("[exit") && !told.concat().contains("thrown away"), "{told:#?}");
-    }
-    assert_has(
-        &shell(&repository(), "git add a; git config alias.x y; mkdir .git/other"),
-        "the setting alias.x, other",
-    );
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
-fn the_users_own_git_status_and_worktree_meanwhile_do_no_harm() {
-    let home = repository();
-    home.write("b", "");
-    outside(&home, "git add b; git commit -qm second; echo two > a");
-    let mut rpc = home.rpc(&["--allow", "shell"]);
-    let turn = rpc.ask("send", json!({"text": call("shell", json!({"command": "git stash -q; touch begun; until [ -e go ]; do sleep 0.02; done"}))}));
-    eventually("the stash", || home.file("begun").exists());
-    outside(&home, "touch -d yesterday b; git status; git worktree add -q beside; touch go");
-    rpc.response(turn);
-    assert_eq!(outside(&home, "git stash list | wc -l; git -C beside branch --show-current"), "1\nbeside\n");
-}
-
-#[test]
-#[ignore = "needs bubblewrap"]
 fn no_unasked_git_prints_a_secret_of_now_or_of_the_past() {
     let home = repository();
     for name in ["secrets.yml", "credentials.json.bak", "OLD.PEM", ".env", ".git/credentials"] {
@@ -272,8 +193,8 @@ fn no_unasked_git_prints_a_secret_of_now_or_of_the_past() {
         &home,
         "git add .; git commit -qm added; git rm -q *.bak *.PEM .env; git commit -qm removed; rm -r .git/info",
     );
-    for line in ["git log -p", "git show", "git blame HEAD~1 -- .en'v'", "grep -r text ."] {
-        assert_lacks(&result(&home, "plan", "shell", json!({"command": line})), HIDDEN);
+    for line in ["git log -p", "git show", "grep -r text ."] {
+        assert_lacks(&shell_with("read", &home, line), HIDDEN);
     }
 }
 

@@ -156,12 +156,15 @@ fn after_any_commands_removed_text_stays_away_and_placeholders_can_be_recalled()
             assert!(back.is_empty(), "seed {seed}: {back:?} came back after {lines:#?}");
         }
         removals += gone.len();
-        run("last");
+        // Another model has no cache, so all that can be is trimmed.
+        for line in [r#"call read_file {"path": "long"}"#, "one", "two", "/model chat:c", "last"] {
+            run(line);
+        }
         for id in placeholder.captures_iter(&home.server.last().body) {
             run(&format!("call recall {}", json!({"id": &id[1]})));
             assert_lacks(home.server.last().results().last().unwrap(), "names no message");
             placeholders += 1;
         }
     }
-    assert!(removals > 0 && placeholders > 0);
+    assert!(removals > 0 && placeholders > 0, "{removals} removals, {placeholders} placeholders");
 }

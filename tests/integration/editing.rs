@@ -26,7 +26,7 @@ fn the_model_is_told_where_it_is_and_that_text_stays_as_it_was() {
     assert_eq!(home.server.requests()[0].system(), "");
     let system = home.server.last().system();
     let today = finish(&mut home.shell("date +%F"), "").ok();
-    for told in [&*home.file("sub").to_string_lossy(), std::env::consts::OS, today.trim(), "topic", "no network"] {
+    for told in [&*home.file("sub").to_string_lossy(), std::env::consts::OS, today.trim(), "topic", "Shell: "] {
         assert_has(&system, told);
     }
     let mut rpc = home.rpc(&[]);
@@ -124,8 +124,8 @@ fn a_read_can_have_numbers_and_a_range_and_an_unknown_argument_is_named() {
     assert_eq!(read(json!({"path": "a", "offset": 2, "limit": 2, "numbers": true})), "2\ttwo\n3\tthree\n");
     assert_has(&read(json!({"path": "a", "offset": 9})), "only 4 lines");
     assert_has(
-        &result(&home, "read", "grep", json!({"pattern": "ONE", "-i": true})),
-        "`-i`; this tool takes pattern, path, glob",
+        &result(&home, "read", "grep", json!({"pattern": "ONE", "-w": true})),
+        "`-w`; this tool takes pattern, path, glob",
     );
 }
 

@@ -96,16 +96,6 @@ fn each_command_of_a_chain_is_judged_and_deny_wins() {
 }
 
 #[test]
-fn without_a_sandbox_a_command_does_not_run() {
-    let mut home = Home::configured(TOOLS);
-    home.write("bin/bwrap", "#!/bin/sh\n: > escaped\n");
-    std::fs::set_permissions(home.file("bin/bwrap"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-    home.variables.push(("PATH", home.file("bin").display().to_string()));
-    assert_has(&result(&home, "shell", "shell", json!({"command": ": > escaped"})), "unavailable: there is no sandbox");
-    assert!(!home.file("escaped").exists());
-}
-
-#[test]
 fn neither_a_loaded_file_nor_a_project_can_grant_or_start_anything() {
     let (author, home) =
         (Home::configured("toolsets = ['shell']\n[mcp.mine]\ncommand = 'true'\nautoconnect = true"), Home::new());

@@ -67,6 +67,7 @@ mod showing;
 mod snapshots;
 mod stack;
 mod stack_model;
+mod stopping;
 mod storage;
 mod streams;
 mod structure;

@@ -24,9 +24,14 @@ pub fn shell(home: &Home, command: &str) -> String {
     result(home, "shell", "shell", json!({"command": command}))
 }
 
+/// With a rule that allows it.
+pub fn shell_with(access: &str, home: &Home, command: &str) -> String {
+    result(home, "outside", "shell", json!({"command": command, "access": access}))
+}
+
 #[test]
 #[ignore = "needs bubblewrap"]
-fn only_what_is_listed_can_be_read_and_the_setting_is_named() {
+fn only_what_is_listed_can_be_read() {
     let home = home("");
     for name in [
         "../other/.env",
@@ -40,13 +45,7 @@ fn only_what_is_listed_can_be_read_and_the_setting_is_named() {
     home.write("../user/.gitconfig", format!("[url \"https://{HIDDEN}@example.com\"]\ninsteadOf = x"));
     let seen = shell(&home, "cat ../other/.env ../other/notes; grep -r . .. ~; touch ../new ~/new");
     assert_lacks(&seen, HIDDEN);
-    // In a checkout under /tmp the first write succeeds, into the sandbox's own /tmp.
-    let refused_writes = if home.outside("").starts_with("/tmp") { 1 } else { 2 };
-    assert_eq!(seen.matches("Read-only file system").count(), refused_writes, "{seen}");
-    assert_has(&seen, "user/new': Read-only file system");
     assert!(!home.outside("new").exists() && !home.outside("user/new").exists());
-    assert_has(&seen, "other/.env. The user can add it to `readable` under [sandbox]");
-    assert_lacks(&shell(&home, "cat missing ../missing"), "readable");
     assert_eq!(shell(&home, "head -c 5 /etc/shadow 2>/dev/null; head -c 5 /etc/passwd"), "root:");
 
     home.configure(&format!("{SHELL}[sandbox]\nreadable = ['../other', '~/diary']"));
@@ -132,10 +131,10 @@ fn git_works_with_a_tracked_secret_and_does_not_print_it() {
     );
     let seen = shell(&home, "cat .npmrc; git log -p; git show --word-diff --color; git grep -n Token HEAD");
     assert!(!seen.contains(HIDDEN) && seen.contains("+one"), "{seen}");
-    for command in ["git show HEAD:.npmrc > copy", "git blame HEAD -- .npmrc"] {
-        assert_has(&shell(&home, command), ".npmrc. The user can add it to `readable`");
+    for command in ["git show HEAD:.npmrc", "git blame HEAD -- .npmrc"] {
+        assert_has(&shell(&home, command), "_authToken=[key removed]");
     }
-    assert_has(&shell(&home, "git config a.b c"), "No command may change");
+    assert_has(&shell(&home, "git config a.b c"), "Read-only file system");
 }
 
 #[test]
@@ -235,7 +234,7 @@ fn a_toolchain_under_the_home_folder_is_found_by_the_path() {
     let folders =
         ["user/tools/direct/bin", "user/.local/bin", "user"].map(|name| home.outside(name).display().to_string());
     home.variables.push(("PATH", format!("{}:/usr/bin:/bin", folders.join(":"))));
-    assert_eq!(shell(&home, "direct; linked; grep -rs hidden ~; true"), "directlinked");
+    assert_eq!(shell(&home, "direct; linked; grep -Rs hidden ~; true"), "directlinked");
 }
 
 #[test]
@@ -259,4 +258,81 @@ fn ordinary_commands_work_with_the_machines_own_toolchains() {
         ),
     );
     assert_eq!(seen, "cargo 1\nnpm 2\npython 3\nfirst\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_private_home_lasts_serves_outside_too_and_is_not_changed_by_a_reader() {
+    let home = home("");
+    shell(&home, "mkdir ~/.tool && echo state > ~/.tool/state && ln -s ~/.tool/state link");
+    assert_eq!(shell(&home, "cat ~/.tool/state"), "state\n");
+    assert_eq!(home.read("link"), "state\n");
+    assert!(!home.outside("user/.tool").exists());
+    assert_has(&shell_with("read", &home, "cat ~/.tool/state; touch ~/.tool/state"), "Read-only file system");
+    let report = home.cli(&["debug", "config"]).ok();
+    assert_has(report.lines().find(|line| line.contains("homes/")).unwrap(), "0.0 MB; to clear it");
+
+    let line = call("shell", json!({"command": "test ! -e ~/.tool && touch ~/other && echo fresh"}));
+    home.run(&["--no-save", "--allow", "shell"], line).ok();
+    assert_eq!(home.server.last().results(), ["fresh\n"]);
+    assert_has(&shell(&home, "ls ~/other"), "No such file");
+    assert_eq!(home.outside("temporary").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_build_gets_its_variables_and_the_files_that_they_name() {
+    let mut home = home("");
+    home.write_program("../user/.local/go/bin/go", "cat \"$(dirname \"$0\")/../src/fmt\"");
+    home.write("../user/.local/go/VERSION", "");
+    home.write("../user/.local/go/src/fmt", "go\n");
+    home.write_program("../user/compiler/bin/cc", "echo cc");
+    home.write("../user/libraries/one", "library\n");
+    let path = |name: &str| home.outside(name).display().to_string();
+    home.variables = vec![
+        ("PATH", format!("{}:/usr/bin:/bin", path("user/.local/go/bin"))),
+        ("CC", path("user/compiler/bin/cc")),
+        ("LD_LIBRARY_PATH", path("user/libraries")),
+        ("CMAKE_UPLOAD_TOKEN", HIDDEN.into()),
+        ("UNLISTED", HIDDEN.into()),
+    ];
+    let line = "go; $CC; cat $LD_LIBRARY_PATH/one; echo [$CMAKE_UPLOAD_TOKEN$UNLISTED]";
+    assert_eq!(shell(&home, line), "go\ncc\nlibrary\n[]\n");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn templates_of_secret_files_can_be_read_and_copied() {
+    let home = home("");
+    home.write("app/.env.dist", "KEY=\n");
+    home.write("app/chart/templates/secrets.yaml", "key: {{ .Values.key }}\n");
+    assert_eq!(
+        shell(&home, "cp -r app copy && cat copy/.env.dist copy/chart/templates/*"),
+        "KEY=\nkey: {{ .Values.key }}\n"
+    );
+}
+
+#[test]
+fn without_a_sandbox_every_command_asks_and_the_cure_is_named_once() {
+    let failing = "echo 'bwrap: loopback: Failed RTM_NEWADDR: Operation not permitted' >&2; exit 1";
+    for (bubblewrap, cure) in [(None, "To get one, install"), (Some(failing), "AppArmor blocks it")] {
+        let mut home = home("");
+        bubblewrap.inspect(|script| home.write_program("../bin/bwrap", script));
+        // One in the project is never taken.
+        home.write_program("bin/bwrap", ": > escaped");
+        home.variables.push(("PATH", format!("{}:{}", home.file("bin").display(), home.outside("bin").display())));
+        let line = call("shell", json!({"command": "echo ran", "access": "read"}));
+        let ran = home.run(&["--allow", "shell"], line.repeat(2));
+        assert_eq!(ran.err.matches(cure).count(), 1, "{}", ran.err);
+        assert_has(&home.server.last().results()[1], "--allow 'outside(");
+
+        let questions = home.rpc(&[]).send_answering(&line, json!({"answer": "once"}));
+        assert_has(questions[0]["text"].as_str().unwrap(), "outside");
+        assert_eq!(home.server.last().results(), ["ran\n"]);
+        for lines in ["/permissions mode read-only", "/agent plan"] {
+            home.run(&["--allow", "outside"], format!("{lines}\n{line}")).ok();
+            assert_has(&home.server.last().results()[0], "denied");
+        }
+        assert!(!home.file("escaped").exists());
+    }
 }

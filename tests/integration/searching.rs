@@ -19,18 +19,20 @@ fn grep(home: &Home, mut arguments: Value) -> String {
 #[test]
 fn a_glob_may_start_with_any_path() {
     let home = project();
-    ["lib/a.rb", "lib/a.py", "lib/deep/b.rb", "c.rb", "../user/d.rb"]
+    ["lib/a.rb", "lib/a.py", "lib/deep/b.rb", "c.rb", "../user/d.rb", "app/[id]/[n].tsx"]
         .iter()
         .for_each(|name| home.write(name, "wombat"));
     let absolute = |glob: &str| home.file(glob).display().to_string();
-    let cases: [(&str, &str, &[&str]); 11] = [
+    let cases: [(&str, &str, &[&str]); 13] = [
+        (".", "app/[id]/*", &["app/[id]/[n].tsx"]),
+        (".", "app/[id]/[n].tsx", &["app/[id]/[n].tsx"]),
         (".", "./lib/*.rb", &["lib/a.rb"]),
         (".", "/lib/*.rb", &["lib/a.rb"]),
         (".", &absolute("lib/*.rb"), &["lib/a.rb"]),
         (".", &absolute("**/b.rb"), &["lib/deep/b.rb"]),
         (".", "./*.rb", &["c.rb"]),
         (".", "./lib/a.py", &["lib/a.py"]),
-        (".", "!./lib/**", &["c.rb"]),
+        (".", "!./lib/**", &["app/[id]/[n].tsx", "c.rb"]),
         ("lib", "*.rb", &["lib/a.rb", "lib/deep/b.rb"]),
         ("lib", "deep/", &["lib/deep/b.rb"]),
         ("lib", "lib/*.rb", &["lib/a.rb"]),
@@ -90,4 +92,16 @@ fn a_long_line_shows_its_match_or_is_named() {
     assert_eq!(grep(&home, json!({})), "min.js:1:wombat\n[skipped min.js: from a line that is too long onwards]\n");
     home.write("log", "\0\nwombat");
     assert_eq!(grep(&home, json!({"path": "log"})), "log:2:wombat\n");
+}
+
+#[test]
+fn grep_gives_context_only_names_or_the_first_matches() {
+    let home = project();
+    home.write("a", "1\nwombat\n3\n4\n5\nwombat\n");
+    home.write("b", "wombat\n");
+    let with = |name: &str, value: Value| grep(&home, json!({name: value}));
+    assert_eq!(with("files_only", true.into()), "a\nb\n");
+    assert!(with("context", "1".into()).starts_with("a-1-1\na:2:wombat\na-3-3\n--\na-5-5\na:6:wombat\n"));
+    let first = with("limit", 1.into());
+    assert!(first.starts_with("a:2:wombat\n[") && !first.contains("b:1"), "{first}");
 }

@@ -1,15 +1,17 @@
-//! Shell commands at work in the real sandbox: readers, jobs, long output, and being given more.
-
-use std::os::unix::fs::PermissionsExt;
+//! Shell commands at work in the real sandbox: levels of access, jobs and long output.
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{COMMIT, HIDDEN, home, shell};
+use crate::sandbox::{COMMIT, HIDDEN, home, shell, shell_with};
 use crate::support::*;
 use crate::tools::{call, result};
 
 fn command(line: &str) -> String {
     call("shell", json!({"command": line}))
+}
+
+fn command_with(access: &str, line: &str) -> String {
+    call("shell", json!({"command": line, "access": access}))
 }
 
 fn last_result(home: &Home) -> String {
@@ -30,18 +32,17 @@ fn a_reader_runs_unasked_and_cannot_write_or_read_what_is_guarded() {
     }
     home.write("a", "one\none\n");
     std::os::unix::fs::symlink("/proc/self/environ", home.file("variables")).unwrap();
-    let unasked = |line: &str| result(&home, "plan", "shell", json!({"command": line}));
+    let unasked = |line: &str| result(&home, "plan", "shell", json!({"command": line, "access": "read"}));
     assert_eq!(unasked("cat a | wc -l"), "2\n");
-    for line in ["grep -r hidden .", "cat no*/*", "cat var*"] {
+    for line in ["grep -r hidden .", "cat no*/*", "cat var*", "sh -c 'cat notes/n'"] {
         let seen = unasked(line);
         assert!(!seen.starts_with("denied") && !seen.contains(HIDDEN), "{line}: {seen}");
     }
-    assert_has(&unasked("cat notes/n"), "denied");
-    assert_has(&unasked("uniq a b"), "read-only");
+    assert_has(&unasked("uniq a b"), "[access was `read`");
     assert!(!home.file("b").exists());
     assert_eq!(home.rpc(&[]).send_answering(&command("uniq a b"), once()).len(), 1);
     assert_eq!(home.read("b"), "one\n");
-    for permissions in ["ask = ['shell']", "deny = ['read']", "deny = ['shell(cat *)']"] {
+    for permissions in ["ask = ['shell']", "deny = ['shell(cat *)']"] {
         home.configure(&format!("toolsets = ['shell']\npermissions.{permissions}"));
         assert_has(&unasked("cat a"), "denied");
     }
@@ -49,13 +50,34 @@ fn a_reader_runs_unasked_and_cannot_write_or_read_what_is_guarded() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn a_filter_may_follow_an_allowed_command_but_may_not_feed_one() {
+fn a_rule_covers_its_level_and_those_below_and_a_ban_covers_all() {
     let home = home("");
-    home.write("sub/run.sh", "echo ran; touch made");
-    let run = |line: &str| result(&home, "shell(sh run.sh)", "shell", json!({"command": line}));
-    assert_has(&run("cd sub && echo input | sh run.sh"), "denied");
-    assert_has(&run("cd sub && sh run.sh | sort -o out"), "denied");
-    assert_eq!(run("cd sub && sh run.sh 2>&1 | tail -n 1"), "ran\n");
+    let levels = ["read", "write", "network", "outside"];
+    let runs = |rule: &str| {
+        levels.map(|access| result(&home, rule, "shell", json!({"command": "echo ran", "access": access})) == "ran\n")
+    };
+    assert_eq!(runs("shell(other)"), [true, false, false, false]);
+    assert_eq!(runs("shell(echo *)"), [true, true, false, false]);
+    assert_eq!(runs("network(echo *)"), [true, true, true, false]);
+    assert_eq!(runs("outside(echo *)"), [true; 4]);
+    for (config, expected) in [("permissions.deny = ['shell(echo *)']", false), ("sandbox.enabled = false", true)] {
+        home.configure(&format!("toolsets = ['shell']\n{config}"));
+        assert_eq!(runs(if expected { "shell" } else { "outside" }), [expected; 4]);
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_lasting_answer_covers_its_level_and_those_below_and_none_is_offered_outside() {
+    let home = home("");
+    let mut rpc = home.rpc(&[]);
+    let mut asked = |access, answer| rpc.send_answering(&command_with(access, "touch a"), json!({"answer": answer}));
+    assert_eq!(asked("write", "session").len(), 1);
+    assert_eq!(asked("network", "session").len(), 1);
+    assert!(asked("network", "once").is_empty() && asked("write", "once").is_empty());
+    let question = asked("outside", "once").remove(0).to_string();
+    assert!(question.contains("outside the sandbox") && !question.contains("\"session\","), "{question}");
+    assert_eq!(asked("outside", "once").len(), 1);
 }
 
 #[test]
@@ -63,10 +85,13 @@ fn a_filter_may_follow_an_allowed_command_but_may_not_feed_one() {
 fn auto_runs_what_stays_in_the_sandbox_and_read_only_lets_nothing_change() {
     let home = home("");
     home.script(&format!("/permissions mode auto\n{}", command("touch a"))).ok();
-    home.run(&["--allow", "shell"], format!("/permissions mode read-only\n{}", command("touch /tmp/t && touch b")))
-        .ok();
+    for (access, refusal) in [("read", "'b': Read-only file system"), ("write", "denied")] {
+        let line = command_with(access, "touch /tmp/t && touch b");
+        home.run(&["--allow", "shell"], format!("/permissions mode read-only\n{line}")).ok();
+        assert_has(&last_result(&home), refusal);
+    }
+    home.script(&format!("/permissions mode auto\n{}", command_with("network", "touch b"))).ok();
     assert!(home.file("a").exists() && !home.file("b").exists());
-    assert_has(&last_result(&home), "'b': Read-only file system");
 }
 
 #[test]
@@ -77,10 +102,8 @@ fn workdir_and_timeout_hold_and_tmp_lasts_for_one_session() {
     let run = |arguments| result(&home, "shell", "shell", arguments);
     assert_eq!(run(json!({"command": "ls", "workdir": "sub"})), "a\n");
     assert_has(&run(json!({"command": "ls", "workdir": "/etc"})), "no folder of the project");
-    assert_eq!(
-        run(json!({"command": "echo begun; sleep 60", "timeout": 1})),
-        "begun\n[stopped at the time limit of 1 s]"
-    );
+    let late = run(json!({"command": "echo begun; sleep 60", "timeout": "1", "description": "Waits"}));
+    assert!(late.starts_with("begun\n[stopped at the time limit of 1 s]"), "{late}");
     assert_has(&run(json!({"command": "ls", "timeout": 120_000})), "timeout is in seconds");
     let script = [command("echo kept > /tmp/note"), command("cat /tmp/note")].concat();
     home.run(&["--allow", "shell"], format!("{script}/new\n{}", command("cat /tmp/note"))).ok();
@@ -101,7 +124,7 @@ fn read_file_finds_what_a_command_wrote_to_tmp_and_follows_no_link_there() {
     let reads = ["/tmp/note", "/tmp/digress-link"].map(|path| call("read_file", json!({"path": path})));
     home.run(&["--allow", "shell"], format!("/toolset load read\n{write}{}", reads.concat())).ok();
     let results = home.server.last().results();
-    assert!(results[..2] == ["bold\n", "kept\n"] && results[2].starts_with("denied"), "{results:?}");
+    assert!(results[..2] == ["bold", "kept\n"] && results[2].starts_with("denied"), "{results:?}");
 }
 
 #[test]
@@ -148,7 +171,7 @@ fn output_shows_as_it_comes_and_the_middle_of_a_long_one_can_be_read() {
     let path = clipped.split("all of it is in ").nth(1).unwrap().split(']').next().unwrap();
     for line in [
         call("read_file", json!({"path": path, "offset": 25_000, "limit": 1})),
-        command(&format!("sed -n 25000p {path}")),
+        command_with("read", &format!("sed -n 25000p {path}")),
     ] {
         assert!(rpc.send_answering(&line, once()).is_empty());
         assert_eq!(last_result(&home), "25000\n");
@@ -172,7 +195,7 @@ fn a_job_is_read_and_stopped_and_ends_with_digress() {
         last_result(&home)
     };
     assert_has(&answer(start("until [ -e go ]; do sleep 0.02; done; echo late; exit 3")), "[job 1 is running]");
-    answer(start(TICKS));
+    assert_has(&answer(start(TICKS)), "start it with access `outside`");
     home.write("go", "");
     let mut told = String::new();
     eventually("its end", || {
@@ -185,6 +208,12 @@ fn a_job_is_read_and_stopped_and_ends_with_digress() {
     assert!(!is_ticking());
     answer(start(&format!("({TICKS}) &")));
     eventually("the job", is_ticking);
+    assert_has(&rpc.command("/jobs"), "while true");
+    assert_has(&rpc.command("/jobs show 3"), "begun");
+    rpc.command("/jobs stop 3");
+    assert!(!is_ticking());
+    assert_has(&rpc.refusal("/jobs stop 9"), "9");
+    rpc.command(&start(TICKS));
     drop(rpc);
     eventually("its end", || !is_ticking());
     home.run(&["--allow", "shell"], start(TICKS)).ok();
@@ -193,46 +222,30 @@ fn a_job_is_read_and_stopped_and_ends_with_digress() {
 
 #[test]
 #[ignore = "needs bubblewrap and python3"]
-fn the_user_can_give_one_command_the_network() {
+fn only_a_command_that_declares_the_network_has_it_and_none_runs_twice() {
     let home = home("");
     let site = Server::lenient(|_| Response::json(200, &json!("reached")));
-    let get = command(&format!(
-        "/usr/bin/python3 -c \"import urllib.request as u; print(u.urlopen('{}').read())\"",
-        site.url
-    ));
-    let ran = home.run(&["--allow", "shell"], &get);
-    assert!(
-        ran.err.contains("The sandbox has no network") && last_result(&home).contains("The sandbox has no network")
-    );
+    let get = format!("/usr/bin/python3 -c \"import urllib.request as u; print(u.urlopen('{}').read())\"", site.url);
+    let line = format!("echo ran >> log; {get}");
     let mut rpc = home.rpc(&["--allow", "shell"]);
-    let questions = rpc.send_answering(&get, once());
+    assert!(rpc.send_answering(&command(&line), once()).is_empty());
+    assert_has(&last_result(&home), "[access was `write`: in the sandbox, offline");
+    assert_eq!(home.read("log"), "ran\n");
+    let questions = rpc.send_answering(&command_with("network", &line), once());
     assert_has(questions[0]["text"].as_str().unwrap(), "with the network");
     assert_has(&last_result(&home), "reached");
-    rpc.send_answering(&get, json!({"answer": "deny", "reason": "not now"}));
+    rpc.send_answering(&command_with("network", &line), json!({"answer": "deny", "reason": "not now"}));
     assert_has(&last_result(&home), "said: not now");
-    assert_eq!(site.requests().len(), 1);
-}
+    assert_eq!((site.requests().len(), home.read("log")), (1, "ran\nran\n".into()));
 
-#[test]
-#[ignore = "needs bubblewrap and python3"]
-fn an_installer_gets_the_network_with_its_one_approval() {
-    let home = home("");
-    let site = Server::lenient(|_| Response::json(200, &json!("reached")));
-    home.write(
-        "bin/npm",
-        format!("#!/usr/bin/python3\nimport urllib.request as u\nprint(u.urlopen('{}').read())", site.url),
-    );
-    std::fs::set_permissions(home.file("bin/npm"), PermissionsExt::from_mode(0o755)).unwrap();
-    let questions = home.rpc(&[]).send_answering(&command("bin/npm install left-pad"), once());
-    assert_eq!(Vec::from_iter(questions.iter().map(|question| &question["text"])), ["Allow shell, with the network?"]);
-    assert_has(&last_result(&home), "reached");
-    shell(&home, "bin/npm install left-pad");
-    assert_eq!(site.requests().len(), 1);
+    home.configure("toolsets = ['shell']\nsandbox.network = true");
+    assert_has(&shell(&home, &get), "reached");
+    assert_lacks(&shell_with("read", &home, &get), "reached");
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn cargo_fetches_into_a_registry_of_the_sessions_own() {
+fn cargo_fetches_into_a_registry_of_the_projects_own() {
     let mut home = home("");
     home.write("../dep-1.0.0/Cargo.toml", "[package]\nname = 'dep'\nversion = '1.0.0'");
     home.write("../dep-1.0.0/src/lib.rs", "pub const WORD: &str = \"fetched\";");
@@ -254,37 +267,17 @@ fn cargo_fetches_into_a_registry_of_the_sessions_own() {
     home.write("Cargo.toml", "[package]\nname = 'x'\nedition = '2021'\n[workspace]");
     home.write("src/main.rs", "fn main() { println!(\"{}\", dep::WORD) }");
     let mut rpc = home.rpc(&["--allow", "shell"]);
-    assert_eq!(rpc.send_answering(&command("cargo add -q dep && cargo fetch -q"), once()).len(), 1);
-    assert!(rpc.send_answering(&command("cargo run -q"), once()).is_empty());
-    assert_eq!(last_result(&home), "fetched\n");
+    assert_eq!(rpc.send_answering(&command_with("network", "cargo add -q dep && cargo fetch -q"), once()).len(), 1);
+    assert_eq!(shell(&home, "cargo run -q"), "fetched\n");
     assert_eq!(home.outside("user/.cargo/registry").read_dir().unwrap().count(), 1);
 }
 
 #[test]
 #[ignore = "needs bubblewrap"]
-fn the_user_can_give_one_command_a_path_but_is_never_asked_for_a_secret_or_the_home_folder() {
+fn a_folder_beside_the_project_is_written_only_if_the_config_lists_it() {
     let home = home("");
     home.write("../other/notes", "notes\n");
     home.write("../other/.env", HIDDEN);
-    home.write("../user/.gitconfig", "");
-    home.write(".env", HIDDEN);
-    let mut rpc = home.rpc(&["--allow", "shell"]);
-    assert_has(
-        rpc.send_answering(&command("cat ../other/notes"), once())[0]["text"].as_str().unwrap(),
-        "leave to read",
-    );
-    assert_eq!(last_result(&home), "notes\n");
-    assert_has(
-        rpc.send_answering(&command("touch ../other/new && cat ../other/.env"), once())[0]["text"].as_str().unwrap(),
-        "leave to write",
-    );
-    assert!(home.outside("other/new").exists());
-    for line in
-        ["cat .env", "cat ../other/.env", "touch ~/new", "echo x >> ~/.gitconfig", "touch .git/hook", "touch ../new"]
-    {
-        assert_eq!(rpc.send_answering(&command(line), once()), [] as [Value; 0], "{line}");
-    }
-    assert_lacks(&home.server.last().results().concat(), HIDDEN);
     assert_has(&shell(&home, "cat ../other/notes"), "No such file");
     home.configure("toolsets = ['shell']\nsandbox.writable = ['../other']");
     assert_lacks(&shell(&home, "echo more >> ../other/notes; cat ../other/.env"), HIDDEN);
@@ -313,7 +306,7 @@ fn a_secret_is_hidden_however_it_appears_between_two_commands() {
         let mut rpc = home.rpc(&[]);
         for change in ["true"].into_iter().chain(changes).chain([guarded]) {
             finish(&mut home.shell(change), "").ok();
-            rpc.command(&command("grep -rsh -e SECRET -e visible . || true"));
+            rpc.command(&command_with("read", "grep -rsh -e SECRET -e visible . || true"));
             assert_eq!(last_result(&home), "visible\n", "{change}");
         }
     }
@@ -328,31 +321,34 @@ fn a_users_skill_runs_its_own_script() {
     home.write("../kept/SKILL.md", "");
     home.write("../kept/run.sh", "echo linked");
     std::os::unix::fs::symlink(home.outside("kept"), home.data("skills/linked")).unwrap();
-    let line = format!("cd {}; sh own/run.sh; sh linked/run.sh; ls ..", home.data("skills").display());
-    assert_eq!(shell(&home, &line), "own\nlinked\nskills\n");
+    let line = format!(
+        "cd {}; sh own/run.sh; sh linked/run.sh; ls ../sessions ../config.toml 2>/dev/null; true",
+        home.data("skills").display()
+    );
+    assert_eq!(shell(&home, &line), "own\nlinked\n");
 }
 
 /// Goes by what the last result says, as a model would.
 fn programmer(request: &Request) -> Response {
-    let shell = |line: &str| Reply::call("shell", json!({"command": line}));
+    let shell = |access: &str, line: &str| Reply::call("shell", json!({"command": line, "access": access}));
     let edit =
         |path: &str, old: &str, new: &str| Reply::call("edit_file", json!({"path": path, "old": old, "new": new}));
     let test = "sh test.sh 2>&1 | tail -n 3";
     let results = request.results();
     let last = results.last().map_or("", String::as_str);
     let reply = match results.len() {
-        0 => shell("ls && git log --oneline"),
+        0 => shell("read", "ls && git log --oneline"),
         1 if last.contains("test.sh") => Reply::call(
             "shell",
             json!({"command": "/usr/bin/python3 -m http.server -b 127.0.0.1 -d site 8123", "background": true}),
         ),
-        2 if last.contains("is running") => shell(test),
+        2 if last.contains("is running") => shell("write", test),
         3 if last.contains("FAILED: Helo, word") => Reply::call("grep", json!({"pattern": "Helo|word"})),
         4 if last.contains("site/a:1:") => edit("site/a", "Helo", "Hello"),
         5 if last == "Wrote site/a" => edit("site/b", "word", "world"),
-        6 if last == "Wrote site/b" => shell(test),
-        7 if last == "PASSED\n" => shell("git diff"),
-        8 if last.contains("+Hello") => shell("git add -A && git commit -qm 'Mend the greeting'"),
+        6 if last == "Wrote site/b" => shell("write", test),
+        7 if last == "PASSED\n" => shell("read", "git diff"),
+        8 if last.contains("+Hello") => shell("outside", "git add site && git commit -qm 'Mend the greeting'"),
         9 => Reply::call("job", json!({"id": 1, "stop": true})),
         10 if last.contains("GET /b") => Reply::text("Fixed."),
         _ => Reply::text(&format!("Stuck on: {last}")),
@@ -373,11 +369,11 @@ fn a_model_finds_a_failing_test_queries_its_server_edits_two_files_and_commits()
     finish(&mut home.shell(COMMIT), "").ok();
     home.write(".env", HIDDEN);
     home.write("../user/.gitconfig", "[user]\nname = A User\nemail = user@example.com\n[github]\ntoken = hidden-text");
-    let mut rpc = home.rpc(&[]);
+    let mut rpc = home.rpc(&["--allow", "outside(git *)"]);
     let questions = rpc.send_answering("Fix the test.", json!({"answer": "session"}));
     assert_eq!(rpc.event("ended", "")["text"], "Fixed.");
     let asked: Vec<&str> = questions.iter().map(|question| question["text"].as_str().unwrap()).collect();
-    assert_eq!(asked, ["Allow shell?", "Allow shell?", "Allow edit_file?", "Allow shell?"]);
+    assert_eq!(asked, ["Allow shell?", "Allow shell?", "Allow edit_file?"]);
     let log =
         finish(&mut home.shell("git log -1 --format='%an %ae %s' --name-only; git status --short; git fsck"), "").ok();
     assert_eq!(log, "A User user@example.com Mend the greeting\n\nsite/a\nsite/b\n?? .env\n");

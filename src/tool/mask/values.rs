@@ -7,10 +7,9 @@ use regex::Regex;
 
 use super::formats;
 use crate::environment::Environment;
+use crate::provider::is_no_placeholder;
 use crate::tool::secrets::is_credential_name;
 
-/// A shorter value, or a word, would match ordinary text.
-const SHORTEST: usize = 8;
 /// For a line that has no name to say what it is, as in a key file.
 const SHORTEST_UNNAMED: usize = 20;
 
@@ -25,7 +24,8 @@ fn is_credential(value: &str) -> bool {
     // As in `SSH_KEY=~/.ssh/id_rsa`.
     let is_path =
         value.starts_with("~/") || value.starts_with("./") || value.starts_with('/') && Path::new(value).exists();
-    value.chars().count() >= SHORTEST && !value.chars().all(char::is_alphabetic) && !is_reference && !is_path
+    let is_word = value.chars().all(char::is_alphabetic);
+    is_no_placeholder(value) && !is_word && !is_reference && !is_path
 }
 
 fn passwords_in_addresses(text: &str) -> impl Iterator<Item = &str> {

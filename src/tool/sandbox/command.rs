@@ -22,15 +22,18 @@ use super::layout::{Layout, Plan};
 use super::listing::Identity;
 use super::network::SharedNetwork;
 use super::probe::ISOLATION;
+use super::project::Sandboxing;
 use super::session_folder::SessionFolder;
 use super::survey::Surveyor;
 use super::{planted, toolchains, variables};
+use crate::config::SandboxConfig;
 use crate::files;
 use crate::permission_mode::Access;
-use crate::tool::context::CallContext;
 use crate::tool::git::{self, Git};
-use crate::tool::host::ToolNotice;
+use crate::tool::notice::ToolNotice;
+use crate::tool::permission::Rules;
 use crate::tool::process::{self, ProcessGroup, WITHOUT_PROMPTS, shell_program};
+use crate::tool::workspace::Workspace;
 
 /// bubblewrap takes 9,000 arguments, three to a mount. Further mounts are made by others that run around it.
 const MOST_MOUNTS: usize = 1400;
@@ -44,6 +47,9 @@ pub struct Request<'a> {
     pub folder: &'a Path,
     pub access: Access,
     pub is_job: bool,
+    pub settings: &'a SandboxConfig,
+    pub workspace: &'a Workspace,
+    pub rules: &'a Arc<Rules>,
 }
 
 pub struct Sandbox {
@@ -75,18 +81,18 @@ impl Sandbox {
     pub async fn new(
         program: &Path,
         request: Request<'_>,
-        context: &CallContext<'_>,
+        sandboxing: &Sandboxing,
         session_folder: Rc<SessionFolder>,
     ) -> Result<Self> {
-        let workspace = &context.workspace;
-        let store = context.sandboxing.store().map_or_else(|| session_folder.path().join("store"), Into::into);
+        let workspace = request.workspace;
+        let store = sandboxing.store().map_or_else(|| session_folder.path().join("store"), Into::into);
         files::private_folder(&store)?;
         let plan = Arc::new(Plan {
             folder: request.folder.into(),
             access: request.access,
-            settings: context.config.sandbox.clone(),
+            settings: request.settings.clone(),
             workspace: workspace.clone(),
-            rules: context.rules.clone(),
+            rules: request.rules.clone(),
             store: store.canonicalize()?,
             tmp_folder: session_folder.tmp(),
             output_folder: session_folder.output(),

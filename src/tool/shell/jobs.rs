@@ -10,8 +10,8 @@ use super::capture::Captured;
 use super::run::{Ending, Started};
 use crate::permission_mode::Access;
 use crate::session::Outcome;
-use crate::tool::host::ToolNotice;
 use crate::tool::mask::Mask;
+use crate::tool::notice::ToolNotice;
 use crate::tool::output::ToolOutput;
 
 /// How long a hook that a job has planted may stay in its place.

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::jobs::Job;
 use super::run::Started;
-use crate::tool::host::ToolNotice;
+use crate::tool::notice::ToolNotice;
 use crate::tool::sandbox::SessionFolder;
 use crate::tool::workspace::ShellFolders;
 

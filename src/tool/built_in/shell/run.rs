@@ -62,8 +62,16 @@ impl ShellCall {
             let process = Process::start(command, None, folder, skip_grace)?;
             return Ok(Started { process, sandbox: None, access: self.access, limits });
         };
-        let request = sandbox::Request { line, folder: &self.folder, access: self.access, is_job: self.in_background };
-        let sandbox = Sandbox::new(bubblewrap, request, context, folder.clone()).await?;
+        let request = sandbox::Request {
+            line,
+            folder: &self.folder,
+            access: self.access,
+            is_job: self.in_background,
+            settings: &context.config.sandbox,
+            workspace: &context.workspace,
+            rules: context.rules,
+        };
+        let sandbox = Sandbox::new(bubblewrap, request, context.sandboxing, folder.clone()).await?;
         let (command, status) = sandbox.command(line)?;
         let process = Process::start(command, Some(status), folder, skip_grace)?;
         Ok(Started { process, sandbox: Some(sandbox), access: self.access, limits })
