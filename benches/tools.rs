@@ -20,7 +20,7 @@ struct Caller {
 
 impl Caller {
     fn new(home: &Home) -> Self {
-        Self { rpc: Probe::piped(home.command(&["rpc", "--no-save", "--allow", "shell"])), calls: 0 }
+        Self { rpc: Probe::piped(home.command(&["rpc", "--no-save", "--allow", "outside"])), calls: 0 }
     }
 
     /// Returns when the call was announced, and its result.
@@ -64,18 +64,33 @@ fn now() -> f64 {
 
 pub fn run() {
     println!("|Job|Measured|\n|-|-|");
+    cost_of_sandbox(&project(FILES / 4));
+    let home = project(FILES);
+    start_of_shell(&home);
+    search(&home);
+    long_output();
+    masking();
+}
+
+fn project(files: usize) -> Home {
     let home = Home::configured("toolsets = ['read', 'shell']");
     let texts = material::messages(1000, 1000, 5);
-    for number in 0..FILES {
+    for number in 0..files {
         let folder = number / FILES_IN_A_FOLDER;
         home.write(&format!("p{}/m{folder}/f{number}.rs", folder % 100), &texts[number % texts.len()]);
     }
     home.write("p7/needle.rs", "fn find_me_7() {}\n");
     home.write(".env", "KEY=1\n");
     finish(&mut home.shell("git init -q && git add -f . && sync"), "").ok();
-    start_of_shell(&home);
-    search(&home);
-    long_output();
+    home
+}
+
+/// From the call to its result, so with the checks that follow a command.
+fn cost_of_sandbox(home: &Home) {
+    let mut caller = Caller::new(home);
+    let [read, write, outside] = ["read", "write", "outside"]
+        .map(|access| median((0..RUNS).map(|_| caller.time("shell", &json!({"command": "echo", "access": access})))));
+    println!("|50,000 files: a command with `read`, `write`, `outside`|{read:.1}, {write:.1}, {outside:.1} ms|");
 }
 
 fn start_of_shell(home: &Home) {
@@ -116,4 +131,19 @@ fn long_output() {
     let mut caller = Caller::new(&home);
     let seconds = caller.time("shell", &json!({"command": "yes some output | head -c 1000000000"})) / 1000.0;
     println!("|A command that prints 1 GB|{seconds:.1} s, {:.0} MB at the peak|", caller.rpc.peak_megabytes());
+}
+
+/// A read masks all of its file, so that a secret is found even if the range cuts it.
+fn masking() {
+    const MEGABYTES: usize = 50;
+    let home = Home::configured("toolsets = ['read']");
+    home.write(
+        ".env",
+        String::from_iter((0..100).map(|number| format!("KEY_{number}=value-{:x}\n", number * 987_654_321_u64))),
+    );
+    home.write("code.txt", material::code(1_000_000).repeat(MEGABYTES));
+    let mut caller = Caller::new(&home);
+    let milliseconds = median((0..RUNS).map(|_| caller.time("read_file", &json!({"path": "code.txt", "limit": 1}))));
+    let rate = MEGABYTES as f64 * 1000.0 / milliseconds;
+    println!("|`read_file` reads and masks {MEGABYTES} MB of code, with 100 secrets known|{rate:.0} MB a second|");
 }
