@@ -164,6 +164,8 @@ impl Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct ContextConfig {
     pub trim: bool,
+    /// In tokens. Below this, or half the window if that is less, a warm cache is never rewritten.
+    pub trim_above: u64,
     /// How many of the newest tool results are never trimmed.
     pub keep: usize,
     pub cache: CacheChoice,
@@ -171,7 +173,7 @@ pub struct ContextConfig {
 
 impl Default for ContextConfig {
     fn default() -> Self {
-        Self { trim: true, keep: 10, cache: CacheChoice::Auto }
+        Self { trim: true, trim_above: 100_000, keep: 10, cache: CacheChoice::Auto }
     }
 }
 

@@ -176,6 +176,8 @@ impl Sandbox {
         // Under another path, cargo would build every dependency anew.
         let cargo_home = Some(toolchains::cargo_home(environment)).filter(|folder| folder.exists());
         all.extend(cargo_home.map(|folder| ("CARGO_HOME", folder.into())));
+        // Its cache is on another mount, where it would warn that hard links fail.
+        all.push(("UV_LINK_MODE", "copy".into()));
         if self.plan.access == Access::Read {
             // Many programs fail if they cannot write a cache.
             all.push(("XDG_CACHE_HOME", "/tmp/.cache".into()));
