@@ -2,6 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
@@ -45,8 +46,12 @@ pub fn in_this_process(
     additions: Additions,
 ) -> Launch {
     let engines_paths = paths.clone();
+    on_core(paths, opening, move || Core::with_additions(engines_paths, options, desk_use, additions))
+}
+
+fn on_core(paths: Paths, opening: Opening, core: impl FnOnce() -> Result<Rc<Core>> + 'static) -> Launch {
     let connect = async move |abilities| {
-        let core = Core::with_additions(engines_paths, options, desk_use, additions)?;
+        let core = core()?;
         match core.open(opening, abilities) {
             Ok(opened) => Ok(opened),
             Err(error) => Err(core.naming_holder(error).await),
@@ -73,6 +78,20 @@ impl Whereabouts {
             Some(host) => on_host(paths, &host, desk, options).await,
             None => on_this_machine(paths, desk, options, files).await,
         }
+    }
+
+    /// For one turn, with an engine that starts to connect now. No session opens yet, since an earlier `digress` in the
+    /// pipeline may hold it. So this is `None` where only the session can say which model is meant, and on a desk.
+    pub fn launch_connecting(&self, opening: &Opening) -> Option<Launch> {
+        let is_model_known = matches!(opening, Opening::Fresh) || self.options.model.is_some();
+        if !is_model_known || self.desk.is_some() || self.host.is_some() {
+            return None;
+        }
+        let core = Core::new(self.paths.clone(), self.options.clone(), DeskUse::Ignore);
+        if let Ok(core) = &core {
+            core.connect_ahead(None);
+        }
+        Some(on_core(self.paths.clone(), opening.clone(), || core))
     }
 
     /// A new process, since a line editor cannot be started twice. It returns only if that fails.

@@ -140,13 +140,21 @@ fn converse(place: &Whereabouts, opening: Opening, mut turn: Turn, opens_picker:
 fn run_turn(place: &Whereabouts, opening: Opening, mut turn: Turn) -> Result<u8> {
     let printing = Printing { as_json: turn.json, only_code: turn.code, is_quiet: turn.quiet };
     let schema = turn.schema.as_deref().map(view::run::read_schema).transpose()?;
-    let (text, piped) = match (turn.prompt.join(" "), view::run::piped(turn.quiet)?) {
-        (prompt, piped) if !prompt.trim().is_empty() => (prompt, piped),
-        (_, Some(piped)) => (piped, None),
-        _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
-    };
     serve(async {
-        let launch = place.launch(opening, DeskUse::Ignore, &mut turn.file).await?;
+        // An agent may have a model of its own.
+        let may_connect = turn.agent.is_none() && view::run::is_input_unfinished();
+        let early = if may_connect { place.launch_connecting(&opening) } else { None };
+        let read = move || view::run::piped(printing.is_quiet);
+        let piped = if early.is_some() { tokio::task::spawn_blocking(read).await?? } else { read()? };
+        let (text, piped) = match (turn.prompt.join(" "), piped) {
+            (prompt, piped) if !prompt.trim().is_empty() => (prompt, piped),
+            (_, Some(piped)) => (piped, None),
+            _ => bad_usage("`digress run` needs a prompt, as an argument or on standard input"),
+        };
+        let launch = match early {
+            Some(launch) => launch,
+            None => place.launch(opening, DeskUse::Ignore, &mut turn.file).await?,
+        };
         let contents = Vec::from_iter(piped.map(|text| ("standard input".to_owned(), Content::Text(text))));
         view::run::main(launch, Start { text: Some(text), contents, schema, ..turn.into_start() }, printing).await
     })

@@ -89,6 +89,13 @@ impl Core {
         session.read(|session| self.models.load_ahead(&session.settings().model.id));
     }
 
+    /// A message for `model` is on its way. Without one, it is for the model that a new session gets.
+    pub fn connect_ahead(self: &Rc<Self>, model: Option<ModelName>) {
+        let model = model.unwrap_or_else(|| self.default_model());
+        let core = self.clone();
+        tokio::task::spawn_local(async move { core.models.connect_ahead(&model).await });
+    }
+
     pub(super) fn stop_unused_servers(&self) {
         let uses = |open: &OpenSession, name: &str| {
             let is_used_by_job = open.jobs.borrow().values().any(|job| job.settings.borrow().uses_server(name));

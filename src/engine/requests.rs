@@ -64,6 +64,9 @@ impl Core {
             Request::StopAnswering => self.stop_answering(client),
             Request::ShutDown => self.shut_down().await?,
             Request::ExpectMention => self.file_names.refresh(&self.project.paths.cwd),
+            Request::ExpectMessage => {
+                self.connect_ahead(Some(client.current().read(|session| session.settings().model.clone())));
+            }
             Request::Complete { line } => {
                 return Ok(Response::Completion(self.complete(&client.current(), &line).await));
             }
@@ -185,6 +188,7 @@ impl Core {
             | Request::StopOwnTurns
             | Request::ShutDown
             | Request::ExpectMention
+            | Request::ExpectMessage
             | Request::Complete { .. } => unreachable!("`respond` takes these itself"),
         })
     }

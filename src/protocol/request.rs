@@ -67,6 +67,8 @@ pub enum Request {
     Complete { line: String },
     /// At once: an `@` has been typed, so the names of files will soon be wanted.
     ExpectMention,
+    /// At once: a message is being typed, so a connection to the current model's server will soon be wanted.
+    ExpectMessage,
 }
 
 impl Request {

@@ -91,6 +91,15 @@ impl ModelClient {
         }
     }
 
+    /// Gets the handshakes with the model's server done, if it could be sent a request. It sends none, and needs no key.
+    pub async fn connect_ahead(&self, name: &ModelName) {
+        if let Ok(Model { endpoint, .. }) = Model::new(name, &self.config.get())
+            && let Ok(url) = endpoint.check().and_then(|()| endpoint.base())
+        {
+            self.transport.connect_ahead(&url).await;
+        }
+    }
+
     /// The model's context window, as far as it is known without asking.
     pub fn window(&self, model: &Model) -> Option<u64> {
         self.windows.stated(model).or(model.likely_context)

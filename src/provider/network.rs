@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::Stream;
-use reqwest::{ClientBuilder, RequestBuilder, Response, Url, redirect};
+use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url, Version, redirect};
 
 use crate::config::{Config, Limits, seconds};
 use crate::files::MIB;
@@ -44,6 +44,16 @@ pub fn http_client(url: &Url, may_leave: bool, config: &Config) -> ClientBuilder
     let has_secure_proxy = PROXY_VARIABLES.into_iter().filter_map(variable).any(|proxy| proxy.starts_with("https"));
     let needs_root_certificates = may_leave || url.scheme() == "https" || has_secure_proxy;
     if needs_root_certificates { builder } else { builder.tls_certs_only([]) }
+}
+
+/// Leaves a connection to `url`'s origin in the client's pool, unless a live one is there. Returns whether that worked.
+///
+/// reqwest connects only for a request, so this is one that hyper refuses after connecting and before writing: over
+/// HTTP/1 for its version, and over HTTP/2 for being a CONNECT with a body. `tests/integration/connecting.rs` holds it to that.
+pub async fn connect(client: &reqwest::Client, url: &Url) -> bool {
+    let request = client.request(Method::CONNECT, url.origin().ascii_serialization());
+    let refusal = request.version(Version::HTTP_2).header("content-length", 1).send().await;
+    refusal.is_err_and(|error| !error.is_connect())
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::TryStreamExt;
@@ -28,6 +28,8 @@ use crate::files::MIB;
 const TIME_TO_FINISH_BODY: Duration = Duration::from_millis(50);
 /// A server on this machine answers at once if it runs.
 const TIME_TO_LOCATE: Duration = Duration::from_secs(1);
+/// A server or a proxy that refuses is not asked again at every key.
+const PAUSE_AFTER_FAILING_AHEAD: Duration = Duration::from_secs(30);
 /// Room for tens of thousands of models.
 const LARGEST_LIST: u64 = 16 * MIB;
 
@@ -37,16 +39,19 @@ pub struct Transport {
     /// By whether they use TLS, since loading root certificates takes longer than a local turn, and by whether they
     /// stay on this machine.
     pools: RefCell<HashMap<(bool, bool), reqwest::Client>>,
+    /// When a try at connecting ahead began, if it has not succeeded.
+    tried_ahead: Cell<Option<Instant>>,
 }
 
 impl Transport {
     pub fn new(config: CurrentConfig) -> Self {
-        Self { keys: Keys::new(config.clone()), config, pools: RefCell::default() }
+        Self { keys: Keys::new(config.clone()), config, pools: RefCell::default(), tried_ahead: Cell::default() }
     }
 
     pub fn start_afresh(&self) {
         self.keys.retire_all();
         self.pools.take();
+        self.tried_ahead.take();
     }
 
     fn pool(&self, url: &Url) -> Result<reqwest::Client> {
@@ -57,6 +62,21 @@ impl Transport {
         let client = http_client(url, false, &self.config.get()).build()?;
         self.pools.borrow_mut().insert(kind, client.clone());
         Ok(client)
+    }
+
+    /// A request never waits for this: it takes whichever is ready first, this connection or one of its own.
+    pub async fn connect_ahead(&self, url: &Url) {
+        // There is no handshake to save, and an idle connection would hold one of a small server's few threads.
+        let is_instant = url.scheme() == "http" && network::is_loopback(url);
+        if is_instant || self.tried_ahead.get().is_some_and(|began| began.elapsed() < PAUSE_AFTER_FAILING_AHEAD) {
+            return;
+        }
+        self.tried_ahead.set(Some(Instant::now()));
+        if let Ok(pool) = self.pool(url)
+            && network::connect(&pool, url).await
+        {
+            self.tried_ahead.take();
+        }
     }
 
     /// An older llama.cpp listens on a port that many other programs use, so it must say what it is before it gets anything.

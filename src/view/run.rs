@@ -39,6 +39,16 @@ impl Read for PipedInput {
     }
 }
 
+/// Whether standard input comes from a program that may still be writing.
+pub fn is_input_unfinished() -> bool {
+    let input = rustix::stdio::stdin();
+    let kind = fstat(input).map(|status| FileType::from_raw_mode(status.st_mode));
+    let mut polled = [PollFd::new(&input, PollFlags::IN)];
+    matches!(kind, Ok(FileType::Fifo | FileType::Socket))
+        && poll(&mut polled, Some(&Timespec::default())).is_ok()
+        && !polled[0].revents().contains(PollFlags::HUP)
+}
+
 /// What was piped in, if anything.
 pub fn piped(is_quiet: bool) -> Result<Option<String>> {
     if io::stdin().is_terminal() {

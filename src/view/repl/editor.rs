@@ -76,6 +76,7 @@ impl Editor {
             painter: Default::default(),
             own_line: Default::default(),
             choosing: None.into(),
+            announced: None.into(),
             look: self.look,
             prompt: String::new(),
         }));

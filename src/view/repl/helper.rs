@@ -1,8 +1,9 @@
 //! Completion, hints, multi-line input and painting, as rustyline asks for them.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustyline::Context;
 use rustyline::completion::{Completer, longest_common_prefix};
@@ -20,6 +21,8 @@ use crate::view::live;
 use crate::words;
 
 const MENU_ROWS: usize = 8;
+/// The engine hears of typing this often, since a server may close the connection in the middle of a line.
+const BETWEEN_ANNOUNCEMENTS: Duration = Duration::from_secs(1);
 
 pub struct Helper {
     pub shared: Arc<SharedState>,
@@ -28,6 +31,8 @@ pub struct Helper {
     /// The line as it was last seen outside the history.
     pub own_line: RefCell<String>,
     pub choosing: RefCell<Option<Choosing>>,
+    /// When the engine was last told that this line is being typed.
+    pub announced: Cell<Option<Instant>>,
     pub look: Look,
     pub prompt: String,
 }
@@ -97,6 +102,7 @@ fn is_pasted_message(line: &str, state: &EditorState) -> bool {
 impl Helper {
     /// Pasted lines and a block are never a command.
     pub fn submit(&self, input: String) -> Submitted {
+        self.announced.take();
         let state = &mut *self.shared.lock();
         state.signs.follow(&input, input.len());
         let mut signs = state.signs.typed();
@@ -118,6 +124,7 @@ impl Helper {
     fn follow(&self, painter: &mut Painter, line: &str, cursor: usize) {
         self.shared.lock().signs.follow(line, cursor);
         if painter.line != line {
+            self.announce(line);
             let mut state = self.shared.lock();
             let menu = tips(line, &state, self.look);
             let has_changed = state.menu != menu;
@@ -128,6 +135,14 @@ impl Helper {
             }
         }
         painter.follow(line, cursor);
+    }
+
+    fn announce(&self, line: &str) {
+        let is_message = !line.trim().is_empty() && !line.starts_with(['/', '!']);
+        if is_message && self.announced.get().is_none_or(|last| last.elapsed() >= BETWEEN_ANNOUNCEMENTS) {
+            self.announced.set(Some(Instant::now()));
+            self.messages.send(EditorMessage::ExpectMessage).ok();
+        }
     }
 
     fn ask_engine(&self, line: &str) -> Completion {

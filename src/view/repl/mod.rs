@@ -195,6 +195,10 @@ impl Repl {
                 self.connection.post(Request::ExpectMention);
                 return None;
             }
+            EditorMessage::ExpectMessage => {
+                self.connection.post(Request::ExpectMessage);
+                return None;
+            }
             EditorMessage::Digress(draft) => self.digress(draft).await,
             // Started from here, so that the first prompt does not wait for it.
             EditorMessage::Ready(printer) => {

@@ -35,6 +35,7 @@ pub enum EditorMessage {
     /// The line that the config binds a key to. The editor reads on.
     Bound(String),
     ExpectMention,
+    ExpectMessage,
     Complete(String, std::sync::mpsc::Sender<Completion>),
     Interrupt,
     /// The editor has left the terminal, as it was told to.
