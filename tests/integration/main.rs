@@ -9,6 +9,7 @@ mod choosing;
 mod clipboard;
 mod committing;
 mod configuring;
+mod connecting;
 mod context;
 mod deleted;
 mod desk_harness;

@@ -2,6 +2,7 @@
 
 mod cache;
 mod desk;
+mod distant;
 mod home;
 mod model_rules;
 mod preload;
@@ -20,6 +21,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub use cache::{Billed, Cache};
 pub use desk::{DeskSocket, VERSION};
+pub use distant::{Distant, Route};
 pub use home::{BINARY, Home, Ran, finish};
 pub use preload::{Clock, build_library};
 pub use pty::{Pty, spawn_in_pty};
