@@ -1,10 +1,11 @@
-//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [desks] [responsive] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [desks] [responsive] [latency] [local]`. docs/performance.md explains each part.
 
 mod bill;
 mod daily;
 mod desks;
 mod import;
 mod juggle;
+mod latency;
 mod library;
 mod local;
 mod material;
@@ -18,7 +19,7 @@ mod support;
 mod tools;
 
 fn main() {
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
@@ -29,6 +30,7 @@ fn main() {
         ("juggle", juggle::run),
         ("desks", desks::run),
         ("responsive", responsive::run),
+        ("latency", latency::run),
         ("local", local::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
