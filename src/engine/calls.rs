@@ -1,4 +1,4 @@
-//! A reply's tool calls: check each, get leave for it, run it, and store its result in the model's order.
+//! A reply's tool calls: check each, get permission for it, run it, and store its result in the model's order.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -37,7 +37,8 @@ impl Job {
                     continue;
                 }
             };
-            let mask = Mask::for_tools(self.core.models.redactor(), &workspace, &rules).await?;
+            let mask =
+                Mask::load(self.core.models.redactor(), &workspace, &rules, tool::sandbox::Search::Whole).await?;
             let context = CallContext {
                 workspace: workspace.clone().with_shell_folders(self.approver.shell.shown_folders()),
                 config: &project.config.get(),

@@ -14,7 +14,7 @@ use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;
-use super::sandbox::Sandboxing;
+use super::sandbox::{Sandboxing, Search};
 use super::shell::ShellState;
 use super::workspace::Workspace;
 use crate::config::Config;
@@ -37,6 +37,11 @@ pub struct CallContext<'a> {
 }
 
 impl CallContext<'_> {
+    /// For the output of a command, which may have written a new secret and printed it.
+    pub(super) async fn current_mask(&self) -> Result<Mask> {
+        Mask::load(self.mask.keys(), &self.workspace, self.rules, Search::Whole).await
+    }
+
     pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         match self.cancel.run_until_cancelled(work).await {
             Some(result) => result,

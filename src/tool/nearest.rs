@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::clip::start_of;
+use crate::provider::KEY_REMOVED;
 
 const MOST_SHOWN: usize = 30;
 /// In bytes.
@@ -14,6 +15,9 @@ const LEAST_LIKENESS: f64 = 0.4;
 
 /// A sentence or two for the model, with the lines numbered.
 pub fn describe(lines: &[&str], wanted: &[&str]) -> String {
+    if wanted.iter().any(|line| line.contains(KEY_REMOVED)) {
+        return format!("`{KEY_REMOVED}` stands for a secret that you cannot see; match only the text beside it");
+    }
     let Some(start) = by_shared_lines(lines, wanted).or_else(|| by_likeness(lines, wanted)) else {
         return "Nothing in the file is much like it; read the file again".into();
     };

@@ -1,13 +1,15 @@
 //! Child processes that see none of our keys, and that end with everything they started.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
 use crate::environment::Environment;
+use crate::files;
 
 /// Each with the time that it leaves for cleaning up. SIGKILL follows.
 pub const STOP_SIGNALS: [(Signal, Duration); 2] =
@@ -89,7 +91,7 @@ pub fn find(name: &str, environment: &Environment, project: &Path) -> Option<Pat
     std::env::split_paths(path).filter(is_trusted).map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
-/// Kills a child's whole group when dropped.
+/// A child that leads a session, and all that it has started. Dropping it kills them.
 pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
@@ -101,15 +103,25 @@ impl ProcessGroup {
         Self(Pid::from_raw(leader))
     }
 
+    /// Programs such as `timeout` make groups of their own in the session.
+    fn groups(&self) -> HashSet<Pid> {
+        let processes = files::entries(Path::new("/proc"));
+        let ids = processes.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+        // SAFETY: it only reads a number. rustix's wrapper assumes that this is not 0, which it is for the kernel's threads.
+        let session_of = |id: &Pid| Pid::from_raw(unsafe { libc::getsid(id.as_raw_pid()) }.max(0));
+        let members = ids.filter(|id| self.0.is_some() && session_of(id) == self.0);
+        members.filter_map(|id| getpgid(Some(id)).ok()).chain(self.0).collect()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        if let Some(leader) = self.0 {
+        for group in self.groups() {
             // It fails only if the group has ended already.
-            kill_process_group(leader, signal).ok();
+            kill_process_group(group, signal).ok();
         }
     }
 
     pub fn is_alive(&self) -> bool {
-        self.0.is_some_and(|leader| test_kill_process_group(leader).is_ok())
+        self.groups().into_iter().any(|group| test_kill_process_group(group).is_ok())
     }
 
     /// For a caller that cannot wait. The first signal is sent at once, so it arrives even if digress is about to end.

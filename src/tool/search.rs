@@ -1,5 +1,6 @@
 //! Searches files on every core, and gives the matches in order of name.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::io::{self, ErrorKind};
@@ -20,7 +21,8 @@ use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
 use super::walk::{self, Scope};
 use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenFolders, Place, Workspace};
-use crate::words;
+use crate::provider::KEY_REMOVED;
+use crate::{files, words};
 
 /// In bytes. One line of minified code could otherwise fill the result.
 const LONGEST_SHOWN_LINE: usize = 300;
@@ -49,13 +51,18 @@ struct FileMatches<'a> {
     text: String,
     /// Where in the text each match ends.
     ends: Vec<usize>,
+    /// Of the whole file, since a line of a private key is known only by the lines around it.
+    secrets: &'a dyn Fn() -> &'a [String],
 }
 
 impl FileMatches<'_> {
     /// As grep marks them: a colon for a match, and a dash for its context.
     fn add_line(&mut self, number: Option<u64>, bytes: &[u8], sign: char) {
         // Before it is cut, since half a secret would not be found.
-        let line = self.search.mask.apply(String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).into());
+        let mut line = self.search.mask.apply(String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).into());
+        for secret in (self.secrets)() {
+            line = line.replace(secret, KEY_REMOVED);
+        }
         let position = self.search.pattern.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
         let shown = excerpt(&line, position, LONGEST_SHOWN_LINE);
         writeln!(self.text, "{}{sign}{}{sign}{shown}", self.name, number.unwrap_or(0)).ok();
@@ -241,10 +248,18 @@ impl Searching<'_> {
         judgement.verdict == Verdict::Allow || is_like_start && judgement.has_same_reason_as(&self.approved)
     }
 
+    fn secrets_in(&self, place: &Place) -> Result<Vec<String>> {
+        let bytes = files::read_limited(self.folders.open(place)?, LARGEST_EDIT)?;
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(self.search.mask.find(&text).into_iter().map(|secret| text[secret].into()).collect())
+    }
+
     /// `path` leads to `place`.
     fn search_file(&self, path: &Path, place: &Place, searcher: &mut Searcher) {
         let name = walk::shown_path(path, self.workspace).display().to_string();
-        let mut matches = FileMatches { search: self.search, name, text: String::new(), ends: Vec::new() };
+        let secrets = LazyCell::new(|| self.secrets_in(place).unwrap_or_default());
+        let secrets = &|| secrets.as_slice();
+        let mut matches = FileMatches { search: self.search, name, text: String::new(), ends: Vec::new(), secrets };
         match self.folders.open(place).and_then(|file| searcher.search_reader(&self.search.pattern, file, &mut matches))
         {
             Ok(()) => {}

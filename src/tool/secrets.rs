@@ -49,12 +49,19 @@ const FOLDERS: [&str; 5] = [".ssh", ".gnupg", ".aws", ".kube", ".password-store"
 const LARGEST_PUBLIC_FILE: u64 = 4 * MIB;
 
 static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(_auth|token|password|secret|extraheader|\bkey|\bpass)\w*\s*=").expect("a valid pattern")
+    Regex::new(r"(?i)(_auth|token|password|secret|extraheader|(\b|_|api)key|\bpass)\w*\s*=").expect("a valid pattern")
 });
 static CREDENTIAL_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i:(key|token|secret|pass(word|wd|phrase)?)s?)([^a-zA-Z]|[A-Z][a-z]|$)").expect("a valid pattern")
+    Regex::new(r"(?i:(key|token|secret|pass(word|wd|phrase)?|_pwd)s?)([^a-zA-Z]|[A-Z][a-z]|$)")
+        .expect("a valid pattern")
 });
-static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@").expect("a valid pattern"));
+/// As in `TOKEN_URL`, which says where a token is to be had.
+static NAME_OF_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)[_.-](url|uri|endpoint|path|file|dir|prefix|name|header|ttl|expiry|ms|seconds)$")
+        .expect("a valid pattern")
+});
+static LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)(https?://)[^/\s]+@|(://)[^/\s:]+:[^/\s]+@").expect("a valid pattern"));
 
 /// In lower case, and as it was before an editor or a user made a copy.
 fn original_name(path: &Path) -> String {
@@ -148,13 +155,13 @@ pub fn has_credentials(settings: &str) -> bool {
 
 /// That of a variable or a field, in any style. `KEYBOARD` and `tokenizer` are none.
 pub fn is_credential_name(name: &str) -> bool {
-    CREDENTIAL_NAME.is_match(name)
+    CREDENTIAL_NAME.is_match(name) && !NAME_OF_SETTING.is_match(name)
 }
 
 /// The text of such a file, less those.
 pub fn without_credentials(file: &Path) -> String {
     let text = read(file).unwrap_or_default();
-    LOGIN.replace_all(&text, "$1").split_inclusive('\n').filter(|line| !SECRET_SETTING.is_match(line)).collect()
+    LOGIN.replace_all(&text, "$1$2").split_inclusive('\n').filter(|line| !SECRET_SETTING.is_match(line)).collect()
 }
 
 #[cfg(test)]

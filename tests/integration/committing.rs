@@ -48,7 +48,7 @@ fn a_script_is_told_which_rule_lets_it_commit() {
     let commit = |rule: &str, access: &str| {
         result(&home, rule, "shell", json!({"command": "git commit -qam 'annotate .env loader'", "access": access}))
     };
-    assert_has(&commit("shell", "write"), "[access was `write`: in the sandbox, offline, and with .git read-only]");
+    assert_has(&commit("shell", "write"), "[access was `write`: in the sandbox, offline, with .git read-only");
     assert_has(&commit("shell", "outside"), "--allow 'outside(git commit*)'");
     assert_has(&commit("network", "outside"), "denied");
     assert_eq!(commit("outside(git commit*)", "outside"), "(no output)");

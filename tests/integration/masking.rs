@@ -63,7 +63,7 @@ const PASSWORD: &str = "tr0ub4dor-and-3";
 
 fn with_password() -> Home {
     let home = Home::configured("toolsets = ['read', 'edit', 'shell']\nsandbox.enabled = false");
-    home.write(".env", format!("MODE=production-1\nDB_PASSWORD={PASSWORD}\n"));
+    home.write(".env", format!("TOKEN_PREFIX=production-1\nDB_PASSWORD={PASSWORD}\n"));
     home
 }
 
@@ -79,17 +79,21 @@ fn a_secret_is_masked_on_every_way_out_of_the_project() {
     home.write("old.cfg", format!("production-1 {PASSWORD}\n"));
     finish(&mut home.shell(&format!("rm -r .git; {}; git rm -q old.cfg", crate::sandbox::COMMIT)), "").ok();
     home.write(".git/modules/s/config", "url = https://me:of-a-remote-4@example.com/s\n");
+    home.write(
+        "deploy.yml",
+        format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n", "Inline5x".repeat(8)),
+    );
     home.write("copy.txt", format!("production-1 {PASSWORD}\n"));
     let lines = [
         call("shell", json!({"command": "git log -p; env; grep -r . --exclude-dir=.git ."})),
         call("read_file", json!({"path": ".git/modules/s/config"})),
-        call("grep", json!({"pattern": "production"})),
+        call("grep", json!({"pattern": "production|Inline"})),
         "/attach copy.txt\nq\n".into(),
     ];
     home.run(&["--allow", "shell", "--allow", "read(.git/**)"], lines.concat()).ok();
     home.repl(&["-c"]).enter("!env | grep TOKEN").shows("Attached").enter("last").shows("re: last");
     let sent = home.server.last().body.clone();
-    for secret in [PASSWORD, "of-the-environment-1", "of-terraform-2", "ofApple3", "of-a-remote-4"] {
+    for secret in [PASSWORD, "of-the-environment-1", "of-terraform-2", "ofApple3", "of-a-remote-4", "Inline5x"] {
         assert_lacks(&(home.stored() + &sent), secret);
     }
     for rest in ["production-1 [key removed]", "GITHUB_TOKEN=[key removed]", "me:[key removed]@example.com/s"] {
@@ -115,10 +119,11 @@ fn a_secret_cannot_be_overwritten_with_its_placeholder_and_the_text_around_it_ca
         call("read_file", json!({"path": "app.cfg"})),
         call("write_file", json!({"path": "app.cfg", "content": masked})),
         call("shell", json!({"command": format!("echo '{masked}' > app.cfg"), "access": "write"})),
+        call("edit_file", json!({"path": "app.cfg", "old": "password = [key removed]", "new": ""})),
         call("edit_file", json!({"file_path": "app.cfg", "old_string": "port = 1", "new_string": "port = 3"})),
     ];
     home.run(&["--allow", "edit", "--allow", "shell"], lines.concat()).ok();
-    for refused in &home.server.last().results()[1..3] {
+    for refused in &home.server.last().results()[1..4] {
         assert_has(refused, "stands for a secret");
     }
     assert_eq!(home.read("app.cfg"), original.replace("port = 1", "port = 3"));

@@ -7,8 +7,9 @@ use crate::sandbox::home;
 use crate::support::*;
 use crate::tools::call;
 
-/// As pre-commit does with the user's unstaged edits, in a child that outlives the shell.
-const HOOK: &str = "trap 'sleep 0.3; mv stash edit; exit 1' INT; mv edit stash; while :; do sleep 0.02; done";
+/// As pre-commit does with the user's unstaged edits, here in a process group of its own.
+const HOOK: &str =
+    "trap 'trap \"\" INT; sleep 0.3; mv stash edit; exit 0' INT; mv edit stash; while :; do sleep 0.02; done";
 
 #[test]
 #[ignore = "needs bubblewrap"]
@@ -21,8 +22,7 @@ fn a_hook_puts_back_what_it_has_set_aside() {
             let mut rpc = home.rpc(&["--allow", "outside"]);
             let is_job = ["/jobs stop 1", "/quit", "end of input"].contains(&stop);
             let timeout = if stop == "timeout" { 2 } else { 600 };
-            let arguments =
-                json!({"command": "./hook; touch later", "access": access, "timeout": timeout, "background": is_job});
+            let arguments = json!({"command": "timeout 600 ./hook; touch later", "access": access, "timeout": timeout, "background": is_job});
             let turn = rpc.ask("send", json!({"text": call("shell", arguments)}));
             eventually("the stash", || home.file("stash").exists());
             if is_job || stop == "timeout" {
@@ -37,6 +37,10 @@ fn a_hook_puts_back_what_it_has_set_aside() {
                 line => drop(rpc.ask("command", json!({"line": line}))),
             }
             eventually(&format!("the edit, after {stop} with {access}"), || home.file("edit").exists());
+            if stop == "cancel" {
+                rpc.response(turn);
+            }
+            assert!(!home.file("later").exists());
         }
     }
 }

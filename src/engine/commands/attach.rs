@@ -12,6 +12,7 @@ use crate::protocol::{Attachment, Notice, Output, Problem};
 use crate::provider::Model;
 use crate::session::{Change, Part, Session, Settings};
 use crate::tool::Mask;
+use crate::tool::sandbox::Search;
 
 /// In bytes. A shorter text fits any window.
 const SHORTEST_CHECKED: usize = 2000;
@@ -150,7 +151,7 @@ impl CommandRun {
         let session = self.session();
         self.core.models.fetch_keys(&settings.model).await;
         let rules = session.project.rules(settings.agent.as_deref().as_slice())?;
-        Mask::for_attachments(self.core.models.redactor(), &session.workspace(), &rules).await
+        Mask::load(self.core.models.redactor(), &session.workspace(), &rules, Search::Quick).await
     }
 
     pub(super) fn warn_if_blind(&self, parts: &[Part]) {

@@ -9,6 +9,7 @@ use super::run::CommandRun;
 use crate::command::ToolsCommand;
 use crate::engine::core::Core;
 use crate::engine::models::tool_specs;
+use crate::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
 use crate::session::ToolSpec;
@@ -60,7 +61,10 @@ impl CommandRun {
                 let grants = session.grants.borrow().iter().cloned().collect();
                 let rules = permissions(&session.project, &session.workspace(), self.settings().agent.as_deref())?;
                 let prefixes = session.allowed_prefixes.borrow().iter().cloned().collect();
-                let mode = session.permission_mode();
+                let agents = &self.core.config().agents;
+                let agent = self.settings().agent.as_deref().and_then(|name| crate::config::find(agents, name));
+                let is_read_only = agent.is_some_and(|(_, agent)| agent.read_only);
+                let mode = if is_read_only { PermissionMode::ReadOnly } else { session.permission_mode() };
                 self.print(Output::Permissions(Permissions { mode, grants, prefixes, ..rules }));
             }
             ToolsCommand::Mode(mode) => {

@@ -80,7 +80,7 @@ impl Action for JobCall {
                 self.job.wait_for_end().await;
             }
             self.job.wait_for_news(WAIT_FOR_NEWS).await;
-            Ok(self.job.report(&context.mask))
+            Ok(self.job.report(&context.current_mask().await?))
         }))
     }
 }

@@ -29,6 +29,8 @@ const TOKENS: [&str; 18] = [
 ];
 /// What documentation puts in a password's place.
 const SAMPLE_PASSWORDS: [&str; 6] = ["password", "pass", "passwd", "pwd", "pw", "token"];
+/// Shorter ones are from examples, as in `http://a:b@host`.
+const SHORTEST_PASSWORD: usize = 4;
 /// A name this long is a token, as in `https://TOKEN@github.com`.
 const SHORTEST_TOKEN_AS_NAME: usize = 20;
 /// Between two lines of a key, as when each has a file's name before it.
@@ -41,7 +43,7 @@ fn pattern(text: &str) -> Regex {
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(&TOKENS.join("|").replace('W', "[A-Za-z0-9_-]")));
 static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^([^\s/:@"'`]*)(?::([^\s/?#"'`]+))?@[\w\[]"#));
 /// As CI systems put a token into git's config.
-static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"extraheader ?= ?(?i:authorization): \w+ (\S+)"));
+static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"extraheader ?= ?(?i:authorization): \w+ ([\w+/=.-]+)"));
 static KEY_START: LazyLock<Regex> = LazyLock::new(|| pattern("^-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"));
 static LINE_OF_KEY: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9+/]{40,}=*"));
 static LAST_LINE_OF_KEY: LazyLock<Regex> =
@@ -90,7 +92,11 @@ pub fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn is_placeholder(text: &str) -> bool {
     let is_filled_in_later = text.starts_with(['$', '{', '<', '[']) || text == "%s" || text.starts_with("%(");
     let is_blanked = text.chars().all(|c| "*xX.…".contains(c));
-    is_filled_in_later || is_blanked || SAMPLE_PASSWORDS.iter().any(|sample| text.eq_ignore_ascii_case(sample))
+    let is_sample = text.len() < SHORTEST_PASSWORD;
+    is_filled_in_later
+        || is_blanked
+        || is_sample
+        || SAMPLE_PASSWORDS.iter().any(|sample| text.eq_ignore_ascii_case(sample))
 }
 
 /// Code that only names the first line of a key has none.

@@ -35,15 +35,7 @@ struct Known {
 }
 
 impl Mask {
-    pub async fn for_tools(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>) -> Result<Self> {
-        Self::in_background(keys, workspace, rules, Search::Whole).await
-    }
-
-    pub async fn for_attachments(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>) -> Result<Self> {
-        Self::in_background(keys, workspace, rules, Search::Quick).await
-    }
-
-    async fn in_background(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>, search: Search) -> Result<Self> {
+    pub async fn load(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>, search: Search) -> Result<Self> {
         let workspace = workspace.clone();
         let rules = rules.clone();
         tokio::task::spawn_blocking(move || Self::new(keys, &workspace, &rules, search)).await?

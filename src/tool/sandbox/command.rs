@@ -42,7 +42,6 @@ const SUPERVISOR: &str = r#"stopped=; trap stopped=1 INT TERM; "$@"; status=$?
 while [ "$stopped" ] && kill -s 0 -- -1 2>/dev/null; do sleep 0.02; done; exit $status"#;
 
 pub struct Request<'a> {
-    pub line: &'a str,
     /// Where the command starts.
     pub folder: &'a Path,
     pub access: Access,
@@ -96,7 +95,6 @@ impl Sandbox {
             store: store.canonicalize()?,
             tmp_folder: session_folder.tmp(),
             output_folder: session_folder.output(),
-            may_use_cargo: request.line.contains("cargo") || workspace.root.join("Cargo.toml").exists(),
         });
         let linked = session_folder.home_links.take();
         let mut layout = spawn_blocking({

@@ -36,9 +36,9 @@ pub fn describe_for_model(isolation: &Isolation, settings: &SandboxConfig) -> St
 /// For a command that has failed, for whatever reason.
 pub fn limits_for_model(access: Access, settings: &SandboxConfig) -> String {
     let limits = match access {
-        Access::Read => "in the sandbox, offline, and able to write only to /tmp",
-        Access::Write if !settings.network => "in the sandbox, offline, and with .git read-only",
-        Access::Write | Access::Network => "in the sandbox, and with .git read-only",
+        Access::Read => "in the sandbox, offline, able to write only to /tmp, and without secret files",
+        Access::Write if !settings.network => "in the sandbox, offline, with .git read-only, and without secret files",
+        Access::Write | Access::Network => "in the sandbox, with .git read-only, and without secret files",
         Access::Outside => "no sandbox",
     };
     format!("access was `{}`: {limits}", access.name())

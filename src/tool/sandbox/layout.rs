@@ -29,7 +29,6 @@ pub struct Plan {
     pub store: PathBuf,
     pub tmp_folder: PathBuf,
     pub output_folder: PathBuf,
-    pub may_use_cargo: bool,
 }
 
 #[derive(Default)]
@@ -70,8 +69,7 @@ impl Plan {
         self.show_users_choices(&mut layout, &mut surveyor);
         layout.survey = surveyor.found;
         let cargo_home = toolchains::cargo_home(&workspace.environment);
-        let may_fetch = self.may_use_cargo && self.has_network();
-        cargo_registry::mount(&mut layout.mounts, &cargo_home, &self.store, self.access, may_fetch)?;
+        cargo_registry::mount(&mut layout.mounts, &cargo_home, &self.store, self.access, self.has_network())?;
         layout.protect_git(workspace);
         layout.hide_confidential(workspace);
         layout.mounts.show(&self.output_folder);

@@ -25,8 +25,8 @@ use crate::tool::sandbox::Isolation;
 use crate::tool::workspace::Workspace;
 use crate::tool::{instructions, mask};
 
-/// The kernel passes no longer argument to the shell.
-const LONGEST_LINE: usize = 128 << 10;
+/// The kernel passes no argument of 128 KiB to the shell, and a little is added to the line.
+const LONGEST_LINE: usize = 127 << 10;
 /// More is likely meant as milliseconds.
 const MOST_SECONDS: u32 = 3600;
 const ACCESS_LEVELS: &str = "The least that works. read: any program, offline, writing only to /tmp; needs no approval. \
@@ -91,7 +91,7 @@ impl Tool for Shell {
             (Isolation::Sandbox(_), declared) => declared,
             _ => Access::Outside,
         };
-        if self.access != Some(Access::Read) {
+        if access != Access::Read {
             mask::refuse_placeholder(&self.command)?;
         }
         let mut preview = String::from(if in_background { "# in the background\n" } else { "" });
@@ -119,7 +119,11 @@ async fn assess(line: &str, access: Access, isolation: &Isolation, context: &Cal
         return assessment;
     }
     if access > of_shell_rules {
-        let pattern = if let [prefix] = &assessment.prefixes[..] { format!("{prefix}*") } else { "PATTERN".into() };
+        // A rule for a filter such as `tail` would let it read any file.
+        let pattern = match &assessment.prefixes[..] {
+            [prefix] if line.starts_with(prefix) => format!("{prefix}*"),
+            _ => "PATTERN".into(),
+        };
         assessment.judgement.reason = Reason::Access(access, pattern);
     } else if access == Access::Read && !context.sandboxing.guards_tracked_file(workspace, rules).await {
         assessment.judgement.verdict = Verdict::Allow;
@@ -131,9 +135,6 @@ impl Shell {
     fn check_line(&self) -> Result<(), Refusal> {
         if self.command.trim().is_empty() || self.command.contains('\0') {
             return Err(Refusal::invalid_arguments("the command is empty or holds a NUL"));
-        }
-        if self.command.starts_with("apply_patch") {
-            return Err(Refusal::invalid_arguments("apply_patch is a tool of its own, and no program"));
         }
         if self.command.len() >= LONGEST_LINE {
             return Err(Refusal::invalid_arguments(format!(
@@ -212,10 +213,7 @@ impl Action for ShellCall {
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             let named = NamedFiles::in_line(&self.line, &self.folder, &context.workspace);
-            let mut output = context.watching_hooks(self.run_once(context)).await?;
-            if !self.in_background && self.line.trim_end().ends_with('&') {
-                output.add_note("What `&` started has ended with the command. `background` keeps it running.");
-            }
+            let mut output = context.watching_hooks(self.execute(context)).await?;
             output.attachments.extend(instructions::of_folders(&named.existing(), context));
             Ok(output.showing(named.seen(&context.workspace)).with_changed_files(named.changed(&context.workspace)))
         })

@@ -9,7 +9,6 @@ use crate::permission_mode::Access;
 use crate::provider;
 use crate::session::one_line;
 use crate::tool::context::CallContext;
-use crate::tool::mask::Mask;
 use crate::tool::output::ToolOutput;
 use crate::tool::process;
 use crate::tool::sandbox::{self, Isolation, Sandbox};
@@ -21,16 +20,18 @@ const SHOW_OUTPUT_EVERY: Duration = Duration::from_millis(100);
 const SHOWN_LINES: usize = 4;
 /// In characters, so that a line mostly takes one row.
 const LONGEST_SHOWN_LINE: usize = 76;
+/// Otherwise the shell would go on to the next step after a program that handles the signal.
+const EXIT_ON_INTERRUPT: &str = "trap 'exit 130' INT; ";
 const STOPPING: &str = "Stopping. It has a few seconds to clean up; Esc again ends it now.";
 
 impl ShellCall {
-    pub(super) async fn run_once(&self, context: &CallContext<'_>) -> Result<ToolOutput> {
+    pub(super) async fn execute(&self, context: &CallContext<'_>) -> Result<ToolOutput> {
         let started = context.unless_cancelled(self.start(context)).await?;
         if self.in_background {
             let reachable_by = started.sandbox.as_ref().and_then(Sandbox::who_reaches_job);
             let job = context.shell.add_job(&self.line, started, self.time_limit, context.host.lasting_notifier());
             tokio::time::timeout(TIME_TO_START, job.wait_for_end()).await.ok();
-            let mut output = job.report(&context.mask);
+            let mut output = job.report(&context.current_mask().await?);
             if let Some(note) = reachable_by.filter(|_| job.is_running()) {
                 output.add_note(note);
             }
@@ -43,8 +44,7 @@ impl ShellCall {
         if let Some(sandbox) = sandbox {
             sandbox.disarm_planted(&|notice| context.host.notify(notice)).await;
         }
-        // It may have written a new secret, and printed it.
-        let mask = Mask::for_tools(context.mask.keys(), &context.workspace, context.rules).await?;
+        let mask = context.current_mask().await?;
         let text = captured.borrow_mut().take(&mask);
         Ok(ending.with_output(text, &limits))
     }
@@ -52,7 +52,8 @@ impl ShellCall {
     async fn start(&self, context: &CallContext<'_>) -> Result<Started> {
         let folder = context.shell.folder()?;
         // A job's server may have been started with `&`.
-        let line = &if self.in_background { format!("trap wait EXIT; {}", self.line) } else { self.line.clone() };
+        let on_exit = if self.in_background { "trap wait EXIT; " } else { "" };
+        let line = &[EXIT_ON_INTERRUPT, on_exit, &self.line].concat();
         let limits = sandbox::limits_for_model(self.access, &context.config.sandbox);
         let skip_grace = context.shell.skip_grace();
         let (Isolation::Sandbox(bubblewrap), false) = (&self.isolation, self.access == Access::Outside) else {
@@ -63,7 +64,6 @@ impl ShellCall {
             return Ok(Started { process, sandbox: None, access: self.access, limits });
         };
         let request = sandbox::Request {
-            line,
             folder: &self.folder,
             access: self.access,
             is_job: self.in_background,
