@@ -1,4 +1,4 @@
-//! Lists, search and the picker with many stored sessions.
+//! Lists, search, spending and the picker with many stored sessions.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const KEY_PAUSE: Duration = Duration::from_millis(80);
 
 pub fn run() {
     println!(
-        "|Sessions|First list|First search|List|Search, a rare word|Search, a word in all|Picker key, median / worst|\n|-|-|-|-|-|-|-|"
+        "|Sessions|First list|First search|List|Search, a rare word|Search, a word in all|Usage by day / session|Picker key, median / worst|\n|-|-|-|-|-|-|-|-|"
     );
     for count in [1000, 10_000] {
         let home = home_with_sessions(count);
@@ -29,9 +29,11 @@ pub fn run() {
         let list = typical(&["list"]);
         let rare = typical(&["search", "needle"]);
         let common = typical(&["search", "everywhere"]);
+        let usage = |by| median((0..11).map(|_| time(&mut home.command(&["usage", "--by", by]))));
+        let [by_day, by_session] = ["day", "session"].map(usage);
         let presses = time_picker_keys(&home);
         println!(
-            "|{count}|{first_list:.0}|{first_search:.0}|{list:.1}|{rare:.1}|{common:.1}|{:.1} / {:.1}|",
+            "|{count}|{first_list:.0}|{first_search:.0}|{list:.1}|{rare:.1}|{common:.1}|{by_day:.1} / {by_session:.1}|{:.1} / {:.1}|",
             median(presses.clone()),
             worst(presses)
         );

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser};
 
 use crate::command::ExportFormat;
+use crate::store::Grouping;
 
 /// A terminal REPL for language models, with named sessions and a stack for side questions.
 ///
@@ -113,6 +114,18 @@ pub enum Subcommand {
         /// Also those of providers that have no key here
         #[arg(long)]
         all: bool,
+    },
+    /// Show the tokens and the cost of all stored sessions, in every project
+    Usage {
+        /// Only the last N days, in local time; 1 is today
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        days: Option<u32>,
+        /// What each row stands for
+        #[arg(long, default_value = "day")]
+        by: Grouping,
+        /// Print one array of {key, input, cached, output, cost}
+        #[arg(long)]
+        json: bool,
     },
     /// Show what a model was sent, or which settings are in force
     #[command(subcommand)]

@@ -9,6 +9,7 @@ mod launch;
 mod models;
 mod sessions;
 mod turn;
+mod usage;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ use crate::desk::host::RelayTask;
 use crate::engine::{self, DeskUse, Opening, Options};
 use crate::paths::Paths;
 use crate::render::{self, inert};
+use crate::store::Library;
 use crate::view;
 use crate::view::run::Printing;
 
@@ -91,6 +93,9 @@ fn run(cli: Cli) -> Result<u8> {
         Some(Subcommand::Session(command)) => sessions::run(command, paths, !options.no_save)?,
         Some(Subcommand::Debug(command)) => debug::run(command, paths, options, outer.session)?,
         Some(Subcommand::Models { all }) => models::list(paths, options, all)?,
+        Some(Subcommand::Usage { days, by, json }) => {
+            usage::show(&Library::new(paths, !options.no_save), days, by, json)?
+        }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "digress", &mut script);

@@ -108,6 +108,9 @@ pub struct Limits {
     progress_seconds: Option<u32>,
     pub retries: u32,
     pub steps: u32,
+    pub turn_dollars: Option<f64>,
+    pub day_dollars: Option<f64>,
+    pub confirm_tokens: u32,
     pub tool_seconds: u32,
     pub mcp_start_seconds: u32,
     pub hook_seconds: u32,
@@ -126,6 +129,9 @@ impl Default for Limits {
             progress_seconds: None,
             retries: 3,
             steps: 200,
+            turn_dollars: None,
+            day_dollars: None,
+            confirm_tokens: 100_000,
             tool_seconds: 120,
             mcp_start_seconds: 20,
             hook_seconds: 10,
@@ -151,6 +157,7 @@ impl Limits {
             ("silence_seconds", self.silence_seconds),
             ("progress_seconds", self.progress_seconds()),
             ("steps", self.steps),
+            ("confirm_tokens", self.confirm_tokens),
             ("tool_seconds", self.tool_seconds),
             ("mcp_start_seconds", self.mcp_start_seconds),
             ("hook_seconds", self.hook_seconds),
@@ -388,6 +395,10 @@ impl Config {
         }
         if let Some(name) = self.limits.first_zero() {
             bail!("{}: [limits] {name} must be above 0", self.line(&["limits", name]));
+        }
+        for (name, dollars) in [("turn_dollars", self.limits.turn_dollars), ("day_dollars", self.limits.day_dollars)] {
+            let is_amount = dollars.is_none_or(|dollars| dollars >= 0.0);
+            ensure!(is_amount, "{}: [limits] {name} must be 0 or more", self.line(&["limits", name]));
         }
         for (setting, typed) in self.sandbox.paths() {
             let is_path = !typed.trim().is_empty() && !typed.contains('*');

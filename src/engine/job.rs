@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::budget::Budget;
 use super::client::Client;
 use super::core::Core;
 use super::delegate::Helpers;
@@ -123,6 +124,7 @@ pub struct Job {
     /// With one, it works for another job's call, and its replies are not shown.
     pub helper_id: Option<u64>,
     pub helpers: Rc<Helpers>,
+    pub budget: Rc<Budget>,
     /// For a helper, the agent of the job that called it. A model cannot shed those rules by naming another agent.
     pub outer_agent: Option<String>,
     pub reply_schema: Option<Rc<ReplySchema>>,
@@ -261,6 +263,7 @@ impl Core {
             control,
             helper_id: None,
             helpers: Rc::default(),
+            budget: Rc::default(),
             outer_agent: None,
             reply_schema: None,
         };

@@ -1,6 +1,7 @@
 //! Runs sessions. To use digress as a library, start an [`Engine`] inside a [`runtime`].
 
 mod agents;
+mod budget;
 mod calls;
 mod channels;
 mod client;

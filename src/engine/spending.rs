@@ -49,6 +49,7 @@ impl Job {
             self.approver.stage(Update::of(vec![Change::Spend(spend.clone())]));
         }
         self.stage(vec![Change::Spend(spend)]);
+        self.count_against_limits(branch, cost);
     }
 }
 

@@ -77,10 +77,12 @@ impl Job {
         let (mut setup, mut servers) = self.prepare(&branch.model).await?;
         let limit = self.core.config().limits.steps;
         for steps in 0.. {
-            if steps > 0 && steps % limit == 0 && !self.may_go_on(steps).await? {
+            if steps > 0 && steps % limit == 0 && !self.may_go_on(Topic::StepLimit(steps)).await? {
                 break;
             }
+            let reservation = self.afford(branch, &setup).await?;
             let reply = self.step(branch, &setup).await?;
+            drop(reservation);
             if reply.stop() != Stop::ToolUse {
                 return Ok(self.finish(branch, &reply, started));
             }
@@ -99,12 +101,12 @@ impl Job {
     }
 
     /// A program may answer only the questions that it knows.
-    async fn may_go_on(&self, steps: u32) -> Result<bool> {
+    pub async fn may_go_on(&self, topic: Topic) -> Result<bool> {
         let is_person = |client: &Rc<Client>| client.abilities.is_person && client.can_answer.get();
         if !self.core.clients.borrow().iter().any(is_person) {
             return Ok(false);
         }
-        let question = self.core.ask(&self.approver, Some(self.control.turn), Topic::StepLimit(steps));
+        let question = self.core.ask(&self.approver, Some(self.control.turn), topic);
         Ok(self.unless_stopped(question).await?.is_some_and(|answer| answer != Answer::Deny))
     }
 

@@ -240,6 +240,7 @@ impl Core {
                 || input.has_message() && !line.signs.mentions.is_empty()
         });
         let attaches_output = matches!(parsed, Ok(Input::Shell { attaches: true, .. }));
+        let has_message = parsed.as_ref().is_ok_and(Input::has_message);
         let executed = async {
             if line.is_ahead && parsed.as_ref().is_ok_and(Input::pops) && session.top_frame() > 0 {
                 let frame = session.top_frame();
@@ -258,7 +259,8 @@ impl Core {
             Err(error) => (is_interruption(&error), self.describe(&error)),
         };
         // After a failed write, the message is in the history.
-        let is_returned = can_be_too_much && ![ErrorKind::NotSaved, ErrorKind::TurnFailed].contains(&error.kind);
+        let is_returned = can_be_too_much && ![ErrorKind::NotSaved, ErrorKind::TurnFailed].contains(&error.kind)
+            || has_message && error.kind == ErrorKind::Denied;
         tell(if was_stopped { Notice::LineStopped(line.text.clone()).into() } else { EventKind::Error(error.into()) });
         // The lines behind it count on what it would have attached.
         if is_returned || attaches_output {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::output::{LeftOutBecause, PromptSummary};
-use super::state::SaveFailure;
+use super::state::{Overspending, SaveFailure};
 
 /// A failure, as a client gets it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +51,8 @@ pub enum ErrorKind {
     TurnFailed,
     /// A turn has made as many requests as it may.
     StepLimit,
+    /// A turn or a day has cost as much as it may.
+    SpendingLimit,
     /// A fault in digress.
     Internal,
     /// Anything else, such as a file that cannot be read.
@@ -139,6 +141,8 @@ pub enum Problem {
         refused: Option<RefusedMessage>,
     },
     StepLimit(u32),
+    SpendingLimit(Overspending),
+    LargeMessageDeclined,
     /// `complaint` is the provider's.
     SetupOverWindow {
         model: String,

@@ -173,6 +173,12 @@ pub enum Topic {
     },
     /// A turn has made this many requests, and would go on.
     StepLimit(u32),
+    SpendingLimit(Overspending),
+    /// `cost` is in billionths of a dollar, if the price is known.
+    LargeMessage {
+        tokens: u64,
+        cost: Option<i64>,
+    },
     AttachSecret {
         typed: String,
         path: String,
@@ -205,6 +211,23 @@ impl Topic {
     pub fn is_offer(&self) -> bool {
         matches!(self, Self::AskAgain { .. } | Self::JoinDesk { .. } | Self::UseLocalServer { .. })
     }
+}
+
+/// A request would pass a limit. Money is in billionths of a dollar.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Overspending {
+    pub period: Period,
+    pub limit: i64,
+    pub spent: i64,
+    /// An estimate for its prompt, and for those of the turn's other requests that are under way.
+    pub next: i64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Period {
+    Turn,
+    Day,
 }
 
 /// Leave for a tool, until the session is closed.

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
 use super::reports::prompt_usage;
+use super::status::overspending;
 use super::{attachments, desks};
 use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem, RefusedMessage};
 use crate::words;
@@ -36,12 +37,13 @@ fn kind(problem: &Problem) -> ErrorKind {
         Busy(_) | BackDuringReply | HelperIsAtWork(_) | PullFromBusy(_) | HeldElsewhere { .. } | HeldByDesk { .. } => {
             ErrorKind::Busy
         }
-        NobodyToConfirm { .. } | NoSaveIsOn => ErrorKind::Denied,
+        NobodyToConfirm { .. } | NoSaveIsOn | LargeMessageDeclined => ErrorKind::Denied,
         CommandNotSaved(_) | TextNotSaved { .. } | NotSavedAtExit(_) => ErrorKind::NotSaved,
         RequestFailed { .. } | NoModelAnswered => ErrorKind::Provider,
         Interrupted | QueuedNotSent | Leaving => ErrorKind::Interrupted,
         Panicked => ErrorKind::Internal,
         StepLimit(_) => ErrorKind::StepLimit,
+        SpendingLimit(_) => ErrorKind::SpendingLimit,
         ReplyBreaksSchema(_) | AnswerUnusable(_) | FilesHaveChanged { .. } => ErrorKind::Other,
         _ => ErrorKind::Invalid,
     }
@@ -107,6 +109,8 @@ fn cause(problem: &Problem) -> String {
         MacroLoops { name, deepest } => format!("the macro /{name} calls itself, or macros nest deeper than {deepest}"),
 
         RequestFailed { cause, .. } => cause.clone(),
+        SpendingLimit(over) => format!("stopped at the spending limit: {}", overspending(over)),
+        LargeMessageDeclined => "the message was not sent".into(),
         StepLimit(limit) => format!("stopped at the step limit of {limit} (steps under [limits] sets it)"),
         SetupOverWindow { model, overhead, window, complaint } => format!(
             "the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of \
@@ -234,6 +238,10 @@ fn hint(problem: &Problem) -> Option<String> {
         },
         RequestFailed { .. } => "Your prompt is kept; /retry sends it again".into(),
         StepLimit(_) => "/retry goes on from here".into(),
+        SpendingLimit(_) => "Nothing is lost; /retry goes on from here, as far as [limits] allows".into(),
+        LargeMessageDeclined => {
+            "Its text and attachments are kept; confirm_tokens under [limits] sets when to ask".into()
+        }
         SetupOverWindow { .. } => "Shorten them, or choose a larger model".into(),
         MessageOverWindow { .. } => "Shorten it (/undo takes it back), or choose a larger model and /retry".into(),
         NothingToTitle => "/title TEXT sets one".into(),

@@ -3,7 +3,8 @@
 use super::not_saved::not_saved;
 use crate::permission_mode::Access;
 use crate::protocol::{
-    Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Position, Progress, Question, Topic,
+    Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Overspending, Period, Position,
+    Progress, Question, Topic,
 };
 use crate::words;
 
@@ -138,6 +139,15 @@ fn topic(topic: &Topic) -> String {
             "Allow shell outside the sandbox? The command, and any script or git hook that it runs, can do all that you can.".into()
         }
         Topic::StepLimit(steps) => format!("This turn has made {steps} requests. Let it go on?"),
+Topic::SpendingLimit(over) => format!("Spending limit: {}. Let the turn go on?", overspending(over)),
+Topic::LargeMessage { tokens, cost } => {
+let cost = match cost {
+None => ", at an unknown price".into(),
+Some(0) => String::new(),
+Some(cost) => format!(", which will cost about {}", words::dollars(*cost)),
+};
+format!("This message adds about {} tokens{cost}. Send it?", words::compact(*tokens))
+}
         Topic::AttachSecret { typed, .. } => format!("{typed} may hold a secret. Send it to the model?"),
         Topic::Delete { name, id } => format!("Erase {name} ({id}) for good?"),
         Topic::QuitUnsaved(failures) => format!(
@@ -159,6 +169,16 @@ fn topic(topic: &Topic) -> String {
         }
         Topic::DownloadModel => "Download SmolLM2 1.7B (1.1 GB) to chat on this machine?".into(),
     }
+}
+
+pub fn overspending(over: &Overspending) -> String {
+    let (what, setting) = match over.period {
+        Period::Turn => ("this turn", "turn_dollars"),
+        Period::Day => ("today", "day_dollars"),
+    };
+    let [spent, next, limit] = [over.spent, over.next, over.limit].map(words::dollars);
+    let next = if over.next > 0 { format!(", going on adds about {next} or more,") } else { String::new() };
+    format!("{what} has cost {spent}{next} and {setting} is {limit}")
 }
 
 /// The exact thing that is to be approved, and the language to highlight it as.

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use super::desk::StoredDesk;
 use super::index::{Entry, Index, journals};
 use super::search::Hit;
+use super::spending::{Grouping, SpendingGroup};
 use super::{journal, unfinished};
 use crate::paths::Paths;
 use crate::protocol::StoredSession;
@@ -96,6 +97,11 @@ impl Library {
             ..hit.entry.into_listed()
         };
         Ok(hits.into_iter().map(listed).collect())
+    }
+
+    /// Of every project, in the last `days` or ever.
+    pub fn spending(&self, days: Option<u32>, by: Grouping) -> Result<Vec<SpendingGroup>> {
+        self.with_index(|index| index.spending(days, by))
     }
 
     /// The ids of all sessions that a search finds, without the cost of its snippets.

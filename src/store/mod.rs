@@ -9,10 +9,12 @@ mod line;
 pub mod restore;
 pub mod saved;
 mod search;
+mod spending;
 mod storage;
 pub mod unfinished;
 mod writer;
 
 pub use library::{Library, Purpose};
+pub use spending::{Grouping, SpendingGroup};
 pub use storage::Storage;
 pub use writer::{Journal, JournalEnd};

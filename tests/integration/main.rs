@@ -66,6 +66,7 @@ mod shell_lines;
 mod shell_work;
 mod showing;
 mod snapshots;
+mod spending;
 mod stack;
 mod stack_model;
 mod stopping;

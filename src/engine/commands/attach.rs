@@ -35,6 +35,13 @@ impl CommandRun {
 
     /// What the typed line mentions, for its message `text` to a frame with these settings.
     pub(super) async fn mentioned_files(&self, text: &str, settings: &Settings) -> Result<Vec<Part>> {
+        let parts = self.read_mentions(text, settings).await?;
+        self.confirm_size(text, &parts, Some(&self.session()), std::slice::from_ref(&settings.model)).await?;
+        Ok(parts)
+    }
+
+    /// The same, for a caller that confirms the size itself.
+    pub(super) async fn read_mentions(&self, text: &str, settings: &Settings) -> Result<Vec<Part>> {
         let names = self.mentions.take();
         let parts =
             if names.is_empty() { Vec::new() } else { self.gather(&names, Wanted::Mentioned, settings).await? };

@@ -14,7 +14,10 @@ impl CommandRun {
         ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
         let session = self.session();
         let model = model.map(|typed| self.model_name(&typed)).transpose()?;
-        let question = Message::prompt(text, self.mentioned_files(text, &self.settings_with(model.as_ref())).await?);
+        let settings = self.settings_with(model.as_ref());
+        let files = self.read_mentions(text, &settings).await?;
+        self.confirm_size(text, &files, None, &[settings.model]).await?;
+        let question = Message::prompt(text, files);
         let is_during_turn = self.is_digressing_during_turn()?;
         let frame = self.read(Session::next_frame_id);
         self.core.commit(

@@ -10,6 +10,7 @@ mod desk;
 mod digressions;
 mod history;
 mod jobs;
+mod large_message;
 mod library;
 mod other_viewers;
 mod parallel;

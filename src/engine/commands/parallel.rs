@@ -22,7 +22,9 @@ impl CommandRun {
             Parallel::Tell { name, text } => {
                 let other = self.other_session(&name).await?;
                 let settings = other.read(|session| session.top().settings.clone());
-                let is_queued = self.send_with(&other, &text, self.mentioned_files(&text, &settings).await?)?;
+                let files = self.read_mentions(&text, &settings).await?;
+                self.confirm_size(&text, &files, Some(&other), std::slice::from_ref(&settings.model)).await?;
+                let is_queued = self.send_with(&other, &text, files)?;
                 self.leave_turn_in_background();
                 self.tell(Notice::Told { session: other.name(), is_queued });
             }
@@ -70,7 +72,8 @@ impl CommandRun {
 
     async fn compare(&self, typed_models: &[String], text: &str) -> Result<()> {
         let models = typed_models.iter().map(|typed| self.model_name(typed)).collect::<Result<Vec<_>>>()?;
-        let files = self.mentioned_files(text, &self.settings_with(models.first())).await?;
+        let files = self.read_mentions(text, &self.settings_with(models.first())).await?;
+        self.confirm_size(text, &files, Some(&self.session()), &models).await?;
         let mut changes = self.read(|session| session.prompt_with(session.top().id, text, files));
         changes.push(Change::Choices(Vec::new()));
         self.change("/compare", changes)?;
@@ -131,7 +134,7 @@ impl Job {
                 Ok(answer.finished.clone())
             }
             _ if self.control.cancel.is_cancelled() => bail!(Problem::Interrupted),
-            _ => bail!(Problem::NoModelAnswered),
+            _ => bail!(self.budget.ensure_not_refused().err().unwrap_or(Problem::NoModelAnswered)),
         }
     }
 

@@ -103,6 +103,7 @@ impl CommandRun {
                 PLACEHOLDER.replace_all(&offer.summary.description, value).into()
             }
         };
+        self.confirm_size(&text, &[], Some(&self.session()), std::slice::from_ref(&self.settings().model)).await?;
         self.send(&text)
     }
 

@@ -4,6 +4,7 @@ mod digressed;
 mod entry;
 mod progress;
 pub(super) mod prose;
+pub(super) mod spending;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -19,12 +20,15 @@ pub use entry::Entry;
 use progress::Progress;
 pub use progress::Report;
 
-const VERSION: i64 = 2;
+const VERSION: i64 = 3;
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, inode, size, modified, listed_to, searchable_to,
         name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview,
-        digressed);
+        digressed, is_paid_by_parent, copy_of);
+    CREATE TABLE IF NOT EXISTS spending (
+        key, quarter, model, input, cached, output, paid, requests, unpriced,
+        PRIMARY KEY (key, quarter, model)) WITHOUT ROWID;
     CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);";
 /// A lost write costs only a rebuild, deleted text is overwritten, and no text goes to a temporary file.
 ///
@@ -125,6 +129,7 @@ impl Index {
             let mut stored = stored_entry(&db, &id)?;
             if let Some(outdated) = stored.take_if(|entry| !stamp.is_some_and(|stamp| entry.is_continued_by(stamp))) {
                 db.execute("DELETE FROM sessions WHERE key = ?", [outdated.key])?;
+                db.execute("DELETE FROM spending WHERE key = ?", [outdated.key])?;
                 has_deleted_text |= prose::delete_session(&db, outdated.key)?;
             }
             let Some(stamp) = stamp else { continue };
