@@ -15,7 +15,7 @@ from typing import Any
 
 Entry = dict[str, Any]
 
-PROVIDERS = ("anthropic", "openai", "gemini", "deepseek", "groq", "openrouter")
+PROVIDERS = ("anthropic", "openai", "gemini", "deepseek", "groq", "openrouter", "azure")
 NOT_CHAT = re.compile(r"audio|realtime|image|tts|transcribe|search|container|live|guard|lyria|robotics|^ft:|/$")
 CHAT_ENDPOINTS = {"/v1/chat/completions", "/v1/responses"}
 PRICES = (
@@ -25,13 +25,16 @@ PRICES = (
     "cache_creation_input_token_cost",
 )
 COLUMNS = (
-    "id context output flags levels input output cache_read cache_write long_from input output cache_read cache_write"
+    "id from context output flags levels input output cache_read cache_write "
+    "long_from input output cache_read cache_write"
 )
 LEGEND = """\
-# Prices are US dollars per million tokens. Without levels, a model takes any.
+# Prices are US dollars per million tokens. A row with `from` holds from that time on. Without levels, a model takes any.
 # Flags: v sees images, r reasons, a takes effort levels, d thinks by default, b stops thinking with `between_tools`,
-# t refuses a temperature, T does so while it thinks, c takes tools on Chat Completions only without thinking."""
+# t refuses a temperature, T does so while it thinks, c takes tools on Chat Completions only without thinking,
+# k takes cache breakpoints, s takes a later system message, u takes later tools and effort."""
 FIRST_GPT_WITHOUT_THINKING_ON_CHAT = 5.4
+FIRST_GPT_WITH_UPDATES = 6
 
 
 def prices(entry: Entry, suffix: str = "") -> list[str]:
@@ -85,14 +88,26 @@ def flags(provider: str, name: str, entry: Entry) -> str:
         "t": entry.get("supports_sampling_params") is False,
         "T": provider == "openai" and entry.get("supports_reasoning"),
         "c": gpt and float(gpt[1]) >= FIRST_GPT_WITHOUT_THINKING_ON_CHAT,
+        "k": entry.get("supports_prompt_cache_breakpoint"),
+        "s": provider == "openai" or entry.get("supports_mid_conversation_system"),
+        "u": gpt and float(gpt[1]) >= FIRST_GPT_WITH_UPDATES,
     }
     return "".join(flag for flag, holds in is_set.items() if holds)
 
 
-def row(provider: str, name: str, entry: Entry) -> str:
+def rows_of(provider: str, name: str, entry: Entry, at_maker: Entry) -> list[str]:
+    """One for each price that the model has or will have, the newest first."""
+    maker = "openai" if provider == "azure" else provider
     limits = [str(entry.get(key) or "") for key in ("max_input_tokens", "max_output_tokens")]
-    abilities = [flags(provider, name, entry), ",".join(levels(provider, name, entry))]
-    return "\t".join([f"{provider}:{name}", *limits, *abilities, *prices(entry), *long_prices(entry)]).rstrip("\t")
+    abilities = [flags(maker, name, at_maker), ",".join(levels(maker, name, at_maker))]
+    scheduled = sorted(entry.get("scheduled_pricing", []), key=lambda change: change["effective_at"])
+    rows: list[list[str]] = []
+    for change in [{}, *scheduled]:
+        entry = entry | change
+        cells = [*limits, *abilities, *prices(entry), *long_prices(entry)]
+        if not rows or rows[-1][2:] != cells:
+            rows.append([f"{provider}:{name}", change.get("effective_at", ""), *cells])
+    return ["\t".join(row).rstrip("\t") for row in reversed(rows)]
 
 
 def is_for_chat(name: str, entry: Entry) -> bool:
@@ -104,17 +119,21 @@ def main(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         entries: dict[str, Entry] = json.loads(archive.read("litellm/model_prices_and_context_window_backup.json"))
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
-    rows: dict[tuple[str, str], str] = {}
+    rows: dict[tuple[str, str], list[str]] = {}
     for key, entry in entries.items():
         provider = entry.get("litellm_provider", "")
         name = key.removeprefix(f"{provider}/")
         is_retired = entry.get("deprecation_date", today) < today
-        if provider in PROVIDERS and is_for_chat(name, entry) and PRICES[0] in entry and not is_retired:
-            rows[provider, name] = row(provider, name, entry)
+        # LiteLLM describes OpenAI's own entries more fully than Azure's copies.
+        at_maker = entries.get(name) if provider == "azure" else entry
+        if provider == "azure" and (at_maker or {}).get("litellm_provider") != "openai":
+            continue
+        if provider in PROVIDERS and at_maker and is_for_chat(name, entry) and PRICES[0] in entry and not is_retired:
+            rows[provider, name] = rows_of(provider, name, entry, at_maker)
     print(f"# From LiteLLM {wheel.name.split('-')[1]} (MIT licence, copyright Berri AI), by scripts/catalogue.py.")
     print(LEGEND)
     print("# " + COLUMNS.replace(" ", "\t"))
-    print("\n".join(rows[key] for key in sorted(rows)))
+    print("\n".join(row for key in sorted(rows) for row in rows[key]))
 
 
 if __name__ == "__main__":

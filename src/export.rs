@@ -104,7 +104,7 @@ fn as_chat_messages(session: &Session, history: &[&Message]) -> Result<Vec<Value
         abilities: Abilities { vision: true, ..Abilities::default() },
         ..Setup::default()
     };
-    let history: Vec<_> = history.iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
+    let history: Vec<_> = history.iter().map(|message| HistoryEntry::plain(message)).collect();
     let mut body: Value = serde_json::from_slice(&api::body(&setup, &history).payload.to_vec())?;
     Ok(serde_json::from_value(body["messages"].take())?)
 }

@@ -16,6 +16,8 @@ use crate::tool::sandbox::{Isolation, Sandboxing};
 use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
 use crate::{command, provider, words};
 
+type WorktreeAndDate = (Option<String>, jiff::civil::Date);
+
 pub struct Project {
     pub paths: Paths,
     pub config: CurrentConfig,
@@ -27,8 +29,7 @@ pub struct Project {
     /// Without any agent's.
     rules: RefCell<Arc<Rules>>,
     instructions: RefCell<Option<Rc<Instructions>>>,
-    /// By worktree.
-    surroundings: RefCell<HashMap<Option<String>, Rc<Surroundings>>>,
+    surroundings: RefCell<HashMap<WorktreeAndDate, Rc<Surroundings>>>,
 }
 
 /// The user's rules, and those together with every agent's.
@@ -111,12 +112,11 @@ impl Project {
         self.instructions.borrow_mut().get_or_insert_with(gather).clone()
     }
 
-    pub fn surroundings(&self, worktree: Option<&str>) -> Rc<Surroundings> {
-        let today = jiff::ZonedDateTime::now().date();
-        let find = || Surroundings::find(&self.workspace(worktree), today).into();
-        let mut known = self.surroundings.borrow_mut();
-        known.retain(|_, found| found.date == today);
-        known.entry(worktree.map(Into::into)).or_insert_with(find).clone()
+    pub fn surroundings(&self, worktree: Option<&str>, at: u64) -> Rc<Surroundings> {
+        let time = jiff::Timestamp::from_millisecond(at as i64).unwrap_or_default();
+        let date = jiff::tz::TimeZone::system().to_datetime(time).date();
+        let find = || Surroundings::find(&self.workspace(worktree), date).into();
+        self.surroundings.borrow_mut().entry((worktree.map(Into::into), date)).or_insert_with(find).clone()
     }
 
     pub fn isolation(&self) -> Isolation {

@@ -25,8 +25,17 @@ pub fn compact(number: u64) -> String {
 }
 
 pub fn tokens(usage: Usage) -> String {
-    let cached = if usage.cached > 0 { format!(" ({} cached)", usage.cached) } else { String::new() };
-    format!("{} in{cached}, {} out", usage.input, usage.output)
+    tokens_of(&Totals { usage, ..Totals::default() })
+}
+
+pub fn tokens_of(totals: &Totals) -> String {
+    let Usage { input, cached, output, .. } = totals.usage;
+    let cached = if cached > 0 { format!(" ({cached} cached)") } else { String::new() };
+    format!("{input} in{cached}, {}{output} out", estimate_mark(totals))
+}
+
+pub fn estimate_mark(totals: &Totals) -> &'static str {
+    if totals.estimated > 0 { "~" } else { "" }
 }
 
 pub fn dollars(billionths: i64) -> String {
@@ -39,10 +48,11 @@ pub fn dollars(billionths: i64) -> String {
 }
 
 pub fn cost(totals: &Totals) -> String {
+    let known = format!("{}{}", estimate_mark(totals), dollars(totals.cost.paid));
     match totals.unpriced {
-        0 => dollars(totals.cost.paid),
+        0 => known,
         all if all == totals.requests => "unknown".into(),
-        _ => format!("{} + unknown", dollars(totals.cost.paid)),
+        _ => format!("{known} + unknown"),
     }
 }
 

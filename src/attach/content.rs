@@ -13,7 +13,7 @@ use crate::tool::Mask;
 
 pub const LARGEST_FILE: u64 = 20 * MIB;
 /// Past either, Anthropic would refuse every later request too, so only the text is kept.
-const MOST_PAGES_OF_DOCUMENT: usize = 100;
+const MOST_PAGES_OF_DOCUMENT: usize = 600;
 const LARGEST_DOCUMENT: usize = 16 * MIB as usize;
 
 pub fn is_pdf(bytes: &[u8]) -> bool {

@@ -58,7 +58,8 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
         "step {step} cannot be shown exactly: rebuilt, it does not match the digest stored at the time; {cause}"
     );
     let mut text = String::from_utf8(body.to_vec())?;
-    if let Some(system) = setup.system.as_ref().filter(|_| !show_sensitive) {
+    let systems = (0..=setup.earlier.len()).filter_map(|index| setup.preamble(index).system);
+    for system in systems.filter(|_| !show_sensitive) {
         let hidden = format!(
             "[{} of instructions hidden; --show-sensitive shows them]",
             words::count(system.chars().count(), "character")
@@ -73,7 +74,10 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
 
 fn hide(value: &mut Value, secret: &str, stand_in: &str) {
     match value {
-        Value::String(text) if text == secret => *text = stand_in.into(),
+        // A later system message has a sentence of ours before it.
+        Value::String(text) if text == secret || text.ends_with(&format!("instead:\n\n{secret}")) => {
+            *text = stand_in.into()
+        }
         Value::Array(items) => {
             for item in items {
                 hide(item, secret, stand_in);

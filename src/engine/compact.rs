@@ -132,7 +132,7 @@ impl Job {
         let prompt = next_prompt(branch.head);
         if !is_full && !is_nearly_full(prompt) {
             if let Some(batch) = batch {
-                self.trim_if_it_pays(branch, setup, batch);
+                self.trim_if_it_pays(branch, setup, batch, prompt);
             }
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod budget;
+mod cache_loss;
 mod calls;
 mod channels;
 mod client;

@@ -9,10 +9,11 @@ use anyhow::Result;
 
 use super::job::Job;
 use super::open_session::OpenSession;
+use super::spending::Bill;
 use crate::protocol::{EventKind, Notice, Progress};
 use crate::provider::{Delta, Draft, Exchange, Failure, HistoryEntry, Model, PromptTokens, api};
 use crate::session::{
-    Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals, estimate_bytes, estimate_tokens,
+    Change, Message, ModelRequest, NodeId, Session, Setup, Stop, Totals, Usage, estimate_bytes, estimate_tokens,
 };
 use crate::store::unfinished::{self, ReplyOrigin, ReplyUse, UnfinishedReply};
 
@@ -117,9 +118,10 @@ pub fn with_history_of<T>(
     let mut history = Vec::with_capacity(messages.len() + 1);
     for (node, changed) in &messages {
         let message = changed.as_deref().unwrap_or(&node.message);
-        history.push(HistoryEntry { message, is_marked: request.marks.contains(&node.id) });
+        let is_marked = request.marks.contains(&node.id);
+        history.push(HistoryEntry { message, is_marked, preamble: setup.preamble_at(node.length) });
     }
-    history.extend(prompt.iter().map(|message| HistoryEntry { message, is_marked: false }));
+    history.extend(prompt.iter().map(HistoryEntry::plain));
     read(&history)
 }
 
@@ -165,8 +167,11 @@ impl Job {
             Ok(Err(failure)) => (Some(Stop::CutOff), Some(failure)),
             Err(_) => (Some(Stop::Interrupted), None),
         };
+        let is_estimate = broken.is_some() && draft.stop.is_none();
         if draft.usage.is_some() || draft.is_shown() || broken.is_none() {
-            self.pay(branch, draft.usage_under(setup), draft.cost, left_out);
+            let prompt = Usage { input: tokens.estimate, cached: tokens.counted, ..Usage::default() };
+            let usage = if is_estimate { Some(draft.estimated_usage(setup, prompt)) } else { draft.usage_under(setup) };
+            self.pay(branch, Bill { usage, dollars: draft.cost, is_estimate }, left_out);
         }
         Ok((draft.finish(setup, body.bound, broken), failure))
     }
@@ -191,7 +196,11 @@ impl Job {
         let gauge = self.session.read(|session| session.gauge(request.head, trim, &setup.model, setup.overhead()));
         let estimate = gauge.next + own_prompt;
         let uncounted = estimate_bytes(estimate.saturating_sub(gauge.counted)) as u64;
-        PromptTokens { estimate, most: if gauge.counted == 0 { bytes as u64 } else { gauge.counted + uncounted } }
+        PromptTokens {
+            estimate,
+            counted: gauge.counted,
+            most: if gauge.counted == 0 { bytes as u64 } else { gauge.counted + uncounted },
+        }
     }
 
     fn journal_request(&self, setup: &Arc<Setup>, request: ModelRequest) -> Result<()> {

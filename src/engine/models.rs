@@ -50,7 +50,9 @@ impl OpenSession {
         texts.push(self.project.instructions().text.clone());
         if !setup.tools.is_empty() {
             texts.extend(servers.iter().filter_map(|server| server.instructions()));
-            let surroundings = self.read(|session| self.project.surroundings(session.header.worktree.as_deref()));
+            let surroundings = self.read(|session| {
+                self.project.surroundings(session.header.worktree.as_deref(), session.start_of_work(files::now()))
+            });
             let mut lines = vec![surroundings.text.clone()];
             if settings.tools.toolsets.contains_key("shell") {
                 lines.push(tool::sandbox::describe_for_model(

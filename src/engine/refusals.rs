@@ -30,7 +30,7 @@ impl Job {
         setup: &Arc<Setup>,
         request: ModelRequest,
     ) -> Result<(Message, Option<Failure>)> {
-        let fitted = self.core.models.fitted(&branch.model, setup);
+        let fitted = self.core.setup_to_send(&self.session, &branch.model, setup, request.head);
         let mut lessons: Vec<Lesson> = Vec::new();
         let mut useless = Vec::new();
         let mut last_refusal = None;
@@ -76,13 +76,15 @@ impl Job {
         if !failure.may_blame_message() {
             return None;
         }
-        let setup = self.core.models.fitted(&branch.model, setup);
+        let setup = self.core.setup_to_send(&self.session, &branch.model, setup, branch.head);
         let request = ModelRequest {
             head: branch.head,
             trimmed: self.allowed_trim(branch.head, &setup),
             ..ModelRequest::default()
         };
-        if setup.api == Api::OpenaiChat && setup.system.is_some() && failure.index_in(&["messages"]) == Some(0) {
+        let opens_with_system =
+            matches!(setup.api, Api::OpenaiChat | Api::OpenaiResponses) && setup.preamble(0).system.is_some();
+        if opens_with_system && failure.index_in(&["messages", "input"]) == Some(0) {
             return Some(RefusedMessage::SystemPrompt);
         }
         self.session.read(|session| {

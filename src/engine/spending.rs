@@ -19,6 +19,13 @@ pub struct LeftOutOfRequest {
     by_trimming: u64,
 }
 
+pub struct Bill {
+    pub usage: Option<Usage>,
+    /// What the provider says that it charged.
+    pub dollars: Option<f64>,
+    pub is_estimate: bool,
+}
+
 impl Job {
     pub fn left_out_of(&self, request: &ModelRequest, setup: &Setup) -> LeftOutOfRequest {
         self.session.read(|session| {
@@ -29,12 +36,10 @@ impl Job {
         })
     }
 
-    /// `dollars` is what the provider says that it charged.
     pub fn pay(
         &self,
         branch: &mut ReplyBranch,
-        usage: Option<Usage>,
-        dollars: Option<f64>,
+        Bill { usage, dollars, is_estimate }: Bill,
         left_out: LeftOutOfRequest,
     ) {
         let avoided = avoided(branch, usage.unwrap_or_default(), left_out);
@@ -42,7 +47,7 @@ impl Job {
         let cost = dollars
             .map(|dollars| Cost { paid: (dollars * 1e9).round() as i64, ..by_price.unwrap_or_default() })
             .or(by_price);
-        let spend = Spend { model: branch.model.name.id.clone(), usage, cost, avoided };
+        let spend = Spend { model: branch.model.name.id.clone(), usage, cost, avoided, is_estimate };
         branch.spent.add(&spend);
         self.control.add_spent(&Totals::of(&spend));
         if !Rc::ptr_eq(&self.session, &self.approver) {

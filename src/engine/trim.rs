@@ -12,6 +12,8 @@ use crate::session::{Batch, CacheTime, Change, ModelRequest, NodeId, Role, Setup
 
 /// While the cache is warm, fewer tokens than this are not worth a line on the screen.
 const SMALLEST_BATCH: u64 = 2000;
+/// A trim waits for the next turn until the prompt is over the threshold by one part in this many.
+const THRESHOLD_PER_DELAY: u64 = 4;
 
 /// Nobody knows how many requests are still to come. So a batch goes once carrying it has cost as much as sending
 /// anew what follows it would. Waiting has then wasted no more than trimming too early could.
@@ -58,15 +60,22 @@ impl Job {
         self.session.read(|session| session.tree.next_batch(session.frame(self.frame), keep))
     }
 
-    pub fn trim_if_it_pays(&self, branch: &mut ReplyBranch, setup: &Setup, batch: Batch) {
+    /// Below the threshold, history only grows for as long as the provider has it cached.
+    pub fn trim_if_it_pays(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>, batch: Batch, prompt: u64) {
         let role_of_last = self.session.read(|session| session.tree.get(branch.head).map(|node| node.message.role));
-        if role_of_last == Some(Role::Tool) && stops_thinking_after_trim(setup) {
+        let is_mid_turn = role_of_last == Some(Role::Tool);
+        let half_window = self.core.models.window(&branch.model).map_or(u64::MAX, |window| window / 2);
+        let threshold = self.core.config().context.trim_above.min(half_window);
+        let may_trim_mid_turn =
+            prompt >= threshold + threshold / THRESHOLD_PER_DELAY && !stops_thinking_after_trim(setup);
+        if is_mid_turn && !may_trim_mid_turn {
             return;
         }
         let trimmed = self.read_frame(|frame| frame.trim.length);
-        if self.session.read(|session| session.has_cache_expired(setup, trimmed, files::now())) {
+        let sent = self.core.setup_to_send(&self.session, &branch.model, setup, branch.head);
+        if self.session.read(|session| session.has_cache_expired(&sent, trimmed, files::now())) {
             self.trim(branch, Batch { rewritten: 0, ..batch });
-        } else if pays(&batch, branch.model.cache_rates(setup.cache_time())) {
+        } else if prompt >= threshold && pays(&batch, branch.model.cache_rates(setup.cache_time())) {
             self.trim(branch, batch);
         }
     }
@@ -85,7 +94,7 @@ impl Job {
         let trimmed = self.allowed_trim(head, setup);
         let mut request = ModelRequest { head, trimmed, ..ModelRequest::default() };
         let before_last_trim = branch.before_last_trim.take();
-        if setup.cache_time().is_some() {
+        if setup.takes_marks() {
             let will_trim = self.results_to_keep(setup).is_some();
             request.marks = self.session.read(|session| {
                 // The next trim can read the cache only up to a mark that was set before it.

@@ -148,6 +148,10 @@ impl Job {
     /// Gets one reply and stores it, trimming and compacting first if need be.
     async fn step(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>) -> Result<Arc<Message>> {
         let setup = &self.with_cache_time(setup, &branch.model);
+        let loss = self.core.notice_of_cache_loss(&self.session, &branch.model, setup, branch.head);
+        if let Some(notice) = loss.filter(|_| branch.is_shown) {
+            self.emit(notice);
+        }
         self.make_room(branch, setup, None).await?;
         let mut overflows = 0;
         loop {

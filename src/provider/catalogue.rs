@@ -2,19 +2,22 @@
 //!
 //! scripts/catalogue.py writes catalogue.tsv, whose first lines hold its credit and its columns.
 
+use jiff::Timestamp;
+
 use crate::config::Price;
 use crate::session::Think;
 
 const TABLE: &str = include_str!("catalogue.tsv");
 
 // The table's columns. A price takes four.
-const CONTEXT: usize = 1;
-const MAX_OUTPUT: usize = 2;
-const FLAGS: usize = 3;
-const LEVELS: usize = 4;
-const PRICE: usize = 5;
-const LONG_PRICE_THRESHOLD: usize = 9;
-const LONG_PRICE: usize = 10;
+const FROM: usize = 1;
+const CONTEXT: usize = 2;
+const MAX_OUTPUT: usize = 3;
+const FLAGS: usize = 4;
+const LEVELS: usize = 5;
+const PRICE: usize = 6;
+const LONG_PRICE_THRESHOLD: usize = 10;
+const LONG_PRICE: usize = 11;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CatalogueEntry {
@@ -28,6 +31,9 @@ pub struct CatalogueEntry {
     pub refuses_temperature: bool,
     pub refuses_temperature_while_thinking: bool,
     pub refuses_chat_tools_while_thinking: bool,
+    pub takes_breakpoints: bool,
+    pub takes_later_system: bool,
+    pub takes_later_settings: bool,
     /// With commas between them; empty for any.
     levels: &'static str,
     pub price: Option<Price>,
@@ -46,13 +52,18 @@ impl CatalogueEntry {
     }
 }
 
+/// Azure's are left out, since only a deployment can be used, and its owner names that.
 pub fn ids() -> impl Iterator<Item = &'static str> {
-    TABLE.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split('\t').next())
+    let rows = TABLE.lines().filter(|line| !line.starts_with('#') && !line.starts_with("azure:"));
+    rows.filter_map(|line| line.split_once('\t').filter(|(_, rest)| rest.starts_with('\t'))).map(|(id, _)| id)
 }
 
+/// With today's price. A model's rows are in order from the newest price to the oldest.
 pub fn find(id: &str) -> Option<CatalogueEntry> {
     let start = memchr::memmem::find(TABLE.as_bytes(), format!("\n{id}\t").as_bytes())?;
-    let cells: Vec<&str> = TABLE[start + 1..].lines().next()?.split('\t').collect();
+    let has_begun =
+        |cells: &Vec<&str>| cells[FROM].parse::<Timestamp>().ok().is_none_or(|from| from <= Timestamp::now());
+    let cells = TABLE[start + 1..].lines().map(|line| Vec::from_iter(line.split('\t'))).find(has_begun)?;
     let count = |column: usize| cells.get(column)?.parse::<u64>().ok();
     let dollars = |column: usize| cells.get(column)?.parse::<f64>().ok();
     let price = |first| {
@@ -76,6 +87,9 @@ pub fn find(id: &str) -> Option<CatalogueEntry> {
         refuses_temperature: flags.contains('t'),
         refuses_temperature_while_thinking: flags.contains('T'),
         refuses_chat_tools_while_thinking: flags.contains('c'),
+        takes_breakpoints: flags.contains('k'),
+        takes_later_system: flags.contains('s'),
+        takes_later_settings: flags.contains('u'),
         levels: cells.get(LEVELS)?,
         price: price(PRICE),
         long_price: count(LONG_PRICE_THRESHOLD).zip(price(LONG_PRICE)),

@@ -8,7 +8,7 @@ use super::ending;
 use super::failure::{Failure, FailureKind};
 use super::quirks::OVERFLOW;
 use super::think_tags::{Piece, ThinkTags};
-use crate::session::{CacheTime, Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage};
+use crate::session::{CacheTime, Call, Message, Part, Reply, Role, Setup, Stop, Text, Usage, estimate_tokens};
 
 /// What a user should see at once.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,6 +82,17 @@ impl<'a> Draft<'a> {
             usage.written_for_an_hour = usage.written;
         }
         Some(usage)
+    }
+
+    /// Providers count a reply at its end. `prompt` stands in where they have not counted that either.
+    pub fn estimated_usage(&self, setup: &Setup, prompt: Usage) -> Usage {
+        let bytes = |block: &Block| match block {
+            Block::Text(text) | Block::Reasoning(text) => text.len(),
+            Block::Call(call) => call.arguments.len(),
+            Block::State(_) => 0,
+        };
+        let reported = self.usage_under(setup).unwrap_or(prompt);
+        Usage { output: reported.output.max(estimate_tokens(self.blocks.iter().map(bytes).sum())), ..reported }
     }
 
     pub(super) fn text(&mut self, text: &str) {

@@ -13,7 +13,8 @@ use crate::paths::variable;
 use crate::session::Api;
 use crate::words;
 
-const AZURE_VERSION: &str = "2024-10-21";
+/// For the address of a deployment that names no version. Earlier ones refuse reasoning models.
+const AZURE_VERSION: &str = "2025-04-01-preview";
 const OLLAMA_PORT: u16 = 11434;
 /// People paste the whole address of a request as a base URL.
 const ENDS_OF_REQUESTS: [(&str, Api); 3] =
@@ -87,7 +88,7 @@ fn without_end_of_request(base: &str) -> Option<(String, Api)> {
     ENDS_OF_REQUESTS.into_iter().find_map(strip)
 }
 
-/// Azure has its own paths for a resource's address, and OpenAI's under `/openai/v1`.
+/// Azure has OpenAI's paths under `/openai/v1`. Its own are for a user who names a deployment or a version.
 fn add_azure_path(url: &mut Url, api: Api, model: &str) {
     if ends_in_version(url) {
         return;
@@ -97,14 +98,15 @@ fn add_azure_path(url: &mut Url, api: Api, model: &str) {
         let resource = url.path().split("/openai").next().unwrap_or_default().to_owned();
         url.set_path(&resource);
     }
-    if api == Api::OpenaiResponses {
+    let has_version = url.query_pairs().any(|(name, _)| name == "api-version");
+    if api == Api::OpenaiResponses || !(is_deployment || has_version || variable("OPENAI_API_VERSION").is_some()) {
         url.set_query(None);
         return extend_path(url, &["openai", "v1"]);
     }
     if !is_deployment {
         extend_path(url, &["openai", "deployments", model]);
     }
-    if url.query_pairs().all(|(name, _)| name != "api-version") {
+    if !has_version {
         url.query_pairs_mut()
             .append_pair("api-version", &variable("OPENAI_API_VERSION").unwrap_or(AZURE_VERSION.into()));
     }

@@ -19,6 +19,8 @@ pub struct Exchange<'a> {
 #[derive(Clone, Copy)]
 pub struct PromptTokens {
     pub estimate: u64,
+    /// How much of it the model has read before.
+    pub counted: u64,
     /// If every byte that no server has counted yet were a token.
     pub most: u64,
 }

@@ -62,8 +62,8 @@ mod tests {
     #[test]
     fn a_new_model_is_like_the_newest_of_its_family_and_a_retired_one_only_like_its_generation() {
         let cases = [
-            ("anthropic", "claude-sonnet-5-6", "anthropic:claude-sonnet-5-5"),
-            ("anthropic", "claude-opus-9-20290101", "anthropic:claude-opus-5-5"),
+            ("anthropic", "claude-sonnet-5-7", "anthropic:claude-sonnet-5-6"),
+            ("anthropic", "claude-opus-9-20290101", "anthropic:claude-opus-5-6"),
             ("anthropic", "claude-3-5-sonnet-20241022", "older"),
             ("openai", "gpt-6.4-sol", "openai:gpt-6.2-sol"),
             ("openai", "gpt-7-nova", "openai:gpt-6.3-astra"),

@@ -5,6 +5,8 @@ use super::quirks::OF_MODELS;
 use crate::config::Reasoning;
 use crate::session::{Api, Quirk, Setup, Think};
 
+const SMALL_WINDOW_OF_CLAUDE: u64 = 200_000;
+
 impl Model {
     fn wanted_think(&self, chosen: Option<Think>) -> Option<Think> {
         let default = match self.configured.reasoning {
@@ -60,6 +62,12 @@ impl Model {
             (Quirk::PlainForeignReplies, may_use_responses),
             (Quirk::ExactLevel, api == Api::Gemini && listed.adaptive),
             (Quirk::ReplyAfterResults, api == Api::Gemini),
+            (Quirk::ImagesInResults, api == Api::Gemini && self.abilities.adaptive && self.abilities.vision),
+            (Quirk::CachedPreamble, may_use_responses || self.needs_cache_marks()),
+            (Quirk::Breakpoints, api == Api::OpenaiResponses && listed.takes_breakpoints),
+            (Quirk::LaterSystem, matches!(api, Api::OpenaiResponses | Api::Anthropic) && listed.takes_later_system),
+            (Quirk::LaterSettings, api == Api::OpenaiResponses && listed.takes_later_settings),
+            (Quirk::ManyPictures, self.needs_cache_marks() && self.context > Some(SMALL_WINDOW_OF_CLAUDE)),
         ];
         let mut quirks: Vec<Quirk> =
             by_catalogue.into_iter().filter(|(_, holds)| *holds).map(|(quirk, _)| quirk).collect();

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::api::DEFAULT_MAX_TOKENS;
 use super::failure::{Failure, FailureKind};
 use super::quirks::{COUNTS_OUTPUT, REFUSALS, Remedy};
-use crate::session::{Api, Setup, Think};
+use crate::session::{Api, Quirk, Setup, Think};
 
 /// A smaller number in a refusal is its status, or some other limit.
 const LEAST_OUTPUT_LIMIT: u64 = 1000;
@@ -52,6 +52,11 @@ impl Lesson {
             Self::Remedy(Remedy::Add(quirk)) if !setup.has(*quirk) => setup.quirks.push(*quirk),
             Self::Remedy(Remedy::UseResponses) if setup.api == Api::OpenaiChat => setup.api = Api::OpenaiResponses,
             Self::Remedy(Remedy::NoCacheKey) => setup.cache_key = None,
+            Self::Remedy(Remedy::NoBreakpoints) => setup.quirks.retain(|quirk| *quirk != Quirk::Breakpoints),
+            Self::Remedy(Remedy::NoLaterChanges) => {
+                setup.earlier.clear();
+                setup.quirks.retain(|quirk| ![Quirk::LaterSystem, Quirk::LaterSettings].contains(quirk));
+            }
             Self::Remedy(Remedy::NoTemperature) => setup.temperature = None,
             Self::BadLevel(level) => setup.think = setup.think.filter(|think| think != level),
             Self::Remedy(Remedy::NoTools) => setup.tools.clear(),

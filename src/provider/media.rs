@@ -1,10 +1,11 @@
 //! How many images and PDFs a request to Claude can hold. The oldest make room for the newest.
 
 use crate::picture;
-use crate::session::{Api, Message, Part, Setup};
+use crate::session::{Api, Message, Part, Quirk, Setup};
 
-/// Images and the pages of PDFs together, for the models that take the fewest.
-const MOST_PICTURES: u64 = 100;
+/// Images and the pages of PDFs together.
+const MOST_PICTURES: u64 = 600;
+const MOST_PICTURES_IN_SMALL_WINDOW: u64 = 100;
 /// With more than this many, none may be over 2,000 pixels a side.
 const MOST_AT_ANY_SIZE: usize = 20;
 /// Of the 32 MB that a request may have. The rest is for its text.
@@ -30,15 +31,16 @@ pub fn excess<'a>(setup: &Setup, history: impl Iterator<Item = &'a Message>) -> 
     if setup.api != Api::Anthropic && setup.cache_time().is_none() {
         return 0;
     }
+    let most = if setup.has(Quirk::ManyPictures) { MOST_PICTURES } else { MOST_PICTURES_IN_SMALL_WINDOW };
     let mut media = Vec::new();
     let mut first = 0;
     for message in history {
         let first_new = media.len();
         media.extend(message.parts.iter().filter(|part| is_medium(part, setup)).map(measure));
-        if media.len() == first_new || fit(&media[first..], 1) {
+        if media.len() == first_new || fit(&media[first..], 1, most) {
             continue;
         }
-        while !fit(&media[first..], if first < first_new { 2 } else { 1 }) {
+        while !fit(&media[first..], if first < first_new { 2 } else { 1 }, most) {
             first += 1;
         }
     }
@@ -54,8 +56,8 @@ fn measure(part: &Part) -> Medium {
 }
 
 /// Whether a request could hold that many copies of them.
-fn fit(media: &[Medium], copies: usize) -> bool {
-    media.iter().map(|medium| medium.pictures).sum::<u64>() * copies as u64 <= MOST_PICTURES
+fn fit(media: &[Medium], copies: usize, most_pictures: u64) -> bool {
+    media.iter().map(|medium| medium.pictures).sum::<u64>() * copies as u64 <= most_pictures
         && media.iter().map(|medium| medium.bytes).sum::<usize>() * copies <= MOST_BYTES
         && (media.len() * copies <= MOST_AT_ANY_SIZE || !media.iter().any(|medium| medium.is_too_wide))
 }

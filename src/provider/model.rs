@@ -45,7 +45,7 @@ impl Model {
         let maker = api::wire(endpoint.api).maker;
         let exact = catalogue::find(&name.id);
         // A gateway's model has its maker's limits, but not its price.
-        let own = exact.or_else(|| catalogue::find(&format!("{maker}:{bare}")));
+        let own = exact.or_else(|| catalogue::find(&id_at_maker(maker, bare)));
         let relative = if own.is_some() { Relative::Unknown } else { family::relative(maker, bare) };
         let listed = if let Relative::Listed(id) = relative { catalogue::find(id) } else { own };
         let reasons = match configured.reasoning {
@@ -103,6 +103,14 @@ impl Model {
         let name = self.name.id.split_once(':').map_or("", |(_, name)| name);
         self.endpoint.api == Api::Anthropic
             || self.endpoint.name == "openrouter" && name.trim_start_matches('~').starts_with("anthropic/")
+    }
+}
+
+/// OpenRouter writes Anthropic's `claude-opus-5-6` as `anthropic/claude-opus-5.6`.
+fn id_at_maker(maker_of_api: &str, name: &str) -> String {
+    match name.strip_prefix("anthropic/") {
+        Some(claude) => format!("anthropic:{}", claude.replace('.', "-")),
+        None => format!("{maker_of_api}:{name}"),
     }
 }
 

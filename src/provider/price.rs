@@ -60,6 +60,12 @@ impl Model {
         Some(Cost { paid: billionths(input + output), saved: billionths(input_without_cache - input) })
     }
 
+    /// What writing them to the cache costs beyond reading them from it.
+    pub fn extra_cost_of_writing(&self, tokens: u64, time: Option<CacheTime>) -> Option<i64> {
+        let price = self.price_for(Usage { input: tokens, ..Usage::default() })?;
+        Some(billionths(tokens as f64 * (self.write_price(price, time) - self.read_price(price))))
+    }
+
     /// The least that a request of this usage saved by lacking `tokens` of old history, since those might have been cached.
     /// `rewritten` is what it had to send anew for that.
     pub fn worth(&self, usage: Usage, tokens: u64, rewritten: u64) -> i64 {

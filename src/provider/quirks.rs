@@ -19,6 +19,8 @@ pub enum Remedy {
     UseResponses,
     LowerOutputLimit,
     NoCacheKey,
+    NoBreakpoints,
+    NoLaterChanges,
     NoTemperature,
     NoThinkLevel,
     NoTools,
@@ -60,7 +62,7 @@ const REFUSES: &[&str] = &[
 const IS_MISSING: &[&str] = &["missing", "passed back", "required"];
 
 /// The first that changes the request is tried.
-pub const REFUSALS: [(Wording, Remedy); 19] = [
+pub const REFUSALS: [(Wording, Remedy); 22] = [
     (Wording(&[&["stream_options", "include_usage"]]), Remedy::Add(Quirk::NoStreamOptions)),
     (Wording(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]), Remedy::UseResponses),
     (
@@ -72,6 +74,9 @@ pub const REFUSALS: [(Wording, Remedy); 19] = [
     ),
     (Wording(&[&["max_completion_tokens"], REFUSES]), Remedy::Add(Quirk::OtherOutputField)),
     (Wording(&[&["prompt_cache_key"]]), Remedy::NoCacheKey),
+    (Wording(&[&["prompt_cache_breakpoint"]]), Remedy::NoBreakpoints),
+    (Wording(&[&["additional_tools", "configuration_update", "allowed_tools"]]), Remedy::NoLaterChanges),
+    (Wording(&[&["system", "developer"], &["role", "message"]]), Remedy::NoLaterChanges),
     (Wording(&[&["reasoning.summary", "reasoning summaries"]]), Remedy::Add(Quirk::NoSummary)),
     (Wording(&[&["reasoning_content"], IS_MISSING]), Remedy::Add(Quirk::ReasoningOnEveryReply)),
     (Wording(&[&["thought_signature"], IS_MISSING]), Remedy::Add(Quirk::SignedForeignCalls)),

@@ -28,6 +28,14 @@ const REPLY_AFTER_RESULTS: &str = "(I stopped here.)";
 pub struct HistoryEntry<'a> {
     pub message: &'a Message,
     pub is_marked: bool,
+    /// The index of the preamble that holds from here.
+    pub preamble: usize,
+}
+
+impl<'a> HistoryEntry<'a> {
+    pub fn plain(message: &'a Message) -> Self {
+        Self { message, is_marked: false, preamble: 0 }
+    }
 }
 
 /// Turns alternate, and start and end with the user's. Tool results open the user's turn.
@@ -38,6 +46,8 @@ pub struct RepairedTurn<'a> {
     pub parts: Vec<Cow<'a, Part>>,
     /// The parts that end a prefix worth caching.
     pub marks: Vec<usize>,
+    /// With this turn of the user's, the preamble changes from the first index to the second.
+    pub update: Option<(usize, usize)>,
 }
 
 impl RepairedTurn<'_> {
@@ -76,17 +86,29 @@ struct Repair<'a, 's> {
     hash: Option<Xxh3>,
     /// How many of the next images and PDFs there is no room for.
     excess_media: usize,
+    /// The index of the preamble that the turns so far have arrived at.
+    preamble: usize,
+    is_after_results: bool,
 }
 
 pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
     let hash = (setup.api == Api::Anthropic || setup.cache_time().is_some()).then(|| {
         let mut hash = Xxh3::new();
-        hash.update(json!([setup.system, setup.tools]).to_string().as_bytes());
+        hash.update(json!([setup.preamble(0).system, setup.preamble(0).tools]).to_string().as_bytes());
         hash
     });
     let excess_media = media::excess(setup, history.iter().map(|entry| entry.message));
     let turns = Vec::with_capacity(history.len());
-    let mut pass = Repair { setup, turns, entry: 0, ids: HashSet::new(), hash, excess_media };
+    let mut pass = Repair {
+        setup,
+        turns,
+        entry: 0,
+        ids: HashSet::new(),
+        hash,
+        excess_media,
+        preamble: 0,
+        is_after_results: false,
+    };
     for group in history.chunk_by(|_, next| next.message.role == Role::Tool) {
         let next_entry = pass.entry + group.len() as u32;
         match group[0].message.role {
@@ -95,16 +117,18 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
             Role::Tool => {}
             Role::User | Role::Summary => pass.prompt(group[0].message),
         }
-        if let Some(turn) = pass.turns.last_mut().filter(|_| group.iter().any(|entry| entry.is_marked)) {
-            turn.marks.push(turn.parts.len() - 1);
+        if group.iter().any(|entry| entry.is_marked) {
+            pass.mark();
         }
+        pass.update_preamble(group[group.len() - 1].preamble);
         pass.entry = next_entry;
     }
     if pass.turns.last().is_none_or(|turn| !turn.is_user) {
         pass.add_text(true, "Continue.");
     }
-    if let Some(last) = pass.turns.last_mut().filter(|_| setup.cache_time().is_some()) {
-        last.marks.push(last.parts.len() - 1);
+    pass.update_preamble(setup.earlier.len());
+    if setup.cache_time().is_some() {
+        pass.mark();
     }
     Repaired { bound: pass.digest(), turns: pass.turns, excess_media }
 }
@@ -114,24 +138,46 @@ impl<'a> Repair<'a, '_> {
         self.hash.as_ref().map(|hash| format!("{:016x}", hash.digest()))
     }
 
+    /// OpenAI takes no breakpoint on a reply, and OpenRouter none on one without text.
+    fn mark(&mut self) {
+        let takes_any_turn = self.setup.api == Api::Anthropic;
+        if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.is_user || takes_any_turn) {
+            turn.marks.push(turn.parts.len() - 1);
+        }
+    }
+
+    /// After a reply, the change waits for the user's next turn.
+    fn update_preamble(&mut self, index: usize) {
+        let Some(turn) = self.turns.last_mut().filter(|turn| turn.is_user && index > self.preamble) else { return };
+        turn.update = Some((turn.update.map_or(self.preamble, |(from, _)| from), index));
+        self.preamble = index;
+        if let Some(hash) = &mut self.hash {
+            hash.update(json!(self.setup.preamble(index).system).to_string().as_bytes());
+        }
+    }
+
     fn add(&mut self, is_user: bool, part: Cow<'a, Part>) {
         if self.turns.is_empty() && !is_user {
             self.add_text(true, "(The conversation begins.)");
         }
-        let is_result = |part: &Part| matches!(part, Part::Result(_));
-        let follows_result = self.turns.last().and_then(|turn| turn.parts.last()).is_some_and(|last| is_result(last));
-        if is_user && follows_result && !is_result(&part) && self.setup.has(Quirk::ReplyAfterResults) {
+        let is_result = matches!(*part, Part::Result(_));
+        if is_user && self.is_after_results && !is_result && self.setup.has(Quirk::ReplyAfterResults) {
             self.add_text(false, REPLY_AFTER_RESULTS);
         }
+        self.is_after_results = is_result;
         if let Some(hash) = &mut self.hash {
             hash.update(&[u8::from(is_user)]);
             serde_json::to_writer(HashWriter(hash), &part).expect("hashing cannot fail");
         }
         match self.turns.last_mut().filter(|turn| turn.is_user == is_user) {
             Some(turn) => turn.parts.push(part),
-            None => {
-                self.turns.push(RepairedTurn { is_user, first_entry: self.entry, parts: vec![part], marks: Vec::new() })
-            }
+            None => self.turns.push(RepairedTurn {
+                is_user,
+                first_entry: self.entry,
+                parts: vec![part],
+                marks: Vec::new(),
+                update: None,
+            }),
         }
     }
 
@@ -196,25 +242,39 @@ impl<'a> Repair<'a, '_> {
                     let sent = self.call(call);
                     let recorded =
                         unused.iter().position(|result| result.call == call.id).map(|index| unused.remove(index));
-                    results.push(match recorded {
+                    let result = match recorded {
                         Some(result) if result.text.is_blank() => sent.answer(result.outcome, "(no output)"),
                         Some(result) => ToolResult { text: result.text.clone(), ..sent.answer(result.outcome, "") },
                         None => sent.answer(Outcome::Unknown, "No result was recorded for this call."),
-                    });
+                    };
+                    results.push((&call.id, result));
                     self.add(false, Cow::Owned(Part::Call(Box::new(sent))));
                 }
                 _ => {}
             }
         }
         self.entry += u32::from(!answers.is_empty());
-        for result in results {
+        let mut answers = Vec::from_iter(answers.iter().map(|answer| answer.message));
+        for (recorded_id, result) in results {
             self.add(true, Cow::Owned(Part::Result(Box::new(result))));
+            let is_its_answer = |answer: &&Message| answer.results().any(|result| result.call == *recorded_id);
+            if let Some(place) =
+                answers.iter().position(is_its_answer).filter(|_| self.setup.has(Quirk::ImagesInResults))
+            {
+                self.is_after_results = false;
+                self.add_images(answers.remove(place));
+                self.is_after_results = true;
+            }
         }
         // Not every API takes an image in a result, and all take one after the results.
-        for part in answers.iter().flat_map(|answer| &answer.message.parts) {
-            if let Part::Image(_) = part {
-                self.prompt_part(part);
-            }
+        for answer in answers {
+            self.add_images(answer);
+        }
+    }
+
+    fn add_images(&mut self, answer: &'a Message) {
+        for image in answer.parts.iter().filter(|part| matches!(part, Part::Image(_))) {
+            self.prompt_part(image);
         }
     }
 
@@ -300,7 +360,7 @@ mod tests {
             Part::Result(result) => format!("{}: {}", result.call, result.text.get()),
             other => panic!("{other:?}"),
         };
-        let history: Vec<_> = messages.iter().map(|message| HistoryEntry { message, is_marked: false }).collect();
+        let history: Vec<_> = messages.iter().map(HistoryEntry::plain).collect();
         let turns = repair(&Setup { model: "p:m".into(), quirks: quirks.into(), ..Setup::default() }, &history).turns;
         assert!(turns.iter().enumerate().all(|(index, turn)| turn.is_user == (index % 2 == 0)));
         turns.iter().map(|turn| turn.parts().map(describe).collect::<Vec<_>>().join(" + ")).collect()

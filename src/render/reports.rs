@@ -36,6 +36,9 @@ pub fn usage(by_model: &BTreeMap<String, Totals>, total: &Totals, context: Optio
     if total.unreported > 0 {
         text += &format!("\nThe server reported no tokens for {}.", count(total.unreported as usize, "request"));
     }
+    if total.estimated > 0 {
+        text += &format!("\n~ marks an estimate: {} ended early.", count(total.estimated as usize, "request"));
+    }
     format!("{text}\n{}", status::context(context))
 }
 
@@ -46,7 +49,7 @@ fn usage_row(name: &str, totals: &Totals) -> [String; 7] {
         totals.requests.to_string(),
         totals.usage.input.to_string(),
         totals.usage.cached.to_string(),
-        totals.usage.output.to_string(),
+        format!("{}{}", words::estimate_mark(totals), totals.usage.output),
         words::cost(totals),
         if has_no_price { "unknown".into() } else { words::dollars(totals.cost.saved) },
     ]

@@ -4,7 +4,7 @@ use super::{CacheTime, NodeId, Role, Session, Setup, Tree, Usage};
 
 const FIVE_MINUTES: u64 = 5 * 60 * 1000;
 const AN_HOUR: u64 = 60 * 60 * 1000;
-/// Anthropic takes four, and one goes on the end of the request.
+/// Anthropic and OpenAI take four, and one goes on the end of the request.
 const MOST_MARKS: usize = 3;
 /// A mark finds an earlier entry only this many blocks back.
 const BLOCKS_LOOKED_BACK: usize = 20;
@@ -32,6 +32,13 @@ impl Pauses {
         if !self.is_after_pause {
             self.written = self.written.saturating_add(usage.written);
         }
+    }
+}
+
+impl Setup {
+    /// The caches that need no marks promise no time, and may last an hour.
+    pub(super) fn is_cached_after(&self, millis: u64) -> bool {
+        millis < if self.cache_time() == Some(CacheTime::FiveMinutes) { FIVE_MINUTES } else { AN_HOUR }
     }
 }
 
@@ -76,13 +83,21 @@ impl Session {
         let requests = self.requests.iter().zip(&self.request_times).rev();
         let ages = requests.map(|(request, at)| (request, now.saturating_sub(*at)));
         let is_held = ages.take_while(|(_, age)| *age < AN_HOUR).any(|((earlier, request), age)| {
-            // The caches that need no marks promise no time, and may last an hour.
-            let is_in_time = earlier.cache_time() != Some(CacheTime::FiveMinutes) || age < FIVE_MINUTES;
-            let has_same_start =
-                earlier.model == setup.model && earlier.system == setup.system && earlier.tools == setup.tools;
-            is_in_time && request.trimmed == trimmed && has_same_start
+            earlier.is_cached_after(age) && request.trimmed == trimmed && setup.prefix_change_since(earlier).is_none()
         });
         !is_held && !self.requests.is_empty()
+    }
+
+    /// When the requests began that have followed each other, up to `now`, with no pause that empties every cache.
+    pub fn start_of_work(&self, now: u64) -> u64 {
+        let mut start = now;
+        for at in self.request_times.iter().rev() {
+            if start.saturating_sub(*at) >= AN_HOUR {
+                break;
+            }
+            start = *at;
+        }
+        start
     }
 }
 

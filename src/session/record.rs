@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DigressionKind, FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts,
-    Retain, Role, Settings, Setup, Spend, Text, Think, Tools, is_default,
+    Quirk, Retain, Role, Settings, Setup, Spend, Text, Think, Tools, is_default,
 };
 
 /// The newest format of a journal that this program reads.
-pub const FORMAT: u64 = 2;
+pub const FORMAT: u64 = 3;
 /// In characters.
 pub const LONGEST_TITLE: usize = 200;
 
@@ -53,11 +53,24 @@ impl Record {
 
     /// The oldest format that can hold it.
     pub fn format(&self) -> u64 {
+        if self.changes.iter().any(Change::needs_format_3) {
+            return 3;
+        }
         if self.frame.is_some() || self.changes.iter().any(Change::needs_format_2) { 2 } else { 1 }
     }
 }
 
 impl Change {
+    fn needs_format_3(&self) -> bool {
+        match self {
+            Change::Setup(setup) => {
+                !setup.earlier.is_empty() || setup.quirks.iter().any(|quirk| *quirk >= Quirk::CachedPreamble)
+            }
+            Change::Spend(spend) => spend.is_estimate,
+            _ => false,
+        }
+    }
+
     pub fn needs_format_2(&self) -> bool {
         let has_document = |parts: &[Part]| parts.iter().any(|part| matches!(part, Part::Document(_)));
         match self {

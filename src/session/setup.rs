@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NodeId, Text, Think, estimate_tokens, is_default};
+use super::{EarlierPreamble, NodeId, Text, Think, estimate_tokens, is_default};
 
 /// The tool that returns what a request leaves out.
 pub const RECALL_TOOL: &str = "recall";
@@ -48,10 +48,13 @@ pub struct Setup {
     pub abilities: Abilities,
     #[serde(skip_serializing_if = "is_default")]
     pub quirks: Vec<Quirk>,
+    /// Oldest first. The request opens with the first, and each later change is appended where it was made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier: Vec<EarlierPreamble>,
 }
 
 /// A way in which a request differs for one model or server.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quirk {
     /// It thinks without being told to, and shows nothing of that unless it is asked.
@@ -79,6 +82,18 @@ pub enum Quirk {
     OtherOutputField,
     SystemAsPrompt,
     NoNullContent,
+    /// The system prompt and the tools are sent so that the provider caches them. Format 3 begins here.
+    CachedPreamble,
+    /// OpenAI's explicit cache breakpoints.
+    Breakpoints,
+    /// It takes a system message in the middle of a conversation.
+    LaterSystem,
+    /// It takes new tools and another effort in the middle of a conversation.
+    LaterSettings,
+    /// A tool's image goes inside its result.
+    ImagesInResults,
+    /// Claude with a window of over 200,000 tokens takes more images and PDF pages.
+    ManyPictures,
 }
 
 /// How long a provider is asked to hold a prompt.
@@ -129,6 +144,11 @@ impl Setup {
     pub fn cache_time(&self) -> Option<CacheTime> {
         let by_default = (self.api == Api::Anthropic).then_some(CacheTime::FiveMinutes);
         self.cache.or(by_default).filter(|time| *time != CacheTime::NotAtAll)
+    }
+
+    /// Whether the places at which the provider should cache are the request's to choose.
+    pub fn takes_marks(&self) -> bool {
+        self.cache_time().is_some() || self.has(Quirk::Breakpoints)
     }
 
     /// Estimated tokens of the system prompt and the tools.

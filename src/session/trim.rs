@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::tree::back_to;
-use super::{Api, Call, Frame, Message, Node, NodeId, Part, Role, Text, ToolResult, Tree, estimate_tokens};
+use super::{Api, Call, Frame, Message, Node, NodeId, Outcome, Part, Role, Text, ToolResult, Tree, estimate_tokens};
 
 /// A shorter result, or call, says more than its placeholder would save.
 const SMALLEST_TRIMMED: usize = 256;
@@ -18,6 +18,8 @@ const SMALLEST_TRIMMED: usize = 256;
 const SMALLEST_TRIMMED_ARGUMENT: usize = 128;
 /// About the length of one.
 const PLACEHOLDER_BYTES: usize = 50;
+const SHELL_TOOL: &str = "shell";
+const NOTES_OF_COMMAND: usize = 4;
 const PLAN_TOOL: &str = "update_plan";
 /// What a call reads from these is instructions.
 pub(super) const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUDE.md"];
@@ -90,7 +92,17 @@ fn trimmed_arguments(call: &Call, id: NodeId) -> String {
 }
 
 fn trimmed_result(result: &ToolResult, id: NodeId) -> ToolResult {
-    let text = placeholder(&format!("{} result", result.name), result.text.get().len(), id);
+    let whole = result.text.get();
+    let mut text = placeholder(&format!("{} result", result.name), whole.len(), id);
+    if result.name == SHELL_TOOL {
+        // A note on the command's access may follow the one on how it ended.
+        let ending = whole.lines().rev().take(NOTES_OF_COMMAND).find(|line| line.starts_with("[exit status: "));
+        text += " ";
+        text += match result.outcome {
+            Outcome::Ok => "[exit status: 0]",
+            _ => ending.unwrap_or("[did not finish]"),
+        };
+    }
     ToolResult { call: result.call.clone(), name: result.name.clone(), outcome: result.outcome, text: Text::new(&text) }
 }
 

@@ -46,6 +46,9 @@ pub struct Spend {
     pub cost: Option<Cost>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub avoided: Avoided,
+    /// The reply broke off before the provider had counted it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_estimate: bool,
 }
 
 /// An estimate of what requests did not have to send.
@@ -79,6 +82,7 @@ pub struct Totals {
     pub requests: u64,
     pub unreported: u64,
     pub unpriced: u64,
+    pub estimated: u64,
 }
 
 impl Totals {
@@ -99,6 +103,7 @@ impl Totals {
             requests: 1,
             unreported: spend.usage.is_none().into(),
             unpriced: spend.cost.is_none().into(),
+            estimated: spend.is_estimate.into(),
         }
     }
 
@@ -111,6 +116,7 @@ impl Totals {
         self.requests += other.requests;
         self.unreported += other.unreported;
         self.unpriced += other.unpriced;
+        self.estimated += other.estimated;
     }
 }
 

@@ -185,10 +185,10 @@ mod tests {
     #[test]
     fn a_newer_line_is_told_from_a_broken_one() {
         let cases = [
-            (r#"{"format":3,"at":1,"changes":[]}"#, true),
-            (r#"{"format":3,"at":1,"changes":[{"novel":1}]}"#, true),
+            (r#"{"format":4,"at":1,"changes":[]}"#, true),
+            (r#"{"format":4,"at":1,"changes":[{"novel":1}]}"#, true),
             (r#"{"format":2,"at":1,"changes":[{"novel":1}]}"#, false),
-            (r#"{"format":3,"at"#, false),
+            (r#"{"format":4,"at"#, false),
         ];
         for (line, is_newer) in cases {
             assert_eq!(LineCodec::default().read(line.as_bytes()).unwrap_err().is::<NewerFormat>(), is_newer, "{line}");

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::encoding;
 use super::workspace::Workspace;
@@ -15,6 +15,7 @@ use crate::session::{FileWrite, Message, Part};
 
 const WHOLE: &str = "files_seen";
 const PARTLY: &str = "files_partly_seen";
+const LARGEST_COMPARED: u64 = 64 * files::MIB;
 
 /// Digests, by path from the project's root.
 #[derive(Clone, Debug, Default)]
@@ -75,4 +76,16 @@ pub fn is_out_of_date(history: &[Arc<Message>], write: &FileWrite, workspace: &W
         }
     }
     has_changed_since_first_look
+}
+
+/// The files that this result showed, and that are different now.
+pub fn changed_since(result: &Message, workspace: &Workspace) -> Vec<String> {
+    let states = result.parts.iter().filter_map(|part| if let Part::State(state) = part { Some(state) } else { None });
+    let seen = states.flat_map(|state| [&state[WHOLE], &state[PARTLY]]).filter_map(Value::as_object).flatten();
+    let has_changed = |(path, digest): &(&String, &Value)| {
+        let place = workspace.locate(&workspace.root.join(path).to_string_lossy());
+        let content = place.and_then(|place| workspace.read(&place, LARGEST_COMPARED));
+        !content.is_ok_and(|content| **digest == digest_of(&content))
+    };
+    seen.filter(has_changed).map(|(path, _)| path.clone()).collect()
 }

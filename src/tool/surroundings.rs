@@ -7,7 +7,6 @@ use super::workspace::Workspace;
 
 /// Found once a day, since every change spoils a cached prompt.
 pub struct Surroundings {
-    pub date: Date,
     pub text: String,
 }
 
@@ -23,6 +22,6 @@ impl Surroundings {
             git::branch(&workspace.root, &workspace.environment)
                 .map(|branch| format!("Git branch at the start: {branch}")),
         );
-        Self { date, text: lines.join("\n") }
+        Self { text: lines.join("\n") }
     }
 }

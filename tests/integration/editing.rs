@@ -150,7 +150,9 @@ fn an_image_is_returned_as_one_on_every_api_and_is_trimmed_like_a_result() {
     image::RgbImage::new(4, 4).write_to(&mut png, image::ImageFormat::Png).unwrap();
     let look = call("read_file", json!({"path": "shot.png"}));
     for model in MODELS {
-        let home = Home::configured(&format!("{FILES}context.keep = 1\n[models.'{model}']\nvision = true"));
+        let home = Home::configured(&format!(
+            "{FILES}context = {{ keep = 1, trim_above = 0 }}\n[models.'{model}']\nvision = true"
+        ));
         home.write("shot.png", png.get_ref());
         home.run(&["-m", model], &look).ok();
         assert!(home.server.last().has_image() && home.server.last().results()[0].contains("shot.png"));

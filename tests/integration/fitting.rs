@@ -197,9 +197,15 @@ fn images_sent(home: &Home) -> usize {
 fn a_chat_with_claude_outlasts_any_number_of_screenshots() {
     let mut noise = RgbImage::new(1000, 1000);
     fastrand::Rng::with_seed(1).fill(&mut noise);
-    let cases = [(RgbImage::new(2560, 8), 21, 21), (RgbImage::new(4, 4), 101, 50), (noise, 8, 4)];
-    for (picture, count, kept) in cases {
-        let home = Home::configured("model = 'claude:a'\n[models.'claude:a']\ncontext = 1000000");
+    let small = RgbImage::new(4, 4);
+    let cases = [
+        (RgbImage::new(2560, 8), "claude-haiku-4-5", 21, 21),
+        (small.clone(), "claude-haiku-4-5", 101, 50),
+        (small, "claude-sonnet-5-5", 101, 101),
+        (noise, "claude-sonnet-5-5", 8, 4),
+    ];
+    for (picture, model, count, kept) in cases {
+        let home = Home::configured(&format!("model = 'claude:{model}'"));
         home.write("shot.png", encoded(&picture, ImageFormat::Png));
         let ran = home.script(&"/attach shot.png\nthink about it\n".repeat(count));
         assert_eq!(ran.err.contains("leaves out the oldest"), kept < count, "{}", ran.err);

@@ -16,7 +16,7 @@ pub fn store(home: &Home, id: &str, journal: &str) {
 
 #[test]
 fn the_files_of_every_format_open_whole_and_go_on_without_being_rewritten() {
-    for format in [1, 2] {
+    for format in [1, 2, 3] {
         let home = Home::configured("toolsets = ['edit']");
         let journal = fixture(format, "journal.jsonl");
         store(&home, "fixture", &journal);
@@ -53,11 +53,11 @@ fn a_write_that_format_1_recorded_is_undone_and_redone() {
 #[test]
 fn a_newer_record_is_named_as_newer_and_never_salvaged() {
     let home = Home::new();
-    let journal = fixture(2, "journal.jsonl") + "{\"format\":3,\"at\":1,\"changes\":[{\"novel\":1}]}\n";
+    let journal = fixture(2, "journal.jsonl") + "{\"format\":4,\"at\":1,\"changes\":[{\"novel\":1}]}\n";
     store(&home, "fixture", &journal);
     home.write("copy.jsonl", &journal);
     for ran in [home.run(&["--session", "fixture"], ""), home.script("/session load copy.jsonl salvage=yes")] {
-        assert_lacks(&ran.fails("format 3").fails("upgrade digress").err, "salvage");
+        assert_lacks(&ran.fails("format 4").fails("upgrade digress").err, "salvage");
     }
     assert_eq!(home.journal(), journal);
 }

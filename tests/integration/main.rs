@@ -4,6 +4,7 @@ mod acp;
 mod agents;
 mod approvals;
 mod attaching;
+mod caching;
 mod channels;
 mod choosing;
 mod clipboard;

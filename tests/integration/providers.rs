@@ -46,14 +46,7 @@ fn built_in_providers_use_their_own_addresses_and_headers() {
             "x-goog-api-key",
             "key",
         ),
-        (
-            "azure:m",
-            "AZURE_OPENAI_ENDPOINT",
-            "AZURE_OPENAI_API_KEY",
-            "/openai/deployments/m/chat/completions?api-version=2024-10-21",
-            "api-key",
-            "key",
-        ),
+        ("azure:m", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "/openai/v1/chat/completions", "api-key", "key"),
     ];
     for (model, address, key, path, header, value) in cases {
         let mut home = Home::new();

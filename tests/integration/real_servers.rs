@@ -178,3 +178,39 @@ fn the_first_run_goes_from_the_question_to_the_answer() {
     home.repl(&[]).enter("What is the capital of Italy?").shows("Rome");
     assert_eq!(home.server.requests().len(), 1);
 }
+
+/// It sends about 50,000 tokens in all, most of them cached.
+#[test]
+#[ignore = "costs money, and needs DIGRESS_TEST_HOSTED"]
+fn hosted() {
+    let model = std::env::var("DIGRESS_TEST_HOSTED").expect("DIGRESS_TEST_HOSTED names no model");
+    let mut home = Home::new();
+    let prefix = model.split(':').next().unwrap().to_uppercase();
+    let own_variables = std::env::vars().filter(|(name, _)| name.starts_with(&prefix));
+    home.variables = own_variables.map(|(name, value)| (&*name.leak(), value)).collect();
+    home.write_config(&format!("model = 'plain'\n[models.plain]\nid = '{model}'\n[limits]\nturn_dollars = 1"));
+    home.write("notes.txt", String::from_iter((0..600).map(|number| format!("Note {number} says nothing.\n"))));
+    home.write("lighthouse.txt", "");
+
+    let lines = [
+        "/system Answer briefly.",
+        "/attach notes.txt",
+        "What is the capital of France?",
+        "/push Name a colour.",
+        "/pop",
+        "And of Italy?",
+        "/system Answer in capital letters only.",
+        "/think low",
+        "/toolset load read",
+        "Call list_files, and name the files.",
+    ];
+    let ran = home.script(&lines.join("\n"));
+    assert_lacks(&ran.err, ". Asking ");
+    let out = ran.ok();
+    ["Paris", "Rome", "LIGHTHOUSE"].iter().for_each(|wanted| assert_has(&out, wanted));
+    assert_lacks(&home.cli(&["debug", "prompt", "--show-sensitive"]).ok(), "colour");
+    let spent = &home.cli(&["usage", "--json"]).json()[0];
+    assert!(spent["cached"].as_u64() > Some(0), "nothing was read from the cache: {spent}");
+
+    cancels(&home, "plain", "Write a very long story about the sea.", "What is the capital of France?", "Paris");
+}

@@ -110,7 +110,7 @@ fn a_refused_message_is_named_with_the_command_that_gets_past_it() {
     let cases = [
         ("claude:a", "messages.2.content.0: this cannot be processed"),
         ("chat:a", "Invalid 'messages[3].content': string too long"),
-        ("responses:a", "Invalid 'input[2].content'"),
+        ("responses:a", "Invalid 'input[3].content'"),
         ("gem:a", "* GenerateContentRequest.contents[2].parts: is not valid"),
     ];
     for (model, words) in cases {

@@ -60,7 +60,7 @@ fn money_is_counted_once_through_forks_loads_helpers_and_copies() {
 
     std::fs::copy(&home.journals()[0], home.data("sessions/copy.jsonl")).unwrap();
     check();
-    home.run(&["--session", "copy"], "two\n/undo\n/session save saved.jsonl\n/session fork other\nthree").ok();
+    home.run(&["--session", "copy"], "two\n/undo\n/session save saved.jsonl\n/fork other\nthree").ok();
     let import = source("tests/fixtures/transcripts/claude-code.jsonl");
     home.script(&format!("/session load saved.jsonl\nfour\n/session load {}", import.display())).ok();
     check();
@@ -70,7 +70,7 @@ fn money_is_counted_once_through_forks_loads_helpers_and_copies() {
     let helper = journal_of_helper(&home);
     home.run(&["--session", helper.file_stem().unwrap().to_str().unwrap()], "go on").ok();
     check();
-    std::fs::remove_file(home.data("cache/index.sqlite")).unwrap();
+    std::fs::remove_file(home.data("index.sqlite")).unwrap();
     check();
 }
 
@@ -152,7 +152,7 @@ fn helpers_and_compared_models_share_a_turns_limit() {
 
     // Either prompt alone is within the limit.
     let home = Home::configured(&format!("limits.turn_dollars = 15\n{DEAR_INPUT}\n{}", DEAR_INPUT.replace(":a", ":b")));
-    let ran = home.script(&format!("/compare chat:a,chat:b {}", "word ".repeat(7000)));
+    let ran = home.script(&format!("/compare models=[chat:a chat:b] {}", "word ".repeat(7000)));
     assert_has(&(ran.out + &ran.err), "turn_dollars");
     assert_eq!(home.server.requests().len(), 1);
 }
@@ -163,7 +163,9 @@ fn a_days_limit_covers_every_process_but_no_free_model() {
     home.cli(&["run", "one"]).ok();
     home.run(&["--no-save"], "two\nthree").fails("today has cost $2.0000");
     home.script("two\nthree").fails("day_dollars is $2.0000");
-    assert_eq!(home.rpc(&[]).call("send", json!({"text": "hi"}))["error"]["data"]["kind"], "spending_limit");
+    let mut rpc = home.rpc(&[]);
+    let sent = rpc.ask("send", json!({"text": "hi"}));
+    assert_eq!(rpc.response(sent)["error"]["data"]["kind"], "spending_limit");
     assert_eq!(home.server.requests().len(), 3);
     home.cli(&["run", "-m", "chat:free", "hi"]).ok();
 }

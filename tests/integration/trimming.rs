@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use crate::support::*;
 use crate::tools::call;
 
-const TOOLS: &str = "toolsets = ['read', 'edit', 'plan', 'delegate']\n";
+pub const TOOLS: &str = "toolsets = ['read', 'edit', 'plan', 'delegate']\n";
 
-fn content(number: usize) -> String {
+pub fn content(number: usize) -> String {
     format!("file {number}: {}", "some words ".repeat(1000))
 }
 
 /// Turns that each think and read one file of 11 kB. The first result is m3.
-fn reads(home: &Home, numbers: std::ops::Range<usize>) -> String {
+pub fn reads(home: &Home, numbers: std::ops::Range<usize>) -> String {
     let turn = |number| {
         home.write(&format!("{number}.txt"), content(number));
         format!("think {}", call("read_file", json!({"path": format!("{number}.txt")})))
@@ -24,10 +24,10 @@ fn reads(home: &Home, numbers: std::ops::Range<usize>) -> String {
 }
 
 fn keeping_two() -> Home {
-    Home::configured(&format!("{TOOLS}context.keep = 2"))
+    Home::configured(&format!("{TOOLS}context.trim_above = 0\ncontext.keep = 2"))
 }
 
-fn is_placeholder(result: &str) -> bool {
+pub fn is_placeholder(result: &str) -> bool {
     result.starts_with("[trimmed: ")
 }
 
@@ -143,7 +143,7 @@ fn a_result_that_is_among_the_newest_again_is_whole() {
 #[test]
 fn trimming_comes_before_compaction() {
     let home = Home::configured(&format!(
-        "{TOOLS}context.keep = 2\n[models.'chat:a']\ncontext = 20000\nprice = {{ input = 1, output = 1, cache_read = 0.0001 }}"
+        "{TOOLS}context.trim_above = 0\ncontext.keep = 2\n[models.'chat:a']\ncontext = 20000\nprice = {{ input = 1, output = 1, cache_read = 0.0001 }}"
     ));
     let ran = home.script(&reads(&home, 0..16));
     assert_has(&ran.err, "Trimmed");
@@ -160,7 +160,7 @@ fn a_thinking_budget_is_not_lost_in_the_middle_of_a_turn() {
         }
         _ => parrot(request),
     });
-    home.configure(&format!("model = 'claude:claude-haiku-4-5'\n{TOOLS}context.keep = 2"));
+    home.configure(&format!("model = 'claude:claude-haiku-4-5'\n{TOOLS}context.trim_above = 0\ncontext.keep = 2"));
     home.write("0.txt", content(0));
     home.script("/think low\ngo\nnext").ok();
     assert!(home.server.requests().iter().all(|request| request.json()["thinking"]["type"] == "enabled"));
@@ -270,7 +270,7 @@ impl Billing {
             }
         });
         let price = "[models.'claude:a']\nprice = { input = 10, output = 0 }";
-        home.configure(&format!("model = 'claude:a'\n{TOOLS}{price}\n[context]\n{context}"));
+        home.configure(&format!("model = 'claude:a'\n{TOOLS}{price}\n[context]\ntrim_above = 0\n{context}"));
         Self { clock: Clock::of(&mut home), home, cache, now }
     }
 
@@ -412,7 +412,7 @@ fn claude_through_openrouter_gets_cache_marks() {
     let mark = json!({"type": "ephemeral", "ttl": "1h"});
     home.run(&["-m", "openrouter:anthropic/claude-fable-5.2"], reads(&home, 0..1)).ok();
     assert_eq!(home.server.requests()[0].messages()[1]["content"][0]["cache_control"], mark);
-    assert_eq!(home.server.last().messages()[3]["cache_control"], mark);
+    assert_eq!(home.server.last().messages()[3]["content"][0]["cache_control"], mark);
     home.run(&["-m", "openrouter:openai/gpt-6.2-sol"], reads(&home, 0..1)).ok();
     assert_lacks(&home.server.last().body, "cache_control");
 }

@@ -54,6 +54,21 @@ impl CommandRun {
         Model::new(&self.settings().model, &self.core.config())
     }
 
+    /// Where a server has yet to start, its tools are not known, and the request tells of the loss.
+    pub(super) fn warn_of_cache_loss(&self) {
+        let (session, settings) = (self.session(), self.settings());
+        let are_tools_known = settings.tools.servers.iter().all(|name| session.project.servers.running(name).is_some());
+        let is_unused = self.read(|session| session.requests.is_empty());
+        if is_unused || !are_tools_known || session.job_in_view().is_some() {
+            return;
+        }
+        let Ok(model) = self.model() else { return };
+        let setup = session.setup_as_it_stands(&settings, &model).into();
+        if let Some(notice) = self.core.notice_of_cache_loss(&session, &model, &setup, self.read(Session::head)) {
+            self.tell(notice);
+        }
+    }
+
     fn print_setting(&self, output: Output) {
         self.print(output);
         if self.session().job_in_view().is_some() {

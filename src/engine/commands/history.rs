@@ -5,10 +5,14 @@ use anyhow::{Result, ensure};
 use super::run::CommandRun;
 use super::undo::Direction;
 use crate::command::{ExportOptions, History};
-use crate::engine::open_session::Update;
+use crate::engine::cache_loss::{SIGNIFICANT_LOSS, cost_of_resending};
+use crate::engine::model_request::body_of;
+use crate::engine::open_session::{OpenSession, Update};
 use crate::export::Export;
 use crate::protocol::{Arrival, Notice, Output, Problem, Screen};
-use crate::session::{Change, DELETE_STEP, EDIT_STEP, Extent, NodeId, Role, Session, Settings, Snapshot};
+use crate::session::{
+    Change, DELETE_STEP, EDIT_STEP, Extent, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
+};
 
 impl CommandRun {
     pub(super) async fn history(&self, command: History) -> Result<()> {
@@ -118,7 +122,34 @@ impl CommandRun {
         };
         let extent = Extent { head, is_cut, whole_stack: false, digressions };
         let worktree = original.read(|session| session.header.worktree.clone());
-        self.fork(name, &original.name(), worktree, &original.read(|session| session.snapshot(extent)))
+        self.fork(name, &original.name(), worktree, &original.read(|session| session.snapshot(extent)))?;
+        self.share_cache_with(&original, head);
+        Ok(())
+    }
+
+    /// Lets the fork in view go on from the last request that its original made up to `head`.
+    fn share_cache_with(&self, original: &OpenSession, head: Option<NodeId>) {
+        let Ok(model) = self.model() else { return };
+        let Some(setup) = original.read(|session| session.setup_before(head, &model.name.id).cloned()) else { return };
+        let (own_head, trim) = self.read(|session| (session.head(), session.top().trim));
+        let digest = |session: &Session, head| {
+            let request = ModelRequest { head, trimmed: trim.length, ..ModelRequest::default() };
+            body_of(session, &setup, &request).payload.digest()
+        };
+        let tokens = self.read(|session| session.gauge(own_head, trim, &setup.model, setup.overhead()).next);
+        let holds_ids = |session: &Session| {
+            trim.length > 0 || session.tree.ancestry(own_head).any(|node| node.message.role == Role::Summary)
+        };
+        let may_differ = tokens >= SIGNIFICANT_LOSS && self.read(holds_ids);
+        if may_differ
+            && original.read(|session| digest(session, head)) != self.read(|session| digest(session, own_head))
+        {
+            let cost = cost_of_resending(&model, &setup, tokens);
+            self.tell(Notice::Remark(format!("The fork numbers its messages anew, so {cost}")));
+        }
+        if setup.has(Quirk::LaterSystem) {
+            self.session().stage(Update::of(vec![Change::Setup(setup.into())]));
+        }
     }
 
     /// A prompt that the original is still answering would be answered a second time in the fork.

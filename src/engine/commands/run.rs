@@ -160,13 +160,16 @@ impl CommandRun {
                 Input::Start(start) => self.start_as_asked(*start).await?,
                 Input::Macro(call) => self.run_macro(&call).await?,
                 Input::Command(command) => {
-                    let model_before = self.settings().model.clone();
+                    let (before, config_before) = (self.settings(), self.core.config());
                     let result = self.dispatch_in_sight_of_others(command).await;
                     self.core.stop_unused_servers();
-                    if self.client.abilities.is_person && self.settings().model != model_before {
+                    if self.client.abilities.is_person && self.settings().model != before.model {
                         self.core.load_model_ahead(&self.session());
                     }
                     result?;
+                    if self.settings() != before || !std::ptr::eq(&*self.core.config(), &*config_before) {
+                        self.warn_of_cache_loss();
+                    }
                 }
             }
             self.name_mentioned_files().await

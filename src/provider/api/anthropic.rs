@@ -6,7 +6,10 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema;
-use super::values::{append, arguments, asks_for_summary, list, number, parse_event, text, with_cache_mark};
+use super::values::{
+    append, arguments, asks_for_summary, later_system, list, marked, number, parse_event, spare_marks, system_content,
+    text, with_cache_mark,
+};
 use super::wire::{Decoder, Wire, ends_in_version, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::Failure;
@@ -46,13 +49,18 @@ fn list_url(url: &mut Url) {
 }
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
-    let message = move |turn: &'a RepairedTurn| {
+    let messages = move |turn: &'a RepairedTurn| {
         let role = if turn.is_user { "user" } else { "assistant" };
-        object! {"role": role, "content": content(setup, turn)}
+        let system = later_system(setup, turn).map(|text| object! {"role": "system", "content": text});
+        [object! {"role": role, "content": content(setup, turn)}].into_iter().chain(system)
     };
-    let tools = setup.tools.iter().map(
-        |tool| object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()},
-    );
+    // Their own mark lets a session with another system prompt read them.
+    let marks_tools = spare_marks(setup, turns) > usize::from(setup.preamble(0).system.is_some());
+    let tools = setup.tools.iter().enumerate().map(|(index, tool)| {
+        let tool =
+            object! {"name": &tool.name, "description": &tool.description, "input_schema": tool.parameters.clone()};
+        if marks_tools && index + 1 == setup.tools.len() { marked(tool, setup) } else { tool }
+    });
     let max_tokens = setup.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut request = object! {"model": setup.name(), "stream": true, "max_tokens": max_tokens};
     let adaptive = || object! {"type": "adaptive", "display": "summarized"};
@@ -81,8 +89,10 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
     if effort.is_some() || format.is_some() {
         request = request.with("output_config", object! {"effort": effort, "format": format});
     }
-    let messages = Json::lazy(turns.iter().map(message));
-    request.with("tools", Json::list_or_absent(tools)).with("system", setup.system.as_ref()).with("messages", messages)
+    request
+        .with("tools", Json::list_or_absent(tools))
+        .with("system", system_content(setup, turns, "text"))
+        .with("messages", Json::lazy(turns.iter().flat_map(messages)))
 }
 
 /// A tool loop that did not open with thinking cannot go on with a thinking budget.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::chat_reply::ReplyDecoder;
 use super::schema;
-use super::values::{FOREIGN_SIGNATURE, with_cache_mark};
+use super::values::{FOREIGN_SIGNATURE, system_content, with_cache_mark};
 use super::wire::{Wire, extend_path};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
@@ -30,7 +30,7 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         Some(system) if setup.has(Quirk::SystemAsPrompt) => {
             vec![object! {"role": "user", "content": system}, object! {"role": "assistant", "content": "Understood."}]
         }
-        Some(system) => vec![object! {"role": "system", "content": system}],
+        Some(_) => vec![object! {"role": "system", "content": system_content(setup, turns, "text")}],
         None => Vec::new(),
     };
     let conversation =
@@ -81,8 +81,9 @@ fn user<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut messages = Vec::new();
     for (index, part) in turn.parts().enumerate() {
         if let Part::Result(result) = part {
-            let message = object! {"role": "tool", "tool_call_id": &result.call, "content": &result.text};
-            messages.push(with_cache_mark(message, setup, turn, index));
+            let blocks = || vec![with_cache_mark(object! {"type": "text", "text": &result.text}, setup, turn, index)];
+            let content = if setup.takes_marks() { blocks().into() } else { Json::from(&result.text) };
+            messages.push(object! {"role": "tool", "tool_call_id": &result.call, "content": content});
         }
     }
     let block = |(index, part): (usize, &'a Part)| {
@@ -97,8 +98,7 @@ fn user<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
         Some(with_cache_mark(block, setup, turn, index))
     };
     // With marks, always blocks, so that a message keeps its shape when the mark moves on.
-    let has_blocks =
-        setup.cache_time().is_some() || turn.parts().any(|part| matches!(part, Part::Image(_) | Part::Document(_)));
+    let has_blocks = setup.takes_marks() || turn.parts().any(|part| matches!(part, Part::Image(_) | Part::Document(_)));
     let blocks =
         || Some(turn.parts().enumerate().filter_map(block).collect::<Vec<_>>()).filter(|blocks| !blocks.is_empty());
     let content = if has_blocks { blocks().map(Json::from) } else { joined_text(turn) };
@@ -109,9 +109,6 @@ fn user<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
 fn assistant<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
     let no_content = || if setup.has(Quirk::NoNullContent) { "".into() } else { Value::Null.into() };
     let mut message = object! {"role": "assistant", "content": joined_text(turn).unwrap_or_else(no_content)};
-    if let Some(marked) = turn.marks.first() {
-        message = with_cache_mark(message, setup, turn, *marked);
-    }
     let mut reasoning = String::new();
     let mut wants_reasoning = false;
     for part in turn.parts() {

@@ -12,7 +12,7 @@ use crate::provider::draft::{Block, Draft};
 use crate::provider::failure::{Failure, FailureKind};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Document, Outcome, Part, Quirk, Setup, Think, Usage};
+use crate::session::{Document, Image, Outcome, Part, Quirk, Setup, Think, Usage};
 
 pub const WIRE: Wire = Wire {
     maker: "gemini",
@@ -90,18 +90,21 @@ fn own_name(sent: &str) -> &str {
     sent.strip_prefix('_').filter(|name| needs_lead(name)).unwrap_or(sent)
 }
 
+fn inline_image(image: &Image) -> Json<'_> {
+    object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}}
+}
+
 fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
     // Ids and required signatures came with Gemini 3, as effort levels did.
     let is_recent = setup.abilities.adaptive;
     let mut is_first_call = true;
     let mut parts = Vec::new();
-    for (part, state) in turn.described() {
+    let mut described = turn.described().peekable();
+    while let Some((part, state)) = described.next() {
         let mut signature = state["thoughtSignature"].as_str();
         match part {
             Part::Text(text) => parts.push(object! {"text": text, "thoughtSignature": signature}),
-            Part::Image(image) => {
-                parts.push(object! {"inlineData": object! {"mimeType": &image.media_type, "data": &image.base64}});
-            }
+            Part::Image(image) => parts.push(inline_image(image)),
             Part::Document(document) => {
                 parts
                     .push(object! {"inlineData": object! {"mimeType": Document::MEDIA_TYPE, "data": &document.base64}});
@@ -120,7 +123,13 @@ fn content<'a>(setup: &Setup, turn: &'a RepairedTurn) -> Json<'a> {
                 let key = if result.outcome == Outcome::Ok { "output" } else { "error" };
                 let response =
                     object! {"id": id, "name": sent_name(&result.name), "response": object! {}.with(key, &result.text)};
-                parts.push(object! {"functionResponse": response});
+                let mut images = Vec::new();
+                while let Some((Part::Image(image), _)) = described.peek().filter(|_| setup.has(Quirk::ImagesInResults))
+                {
+                    images.push(inline_image(image));
+                    described.next();
+                }
+                parts.push(object! {"functionResponse": response.with("parts", Json::list_or_absent(images))});
             }
             _ => {}
         }

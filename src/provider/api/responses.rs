@@ -6,14 +6,14 @@ use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::schema;
-use super::values::{asks_for_summary, list, number, parse_event, text};
+use super::values::{asks_for_summary, later_system, list, number, parse_event, system_content, text, with_cache_mark};
 use super::wire::{Decoder, Wire, extend_path};
 use crate::provider::draft::{Block, Draft};
 use crate::provider::ending;
 use crate::provider::failure::{Failure, is_set};
 use crate::provider::json::{Json, object};
 use crate::provider::repair::RepairedTurn;
-use crate::session::{Part, Quirk, Setup, Stop, Think, Usage};
+use crate::session::{Part, Quirk, Setup, Stop, Think, ToolSpec, Usage};
 
 pub const WIRE: Wire = Wire {
     maker: "openai",
@@ -30,15 +30,12 @@ fn complete_url(url: &mut Url, _model: &str) {
 }
 
 fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
-    let input =
-        Json::lazy(turns.iter().flat_map(|turn| if turn.is_user { user(turn) } else { assistant(setup, turn) }));
-    let tools = setup.tools.iter().map(|tool| {
-        object! {
-            "type": "function", "name": &tool.name, "description": &tool.description,
-            "parameters": tool.parameters.clone(), "strict": false,
-        }
-    });
-    let reasoning = match setup.think {
+    let opening = setup.preamble(0);
+    let has_developer_message = setup.has(Quirk::CachedPreamble);
+    let developer = system_content(setup, turns, "input_text").filter(|_| has_developer_message);
+    let developer = developer.map(|content| object! {"role": "developer", "content": content});
+    let history = turns.iter().flat_map(|turn| if turn.is_user { user(setup, turn) } else { assistant(setup, turn) });
+    let reasoning = match opening.think {
         None => asks_for_summary(setup).then(|| object! {"summary": "auto"}),
         Some(Think::Off) => Some(object! {"effort": "none"}),
         Some(think) => {
@@ -56,29 +53,75 @@ fn request<'a>(setup: &'a Setup, turns: &'a [RepairedTurn]) -> Json<'a> {
         "max_output_tokens": setup.max_output,
         "temperature": setup.temperature,
         "prompt_cache_key": setup.cache_key.as_ref(),
-        "tools": Json::list_or_absent(tools),
-        "instructions": setup.system.as_ref(),
-        "input": input,
+        "tools": Json::list_or_absent(opening.tools.iter().map(function)),
+        "tool_choice": tool_choice(setup),
+        "instructions": opening.system.filter(|_| !has_developer_message),
+        "input": Json::lazy(developer.into_iter().chain(history)),
     }
 }
 
-fn user<'a>(turn: &'a RepairedTurn) -> Vec<Json<'a>> {
+fn function(tool: &ToolSpec) -> Json<'_> {
+    object! {
+        "type": "function", "name": &tool.name, "description": &tool.description,
+        "parameters": tool.parameters.clone(), "strict": false,
+    }
+}
+
+/// A tool that has been unloaded stays in the prompt, and is ruled out here.
+fn tool_choice(setup: &Setup) -> Option<Json<'_>> {
+    setup.tools_before(setup.earlier.len()).find(|old| !setup.tools.contains(old))?;
+    if setup.tools.is_empty() {
+        return Some("none".into());
+    }
+    let allowed = setup.tools.iter().map(|tool| object! {"type": "function", "name": &tool.name});
+    Some(object! {"type": "allowed_tools", "mode": "auto", "tools": Vec::from_iter(allowed)})
+}
+
+/// The items that change the preamble at this turn.
+fn updates<'a>(setup: &'a Setup, turn: &RepairedTurn) -> Vec<Json<'a>> {
+    let Some((from, to)) = turn.update else { return Vec::new() };
+    let (old, new) = (setup.preamble(from), setup.preamble(to));
+    let mut items =
+        Vec::from_iter(later_system(setup, turn).map(|text| object! {"role": "developer", "content": text}));
+    let is_new = |tool: &&ToolSpec| setup.tools_before(from + 1).all(|known| known != *tool);
+    let mut added: Vec<&ToolSpec> = Vec::new();
+    for tool in (from + 1..=to).flat_map(|index| setup.preamble(index).tools).filter(is_new) {
+        if !added.contains(&tool) {
+            added.push(tool);
+        }
+    }
+    if !added.is_empty() {
+        let tools = Vec::from_iter(added.into_iter().map(function));
+        items.push(object! {"type": "additional_tools", "role": "developer", "tools": tools});
+    }
+    if let Some(think) = new.think.filter(|_| new.think != old.think) {
+        let effort = if think == Think::Off { "none" } else { think.name() };
+        items.push(object! {"type": "configuration_update", "reasoning": object! {"effort": effort}});
+    }
+    items
+}
+
+fn user<'a>(setup: &'a Setup, turn: &'a RepairedTurn) -> Vec<Json<'a>> {
     let mut input = Vec::new();
     let mut content = Vec::new();
-    for part in turn.parts() {
+    for (index, part) in turn.parts().enumerate() {
+        let marked = |block| with_cache_mark(block, setup, turn, index);
         match part {
             Part::Result(result) => {
-                input.push(object! {"type": "function_call_output", "call_id": &result.call, "output": &result.text})
+                // Only a block takes a breakpoint.
+                let blocks = || vec![marked(object! {"type": "input_text", "text": &result.text})].into();
+                let output = if setup.takes_marks() { blocks() } else { Json::from(&result.text) };
+                input.push(object! {"type": "function_call_output", "call_id": &result.call, "output": output});
             }
-            Part::Text(text) => content.push(object! {"type": "input_text", "text": text}),
-            Part::Image(image) => content.push(object! {"type": "input_image", "image_url": image.data_url()}),
+            Part::Text(text) => content.push(marked(object! {"type": "input_text", "text": text})),
+            Part::Image(image) => content.push(marked(object! {"type": "input_image", "image_url": image.data_url(), "detail": setup.has(Quirk::CachedPreamble).then_some("auto")})),
             Part::Document(document) => {
-                content
-                    .push(object! {"type": "input_file", "filename": &document.name, "file_data": document.data_url()});
+                content.push(marked(object! {"type": "input_file", "filename": &document.name, "file_data": document.data_url()}));
             }
             _ => {}
         }
     }
+    input.extend(updates(setup, turn));
     if !content.is_empty() {
         input.push(object! {"role": "user", "content": content});
     }

@@ -11,6 +11,8 @@ use crate::session::{CacheTime, Call, Quirk, Setup};
 
 /// Google's stand-in for the signature of a call that another model made.
 pub const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+const MOST_MARKS: usize = 4;
+const SYSTEM_WITHDRAWN: &str = "All earlier system and developer instructions no longer apply.";
 /// Enough of an unreadable event to tell what sent it.
 const LONGEST_QUOTE: usize = 80;
 
@@ -55,13 +57,48 @@ pub fn append(object: &mut Value, key: &str, more: &str) {
     }
 }
 
-/// Adds Claude's cache mark to the block of a turn's part, if the request has one there.
+/// Adds a cache mark to the block of a turn's part, if the request has one there.
 pub fn with_cache_mark<'a>(block: Json<'a>, setup: &Setup, turn: &RepairedTurn, part: usize) -> Json<'a> {
-    if !turn.marks.contains(&part) {
-        return block;
+    if turn.marks.contains(&part) { marked(block, setup) } else { block }
+}
+
+pub fn marked<'a>(block: Json<'a>, setup: &Setup) -> Json<'a> {
+    if setup.has(Quirk::Breakpoints) {
+        return block.with("prompt_cache_breakpoint", object! {"mode": "explicit"});
     }
     let time = (setup.cache_time() == Some(CacheTime::AnHour)).then_some("1h");
     block.with("cache_control", object! {"type": "ephemeral", "ttl": time})
+}
+
+/// How many marks the history leaves for the system prompt and the tools.
+pub fn spare_marks(setup: &Setup, turns: &[RepairedTurn]) -> usize {
+    if !setup.takes_marks() || !setup.has(Quirk::CachedPreamble) {
+        return 0;
+    }
+    // OpenAI sets the one at the end itself.
+    let most = MOST_MARKS - usize::from(setup.has(Quirk::Breakpoints));
+    most.saturating_sub(turns.iter().map(|turn| turn.marks.len()).sum())
+}
+
+/// The opening system prompt. It is always a block where marks are taken, so that it keeps its shape when it has none.
+pub fn system_content<'a>(setup: &'a Setup, turns: &[RepairedTurn], kind: &'static str) -> Option<Json<'a>> {
+    let system = setup.preamble(0).system?;
+    if !setup.takes_marks() || !setup.has(Quirk::CachedPreamble) {
+        return Some(system.into());
+    }
+    let block = object! {"type": kind, "text": system};
+    Some(vec![if spare_marks(setup, turns) > 0 { marked(block, setup) } else { block }].into())
+}
+
+/// The text of the message that replaces the system prompt at this turn.
+pub fn later_system(setup: &Setup, turn: &RepairedTurn) -> Option<String> {
+    let (from, to) = turn.update?;
+    match (setup.preamble(from).system, setup.preamble(to).system) {
+        (old, new) if old == new => None,
+        (None, new) => new.map(Into::into),
+        (Some(_), None) => Some(SYSTEM_WITHDRAWN.into()),
+        (Some(_), Some(new)) => Some(format!("{SYSTEM_WITHDRAWN} These apply instead:\n\n{new}")),
+    }
 }
 
 pub fn asks_for_summary(setup: &Setup) -> bool {

@@ -27,7 +27,7 @@ const SCHEMA: &str = "
         name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview,
         digressed, is_paid_by_parent, copy_of);
     CREATE TABLE IF NOT EXISTS spending (
-        key, quarter, model, input, cached, output, paid, requests, unpriced,
+        key, quarter, model, input, cached, output, paid, requests, unpriced, estimated,
         PRIMARY KEY (key, quarter, model)) WITHOUT ROWID;
     CREATE VIRTUAL TABLE IF NOT EXISTS prose USING fts5(text, tokenize = 'unicode61 remove_diacritics 2', columnsize = 0);";
 /// A lost write costs only a rebuild, deleted text is overwritten, and no text goes to a temporary file.

@@ -36,13 +36,13 @@ pub fn times_in(journal: &Path) -> HashSet<u64> {
 }
 
 pub fn add(db: &Connection, key: i64, at: u64, spend: &Spend) -> Result<()> {
-    let Totals { usage, cost, unpriced, .. } = Totals::of(spend);
+    let Totals { usage, cost, unpriced, estimated, .. } = Totals::of(spend);
     let [input, cached, output] = [usage.input, usage.cached, usage.output].map(|n| n.min(LARGEST as u64) as i64);
     let quarter = (at - at % QUARTER_MILLIS) as i64;
     db.prepare_cached(
-        "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, ?8) ON CONFLICT DO UPDATE SET
+        "INSERT INTO spending VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1, ?8, ?9) ON CONFLICT DO UPDATE SET
             input = input + ?4, cached = cached + ?5, output = output + ?6, paid = paid + ?7,
-            requests = requests + 1, unpriced = unpriced + ?8",
+            requests = requests + 1, unpriced = unpriced + ?8, estimated = estimated + ?9",
     )?
     .execute(params![
         key,
@@ -52,7 +52,8 @@ pub fn add(db: &Connection, key: i64, at: u64, spend: &Spend) -> Result<()> {
         cached,
         output,
         cost.paid.clamp(0, LARGEST),
-        unpriced as i64
+        unpriced as i64,
+        estimated as i64
     ])?;
     Ok(())
 }
@@ -66,6 +67,7 @@ pub fn since(db: &Connection, start: i64) -> Result<Vec<Spent>> {
             cost: Cost { paid: row.get(6)?, ..Cost::default() },
             requests: count(7)?,
             unpriced: count(8)?,
+            estimated: count(9)?,
             ..Totals::default()
         };
         Ok(Spent { key: row.get(0)?, at: row.get(1)?, model: row.get(2)?, totals })

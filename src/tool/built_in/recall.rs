@@ -12,6 +12,8 @@ use crate::tool::host::Preview;
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Verdict};
 use crate::tool::refusal::Refusal;
+use crate::tool::seen;
+use crate::tool::workspace::Workspace;
 
 const LONGEST_GIST: usize = 80;
 /// An error names only the latest ones.
@@ -87,7 +89,7 @@ impl Action for Recalling {
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
-            let text = context.host.with_recallable(&|recallable| self.text(recallable))?;
+            let text = context.host.with_recallable(&|recallable| self.text(recallable, &context.workspace))?;
             // Before it is cut into pages, since half a key would escape redaction. The rest has passed the mask once.
             Ok(ToolOutput::ok(page_of(&context.mask.only_keys().apply(text), self.page)?).allowed_whole(true))
         })
@@ -95,11 +97,11 @@ impl Action for Recalling {
 }
 
 impl Recalling {
-    fn text(&self, recallable: &Recallable) -> Result<String, Refusal> {
+    fn text(&self, recallable: &Recallable, workspace: &Workspace) -> Result<String, Refusal> {
         let found =
             recallable.messages.range(self.first..).take_while(|(id, _)| **id <= self.last.unwrap_or(self.first));
         let texts: Vec<String> = match self.last {
-            None => found.map(|(_, node)| whole_text(&node.message)).collect(),
+            None => found.map(|(_, node)| whole_text(&node.message, workspace)).collect(),
             Some(_) => found.map(|(id, node)| list_row(*id, &node.message)).collect(),
         };
         if texts.is_empty() {
@@ -110,8 +112,12 @@ impl Recalling {
     }
 }
 
-fn whole_text(message: &Message) -> String {
-    message.results().next().map_or_else(|| message.transcript(), |result| result.text.get().into_owned())
+fn whole_text(message: &Message, workspace: &Workspace) -> String {
+    let Some(result) = message.results().next() else { return message.transcript() };
+    match seen::changed_since(message, workspace).join(", ").as_str() {
+        "" => result.text.get().into_owned(),
+        changed => format!("[Changed since this result, so read again: {changed}]\n{}", result.text.get()),
+    }
 }
 
 fn list_row(id: NodeId, message: &Message) -> String {

@@ -9,6 +9,7 @@ mod preload;
 mod pty;
 mod request;
 mod rpc;
+mod samples;
 mod server;
 pub mod strict;
 mod wire;

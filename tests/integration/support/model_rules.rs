@@ -87,7 +87,9 @@ fn check_tools(request: &Request) -> Result<()> {
 fn check_images(request: &Request) -> Result<()> {
     let blocks = request.messages().iter().flat_map(|message| list(&message["content"]));
     let images: Vec<&Value> = blocks.filter(|block| block["type"] == "image").collect();
-    ensure!(images.len() <= 100, "Too much media: 0 document pages + {} images > 100", images.len());
+    let has_large_window = request.model().contains("-5") && !request.model().contains("-4-5");
+    let most = if has_large_window { 600 } else { 100 };
+    ensure!(images.len() <= most, "Too much media: 0 document pages + {} images > {most}", images.len());
     ensure!(
         request.api() != Api::Anthropic || images.is_empty() || request.body.len() <= 32_000_000,
         "request_too_large"

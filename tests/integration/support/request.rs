@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::Api;
+use super::strict::without_cache_marks;
 
 pub struct Request {
     /// From 0, in the order of arrival.
@@ -32,6 +33,8 @@ pub enum Item {
 }
 
 pub struct Turn {
+    /// Its index among the request's messages.
+    pub place: usize,
     pub is_user: bool,
     pub items: Vec<Item>,
 }
@@ -40,8 +43,13 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// A string, or the text of a list of blocks.
 pub fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
+    value.as_str().map_or_else(|| list(value).iter().map(|block| text(&block["text"])).collect(), Into::into)
+}
+
+fn is_instruction(message: &Value) -> bool {
+    message["role"] == "system" || message["role"] == "developer" || message["type"] == "configuration_update"
 }
 
 fn content(value: &Value) -> Vec<Item> {
@@ -90,27 +98,22 @@ impl Request {
     }
 
     pub fn turns(&self) -> Vec<Turn> {
-        let turn = |message: &Value| match (message["type"].as_str(), message["role"].as_str()) {
-            (Some("reasoning"), _) => {
-                Turn { is_user: false, items: vec![Item::Thinking(text(&message["encrypted_content"]))] }
-            }
-            (Some("function_call"), _) => Turn { is_user: false, items: vec![Item::Call(text(&message["call_id"]))] },
-            (Some("function_call_output"), _) => {
-                Turn { is_user: true, items: vec![Item::Result(text(&message["call_id"]), text(&message["output"]))] }
-            }
-            (_, Some("tool")) => Turn {
-                is_user: true,
-                items: vec![Item::Result(text(&message["tool_call_id"]), text(&message["content"]))],
-            },
-            (_, role) => {
-                let calls = list(&message["tool_calls"]).iter().map(|call| Item::Call(text(&call["id"]))).collect();
-                Turn {
-                    is_user: role == Some("user"),
-                    items: [content(&message["content"]), content(&message["parts"]), calls].concat(),
+        let turn = |(place, message): (usize, &Value)| {
+            let result =
+                |id: &str, output: &str| (true, vec![Item::Result(text(&message[id]), text(&message[output]))]);
+            let (is_user, items) = match (message["type"].as_str(), message["role"].as_str()) {
+                (Some("reasoning"), _) => (false, vec![Item::Thinking(text(&message["encrypted_content"]))]),
+                (Some("function_call"), _) => (false, vec![Item::Call(text(&message["call_id"]))]),
+                (Some("function_call_output"), _) => result("call_id", "output"),
+                (_, Some("tool")) => result("tool_call_id", "content"),
+                (_, role) => {
+                    let calls = list(&message["tool_calls"]).iter().map(|call| Item::Call(text(&call["id"]))).collect();
+                    (role == Some("user"), [content(&message["content"]), content(&message["parts"]), calls].concat())
                 }
-            }
+            };
+            Turn { place, is_user, items }
         };
-        self.messages().iter().filter(|message| message["role"] != "system").map(turn).collect()
+        self.messages().iter().enumerate().filter(|(_, message)| !is_instruction(message)).map(turn).collect()
     }
 
     fn items(&self) -> impl Iterator<Item = Item> {
@@ -135,7 +138,8 @@ impl Request {
     }
 
     pub fn has_image(&self) -> bool {
-        self.items().any(|item| item == Item::Image)
+        let mut parts = self.messages().iter().flat_map(|message| list(&message["parts"]));
+        self.items().any(|item| item == Item::Image) || parts.any(|part| part["functionResponse"]["parts"].is_array())
     }
 
     pub fn has_document(&self) -> bool {
@@ -146,13 +150,15 @@ impl Request {
         self.items().any(|item| matches!(item, Item::Thinking(_)))
     }
 
+    /// The one in force at the end.
     pub fn system(&self) -> String {
-        let (json, first) = (self.json(), self.messages().iter().find(|message| message["role"] == "system"));
-        [&json["system"], &json["instructions"], &json["systemInstruction"]["parts"][0]["text"]]
-            .into_iter()
-            .chain(first.map(|message| &message["content"]))
-            .map(text)
-            .collect()
+        let json = self.json();
+        let opening = [&json["system"], &json["instructions"], &json["systemInstruction"]["parts"]].map(text).concat();
+        let latest = self.messages().iter().rfind(|message| is_instruction(message) && !message["content"].is_null());
+        let system = latest.map_or(opening, |message| text(&message["content"]));
+        let replacement =
+            system.split_once("no longer apply.").map(|(_, rest)| rest.split_once("\n\n").unwrap_or_default().1);
+        replacement.unwrap_or(&system).into()
     }
 
     /// Without what a model with tools is told of its surroundings.
@@ -161,6 +167,9 @@ impl Request {
     }
 
     pub fn think_level(&self) -> String {
+        if let Some(update) = self.messages().iter().rfind(|item| item["type"] == "configuration_update") {
+            return text(&update["reasoning"]["effort"]);
+        }
         let json = self.json();
         let for_gemini = &json["generationConfig"]["thinkingConfig"]["thinkingLevel"];
         [&json["reasoning_effort"], &json["reasoning"]["effort"], &json["output_config"]["effort"], for_gemini]
@@ -168,11 +177,26 @@ impl Request {
             .concat()
     }
 
+    /// Those that the model may call at the end.
     pub fn tools(&self) -> Vec<String> {
-        let tools = &self.json()["tools"];
-        list(tools[0].get("functionDeclarations").unwrap_or(tools))
-            .iter()
-            .map(|tool| text(&tool["name"]) + &text(&tool["function"]["name"]))
-            .collect()
+        let (tools, choice) = (&self.json()["tools"], &self.json()["tool_choice"]);
+        let added = self.messages().iter().flat_map(|item| list(&item["tools"]));
+        let declared = list(tools[0].get("functionDeclarations").unwrap_or(tools)).iter().chain(added);
+        let is_allowed =
+            |name: &String| choice.is_null() || list(&choice["tools"]).iter().any(|tool| tool["name"] == *name);
+        declared.map(|tool| text(&tool["name"]) + &text(&tool["function"]["name"])).filter(is_allowed).collect()
+    }
+
+    /// All that a provider's cache and a model's reasoning depend on, up to the message at `end`.
+    pub fn prefix(&self, end: usize) -> Vec<Value> {
+        let json = self.json();
+        let settings =
+            ["model", "tools", "system", "instructions", "systemInstruction", "reasoning", "text", "output_config"];
+        let messages = self.messages().iter().take(end);
+        without_cache_marks(&Vec::from_iter(settings.iter().map(|key| &json[key]).chain(messages).cloned()))
+    }
+
+    pub fn extends(&self, earlier: &Request) -> bool {
+        self.prefix(usize::MAX).starts_with(&earlier.prefix(usize::MAX))
     }
 }

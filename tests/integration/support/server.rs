@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Reply, Request, eventually, strict};
+use super::{PATIENCE, Reply, Request, eventually, samples, strict};
 
 pub enum Step {
     Send(Vec<u8>),
@@ -197,6 +197,9 @@ impl Shared {
             let request = self.receive(&mut reader, connection)?;
             let broken_rule =
                 (self.is_strict && !request.body.is_empty()).then(|| strict::check(&request).err()).flatten();
+            if self.is_strict && broken_rule.is_none() {
+                samples::keep(&request);
+            }
             let response = broken_rule
                 .map_or_else(|| (self.handler)(&request), |rule| Response::error(400, &format!("strict: {rule}")));
             if response.status == 0 {

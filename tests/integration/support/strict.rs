@@ -14,17 +14,55 @@ pub fn seal(request: &Request) -> String {
 }
 
 pub fn without_cache_marks(messages: &[Value]) -> Vec<Value> {
+    fn unmark(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(unmark),
+            Value::Object(fields) => {
+                fields.retain(|name, _| name != "cache_control" && name != "prompt_cache_breakpoint");
+                fields.values_mut().for_each(unmark);
+            }
+            _ => {}
+        }
+    }
     let mut messages = messages.to_vec();
-    let blocks = messages.iter_mut().filter_map(|message| message.get_mut("content")?.as_array_mut()).flatten();
-    blocks.for_each(|block| drop(block.as_object_mut().unwrap().shift_remove("cache_control")));
+    messages.iter_mut().for_each(unmark);
     messages
 }
 
 /// Anthropic signs thinking over the model, the system prompt, the tools and the first `count` messages.
 pub fn binding(body: &Value, count: usize) -> String {
-    let messages = list(&body["messages"]);
-    let earlier = without_cache_marks(&messages[..count.min(messages.len())]);
-    digress::internals::digest([json!([body["model"], body["system"], body["tools"], earlier]).to_string()])
+    let earlier = list(&body["messages"]).iter().take(count);
+    let signed = Vec::from_iter([&body["model"], &body["system"], &body["tools"]].into_iter().chain(earlier).cloned());
+    digress::internals::digest([json!(without_cache_marks(&signed)).to_string()])
+}
+
+/// The encrypted content of reasoning that follows the first `count` items of a request to OpenAI.
+pub fn sealed_reasoning(request: &Request, count: usize) -> String {
+    format!("{} {}", seal(request), digress::internals::digest([json!(request.prefix(count)).to_string()]))
+}
+
+/// OpenAI takes reasoning that follows a changed prefix, and drops it without an error.
+pub fn dropped_reasoning(request: &Request) -> usize {
+    let reasoning = request.messages().iter().enumerate().filter(|(_, item)| item["type"] == "reasoning");
+    reasoning.filter(|(place, item)| item["encrypted_content"] != sealed_reasoning(request, *place)).count()
+}
+
+fn check_later_instructions(request: &Request) -> Result<()> {
+    let (model, messages) = (request.model(), request.messages());
+    for (place, message) in messages.iter().enumerate() {
+        if message["role"] == "system" && request.api() == Api::Anthropic {
+            ensure!(model.contains("-5") && !model.contains("-4-5"), "{model} takes no role 'system'");
+            ensure!(place > 0 && messages[place - 1]["role"] == "user", "a system message must follow the user's");
+        }
+        let is_update = message["type"] == "additional_tools" || message["type"] == "configuration_update";
+        ensure!(!is_update || model.starts_with("gpt-6"), "{model} takes no {}", message["type"]);
+    }
+    let declared = Vec::from_iter(messages.iter().chain([request.json()]).flat_map(|item| list(&item["tools"])));
+    let names: HashSet<String> = declared.iter().map(|tool| text(&tool["name"])).collect();
+    ensure!(request.api() != Api::Responses || names.len() == declared.len(), "a tool is declared twice");
+    let allowed = list(&request.json()["tool_choice"]["tools"]);
+    ensure!(allowed.iter().all(|tool| names.contains(&text(&tool["name"]))), "an allowed tool is not declared");
+    Ok(())
 }
 
 pub fn check(request: &Request) -> Result<()> {
@@ -60,11 +98,12 @@ pub fn check(request: &Request) -> Result<()> {
                     "the result `{id}` is empty or out of place"
                 ),
                 Item::Thinking(signature) if api == Api::Anthropic => ensure!(
-                    place == 0 && *signature == binding(request.json(), index),
+                    place == 0 && *signature == binding(request.json(), turn.place),
                     "thinking is bound to a different conversation"
                 ),
                 Item::Thinking(sealed) => ensure!(
-                    *sealed == seal(request) && turns.get(index + 1).is_some_and(|next| !next.is_user),
+                    sealed.split(' ').next() == Some(&seal(request))
+                        && turns.get(index + 1).is_some_and(|next| !next.is_user),
                     "reasoning is foreign, or lacks its following item"
                 ),
                 Item::Text(text) if text.trim().is_empty() => anyhow::bail!("message {index} has empty text"),
@@ -87,6 +126,7 @@ pub fn check(request: &Request) -> Result<()> {
                     && !request.messages().iter().any(|item| is_foreign(text(&item["id"]))),
                 "an item id is foreign"
             );
+            ensure!(request.body.matches("\"prompt_cache_breakpoint\"").count() <= 3, "over 3 explicit breakpoints");
         }
         Api::Gemini => {
             let first_calls = request
@@ -100,5 +140,6 @@ pub fn check(request: &Request) -> Result<()> {
         }
         Api::Chat => {}
     }
+    check_later_instructions(request)?;
     model_rules::check(request)
 }

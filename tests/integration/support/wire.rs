@@ -96,7 +96,7 @@ impl Reply {
             index += 1;
         };
         if let Some(text) = &self.reasoning {
-            let sealed = json!({"type": "reasoning", "id": format!("rs_{number}"), "summary": [], "encrypted_content": strict::seal(request)});
+            let sealed = json!({"type": "reasoning", "id": format!("rs_{number}"), "summary": [], "encrypted_content": strict::sealed_reasoning(request, usize::MAX)});
             item(sealed, "reasoning_summary_text", std::slice::from_ref(text));
         }
         if !self.deltas.is_empty() {
