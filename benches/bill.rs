@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::material;
-use crate::support::{Cache, Clock, Home, Reply, Response, Server, finish, source};
+use crate::support::{Cache, Clock, Home, Reply, Request, Response, Server, finish, source};
 
 /// Its reads cost 0.1 and its writes 1.25, as the server's do, and no shape fills its window.
 const MODEL: &str = "claude-sonnet-4-6";
@@ -94,8 +94,25 @@ fn reply_to(step: &Step, number: usize, tool: &str) -> Reply {
     reply
 }
 
-/// Returns the input's cost, in tokens at the uncached price.
-fn play(steps: &[Step], program: Program, has_pauses: bool) -> f64 {
+#[derive(Clone, Copy, Default)]
+struct Bill {
+    /// Of the input, in tokens at the uncached price.
+    cost: f64,
+    /// Requests that changed what the one before had left in the cache.
+    warm_rewrites: usize,
+}
+
+fn warm_rewrites(steps: &[Step], requests: &[Arc<Request>], has_pauses: bool) -> usize {
+    let is_rewrite = |number: &usize| {
+        let last = &requests[number - 1];
+        let seconds_held = if last.body.contains(r#""ttl":"1h""#) { 3600 } else { 300 };
+        let is_warm = !has_pauses || steps[*number].at - steps[number - 1].at < seconds_held;
+        is_warm && !requests[*number].extends(last)
+    };
+    (1..requests.len()).filter(is_rewrite).count()
+}
+
+fn play(steps: &[Step], program: Program, has_pauses: bool) -> Bill {
     let cache = Arc::new(Mutex::new(Cache::default()));
     let clock = Arc::new(Mutex::new(None::<Clock>));
     let tool = if let Program::Pi(_) = program { "bash" } else { "shell" };
@@ -129,7 +146,7 @@ fn play(steps: &[Step], program: Program, has_pauses: bool) -> f64 {
     }
     let cache = cache.lock().unwrap();
     assert_eq!(cache.bills.len(), steps.len(), "not every step was played");
-    cache.cost()
+    Bill { cost: cache.cost(), warm_rewrites: warm_rewrites(steps, &home.server.requests(), has_pauses) }
 }
 
 fn run_digress(home: &Home, context: &str, prompts: &[String]) {
@@ -160,10 +177,10 @@ fn with_equal_results(steps: &[Step]) -> Vec<Step> {
     steps
 }
 
-fn print_row(name: &str, costs: &[f64]) {
-    let thousands: String = costs.iter().map(|cost| format!("{:.0}|", cost / 1000.0)).collect();
-    let ratios: String = costs[1..].iter().map(|other| format!("{:.3}|", costs[0] / other)).collect();
-    println!("|{name}|{thousands}{ratios}");
+fn print_row(name: &str, bills: &[Bill]) {
+    let cell = |bill: &Bill| format!("{:.0} ({})|", bill.cost / 1000.0, bill.warm_rewrites);
+    let ratios: String = bills[1..].iter().map(|other| format!("{:.3}|", bills[0].cost / other.cost)).collect();
+    println!("|{name}|{}{ratios}", String::from_iter(bills.iter().map(cell)));
 }
 
 /// The first program is set against each of the others.
@@ -171,12 +188,13 @@ fn print_table(title: &str, shapes: &[(String, Vec<Step>)], programs: &[(&str, P
     let names: String = programs.iter().map(|(name, _)| format!("{name}|")).collect();
     let ratios: String = programs[1..].iter().map(|(name, _)| format!("Ratio to {name}|")).collect();
     println!("\n|{title}|{names}{ratios}\n|{}", "-|".repeat(2 * programs.len()));
-    let mut sums = vec![0.0; programs.len()];
+    let mut sums = vec![Bill::default(); programs.len()];
     for (name, steps) in shapes {
-        let costs: Vec<f64> = programs.iter().map(|(_, program)| play(steps, *program, has_pauses)).collect();
-        print_row(name, &costs);
-        for (sum, cost) in sums.iter_mut().zip(costs) {
-            *sum += cost;
+        let bills: Vec<Bill> = programs.iter().map(|(_, program)| play(steps, *program, has_pauses)).collect();
+        print_row(name, &bills);
+        for (sum, bill) in sums.iter_mut().zip(bills) {
+            sum.cost += bill.cost;
+            sum.warm_rewrites += bill.warm_rewrites;
         }
     }
     print_row("All", &sums);
@@ -193,14 +211,14 @@ pub fn run() {
 
     let pi = std::env::var_os("PI").map(PathBuf::from);
     let digress = ("digress", Program::Digress(""));
-    let mut programs = vec![digress, ("`trim = false`", Program::Digress("trim = false"))];
-    programs.extend(pi.as_deref().map(|path| ("pi", Program::Pi(path))));
-    println!("Input cost, in thousands of tokens at the uncached price.");
-    print_table("Nothing expires", &shapes, &programs, false);
-    programs.insert(1, ("`cache = \"5m\"`", Program::Digress("cache = '5m'")));
+    let others = ["trim = false", "trim_above = 0"].map(|setting| (setting, Program::Digress(setting)));
+    let pi = pi.as_deref().map(|path| ("pi", Program::Pi(path)));
+    let programs = Vec::from_iter([digress].into_iter().chain(pi).chain(others));
+    println!("Input cost, in thousands of tokens at the uncached price (and rewrites of a warm cache).");
     print_table("With the sessions' pauses", &shapes, &programs, true);
-    if let Some(path) = &pi {
+    if let Some(pi) = pi {
         let equal: Vec<_> = shapes.iter().map(|(name, steps)| (name.clone(), with_equal_results(steps))).collect();
-        print_table("Nothing expires, no result over 32 KiB", &equal, &[digress, ("pi", Program::Pi(path))], false);
+        print_table("The same, with no result over 32 KiB", &equal, &[digress, pi], true);
+        print_table("Nothing expires", &shapes, &[digress, pi], false);
     }
 }
