@@ -24,11 +24,7 @@ pub fn compact(number: u64) -> String {
     }
 }
 
-pub fn tokens(usage: Usage) -> String {
-    tokens_of(&Totals { usage, ..Totals::default() })
-}
-
-pub fn tokens_of(totals: &Totals) -> String {
+pub fn tokens(totals: &Totals) -> String {
     let Usage { input, cached, output, .. } = totals.usage;
     let cached = if cached > 0 { format!(" ({cached} cached)") } else { String::new() };
     format!("{input} in{cached}, {}{output} out", estimate_mark(totals))

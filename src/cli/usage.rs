@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::print;
 use crate::render::{self, inert_row};
-use crate::session::{Totals, Usage};
+use crate::session::{Totals, Usage, is_default};
 use crate::store::{Grouping, Library, SpendingGroup};
 use crate::words;
 
@@ -20,6 +20,8 @@ struct Row<'a> {
     /// So that one request without a price does not hide what the others cost.
     #[serde(skip_serializing_if = "Option::is_none")]
     known_cost: Option<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    is_estimate: bool,
 }
 
 pub fn show(library: &Library, days: Option<u32>, by: Grouping, as_json: bool) -> Result<()> {
@@ -33,7 +35,7 @@ pub fn show(library: &Library, days: Option<u32>, by: Grouping, as_json: bool) -
 fn json_row(SpendingGroup { key, totals, .. }: &SpendingGroup) -> Row<'_> {
     let Usage { input, cached, output, .. } = totals.usage;
     let known_cost = (1..totals.requests).contains(&totals.unpriced).then_some(totals.cost.paid as f64 / 1e9);
-    Row { key, input, cached, output, cost: totals.dollars(), known_cost }
+    Row { key, input, cached, output, cost: totals.dollars(), known_cost, is_estimate: totals.estimated > 0 }
 }
 
 fn table(groups: &[SpendingGroup], by: Grouping) -> String {

@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 use super::job::Job;
 use super::model_request::ReplyBranch;
 use crate::protocol::{Notice, Overspending, Period, Problem, Topic};
-use crate::session::{Cost, Setup, Usage};
+use crate::provider::Model;
+use crate::session::{Cost, ModelRequest, Setup, Usage, estimate_tokens};
 use crate::store::Grouping;
 
 /// What a turn shares with its helpers and compared models. Money is in billionths of a dollar.
@@ -18,8 +19,8 @@ pub struct Budget {
     paid: Cell<i64>,
     /// What the requests under way are expected to cost.
     reserved: Cell<i64>,
-    /// By period: how far a yes has moved its limit.
-    granted: [Cell<i64>; 2],
+    /// How far a yes has moved the turn's limit.
+    granted: Cell<i64>,
     refused: Cell<Option<Overspending>>,
     /// Requests that run side by side need only one answer.
     deciding: Mutex<()>,
@@ -32,6 +33,27 @@ impl Budget {
     }
 }
 
+/// What this process knows of the day's spending, beyond the journals.
+#[derive(Default)]
+pub struct DailySpending {
+    day: Cell<jiff::civil::Date>,
+    /// Under `--no-save`.
+    unstored: Cell<i64>,
+    /// How far a yes has moved the day's limit.
+    granted: Cell<i64>,
+}
+
+impl DailySpending {
+    fn today(&self) -> &Self {
+        let today = jiff::ZonedDateTime::now().date();
+        if self.day.replace(today) != today {
+            self.unstored.set(0);
+            self.granted.set(0);
+        }
+        self
+    }
+}
+
 pub struct Reservation<'a>(&'a Budget, i64);
 
 impl Drop for Reservation<'_> {
@@ -41,18 +63,23 @@ impl Drop for Reservation<'_> {
 }
 
 impl Job {
-    /// Asks if the branch's next request would pass a limit. Hold the result until that request is paid for.
-    pub async fn afford(&self, branch: &ReplyBranch, setup: &Setup) -> Result<Option<Reservation<'_>>> {
+    /// Asks if the request would pass a limit. Hold the result until that request is paid for.
+    pub async fn afford(
+        &self,
+        model: &Model,
+        setup: &Setup,
+        request: &ModelRequest,
+    ) -> Result<Option<Reservation<'_>>> {
         let config = self.core.config();
         let limits = [(Period::Turn, config.limits.turn_dollars), (Period::Day, config.limits.day_dollars)];
-        let is_free = branch.model.price.is_some_and(|price| price.input == 0.0 && price.output == 0.0);
+        let is_free = model.price.is_some_and(|price| price.input == 0.0 && price.output == 0.0);
         if is_free || limits.iter().all(|(_, dollars)| dollars.is_none()) {
             return Ok(None);
         }
         let budget = &*self.budget;
         let _deciding = self.unless_stopped(budget.deciding.lock()).await?;
         budget.ensure_not_refused()?;
-        let own = self.price_of_prompt(branch, setup);
+        let own = self.price_of_prompt(model, setup, request);
         for (period, dollars) in limits {
             let Some(limit) = dollars.map(|dollars| (dollars * 1e9).round() as i64) else { continue };
             // Read first, so that a request which ends during the wait is not missed.
@@ -62,7 +89,10 @@ impl Job {
                 Period::Day => self.unless_stopped(self.spent_today()).await??,
             };
             let expected = spent.saturating_add(next);
-            let granted = &budget.granted[period as usize];
+            let granted = match period {
+                Period::Turn => &budget.granted,
+                Period::Day => &self.core.spending.today().granted,
+            };
             if expected < limit.saturating_add(granted.get()) {
                 continue;
             }
@@ -78,17 +108,17 @@ impl Job {
     }
 
     /// What the model has read before is taken to be cached. A reply's length cannot be known.
-    fn price_of_prompt(&self, branch: &ReplyBranch, setup: &Setup) -> i64 {
+    fn price_of_prompt(&self, model: &Model, setup: &Setup, request: &ModelRequest) -> i64 {
         let trim = self.read_frame(|frame| frame.trim);
-        let gauge = self.session.read(|session| session.gauge(branch.head, trim, &setup.model, setup.overhead()));
-        let usage = Usage { input: gauge.next, cached: gauge.counted, ..Usage::default() };
-        branch.model.cost(usage).map_or(0, |cost| cost.paid)
+        let gauge = self.session.read(|session| session.gauge(request.head, trim, &setup.model, setup.overhead()));
+        let own_prompt = estimate_tokens(request.prompt.as_ref().map_or(0, |prompt| prompt.escaped().len()));
+        let usage = Usage { input: gauge.next + own_prompt, cached: gauge.counted, ..Usage::default() };
+        model.cost(usage).map_or(0, |cost| cost.paid)
     }
 
     async fn spent_today(&self) -> Result<i64> {
         let days = self.core.with_library(|library| library.spending(Some(1), Grouping::Day)).await?;
-        let (day, unstored) = self.core.unstored_spending.get();
-        let unstored = if day == today() { unstored } else { 0 };
+        let unstored = self.core.spending.today().unstored.get();
         Ok(days.iter().fold(unstored, |sum, day| sum.saturating_add(day.totals.cost.paid)))
     }
 
@@ -97,10 +127,7 @@ impl Job {
         let paid = cost.map_or(0, |cost| cost.paid);
         self.budget.paid.update(|sum| sum.saturating_add(paid));
         if self.core.options.no_save {
-            let now = today();
-            self.core
-                .unstored_spending
-                .update(|(day, sum)| (now, paid.saturating_add(if day == now { sum } else { 0 })));
+            self.core.spending.today().unstored.update(|sum| sum.saturating_add(paid));
         }
         // A helper's spending is counted in its parent's journal, where other processes must see it at once.
         // The next write reports a disk that fails.
@@ -116,8 +143,4 @@ impl Job {
             }
         }
     }
-}
-
-fn today() -> jiff::civil::Date {
-    jiff::ZonedDateTime::now().date()
 }

@@ -22,21 +22,21 @@ impl Core {
         head: Option<NodeId>,
     ) -> Arc<Setup> {
         let mut setup = self.models.fitted(model, setup);
-        let earlier = session.read(|session| session.earlier_preambles(head, &setup));
+        let earlier = session.read(|session| session.earlier_preambles(head, &setup, files::now()));
         if !earlier.is_empty() {
             Arc::make_mut(&mut setup).earlier = earlier;
         }
         setup
     }
 
-    /// Each loss is told once: at the command that causes it, or else at the request.
+    /// With it, whether the user has yet to be told of a loss since the last request.
     pub(super) fn notice_of_cache_loss(
         &self,
         session: &OpenSession,
         model: &Model,
         setup: &Arc<Setup>,
         head: Option<NodeId>,
-    ) -> Option<Notice> {
+    ) -> Option<(Notice, bool)> {
         let setup = self.setup_to_send(session, model, setup, head);
         let CacheLoss { cause, tokens } = session.read(|session| session.cache_loss(head, &setup, files::now()))?;
         let what = match cause {
@@ -47,13 +47,13 @@ impl Core {
         };
         let note = format!("{what} changed, so {}", cost_of_resending(model, &setup, tokens));
         let is_worth_saying = tokens >= SIGNIFICANT_LOSS && setup.api != Api::Local;
-        let occasion = format!("{} {} {note}", session.id, session.read(|session| session.requests.len()));
-        (is_worth_saying && self.models.is_new_note(&occasion)).then_some(Notice::Remark(note))
+        let occasion = format!("{} {}", session.id, session.read(|session| session.requests.len()));
+        is_worth_saying.then(|| (Notice::Remark(note), self.models.is_new_note(&occasion)))
     }
 }
 
 pub(super) fn cost_of_resending(model: &Model, setup: &Setup, tokens: u64) -> String {
     let extra = model.extra_cost_of_writing(tokens, setup.cache_time()).filter(|extra| *extra > 0);
-    let cost = extra.map_or(String::new(), |extra| format!(", for about {} more", words::dollars(extra)));
-    format!("the next request sends about {} cached tokens anew{cost}.", words::compact(tokens))
+    let cost = extra.map_or(String::new(), |extra| format!(", for up to {} more", words::dollars(extra)));
+    format!("the next request sends up to {} cached tokens anew{cost}.", words::compact(tokens))
 }

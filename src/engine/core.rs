@@ -68,8 +68,7 @@ pub struct Core {
     pub(super) questions: RefCell<Vec<OpenQuestion>>,
     /// Those that hold something which could not be written, so that none vanishes with its task.
     pub(super) unsaved: RefCell<Vec<Rc<OpenSession>>>,
-    /// Under `--no-save`, a day and what no journal says was paid on it.
-    pub(super) unstored_spending: Cell<(jiff::civil::Date, i64)>,
+    pub(super) spending: super::budget::DailySpending,
     /// Titles that are being written, which keep no session busy.
     pub(super) background_tasks: Cell<usize>,
     pub(super) running_hooks: Cell<usize>,
@@ -108,7 +107,7 @@ impl Core {
             clients: RefCell::default(),
             questions: RefCell::default(),
             unsaved: RefCell::default(),
-            unstored_spending: Cell::default(),
+            spending: Default::default(),
             background_tasks: Cell::new(0),
             running_hooks: Cell::new(0),
             requests_under_way: Cell::new(0),

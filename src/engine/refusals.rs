@@ -8,7 +8,7 @@ use super::job::Job;
 use super::model_request::{ReplyBranch, body_of, with_history_of};
 use crate::protocol::{Notice, RefusedMessage};
 use crate::provider::{Failure, HistoryEntry, Lesson, api};
-use crate::session::{Api, Message, ModelRequest, Node, Part, Role, Session, Setup, one_line};
+use crate::session::{Api, Message, ModelRequest, Node, Part, Quirk, Role, Session, Setup, one_line};
 
 /// For one request.
 const MOST_LESSONS: usize = 8;
@@ -31,6 +31,7 @@ impl Job {
         request: ModelRequest,
     ) -> Result<(Message, Option<Failure>)> {
         let fitted = self.core.setup_to_send(&self.session, &branch.model, setup, request.head);
+        let _reservation = self.afford(&branch.model, setup, &request).await?;
         let mut lessons: Vec<Lesson> = Vec::new();
         let mut useless = Vec::new();
         let mut last_refusal = None;
@@ -82,8 +83,9 @@ impl Job {
             trimmed: self.allowed_trim(branch.head, &setup),
             ..ModelRequest::default()
         };
-        let opens_with_system =
-            matches!(setup.api, Api::OpenaiChat | Api::OpenaiResponses) && setup.preamble(0).system.is_some();
+        let opens_with_system = (setup.api == Api::OpenaiChat
+            || setup.api == Api::OpenaiResponses && setup.has(Quirk::CachedPreamble))
+            && setup.preamble(0).system.is_some();
         if opens_with_system && failure.index_in(&["messages", "input"]) == Some(0) {
             return Some(RefusedMessage::SystemPrompt);
         }

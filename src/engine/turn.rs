@@ -80,9 +80,7 @@ impl Job {
             if steps > 0 && steps % limit == 0 && !self.may_go_on(Topic::StepLimit(steps)).await? {
                 break;
             }
-            let reservation = self.afford(branch, &setup).await?;
             let reply = self.step(branch, &setup).await?;
-            drop(reservation);
             if reply.stop() != Stop::ToolUse {
                 return Ok(self.finish(branch, &reply, started));
             }
@@ -149,7 +147,7 @@ impl Job {
     async fn step(&self, branch: &mut ReplyBranch, setup: &Arc<Setup>) -> Result<Arc<Message>> {
         let setup = &self.with_cache_time(setup, &branch.model);
         let loss = self.core.notice_of_cache_loss(&self.session, &branch.model, setup, branch.head);
-        if let Some(notice) = loss.filter(|_| branch.is_shown) {
+        if let Some((notice, true)) = loss.filter(|_| branch.is_shown) {
             self.emit(notice);
         }
         self.make_room(branch, setup, None).await?;

@@ -117,7 +117,7 @@ pub fn repair<'a>(setup: &Setup, history: &[HistoryEntry<'a>]) -> Repaired<'a> {
             Role::Tool => {}
             Role::User | Role::Summary => pass.prompt(group[0].message),
         }
-        if group.iter().any(|entry| entry.is_marked) {
+        if setup.takes_marks() && group.iter().any(|entry| entry.is_marked) {
             pass.mark();
         }
         pass.update_preamble(group[group.len() - 1].preamble);

@@ -50,7 +50,7 @@ pub fn details(details: &SessionDetails) -> String {
         count(details.on_branch, "message"),
         details.in_tree
     );
-    let mut tokens = words::tokens(total.usage);
+    let mut tokens = words::tokens(total);
     if let Some(context) = details.context {
         tokens += &format!("; {}", words::context(context.gauge, context.window));
     }

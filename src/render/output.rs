@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::digression::Mark;
 use super::{attachments, context, digression, listing, outline, reports, status};
 use crate::protocol::{Arrival, JobSummary, Output, StepTaken};
+use crate::session::Totals;
 use crate::session::one_line;
 use crate::words::{self, count};
 
@@ -101,7 +102,8 @@ pub fn output(output: &Output) -> Shown {
         Usage { by_model, total, context } => return Shown::Lines(reports::usage(by_model, total, *context)),
         Context(report) => return Shown::Lines(context::report(report)),
         LatestUsage { usage, context } => {
-            let tokens = usage.map_or("no tokens reported".into(), words::tokens);
+            let tokens = usage
+                .map_or("no tokens reported".into(), |usage| words::tokens(&Totals { usage, ..Totals::default() }));
             format!("Latest reply: {tokens}; {}", status::context(*context))
         }
 

@@ -238,7 +238,9 @@ fn hint(problem: &Problem) -> Option<String> {
         },
         RequestFailed { .. } => "Your prompt is kept; /retry sends it again".into(),
         StepLimit(_) => "/retry goes on from here".into(),
-        SpendingLimit(_) => "Nothing is lost; /retry goes on from here, as far as [limits] allows".into(),
+        SpendingLimit(_) => {
+            "Nothing is lost. /retry asks again in the REPL; for a script, first raise the limit under [limits]".into()
+        }
         LargeMessageDeclined => {
             "Its text and attachments are kept; confirm_tokens under [limits] sets when to ask".into()
         }

@@ -54,7 +54,7 @@ pub fn closing(closing: &Closing) -> String {
     fields.extend(closing.think.map(|think| format!("think {}", think.name())));
     fields.push(format!("{:.1} s", closing.seconds));
     if spent.unreported < spent.requests {
-        fields.push(words::tokens_of(spent));
+        fields.push(words::tokens(spent));
     }
     if spent.cost.paid > 0 {
         fields.push(words::cost(spent));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, ModelRequest, NodeId, Quirk, Session, Setup, Think, ToolSpec};
+use super::{Api, ModelRequest, NodeId, Quirk, Role, Session, Setup, Think, ToolSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Preamble<'a> {
@@ -78,32 +78,39 @@ impl Setup {
 }
 
 impl Session {
-    /// The newest of the requests that a request for `head` goes on from.
+    /// The answered requests that a request for `head` goes on from, newest first, each with its time.
     fn requests_before(&self, head: Option<NodeId>) -> impl Iterator<Item = (&Setup, &ModelRequest, u64)> {
         let context = self.tree.context(head);
-        let is_in_context = move |id: NodeId| context.binary_search_by_key(&id, |node| node.id).is_ok();
+        let is_answered = move |id: NodeId| {
+            let next = context.binary_search_by_key(&id, |node| node.id).ok().and_then(|place| context.get(place + 1));
+            next.is_some_and(|node| node.message.role == Role::Assistant)
+        };
         let requests = self.requests.iter().zip(&self.request_times).rev();
         let requests = requests.map(|((setup, request), at)| (&**setup, request, *at));
-        requests.filter(move |(_, request, _)| {
-            request.prompt.is_none() && request.head < head && request.head.is_some_and(&is_in_context)
-        })
+        requests.filter(move |(_, request, _)| request.prompt.is_none() && request.head.is_some_and(&is_answered))
     }
 
-    /// The setup of the last request that `model` got for an earlier part of this branch.
-    pub fn setup_before(&self, head: Option<NodeId>, model: &str) -> Option<&Setup> {
-        let own = self.requests_before(head).map(|(setup, ..)| setup).find(|setup| setup.model == model);
+    /// The setup of the last request that `model` answered for an earlier part of this branch, and its time.
+    pub fn setup_before(&self, head: Option<NodeId>, model: &str) -> Option<(&Setup, u64)> {
+        let own = self.requests_before(head).find(|(setup, ..)| setup.model == model);
         // A fork starts with its original's.
-        own.or(self.setup.as_deref().filter(|setup| self.requests.is_empty() && setup.model == model))
+        let inherited = self.setup.as_deref().filter(|setup| self.requests.is_empty() && setup.model == model);
+        own.map(|(setup, _, at)| (setup, at)).or(inherited.map(|setup| (setup, self.header.created)))
     }
 
     /// What `setup` needs in [`Setup::earlier`], so that its request for `head` extends the one before.
-    pub fn earlier_preambles(&self, head: Option<NodeId>, setup: &Setup) -> Vec<EarlierPreamble> {
+    pub fn earlier_preambles(&self, head: Option<NodeId>, setup: &Setup, now: u64) -> Vec<EarlierPreamble> {
         let last = setup.has(Quirk::LaterSystem).then(|| self.setup_before(head, &setup.model)).flatten();
-        let Some(last) = last.filter(|last| last.api == setup.api && setup.can_append_changes_since(last)) else {
+        let Some((last, at)) = last.filter(|(last, _)| last.api == setup.api && setup.can_append_changes_since(last))
+        else {
             return Vec::new();
         };
         let mut earlier = last.earlier.clone();
         if last.preamble(earlier.len()) != setup.preamble(setup.earlier.len()) {
+            // Otherwise each new day would add a whole system prompt.
+            if !last.is_cached_after(now.saturating_sub(at)) {
+                return Vec::new();
+            }
             let Setup { system, tools, think, .. } = last.clone();
             earlier.push(EarlierPreamble { until: self.tree.length(head) as u32, system, tools, think });
         }

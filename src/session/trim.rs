@@ -94,14 +94,10 @@ fn trimmed_arguments(call: &Call, id: NodeId) -> String {
 fn trimmed_result(result: &ToolResult, id: NodeId) -> ToolResult {
     let whole = result.text.get();
     let mut text = placeholder(&format!("{} result", result.name), whole.len(), id);
-    if result.name == SHELL_TOOL {
-        // A note on the command's access may follow the one on how it ended.
+    // As in the result itself, only a failure is stated. A note on the command's access may follow that.
+    if result.name == SHELL_TOOL && result.outcome != Outcome::Ok {
         let ending = whole.lines().rev().take(NOTES_OF_COMMAND).find(|line| line.starts_with("[exit status: "));
-        text += " ";
-        text += match result.outcome {
-            Outcome::Ok => "[exit status: 0]",
-            _ => ending.unwrap_or("[did not finish]"),
-        };
+        text = format!("{text} {}", ending.unwrap_or("[did not finish]"));
     }
     ToolResult { call: result.call.clone(), name: result.name.clone(), outcome: result.outcome, text: Text::new(&text) }
 }

@@ -126,8 +126,9 @@ fn a_server_that_refuses_breakpoints_or_updates_gets_plain_requests() {
             ["prompt_cache_breakpoint", "configuration_update"].into_iter().find(|name| request.body.contains(name));
         unknown.map_or_else(|| parrot(request), |name| Response::error(400, &format!("Unknown parameter: {name}")))
     });
-    assert_has(&home.run(&["-m", GPT], "/system one\na\n/think high\nb").ok(), "re: b");
+    assert_has(&home.run(&["-m", GPT], "/system one\na\n/think high\n/push b").ok(), "re: b");
     assert_eq!(home.server.last().json()["reasoning"]["effort"], "high");
+    assert_lacks(&home.server.last().body, "cache_control");
 }
 
 #[test]
@@ -136,8 +137,8 @@ fn a_costly_change_is_told_once_when_it_is_made() {
         Home::configured(&format!("model = '{CLAUDE}'\n[models.'{CLAUDE}']\nprice = {{ input = 10, output = 0 }}"));
     assert_lacks(&home.script("short\n/think high\nnext").err, "anew");
     let ran = home.script(&format!("{}\n/system one\n/think high", content(0).repeat(4)));
-    assert_has(&ran.err, "The thinking level has changed, so the next request sends about 13k");
-    assert_has(&ran.err, "for about $0.14");
+    assert_has(&ran.err, "The thinking level has changed, so the next request sends up to 13k");
+    assert_has(&ran.err, "for up to $0.14");
     assert_eq!(home.resume("next\n/toolset load read\nnext").err.matches("anew").count(), 2);
     assert_lacks(&home.resume("next").err, "anew");
 }
@@ -188,10 +189,7 @@ fn a_placeholder_keeps_an_exit_status_and_recall_names_a_file_that_has_changed()
     let commands = ["seq 200; exit 3", "seq 200"].map(|command| call("shell", json!({"command": command}))).concat();
     home.run(&["--allow", "shell"], commands + &reads(&home, 0..8)).ok();
     let results = home.server.last().results();
-    assert!(
-        results[0].ends_with("recall m3] [exit status: 3]") && results[1].ends_with("m7] [exit status: 0]"),
-        "{results:?}"
-    );
+    assert!(results[0].ends_with("recall m3] [exit status: 3]") && results[1].ends_with("m7]"), "{results:?}");
 
     home.write("1.txt", "other");
     home.resume(&["m11", "m15"].map(|id| call("recall", json!({"id": id}))).concat()).ok();
@@ -244,4 +242,15 @@ fn a_fork_says_when_its_new_ids_cost_the_cache() {
     let ran = home
         .script(&format!("/push side\n/pop\na\nb\n/compact\n{}\n/fork digressions=no\n/fork", content(0).repeat(4)));
     assert_eq!(ran.err.matches("The fork numbers its messages anew").count(), 1, "{}", ran.err);
+}
+
+#[test]
+fn a_system_prompt_that_was_never_answered_or_has_expired_is_replaced() {
+    let mut home = Home::configured(&format!("model = '{GPT}'"));
+    let clock = Clock::of(&mut home);
+    home.run(&["--keep-going"], "/system wombat\nfail\n/system good\nb");
+    assert_lacks(&home.server.last().body, "wombat");
+    clock.set_ahead(4000);
+    home.resume("/system better\nc").ok();
+    assert_lacks(&home.server.last().body, "good");
 }

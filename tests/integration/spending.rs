@@ -46,7 +46,7 @@ fn journal_of_helper(home: &Home) -> std::path::PathBuf {
 }
 
 #[test]
-fn money_is_counted_once_through_forks_loads_helpers_and_copies() {
+fn money_is_counted_once_through_forks_loads_and_helpers() {
     let home = priced("");
     assert_eq!(usage(&home, &[]), json!([]));
     let check = || {
@@ -58,9 +58,7 @@ fn money_is_counted_once_through_forks_loads_helpers_and_copies() {
     let row = json!({"key": "chat:a", "input": 100, "cached": 40, "output": 1000, "cost": 1.0});
     assert_eq!(usage(&home, &["--by", "model"]), json!([row]));
 
-    std::fs::copy(&home.journals()[0], home.data("sessions/copy.jsonl")).unwrap();
-    check();
-    home.run(&["--session", "copy"], "two\n/undo\n/session save saved.jsonl\n/fork other\nthree").ok();
+    home.resume("two\n/undo\n/session save saved.jsonl\n/fork other\nthree").ok();
     let import = source("tests/fixtures/transcripts/claude-code.jsonl");
     home.script(&format!("/session load saved.jsonl\nfour\n/session load {}", import.display())).ok();
     check();
@@ -186,4 +184,14 @@ fn a_large_message_is_confirmed_and_kept_after_a_no() {
     terminal.enter("n").until("the line is back", |terminal| terminal.input().ends_with("/aside see @big.txt"));
     home.script("/attach big.txt\nhi").ok();
     home.cli(&["run", "-f", "big.txt", "hi"]).ok();
+}
+
+#[test]
+fn a_yes_to_a_days_limit_outlasts_the_turn_and_a_summary_counts_too() {
+    let home = priced("limits.day_dollars = 2");
+    let terminal = home.repl(&[]);
+    terminal.enter("a").shows("re: a").enter("b").shows("re: b").enter("c").shows("today has cost $2.0000");
+    terminal.enter("y").shows("re: c").enter("d").shows("re: d");
+    drop(terminal);
+    home.resume("/compact").fails("day_dollars");
 }

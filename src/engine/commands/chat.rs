@@ -64,7 +64,7 @@ impl CommandRun {
         }
         let Ok(model) = self.model() else { return };
         let setup = session.setup_as_it_stands(&settings, &model).into();
-        if let Some(notice) = self.core.notice_of_cache_loss(&session, &model, &setup, self.read(Session::head)) {
+        if let Some((notice, _)) = self.core.notice_of_cache_loss(&session, &model, &setup, self.read(Session::head)) {
             self.tell(notice);
         }
     }

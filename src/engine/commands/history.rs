@@ -130,7 +130,9 @@ impl CommandRun {
     /// Lets the fork in view go on from the last request that its original made up to `head`.
     fn share_cache_with(&self, original: &OpenSession, head: Option<NodeId>) {
         let Ok(model) = self.model() else { return };
-        let Some(setup) = original.read(|session| session.setup_before(head, &model.name.id).cloned()) else { return };
+        let Some(setup) = original.read(|session| Some(session.setup_before(head, &model.name.id)?.0.clone())) else {
+            return;
+        };
         let (own_head, trim) = self.read(|session| (session.head(), session.top().trim));
         let digest = |session: &Session, head| {
             let request = ModelRequest { head, trimmed: trim.length, ..ModelRequest::default() };

@@ -1,6 +1,5 @@
 //! One session's row in the index, and how it follows from the session's journal.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::path::Path;
@@ -42,8 +41,6 @@ pub struct Entry {
     digressed: String,
     /// A helper's spending is in its parent's journal too, until a user takes a step in the helper's session.
     is_paid_by_parent: bool,
-    /// The id in its header, if that is another's. What both journals hold was paid once.
-    copy_of: Option<String>,
     /// Of its row in `sessions`, and part of the rowid of each of its messages in `prose`.
     pub(in crate::store) key: i64,
     pub(super) stamp: Stamp,
@@ -104,13 +101,12 @@ impl Entry {
             preview: row.get(17)?,
             digressed: row.get(18)?,
             is_paid_by_parent: row.get(19)?,
-            copy_of: row.get(20)?,
         })
     }
 
     pub(super) fn store(&self, db: &Connection) -> Result<()> {
         let Stamp { inode, size, modified } = self.stamp;
-        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?
+        db.prepare_cached("INSERT OR REPLACE INTO sessions VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")?
             .execute(params![
                 self.key,
                 self.id,
@@ -131,8 +127,7 @@ impl Entry {
                 self.messages,
                 self.preview,
                 self.digressed,
-                self.is_paid_by_parent,
-                self.copy_of
+                self.is_paid_by_parent
             ])?;
         Ok(())
     }
@@ -168,7 +163,6 @@ impl Entry {
         file.seek(SeekFrom::Start(offset as u64))?;
         let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
         let mut line = Vec::new();
-        let mut paid_in_original = None;
         let mut latest_message = None;
         let mut digressed = Digressed::parse(&self.digressed);
         while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
@@ -185,8 +179,7 @@ impl Entry {
                 }
                 if is_unlisted {
                     digressed.follow(&record);
-                    let original = paid_in_original.get_or_insert_with(|| self.paid_in_original(path));
-                    self.store_spending(&record, original, db)?;
+                    self.store_spending(&record, db)?;
                     latest_message = self.list_record(record).or(latest_message);
                 }
             }
@@ -216,14 +209,9 @@ impl Entry {
         Ok(())
     }
 
-    fn paid_in_original(&self, own_path: &Path) -> HashSet<u64> {
-        let original = self.copy_of.as_ref().map(|id| own_path.with_file_name(format!("{id}.jsonl")));
-        original.map(|path| spending::times_in(&path)).unwrap_or_default()
-    }
-
-    fn store_spending(&mut self, record: &Record, paid_in_original: &HashSet<u64>, db: &Connection) -> Result<()> {
+    fn store_spending(&mut self, record: &Record, db: &Connection) -> Result<()> {
         self.is_paid_by_parent &= record.label.is_none();
-        if self.is_paid_by_parent || paid_in_original.contains(&record.at) {
+        if self.is_paid_by_parent {
             return Ok(());
         }
         spending::spends_in(record).try_for_each(|spend| spending::add(db, self.key, record.at, spend))
@@ -236,7 +224,6 @@ impl Entry {
         self.updated = header.created;
         self.is_child = header.parent.is_some();
         self.is_paid_by_parent = self.is_child;
-        self.copy_of = Some(header.id).filter(|id| *id != self.id && !id.contains('/'));
     }
 
     /// Returns the record's last message that a preview could show.

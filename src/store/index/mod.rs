@@ -25,7 +25,7 @@ const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS sessions (
         key INTEGER PRIMARY KEY, id TEXT UNIQUE, inode, size, modified, listed_to, searchable_to,
         name, title, first_prompt, model, project, updated, favorite, space, is_child, messages, preview,
-        digressed, is_paid_by_parent, copy_of);
+        digressed, is_paid_by_parent);
     CREATE TABLE IF NOT EXISTS spending (
         key, quarter, model, input, cached, output, paid, requests, unpriced, estimated,
         PRIMARY KEY (key, quarter, model)) WITHOUT ROWID;

@@ -1,10 +1,5 @@
 //! What each session has spent, by model and quarter of an hour. No time zone's midnight cuts through one of those.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
@@ -25,14 +20,6 @@ pub struct Spent {
 
 pub fn spends_in(record: &Record) -> impl Iterator<Item = &Spend> {
     record.changes.iter().filter_map(|change| if let Change::Spend(spend) = change { Some(spend) } else { None })
-}
-
-/// When a journal's requests were paid for, to the millisecond.
-pub fn times_in(journal: &Path) -> HashSet<u64> {
-    let lines =
-        File::open(journal).into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    let records = lines.filter_map(|line| serde_json::from_slice::<Record>(&line).ok());
-    records.filter(|record| spends_in(record).next().is_some()).map(|record| record.at).collect()
 }
 
 pub fn add(db: &Connection, key: i64, at: u64, spend: &Spend) -> Result<()> {
