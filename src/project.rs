@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::config::{self, Config, CurrentConfig};
 use crate::environment::Environment;
@@ -14,7 +14,7 @@ use crate::session::Settings;
 use crate::tool::instructions::Instructions;
 use crate::tool::sandbox::{Isolation, Sandboxing};
 use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
-use crate::{command, provider, words};
+use crate::{provider, words};
 
 type WorktreeAndDate = (Option<String>, jiff::civil::Date);
 
@@ -145,13 +145,6 @@ pub fn load_config(paths: &Paths) -> Result<Config> {
 fn check_names(config: &Config) -> Result<()> {
     for name in &config.toolsets {
         tool::toolset(name).with_context(|| format!("{}: toolsets", config.line(&["toolsets", name])))?;
-    }
-    for name in config.macros.keys() {
-        ensure!(
-            !command::is_reserved(name),
-            "{}: [macros] {name}: /{name} is a built-in command; choose another name",
-            config.line(&["macros", name])
-        );
     }
     for (name, provider) in &config.providers {
         if let Err((key, error)) = provider::check_provider(name, provider) {

@@ -22,4 +22,3 @@ pub use input::*;
 pub use macros::MacroValues;
 pub use parse::{is_command, parse, parse_step, with_values};
 pub use signs::{mentions, open_mention, parse_typed, starts_with_shell_sign};
-pub use table::is_reserved;

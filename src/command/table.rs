@@ -20,26 +20,6 @@ pub const SHORT_FORMS: [(&str, &str); 9] = [
     ("exit", "quit"),
 ];
 
-/// A config from before these commands may have a macro of such a name, which then wins.
-const OPEN_TO_MACROS: [&str; 16] = [
-    "jobs",
-    "answer",
-    "worktree",
-    "agent",
-    "config",
-    "show",
-    "reasoning",
-    "context",
-    "new",
-    "sessions",
-    "stack",
-    "save",
-    "load",
-    "clear",
-    "digressions",
-    "reopen",
-];
-
 const TEXT: Argument = argument("TEXT", Form::Text, ValueKind::Word);
 const PATH: Argument = word("PATH", ValueKind::Path);
 const MESSAGE: Argument = word("N", ValueKind::Word);
@@ -483,9 +463,4 @@ pub fn second_words(first: &str) -> Vec<&'static str> {
         .filter(|(family, _)| family.eq_ignore_ascii_case(first))
         .map(|(_, second)| second)
         .collect()
-}
-
-/// Whether a macro cannot have this name.
-pub fn is_reserved(name: &str) -> bool {
-    first_words().iter().any(|word| word.eq_ignore_ascii_case(name) && !OPEN_TO_MACROS.contains(word))
 }

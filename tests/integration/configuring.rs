@@ -43,7 +43,7 @@ fn a_mistake_names_its_line_however_the_file_was_saved() {
         ("[limits]\nretries = 1\nsteps = 0", 3),
         ("[models.a]\nid = 'groq:a'\ntemperature = 3", 3),
         ("\n[mcp.a]", 2),
-        ("[macros]\na = []\npush = []", 3),
+        ("[macros]\na = []\npush = 1", 3),
         ("[providers.a]\napi = 'gemini'\nbase_url = 'nowhere'", 3),
         ("[permissions]\ndeny = [\n'shell',\n'Bash(ls)']", 4),
         ("[sandbox]\n\nreadable = ['~']", 3),
