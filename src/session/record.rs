@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DigressionKind, FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts,
-    Quirk, Retain, Role, Settings, Setup, Spend, Text, Think, Tools, is_default,
+    Retain, Settings, Setup, Spend, Text, Think, Tools, is_default,
 };
 
-/// The newest format of a journal that this program reads.
+/// The format that this program writes, and the newest that it reads.
 pub const FORMAT: u64 = 3;
 /// In characters.
 pub const LONGEST_TITLE: usize = 200;
@@ -49,51 +49,6 @@ impl Record {
     /// For the top frame, and no step of its own for `/undo`.
     pub fn new(at: u64, changes: Vec<Change>) -> Self {
         Self { at, label: None, frame: None, changes }
-    }
-
-    /// The oldest format that can hold it.
-    pub fn format(&self) -> u64 {
-        if self.changes.iter().any(Change::needs_format_3) {
-            return 3;
-        }
-        if self.frame.is_some() || self.changes.iter().any(Change::needs_format_2) { 2 } else { 1 }
-    }
-}
-
-impl Change {
-    fn needs_format_3(&self) -> bool {
-        match self {
-            Change::Setup(setup) => {
-                !setup.earlier.is_empty() || setup.quirks.iter().any(|quirk| *quirk >= Quirk::CachedPreamble)
-            }
-            Change::Spend(spend) => spend.is_estimate,
-            _ => false,
-        }
-    }
-
-    pub fn needs_format_2(&self) -> bool {
-        let has_document = |parts: &[Part]| parts.iter().any(|part| matches!(part, Part::Document(_)));
-        match self {
-            Change::Say { message, .. } => message.role == Role::Note || has_document(&message.parts),
-            Change::Attach(parts) => has_document(parts),
-            Change::Setup(setup) => setup.cache.is_some() || setup.reply_schema.is_some() || !setup.quirks.is_empty(),
-            Change::Request(request) => request.trimmed > 0 || request.head.is_some() && request.prompt.is_some(),
-            Change::Enqueue(item) => item.is_line || !item.attachments.is_empty(),
-            Change::Edited(_)
-            | Change::Agent(_)
-            | Change::Detach(_)
-            | Change::Trim(_)
-            | Change::LeftOut(_)
-            | Change::SetAside
-            | Change::Reopen { .. }
-            | Change::Retained(_)
-            | Change::RetainedBefore(_)
-            | Change::Wait(_)
-            | Change::Join(_)
-            | Change::Digression(_)
-            | Change::ForgetDigressions => true,
-            _ => false,
-        }
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Setup {
 }
 
 /// A way in which a request differs for one model or server.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quirk {
     /// It thinks without being told to, and shows nothing of that unless it is asked.
@@ -82,7 +82,7 @@ pub enum Quirk {
     OtherOutputField,
     SystemAsPrompt,
     NoNullContent,
-    /// The system prompt and the tools are sent so that the provider caches them. Format 3 begins here.
+    /// The system prompt and the tools are sent so that the provider caches them.
     CachedPreamble,
     /// OpenAI's explicit cache breakpoints.
     Breakpoints,

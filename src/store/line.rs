@@ -1,4 +1,4 @@
-//! A record as one line of a file. A line says which format it needs, and holds no large body that an earlier one does.
+//! A record as one line of a file. A line states its format, and holds no large body that an earlier one does.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,8 +13,6 @@ use crate::session::{Change, FORMAT, FrameId, Header, Part, Queued, Record, Text
 
 /// A smaller body is not worth a digest.
 const LARGE_BODY: usize = 4 << 10;
-const FIRST_FORMAT: u64 = 1;
-const FORMAT_OF_REPEATS: u64 = 2;
 
 /// A later version of digress wrote this. It is no damage, and must not be salvaged as such.
 #[derive(Debug)]
@@ -48,9 +46,9 @@ pub fn parse_header(line: &[u8]) -> Result<Header> {
 
 #[derive(Serialize, Deserialize)]
 struct Line<'a> {
-    /// Absent in format 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    format: Option<u64>,
+    /// A journal goes on in a newer format than its header's. Older lines may lack it.
+    #[serde(default)]
+    format: u64,
     at: u64,
     #[serde(rename = "do", default, skip_serializing_if = "Option::is_none")]
     label: Option<Cow<'a, str>>,
@@ -95,9 +93,8 @@ impl LineCodec {
                 part.set_body(Text::new(""));
             }
         }
-        let format = record.format().max(if repeats.is_empty() { FIRST_FORMAT } else { FORMAT_OF_REPEATS });
         let line = Line {
-            format: (format > FIRST_FORMAT).then_some(format),
+            format: FORMAT,
             at: record.at,
             label: record.label.as_deref().map(Cow::Borrowed),
             frame: record.frame,
@@ -109,7 +106,7 @@ impl LineCodec {
 
     pub fn read(&mut self, bytes: &[u8]) -> Result<Record> {
         let line: Line = json_line::parse(bytes).map_err(|error| newer_format_of(bytes).map_or(error, Into::into))?;
-        check_format(line.format.unwrap_or(FIRST_FORMAT))?;
+        check_format(line.format)?;
         let mut changes = line.changes.into_owned();
         self.take_note_of_bodies(&changes);
         for repeat in line.repeats {

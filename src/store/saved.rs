@@ -8,7 +8,7 @@ use super::import::{self, Options};
 use super::journal;
 use super::line::LineCodec;
 use crate::paths::Paths;
-use crate::session::{Change, Extent, Header, Record, Session, Snapshot};
+use crate::session::{Change, Extent, FORMAT, Header, Record, Session, Snapshot};
 use crate::{files, json_line};
 
 /// All that a save needs of its session, to be written on another thread.
@@ -21,11 +21,12 @@ pub struct Save {
 impl Save {
     pub fn of(session: &Session, extent: Extent) -> Self {
         let mut snapshot = session.snapshot(extent);
-        // No cache waits for a file, and format 1 has no trims.
+        // No cache waits for a file.
         for frame in &mut snapshot.frames {
             frame.trimmed = 0;
         }
         let header = Header {
+            digress: FORMAT,
             name: session.name().into(),
             model: snapshot.frames[0].settings.model.clone(),
             project: String::new(),
@@ -45,11 +46,9 @@ impl Save {
             path.display()
         );
         let changes = Session::new(self.header.clone()).graft(&self.snapshot);
-        // The oldest format that will do, so that as many versions as can be load it.
-        let digress = if changes.iter().any(Change::needs_format_2) { 2 } else { 1 };
         let of_frames = self.snapshot.messages().len();
         files::write_atomically(path, |out| {
-            json_line::write(&mut *out, &Header { digress, ..self.header.clone() })?;
+            json_line::write(&mut *out, &self.header)?;
             let mut line = Vec::new();
             for change in changes {
                 let changes = match change {

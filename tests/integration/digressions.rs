@@ -200,7 +200,9 @@ fn the_short_forms_work_and_a_macro_wins_over_any_command() {
     let shown = home.script("a\n/save s.jsonl\n/new b\n/new\n/load s.jsonl\n/stack\n/clear\n/sessions").ok();
     assert_has(&shown, "* 1  chat:a  1 exchange");
     assert_has(&shown, "* chat  chat:a  depth 1  0 exchanges");
-    for name in ["new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen", "push", "session", "quit"] {
+    for name in
+        ["new", "sessions", "stack", "save", "load", "clear", "digressions", "reopen", "push", "session", "quit"]
+    {
         home.configure(&format!("[macros]\n{name} = ['mine']"));
         assert_eq!(home.sent(&format!("/{name}")), ["mine"]);
     }

@@ -79,7 +79,7 @@ fn a_broken_line_is_named_and_the_rest_can_be_salvaged() {
 fn a_newer_format_is_refused_by_name() {
     let home = Home::new();
     home.script("a\n/session save s.jsonl").ok();
-    home.write("s.jsonl", home.read("s.jsonl").replace("\"digress\":1", "\"digress\":4"));
+    home.write("s.jsonl", home.read("s.jsonl").replace("\"digress\":3", "\"digress\":4"));
     home.script("/session load s.jsonl").fails("format 4");
     let (path, text) = (home.journals().remove(0), home.journal());
     std::fs::write(&path, text.replace("\"digress\":3", "\"digress\":4")).unwrap();

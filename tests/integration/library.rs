@@ -41,7 +41,7 @@ fn save_and_load_carry_frames_and_overwrite_nothing_unasked() {
     home.script("/model gem:b\n/toolset load read select=[grep]\na\n/push\npopped\n/pop\n/session save s.jsonl digressions=no\n/push model=claude:c\nb\n/session save s.jsonl stack=yes digressions=no").ok();
     let saved = home.read("s.jsonl");
     assert_lacks(&saved, "popped");
-    assert!(saved.starts_with(r#"{"digress":1,"#));
+    assert!(saved.starts_with(r#"{"digress":3,"#));
     home.script("other\n/session save s.jsonl").fails("force=yes");
     home.script(&format!("/session save {} force=yes", home.journals()[0].display())).fails("live journal");
     assert_eq!(

@@ -13,7 +13,7 @@ use super::format::Format;
 use super::{Builder, Imported, SALVAGE_ADVICE, Transcripts, bytes_of, text_of};
 use crate::files;
 use crate::paths::Paths;
-use crate::session::{Change, Header, Labels, Record, Session, Settings};
+use crate::session::{Change, FORMAT, Header, Labels, Record, Session, Settings};
 use crate::store::{journal, restore};
 
 const WORDS_IN_NAME: usize = 3;
@@ -92,7 +92,7 @@ impl Import {
         let at = file.updated.unwrap_or_else(files::now);
         let name = file.title.as_deref().and_then(name_from).unwrap_or(file.format.into());
         let mut session = Session::new(Header {
-            digress: 1,
+            digress: FORMAT,
             id,
             name: name.clone(),
             project: self.paths.project_name(),
