@@ -273,7 +273,7 @@ impl Session {
                 self.pauses.add_usage(spend.usage.unwrap_or_default());
                 self.spent.entry(spend.model.clone()).or_default().add(&spend);
             }
-            Change::Wrote(write) => self.add_edit(FileEdit::without_context(&write).into()),
+            Change::Wrote(write) => self.add_edit_of_format_1(&write),
             Change::Edited(edit) => self.add_edit(edit),
             Change::Listing(listing) => self.listed = listing,
         }
@@ -295,7 +295,7 @@ impl Session {
         self.request_times.push(self.updated);
     }
 
-    fn add_edit(&mut self, edit: Arc<FileEdit>) {
+    pub(super) fn add_edit(&mut self, edit: Arc<FileEdit>) {
         let number = match self.top().step {
             0 => self.undo.len(),
             of_turn => of_turn,

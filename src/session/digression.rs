@@ -147,7 +147,7 @@ impl Session {
 /// Applying.
 impl Session {
     /// An entry for a frame that is left for the first time, from the top one.
-    fn first_entry(&self, frame: Frame, kind: DigressionKind) -> Digression {
+    pub(super) fn first_entry(&self, frame: Frame, kind: DigressionKind) -> Digression {
         Digression {
             number: None,
             parent: self.top().first_id,
@@ -160,7 +160,7 @@ impl Session {
         }
     }
 
-    fn add_entry(&mut self, mut entry: Digression) {
+    pub(super) fn add_entry(&mut self, mut entry: Digression) {
         entry.count = self.digression_count();
         let has_messages = !entry.has_own_frame() || self.tree.own(&entry.frame).next().is_some();
         if entry.number.is_none() && has_messages {
@@ -185,11 +185,6 @@ impl Session {
             None => self.first_entry(frame, kind),
         };
         self.add_entry(entry);
-    }
-
-    pub(super) fn list_aside_of_format_1(&mut self, head: NodeId) {
-        let frame = Frame { head: Some(head), retained: Vec::new(), ..self.top().clone() };
-        self.add_entry(self.first_entry(frame, DigressionKind::Aside));
     }
 
     pub(super) fn list_loaded(&mut self, loaded: LoadedDigression) {
@@ -223,15 +218,6 @@ impl Session {
     pub(super) fn note_retained(&mut self, retained: Arc<Retained>) {
         if let Some(index) = self.undoable.last_digression {
             self.digressions[index].frame.retained.push(retained);
-        }
-    }
-
-    /// A pop of format 1 says only where the parent's head goes.
-    pub(super) fn retain_as_format_1(&mut self, head: Option<NodeId>) {
-        let gained = self.tree.ancestry(head).take_while(|node| Some(node.id) != self.head());
-        let covers: Vec<NodeId> = gained.map(|node| node.origin).collect();
-        if !covers.is_empty() {
-            self.note_retained(Retained { retain: None, count: covers.len(), covers }.into());
         }
     }
 

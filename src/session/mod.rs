@@ -11,6 +11,7 @@ mod compaction;
 mod digression;
 mod file_edit;
 mod history;
+mod legacy;
 mod log;
 mod message;
 mod outline;
