@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::state::Joined;
+use super::frame::Joined;
 use super::{
     Change, DigressionKind, FileEdit, Frame, FrameId, Message, ModelRequest, NodeId, Record, Role, Session, Settings,
     Trim, UndoStep,
@@ -37,6 +37,24 @@ impl Session {
             Ok(session.check(change).is_ok())
         };
         self.fold_in(record, is_sound).expect("a change that fails its check is passed over");
+    }
+
+    pub fn record_count(&self) -> usize {
+        self.log.record_count
+    }
+
+    /// The session as it was after its first `count` records.
+    pub fn as_of(&self, count: usize) -> Self {
+        let mut earlier = Self::new(self.header.clone());
+        for record in self.records().into_iter().take(count) {
+            earlier.apply(record);
+        }
+        earlier
+    }
+
+    /// The records that a replay needs to arrive at this very session.
+    pub fn records(&self) -> Vec<Record> {
+        self.log.records(self.tree.nodes(), &self.requests)
     }
 
     fn fold_in(&mut self, record: Record, admits: impl Fn(&mut Self, &Change) -> Result<bool>) -> Result<()> {

@@ -5,10 +5,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::state::Attached;
 use super::{Change, Part, Session};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Attached(Vec<Range<usize>>);
 
 impl Attached {
     fn indices(&self) -> impl Iterator<Item = usize> {

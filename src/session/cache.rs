@@ -1,6 +1,6 @@
 //! What a provider's prompt cache holds, as far as the journal can tell, and where a request should mark it.
 
-use super::{CacheTime, NodeId, Role, Session, Setup, Tree, Usage};
+use super::{CacheTime, NodeId, Pauses, Role, Session, Setup, Tree, Usage};
 
 const FIVE_MINUTES: u64 = 5 * 60 * 1000;
 const AN_HOUR: u64 = 60 * 60 * 1000;
@@ -8,20 +8,6 @@ const AN_HOUR: u64 = 60 * 60 * 1000;
 const MOST_MARKS: usize = 3;
 /// A mark finds an earlier entry only this many blocks back.
 const BLOCKS_LOOKED_BACK: usize = 20;
-
-/// What the one-hour cache would have done for this session so far, in tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pauses {
-    /// What it would have kept through a pause, and the five-minute one not.
-    pub outlasted: u64,
-    /// The writes that either would have made, and it at a higher price.
-    pub written: u64,
-    last_request_at: Option<u64>,
-    last_prompt: u64,
-    is_after_pause: bool,
-    /// The next spending is for a request that holds the history.
-    awaits_usage: bool,
-}
 
 impl Pauses {
     pub(super) fn add_usage(&mut self, usage: Usage) {

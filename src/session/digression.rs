@@ -5,37 +5,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Change, Frame, FrameId, LoadedDigression, Node, NodeId, Retained, Session, Tree};
-
-/// How a digression began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DigressionKind {
-    #[default]
-    Pushed,
-    Aside,
-    /// The model delegated it, and got its answer as a tool's result.
-    Helper,
-}
-
-/// A popped frame, an aside or a helper.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Digression {
-    /// From 1, in the order in which they were first left. One in which nothing was said has none.
-    pub number: Option<usize>,
-    /// The first id of the frame that it was taken from, and where that stood.
-    pub parent: FrameId,
-    pub from: Option<NodeId>,
-    pub frame: Frame,
-    pub kind: DigressionKind,
-    /// The same in every entry of one digression.
-    key: usize,
-    /// How many have a number, up to this entry.
-    count: usize,
-    previous: Option<usize>,
-}
+use super::{
+    Change, Digression, DigressionKind, Frame, FrameId, LoadedDigression, Node, NodeId, Retained, Session, Tree,
+};
 
 impl Digression {
     /// An aside of format 1 was said in its parent's frame.

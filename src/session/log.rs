@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Change, FrameId, Node, NodeId, Record, Session};
+use super::{Change, FrameId, ModelRequest, Node, NodeId, Record, Setup};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Entry {
@@ -30,7 +30,7 @@ enum Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Log {
     entries: Vec<Entry>,
-    record_count: usize,
+    pub record_count: usize,
     labels: Vec<String>,
     other_changes: Vec<Change>,
 }
@@ -56,30 +56,15 @@ impl Log {
         };
         self.entries.push(entry);
     }
-}
 
-impl Session {
-    pub fn record_count(&self) -> usize {
-        self.log.record_count
-    }
-
-    /// The session as it was after its first `count` records.
-    pub fn as_of(&self, count: usize) -> Self {
-        let mut earlier = Self::new(self.header.clone());
-        for record in self.records().into_iter().take(count) {
-            earlier.apply(record);
-        }
-        earlier
-    }
-
-    /// The records that a replay needs to arrive at this very session.
-    pub fn records(&self) -> Vec<Record> {
-        let mut labels = self.log.labels.iter().cloned();
-        let mut nodes = self.tree.nodes().iter();
-        let mut requests = self.requests.iter();
-        let mut other_changes = self.log.other_changes.iter().cloned();
+    /// `nodes` and `requests` are the session's.
+    pub fn records(&self, nodes: &[Node], requests: &[(Arc<Setup>, ModelRequest)]) -> Vec<Record> {
+        let mut labels = self.labels.iter().cloned();
+        let mut nodes = nodes.iter();
+        let mut requests = requests.iter();
+        let mut other_changes = self.other_changes.iter().cloned();
         let mut records: Vec<Record> = Vec::new();
-        for entry in &self.log.entries {
+        for entry in &self.entries {
             let change = match *entry {
                 Entry::Record { at, has_label } => {
                     let label = if has_label { labels.next() } else { None };

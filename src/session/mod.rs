@@ -10,6 +10,7 @@ mod changed_files;
 mod compaction;
 mod digression;
 mod file_edit;
+mod frame;
 mod history;
 mod legacy;
 mod log;
@@ -34,24 +35,29 @@ mod usage;
 mod visibility;
 
 pub use compaction::{Compaction, Keep};
-pub use digression::{Digression, DigressionKind};
 pub use file_edit::{FileEdit, FileWrite};
+pub use frame::{Digression, Frame, Trim};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};
 pub use preamble::{CacheLoss, EarlierPreamble, Preamble, PrefixChange};
 pub use recall::{Recallable, span_of_ids};
 pub use record::*;
-pub use retain::{Pop, Retain, Returned};
+pub use retain::{Pop, Returned};
 pub use settings::*;
 pub use setup::*;
 pub use snapshot::{Branches, Extent, Snapshot};
 pub use stack::Push;
 pub use state::*;
 pub use text::{Text, mend_surrogates};
-pub use tree::{Node, NodeId, Tree};
-pub use trim::{Batch, Trim, placeholder_in};
+pub use tree::{Node, Tree};
+pub use trim::{Batch, placeholder_in};
 pub use usage::*;
 pub use visibility::{DELETE_STEP, EDIT_STEP, RESEND_STEP, RESET_STEP, Visibility};
+
+/// Nodes are numbered from 1, in the order they were made.
+pub type NodeId = u32;
+/// Frames are numbered in the order they were pushed; the root is 0.
+pub type FrameId = u32;
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DigressionKind, FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts,
-    Retain, Settings, Setup, Spend, Text, Think, Tools, is_default,
+    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Settings, Setup,
+    Spend, Text, Think, Tools, is_default,
 };
 
 /// The format that this program writes, and the newest that it reads.
@@ -126,6 +126,24 @@ pub enum Change {
     Listing(Listing),
 }
 
+impl Settings {
+    /// The changes that turn these settings into `new`.
+    pub fn changes_to(&self, new: &Settings) -> Vec<Change> {
+        [
+            (self.model != new.model).then(|| Change::Model(new.model.clone())),
+            (self.system != new.system).then(|| Change::System(new.system.clone())),
+            (self.think != new.think).then_some(Change::Think(new.think)),
+            (self.tools != new.tools).then(|| Change::Tools(new.tools.clone())),
+            (self.prompts != new.prompts).then(|| Change::Prompts(new.prompts.clone())),
+            (self.plan != new.plan).then(|| Change::Plan(new.plan.clone())),
+            (self.agent != new.agent).then(|| Change::Agent(new.agent.clone())),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
     pub name: String,
@@ -169,6 +187,18 @@ pub struct TypedSigns {
     pub mentions: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retain {
+    #[default]
+    None,
+    LastFull,
+    LastOutline,
+    Session,
+    SessionOutline,
+    Summary,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retained {
     /// `None` where no rule chose the messages, or format 1 does not say which.
@@ -185,6 +215,17 @@ pub struct Waiting {
     /// They take the place of the frame's history.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replace: bool,
+}
+
+/// How a digression began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DigressionKind {
+    #[default]
+    Pushed,
+    Aside,
+    /// The model delegated it, and got its answer as a tool's result.
+    Helper,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

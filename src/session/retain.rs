@@ -3,22 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
 use super::tree::back_to;
-use super::{Change, Frame, FrameId, Message, Node, NodeId, Part, Record, Retained, Role, Session, Waiting};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Retain {
-    #[default]
-    None,
-    LastFull,
-    LastOutline,
-    Session,
-    SessionOutline,
-    Summary,
-}
+use super::{Change, Frame, FrameId, Message, Node, NodeId, Part, Record, Retain, Retained, Role, Session, Waiting};
 
 /// A message on its way to another frame or session.
 pub enum Returned<'a> {

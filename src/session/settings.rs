@@ -140,23 +140,6 @@ impl Settings {
         self.system = self.system.take().or(present.system.clone());
     }
 
-    /// The changes that turn these settings into `new`.
-    pub fn changes_to(&self, new: &Settings) -> Vec<super::Change> {
-        use super::Change;
-        [
-            (self.model != new.model).then(|| Change::Model(new.model.clone())),
-            (self.system != new.system).then(|| Change::System(new.system.clone())),
-            (self.think != new.think).then_some(Change::Think(new.think)),
-            (self.tools != new.tools).then(|| Change::Tools(new.tools.clone())),
-            (self.prompts != new.prompts).then(|| Change::Prompts(new.prompts.clone())),
-            (self.plan != new.plan).then(|| Change::Plan(new.plan.clone())),
-            (self.agent != new.agent).then(|| Change::Agent(new.agent.clone())),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
-    }
-
     pub fn uses_server(&self, name: &str) -> bool {
         self.tools.servers.contains(name) || self.prompts.servers.contains(name)
     }

@@ -1,58 +1,16 @@
 //! A session as it stands, and what can be read off it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::attached::Attached;
-use super::cache::Pauses;
-use super::visibility::Removal;
+use super::log::Log;
 use super::{
-    Change, Digression, FileEdit, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part, Queued, Retained,
-    Settings, Setup, Totals, Tree, Trim, Usage, Waiting,
+    Change, Digression, FileEdit, Frame, FrameId, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part,
+    Queued, Settings, Setup, Totals, Tree, Trim, Usage,
 };
-
-/// Frames are numbered in the order they were pushed; the root is 0.
-pub type FrameId = u32;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Frame {
-    pub id: FrameId,
-    /// The id of its first push. A digression that is reopened gets a new `id`, and keeps this.
-    pub first_id: FrameId,
-    pub depth: u32,
-    pub head: Option<NodeId>,
-    pub settings: Arc<Settings>,
-    /// What pops have retained for it during its turn.
-    pub waiting: Vec<Arc<Waiting>>,
-    /// One for each earlier pop of it that brought something back.
-    pub retained: Vec<Arc<Retained>>,
-    pub trim: Trim,
-    /// Estimated tokens that digressions have kept out of its context.
-    pub left_out: u64,
-    /// Index into `Session::parked`.
-    pub(super) below: Option<usize>,
-    /// The number, from 1, of the undo step that last set its head. The rest of a turn belongs to that step.
-    pub(super) step: usize,
-    /// Where the messages lie that pops have last added in a row.
-    pub(super) joined: Option<Joined>,
-    /// The key of the digression that it takes up again.
-    pub(super) reopens: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Joined {
-    pub head_before: Option<NodeId>,
-    pub head_after: Option<NodeId>,
-}
-
-impl Frame {
-    /// Its head, less the messages that pops have added at the very end.
-    pub(super) fn head_before_joins(&self) -> Option<NodeId> {
-        self.joined.filter(|joined| joined.head_after == self.head).map_or(self.head, |joined| joined.head_before)
-    }
-}
 
 /// All that `/undo` restores. Cloning one costs the same at any depth and length.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -67,12 +25,42 @@ pub struct Undoable {
     pub(super) last_removal: Option<usize>,
 }
 
+/// The attachments that wait for the next message, as ranges of `Session::attachments`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Attached(pub Vec<Range<usize>>);
+
 /// A command or turn that can be undone or redone, and what doing so restores.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UndoStep {
     pub label: String,
     pub undoable: Undoable,
     pub edits: Vec<Arc<FileEdit>>,
+}
+
+/// What a delete, an edit or a reset took off a branch.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Removal {
+    /// It concerns only nodes with lower ids. A later copy was made from a branch that still had the message.
+    pub end: NodeId,
+    /// The origin of each that left the branch, and its next version if it was edited.
+    pub messages: Vec<(NodeId, Option<NodeId>)>,
+    /// The first id of the frame, if that was cleared together with its digressions.
+    pub cleared_frame: Option<FrameId>,
+    pub previous: Option<usize>,
+}
+
+/// What the one-hour cache would have done for this session so far, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pauses {
+    /// What it would have kept through a pause, and the five-minute one not.
+    pub outlasted: u64,
+    /// The writes that either would have made, and it at a higher price.
+    pub written: u64,
+    pub(super) last_request_at: Option<u64>,
+    pub(super) last_prompt: u64,
+    pub(super) is_after_pause: bool,
+    /// The next spending is for a request that holds the history.
+    pub(super) awaits_usage: bool,
 }
 
 /// How full the context is.
@@ -105,7 +93,7 @@ pub struct Session {
     pub(super) request_times: Vec<u64>,
     /// The listing that the journal last stated.
     pub listed: Listing,
-    pub(super) log: super::log::Log,
+    pub(super) log: Log,
     pub(super) first_prompt: Option<String>,
     pub(super) parked: Vec<Frame>,
     /// Each pop adds one, also for a digression that was popped before.

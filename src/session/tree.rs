@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Change, FrameId, Message, Role};
-
-/// Nodes are numbered from 1, in the order they were made.
-pub type NodeId = u32;
+use super::{Change, FrameId, Message, NodeId, Role};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {

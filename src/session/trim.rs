@@ -24,14 +24,6 @@ const PLAN_TOOL: &str = "update_plan";
 /// What a call reads from these is instructions.
 pub(super) const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUDE.md"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Trim {
-    /// How many messages from the start of the branch.
-    pub length: u32,
-    /// The usage of an older node than this was reported for another prompt.
-    pub(super) since: NodeId,
-}
-
 /// All that could be trimmed next. Its sizes are estimated tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Batch {

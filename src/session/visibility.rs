@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::state::Removal;
 use super::tree::Chain;
 use super::{Digression, DigressionKind, Frame, FrameId, Node, NodeId, Role, Session};
 
@@ -14,17 +15,6 @@ pub const DELETE_STEP: &str = "/delete";
 pub const EDIT_STEP: &str = "/edit";
 pub const RESEND_STEP: &str = "/edit, with its new reply";
 pub const RESET_STEP: &str = "/session reset";
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Removal {
-    /// It concerns only nodes with lower ids. A later copy was made from a branch that still had the message.
-    end: NodeId,
-    /// The origin of each that left the branch, and its next version if it was edited.
-    messages: Vec<(NodeId, Option<NodeId>)>,
-    /// The first id of the frame, if that was cleared together with its digressions.
-    cleared_frame: Option<FrameId>,
-    previous: Option<usize>,
-}
 
 pub struct Visibility<'a> {
     session: &'a Session,

@@ -3,11 +3,7 @@
 use anyhow::{Context, Result, bail};
 
 use super::json::field;
-use super::{Lines, aichat, claude_code};
-
-pub const KNOWN: &str = "It reads its own saves, one {\"role\", \"content\"} a line, ChatGPT exports, Claude Code, Codex, \
-                         Gemini CLI, opencode exports, aichat sessions, `llm logs --json`, pi, e, Enkaidu, \
-                         OpenAI fine-tuning and ShareGPT";
+use super::{KNOWN, Lines, aichat, claude_code};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {

@@ -4,8 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::format::KNOWN;
-use super::{Builder, SALVAGE_ADVICE};
+use super::{Builder, KNOWN, SALVAGE_ADVICE};
 use crate::json_line::cause;
 use crate::session::mend_surrogates;
 

@@ -34,6 +34,9 @@ use transcripts::Transcripts;
 
 pub const LARGEST_FILE: u64 = 1024 * files::MIB;
 const SALVAGE_ADVICE: &str = "Add salvage=yes to load the rest";
+const KNOWN: &str = "It reads its own saves, one {\"role\", \"content\"} a line, ChatGPT exports, Claude Code, Codex, \
+                     Gemini CLI, opencode exports, aichat sessions, `llm logs --json`, pi, e, Enkaidu, \
+                     OpenAI fine-tuning and ShareGPT";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
