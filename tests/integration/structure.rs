@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -11,8 +12,10 @@ type Graph = BTreeMap<String, BTreeSet<String>>;
 
 /// What runs sessions. A view knows it only by the protocol.
 const ENGINES_INSIDES: [&str; 8] = ["engine", "attach", "store", "provider", "tool", "project", "config", "export"];
-/// The engine's files all add methods to the same few types, and a turn is one loop through several of them.
-const FOLDERS_OF_ONE_TYPE: [&str; 1] = ["engine"];
+/// Its files still import each other.
+const FOLDER_WITH_CYCLES: &str = "engine";
+/// Folder, importer and imported. `Setup` holds an `EarlierPreamble`, which is defined beside methods of `Setup`.
+const TOLERATED_IMPORT: [&str; 3] = ["session", "setup", "preamble"];
 
 /// The first names in the paths that follow `start`, as `a` and `b` in `crate::{a::X, b}`.
 fn names_after(start: &str, code: &str) -> BTreeSet<String> {
@@ -50,14 +53,37 @@ fn modules() -> Vec<(Vec<String>, String)> {
     files.filter(|file| file.extension().is_some_and(|ending| ending == "rs")).map(|file| module(&file)).collect()
 }
 
-/// Which of the modules directly in `parent` name which others.
+/// By each name that `parent` re-exports, the module directly in it that the name comes from.
+fn re_exports(parent: &[String], modules: &[(Vec<String>, String)]) -> BTreeMap<String, String> {
+    static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\buse (?:self::)?(\w+)::([^;]+);").unwrap());
+    static LAST_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\w+)\s*(?:[,}]|$)").unwrap());
+    static PUBLIC_ITEM: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^pub\S* (?:(?:async|const) fn|fn|struct|enum|trait|type|const|static) (\w+)").unwrap()
+    });
+    let code_of = |wanted: &[String]| modules.iter().find(|(path, _)| path == wanted).map(|(_, code)| code.as_str());
+    let root = ["lib".to_owned()];
+    let mut origins = BTreeMap::new();
+    for found in USE.captures_iter(code_of(if parent.is_empty() { &root } else { parent }).unwrap_or_default()) {
+        let (_, [child, names]) = found.extract();
+        let Some(code) = code_of(&[parent, &[child.into()]].concat()) else { continue };
+        let names = if names == "*" { PUBLIC_ITEM.captures_iter(code) } else { LAST_NAME.captures_iter(names) };
+        origins.extend(names.map(|name| (name[1].to_owned(), child.to_owned())));
+    }
+    // A function may share its name with a module.
+    origins.retain(|name, _| code_of(&[parent, std::slice::from_ref(name)].concat()).is_none());
+    origins
+}
+
+/// Which of the modules directly in `parent` name which others, by their own names or by what they export.
 fn graph_in(parent: &[String], modules: &[(Vec<String>, String)]) -> Graph {
+    let origins = re_exports(parent, modules);
     let mut graph = Graph::new();
     for (path, code) in modules.iter().filter(|(path, _)| path.len() > parent.len() && path.starts_with(parent)) {
         let from_root = ["crate"].into_iter().chain(parent.iter().map(String::as_str)).collect::<Vec<_>>().join("::");
         let upwards = vec!["super"; path.len() - parent.len()].join("::");
         let own = &path[parent.len()];
         let named = names_after(&from_root, code).into_iter().chain(names_after(&upwards, code));
+        let named = named.map(|name| origins.get(&name).cloned().unwrap_or(name));
         graph.entry(own.clone()).or_default().extend(named.filter(|name| name != own));
     }
     graph
@@ -78,10 +104,13 @@ fn circles(mut graph: Graph) -> Vec<String> {
 fn no_modules_import_each_other() {
     let modules = modules();
     let parents: BTreeSet<&[String]> = modules.iter().map(|(path, _)| &path[..path.len() - 1]).collect();
-    for parent in
-        parents.into_iter().filter(|parent| parent.first().is_none_or(|top| !FOLDERS_OF_ONE_TYPE.contains(&&**top)))
-    {
-        assert_eq!(circles(graph_in(parent, &modules)), [""; 0], "in {parent:?}");
+    for parent in parents.into_iter().filter(|parent| parent.first().is_none_or(|top| top != FOLDER_WITH_CYCLES)) {
+        let mut graph = graph_in(parent, &modules);
+        let [folder, importer, imported] = TOLERATED_IMPORT;
+        if parent == [folder] {
+            assert!(graph.get_mut(importer).unwrap().remove(imported), "TOLERATED_IMPORT can go");
+        }
+        assert_eq!(circles(graph), [""; 0], "in {parent:?}");
     }
 }
 
@@ -102,4 +131,17 @@ fn imports_and_circles_are_found_however_they_are_written() {
     let graph =
         |pairs: &[(&str, &str)]| pairs.iter().map(|(from, to)| (from.to_string(), [to.to_string()].into())).collect();
     assert_eq!(circles(graph(&[("a", "b"), ("b", "c"), ("c", "a"), ("d", "e")])), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_circle_is_found_through_re_exports() {
+    let files = [
+        ("top", "pub use a::{A, Old as New};\npub use b::*;\npub(crate) use c::deep::C;"),
+        ("top/a", "use super::{B, unknown};"),
+        ("top/b", "use crate::top::C;\npub struct B;"),
+        ("top/c", "fn f() { super::New::g() }"),
+        ("top/d", "pub struct D;"),
+    ];
+    let modules = files.map(|(path, code)| (path.split('/').map(String::from).collect(), code.to_owned()));
+    assert_eq!(circles(graph_in(&["top".into()], &modules)), ["a", "b", "c"]);
 }
