@@ -1,4 +1,4 @@
-//! A server's refusal: asking again in another way if its words teach one, or else naming the message that it is about.
+//! A server's refusal: asking again in another way if its words suggest one, or else naming the message that it is about.
 
 use std::sync::Arc;
 
@@ -7,17 +7,17 @@ use anyhow::Result;
 use super::job::Job;
 use super::model_request::{ReplyBranch, body_of, with_history_of};
 use crate::protocol::{Notice, RefusedMessage};
-use crate::provider::{Failure, HistoryEntry, Lesson, api};
+use crate::provider::{Failure, HistoryEntry, Workaround, api};
 use crate::session::{Api, Message, ModelRequest, Node, Part, Quirk, Role, Session, Setup, one_line};
 
 /// For one request.
-const MOST_LESSONS: usize = 8;
+const MOST_WORKAROUNDS: usize = 8;
 const LONGEST_QUOTE: usize = 40;
 
-fn taught(setup: &Arc<Setup>, lessons: &[Lesson]) -> Arc<Setup> {
+fn with_workarounds(setup: &Arc<Setup>, workarounds: &[Workaround]) -> Arc<Setup> {
     let mut setup = setup.clone();
-    for lesson in lessons {
-        lesson.apply(Arc::make_mut(&mut setup));
+    for workaround in workarounds {
+        workaround.apply(Arc::make_mut(&mut setup));
     }
     setup
 }
@@ -32,40 +32,44 @@ impl Job {
     ) -> Result<(Message, Option<Failure>)> {
         let fitted = self.core.setup_to_send(&self.session, &branch.model, setup, request.head);
         let _reservation = self.afford(&branch.model, setup, &request).await?;
-        let mut lessons: Vec<Lesson> = Vec::new();
+        let mut workarounds: Vec<Workaround> = Vec::new();
         let mut useless = Vec::new();
         let mut last_refusal = None;
         loop {
-            let (reply, failure) = self.request_once(branch, &taught(&fitted, &lessons), request.clone()).await?;
+            let (reply, failure) =
+                self.request_once(branch, &with_workarounds(&fitted, &workarounds), request.clone()).await?;
             let Some(refusal) = failure.as_ref().filter(|_| reply.parts.is_empty()) else {
-                self.core.models.keep_lessons(&branch.model, lessons);
+                self.core.models.keep_workarounds(&branch.model, workarounds);
                 return Ok((reply, failure));
             };
-            // The same words again show that the last lesson was a misreading.
+            // The same words again show that the last workaround was a misreading.
             if last_refusal.replace(refusal.clone()).as_ref() == Some(refusal) {
-                useless.extend(lessons.pop());
+                useless.extend(workarounds.pop());
             }
-            let may_try_more = lessons.len() + useless.len() < MOST_LESSONS;
-            let lesson = may_try_more.then(|| self.remedy(refusal, &taught(&fitted, &lessons), &request, &useless));
-            let Some(lesson) = lesson.flatten() else { return Ok((reply, failure)) };
-            if let Some(loss) = lesson.loss() {
+            let may_try_more = workarounds.len() + useless.len() < MOST_WORKAROUNDS;
+            let workaround = may_try_more
+                .then(|| self.workaround_for(refusal, &with_workarounds(&fitted, &workarounds), &request, &useless));
+            let Some(workaround) = workaround.flatten() else { return Ok((reply, failure)) };
+            if let Some(loss) = workaround.loss() {
                 self.emit(Notice::AskingOtherwise { refusal: refusal.message.clone(), how: loss });
             }
-            lessons.push(lesson);
+            workarounds.push(workaround);
         }
     }
 
-    /// The first lesson that makes it another request.
-    fn remedy(
+    /// The first workaround that makes it another request.
+    fn workaround_for(
         &self,
         refusal: &Failure,
         setup: &Arc<Setup>,
         request: &ModelRequest,
-        useless: &[Lesson],
-    ) -> Option<Lesson> {
+        useless: &[Workaround],
+    ) -> Option<Workaround> {
         let digest = |setup: &Setup| self.session.read(|session| body_of(session, setup, request).payload.digest());
-        let mut lessons = Lesson::all_in(refusal, setup).into_iter().filter(|lesson| !useless.contains(lesson));
-        lessons.find(|lesson| digest(&taught(setup, std::slice::from_ref(lesson))) != digest(setup))
+        let mut workarounds =
+            Workaround::all_in(refusal, setup).into_iter().filter(|workaround| !useless.contains(workaround));
+        workarounds
+            .find(|workaround| digest(&with_workarounds(setup, std::slice::from_ref(workaround))) != digest(setup))
     }
 
     pub fn refused_message(

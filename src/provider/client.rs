@@ -1,7 +1,7 @@
 //! Sends a request, and tries again while that can help.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ use super::endpoint::Endpoint;
 use super::exchange::Exchange;
 use super::failure::{Failure, FailureKind};
 use super::keys::Redactor;
-use super::lessons::{Lesson, Lessons};
 use super::listing::{self, ListedModel};
 use super::model::Model;
 use super::model_name::{LOCAL, LOCAL_SMALL};
 use super::ollama;
+use super::quirks::Workaround;
 use super::retry::{self, LONGEST_WAIT, Waits};
 use super::transport::Transport;
 use super::windows::Windows;
@@ -30,7 +30,8 @@ pub struct ModelClient {
     config: CurrentConfig,
     transport: Transport,
     windows: Windows,
-    lessons: Lessons,
+    /// By the model's id. They hold until digress ends, or the config is reloaded.
+    workarounds: RefCell<HashMap<String, Vec<Workaround>>>,
     /// Notes that the user has had.
     said: RefCell<HashSet<String>>,
     waits: Waits,
@@ -43,7 +44,7 @@ impl ModelClient {
         Self {
             transport: Transport::new(config.clone()),
             windows: Windows::default(),
-            lessons: Lessons::default(),
+            workarounds: RefCell::default(),
             said: RefCell::default(),
             waits: Waits::new(paths.data.join("waits"), may_write),
             #[cfg(feature = "local")]
@@ -56,7 +57,7 @@ impl ModelClient {
     pub fn forget_servers(&self) {
         self.transport.start_afresh();
         self.windows.clear();
-        self.lessons.clear();
+        self.workarounds.take();
     }
 
     /// Call it before redacting a file or a program's output, which may hold the key of an `api_key_command`.
@@ -147,14 +148,14 @@ impl ModelClient {
         if model.must_fit_to_tools(&setup) {
             model.fit_to_tools(Arc::make_mut(&mut setup));
         }
-        for lesson in self.lessons.about(&model.name.id) {
-            lesson.apply(Arc::make_mut(&mut setup));
+        for workaround in self.workarounds.borrow().get(&model.name.id).into_iter().flatten() {
+            workaround.apply(Arc::make_mut(&mut setup));
         }
         setup
     }
 
-    pub fn keep_lessons(&self, model: &Model, lessons: Vec<Lesson>) {
-        self.lessons.keep(&model.name.id, lessons);
+    pub fn keep_workarounds(&self, model: &Model, workarounds: Vec<Workaround>) {
+        self.workarounds.borrow_mut().entry(model.name.id.clone()).or_default().extend(workarounds);
     }
 
     /// Whether a request would need no `api_key_command` to run first.

@@ -86,7 +86,7 @@ impl Model {
             && self.listed.is_some_and(|listed| listed.refuses_chat_tools_while_thinking)
     }
 
-    /// A gateway may lack Responses, or pass the request on to it by itself. If it refuses, that is a lesson.
+    /// A gateway may lack Responses, or pass the request on to it by itself. If it refuses, a workaround follows.
     pub(super) fn fit_to_tools(&self, setup: &mut Setup) {
         if self.endpoint.name == "azure" && !self.endpoint.is_api_set {
             setup.api = Api::OpenaiResponses;

@@ -13,7 +13,6 @@ mod family;
 mod fitting;
 mod json;
 mod keys;
-mod lessons;
 mod listing;
 #[cfg(feature = "local")]
 pub mod local;
@@ -36,6 +35,7 @@ mod tool_name;
 mod tool_schema;
 mod transport;
 mod windows;
+mod workaround;
 
 pub use client::ModelClient;
 pub use draft::{Delta, Draft};
@@ -43,7 +43,6 @@ pub use endpoint::{Endpoint, check_provider, provider_names, public_address};
 pub use exchange::{Exchange, PromptTokens};
 pub use failure::{Failure, FailureKind};
 pub use keys::{KEY_REMOVED, Redactor, is_no_placeholder, key_variables};
-pub use lessons::Lesson;
 pub use model::Model;
 pub use model_name::{LOCAL, default_model, is_model_named, model_name, usable_models};
 #[cfg(feature = "local")]
@@ -51,6 +50,7 @@ pub use model_name::{LOCAL_LARGE, LOCAL_SMALL};
 pub use network::{NetworkError, http_client, whole_body};
 pub use presets::LOCAL_SERVERS;
 pub use price::CacheRates;
+pub use quirks::Workaround;
 pub use repair::HistoryEntry;
 pub use think_tags::after_lone_closing;
 pub use tool_name::tool_name;

@@ -1,6 +1,6 @@
 //! How servers differ from the APIs that they imitate, and the words in which they say so. All of it is data.
 
-use crate::session::Quirk;
+use crate::session::{Quirk, Think};
 
 /// By a part of the model's id, in lower case.
 pub const OF_MODELS: [(&[&str], &[Quirk]); 3] = [
@@ -12,17 +12,18 @@ pub const OF_MODELS: [(&[&str], &[Quirk]); 3] = [
     ),
 ];
 
-/// What to do otherwise, after a refusal.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Remedy {
+/// A change to a request that a server has refused. In [`REFUSALS`], `None` stands for a value that the refusal gives.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Workaround {
     Add(Quirk),
     UseResponses,
-    LowerOutputLimit,
+    OutputLimit(Option<u64>),
     NoCacheKey,
     NoBreakpoints,
     NoLaterChanges,
     NoTemperature,
-    NoThinkLevel,
+    NoThinkLevel(Option<Think>),
+    NoTool(String),
     NoTools,
     NoImages,
     NoDocuments,
@@ -62,41 +63,44 @@ const REFUSES: &[&str] = &[
 const IS_MISSING: &[&str] = &["missing", "passed back", "required"];
 
 /// The first that changes the request is tried.
-pub const REFUSALS: [(Wording, Remedy); 22] = [
-    (Wording(&[&["stream_options", "include_usage"]]), Remedy::Add(Quirk::NoStreamOptions)),
-    (Wording(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]), Remedy::UseResponses),
+pub static REFUSALS: [(Wording, Workaround); 22] = [
+    (Wording(&[&["stream_options", "include_usage"]]), Workaround::Add(Quirk::NoStreamOptions)),
+    (
+        Wording(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]),
+        Workaround::UseResponses,
+    ),
     (
         Wording(&[
             &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"],
             &["too large", "at most", "less than", "maximum", "range", "exceed"],
         ]),
-        Remedy::LowerOutputLimit,
+        Workaround::OutputLimit(None),
     ),
-    (Wording(&[&["max_completion_tokens"], REFUSES]), Remedy::Add(Quirk::OtherOutputField)),
-    (Wording(&[&["prompt_cache_key"]]), Remedy::NoCacheKey),
-    (Wording(&[&["prompt_cache_breakpoint"]]), Remedy::NoBreakpoints),
-    (Wording(&[&["additional_tools", "configuration_update", "allowed_tools"]]), Remedy::NoLaterChanges),
-    (Wording(&[&["system", "developer"], &["role", "message"]]), Remedy::NoLaterChanges),
-    (Wording(&[&["reasoning.summary", "reasoning summaries"]]), Remedy::Add(Quirk::NoSummary)),
-    (Wording(&[&["reasoning_content"], IS_MISSING]), Remedy::Add(Quirk::ReasoningOnEveryReply)),
-    (Wording(&[&["thought_signature"], IS_MISSING]), Remedy::Add(Quirk::SignedForeignCalls)),
+    (Wording(&[&["max_completion_tokens"], REFUSES]), Workaround::Add(Quirk::OtherOutputField)),
+    (Wording(&[&["prompt_cache_key"]]), Workaround::NoCacheKey),
+    (Wording(&[&["prompt_cache_breakpoint"]]), Workaround::NoBreakpoints),
+    (Wording(&[&["additional_tools", "configuration_update", "allowed_tools"]]), Workaround::NoLaterChanges),
+    (Wording(&[&["system", "developer"], &["role", "message"]]), Workaround::NoLaterChanges),
+    (Wording(&[&["reasoning.summary", "reasoning summaries"]]), Workaround::Add(Quirk::NoSummary)),
+    (Wording(&[&["reasoning_content"], IS_MISSING]), Workaround::Add(Quirk::ReasoningOnEveryReply)),
+    (Wording(&[&["thought_signature"], IS_MISSING]), Workaround::Add(Quirk::SignedForeignCalls)),
     (
         Wording(&[
             &["reasoning_content", "signature", "encrypted content", "encrypted_content", "extra_content"],
             &["invalid", "not valid", "corrupted", "could not be", "unsupported", "extra", "unknown"],
         ]),
-        Remedy::Add(Quirk::NoReasoningBack),
+        Workaround::Add(Quirk::NoReasoningBack),
     ),
-    (Wording(&[&["temperature"], REFUSES]), Remedy::NoTemperature),
+    (Wording(&[&["temperature"], REFUSES]), Workaround::NoTemperature),
     (
         Wording(&[
             &["reasoning_effort", "reasoning.effort", "output_config.effort", "reasoning value", "thinking"],
             REFUSES,
         ]),
-        Remedy::NoThinkLevel,
+        Workaround::NoThinkLevel(None),
     ),
-    (Wording(&[&["after role 'tool'", "roles must alternate"]]), Remedy::Add(Quirk::ReplyAfterResults)),
-    (Wording(&[&["tool call id"], &["length of 9", "length 9"]]), Remedy::Add(Quirk::ShortCallIds)),
+    (Wording(&[&["after role 'tool'", "roles must alternate"]]), Workaround::Add(Quirk::ReplyAfterResults)),
+    (Wording(&[&["tool call id"], &["length of 9", "length 9"]]), Workaround::Add(Quirk::ShortCallIds)),
     (
         Wording(&[&[
             "system role not supported",
@@ -104,11 +108,11 @@ pub const REFUSALS: [(Wording, Remedy); 22] = [
             "developer instruction is not enabled",
             "only user and assistant roles are supported",
         ]]),
-        Remedy::Add(Quirk::SystemAsPrompt),
+        Workaround::Add(Quirk::SystemAsPrompt),
     ),
     (
         Wording(&[&["content"], &["got null", "<nil>", "cannot be null", "is required"]]),
-        Remedy::Add(Quirk::NoNullContent),
+        Workaround::Add(Quirk::NoNullContent),
     ),
     (
         Wording(&[&[
@@ -119,7 +123,7 @@ pub const REFUSALS: [(Wording, Remedy); 22] = [
             "requires --jinja",
             "requires --enable-auto-tool-choice",
         ]]),
-        Remedy::NoTools,
+        Workaround::NoTools,
     ),
     (
         Wording(&[&[
@@ -130,10 +134,10 @@ pub const REFUSALS: [(Wording, Remedy); 22] = [
             "unknown variant `image_url`",
             "missing data required for image input",
         ]]),
-        Remedy::NoImages,
+        Workaround::NoImages,
     ),
-    (Wording(&[&["pdf pages", "support pdf", "support file", "support document"]]), Remedy::NoDocuments),
-    (Wording(&[&["'file'", "`file`", "'document'", "'input_file'"], REFUSES]), Remedy::NoDocuments),
+    (Wording(&[&["pdf pages", "support pdf", "support file", "support document"]]), Workaround::NoDocuments),
+    (Wording(&[&["'file'", "`file`", "'document'", "'input_file'"], REFUSES]), Workaround::NoDocuments),
 ];
 
 /// A prompt that does not fit. Each of these says so by itself, also as an error's code.
