@@ -30,10 +30,10 @@ pub enum Workaround {
 }
 
 /// It holds if a message has a phrase of each list.
-pub struct Wording(pub &'static [&'static [&'static str]]);
+pub struct ErrorPattern(pub &'static [&'static [&'static str]]);
 
-impl Wording {
-    /// Such a wording is too particular to turn up by chance.
+impl ErrorPattern {
+    /// Such a pattern is too particular to turn up by chance.
     pub fn is_one_phrase(&self) -> bool {
         self.0.len() == 1
     }
@@ -63,46 +63,46 @@ const REFUSES: &[&str] = &[
 const IS_MISSING: &[&str] = &["missing", "passed back", "required"];
 
 /// The first that changes the request is tried.
-pub static REFUSALS: [(Wording, Workaround); 22] = [
-    (Wording(&[&["stream_options", "include_usage"]]), Workaround::Add(Quirk::NoStreamOptions)),
+pub static REFUSALS: [(ErrorPattern, Workaround); 22] = [
+    (ErrorPattern(&[&["stream_options", "include_usage"]]), Workaround::Add(Quirk::NoStreamOptions)),
     (
-        Wording(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]),
+        ErrorPattern(&[&["v1/responses", "responses api", "chatcompletion operation does not work"]]),
         Workaround::UseResponses,
     ),
     (
-        Wording(&[
+        ErrorPattern(&[
             &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"],
             &["too large", "at most", "less than", "maximum", "range", "exceed"],
         ]),
         Workaround::OutputLimit(None),
     ),
-    (Wording(&[&["max_completion_tokens"], REFUSES]), Workaround::Add(Quirk::OtherOutputField)),
-    (Wording(&[&["prompt_cache_key"]]), Workaround::NoCacheKey),
-    (Wording(&[&["prompt_cache_breakpoint"]]), Workaround::NoBreakpoints),
-    (Wording(&[&["additional_tools", "configuration_update", "allowed_tools"]]), Workaround::NoLaterChanges),
-    (Wording(&[&["system", "developer"], &["role", "message"]]), Workaround::NoLaterChanges),
-    (Wording(&[&["reasoning.summary", "reasoning summaries"]]), Workaround::Add(Quirk::NoSummary)),
-    (Wording(&[&["reasoning_content"], IS_MISSING]), Workaround::Add(Quirk::ReasoningOnEveryReply)),
-    (Wording(&[&["thought_signature"], IS_MISSING]), Workaround::Add(Quirk::SignedForeignCalls)),
+    (ErrorPattern(&[&["max_completion_tokens"], REFUSES]), Workaround::Add(Quirk::OtherOutputField)),
+    (ErrorPattern(&[&["prompt_cache_key"]]), Workaround::NoCacheKey),
+    (ErrorPattern(&[&["prompt_cache_breakpoint"]]), Workaround::NoBreakpoints),
+    (ErrorPattern(&[&["additional_tools", "configuration_update", "allowed_tools"]]), Workaround::NoLaterChanges),
+    (ErrorPattern(&[&["system", "developer"], &["role", "message"]]), Workaround::NoLaterChanges),
+    (ErrorPattern(&[&["reasoning.summary", "reasoning summaries"]]), Workaround::Add(Quirk::NoSummary)),
+    (ErrorPattern(&[&["reasoning_content"], IS_MISSING]), Workaround::Add(Quirk::ReasoningOnEveryReply)),
+    (ErrorPattern(&[&["thought_signature"], IS_MISSING]), Workaround::Add(Quirk::SignedForeignCalls)),
     (
-        Wording(&[
+        ErrorPattern(&[
             &["reasoning_content", "signature", "encrypted content", "encrypted_content", "extra_content"],
             &["invalid", "not valid", "corrupted", "could not be", "unsupported", "extra", "unknown"],
         ]),
         Workaround::Add(Quirk::NoReasoningBack),
     ),
-    (Wording(&[&["temperature"], REFUSES]), Workaround::NoTemperature),
+    (ErrorPattern(&[&["temperature"], REFUSES]), Workaround::NoTemperature),
     (
-        Wording(&[
+        ErrorPattern(&[
             &["reasoning_effort", "reasoning.effort", "output_config.effort", "reasoning value", "thinking"],
             REFUSES,
         ]),
         Workaround::NoThinkLevel(None),
     ),
-    (Wording(&[&["after role 'tool'", "roles must alternate"]]), Workaround::Add(Quirk::ReplyAfterResults)),
-    (Wording(&[&["tool call id"], &["length of 9", "length 9"]]), Workaround::Add(Quirk::ShortCallIds)),
+    (ErrorPattern(&[&["after role 'tool'", "roles must alternate"]]), Workaround::Add(Quirk::ReplyAfterResults)),
+    (ErrorPattern(&[&["tool call id"], &["length of 9", "length 9"]]), Workaround::Add(Quirk::ShortCallIds)),
     (
-        Wording(&[&[
+        ErrorPattern(&[&[
             "system role not supported",
             "does not support 'system'",
             "developer instruction is not enabled",
@@ -111,11 +111,11 @@ pub static REFUSALS: [(Wording, Workaround); 22] = [
         Workaround::Add(Quirk::SystemAsPrompt),
     ),
     (
-        Wording(&[&["content"], &["got null", "<nil>", "cannot be null", "is required"]]),
+        ErrorPattern(&[&["content"], &["got null", "<nil>", "cannot be null", "is required"]]),
         Workaround::Add(Quirk::NoNullContent),
     ),
     (
-        Wording(&[&[
+        ErrorPattern(&[&[
             "does not support tools",
             "tool calling is not supported",
             "function calling is not enabled",
@@ -126,7 +126,7 @@ pub static REFUSALS: [(Wording, Workaround); 22] = [
         Workaround::NoTools,
     ),
     (
-        Wording(&[&[
+        ErrorPattern(&[&[
             "image input is not supported",
             "support image",
             "not a multimodal model",
@@ -136,12 +136,12 @@ pub static REFUSALS: [(Wording, Workaround); 22] = [
         ]]),
         Workaround::NoImages,
     ),
-    (Wording(&[&["pdf pages", "support pdf", "support file", "support document"]]), Workaround::NoDocuments),
-    (Wording(&[&["'file'", "`file`", "'document'", "'input_file'"], REFUSES]), Workaround::NoDocuments),
+    (ErrorPattern(&[&["pdf pages", "support pdf", "support file", "support document"]]), Workaround::NoDocuments),
+    (ErrorPattern(&[&["'file'", "`file`", "'document'", "'input_file'"], REFUSES]), Workaround::NoDocuments),
 ];
 
 /// A prompt that does not fit. Each of these says so by itself, also as an error's code.
-pub const OVERFLOW: Wording = Wording(&[&[
+pub const OVERFLOW: ErrorPattern = ErrorPattern(&[&[
     "context_length_exceeded",
     "context_window_exceeded",
     "contextwindowexceeded",
@@ -167,7 +167,7 @@ pub const OVERFLOW: Wording = Wording(&[&[
 ]]);
 
 /// Most other wordings name the room, and say that it is passed.
-pub const OVERFLOW_IN_OTHER_WORDS: Wording = Wording(&[
+pub const OVERFLOW_IN_OTHER_WORDS: ErrorPattern = ErrorPattern(&[
     &[
         "context length",
         "context window",
@@ -201,7 +201,7 @@ pub const OVERFLOW_IN_OTHER_WORDS: Wording = Wording(&[
 ]);
 
 /// An overflow that counts the room asked for the reply.
-pub const COUNTS_OUTPUT: Wording = Wording(&[&[
+pub const COUNTS_OUTPUT: ErrorPattern = ErrorPattern(&[&[
     "max_tokens",
     "max_completion_tokens",
     "max_new_tokens",
@@ -211,7 +211,7 @@ pub const COUNTS_OUTPUT: Wording = Wording(&[&[
 ]]);
 
 /// A refusal that is about the account or the settings.
-pub const BLAMES_NO_MESSAGE: Wording = Wording(&[&[
+pub const BLAMES_NO_MESSAGE: ErrorPattern = ErrorPattern(&[&[
     "credit",
     "balance",
     "billing",
@@ -223,7 +223,7 @@ pub const BLAMES_NO_MESSAGE: Wording = Wording(&[&[
 ]]);
 
 /// A limit on tokens a minute can be worded like an overflow.
-pub const RATE_LIMIT: Wording = Wording(&[&["rate limit", "per minute", "throttl", "please wait", "quota"]]);
+pub const RATE_LIMIT: ErrorPattern = ErrorPattern(&[&["rate limit", "per minute", "throttl", "please wait", "quota"]]);
 
 /// The size of the window follows.
 pub const BEFORE_WINDOW: [&str; 11] = [
@@ -241,7 +241,7 @@ pub const BEFORE_WINDOW: [&str; 11] = [
 ];
 
 /// For an error inside a stream, which has no status.
-pub const TRANSIENT: Wording = Wording(&[&[
+pub const TRANSIENT: ErrorPattern = ErrorPattern(&[&[
     "overloaded",
     "rate_limit",
     "server_error",
@@ -252,4 +252,4 @@ pub const TRANSIENT: Wording = Wording(&[&[
 ]]);
 
 /// These come with a 429, though no wait helps.
-pub const OUT_OF_CREDIT: Wording = Wording(&[&["insufficient_quota", "enforced_spend_limit_reached"]]);
+pub const OUT_OF_CREDIT: ErrorPattern = ErrorPattern(&[&["insufficient_quota", "enforced_spend_limit_reached"]]);

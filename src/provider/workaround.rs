@@ -25,7 +25,7 @@ impl Workaround {
         if !failure.is_refusal() {
             return Vec::new();
         }
-        let matching = REFUSALS.iter().filter(|(wording, _)| wording.is_in(&message));
+        let matching = REFUSALS.iter().filter(|(pattern, _)| pattern.is_in(&message));
         let filled_in = matching.filter_map(|(_, workaround)| match workaround {
             Self::OutputLimit(_) => Some(Self::OutputLimit(Some(named_output_limit(&message, setup)?))),
             Self::NoThinkLevel(_) => Some(Self::NoThinkLevel(Some(setup.think?))),

@@ -41,7 +41,7 @@ struct SideMessage {
     copy_of: Option<usize>,
 }
 
-struct Lifting<'a> {
+struct Extractor<'a> {
     session: &'a Session,
     places: Places,
     first_place: usize,
@@ -51,7 +51,7 @@ struct Lifting<'a> {
     messages: Vec<SideMessage>,
 }
 
-impl<'a> Lifting<'a> {
+impl<'a> Extractor<'a> {
     /// The place of the nearest message at or before `head` that the snapshot holds.
     fn nearest(&mut self, head: Option<NodeId>) -> Option<usize> {
         let mut passed = Vec::new();
@@ -124,7 +124,7 @@ impl Session {
         wanted
     }
 
-    pub(super) fn lift_digressions(
+    pub(super) fn extract_digressions(
         &self,
         frames: &[&Frame],
         places: Places,
@@ -138,7 +138,7 @@ impl Session {
         // What one inherits was said before it was pushed.
         let mut by_age = wanted;
         by_age.sort_by_key(|digression| (digression.frame.first_id, !digression.has_own_frame()));
-        let mut lifting = Lifting {
+        let mut extractor = Extractor {
             session: self,
             places,
             first_place,
@@ -150,8 +150,8 @@ impl Session {
         let mut list = Vec::new();
         for digression in by_age {
             let level = frames.len() + list.len();
-            let from = lifting.nearest(digression.from);
-            let Some(head) = lifting.add_messages(digression, level) else { continue };
+            let from = extractor.nearest(digression.from);
+            let Some(head) = extractor.add_messages(digression, level) else { continue };
             let saved = SavedDigression {
                 settings: (*digression.frame.settings).clone(),
                 level,
@@ -159,7 +159,7 @@ impl Session {
                 from,
                 head,
                 kind: digression.kind,
-                retained: digression.frame.retained.iter().map(|retained| lifting.retained(retained)).collect(),
+                retained: digression.frame.retained.iter().map(|retained| extractor.retained(retained)).collect(),
             };
             if digression.has_own_frame() {
                 levels.insert(digression.frame.first_id, level);
@@ -167,7 +167,7 @@ impl Session {
             list.push((digression.number, saved));
         }
         list.sort_by_key(|(number, _)| *number);
-        SavedDigressions { list: list.into_iter().map(|(_, saved)| saved).collect(), messages: lifting.messages }
+        SavedDigressions { list: list.into_iter().map(|(_, saved)| saved).collect(), messages: extractor.messages }
     }
 }
 

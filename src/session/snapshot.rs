@@ -134,7 +134,7 @@ impl Session {
         let mut places = Places::new(self);
         let mut snapshot = self.lift(&frames, &mut places);
         if extent.digressions {
-            snapshot.digressions = self.lift_digressions(&frames, places, snapshot.messages.len(), extent.is_cut);
+            snapshot.digressions = self.extract_digressions(&frames, places, snapshot.messages.len(), extent.is_cut);
         }
         snapshot
     }

@@ -3,6 +3,7 @@
 
 mod access;
 mod action;
+mod argument_aliases;
 mod built_in;
 mod calls;
 mod clip;
@@ -32,7 +33,6 @@ mod search;
 mod secrets;
 mod seen;
 mod shell;
-mod spellings;
 mod surroundings;
 mod toolsets;
 pub mod transaction;
@@ -41,6 +41,7 @@ mod workspace;
 pub mod worktree;
 mod writing;
 
+pub use argument_aliases::with_own_argument_names;
 pub use built_in::offer_agents;
 pub use calls::{admit, run, run_together};
 pub use context::CallContext;
@@ -53,7 +54,6 @@ pub use permission::{Rules, Verdict};
 pub use process::{ProcessGroup, as_seen, detach_from_terminal};
 pub use refusal::Refusal;
 pub use shell::{Job as ShellJob, ShellState};
-pub use spellings::with_own_argument_names;
 pub use surroundings::Surroundings;
 pub use toolsets::{recall_spec, specs, toolset, toolsets};
 pub use workspace::Workspace;

@@ -24,7 +24,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::program::{LastWords, Program};
+use super::program::{Program, StderrTail};
 use crate::config::{Config, McpConfig};
 use crate::environment::Environment;
 use crate::provider::http_client;
@@ -67,7 +67,7 @@ impl ClientHandler for Client {
 pub struct Connection {
     pub service: RunningService<RoleClient, Client>,
     _program: Option<Program>,
-    pub last_words: LastWords,
+    pub last_words: StderrTail,
     /// What the server has said of itself.
     pub info: Value,
     handshake: Handshake,
@@ -97,14 +97,14 @@ impl Connection {
         let service =
             Client { roots, lists_have_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?;
         let info = as_json(&service.peer_info());
-        let connection = Self { service, _program: None, last_words: LastWords::default(), info, handshake };
+        let connection = Self { service, _program: None, last_words: StderrTail::default(), info, handshake };
         if let Handshake::Discover = handshake {
             connection.subscribe_to_changes();
         }
         Ok(connection)
     }
 
-    pub fn of_program(self, program: Program, last_words: LastWords) -> Self {
+    pub fn of_program(self, program: Program, last_words: StderrTail) -> Self {
         Self { _program: Some(program), last_words, ..self }
     }
 

@@ -33,12 +33,12 @@ const WAIT_FOR_LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// A server's error output would tear the screen, but its last lines explain a failure.
 #[derive(Clone, Default)]
-pub struct LastWords {
+pub struct StderrTail {
     lines: Rc<RefCell<VecDeque<String>>>,
     is_over: CancellationToken,
 }
 
-impl LastWords {
+impl StderrTail {
     /// A sentence to follow another, or nothing.
     pub async fn quote(&self) -> String {
         timeout(WAIT_FOR_LAST_WORDS, self.is_over.cancelled()).await.ok();
@@ -81,7 +81,7 @@ impl Program {
         folder: &Path,
         temporary_folder: Option<Rc<TempDir>>,
         environment: &Environment,
-        last_words: &LastWords,
+        last_words: &StderrTail,
     ) -> Result<(Self, (ChildStdout, ChildStdin))> {
         let typed = settings.command.as_deref().unwrap_or_default();
         let expand = |text: &str| if settings.is_literal { Ok(text.into()) } else { environment.expand(text) };

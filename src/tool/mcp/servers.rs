@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, Handshake, was_refused};
-use super::program::{LastWords, Program, arguments_of};
+use super::program::{Program, StderrTail, arguments_of};
 use super::server::Server;
 use crate::config::{Config, CurrentConfig, McpConfig, lookup, seconds};
 use crate::environment::Environment;
@@ -122,7 +122,7 @@ impl Servers {
 
     async fn start(&self, name: &str, settings: &McpConfig, config: &Config) -> Result<Server> {
         let (folder, temporary_folder) = self.folder_for(name, settings)?;
-        let last_words = LastWords::default();
+        let last_words = StderrTail::default();
         let open = async |handshake| {
             if settings.command.is_none() {
                 return Connection::to_address(settings, config, &self.environment, handshake).await;

@@ -23,9 +23,9 @@ use super::listing::Identity;
 use super::network::SharedNetwork;
 use super::probe::ISOLATION;
 use super::project::Sandboxing;
+use super::scan::Scanner;
 use super::session_folder::SessionFolder;
-use super::survey::Surveyor;
-use super::{planted, toolchains, variables};
+use super::{quarantine, toolchains, variables};
 use crate::config::SandboxConfig;
 use crate::files;
 use crate::permission_mode::Access;
@@ -105,13 +105,13 @@ impl Sandbox {
         session_folder.home_links.replace(layout.home_links.clone());
 
         let known_view =
-            session_folder.git_view.borrow().clone().filter(|view| view.is_current(&layout.survey, workspace));
+            session_folder.git_view.borrow().clone().filter(|view| view.is_current(&layout.scan, workspace));
         let git_view = match known_view {
             Some(view) => view,
-            None => GitView::new(&layout.survey, workspace, &session_folder.path()).await?.into(),
+            None => GitView::new(&layout.scan, workspace, &session_folder.path()).await?.into(),
         };
         session_folder.git_view.replace(Some(git_view.clone()));
-        git_view.mount(&mut layout.mounts, &layout.survey)?;
+        git_view.mount(&mut layout.mounts, &layout.scan)?;
         if request.is_job && plan.may_share_loopback() {
             let share = async || SharedNetwork::new(program, &workspace.environment).await.ok();
             session_folder.network.get_or_init(share).await;
@@ -208,33 +208,33 @@ impl Sandbox {
     /// A checkout that a protected git folder names in turn was made by the user, as by `git worktree add`.
     fn is_users_own(&self, repository: &Path) -> bool {
         let checkout = crate::files::folder_of(repository);
-        let is_protected = |own: &PathBuf| self.layout.survey.repositories.values().any(|known| own.starts_with(known));
+        let is_protected = |own: &PathBuf| self.layout.scan.repositories.values().any(|known| own.starts_with(known));
         repository.is_file()
             && git::own_folder(checkout).filter(is_protected).is_some_and(|own| git::belongs_to(&own, checkout))
     }
 
     /// Looks for repositories and hooks that have appeared since this sandbox was laid out.
-    pub async fn disarm_planted(&self, notify: &dyn Fn(ToolNotice)) {
+    pub async fn sanitize_new_repositories(&self, notify: &dyn Fn(ToolNotice)) {
         if self.layout.writable_folders.is_empty() {
             return;
         }
         let plan = self.plan.clone();
         let folders = self.layout.writable_folders.clone();
-        let closed_before = self.layout.survey.unreadable.clone();
-        let look = move || Surveyor::new(&plan.workspace, &plan.rules).look_again(&folders, &closed_before);
-        let Ok(survey) = spawn_blocking(look).await else { return };
+        let closed_before = self.layout.scan.unreadable.clone();
+        let look = move || Scanner::new(&plan.workspace, &plan.rules).rescan(&folders, &closed_before);
+        let Ok(scan) = spawn_blocking(look).await else { return };
         let workspace = &self.plan.workspace;
         let mut set_aside: Vec<PathBuf> =
-            self.layout.must_stay_missing.iter().filter_map(|path| planted::set_aside(path)).collect();
-        for (identity, repository) in survey.repositories {
-            if self.layout.survey.repositories.contains_key(&identity) || self.is_users_own(&repository) {
+            self.layout.must_stay_missing.iter().filter_map(|path| quarantine::set_aside(path)).collect();
+        for (identity, repository) in scan.repositories {
+            if self.layout.scan.repositories.contains_key(&identity) || self.is_users_own(&repository) {
                 continue;
             }
             if self.announced.borrow_mut().insert(identity) {
                 notify(ToolNotice::NewRepository(repository.clone()));
             }
             let git = Git::find(&workspace.environment, &workspace.root).ok();
-            set_aside.extend(planted::disarm(&repository, git.as_ref()).await);
+            set_aside.extend(quarantine::sanitize(&repository, git.as_ref()).await);
         }
         for path in set_aside {
             notify(ToolNotice::SetAside(path));

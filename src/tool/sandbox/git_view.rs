@@ -7,7 +7,7 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 use super::mounts::{Mount, Mounts};
-use super::survey::Survey;
+use super::scan::Scan;
 use super::tracked::{self, Tracked};
 use crate::files::{self, MIB, Stamp, folder_of};
 use crate::tool::git::{self, Git};
@@ -58,18 +58,18 @@ impl Checkout {
 }
 
 impl GitView {
-    pub fn is_current(&self, survey: &Survey, workspace: &Workspace) -> bool {
-        let now = tracked::by_checkout(&survey.hidden, &workspace.root);
+    pub fn is_current(&self, scan: &Scan, workspace: &Workspace) -> bool {
+        let now = tracked::by_checkout(&scan.hidden, &workspace.root);
         let is_as_it_was = |((path, hidden), known): ((&PathBuf, &Vec<String>), &Checkout)| {
             known.index_stamp == index_stamp(path) && known.hidden == known.tracked.among(hidden)
         };
         now.keys().eq(self.checkouts.keys()) && now.iter().zip(self.checkouts.values()).all(is_as_it_was)
     }
 
-    pub async fn new(survey: &Survey, workspace: &Workspace, session_folder: &Path) -> Result<Self> {
+    pub async fn new(scan: &Scan, workspace: &Workspace, session_folder: &Path) -> Result<Self> {
         let folder = tempfile::tempdir_in(session_folder)?;
         let mut checkouts = BTreeMap::new();
-        for (number, (path, hidden)) in tracked::by_checkout(&survey.hidden, &workspace.root).into_iter().enumerate() {
+        for (number, (path, hidden)) in tracked::by_checkout(&scan.hidden, &workspace.root).into_iter().enumerate() {
             // Where git fails here, it does in the sandbox too.
             if let Ok(checkout) =
                 Checkout::read(&path, &hidden, workspace, folder.path().join(format!("index-{number}"))).await
@@ -109,7 +109,7 @@ impl GitView {
         Ok(())
     }
 
-    pub fn mount(&self, mounts: &mut Mounts, survey: &Survey) -> Result<()> {
+    pub fn mount(&self, mounts: &mut Mounts, scan: &Scan) -> Result<()> {
         for (path, checkout) in &self.checkouts {
             if let Some(marked) = &checkout.marked_index
                 && let Some(index) = index_of(path).filter(|index| mounts.is_shown(index))
@@ -117,7 +117,7 @@ impl GitView {
                 mounts.set(&index, Mount::ReplacedBy(marked.clone()));
             }
         }
-        for entry in survey.repositories.values() {
+        for entry in scan.repositories.values() {
             let own = git::own_folder(folder_of(entry)).filter(|_| entry.ends_with(".git"));
             let common = git::common_folder(own.as_ref().unwrap_or(entry));
             let Some(common) = common.filter(|folder| mounts.is_shown(folder)) else { continue };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::cargo_registry;
 use super::home::{self, HomeLinks};
 use super::mounts::{Mount, Mounts};
-use super::survey::{PRIVILEGED_SETTINGS, Survey, Surveyor};
+use super::scan::{PRIVILEGED_SETTINGS, Scan, Scanner};
 use super::toolchains::{self, HOLD_PROJECTS, SYSTEM};
 use crate::config::SandboxConfig;
 use crate::files;
@@ -34,7 +34,7 @@ pub struct Plan {
 #[derive(Default)]
 pub struct Layout {
     pub mounts: Mounts,
-    pub survey: Survey,
+    pub scan: Scan,
     pub writable_folders: Vec<PathBuf>,
     pub home_links: HomeLinks,
     /// What git would obey outside the sandbox, and a command could create.
@@ -59,15 +59,15 @@ impl Plan {
     pub fn lay_out(&self, linked: &HomeLinks) -> anyhow::Result<Layout> {
         let workspace = &self.workspace;
         let mut layout = Layout::default();
-        let mut surveyor = Surveyor::new(workspace, &self.rules);
+        let mut scanner = Scanner::new(workspace, &self.rules);
         show_system(&mut layout.mounts, workspace, self.has_network());
         if let Some(folder) = show_project(&mut layout.mounts, workspace) {
-            surveyor.walk(&folder);
+            scanner.walk(&folder);
             layout.home_links.whole.push(folder);
         }
-        layout.home_links.by_entry = show_toolchains(&mut layout.mounts, &mut surveyor);
-        self.show_users_choices(&mut layout, &mut surveyor);
-        layout.survey = surveyor.found;
+        layout.home_links.by_entry = show_toolchains(&mut layout.mounts, &mut scanner);
+        self.show_users_choices(&mut layout, &mut scanner);
+        layout.scan = scanner.found;
         let cargo_home = toolchains::cargo_home(&workspace.environment);
         cargo_registry::mount(&mut layout.mounts, &cargo_home, &self.store, self.access, self.has_network())?;
         layout.protect_git(workspace);
@@ -84,7 +84,7 @@ impl Plan {
         Ok(layout)
     }
 
-    fn show_users_choices(&self, layout: &mut Layout, surveyor: &mut Surveyor) {
+    fn show_users_choices(&self, layout: &mut Layout, scanner: &mut Scanner) {
         let Self { workspace, settings, .. } = self;
         let may_write = self.access > Access::Read;
         let resolved = |typed: &String| paths::resolve(&workspace.project, typed);
@@ -105,7 +105,7 @@ impl Plan {
             }
             layout.mounts.show(path);
             layout.home_links.whole.push(path.clone());
-            surveyor.walk(&real);
+            scanner.walk(&real);
             if writable.contains(path) && may_write && !workspace.is_private(&real) {
                 layout.writable_folders.push(real);
             }
@@ -115,7 +115,7 @@ impl Plan {
         }
         for place in self.rules.guarded_places() {
             if place.exists() && layout.mounts.is_shown(&place) && !place.starts_with(&workspace.root) {
-                surveyor.walk(&place);
+                scanner.walk(&place);
             }
         }
     }
@@ -166,28 +166,28 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, has_network: bool) {
 }
 
 /// Returns what tools may look for under the home folder.
-fn show_toolchains(mounts: &mut Mounts, surveyor: &mut Surveyor) -> Vec<PathBuf> {
-    let project = &surveyor.workspace.root;
-    let toolchains = toolchains::installed(project, &surveyor.workspace.environment);
+fn show_toolchains(mounts: &mut Mounts, scanner: &mut Scanner) -> Vec<PathBuf> {
+    let project = &scanner.workspace.root;
+    let toolchains = toolchains::installed(project, &scanner.workspace.environment);
     let is_too_wide = |real: PathBuf| is_home_or_above(&real) || project.starts_with(real);
     let mut show = |path: &Path| if is_too_wide(path.canonicalize().ok()?) { None } else { mounts.show(path) };
     for path in &toolchains.known {
         match show(path) {
             Some(folder) if folder.is_dir() => {
-                surveyor.look_into(&folder);
+                scanner.look_into(&folder);
             }
-            Some(file) => surveyor.walk(&file),
+            Some(file) => scanner.walk(&file),
             None => {}
         }
     }
     for path in &toolchains.searched {
         if let Some(shown) = show(path) {
-            surveyor.walk(&shown);
+            scanner.walk(&shown);
         }
     }
     for folder in toolchains.settings.iter().filter_map(|folder| folder.canonicalize().ok()) {
         if mounts.is_shown(&folder) {
-            surveyor.look_into(&folder);
+            scanner.look_into(&folder);
         }
     }
     let all = toolchains.known.into_iter().chain(toolchains.searched);
@@ -224,7 +224,7 @@ impl Layout {
     fn protect_git(&mut self, workspace: &Workspace) {
         let mut git_folders = Vec::new();
         let mut obeyed_by_git = git_settings::obeyed_by_git(&workspace.root, &workspace.environment);
-        for entry in self.survey.repositories.values() {
+        for entry in self.scan.repositories.values() {
             git_folders.push(entry.clone());
             if entry.ends_with(".git") && self.mounts.is_writable(entry) {
                 let checkout = files::folder_of(entry);
@@ -253,7 +253,7 @@ impl Layout {
     }
 
     fn hide_confidential(&mut self, workspace: &Workspace) {
-        for path in workspace.private.iter().chain(&self.survey.hidden) {
+        for path in workspace.private.iter().chain(&self.scan.hidden) {
             // A file that is known by its own name stays known wherever its folder goes.
             let is_known_by_name =
                 path.is_file() && secrets::is_secret(path.file_name().unwrap_or_default().as_ref(), path);

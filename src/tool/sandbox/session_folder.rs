@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use super::git_view::GitView;
 use super::home::HomeLinks;
 use super::network::SharedNetwork;
-use super::planted::open_to_owner;
+use super::quarantine::open_to_owner;
 use crate::files;
 
 /// Each can be as large as a file that may be read.

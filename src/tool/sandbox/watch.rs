@@ -1,4 +1,4 @@
-//! Spares a survey the folders in which nothing of note has happened. The kernel queues an event before the call that
+//! Spares a scan the folders in which nothing of note has happened. The kernel queues an event before the call that
 //! causes it returns, so none is missed. Where it cannot tell of every change, every folder is looked into again.
 
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells of changes"))]
@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 
 /// What a look into one folder has found.
-pub struct Looked {
+pub struct Visit {
     pub folders: Vec<PathBuf>,
     /// It must be looked into every time.
     pub is_notable: bool,
@@ -21,7 +21,7 @@ pub struct Walk<'a> {
     pub minds_every_file: bool,
 }
 
-fn walk_all(mut waiting: Vec<PathBuf>, mut look: impl FnMut(&Path) -> Looked) {
+fn walk_all(mut waiting: Vec<PathBuf>, mut look: impl FnMut(&Path) -> Visit) {
     while let Some(folder) = waiting.pop() {
         waiting.extend(look(&folder).folders);
     }
@@ -29,7 +29,7 @@ fn walk_all(mut waiting: Vec<PathBuf>, mut look: impl FnMut(&Path) -> Looked) {
 
 impl Walk<'_> {
     /// Calls `look` on at least those folders that are notable, or may have become so.
-    pub fn run(&self, mut look: impl FnMut(&Path) -> Looked) {
+    pub fn run(&self, mut look: impl FnMut(&Path) -> Visit) {
         #[cfg(target_os = "linux")]
         if linux::walk(self, &mut look) {
             return;
@@ -52,7 +52,7 @@ mod linux {
     use rustix::io::Errno;
 
     use super::super::listing::{Identity, has_notable_name, identity_of};
-    use super::{Looked, Walk, walk_all};
+    use super::{Visit, Walk, walk_all};
 
     /// Every change to these goes through this machine's kernel: ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
     const LOCAL_FILE_SYSTEMS: [u32; 8] =
@@ -80,7 +80,7 @@ mod linux {
     }
 
     /// Returns whether it has.
-    pub fn walk(walk: &Walk, look: &mut impl FnMut(&Path) -> Looked) -> bool {
+    pub fn walk(walk: &Walk, look: &mut impl FnMut(&Path) -> Visit) -> bool {
         let Ok(mut shared) = WATCHER.lock() else { return false };
         let Some(watcher) = shared.as_mut() else { return false };
         watcher.read_events();
@@ -129,18 +129,18 @@ mod linux {
         }
 
         /// Returns whether every folder is watched.
-        fn catch_up(&mut self, tree: &mut Tree, look: &mut impl FnMut(&Path) -> Looked) -> bool {
+        fn catch_up(&mut self, tree: &mut Tree, look: &mut impl FnMut(&Path) -> Visit) -> bool {
             let earlier = std::mem::take(&mut tree.to_look_into);
             let new = std::mem::take(&mut tree.to_walk).into_iter().filter(|folder| is_real_folder(folder));
             let mut is_all_watched = true;
             walk_all(new.collect(), |folder| {
                 // Before the look, so that nothing falls between the two.
                 is_all_watched = is_all_watched && self.watch(folder);
-                let looked = look(folder);
-                if looked.is_notable {
+                let visit = look(folder);
+                if visit.is_notable {
                     tree.to_look_into.insert(folder.into());
                 }
-                looked
+                visit
             });
             for folder in earlier {
                 if !tree.to_look_into.contains(&folder) && is_real_folder(&folder) && look(&folder).is_notable {

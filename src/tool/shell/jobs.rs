@@ -14,7 +14,7 @@ use crate::tool::mask::Mask;
 use crate::tool::notice::ToolNotice;
 use crate::tool::output::ToolOutput;
 
-/// How long a hook that a job has planted may stay in its place.
+/// How long a hook that a job has created may stay in its place.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 const LOOK_FOR_OUTPUT_EVERY: Duration = Duration::from_millis(20);
 
@@ -61,9 +61,9 @@ impl Job {
         let check = async {
             let Some(sandbox) = &started.sandbox else { return };
             while has_exited.run_until_cancelled(tokio::time::sleep(CHECK_EVERY)).await.is_some() {
-                sandbox.disarm_planted(&notify).await;
+                sandbox.sanitize_new_repositories(&notify).await;
             }
-            sandbox.disarm_planted(&notify).await;
+            sandbox.sanitize_new_repositories(&notify).await;
         };
         let (ending, ()) = tokio::join!(wait, check);
         self.ending.replace(Some(ending.clone()));

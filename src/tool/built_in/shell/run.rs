@@ -42,7 +42,7 @@ impl ShellCall {
         let ending = showing_output(process, self.time_limit, context).await;
         // This also follows an interruption.
         if let Some(sandbox) = sandbox {
-            sandbox.disarm_planted(&|notice| context.host.notify(notice)).await;
+            sandbox.sanitize_new_repositories(&|notice| context.host.notify(notice)).await;
         }
         let mask = context.current_mask().await?;
         let text = captured.borrow_mut().take(&mask);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::listing::{FolderEntries, Identity, has_notable_name, identity_of};
-use super::planted::open_to_owner;
-use super::watch::{Looked, Walk};
+use super::quarantine::open_to_owner;
+use super::watch::{Visit, Walk};
 use crate::files;
 use crate::tool::permission::Rules;
 use crate::tool::workspace::{Place, Workspace};
@@ -19,7 +19,7 @@ const DEPENDENCIES: [&str; 7] = ["node_modules", "target", "vendor", ".venv", "v
 const MOST_IN_QUICK_SEARCH: usize = 5000;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Scan {
     /// Each with whether it is hidden.
     pub secrets: BTreeMap<PathBuf, bool>,
     /// Confidential files, and the folders that cannot be looked into.
@@ -30,22 +30,22 @@ pub struct Survey {
     pub repositories: BTreeMap<Identity, PathBuf>,
 }
 
-pub struct Surveyor<'a> {
+pub struct Scanner<'a> {
     pub workspace: &'a Workspace,
     rules: &'a Rules,
     /// All that decides what is found, besides the files themselves.
     purpose: String,
-    pub found: Survey,
+    pub found: Scan,
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> Scanner<'a> {
     pub fn new(workspace: &'a Workspace, rules: &'a Rules) -> Self {
         let purpose = format!("{:?}", (&workspace.root, &workspace.private, rules.about_single_files()));
-        Self { workspace, rules, purpose, found: Survey::default() }
+        Self { workspace, rules, purpose, found: Scan::default() }
     }
 
     /// After a command. It opens any folder that has been closed since, in which a repository could hide.
-    pub fn look_again(mut self, folders: &[PathBuf], closed_before: &BTreeSet<PathBuf>) -> Survey {
+    pub fn rescan(mut self, folders: &[PathBuf], closed_before: &BTreeSet<PathBuf>) -> Scan {
         let mut tried = closed_before.clone();
         loop {
             for folder in folders {
@@ -73,11 +73,11 @@ impl<'a> Surveyor<'a> {
             let is_in_git = folder.strip_prefix(start).is_ok_and(|inside| inside.iter().any(|part| part == ".git"));
             let is_passed_over =
                 is_in_git || self.is_pythons_own_tests(folder) || folder != start && self.workspace.is_private(folder);
-            if is_passed_over { Looked { folders: Vec::new(), is_notable: false } } else { self.look_into(folder) }
+            if is_passed_over { Visit { folders: Vec::new(), is_notable: false } } else { self.look_into(folder) }
         });
     }
 
-    pub fn look_into(&mut self, folder: &Path) -> Looked {
+    pub fn look_into(&mut self, folder: &Path) -> Visit {
         let is_secret_folder = secrets::is_in_secret_folder(self.workspace.named(folder));
         let judges_all = self.rules.guard_any_file() || is_secret_folder;
         let Ok(listing) = (if judges_all { FolderEntries::of_all(folder) } else { FolderEntries::of_notable(folder) })
@@ -85,7 +85,7 @@ impl<'a> Surveyor<'a> {
             // A command could make it readable again.
             self.found.hidden.insert(folder.into());
             self.found.unreadable.insert(folder.into());
-            return Looked { folders: Vec::new(), is_notable: true };
+            return Visit { folders: Vec::new(), is_notable: true };
         };
         let names = || listing.folders.iter().chain(&listing.files).chain(&listing.links);
         if names().any(|name| name == ".git") {
@@ -110,7 +110,7 @@ impl<'a> Surveyor<'a> {
             self.check_link(&folder.join(name));
         }
         let folders = listing.folders.iter().filter(|name| *name != ".git").map(|name| folder.join(name));
-        Looked { folders: folders.filter(|folder| !self.workspace.is_private(folder)).collect(), is_notable }
+        Visit { folders: folders.filter(|folder| !self.workspace.is_private(folder)).collect(), is_notable }
     }
 
     /// Their many keys are public, and each hidden file slows every command.
@@ -166,20 +166,20 @@ pub enum Search {
 /// Each with whether it is confidential, which it is unless a rule names it.
 pub fn secret_files(workspace: &Workspace, rules: &Rules, search: Search) -> BTreeMap<PathBuf, bool> {
     let is_own = |path: &Path| !workspace.named(path).iter().any(|part| DEPENDENCIES.iter().any(|name| part == *name));
-    let mut surveyor = Surveyor::new(workspace, rules);
+    let mut scanner = Scanner::new(workspace, rules);
     if workspace.is_home {
-        surveyor.look_into(&workspace.cwd);
+        scanner.look_into(&workspace.cwd);
     } else if let Search::Whole = search {
-        surveyor.walk(&workspace.root);
+        scanner.walk(&workspace.root);
     } else {
         let mut waiting = VecDeque::from([workspace.root.clone()]);
         for _ in 0..MOST_IN_QUICK_SEARCH {
             let Some(folder) = waiting.pop_front() else { break };
-            waiting.extend(surveyor.look_into(&folder).folders.into_iter().filter(|folder| is_own(folder)));
+            waiting.extend(scanner.look_into(&folder).folders.into_iter().filter(|folder| is_own(folder)));
         }
     }
-    surveyor.found.secrets.retain(|path, _| is_own(path));
-    surveyor.found.secrets
+    scanner.found.secrets.retain(|path, _| is_own(path));
+    scanner.found.secrets
 }
 
 /// What root may read in /etc and other users may not, such as /etc/shadow.

@@ -43,7 +43,7 @@ pub fn open_to_owner(folder: &Path) {
 }
 
 /// `repository` is a `.git` or a bare one. Returns what has been set aside.
-pub async fn disarm(repository: &Path, git: Option<&Git>) -> Vec<PathBuf> {
+pub async fn sanitize(repository: &Path, git: Option<&Git>) -> Vec<PathBuf> {
     if !repository.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
         return Vec::from_iter(set_aside(repository));
     }
@@ -108,7 +108,7 @@ mod tests {
     fn only_settings_that_name_no_program_stay() {
         let plain = "[core]\n\tbare = false\n[remote \"origin\"]\n\turl = https://example.invalid/a\n";
         assert_eq!(plain_settings(plain), plain);
-        let planted = [
+        let untrusted = [
             "\tfsmonitor = sh\n",
             "\turl = ext::sh\n",
             "[core] fsmonitor = sh\n",
@@ -117,7 +117,7 @@ mod tests {
             "\tname = a\\\n",
             "\tname = a\rpager = sh\n",
         ];
-        for more in planted {
+        for more in untrusted {
             assert_eq!(plain_settings(&format!("{plain}{more}")), plain, "{more}");
         }
     }
