@@ -54,7 +54,7 @@ impl Redactor {
     }
 }
 
-pub struct Keys {
+pub struct ApiKeys {
     config: CurrentConfig,
     /// What each provider's `api_key_command` has printed.
     fetched: RefCell<HashMap<String, String>>,
@@ -64,7 +64,7 @@ pub struct Keys {
     earlier: RefCell<Vec<String>>,
 }
 
-impl Keys {
+impl ApiKeys {
     pub fn new(config: CurrentConfig) -> Self {
         Self { config, fetched: RefCell::default(), tried: RefCell::default(), earlier: RefCell::default() }
     }

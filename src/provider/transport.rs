@@ -17,7 +17,7 @@ use super::draft::Draft;
 use super::endpoint::{Endpoint, public_address};
 use super::exchange::Exchange;
 use super::failure::{Failure, FailureKind};
-use super::keys::Keys;
+use super::keys::ApiKeys;
 use super::network::{self, MOST_REDIRECTS, NetworkError, http_client};
 use super::payload::Payload;
 use super::{api, extras, retry, stream};
@@ -35,7 +35,7 @@ const LARGEST_LIST: u64 = 16 * MIB;
 
 pub struct Transport {
     config: CurrentConfig,
-    pub keys: Keys,
+    pub keys: ApiKeys,
     /// By whether they use TLS, since loading root certificates takes longer than a local turn, and by whether they
     /// stay on this machine.
     pools: RefCell<HashMap<(bool, bool), reqwest::Client>>,
@@ -45,7 +45,7 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(config: CurrentConfig) -> Self {
-        Self { keys: Keys::new(config.clone()), config, pools: RefCell::default(), tried_ahead: Cell::default() }
+        Self { keys: ApiKeys::new(config.clone()), config, pools: RefCell::default(), tried_ahead: Cell::default() }
     }
 
     pub fn start_afresh(&self) {

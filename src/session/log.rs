@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Change, FrameId, ModelRequest, Node, NodeId, Record, Setup};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Entry {
+enum LogEntry {
     Record {
         at: u64,
         has_label: bool,
@@ -29,7 +29,7 @@ enum Entry {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Log {
-    entries: Vec<Entry>,
+    entries: Vec<LogEntry>,
     pub record_count: usize,
     labels: Vec<String>,
     other_changes: Vec<Change>,
@@ -38,20 +38,20 @@ pub(super) struct Log {
 impl Log {
     pub fn begin_record(&mut self, record: &Record) {
         self.record_count += 1;
-        self.entries.push(Entry::Record { at: record.at, has_label: record.label.is_some() });
-        self.entries.extend(record.frame.map(Entry::Frame));
+        self.entries.push(LogEntry::Record { at: record.at, has_label: record.label.is_some() });
+        self.entries.extend(record.frame.map(LogEntry::Frame));
         self.labels.extend(record.label.clone());
     }
 
     pub fn add(&mut self, change: &Change, waiting_attachments: usize) {
         let entry = match change {
-            Change::Say { attach: true, .. } => Entry::Prompt { attachments: waiting_attachments },
-            Change::Say { .. } | Change::Link { .. } => Entry::Node,
-            Change::Head(head) => Entry::Head(*head),
-            Change::Request(_) => Entry::Request,
+            Change::Say { attach: true, .. } => LogEntry::Prompt { attachments: waiting_attachments },
+            Change::Say { .. } | Change::Link { .. } => LogEntry::Node,
+            Change::Head(head) => LogEntry::Head(*head),
+            Change::Request(_) => LogEntry::Request,
             other => {
                 self.other_changes.push(other.clone());
-                Entry::Other
+                LogEntry::Other
             }
         };
         self.entries.push(entry);
@@ -66,20 +66,20 @@ impl Log {
         let mut records: Vec<Record> = Vec::new();
         for entry in &self.entries {
             let change = match *entry {
-                Entry::Record { at, has_label } => {
+                LogEntry::Record { at, has_label } => {
                     let label = if has_label { labels.next() } else { None };
                     records.push(Record { label, ..Record::new(at, Vec::new()) });
                     continue;
                 }
-                Entry::Frame(frame) => {
+                LogEntry::Frame(frame) => {
                     records.last_mut().expect("it follows its record").frame = Some(frame);
                     continue;
                 }
-                Entry::Node => nodes.next().map(node_change),
-                Entry::Prompt { attachments } => nodes.next().map(|node| prompt_change(node, attachments)),
-                Entry::Head(head) => Some(Change::Head(head)),
-                Entry::Request => requests.next().map(|(_, request)| Change::Request(request.clone())),
-                Entry::Other => other_changes.next(),
+                LogEntry::Node => nodes.next().map(node_change),
+                LogEntry::Prompt { attachments } => nodes.next().map(|node| prompt_change(node, attachments)),
+                LogEntry::Head(head) => Some(Change::Head(head)),
+                LogEntry::Request => requests.next().map(|(_, request)| Change::Request(request.clone())),
+                LogEntry::Other => other_changes.next(),
             };
             let record = records.last_mut().expect("a change belongs to a record");
             record.changes.extend(change);

@@ -28,7 +28,7 @@ pub struct TreeRow {
     pub is_head: bool,
 }
 
-struct Walk<'a> {
+struct TreeWalk<'a> {
     session: &'a Session,
     /// By the parent's id, with the roots at 0.
     children: Vec<Vec<&'a Node>>,
@@ -42,7 +42,7 @@ impl Session {
     pub fn tree_rows(&self) -> Vec<TreeRow> {
         let branch: HashSet<NodeId> = self.tree.ancestry(self.head()).map(|node| node.id).collect();
         let digressions = self.digressions_by_node();
-        let mut walk = Walk { session: self, children: Vec::new(), branch, digressions, waiting: Vec::new() };
+        let mut walk = TreeWalk { session: self, children: Vec::new(), branch, digressions, waiting: Vec::new() };
         walk.find_children();
         walk.add_children(None, 0, true);
         let mut rows = Vec::new();
@@ -54,7 +54,7 @@ impl Session {
     }
 }
 
-impl Walk<'_> {
+impl TreeWalk<'_> {
     /// A message is left out where it is a dead end that a later copy has made needless, as after `/push back=N`.
     /// A note gets no row either, unless the branch ends there.
     fn find_children(&mut self) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::index::{self, Comparison, Entry, Index, Report, prose};
+use super::index::{self, Comparison, Entry, Index, OnProgress, prose};
 use crate::query::Query;
 
 pub struct Hit {
@@ -18,7 +18,12 @@ type Snippets = HashMap<i64, Option<(u32, String)>>;
 
 impl Index {
     /// Catches up with the journals, and returns the hits among the sessions that are wanted, last used first.
-    pub fn search(&mut self, query: &Query, is_wanted: impl Fn(&Entry) -> bool, progress: Report) -> Result<Vec<Hit>> {
+    pub fn search(
+        &mut self,
+        query: &Query,
+        is_wanted: impl Fn(&Entry) -> bool,
+        progress: OnProgress,
+    ) -> Result<Vec<Hit>> {
         let is_candidate = |entry: &Entry| index::is_shown(entry) && is_wanted(entry);
         // Few journals have changed as a rule, so the search need not wait to learn which.
         let mut snippets = Snippets::new();

@@ -24,12 +24,12 @@ impl JournalSync {
     }
 }
 
-type Task = Box<dyn FnOnce() + Send>;
+type StorageTask = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 pub struct Storage {
     /// Started by the first task, so that it costs a start nothing.
-    tasks: OnceCell<mpsc::Sender<Task>>,
+    tasks: OnceCell<mpsc::Sender<StorageTask>>,
 }
 
 impl Storage {
@@ -45,8 +45,8 @@ impl Storage {
     }
 }
 
-fn start_thread() -> mpsc::Sender<Task> {
-    let (sender, tasks) = mpsc::channel::<Task>();
+fn start_thread() -> mpsc::Sender<StorageTask> {
+    let (sender, tasks) = mpsc::channel::<StorageTask>();
     std::thread::spawn(move || {
         for task in tasks {
             task();

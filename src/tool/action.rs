@@ -13,7 +13,7 @@ pub type Running<'a> = LocalBoxFuture<'a, Result<ToolOutput>>;
 
 /// What a call may change, which decides what the permission modes make of it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Effect {
     Reads,
     Project,
     Anything,
@@ -23,7 +23,7 @@ pub trait Action {
     /// What the rules say of the files, commands or text that it touches. `tool` is the name that was called.
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement;
 
-    fn reach(&self, context: &CallContext) -> Reach;
+    fn effect(&self, context: &CallContext) -> Effect;
 
     /// What a user is shown before approving.
     fn preview(&self) -> Preview;

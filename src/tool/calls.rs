@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::action::{Action, Reach};
+use super::action::{Action, Effect};
 use super::built_in::DELEGATE;
 use super::clip::clip;
 use super::context::CallContext;
@@ -44,7 +44,7 @@ pub async fn admit(
     context: &CallContext<'_>,
 ) -> Result<Admitted, Refusal> {
     let action = prepare(call, offered, servers, context).await?;
-    let judgement = in_mode(action.judge(&call.name, context), action.reach(context), context.mode);
+    let judgement = in_mode(action.judge(&call.name, context), action.effect(context), context.mode);
     if judgement.verdict != Verdict::Deny && !action.writes().is_empty() {
         context.host.show_writes(&call.id, action.writes());
     }
@@ -63,12 +63,12 @@ pub async fn admit(
 }
 
 /// A mode never lifts what a rule says.
-fn in_mode(judgement: Judgement, reach: Reach, mode: PermissionMode) -> Judgement {
+fn in_mode(judgement: Judgement, effect: Effect, mode: PermissionMode) -> Judgement {
     match mode {
-        PermissionMode::ReadOnly if reach != Reach::Reads => {
+        PermissionMode::ReadOnly if effect != Effect::Reads => {
             judgement.stricter(Judgement { verdict: Verdict::Deny, reason: Reason::ReadOnlyMode })
         }
-        PermissionMode::Auto if reach == Reach::Project && judgement.asks_by_default() => {
+        PermissionMode::Auto if effect == Effect::Project && judgement.asks_by_default() => {
             Judgement::by_default(Verdict::Allow)
         }
         _ => judgement,

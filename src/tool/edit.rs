@@ -1,6 +1,6 @@
 //! The writes of one call of an editing tool, and what must hold before they are made.
 
-use super::action::{Action, Reach, Running};
+use super::action::{Action, Effect, Running};
 use super::context::CallContext;
 use super::git_settings;
 use super::host::{Approval, ApprovalTopic, Offers, Preview};
@@ -110,12 +110,12 @@ impl Action for Edit {
         if self.can_be_undone() { ApprovalTopic::Call } else { ApprovalTopic::CallWithoutUndo }
     }
 
-    fn reach(&self, context: &CallContext) -> Reach {
-        if context.workspace.is_home { Reach::Anything } else { Reach::Project }
+    fn effect(&self, context: &CallContext) -> Effect {
+        if context.workspace.is_home { Effect::Anything } else { Effect::Project }
     }
 
     fn offers(&self, tool: &str, judgement: &Judgement, context: &CallContext) -> Offers {
-        if !self.can_be_undone() || !judgement.asks_by_default() || self.reach(context) != Reach::Project {
+        if !self.can_be_undone() || !judgement.asks_by_default() || self.effect(context) != Effect::Project {
             let paths: Vec<&str> = self.writes.iter().map(|write| write.path.as_str()).collect();
             return Offers::only(tool, paths.join(" "));
         }

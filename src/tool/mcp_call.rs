@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::action::{Action, Reach, Running};
+use super::action::{Action, Effect, Running};
 use super::context::CallContext;
 use super::definition::{Arguments, check_names};
 use super::host::Preview;
@@ -44,8 +44,8 @@ impl Action for McpCall {
         context.rules.judge_text(tool, &self.arguments_as_json().to_string(), Verdict::Ask)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        if self.tool.is_read_only { Reach::Reads } else { Reach::Anything }
+    fn effect(&self, _: &CallContext) -> Effect {
+        if self.tool.is_read_only { Effect::Reads } else { Effect::Anything }
     }
 
     fn preview(&self) -> Preview {

@@ -53,7 +53,7 @@ pub use output::ToolOutput;
 pub use permission::{Rules, Verdict};
 pub use process::{ProcessGroup, as_seen, detach_from_terminal};
 pub use refusal::Refusal;
-pub use shell::{Job as ShellJob, ShellState};
+pub use shell::{ShellJob, ShellState};
 pub use surroundings::Surroundings;
 pub use toolsets::{recall_spec, specs, toolset, toolsets};
 pub use workspace::Workspace;

@@ -19,7 +19,7 @@ use super::mask::Mask;
 use super::output::ToolOutput;
 use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
-use super::walk::{self, Scope};
+use super::walk::{self, WalkScope};
 use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenFolders, Place, Workspace};
 use crate::provider::KEY_REMOVED;
 use crate::{files, words};
@@ -28,9 +28,9 @@ use crate::{files, words};
 const LONGEST_SHOWN_LINE: usize = 300;
 const MOST_NAMED_AS_SKIPPED: usize = 10;
 
-pub struct Search {
+pub struct TextSearch {
     pattern: RegexMatcher,
-    pub scope: Scope,
+    pub scope: WalkScope,
     options: SearchOptions,
     mask: Mask,
 }
@@ -46,7 +46,7 @@ pub struct SearchOptions {
 
 /// One file's matches as they are shown, each with the lines around it.
 struct FileMatches<'a> {
-    search: &'a Search,
+    search: &'a TextSearch,
     name: String,
     text: String,
     /// Where in the text each match ends.
@@ -104,7 +104,7 @@ impl Sink for FileMatches<'_> {
 
 /// The first files in order of name, until their lines are more than a result may hold.
 #[derive(Default)]
-struct Found {
+struct FirstMatches {
     /// Each with where its matches end.
     lines: BTreeMap<PathBuf, (String, Vec<usize>)>,
     bytes: usize,
@@ -112,7 +112,7 @@ struct Found {
     skipped: BTreeMap<PathBuf, String>,
 }
 
-impl Found {
+impl FirstMatches {
     fn add(&mut self, file: PathBuf, lines: String, ends: Vec<usize>) {
         self.bytes += lines.len();
         self.lines.insert(file, (lines, ends));
@@ -141,18 +141,18 @@ impl Found {
 
 /// What the threads share.
 struct Searching<'a> {
-    search: &'a Search,
+    search: &'a TextSearch,
     workspace: &'a Workspace,
     rules: &'a Rules,
     folders: OpenFolders,
     /// That of the start.
     approved: Judgement,
-    found: Mutex<Found>,
+    found: Mutex<FirstMatches>,
     withheld: AtomicUsize,
 }
 
-impl Search {
-    pub fn new(pattern: &str, scope: Scope, options: SearchOptions, mask: Mask) -> Result<Self> {
+impl TextSearch {
+    pub fn new(pattern: &str, scope: WalkScope, options: SearchOptions, mask: Mask) -> Result<Self> {
         let mut builder = RegexMatcherBuilder::new();
         builder.multi_line(true).crlf(true).line_terminator(Some(b'\n')).case_insensitive(options.ignores_case);
         Ok(Self { pattern: builder.build(pattern)?, scope, options, mask })
@@ -198,7 +198,7 @@ impl Search {
 }
 
 impl Searching<'_> {
-    fn found(&self) -> MutexGuard<'_, Found> {
+    fn found(&self) -> MutexGuard<'_, FirstMatches> {
         self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

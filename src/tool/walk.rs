@@ -15,12 +15,12 @@ use crate::paths;
 pub const NOTHING_FOUND: &str = "Nothing found.\n";
 
 /// The files that a call is about.
-pub struct Scope {
+pub struct WalkScope {
     pub start: Place,
     glob: Override,
 }
 
-impl Scope {
+impl WalkScope {
     /// The folders that lead a glob move the start, so that it is judged like any path.
     pub fn new(path: Option<&str>, glob: Option<&str>, workspace: &Workspace) -> Result<Self> {
         let path = path.filter(|path| !path.is_empty()).unwrap_or(".");

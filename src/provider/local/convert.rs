@@ -42,14 +42,14 @@ struct Shape {
 }
 
 #[derive(Deserialize)]
-struct Chat {
+struct ChatConfig {
     chat_template: String,
 }
 
 pub fn to_gguf(folder: &Path, target: &Path) -> Result<()> {
     let read = |name: &str| files::read(&folder.join(name), files::MIB);
     let shape: Shape = serde_json::from_slice(&read(SHAPE)?).context(SHAPE)?;
-    let chat: Chat = serde_json::from_slice(&read(CHAT)?).context(CHAT)?;
+    let chat: ChatConfig = serde_json::from_slice(&read(CHAT)?).context(CHAT)?;
     let head_size = shape.hidden_size / shape.num_attention_heads;
     let mut tensors = Vec::new();
     for (name, tensor) in candle_core::safetensors::load(folder.join(WEIGHTS), &Device::Cpu)? {

@@ -24,7 +24,7 @@ impl Matrix {
         let size = tensor.shape.elem_count() / dtype.block_size() * dtype.type_size();
         let offset = content.tensor_data_offset.saturating_add(tensor.offset);
         ensure!(offset.saturating_add(size as u64) <= file.metadata()?.len(), "the file is cut short");
-        let blocks = FileBlocks(Arc::new(Source {
+        let blocks = FileBlocks(Arc::new(TensorSource {
             file: file.clone(),
             offset,
             size,
@@ -50,7 +50,7 @@ impl Matrix {
     }
 }
 
-struct Source {
+struct TensorSource {
     file: Arc<File>,
     offset: u64,
     size: usize,
@@ -61,7 +61,7 @@ struct Source {
 
 /// A tensor's blocks, read from the file whenever candle asks for them and they are not in memory.
 #[derive(Clone)]
-struct FileBlocks(Arc<Source>);
+struct FileBlocks(Arc<TensorSource>);
 
 impl FileBlocks {
     /// candle's trait has no room for an error here, so the worker catches a panic.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::convert;
 use super::hub::Hub;
-use super::worker::{self, Generation, LOADING, Task, Update};
+use super::worker::{self, Generation, LOADING, WorkerEvent, WorkerTask};
 use crate::config::CurrentConfig;
 use crate::paths::Paths;
 use crate::provider::draft::{Delta, Draft};
@@ -25,7 +25,7 @@ pub struct Local {
     config: CurrentConfig,
     folder: PathBuf,
     may_write: bool,
-    worker: OnceCell<Sender<Task>>,
+    worker: OnceCell<Sender<WorkerTask>>,
     /// Sessions that want a model at the same time share one download.
     downloading: tokio::sync::Mutex<()>,
     /// The model answers one request at a time.
@@ -63,7 +63,7 @@ impl Local {
         [LOCAL_LARGE, LOCAL_SMALL].into_iter().find(|id| self.is_downloaded(id))
     }
 
-    fn worker(&self) -> &Sender<Task> {
+    fn worker(&self) -> &Sender<WorkerTask> {
         self.worker.get_or_init(|| worker::spawn(u64::from(self.config.get().limits.local_cache_mb) << 20))
     }
 
@@ -73,7 +73,7 @@ impl Local {
         if let Some(id) = id.filter(|id| self.is_downloaded(id) && self.answering.try_lock().is_ok())
             && let Ok(busy) = self.loading_ahead.clone().try_lock_owned()
         {
-            self.worker().send(Task::Load { file: self.file(id), _busy: busy }).ok();
+            self.worker().send(WorkerTask::Load { file: self.file(id), _busy: busy }).ok();
         }
     }
 
@@ -122,13 +122,13 @@ impl Local {
             slot: exchange.slot.clone(),
             sender,
         };
-        self.worker().send(Task::Answer(generation)).ok().context("the in-process model has stopped")?;
+        self.worker().send(WorkerTask::Answer(generation)).ok().context("the in-process model has stopped")?;
         loop {
             match updates.recv().await.context("the in-process model has stopped")? {
-                Update::Progress(text) => (draft.show)(Delta::Progress(&text)),
-                Update::Usage(usage) => draft.usage = Some(usage),
-                Update::Text(text) => draft.text(&text),
-                Update::End(result) => {
+                WorkerEvent::Progress(text) => (draft.show)(Delta::Progress(&text)),
+                WorkerEvent::Usage(usage) => draft.usage = Some(usage),
+                WorkerEvent::Text(text) => draft.text(&text),
+                WorkerEvent::End(result) => {
                     draft.stop = Some(result?);
                     return draft.conclude();
                 }

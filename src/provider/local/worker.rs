@@ -38,7 +38,7 @@ const DEFAULT_TEMPERATURE: f64 = 0.3;
 const TOP_K: usize = 40;
 const TOP_P: f64 = 0.9;
 
-pub enum Task {
+pub enum WorkerTask {
     /// Ahead of the first request. Whatever fails here fails again for that one, which reports it.
     Load {
         file: PathBuf,
@@ -54,10 +54,10 @@ pub struct Generation {
     pub body: Vec<u8>,
     pub slot: String,
     /// Dropping the receiver cancels the generation.
-    pub sender: UnboundedSender<Update>,
+    pub sender: UnboundedSender<WorkerEvent>,
 }
 
-pub enum Update {
+pub enum WorkerEvent {
     Progress(String),
     Usage(Usage),
     Text(String),
@@ -65,7 +65,7 @@ pub enum Update {
 }
 
 impl Generation {
-    fn report(&self, output: Update) -> Result<()> {
+    fn report(&self, output: WorkerEvent) -> Result<()> {
         self.sender.send(output).ok().context("cancelled")
     }
 }
@@ -79,7 +79,7 @@ struct ChatRequest {
 
 /// The model after reading `text`.
 #[derive(Clone, Default)]
-struct Checkpoint {
+struct CachedPrefix {
     slot: String,
     /// It ends before the last reply, for /retry and for a turn that was interrupted.
     is_before_reply: bool,
@@ -92,23 +92,23 @@ struct LoadedModel {
     template: Template,
     weights: Llama,
     /// Least recently used first.
-    kept: VecDeque<Checkpoint>,
+    kept: VecDeque<CachedPrefix>,
 }
 
-pub fn spawn(cache_bytes: u64) -> Sender<Task> {
+pub fn spawn(cache_bytes: u64) -> Sender<WorkerTask> {
     let (sender, tasks) = channel();
     std::thread::spawn(move || {
         let mut loaded = None;
         for task in tasks {
             match &task {
-                Task::Load { file, .. } => drop(with_model(&mut loaded, file, |_| Ok(()))),
-                Task::Answer(generation) => {
+                WorkerTask::Load { file, .. } => drop(with_model(&mut loaded, file, |_| Ok(()))),
+                WorkerTask::Answer(generation) => {
                     if loaded.as_ref().is_none_or(|model| model.file != generation.file) {
-                        generation.report(Update::Progress(LOADING.into())).ok();
+                        generation.report(WorkerEvent::Progress(LOADING.into())).ok();
                     }
                     let result =
                         with_model(&mut loaded, &generation.file, |model| model.answer(generation, cache_bytes));
-                    generation.report(Update::End(result.map_err(Failure::from))).ok();
+                    generation.report(WorkerEvent::End(result.map_err(Failure::from))).ok();
                 }
             }
         }
@@ -152,7 +152,7 @@ impl LoadedModel {
     }
 
     /// In place of the slot's earlier one of its kind.
-    fn keep(&mut self, checkpoint: Checkpoint) {
+    fn keep(&mut self, checkpoint: CachedPrefix) {
         self.kept.retain(|kept| kept.slot != checkpoint.slot || kept.is_before_reply != checkpoint.is_before_reply);
         self.kept.push_back(checkpoint);
     }
@@ -182,27 +182,27 @@ impl LoadedModel {
         };
         let (last, bulk) = fresh.split_last().context("the prompt is empty")?;
         for batch in bulk.chunks(BATCH) {
-            generation.report(Update::Progress(format!("reading {}/{input} tokens", checkpoint.cache.tokens)))?;
+            generation.report(WorkerEvent::Progress(format!("reading {}/{input} tokens", checkpoint.cache.tokens)))?;
             self.weights.read(batch, &mut checkpoint.cache)?;
         }
         let unread = self.template.tokenizer.decode(&[*last], false).map_err(|error| anyhow!(error))?;
         let text_before = prompt.strip_suffix(&unread).filter(|_| !unread.is_empty()).map(str::to_owned);
         if let Some(tag) = think_tags::left_open(&prompt) {
-            generation.report(Update::Text(tag.into()))?;
+            generation.report(WorkerEvent::Text(tag.into()))?;
         }
         checkpoint.slot = generation.slot.clone();
         checkpoint.text = prompt;
-        generation.report(Update::Progress(String::new()))?;
+        generation.report(WorkerEvent::Progress(String::new()))?;
         let usage = Usage { input: input as u64, cached: cached as u64, ..Usage::default() };
         let most = request.max_tokens.unwrap_or(LONGEST_REPLY).min(room);
         let temperature = request.temperature.unwrap_or(DEFAULT_TEMPERATURE);
         let stop = self.generate(generation, &mut checkpoint, *last, most, temperature, usage);
         let before_reply = text_before.zip(checkpoint.cache.start(input - 1));
         if let Some((text, cache)) = before_reply {
-            self.keep(Checkpoint { slot: generation.slot.clone(), is_before_reply: true, text, cache });
+            self.keep(CachedPrefix { slot: generation.slot.clone(), is_before_reply: true, text, cache });
         }
         if stop.is_ok() {
-            self.keep(Checkpoint { is_before_reply: false, ..checkpoint });
+            self.keep(CachedPrefix { is_before_reply: false, ..checkpoint });
         }
         self.drop_checkpoints_past(cache_bytes);
         stop
@@ -211,7 +211,7 @@ impl LoadedModel {
     fn generate(
         &self,
         generation: &Generation,
-        checkpoint: &mut Checkpoint,
+        checkpoint: &mut CachedPrefix,
         first: u32,
         most: usize,
         temperature: f64,
@@ -230,7 +230,7 @@ impl LoadedModel {
             let recent = &tokens[tokens.len().saturating_sub(REPEAT_SPAN)..];
             let token = sampler.sample(&apply_repeat_penalty(&logits, REPEAT_PENALTY, recent)?)?;
             usage.output += 1;
-            generation.report(Update::Usage(usage))?;
+            generation.report(WorkerEvent::Usage(usage))?;
             if self.template.ends.contains(&token) {
                 return Ok(Stop::End);
             }
@@ -242,7 +242,7 @@ impl LoadedModel {
             };
             if let Some(text) = text {
                 checkpoint.text.push_str(&text);
-                generation.report(Update::Text(text))?;
+                generation.report(WorkerEvent::Text(text))?;
             }
             logits = self.weights.read(&[token], &mut checkpoint.cache)?;
         }

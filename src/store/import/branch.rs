@@ -17,7 +17,7 @@ pub enum Parent {
     Missing,
 }
 
-pub struct Link {
+pub struct RecordLink {
     pub line: usize,
     pub parent: Parent,
     pub is_message: bool,
@@ -25,9 +25,9 @@ pub struct Link {
 
 /// The indices of the records that have each id.
 #[derive(Default)]
-pub struct Ids(HashMap<String, Vec<usize>>);
+pub struct RecordIds(HashMap<String, Vec<usize>>);
 
-impl Ids {
+impl RecordIds {
     /// Records must be added in the file's order.
     pub fn add(&mut self, id: &Value, index: usize) {
         if !id.is_null() {
@@ -49,7 +49,7 @@ impl Ids {
 }
 
 /// The indices from a root down to `leaf`. Where the chain is broken, the file's order stands in.
-pub fn path_to(leaf: usize, links: &[Link], builder: &mut Builder) -> Result<Vec<usize>> {
+pub fn path_to(leaf: usize, links: &[RecordLink], builder: &mut Builder) -> Result<Vec<usize>> {
     let mut path = Vec::new();
     let mut seen = HashSet::new();
     let mut has_used_file_order = false;

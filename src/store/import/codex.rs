@@ -25,14 +25,14 @@ const BOOKKEEPING: [&str; 3] = ["session_meta", "turn_context", "world_state"];
 
 /// The kinds of record that a file may repeat a message in, the fullest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
+enum MessageSource {
     Item,
     Event,
     Completion,
 }
 
 struct RecordedMessage<'a> {
-    source: Source,
+    source: MessageSource,
     role: Role,
     content: &'a Value,
 }
@@ -46,10 +46,12 @@ impl<'a> RecordedMessage<'a> {
         let completed = &event["item"];
         let message = |source, role, content| Some(Self { source, role, content });
         match (string(event, &["type"]), string(completed, &["type"])) {
-            ("user_message", _) => message(Source::Event, Role::User, &event["message"]),
-            ("agent_message", _) => message(Source::Event, Role::Assistant, &event["message"]),
-            ("item_completed", "UserMessage") => message(Source::Completion, Role::User, &completed["content"]),
-            ("item_completed", "AgentMessage") => message(Source::Completion, Role::Assistant, &completed["content"]),
+            ("user_message", _) => message(MessageSource::Event, Role::User, &event["message"]),
+            ("agent_message", _) => message(MessageSource::Event, Role::Assistant, &event["message"]),
+            ("item_completed", "UserMessage") => message(MessageSource::Completion, Role::User, &completed["content"]),
+            ("item_completed", "AgentMessage") => {
+                message(MessageSource::Completion, Role::Assistant, &completed["content"])
+            }
             _ => None,
         }
     }
@@ -60,7 +62,7 @@ impl<'a> RecordedMessage<'a> {
             ("message" | "", "assistant") => Role::Assistant,
             _ => return None,
         };
-        Some(Self { source: Source::Item, role, content: &item["content"] })
+        Some(Self { source: MessageSource::Item, role, content: &item["content"] })
     }
 
     /// Each block's text without notes, and then all of them as one.
@@ -88,8 +90,8 @@ impl<'a> RecordedMessage<'a> {
 
 /// Which records the conversation is taken from, and the texts that they hold.
 struct Sources {
-    of_prompts: Source,
-    of_replies: Source,
+    of_prompts: MessageSource,
+    of_replies: MessageSource,
     texts: HashSet<String>,
 }
 
@@ -98,7 +100,7 @@ impl Sources {
         let messages: Vec<_> = lines.iter().filter_map(|(_, line)| RecordedMessage::in_line(line)).collect();
         let fullest = |role: Role| {
             let of_role = messages.iter().filter(|message| message.role == role && !message.is_only_notes());
-            of_role.map(|message| message.source).min().unwrap_or(Source::Item)
+            of_role.map(|message| message.source).min().unwrap_or(MessageSource::Item)
         };
         let mut sources =
             Self { of_prompts: fullest(Role::User), of_replies: fullest(Role::Assistant), texts: HashSet::new() };
@@ -159,13 +161,13 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
 }
 
 /// Most events only report on items.
-fn read_event(event: &Value, source: Source, builder: &mut Builder) {
+fn read_event(event: &Value, source: MessageSource, builder: &mut Builder) {
     match string(event, &["type"]) {
         "thread_rolled_back" => match event["num_turns"].as_u64() {
             Some(turns) => roll_back(turns as usize, builder),
             None => builder.skip("unreadable rollback (its turns are kept)"),
         },
-        "item_completed" if source == Source::Completion => {
+        "item_completed" if source == MessageSource::Completion => {
             builder.skip_named(string(&event["item"], &["type"]), "item")
         }
         _ => {}

@@ -13,13 +13,13 @@ use crate::session::{Part, Text};
 const NOTES: [Delimiters; 2] = [("<session_context>", "</session_context>"), ("<hook_context>", "</hook_context>")];
 
 #[derive(Default)]
-struct Log<'a> {
+struct ChatLog<'a> {
     messages: Vec<&'a Value>,
     /// By id.
     places: HashMap<&'a str, usize>,
 }
 
-impl<'a> Log<'a> {
+impl<'a> ChatLog<'a> {
     fn put(&mut self, message: &'a Value) {
         let end = self.messages.len();
         let place = message["id"].as_str().map_or(end, |id| *self.places.entry(id).or_insert(end));
@@ -48,7 +48,7 @@ impl<'a> Log<'a> {
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     let records = lines.all()?;
-    let mut log = Log::default();
+    let mut log = ChatLog::default();
     for (_, record) in &records {
         let session = record.get("$set").or(record.get("projectHash").map(|_| record));
         if let Some(session) = session {
@@ -62,7 +62,7 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
             log.put(record);
         }
     }
-    let mut reader = Reader { builder, answered: HashSet::new() };
+    let mut reader = MessageReader { builder, answered: HashSet::new() };
     for (index, message) in log.messages.iter().enumerate() {
         let is_answered = log.messages.get(index + 1).is_some_and(|next| next["type"] == "gemini");
         match string(message, &["type"]) {
@@ -96,13 +96,13 @@ fn as_block(part: &Value) -> Value {
     if block_text(part).is_some() { part.clone() } else { json!({"type": kind}) }
 }
 
-struct Reader<'a> {
+struct MessageReader<'a> {
     builder: &'a mut Builder,
     /// A result may stand both with its call and in the next prompt.
     answered: HashSet<String>,
 }
 
-impl Reader<'_> {
+impl MessageReader<'_> {
     fn prompt(&mut self, parts: &[Value], is_answered: bool) {
         let is_command = parts.first().and_then(block_text).is_some_and(|text| text.starts_with(['/', '?']));
         if is_command && !is_answered {

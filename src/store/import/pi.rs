@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::branch::{Ids, Link, Parent, path_to};
+use super::branch::{Parent, RecordIds, RecordLink, path_to};
 use super::json::{items, string};
 use super::notes::keep_all;
 use super::{Builder, Lines, openai};
@@ -26,7 +26,7 @@ fn active_branch<'a>(
     builder: &mut Builder,
 ) -> Result<Vec<BranchEntry<'a>>> {
     let Some(leaf) = entries.len().checked_sub(1) else { return Ok(Vec::new()) };
-    let mut ids = Ids::default();
+    let mut ids = RecordIds::default();
     for (index, (_, entry)) in entries.iter().enumerate() {
         // This is how e names the entries from before the format had ids.
         let legacy_id = format!("legacy-{index}").into();
@@ -35,7 +35,7 @@ fn active_branch<'a>(
     let mut links = Vec::new();
     for (index, (line, entry)) in entries.iter().enumerate() {
         let parent = if entry["id"].is_null() { Parent::Unnamed } else { ids.parent(entry.get(parent_key), index) };
-        links.push(Link { line: *line, parent, is_message: true });
+        links.push(RecordLink { line: *line, parent, is_message: true });
     }
     let path = path_to(leaf, &links, builder)?;
     let branch: Vec<_> = path.into_iter().map(|index| BranchEntry { index, value: &entries[index].1 }).collect();

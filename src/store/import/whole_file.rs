@@ -47,7 +47,7 @@ impl Import {
         let mut skipped = Builder::default();
         let transcripts = Transcripts::in_text(&text, self.salvage, &mut skipped)?;
         ensure!(transcripts.format != Format::Own, "it holds one session of digress; load it without conversation=all");
-        let mut batch = Batch::begin(&self.paths).context("cannot write to the library")?;
+        let mut batch = StagedJournals::begin(&self.paths).context("cannot write to the library")?;
         let mut tally = Tally::default();
         for index in 0..transcripts.count() {
             ensure!(report(index, transcripts.count()).is_continue(), "the import was stopped");
@@ -64,7 +64,13 @@ impl Import {
         Ok(Tally { left_out: skipped.left_out, ..tally })
     }
 
-    fn add(&self, mut file: Imported, batch: &mut Batch, tally: &mut Tally, skipped: &mut Builder) -> Result<()> {
+    fn add(
+        &self,
+        mut file: Imported,
+        batch: &mut StagedJournals,
+        tally: &mut Tally,
+        skipped: &mut Builder,
+    ) -> Result<()> {
         tally.format = file.format;
         let id = id_of(&file)?;
         if self.paths.journal(&id).exists() {
@@ -126,7 +132,7 @@ fn id_of(file: &Imported) -> Result<String> {
 }
 
 /// Journals that wait beside the library. One sync serves them all.
-struct Batch<'a> {
+struct StagedJournals<'a> {
     paths: &'a Paths,
     folder: PathBuf,
     ids: HashSet<String>,
@@ -134,7 +140,7 @@ struct Batch<'a> {
     library: File,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> StagedJournals<'a> {
     fn begin(paths: &'a Paths) -> io::Result<Self> {
         files::private_folder(&paths.sessions())?;
         let library = File::open(paths.sessions())?;
@@ -172,7 +178,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-impl Drop for Batch<'_> {
+impl Drop for StagedJournals<'_> {
     fn drop(&mut self) {
         std::fs::remove_dir_all(&self.folder).ok();
     }

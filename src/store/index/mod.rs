@@ -17,8 +17,8 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use crate::files::{self, Stamp};
 pub use entry::Entry;
+pub use progress::OnProgress;
 use progress::Progress;
-pub use progress::Report;
 
 const VERSION: i64 = 3;
 const SCHEMA: &str = "
@@ -78,7 +78,7 @@ impl Index {
 
     /// Catches up with the journals, and returns every session, last used first. The text of
     /// messages is taken in only `with_text`, so that listing never pays for search.
-    pub fn refresh(&mut self, with_text: bool, progress: Report) -> Result<Vec<Entry>> {
+    pub fn refresh(&mut self, with_text: bool, progress: OnProgress) -> Result<Vec<Entry>> {
         let Comparison { current: mut entries, backlog } = self.compare_with_journals(with_text, |_| Ok(()))?;
         entries.extend(self.catch_up(backlog, with_text, progress)?);
         entries.retain(is_shown);
@@ -114,7 +114,7 @@ impl Index {
     }
 
     /// Returns the new entries of those journals that still exist.
-    pub(super) fn catch_up(&mut self, backlog: Backlog, with_text: bool, report: Report) -> Result<Vec<Entry>> {
+    pub(super) fn catch_up(&mut self, backlog: Backlog, with_text: bool, report: OnProgress) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         if backlog.ids.is_empty() {
             return Ok(entries);

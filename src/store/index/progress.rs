@@ -6,17 +6,17 @@ const LEAST_BYTES: usize = 4 * 1024 * 1024;
 const MOST_REPORTS: usize = 50;
 
 /// Takes the bytes of journals that have been read, and the bytes that there are to read.
-pub type Report<'a> = &'a dyn Fn(usize, usize);
+pub type OnProgress<'a> = &'a dyn Fn(usize, usize);
 
 pub struct Progress<'a> {
-    report: Report<'a>,
+    report: OnProgress<'a>,
     done: usize,
     total: usize,
     next_report_at: usize,
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(total: usize, report: Report<'a>) -> Self {
+    pub fn new(total: usize, report: OnProgress<'a>) -> Self {
         Self { report, done: 0, total, next_report_at: 0 }
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::config::{self, Config};
 use crate::session::ToolSpec;
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, object_schema, string_schema};
 use crate::tool::host::{Delegation, Preview};
@@ -67,8 +67,8 @@ impl Action for Delegate {
         context.rules.judge_text(tool, &self.task, Verdict::Allow)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -12,7 +12,7 @@ use crate::files::MIB;
 use crate::provider::{NetworkError, http_client, whole_body};
 use crate::session::Outcome;
 use crate::time_limit::{Expired, TimeLimit};
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::page_of;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, integer_schema, object_schema, string_schema};
@@ -84,8 +84,8 @@ impl Action for Fetching {
         judge_address(&self.url, context)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

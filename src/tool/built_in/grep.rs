@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{
     Tool, boolean_schema, glob_schema, integer_schema, object_schema, path_schema, string_schema,
@@ -11,8 +11,8 @@ use crate::tool::definition::{
 use crate::tool::host::{Offers, Preview};
 use crate::tool::permission::Judgement;
 use crate::tool::refusal::Refusal;
-use crate::tool::search::{Search, SearchOptions};
-use crate::tool::walk::Scope;
+use crate::tool::search::{SearchOptions, TextSearch};
+use crate::tool::walk::WalkScope;
 
 /// More is better read with read_file.
 const MOST_CONTEXT: usize = 100;
@@ -44,7 +44,7 @@ impl Tool for Grep {
     const IS_READ_ONLY: bool = true;
     const OTHER_ARGUMENTS: &[&str] = &["ignore_case", "output_mode"];
 
-    type Action = Search;
+    type Action = TextSearch;
 
     fn parameters() -> Value {
         let properties = json!({
@@ -58,8 +58,8 @@ impl Tool for Grep {
         object_schema(properties, &["pattern"])
     }
 
-    async fn prepare(self, context: &CallContext<'_>) -> Result<Search, Refusal> {
-        let scope = Scope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?;
+    async fn prepare(self, context: &CallContext<'_>) -> Result<TextSearch, Refusal> {
+        let scope = WalkScope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?;
         let options = SearchOptions {
             context: self.context.unwrap_or(0).min(MOST_CONTEXT),
             files_only: self.files_only == Some(true) || self.output_mode == Some(OutputMode::FilesWithMatches),
@@ -67,17 +67,17 @@ impl Tool for Grep {
             ignores_case: self.ignore_case == Some(true),
         };
         let mask = context.mask.for_file(scope.start.is_secret);
-        Search::new(&self.pattern, scope, options, mask).map_err(Refusal::invalid_arguments)
+        TextSearch::new(&self.pattern, scope, options, mask).map_err(Refusal::invalid_arguments)
     }
 }
 
-impl Action for Search {
+impl Action for TextSearch {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.workspace.judge_reading(tool, &self.scope.start, context.rules)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

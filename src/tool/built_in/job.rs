@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::one_line;
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema};
 use crate::tool::host::Preview;
@@ -20,17 +20,17 @@ const WAIT_FOR_NEWS: Duration = Duration::from_secs(2);
 const LONGEST_QUOTED_LINE: usize = 60;
 
 #[derive(Deserialize)]
-pub struct Job {
+pub struct JobTool {
     id: usize,
     stop: Option<bool>,
 }
 
 pub struct JobCall {
-    job: Rc<shell::Job>,
+    job: Rc<shell::ShellJob>,
     stops: bool,
 }
 
-impl Tool for Job {
+impl Tool for JobTool {
     const NAME: &str = "job";
     const TOOLSET: &str = "shell";
     const DESCRIPTION: &str =
@@ -65,8 +65,8 @@ impl Action for JobCall {
         context.rules.judge_text(tool, "", Verdict::Allow)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

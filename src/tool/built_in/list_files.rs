@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::LARGEST_OUTPUT;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, glob_schema, object_schema, path_schema};
@@ -15,7 +15,7 @@ use crate::tool::host::{Offers, Preview};
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Subject};
 use crate::tool::refusal::Refusal;
-use crate::tool::walk::{self, Scope};
+use crate::tool::walk::{self, WalkScope};
 use crate::tool::workspace::Workspace;
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ pub struct ListFiles {
     glob: Option<String>,
 }
 
-pub struct FileListing(Scope);
+pub struct FileListing(WalkScope);
 
 impl Tool for ListFiles {
     const NAME: &str = "list_files";
@@ -39,7 +39,7 @@ impl Tool for ListFiles {
     }
 
     async fn prepare(self, context: &CallContext<'_>) -> Result<FileListing, Refusal> {
-        Ok(FileListing(Scope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?))
+        Ok(FileListing(WalkScope::new(self.path.as_deref(), self.glob.as_deref(), &context.workspace)?))
     }
 }
 
@@ -49,8 +49,8 @@ impl Action for FileListing {
         context.rules.judge(tool, &[Subject::File(context.workspace.subject(&self.0.start))])
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

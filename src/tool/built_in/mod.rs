@@ -27,7 +27,7 @@ pub const TOOLS: &[Definition] = &[
     Definition::of::<edit_file::EditFile>(),
     Definition::of::<apply_patch::ApplyPatch>(),
     Definition::of::<shell::Shell>(),
-    Definition::of::<job::Job>(),
+    Definition::of::<job::JobTool>(),
     Definition::of::<fetch::Fetch>(),
     Definition::of::<update_plan::UpdatePlan>(),
     Definition::of::<delegate::Delegate>(),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::Part;
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::{LARGEST_OUTPUT, start_of};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema};
@@ -27,7 +27,7 @@ pub struct ReadFile {
     numbers: Option<bool>,
 }
 
-pub struct Reading {
+pub struct ReadCall {
     file: Place,
     skipped_lines: usize,
     most_lines: usize,
@@ -40,7 +40,7 @@ impl Tool for ReadFile {
     const DESCRIPTION: &str = "Read a text file, or look at an image.";
     const IS_READ_ONLY: bool = true;
 
-    type Action = Reading;
+    type Action = ReadCall;
 
     fn parameters() -> Value {
         let properties = json!({
@@ -52,8 +52,8 @@ impl Tool for ReadFile {
         object_schema(properties, &["path"])
     }
 
-    async fn prepare(self, context: &CallContext<'_>) -> Result<Reading, Refusal> {
-        Ok(Reading {
+    async fn prepare(self, context: &CallContext<'_>) -> Result<ReadCall, Refusal> {
+        Ok(ReadCall {
             file: context.workspace.locate(&self.path)?,
             skipped_lines: self.offset.unwrap_or(1).saturating_sub(1),
             most_lines: self.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX),
@@ -62,13 +62,13 @@ impl Tool for ReadFile {
     }
 }
 
-impl Action for Reading {
+impl Action for ReadCall {
     fn judge(&self, tool: &str, context: &CallContext) -> Judgement {
         context.workspace.judge_reading(tool, &self.file, context.rules)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {
@@ -90,7 +90,7 @@ impl Action for Reading {
     }
 }
 
-impl Reading {
+impl ReadCall {
     fn read(&self, workspace: &Workspace, mask: &Mask) -> Result<ToolOutput> {
         let bytes = workspace.read(&self.file, LARGEST_READ)?;
         if let Some(media_type) = picture::media_type(&bytes) {

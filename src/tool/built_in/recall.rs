@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::{Message, NodeId, RECALL_TOOL, Recallable, one_line};
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::page_of;
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, integer_schema, object_schema, string_schema};
@@ -79,8 +79,8 @@ impl Action for Recalling {
         context.rules.judge_text(tool, &self.preview().text, Verdict::Allow)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::session::{PlanStep, plan_text};
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, object_schema};
 use crate::tool::host::Preview;
@@ -40,8 +40,8 @@ impl Action for UpdatePlan {
         context.rules.judge_text(tool, "", Verdict::Allow)
     }
 
-    fn reach(&self, _: &CallContext) -> Reach {
-        Reach::Reads
+    fn effect(&self, _: &CallContext) -> Effect {
+        Effect::Reads
     }
 
     fn preview(&self) -> Preview {

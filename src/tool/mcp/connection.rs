@@ -36,12 +36,12 @@ pub enum Handshake {
     Discover,
 }
 
-pub struct Client {
+pub struct McpClient {
     roots: Vec<PathBuf>,
     lists_have_changed: Arc<AtomicBool>,
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for McpClient {
     fn get_info(&self) -> ClientConfig {
         let capabilities = if self.roots.is_empty() { json!({}) } else { json!({"roots": {}}) };
         let own = json!({"name": "digress", "version": env!("CARGO_PKG_VERSION")});
@@ -64,8 +64,8 @@ impl ClientHandler for Client {
 }
 
 /// Dropping it closes the server's input, and then ends its program.
-pub struct Connection {
-    pub service: RunningService<RoleClient, Client>,
+pub struct McpConnection {
+    pub service: RunningService<RoleClient, McpClient>,
     _program: Option<Program>,
     pub last_words: StderrTail,
     /// What the server has said of itself.
@@ -84,7 +84,7 @@ pub fn as_json(value: &impl Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
 
-impl Connection {
+impl McpConnection {
     pub async fn over<E: std::error::Error + Send + Sync + 'static, A>(
         transport: impl IntoTransport<RoleClient, E, A>,
         roots: Vec<PathBuf>,
@@ -95,7 +95,7 @@ impl Connection {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] },
         };
         let service =
-            Client { roots, lists_have_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?;
+            McpClient { roots, lists_have_changed: Arc::default() }.serve_with_lifecycle(transport, lifecycle).await?;
         let info = as_json(&service.peer_info());
         let connection = Self { service, _program: None, last_words: StderrTail::default(), info, handshake };
         if let Handshake::Discover = handshake {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use rmcp::model::{CallToolRequestParams, GetPromptRequestParams, ReadResourceRequestParams};
 use serde_json::{Map, Value, json};
 
-use super::connection::{Connection, as_json};
+use super::connection::{McpConnection, as_json};
 use super::content::{self, items, text};
 use crate::files;
 use crate::provider::{tool_name, tool_schema};
@@ -41,13 +41,13 @@ pub struct Server {
     pub name: String,
     pub tools: Vec<ServerTool>,
     pub prompts: Vec<Prompt>,
-    connection: Rc<Connection>,
+    connection: Rc<McpConnection>,
     time_limit: Duration,
 }
 
 impl Server {
     /// Asks the server what it offers.
-    pub(super) async fn new(name: &str, connection: Rc<Connection>, time_limit: Duration) -> Result<Self> {
+    pub(super) async fn new(name: &str, connection: Rc<McpConnection>, time_limit: Duration) -> Result<Self> {
         connection.lists_have_changed().store(false, Ordering::Relaxed);
         let mut server = Self { name: name.into(), tools: Vec::new(), prompts: Vec::new(), connection, time_limit };
         let service = &server.connection.service;

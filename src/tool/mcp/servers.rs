@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::{Connection, Handshake, was_refused};
+use super::connection::{Handshake, McpConnection, was_refused};
 use super::program::{Program, StderrTail, arguments_of};
 use super::server::Server;
 use crate::config::{Config, CurrentConfig, McpConfig, lookup, seconds};
@@ -125,13 +125,13 @@ impl Servers {
         let last_words = StderrTail::default();
         let open = async |handshake| {
             if settings.command.is_none() {
-                return Connection::to_address(settings, config, &self.environment, handshake).await;
+                return McpConnection::to_address(settings, config, &self.environment, handshake).await;
             }
             let (program, pipes) =
                 Program::start(settings, &folder, temporary_folder.clone(), &self.environment, &last_words)?;
             self.endings.borrow_mut().retain(|ending| !ending.is_cancelled());
             self.endings.borrow_mut().push(program.has_ended.clone());
-            let connection = Connection::over(pipes, self.roots_for(settings, &folder), handshake).await?;
+            let connection = McpConnection::over(pipes, self.roots_for(settings, &folder), handshake).await?;
             Ok(connection.of_program(program, last_words.clone()))
         };
         let starting = async {

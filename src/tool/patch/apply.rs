@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::hunk::{Hunk, Mark};
+use super::hunk::{Hunk, LineKind};
 use super::place::Placer;
 use super::section::Section;
 use super::tolerance::Indents;
@@ -37,8 +37,8 @@ impl Section {
                 anyhow!("hunk {number} of {}: {cause}. {}", self.path, nearest::describe(&old, &wanted))
             })?;
             match hunk.lacks_newline {
-                Some(Mark::Added) if next == old.len() => ends_in_newline = false,
-                Some(Mark::Removed) if next == old.len() => ends_in_newline = true,
+                Some(LineKind::Added) if next == old.len() => ends_in_newline = false,
+                Some(LineKind::Removed) if next == old.len() => ends_in_newline = true,
                 _ => {}
             }
         }
@@ -72,9 +72,9 @@ impl Hunk {
         let mut next = start;
         for line in &self.lines {
             match line.mark {
-                Mark::Kept => push_old_line(new, old, next),
-                Mark::Removed => {}
-                Mark::Added => {
+                LineKind::Kept => push_old_line(new, old, next),
+                LineKind::Removed => {}
+                LineKind::Added => {
                     new.push_str(&indents.fit(&line.text)?);
                     new.push_str(match (spells_line_ends, line.has_carriage_return) {
                         (true, true) => "\r\n",
@@ -83,7 +83,7 @@ impl Hunk {
                     });
                 }
             }
-            if line.mark != Mark::Added {
+            if line.mark != LineKind::Added {
                 next += 1;
             }
         }

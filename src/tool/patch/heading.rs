@@ -16,13 +16,13 @@ const DEFINING_WORDS: [&str; 10] =
 const OPENING_SIGNS: [char; 6] = ['"', '\'', '(', '[', '.', '$'];
 
 /// The blocks that a hunk's headings name.
-pub struct Blocks {
+pub struct IndentedBlocks {
     /// The lines that match the innermost heading.
     pub starts: Vec<usize>,
     is_inside: Vec<bool>,
 }
 
-impl Blocks {
+impl IndentedBlocks {
     /// Looks for each heading inside the blocks of the one before. The error is the heading that no line matches.
     pub fn find<'a>(headings: &'a [String], lines: &[&str]) -> Result<Self, &'a str> {
         let mut blocks = Self { starts: Vec::new(), is_inside: vec![true; lines.len()] };

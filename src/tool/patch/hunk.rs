@@ -8,7 +8,7 @@ pub struct Hunk {
     /// `*** End of File`.
     pub must_end_file: bool,
     /// The mark of the last line that `\ No newline at end of file` follows.
-    pub lacks_newline: Option<Mark>,
+    pub lacks_newline: Option<LineKind>,
     pub lines: Vec<HunkLine>,
 }
 
@@ -21,13 +21,13 @@ pub struct Numbers {
 }
 
 pub struct HunkLine {
-    pub mark: Mark,
+    pub mark: LineKind,
     pub text: String,
     pub has_carriage_return: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
+pub enum LineKind {
     Kept,
     Removed,
     Added,
@@ -36,18 +36,18 @@ pub enum Mark {
 impl Hunk {
     /// The lines that the file must hold.
     pub fn old_lines(&self) -> impl Iterator<Item = &HunkLine> {
-        self.lines.iter().filter(|line| line.mark != Mark::Added)
+        self.lines.iter().filter(|line| line.mark != LineKind::Added)
     }
 
     pub fn new_lines(&self) -> impl Iterator<Item = &HunkLine> {
-        self.lines.iter().filter(|line| line.mark != Mark::Removed)
+        self.lines.iter().filter(|line| line.mark != LineKind::Removed)
     }
 
     /// Counts are often a little off, but a hunk that is cut short here would delete what it meant to replace.
     pub fn lacks_added_lines(&self) -> bool {
         let missing_new = |numbers: Numbers| numbers.new_count.saturating_sub(self.new_lines().count());
         let missing_old = |numbers: Numbers| numbers.old_count.saturating_sub(self.old_lines().count());
-        self.lines.last().is_some_and(|line| line.mark == Mark::Removed)
+        self.lines.last().is_some_and(|line| line.mark == LineKind::Removed)
             && self.numbers.is_some_and(|numbers| missing_new(numbers) > missing_old(numbers))
     }
 

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, bail};
 const NO_FILE: &str = "/dev/null";
 
 /// A file's name before and after. `None` is a file that does not exist.
-pub struct Names {
+pub struct HeaderPaths {
     pub old: Option<String>,
     pub new: Option<String>,
     /// The two are written as only a header would write them.
     pub are_plainly_files: bool,
 }
 
-impl Names {
+impl HeaderPaths {
     /// Reads what follows `--- ` and `+++ `.
     pub fn read(old: &str, new: &str) -> Result<Self> {
         let old = unquote(without_timestamp(old))?;
@@ -34,7 +34,7 @@ impl Names {
 /// The file that follows `diff --git `, unless it names two. Names may hold spaces, so each space is tried.
 pub fn git_name(both: &str) -> Option<String> {
     both.match_indices(' ').find_map(|(space, _)| {
-        let names = Names::read(&both[..space], &both[space + 1..]).ok()?;
+        let names = HeaderPaths::read(&both[..space], &both[space + 1..]).ok()?;
         if names.old == names.new { names.old } else { None }
     })
 }

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::hunk::{Hunk, HunkLine, Mark};
-use super::names::{Names, git_name};
+use super::hunk::{Hunk, HunkLine, LineKind};
+use super::names::{HeaderPaths, git_name};
 use super::section::{Operation, Section};
 
 const BEGIN_PATCH: &str = "*** Begin Patch";
@@ -127,10 +127,10 @@ impl Parser {
     }
 
     /// `--- x` above `+++ y` names a file, or else it replaces the line `-- x` with `++ y`.
-    fn names_at(&self, lines: &[&str]) -> Result<Option<Names>> {
+    fn names_at(&self, lines: &[&str]) -> Result<Option<HeaderPaths>> {
         let [first, second, rest @ ..] = lines else { return Ok(None) };
         let (Some(old), Some(new)) = (first.strip_prefix("--- "), second.strip_prefix("+++ ")) else { return Ok(None) };
-        let names = Names::read(old, new);
+        let names = HeaderPaths::read(old, new);
         let are_plainly_files = names.as_ref().is_ok_and(|names| names.are_plainly_files);
         let precedes_hunk = rest.first().is_some_and(|line| line.starts_with("@@"));
         let is_header = match self.open_hunk() {
@@ -144,7 +144,7 @@ impl Parser {
         if is_header { names.map(Some) } else { Ok(None) }
     }
 
-    fn take_names(&mut self, names: Names) -> Result<()> {
+    fn take_names(&mut self, names: HeaderPaths) -> Result<()> {
         let named = match (names.old, names.new) {
             (None, None) => bail!("both names are /dev/null"),
             (None, Some(path)) => Section { path, operation: Operation::Add, ..Section::default() },
@@ -221,9 +221,9 @@ impl Parser {
             hunk.lacks_newline = hunk.lines.last().map(|line| line.mark);
         } else {
             let mark = match bare.as_bytes()[0] {
-                b' ' => Mark::Kept,
-                b'-' => Mark::Removed,
-                b'+' => Mark::Added,
+                b' ' => LineKind::Kept,
+                b'-' => LineKind::Removed,
+                b'+' => LineKind::Added,
                 _ => bail!("in {}, a line starts with none of space, + and -: {bare}", self.section().path),
             };
             let blanks = std::mem::take(&mut self.waiting_blanks);

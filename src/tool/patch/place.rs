@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::heading::{Blocks, is_unfinished, looks_like_code, opens_block};
-use super::hunk::{Hunk, Mark, Numbers};
+use super::heading::{IndentedBlocks, is_unfinished, looks_like_code, opens_block};
+use super::hunk::{Hunk, LineKind, Numbers};
 use super::tolerance;
 use crate::tool::nearest;
 
@@ -53,7 +53,8 @@ impl<'a> Placer<'a> {
 
     fn choose_by_order(&self, hunk: &Hunk, mut candidates: Vec<usize>) -> Result<usize> {
         if !hunk.headings.is_empty() {
-            let blocks = Blocks::find(&hunk.headings, &self.lines).map_err(|heading| unknown(heading, &candidates))?;
+            let blocks =
+                IndentedBlocks::find(&hunk.headings, &self.lines).map_err(|heading| unknown(heading, &candidates))?;
             let inside: Vec<usize> = candidates.iter().copied().filter(|start| hunk.is_in(&blocks, *start)).collect();
             if let [heading] = blocks.starts[..]
                 && !opens_block(heading, &self.lines)
@@ -73,7 +74,7 @@ impl<'a> Placer<'a> {
     /// A number settles a tie only if it is exact. One that is merely near is a guess.
     fn choose_by_number(&self, hunk: &Hunk, stated: usize, mut candidates: Vec<usize>) -> Result<usize> {
         let expected = stated.wrapping_add_signed(self.drift);
-        match Blocks::find(&hunk.headings, &self.lines) {
+        match IndentedBlocks::find(&hunk.headings, &self.lines) {
             _ if hunk.headings.is_empty() => {}
             // Some tools put a remark there, which does no harm while the lines leave no doubt.
             Err(heading) if candidates.len() == 1 && !looks_like_code(heading) => {}
@@ -97,7 +98,7 @@ impl<'a> Placer<'a> {
         only(&candidates)
     }
 
-    fn is_as_git_wrote(&self, blocks: &Blocks, start: usize) -> bool {
+    fn is_as_git_wrote(&self, blocks: &IndentedBlocks, start: usize) -> bool {
         self.is_from_git && self.drift == 0 && blocks.may_head_driver_hunk(start, &self.lines)
     }
 
@@ -107,8 +108,8 @@ impl<'a> Placer<'a> {
             return Ok(self.lines.len());
         }
         let advice = "add the unchanged lines around it, or `*** End of File` to append";
-        let blocks =
-            Blocks::find(&hunk.headings, &self.lines).map_err(|heading| anyhow!("no line holds `{heading}`"))?;
+        let blocks = IndentedBlocks::find(&hunk.headings, &self.lines)
+            .map_err(|heading| anyhow!("no line holds `{heading}`"))?;
         match hunk.numbers {
             Some(Numbers { old_start: after, old_count: 0, .. }) if self.drift == 0 => {
                 let length = self.lines.len();
@@ -134,8 +135,8 @@ impl<'a> Placer<'a> {
 
 impl Hunk {
     /// Its unchanged lines may begin above the heading, and its change may come just after the block.
-    fn is_in(&self, blocks: &Blocks, start: usize) -> bool {
-        let leading = self.lines.iter().take_while(|line| line.mark == Mark::Kept).count();
+    fn is_in(&self, blocks: &IndentedBlocks, start: usize) -> bool {
+        let leading = self.lines.iter().take_while(|line| line.mark == LineKind::Kept).count();
         blocks.hold(start) || blocks.hold(start + leading)
     }
 }
@@ -158,7 +159,7 @@ fn unknown(heading: &str, candidates: &[usize]) -> anyhow::Error {
     anyhow!("no line holds `{heading}`; the hunk's own lines are at {}", listed(candidates))
 }
 
-fn elsewhere(hunk: &Hunk, blocks: &Blocks, candidates: &[usize]) -> String {
+fn elsewhere(hunk: &Hunk, blocks: &IndentedBlocks, candidates: &[usize]) -> String {
     let heading = hunk.headings.join("`, `");
     format!("its lines are at {}, and not under `{heading}` at {}", listed(candidates), listed(&blocks.starts))
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::hunk::{Hunk, HunkLine, Mark, Numbers};
+use super::hunk::{Hunk, HunkLine, LineKind, Numbers};
 use super::names::unquote;
 
 /// The start of git's id for a file with nothing in it.
@@ -90,7 +90,7 @@ impl Section {
     }
 
     pub(super) fn push_blanks(&mut self, count: usize) {
-        let mark = if self.operation == Operation::Add { Mark::Added } else { Mark::Kept };
+        let mark = if self.operation == Operation::Add { LineKind::Added } else { LineKind::Kept };
         for _ in 0..count {
             self.last_hunk().lines.push(HunkLine { mark, text: String::new(), has_carriage_return: false });
         }
@@ -104,7 +104,7 @@ impl Section {
                 self.operation == Operation::Update && (empty.numbers.is_some() || !empty.headings.is_empty());
             ensure!(!is_cut_short, "the last hunk of {path} has no lines");
         }
-        let changes_text = self.hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.mark != Mark::Kept);
+        let changes_text = self.hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.mark != LineKind::Kept);
         let changes_file =
             self.operation != Operation::Update || self.move_to.is_some() || self.is_executable.is_some();
         ensure!(changes_text || changes_file, "the section for {path} adds and removes no line");

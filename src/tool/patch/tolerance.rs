@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use unicode_normalization::UnicodeNormalization;
 
-use super::hunk::{Hunk, Mark};
+use super::hunk::{Hunk, LineKind};
 
 /// Where `wanted` stands, by the strictest comparison that finds it at all. No line has trailing white space.
 pub fn find(lines: &[&str], wanted: &[&str]) -> Vec<usize> {
@@ -52,7 +52,7 @@ impl<'a> Indents<'a> {
             let written = indent_of(&line.text);
             let real = indent_of(real);
             // Such a line was copied without its mark, and has lost a space to it.
-            if line.mark == Mark::Kept && real.strip_prefix(' ') == Some(written) {
+            if line.mark == LineKind::Kept && real.strip_prefix(' ') == Some(written) {
                 continue;
             }
             ensure!(*indents.entry(written).or_insert(real) == real, "its lines are not indented as the file's are");

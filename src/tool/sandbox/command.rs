@@ -23,7 +23,7 @@ use super::listing::Identity;
 use super::network::SharedNetwork;
 use super::probe::ISOLATION;
 use super::project::Sandboxing;
-use super::scan::Scanner;
+use super::scan::FolderScanner;
 use super::session_folder::SessionFolder;
 use super::{quarantine, toolchains, variables};
 use crate::config::SandboxConfig;
@@ -41,7 +41,7 @@ const MOST_MOUNTS: usize = 1400;
 const SUPERVISOR: &str = r#"stopped=; trap stopped=1 INT TERM; "$@"; status=$?
 while [ "$stopped" ] && kill -s 0 -- -1 2>/dev/null; do sleep 0.02; done; exit $status"#;
 
-pub struct Request<'a> {
+pub struct SandboxRequest<'a> {
     /// Where the command starts.
     pub folder: &'a Path,
     pub access: Access,
@@ -79,7 +79,7 @@ impl SandboxStatus {
 impl Sandbox {
     pub async fn new(
         program: &Path,
-        request: Request<'_>,
+        request: SandboxRequest<'_>,
         sandboxing: &Sandboxing,
         session_folder: Rc<SessionFolder>,
     ) -> Result<Self> {
@@ -221,7 +221,7 @@ impl Sandbox {
         let plan = self.plan.clone();
         let folders = self.layout.writable_folders.clone();
         let closed_before = self.layout.scan.unreadable.clone();
-        let look = move || Scanner::new(&plan.workspace, &plan.rules).rescan(&folders, &closed_before);
+        let look = move || FolderScanner::new(&plan.workspace, &plan.rules).rescan(&folders, &closed_before);
         let Ok(scan) = spawn_blocking(look).await else { return };
         let workspace = &self.plan.workspace;
         let mut set_aside: Vec<PathBuf> =

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::cargo_registry;
 use super::home::{self, HomeLinks};
 use super::mounts::{Mount, Mounts};
-use super::scan::{PRIVILEGED_SETTINGS, Scan, Scanner};
+use super::scan::{FolderScanner, PRIVILEGED_SETTINGS, Scan};
 use super::toolchains::{self, HOLD_PROJECTS, SYSTEM};
 use crate::config::SandboxConfig;
 use crate::files;
@@ -59,7 +59,7 @@ impl Plan {
     pub fn lay_out(&self, linked: &HomeLinks) -> anyhow::Result<Layout> {
         let workspace = &self.workspace;
         let mut layout = Layout::default();
-        let mut scanner = Scanner::new(workspace, &self.rules);
+        let mut scanner = FolderScanner::new(workspace, &self.rules);
         show_system(&mut layout.mounts, workspace, self.has_network());
         if let Some(folder) = show_project(&mut layout.mounts, workspace) {
             scanner.walk(&folder);
@@ -84,7 +84,7 @@ impl Plan {
         Ok(layout)
     }
 
-    fn show_users_choices(&self, layout: &mut Layout, scanner: &mut Scanner) {
+    fn show_users_choices(&self, layout: &mut Layout, scanner: &mut FolderScanner) {
         let Self { workspace, settings, .. } = self;
         let may_write = self.access > Access::Read;
         let resolved = |typed: &String| paths::resolve(&workspace.project, typed);
@@ -166,7 +166,7 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, has_network: bool) {
 }
 
 /// Returns what tools may look for under the home folder.
-fn show_toolchains(mounts: &mut Mounts, scanner: &mut Scanner) -> Vec<PathBuf> {
+fn show_toolchains(mounts: &mut Mounts, scanner: &mut FolderScanner) -> Vec<PathBuf> {
     let project = &scanner.workspace.root;
     let toolchains = toolchains::installed(project, &scanner.workspace.environment);
     let is_too_wide = |real: PathBuf| is_home_or_above(&real) || project.starts_with(real);

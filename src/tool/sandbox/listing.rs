@@ -18,8 +18,8 @@ const SETTLED_SECONDS: i64 = 3;
 /// Stays the same when a folder is renamed. Inodes are reused, so the time of creation is part of it.
 pub type Identity = (u64, Option<SystemTime>);
 /// With the time of the last change, which no command can set back.
-type Version = (Stamp, i64, i64);
-type Remembered = HashMap<PathBuf, (Version, Arc<FolderEntries>)>;
+type FolderVersion = (Stamp, i64, i64);
+type Remembered = HashMap<PathBuf, (FolderVersion, Arc<FolderEntries>)>;
 
 static REMEMBERED: LazyLock<Mutex<Remembered>> = LazyLock::new(Mutex::default);
 

@@ -19,7 +19,7 @@ mod tracked;
 mod variables;
 mod watch;
 
-pub use command::{Request, Sandbox, SandboxStatus};
+pub use command::{Sandbox, SandboxRequest, SandboxStatus};
 pub use describe::{describe, describe_for_model, limits_for_model};
 pub use home::home_folder;
 pub use project::{Isolation, Sandboxing};

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use super::listing::{FolderEntries, Identity, has_notable_name, identity_of};
 use super::quarantine::open_to_owner;
-use super::watch::{Visit, Walk};
+use super::watch::{FolderWalk, Visit};
 use crate::files;
 use crate::tool::permission::Rules;
 use crate::tool::workspace::{Place, Workspace};
@@ -30,7 +30,7 @@ pub struct Scan {
     pub repositories: BTreeMap<Identity, PathBuf>,
 }
 
-pub struct Scanner<'a> {
+pub struct FolderScanner<'a> {
     pub workspace: &'a Workspace,
     rules: &'a Rules,
     /// All that decides what is found, besides the files themselves.
@@ -38,7 +38,7 @@ pub struct Scanner<'a> {
     pub found: Scan,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> FolderScanner<'a> {
     pub fn new(workspace: &'a Workspace, rules: &'a Rules) -> Self {
         let purpose = format!("{:?}", (&workspace.root, &workspace.private, rules.about_single_files()));
         Self { workspace, rules, purpose, found: Scan::default() }
@@ -69,7 +69,7 @@ impl<'a> Scanner<'a> {
             return;
         }
         let purpose = self.purpose.clone();
-        Walk { start, purpose: &purpose, minds_every_file: self.rules.guard_any_file() }.run(|folder| {
+        FolderWalk { start, purpose: &purpose, minds_every_file: self.rules.guard_any_file() }.run(|folder| {
             let is_in_git = folder.strip_prefix(start).is_ok_and(|inside| inside.iter().any(|part| part == ".git"));
             let is_passed_over =
                 is_in_git || self.is_pythons_own_tests(folder) || folder != start && self.workspace.is_private(folder);
@@ -166,7 +166,7 @@ pub enum Search {
 /// Each with whether it is confidential, which it is unless a rule names it.
 pub fn secret_files(workspace: &Workspace, rules: &Rules, search: Search) -> BTreeMap<PathBuf, bool> {
     let is_own = |path: &Path| !workspace.named(path).iter().any(|part| DEPENDENCIES.iter().any(|name| part == *name));
-    let mut scanner = Scanner::new(workspace, rules);
+    let mut scanner = FolderScanner::new(workspace, rules);
     if workspace.is_home {
         scanner.look_into(&workspace.cwd);
     } else if let Search::Whole = search {

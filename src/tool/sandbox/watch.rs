@@ -12,7 +12,7 @@ pub struct Visit {
     pub is_notable: bool,
 }
 
-pub struct Walk<'a> {
+pub struct FolderWalk<'a> {
     /// It has no link in it.
     pub start: &'a Path,
     /// Walks share what they know only if this is the same.
@@ -27,7 +27,7 @@ fn walk_all(mut waiting: Vec<PathBuf>, mut look: impl FnMut(&Path) -> Visit) {
     }
 }
 
-impl Walk<'_> {
+impl FolderWalk<'_> {
     /// Calls `look` on at least those folders that are notable, or may have become so.
     pub fn run(&self, mut look: impl FnMut(&Path) -> Visit) {
         #[cfg(target_os = "linux")]
@@ -52,7 +52,7 @@ mod linux {
     use rustix::io::Errno;
 
     use super::super::listing::{Identity, has_notable_name, identity_of};
-    use super::{Visit, Walk, walk_all};
+    use super::{FolderWalk, Visit, walk_all};
 
     /// Every change to these goes through this machine's kernel: ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
     const LOCAL_FILE_SYSTEMS: [u32; 8] =
@@ -68,10 +68,10 @@ mod linux {
         /// Half of what the user may have, so that editors keep theirs.
         most_folders: usize,
         /// By start and purpose.
-        trees: HashMap<(PathBuf, String), Tree>,
+        trees: HashMap<(PathBuf, String), WatchedTree>,
     }
 
-    struct Tree {
+    struct WatchedTree {
         identity: Option<Identity>,
         minds_every_file: bool,
         to_look_into: BTreeSet<PathBuf>,
@@ -80,7 +80,7 @@ mod linux {
     }
 
     /// Returns whether it has.
-    pub fn walk(walk: &Walk, look: &mut impl FnMut(&Path) -> Visit) -> bool {
+    pub fn walk(walk: &FolderWalk, look: &mut impl FnMut(&Path) -> Visit) -> bool {
         let Ok(mut shared) = WATCHER.lock() else { return false };
         let Some(watcher) = shared.as_mut() else { return false };
         watcher.read_events();
@@ -90,7 +90,7 @@ mod linux {
             return false;
         }
         let identity = identity_of(walk.start);
-        let mut tree = known.filter(|tree| tree.identity == identity).unwrap_or_else(|| Tree {
+        let mut tree = known.filter(|tree| tree.identity == identity).unwrap_or_else(|| WatchedTree {
             identity,
             minds_every_file: walk.minds_every_file,
             to_look_into: BTreeSet::new(),
@@ -129,7 +129,7 @@ mod linux {
         }
 
         /// Returns whether every folder is watched.
-        fn catch_up(&mut self, tree: &mut Tree, look: &mut impl FnMut(&Path) -> Visit) -> bool {
+        fn catch_up(&mut self, tree: &mut WatchedTree, look: &mut impl FnMut(&Path) -> Visit) -> bool {
             let earlier = std::mem::take(&mut tree.to_look_into);
             let new = std::mem::take(&mut tree.to_walk).into_iter().filter(|folder| is_real_folder(folder));
             let mut is_all_watched = true;

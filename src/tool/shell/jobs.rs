@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Captured;
-use super::run::{Ending, Started};
+use super::run::{ProcessEnd, StartedCommand};
 use crate::permission_mode::Access;
 use crate::session::Outcome;
 use crate::tool::mask::Mask;
@@ -18,7 +18,7 @@ use crate::tool::output::ToolOutput;
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 const LOOK_FOR_OUTPUT_EVERY: Duration = Duration::from_millis(20);
 
-pub struct Job {
+pub struct ShellJob {
     pub id: usize,
     pub line: String,
     pub access: Access,
@@ -26,14 +26,14 @@ pub struct Job {
     output: Rc<RefCell<Captured>>,
     stop: CancellationToken,
     ended: CancellationToken,
-    ending: RefCell<Option<Ending>>,
+    ending: RefCell<Option<ProcessEnd>>,
 }
 
-impl Job {
+impl ShellJob {
     pub(super) fn start(
         id: usize,
         line: &str,
-        started: Started,
+        started: StartedCommand,
         limit: Duration,
         notify: Box<dyn Fn(ToolNotice)>,
     ) -> Rc<Self> {
@@ -51,7 +51,7 @@ impl Job {
         job
     }
 
-    async fn supervise(self: Rc<Self>, started: Started, limit: Duration, notify: Box<dyn Fn(ToolNotice)>) {
+    async fn supervise(self: Rc<Self>, started: StartedCommand, limit: Duration, notify: Box<dyn Fn(ToolNotice)>) {
         let _ends = self.ended.clone().drop_guard();
         let has_exited = CancellationToken::new();
         let wait = async {

@@ -5,6 +5,6 @@ mod jobs;
 mod run;
 mod state;
 
-pub use jobs::Job;
-pub use run::{Ending, Process, Started};
+pub use jobs::ShellJob;
+pub use run::{Process, ProcessEnd, StartedCommand};
 pub use state::ShellState;

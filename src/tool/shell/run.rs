@@ -25,7 +25,7 @@ const READ_BYTES: usize = 64 << 10;
 /// Without a sandbox, a program that has left the group may hold the pipe open for ever.
 const WAIT_FOR_LAST_OUTPUT: Duration = Duration::from_secs(2);
 
-pub struct Started {
+pub struct StartedCommand {
     pub process: Process,
     pub sandbox: Option<Sandbox>,
     pub access: Access,
@@ -49,13 +49,13 @@ struct Leader {
 }
 
 #[derive(Clone)]
-pub struct Ending {
+pub struct ProcessEnd {
     pub outcome: Outcome,
     /// Such as `exit status: 1`.
     pub how: String,
 }
 
-impl Ending {
+impl ProcessEnd {
     pub fn with_output(&self, text: String, limits: &str) -> ToolOutput {
         let mut output = ToolOutput::new(self.outcome, text);
         if self.outcome != Outcome::Ok {
@@ -85,7 +85,7 @@ impl Process {
     }
 
     /// Whatever the command has left running ends with it.
-    pub async fn wait(self, limit: Duration, stop: &CancellationToken) -> Ending {
+    pub async fn wait(self, limit: Duration, stop: &CancellationToken) -> ProcessEnd {
         let Self { leader, mut pipe, output } = self;
         let mut read_all = std::pin::pin!(async {
             let mut buffer = vec![0; READ_BYTES];
@@ -105,7 +105,7 @@ impl Process {
 }
 
 impl Leader {
-    async fn wait(mut self, limit: Duration, stop: &CancellationToken) -> Ending {
+    async fn wait(mut self, limit: Duration, stop: &CancellationToken) -> ProcessEnd {
         let exited = stop.run_until_cancelled(within(limit, self.child.wait())).await;
         if !matches!(exited, Some(Ok(_))) {
             let skip_grace = self.skip_grace.clone();
@@ -120,7 +120,7 @@ impl Leader {
             Some(Err(Expired)) => (Outcome::Error, format!("stopped at the time limit of {} s", limit.as_secs())),
             None => (Outcome::Cancelled, "cancelled: the user interrupted this call, which may have partly run".into()),
         };
-        Ending { outcome, how }
+        ProcessEnd { outcome, how }
     }
 
     /// A signal to bubblewrap would kill all that is in the sandbox at once.

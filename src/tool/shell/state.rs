@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::sync::Notify;
 
-use super::jobs::Job;
-use super::run::Started;
+use super::jobs::ShellJob;
+use super::run::StartedCommand;
 use crate::tool::notice::ToolNotice;
 use crate::tool::sandbox::SessionFolder;
 use crate::tool::workspace::ShellFolders;
@@ -20,7 +20,7 @@ const MOST_RUNNING_JOBS: usize = 16;
 pub struct ShellState {
     folder: RefCell<Option<Rc<SessionFolder>>>,
     /// Each has its place in the list, from 1, as its id.
-    jobs: RefCell<Vec<Rc<Job>>>,
+    jobs: RefCell<Vec<Rc<ShellJob>>>,
     skip_grace: Rc<Notify>,
 }
 
@@ -47,7 +47,7 @@ impl ShellState {
         self.skip_grace.notify_waiters();
     }
 
-    pub fn jobs(&self) -> Vec<Rc<Job>> {
+    pub fn jobs(&self) -> Vec<Rc<ShellJob>> {
         self.jobs.borrow().clone()
     }
 
@@ -60,8 +60,14 @@ impl ShellState {
         Ok(())
     }
 
-    pub fn add_job(&self, line: &str, started: Started, limit: Duration, notify: Box<dyn Fn(ToolNotice)>) -> Rc<Job> {
-        let job = Job::start(self.jobs.borrow().len() + 1, line, started, limit, notify);
+    pub fn add_job(
+        &self,
+        line: &str,
+        started: StartedCommand,
+        limit: Duration,
+        notify: Box<dyn Fn(ToolNotice)>,
+    ) -> Rc<ShellJob> {
+        let job = ShellJob::start(self.jobs.borrow().len() + 1, line, started, limit, notify);
         self.jobs.borrow_mut().push(job.clone());
         job
     }

@@ -11,13 +11,13 @@ use super::json::string;
 use super::{Builder, Lines};
 use crate::session::Branches;
 
-struct Tree<'a> {
+struct Mapping<'a> {
     nodes: &'a Map<String, Value>,
     /// By the id of their parent, and the roots under `None`. The child that leads to `current_node` comes last.
     children: HashMap<Option<&'a str>, Vec<&'a str>>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> Mapping<'a> {
     /// Newer exports name only each node's parent.
     fn new(nodes: &'a Map<String, Value>, current: &'a str) -> Self {
         let parent = |id: &str| nodes.get(id)?["parent"].as_str().filter(|parent| nodes.contains_key(*parent));
@@ -53,7 +53,7 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<Branches> {
     builder.describe(string(&conversation, &["title"]), &conversation["update_time"]);
     builder.id = string(&conversation, &["conversation_id", "id"]).into();
     let current = string(&conversation, &["current_node"]);
-    let tree = Tree::new(nodes, current);
+    let tree = Mapping::new(nodes, current);
     let mut branches = Branches::default();
     let mut end_of_current = None;
     let mut unread = nodes.len();

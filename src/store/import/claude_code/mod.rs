@@ -12,7 +12,7 @@ use super::builder::INJECTED;
 use super::json::{is_result, string};
 use super::{Builder, Lines};
 use crate::session::Part;
-use record::{Record, RecordKind};
+use record::{ClaudeRecord, RecordKind};
 
 /// The format has no header, and a file that shows no message within this many lines is another.
 const LINES_TO_RECOGNISE: usize = 10_000;
@@ -24,7 +24,7 @@ pub fn recognises(lines: &Lines) -> bool {
 }
 
 pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
-    let mut records: Vec<_> = lines.all()?.into_iter().map(|(line, value)| Record::new(line, value)).collect();
+    let mut records: Vec<_> = lines.all()?.into_iter().map(|(line, value)| ClaudeRecord::new(line, value)).collect();
     drop_side_chains(&mut records, builder);
     drop_repeats(&mut records, builder);
     promote_answered_commands(&mut records);
@@ -38,8 +38,8 @@ pub fn read(lines: &Lines, builder: &mut Builder) -> Result<&'static str> {
     Ok("claude-code")
 }
 
-fn drop_side_chains(records: &mut Vec<Record>, builder: &mut Builder) {
-    let is_side_chain = |record: &Record| record.value["isSidechain"] == true;
+fn drop_side_chains(records: &mut Vec<ClaudeRecord>, builder: &mut Builder) {
+    let is_side_chain = |record: &ClaudeRecord| record.value["isSidechain"] == true;
     // A sub-agent's own file holds nothing but its side chain.
     if records.iter().any(|record| record.is_conversation() && !is_side_chain(record)) {
         let dropped = records.extract_if(.., |record| is_side_chain(record));
@@ -48,10 +48,10 @@ fn drop_side_chains(records: &mut Vec<Record>, builder: &mut Builder) {
 }
 
 /// Resuming a session may write its lines again.
-fn drop_repeats(records: &mut Vec<Record>, builder: &mut Builder) {
+fn drop_repeats(records: &mut Vec<ClaudeRecord>, builder: &mut Builder) {
     let mut latest: HashMap<&str, &Value> = HashMap::new();
     let mut is_repeat = Vec::new();
-    for Record { value, .. } in records.iter() {
+    for ClaudeRecord { value, .. } in records.iter() {
         let earlier = match value["uuid"].as_str() {
             Some(id) => latest.insert(id, value),
             None => None,
@@ -67,7 +67,7 @@ fn drop_repeats(records: &mut Vec<Record>, builder: &mut Builder) {
 
 /// A command such as `/clear` never reaches the model. One that the model answered is a prompt, and so is
 /// one with arguments that the file ends on.
-fn promote_answered_commands(records: &mut [Record]) {
+fn promote_answered_commands(records: &mut [ClaudeRecord]) {
     let mut is_answered = false;
     let mut is_last = true;
     for record in records.iter_mut().rev() {
@@ -86,7 +86,7 @@ fn promote_answered_commands(records: &mut [Record]) {
 }
 
 struct Loader<'a> {
-    records: &'a [Record],
+    records: &'a [ClaudeRecord],
     builder: &'a mut Builder,
     is_loaded: Vec<bool>,
     /// For each line of a reply, the index of its first line.
@@ -98,7 +98,7 @@ struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn new(records: &'a [Record], builder: &'a mut Builder) -> Self {
+    fn new(records: &'a [ClaudeRecord], builder: &'a mut Builder) -> Self {
         let mut first_lines = HashMap::new();
         let mut replies: HashMap<_, Vec<_>> = HashMap::new();
         let mut results: HashMap<_, VecDeque<_>> = HashMap::new();

@@ -2,21 +2,21 @@
 
 use anyhow::Result;
 
-use super::record::{Record, RecordKind};
+use super::record::{ClaudeRecord, RecordKind};
 use crate::store::import::Builder;
-use crate::store::import::branch::{Ids, Link, Parent, path_to};
+use crate::store::import::branch::{Parent, RecordIds, RecordLink, path_to};
 
 /// The indices of its records, from the first.
-pub fn active(records: &[Record], builder: &mut Builder) -> Result<Vec<usize>> {
+pub fn active(records: &[ClaudeRecord], builder: &mut Builder) -> Result<Vec<usize>> {
     let is_chained = records.iter().any(|record| !record.value["parentUuid"].is_null());
-    let Some(leaf) = records.iter().rposition(Record::is_conversation).filter(|_| is_chained) else {
+    let Some(leaf) = records.iter().rposition(ClaudeRecord::is_conversation).filter(|_| is_chained) else {
         return Ok((0..records.len()).collect());
     };
-    let mut ids = Ids::default();
+    let mut ids = RecordIds::default();
     for (index, record) in records.iter().enumerate() {
         ids.add(&record.value["uuid"], index);
     }
-    let link = |(index, record): (usize, &Record)| Link {
+    let link = |(index, record): (usize, &ClaudeRecord)| RecordLink {
         line: record.line,
         parent: parent(index, records, &ids),
         is_message: record.is_message(),
@@ -30,8 +30,8 @@ pub fn active(records: &[Record], builder: &mut Builder) -> Result<Vec<usize>> {
 /// A compaction may keep a run of older lines after its summary.
 fn restore_preserved_segment(
     path: &mut Vec<usize>,
-    records: &[Record],
-    links: &[Link],
+    records: &[ClaudeRecord],
+    links: &[RecordLink],
     builder: &mut Builder,
 ) -> Result<()> {
     let segment = &records[path[0]].value["compactMetadata"]["preservedSegment"];
@@ -49,7 +49,7 @@ fn restore_preserved_segment(
     Ok(())
 }
 
-fn parent(index: usize, records: &[Record], ids: &Ids) -> Parent {
+fn parent(index: usize, records: &[ClaudeRecord], ids: &RecordIds) -> Parent {
     let record = &records[index];
     let starts_anew = record.value["subtype"] == "compact_boundary" || record.value["isCompactSummary"] == true;
     // Editing the first prompt leaves a second root. Any other line without a parent has lost it.

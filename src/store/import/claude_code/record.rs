@@ -61,13 +61,13 @@ pub enum RecordKind {
     Unknown,
 }
 
-pub struct Record {
+pub struct ClaudeRecord {
     pub line: usize,
     pub value: Value,
     pub kind: RecordKind,
 }
 
-impl Record {
+impl ClaudeRecord {
     pub fn new(line: usize, value: Value) -> Self {
         Self { line, kind: classify(&value), value }
     }

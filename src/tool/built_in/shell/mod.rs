@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::named_files::NamedFiles;
 use crate::config::seconds;
 use crate::permission_mode::{Access, PermissionMode};
-use crate::tool::action::{Action, Reach, Running};
+use crate::tool::action::{Action, Effect, Running};
 use crate::tool::command_line::{self, Assessment, LineJudge};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema, string_schema};
@@ -172,11 +172,11 @@ impl Action for ShellCall {
         self.assessment.judgement.clone()
     }
 
-    fn reach(&self, context: &CallContext) -> Reach {
+    fn effect(&self, context: &CallContext) -> Effect {
         match self.access {
-            Access::Read if context.mode != PermissionMode::Auto => Reach::Reads,
-            Access::Read | Access::Write if !context.workspace.is_home => Reach::Project,
-            _ => Reach::Anything,
+            Access::Read if context.mode != PermissionMode::Auto => Effect::Reads,
+            Access::Read | Access::Write if !context.workspace.is_home => Effect::Project,
+            _ => Effect::Anything,
         }
     }
 

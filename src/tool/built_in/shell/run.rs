@@ -12,7 +12,7 @@ use crate::tool::context::CallContext;
 use crate::tool::output::ToolOutput;
 use crate::tool::process;
 use crate::tool::sandbox::{self, Isolation, Sandbox};
-use crate::tool::shell::{Ending, Process, Started};
+use crate::tool::shell::{Process, ProcessEnd, StartedCommand};
 
 /// So that a job which fails at once says so in its first result, and a server has begun to listen.
 const TIME_TO_START: Duration = Duration::from_millis(500);
@@ -37,7 +37,7 @@ impl ShellCall {
             }
             return Ok(output);
         }
-        let Started { process, sandbox, limits, .. } = started;
+        let StartedCommand { process, sandbox, limits, .. } = started;
         let captured = process.output.clone();
         let ending = showing_output(process, self.time_limit, context).await;
         // This also follows an interruption.
@@ -49,7 +49,7 @@ impl ShellCall {
         Ok(ending.with_output(text, &limits))
     }
 
-    async fn start(&self, context: &CallContext<'_>) -> Result<Started> {
+    async fn start(&self, context: &CallContext<'_>) -> Result<StartedCommand> {
         let folder = context.shell.folder()?;
         // A job's server may have been started with `&`.
         let on_exit = if self.in_background { "trap wait EXIT; " } else { "" };
@@ -61,9 +61,9 @@ impl ShellCall {
                 process::unconfined_shell(&context.workspace.environment, &provider::key_variables(context.config));
             command.current_dir(&self.folder).args(["-c", line]);
             let process = Process::start(command, None, folder, skip_grace)?;
-            return Ok(Started { process, sandbox: None, access: self.access, limits });
+            return Ok(StartedCommand { process, sandbox: None, access: self.access, limits });
         };
-        let request = sandbox::Request {
+        let request = sandbox::SandboxRequest {
             folder: &self.folder,
             access: self.access,
             is_job: self.in_background,
@@ -74,12 +74,12 @@ impl ShellCall {
         let sandbox = Sandbox::new(bubblewrap, request, context.sandboxing, folder.clone()).await?;
         let (command, status) = sandbox.command(line)?;
         let process = Process::start(command, Some(status), folder, skip_grace)?;
-        Ok(Started { process, sandbox: Some(sandbox), access: self.access, limits })
+        Ok(StartedCommand { process, sandbox: Some(sandbox), access: self.access, limits })
     }
 }
 
 /// Meanwhile the user sees its last lines.
-async fn showing_output(process: Process, time_limit: Duration, context: &CallContext<'_>) -> Ending {
+async fn showing_output(process: Process, time_limit: Duration, context: &CallContext<'_>) -> ProcessEnd {
     let output = process.output.clone();
     let mut ending = std::pin::pin!(process.wait(time_limit, &context.cancel));
     let mut shown = Vec::new();
