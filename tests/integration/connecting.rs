@@ -64,9 +64,11 @@ fn typing_on_replaces_a_connection_that_the_server_has_closed() {
 
 #[test]
 fn commands_shell_lines_and_a_provider_without_its_key_get_no_connection() {
-    for (more, line, answer) in
-        [("", "/help push", "/push"), ("", "!echo $((6 * 7))", "42"), ("api_key_env = 'UNSET'", "hi", "needs a key")]
-    {
+    for (more, line, answer) in [
+        ("", "/help push", "/session push"),
+        ("", "!echo $((6 * 7))", "42"),
+        ("api_key_env = 'UNSET'", "hi", "needs a key"),
+    ] {
         let (home, distant) = far_from_home(true, more);
         let mut pty = home.repl(&[]);
         pty.enter(line).shows(answer).enter("/quit");

@@ -324,7 +324,8 @@ fn others_see_who_is_where_and_can_join() {
         .shows("desk work")
         .shows("running")
         .press("hold")
-        .shows("1 session ·")
+        .shows("Filter: hold")
+        .has_shown("1 session ·")
         .press("\r");
     plain.shows("That session is open on desk work.").shows("Answer y or n").enter("y");
     plain.shows("At desk work").shows("re: hold it").prompts("long:1>");

@@ -106,7 +106,7 @@ fn ctrl_c_and_esc_stop_the_reply_and_never_the_program() {
         .press("kept")
         .prompts("main:1> kept")
         .press("\x1b");
-    pty.shows("re: hold on\ninterrupted · ").prompts("main:1> kept").press("\x15").enter("/history");
+    pty.has_shown("re: hold on\ninterrupted · ").prompts("main:1> kept").press("\x15").enter("/history");
     pty.shows("1  user       silence [unanswered]\n2  user       hold on\n3  assistant  re: hold on [interrupted]");
 }
 

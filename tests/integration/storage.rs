@@ -93,7 +93,7 @@ fn two_processes_that_a_replacement_let_in_each_keep_their_version() {
         second.command(&format!("second {round}"));
         first.enter(&format!("first {round}")).shows(&format!("re: first {round}")).loses("streaming");
     }
-    first.shows("another digress");
+    first.has_shown("another digress");
     drop((first, second));
     assert_eq!(home.journals().len(), 2);
     assert_eq!(home.resume("/history").ok().matches("  re: first").count(), 2);

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -45,6 +46,9 @@ pub struct Pty {
     pub child: Child,
     master: File,
     seen: Arc<Mutex<Seen>>,
+    /// The text before the last input. Keys that follow each other without a wait are one input.
+    before_input: Mutex<String>,
+    is_typing: AtomicBool,
 }
 
 impl Home {
@@ -72,10 +76,13 @@ impl Pty {
                 *fed += whole.len();
             }
         });
-        Self { child, master, seen }
+        Self { child, master, seen, before_input: Mutex::default(), is_typing: AtomicBool::new(false) }
     }
 
     pub fn press(&self, keys: &str) -> &Self {
+        if !self.is_typing.swap(true, Ordering::Relaxed) {
+            *self.before_input.lock().unwrap() = self.text();
+        }
         (&self.master).write_all(keys.as_bytes()).unwrap();
         self
     }
@@ -110,6 +117,13 @@ impl Pty {
         rows.collect::<String>().trim_end().into()
     }
 
+    /// From the first line that has changed since the last input.
+    fn new_text(&self) -> String {
+        let (text, before) = (self.text(), self.before_input.lock().unwrap());
+        let unchanged = text.lines().zip(before.lines()).take_while(|(now, then)| now == then).count();
+        text.split_inclusive('\n').skip(unchanged).collect()
+    }
+
     /// The last line.
     pub fn input(&self) -> String {
         self.text().lines().last().unwrap_or_default().into()
@@ -127,11 +141,19 @@ impl Pty {
             assert!(started.elapsed() < PATIENCE, "never shown: {what}\n{}", self.text());
             std::thread::sleep(Duration::from_millis(3));
         }
+        self.is_typing.store(false, Ordering::Relaxed);
         self
     }
 
+    /// Waits for text that comes after the last input. What was there already does not count.
     #[track_caller]
     pub fn shows(&self, wanted: &str) -> &Self {
+        self.until(wanted, |pty| pty.new_text().contains(wanted))
+    }
+
+    /// For text that may have come before the last input.
+    #[track_caller]
+    pub fn has_shown(&self, wanted: &str) -> &Self {
         self.until(wanted, |pty| pty.text().contains(wanted))
     }
 
