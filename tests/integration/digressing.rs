@@ -228,12 +228,15 @@ fn requests_sent_in_one_burst_do_too() {
 #[test]
 fn lines_after_a_summary_that_fails_stay_in_the_child() {
     let home = Home::answering(|request| match request.last().contains("Write a summary") {
-        true => Response::error(400, "no summary").before_end(Step::Sleep(Duration::from_millis(100))),
+        true => Response::error(400, "no summary").before_end(Step::Hold),
         false => parrot(request),
     });
     let pty = home.repl(&[]);
     pty.enter("/push side").shows("re: side").loses("streaming");
-    pty.press("/pop summary\rq\r").shows("no summary").shows("queued: q").prompts("main:2>");
+    pty.press("/pop summary\rq\r").shows("then: q");
+    home.server.await_requests(2);
+    home.server.release();
+    pty.shows("no summary").shows("queued: q").prompts("main:2>");
     assert_eq!(home.server.requests().len(), 2);
     // A test can type too soon after a prompt to be told from a burst.
     std::thread::sleep(Duration::from_millis(20));

@@ -7,19 +7,18 @@ use crate::support::*;
 #[test]
 fn a_broken_download_goes_on_where_it_stopped() {
     let mut home = Home::with(Server::lenient(|request| match request.number {
-        0 => Response {
-            steps: vec![
-                Step::Send(b"0123456789".into()),
-                Step::Sleep(std::time::Duration::from_millis(200)),
-                Step::Reset,
-            ],
-            ..Response::stream([])
-        },
+        0 => {
+            Response { steps: vec![Step::Send(b"0123456789".into()), Step::Hold, Step::Reset], ..Response::stream([]) }
+        }
         1 => Response { status: 206, ..Response::stream(["9rest".into()]) },
         _ => Response::error(404, "no"),
     }));
     home.variables.push(("HF_ENDPOINT", home.server.url.clone()));
-    home.run(&["-m", "local"], "hi").fails("broke off");
+    std::thread::scope(|scope| {
+        scope.spawn(|| home.run(&["-m", "local"], "hi").fails("broke off"));
+        eventually("the download's start", || home.stored().contains("0123456789"));
+        home.server.release();
+    });
     home.resume("/retry").fails("refused");
     assert_eq!(home.server.requests()[1].headers["range"], "bytes=9-");
     assert_has(&home.stored(), "0123456789rest");

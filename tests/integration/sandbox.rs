@@ -184,10 +184,10 @@ fn a_git_folder_under_another_name_is_not_written() {
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_secret_that_appears_in_a_folder_that_was_looked_through_is_hidden() {
-    let home = home("");
+    let mut home = home("");
     home.write("old/deep/a", "");
-    // Until then, a folder is not remembered.
-    std::thread::sleep(std::time::Duration::from_secs(5));
+    // A folder that has just changed is not remembered.
+    Clock::of(&mut home).set_ahead(5);
     let commands =
         [format!("echo {HIDDEN} | tr h H > old/deep/.env; touch -r old old/deep"), "cat old/deep/.env".into()];
     let script: String = commands.iter().map(|command| call("shell", json!({"command": command}))).collect();
