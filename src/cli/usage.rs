@@ -42,7 +42,7 @@ fn table(groups: &[SpendingGroup], by: Grouping) -> String {
     let row = |key: &str, name: &str, totals: &Totals| {
         let [requests, input, cached, output] =
             [totals.requests, totals.usage.input, totals.usage.cached, totals.usage.output].map(words::compact);
-        [inert_row(key).into(), inert_row(name).into(), requests, input, cached, output, words::cost(totals)]
+        [inert_row(key), inert_row(name), requests, input, cached, output, words::cost(totals)]
     };
     let heading = by.to_possible_value().expect("no grouping is hidden");
     let mut rows = vec![[heading.get_name(), "", "requests", "input", "cached", "output", "cost"].map(String::from)];
