@@ -1,6 +1,6 @@
 //! Cuts a table's lines into cells, without losing a `|` that is part of one.
 
-use super::literal::{Literals, covers};
+use super::literal::{Literals, is_formula};
 
 #[derive(Clone, Copy)]
 pub enum Alignment {
@@ -56,7 +56,7 @@ fn without_outer_borders(line: &str) -> &str {
 
 struct TableLine<'a> {
     text: &'a str,
-    literals: Literals,
+    literals: Literals<'a>,
 }
 
 impl<'a> TableLine<'a> {
@@ -68,11 +68,10 @@ impl<'a> TableLine<'a> {
     /// Where the cells part. The number of columns tells whether a doubtful `|` is a border.
     fn borders(&self, columns: usize) -> Vec<usize> {
         let text = self.text;
-        let is_literal = |at: usize| covers(&self.literals.code, at) || covers(&self.literals.formulas, at);
         let is_padded = |at: usize| text[..at].ends_with(' ') && text[at + 1..].starts_with(' ');
         let pipes = text.match_indices('|').map(|(at, _)| at);
         let unescaped: Vec<_> = pipes.filter(|&at| !text[..at].ends_with('\\')).collect();
-        let outside_literals: Vec<_> = unescaped.iter().copied().filter(|&at| !is_literal(at)).collect();
+        let outside_literals: Vec<_> = unescaped.iter().copied().filter(|&at| self.literals.at(at).is_none()).collect();
         if outside_literals.len() + 1 == columns {
             return outside_literals;
         }
@@ -97,8 +96,8 @@ fn unescape_pipes(cell: &str) -> String {
     if !cell.contains("\\|") {
         return cell.into();
     }
-    let formulas = Literals::find(cell).formulas;
-    let is_escape = |at: usize| cell[at..].starts_with("\\|") && !covers(&formulas, at);
+    let literals = Literals::find(cell);
+    let is_escape = |at: usize| cell[at..].starts_with("\\|") && !literals.at(at).is_some_and(is_formula);
     cell.char_indices().filter(|(at, _)| !is_escape(*at)).map(|(_, c)| c).collect()
 }
 

@@ -18,7 +18,7 @@ pub fn parse(text: &str, base: Style) -> Spans {
     let mut spans = Spans::new();
     let mut styles = Vec::new();
     let mut links = Vec::new();
-    for event in markup::events(text) {
+    markup::parse(text, |event| {
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Text(text) => spans.push((style, text.replace('\t', " "))),
@@ -28,7 +28,7 @@ pub fn parse(text: &str, base: Style) -> Spans {
             Event::Start(Tag::Strikethrough) => styles.push(style.strikethrough()),
             Event::Start(Tag::Link { dest_url, title, .. }) => {
                 styles.push(style.underline());
-                links.push((dest_url, title));
+                links.push((dest_url.into_string(), title.into_string()));
             }
             Event::End(TagEnd::Link) => {
                 styles.pop();
@@ -43,7 +43,7 @@ pub fn parse(text: &str, base: Style) -> Spans {
             }
             _ => {}
         }
-    }
+    });
     spans
 }
 

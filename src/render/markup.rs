@@ -1,110 +1,206 @@
-//! Decides what within a line is markup, for the terminal and the page alike.
+//! Emphasis, code and links within a line, for the terminal and the page alike.
 //!
-//! Models write formulas, paths and names without escaping them. So of what CommonMark takes for
-//! markup, only that counts which also stands where a writer would put it. All else is text.
+//! Models write formulas, paths and names without escaping them, and CommonMark would drop characters from those.
+//! So one pass adds the missing escapes, and pulldown-cmark parses the result.
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CowStr, Event, Options, Parser, Tag, TagEnd, TextMergeStream};
 use unicode_width::UnicodeWidthChar;
 
-use super::literal::{Literals, MASK, mask_punctuation, run_length};
+use super::literal::{Literals, is_formula, is_gap, run_length};
 
-const EMPHASIS_MARKS: [char; 3] = ['*', '_', '~'];
+/// A letter to the parser, and removed from what it returns. It lets `**注意：**先` close, which CommonMark
+/// forbids between punctuation and a letter.
+const FILLER: char = '\x01';
+/// Behind a word, nothing in the line can open a block.
+const LEADING_WORD: &str = "\x01 ";
 /// Bold and italic together.
 const LONGEST_RUN: usize = 3;
 /// Each level is searched again, so that deeper markup would take quadratic time.
-const DEEPEST_NESTING: usize = 8;
-/// Behind a word, nothing in the line can open a block.
-const LEADING_WORD: &str = "x ";
+const DEEPEST_NESTING: usize = 16;
 
 /// A quick test, which most lines pass, that there is no markup at all.
 pub fn is_plain(line: &str) -> bool {
     // Without branches, so that it compiles to vector code.
-    !line.bytes().fold(false, |any, byte| any | (byte == b'`') | (byte == b'\\') | needs_parser(byte))
+    !line.bytes().fold(false, |any, byte| any | matches!(byte, b'`' | b'\\' | b'*' | b'_' | b'~' | b'[' | b'<'))
 }
 
-/// Text, code, and the starts and ends of emphasis and links. A link's title keeps its quotes.
-pub fn events(line: &str) -> Vec<Event<'_>> {
+/// Gives text, code, and the starts and ends of emphasis and links.
+pub fn parse(line: &str, mut put: impl FnMut(Event)) {
     if is_plain(line) {
-        return vec![Event::Text(line.into())];
+        return put(Event::Text(line.into()));
     }
-    let literals = Literals::find(line);
-    let mut masked = literals.mask(line);
-    mask_stray_marks(line, &mut masked);
-    mask_wide_characters(line, &mut masked);
-
-    let mut reader =
-        Reader { line, escapes: &literals.escapes, position: 0, open_elements: Vec::new(), events: Vec::new() };
-    if masked.iter().copied().any(needs_parser) {
-        parse(&masked, &mut reader);
-    } else {
-        for span in &literals.code {
-            reader.code(span.clone());
-        }
-    }
-    reader.text_until(line.len());
-    reader.events
-}
-
-/// Whether `byte` may open emphasis or a link.
-fn needs_parser(byte: u8) -> bool {
-    matches!(byte, b'*' | b'_' | b'~' | b'[' | b'<')
-}
-
-fn parse(masked: &[u8], reader: &mut Reader) {
-    let source = [LEADING_WORD, str::from_utf8(masked).expect("only whole characters were replaced")].concat();
-    let in_line = |range: Range<usize>| range.start - LEADING_WORD.len()..range.end - LEADING_WORD.len();
-    for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {
+    // A carriage return would end the line for the parser.
+    let source = escape(&line.replace('\r', " "));
+    for event in TextMergeStream::new(Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH)) {
         match event {
             Event::Start(Tag::Paragraph) | Event::End(TagEnd::Paragraph) => {}
-            Event::Code(_) => reader.code(in_line(range)),
-            Event::Start(_) if reader.open_elements.len() >= DEEPEST_NESTING => reader.start_false_element(),
-            Event::Start(Tag::Link { link_type: LinkType::Autolink, .. }) => reader.autolink(in_line(range)),
-            Event::Start(Tag::Link { .. } | Tag::Image { .. }) => reader.link(in_line(range), masked),
-            Event::Start(tag) => reader.emphasis(tag, in_line(range)),
-            Event::End(_) => reader.close(),
-            _ => {}
+            Event::Text(text) | Event::InlineHtml(text) => put(Event::Text(without_filler(text))),
+            // An image becomes a link, since showing it would fetch it.
+            Event::Start(
+                Tag::Link { link_type, dest_url, title, id } | Tag::Image { link_type, dest_url, title, id },
+            ) => {
+                let (dest_url, title) = (without_filler(dest_url), without_filler(title));
+                put(Event::Start(Tag::Link { link_type, dest_url, title, id }));
+            }
+            Event::End(TagEnd::Image) => put(Event::End(TagEnd::Link)),
+            event => put(event),
         }
     }
+}
+
+fn without_filler(text: CowStr) -> CowStr {
+    if text.contains(FILLER) { text.trim_start_matches(LEADING_WORD).replace(FILLER, "").into() } else { text }
 }
 
 /// What follows a link's label, to show the parts of it that are given.
 pub fn link_note(target: &str, title: &str) -> String {
-    match [target, title].join(" ").trim() {
-        "" => String::new(),
-        note => format!(" ({note})"),
+    match (target, title) {
+        ("", "") => String::new(),
+        (_, "") => format!(" ({target})"),
+        ("", _) => format!(" (\"{title}\")"),
+        _ => format!(" ({target} \"{title}\")"),
     }
 }
 
-/// Keeps the `*` of `2*3` from pairing with that of real emphasis around it.
-fn mask_stray_marks(line: &str, masked: &mut [u8]) {
-    let mut position = 0;
-    while let Some(offset) = memchr::memchr3(b'*', b'_', b'~', &line.as_bytes()[position..]) {
-        let start = position + offset;
-        position = start + run_length(&line[start..]);
-        let before = &line[..start];
-        let after = &line[position..];
-        let run = &line[start..position];
-        let is_double = run.len() > 1;
-        let touches_mark = before.ends_with(EMPHASIS_MARKS) || after.starts_with(EMPHASIS_MARKS);
-        let is_placed = touches_mark || may_open(before, after, is_double) || may_close(before, after, is_double);
-        if !is_placed || run == "~" || run.len() > LONGEST_RUN {
-            mask_punctuation(&mut masked[start..position]);
+/// The line as CommonMark, with a backslash before whatever only looks like markup.
+fn escape(line: &str) -> String {
+    let mut escaper = Escaper { line, out: LEADING_WORD.into(), ..Escaper::default() };
+    for span in Literals::find(line).spans {
+        escaper.prose_until(span.start);
+        if is_formula(&line[span.clone()]) {
+            escaper.escape(span.len());
+        } else {
+            escaper.copy(span.len());
         }
     }
+    escaper.prose_until(line.len());
+    escaper.out
 }
 
-/// CommonMark lets a mark between a letter and punctuation face only the letter, so `**注意：**先` would not close.
-/// Each end of a wide character therefore poses as whatever stands across the marks, and they can face both ways.
-fn mask_wide_characters(line: &str, masked: &mut [u8]) {
-    let like =
-        |across: Option<char>| if across.is_some_and(|c| c.is_alphanumeric() && !is_wide(c)) { b'x' } else { MASK };
-    for (start, wide) in line.char_indices().filter(|(_, c)| is_wide(*c) && !c.is_whitespace()) {
-        let end = start + wide.len_utf8();
-        masked[start..end].fill(like(line[end..].trim_start_matches(EMPHASIS_MARKS).chars().next()));
-        masked[start] = like(line[..start].trim_end_matches(EMPHASIS_MARKS).chars().next_back());
+fn is_special(byte: u8) -> bool {
+    matches!(byte, b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'<' | b'&' | b'!')
+}
+
+#[derive(Default)]
+struct Escaper<'a> {
+    line: &'a str,
+    position: usize,
+    out: String,
+    /// Runs of emphasis marks that nothing has closed yet, each with the place in `out` where it stands escaped.
+    open_marks: Vec<(Range<usize>, usize)>,
+    open_brackets: Vec<usize>,
+}
+
+impl Escaper<'_> {
+    fn copy(&mut self, length: usize) {
+        self.out.push_str(&self.line[self.position..][..length]);
+        self.position += length;
     }
+
+    fn escape(&mut self, length: usize) {
+        for c in self.line[self.position..][..length].chars() {
+            if u8::try_from(c).is_ok_and(is_special) {
+                self.out.push('\\');
+            }
+            self.out.push(c);
+        }
+        self.position += length;
+    }
+
+    fn prose_until(&mut self, end: usize) {
+        while let Some(offset) = self.line[self.position..end].bytes().position(is_special) {
+            self.copy(offset);
+            let (before, rest) = self.line[..end].split_at(self.position);
+            match rest.as_bytes() {
+                [b'\\', ..]
+                    if is_gap(before)
+                        && let Some(length) = deliberate_escape(rest) =>
+                {
+                    self.copy(length)
+                }
+                [b'\\', b'*' | b'_' | b'~', ..] => self.escape(1 + run_length(&rest[1..])),
+                [b'\\', b'\\' | b'[' | b']', ..] => self.escape(2),
+                [b'*' | b'_' | b'~', ..] => self.marks(run_length(rest)),
+                [b'[', ..] => {
+                    self.open_brackets.push(self.position);
+                    self.copy(1);
+                }
+                [b']', ..] => self.closing_bracket(&rest[1..]),
+                // After a word, `!` ends a sentence and starts no image.
+                [b'!', ..] if !before.ends_with(char::is_alphanumeric) => self.copy(1),
+                _ => self.escape(1),
+            }
+        }
+        self.copy(end - self.position);
+    }
+
+    fn closing_bracket(&mut self, after: &str) {
+        let before = &self.line[..self.position];
+        let is_link = self.open_brackets.pop().is_some_and(|at| is_link(&before[..at], &before[at + 1..], after));
+        self.copy(if is_link && after.starts_with("(<") { 3 } else { 1 });
+        if !is_link && after.starts_with('(') {
+            self.out.push('\\');
+        }
+    }
+
+    fn marks(&mut self, length: usize) {
+        let run = self.position..self.position + length;
+        let (before, marks, after) = (&self.line[..run.start], &self.line[run.clone()], &self.line[run.end..]);
+        if marks == "~" || marks == "~~~" || length > LONGEST_RUN {
+            self.escape(length);
+        } else if may_close(before, after, length > 1) && self.close(run.clone()) {
+            self.out.extend(after.starts_with(char::is_alphanumeric).then_some(FILLER));
+            self.copy(length);
+        } else if may_open(before, after, length > 1) && self.open_marks.len() < DEEPEST_NESTING {
+            self.open_marks.push((run, self.out.len()));
+            self.escape(length);
+            self.out.extend(before.ends_with(char::is_alphanumeric).then_some(FILLER));
+        } else {
+            self.escape(length);
+        }
+    }
+
+    /// Returns whether `run` ends emphasis. If so, the marks that it pairs with lose their backslashes.
+    fn close(&mut self, run: Range<usize>) -> bool {
+        let line = self.line;
+        let pairs = |(open, _): &(Range<usize>, usize)| {
+            let fits = open.len() == run.len() || open.len().max(run.len()) == LONGEST_RUN;
+            fits && line.as_bytes()[open.start] == line.as_bytes()[run.start]
+        };
+        let Some(index) = self.open_marks.iter().rposition(pairs) else { return false };
+        let (open, written_at) = self.open_marks.remove(index);
+        if belongs_to_text(&line[run.clone()], &line[open.end..run.start], &line[run.end..]) {
+            // Among names and patterns, earlier marks of this kind are no more likely to be emphasis.
+            self.open_marks.retain(|open| !pairs(open));
+            return false;
+        }
+        self.open_marks.truncate(index);
+        let left_open = open.len().saturating_sub(run.len());
+        let escaped = written_at + 2 * left_open..written_at + 2 * open.len();
+        self.out.replace_range(escaped, &line[open.start + left_open..open.end]);
+        // Three marks may pair with two runs: `***a** b*` and `*a **b***`.
+        if left_open > 0 {
+            self.open_marks.push((open.start..open.start + left_open, written_at));
+        } else if open.len() < run.len() {
+            self.close(run.start + open.len()..run.end);
+        }
+        true
+    }
+}
+
+/// The length of `\#1`, or of plain words between escaped marks, which no path or pattern looks like.
+fn deliberate_escape(text: &str) -> Option<usize> {
+    if text.strip_prefix("\\#").is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_digit())) {
+        return Some(2);
+    }
+    let marks = ["\\*\\*", "\\*", "\\_"].into_iter().find(|marks| text.starts_with(marks))?;
+    let inside = &text[marks.len()..];
+    let (words, closing) = inside.split_at(inside.find(|c: char| !c.is_alphanumeric() && c != ' ')?);
+    let after = closing.strip_prefix(marks)?.trim_start_matches(['.', ',', ';', ':', '!', '?']);
+    let is_phrase = !words.is_empty() && words.trim() == words && (after.is_empty() || after.starts_with(' '));
+    is_phrase.then_some(words.len() + 2 * marks.len())
 }
 
 /// Chinese, Japanese and Korean put no space around emphasis.
@@ -120,7 +216,7 @@ fn may_open(before: &str, after: &str, is_double: bool) -> bool {
         Some(last) if last.is_alphanumeric() => is_double && (is_wide(last) || is_wide(next)),
         Some('/') => before.ends_with("*/") && next.is_alphanumeric(),
         Some('-' | ':' | ',' | '>') => is_double || next.is_alphabetic() && before.ends_with("<br>"),
-        Some(last) => last.is_whitespace() || !last.is_ascii() || "([\"'".contains(last),
+        Some(last) => last.is_whitespace() || !last.is_ascii() || "([\"'*_~".contains(last),
     };
     // One mark before other punctuation is a pattern or an operator: `*.rs`, `(*)`, `*=`.
     follows_gap && (is_double || !next.is_ascii_punctuation() || "\"'([`$*~".contains(next))
@@ -148,7 +244,8 @@ fn belongs_to_text(marks: &str, inside: &str, after: &str) -> bool {
     let ends_within_word =
         !inside.ends_with(is_wide) && after.starts_with(|next: char| next.is_alphanumeric() && !is_wide(next));
     // From the pointer of `f(*p)` to some later star.
-    let leaves_brackets = marks == "*" && inside.matches(')').count() != inside.matches('(').count();
+    let closes_first = inside.split('(').next().is_some_and(|start| start.contains(')'));
+    let leaves_brackets = marks == "*" && (closes_first || inside.matches(')').count() != inside.matches('(').count());
     // `int *p = a* b` goes on with an operand, but the formula in `so *x = 1*, and` does not.
     let is_statement = marks == "*" && inside.contains(" = ") && after.starts_with(' ') && is_operand_next(after);
     let last_word = inside.rsplit(' ').next().unwrap_or(inside);
@@ -161,138 +258,28 @@ fn is_operand_next(after: &str) -> bool {
     after.split(';').next().is_some_and(|rest| rest.split_whitespace().count() == 1)
 }
 
-/// Tells an address or a file from the `(y)` of `x[i](y)` and the group of `[a-z](.*)`.
-fn is_link_target(target: &str, before: &str) -> bool {
+/// Tells a link from `x[i](y)`, the pattern `[a-z](.*)` and the lambda `[&](auto)`.
+fn is_link(before: &str, label: &str, after: &str) -> bool {
+    let Some(destination) = parenthesised(after).map(str::trim) else { return false };
+    let (target, title) = destination.split_once(' ').unwrap_or((destination, ""));
     let follows_name = before.ends_with(|last: char| last.is_ascii_alphanumeric() || "])".contains(last));
-    let is_path = target.contains(['/', '.', '#', ':'])
-        && target.contains(char::is_alphabetic)
+    let is_path = target.contains(char::is_alphabetic)
         && !target.contains(['*', '|', '\\', '^', '[', ','])
         && !target.starts_with('?');
-    target.contains("://") || is_path && !follows_name
+    (target.contains("://") || is_path && !follows_name)
+        && (title.is_empty() || title.len() > 2 && title.starts_with('"') && title.ends_with('"'))
+        && label.bytes().rev().any(|byte| !byte.is_ascii_punctuation())
 }
 
-/// Emphasis or a link that proved to be real.
-struct Element {
-    inside: Range<usize>,
-    end: usize,
-    closing: TagEnd,
-}
-
-/// Whatever it is not told to pass over as markup becomes text.
-struct Reader<'a, 'b> {
-    line: &'a str,
-    escapes: &'b [usize],
-    position: usize,
-    /// `None` for what only the parser took for markup.
-    open_elements: Vec<Option<Element>>,
-    events: Vec<Event<'a>>,
-}
-
-impl<'a> Reader<'a, '_> {
-    fn text_until(&mut self, end: usize) {
-        while self.position < end {
-            let next_escape = self.escapes.get(self.escapes.partition_point(|escape| *escape < self.position));
-            let stop = next_escape.map_or(end, |escape| end.min(*escape));
-            self.events.push(Event::Text(self.line[self.position..stop].into()));
-            self.position = end.min(stop + 1);
-        }
-    }
-
-    fn code(&mut self, range: Range<usize>) {
-        self.text_until(range.start);
-        let backticks = run_length(&self.line[range.clone()]);
-        let inside = &self.line[range.start + backticks..range.end - backticks];
-        let unpadded = inside.strip_prefix(' ').and_then(|rest| rest.strip_suffix(' '));
-        self.events.push(Event::Code(unpadded.filter(|code| !code.trim().is_empty()).unwrap_or(inside).into()));
-        self.position = range.end;
-    }
-
-    fn start(&mut self, tag: Tag<'a>, range: Range<usize>, inside: Range<usize>) {
-        self.text_until(range.start);
-        self.position = inside.start;
-        self.open_elements.push(Some(Element { inside, end: range.end, closing: tag.to_end() }));
-        self.events.push(Event::Start(tag));
-    }
-
-    /// Its marks stay text, but the parser will still report its end.
-    fn start_false_element(&mut self) {
-        self.open_elements.push(None);
-    }
-
-    fn close(&mut self) {
-        if let Some(element) = self.open_elements.pop().flatten() {
-            self.text_until(element.inside.end);
-            self.events.push(Event::End(element.closing));
-            self.position = element.end;
-        }
-    }
-
-    fn emphasis(&mut self, tag: Tag<'_>, range: Range<usize>) {
-        let line = self.line;
-        let is_double = tag != Tag::Emphasis;
-        let length = if is_double { 2 } else { 1 };
-        let inside = range.start + length..range.end - length;
-        let marks = &line[range.start..inside.start];
-        let before = &line[..range.start];
-        let after = &line[range.end..];
-
-        // Marks that touch those of the element around them share its place.
-        let outer = self.open_elements.last().and_then(Option::as_ref).map(|outer| &outer.inside);
-        let opens_outer = outer.is_some_and(|outer| outer.start == range.start);
-        let closes_outer = outer.is_some_and(|outer| outer.end == range.end);
-        let opens = opens_outer || may_open(before, &line[inside.start..], is_double);
-        let leaves_mark = after.starts_with(&marks[..1]);
-        let closes = closes_outer || may_close(&line[..inside.end], after, is_double) && !leaves_mark;
-        if opens && closes && !belongs_to_text(marks, &line[inside.clone()], after) {
-            self.start(tag.into_static(), range, inside);
-        } else {
-            self.start_false_element();
-        }
-    }
-
-    fn autolink(&mut self, range: Range<usize>) {
-        let inside = range.start + 1..range.end - 1;
-        self.start(link_tag(&self.line[inside.clone()], ""), range, inside);
-    }
-
-    /// An image becomes a link too, since showing it would fetch it.
-    fn link(&mut self, mut range: Range<usize>, masked: &[u8]) {
-        let line = self.line;
-        let label_start = range.start + if masked[range.start] == b'!' { 2 } else { 1 };
-        let Some(label_end) = closing_bracket(&masked[..range.end], label_start) else {
-            return self.start_false_element();
-        };
-        let destination = line[label_end + 2..range.end - 1].trim();
-        let (target, title) = destination.split_once(char::is_whitespace).unwrap_or((destination, ""));
-        let before = &line[..range.start];
-        if label_start == label_end || !is_link_target(target, before) {
-            return self.start_false_element();
-        }
-        // After a word, `!` ends a sentence.
-        if before.ends_with(char::is_alphanumeric) {
-            range.start = label_start - 1;
-        }
-        let bare_target = target.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
-        self.start(link_tag(bare_target.unwrap_or(target), title), range, label_start..label_end);
-    }
-}
-
-fn link_tag<'a>(target: &'a str, title: &'a str) -> Tag<'a> {
-    Tag::Link { link_type: LinkType::Inline, dest_url: target.into(), title: title.into(), id: "".into() }
-}
-
-/// The `]` that ends the label which starts at `start`, if a `(` follows it.
-fn closing_bracket(masked: &[u8], start: usize) -> Option<usize> {
-    let mut depth = 0;
-    for (position, byte) in masked.iter().enumerate().skip(start) {
-        match byte {
-            b'[' => depth += 1,
-            b']' if depth > 0 => depth -= 1,
-            b']' => return (masked.get(position + 1) == Some(&b'(')).then_some(position),
-            _ => {}
-        }
-    }
-    None
+/// What is inside the parentheses that `text` starts with.
+fn parenthesised(text: &str) -> Option<&str> {
+    let inside = text.strip_prefix('(')?;
+    let mut depth = 1;
+    let end = inside.bytes().position(|byte| {
+        depth = depth + usize::from(byte == b'(') - usize::from(byte == b')');
+        depth == 0 || depth > DEEPEST_NESTING
+    })?;
+    (depth == 0).then(|| &inside[..end])
 }
 
 #[cfg(test)]
@@ -301,7 +288,7 @@ mod tests {
 
     /// Each element is shown as `kind‹text›`.
     fn describe(line: &str) -> String {
-        let describe = |event| match event {
+        let describe = |event: Event| match event {
             Event::Text(text) => text.to_string(),
             Event::Code(code) => format!("code‹{code}›"),
             Event::Start(Tag::Emphasis) => "em‹".into(),
@@ -311,13 +298,19 @@ mod tests {
             Event::End(_) => "›".into(),
             other => panic!("{other:?}"),
         };
-        events(line).into_iter().map(describe).collect()
+        let mut found = String::new();
+        parse(line, |event| found += &describe(event));
+        found
     }
 
     #[test]
     fn markup_counts_where_a_writer_would_put_it() {
         let cases = [
             ("*a* _b_ __c d__ ~~e~~", "em‹a› em‹b› bold‹c d› struck‹e›"),
+            ("_a_ **_b_** ***c** d* *e **f***", "em‹a› bold‹em‹b›› em‹bold‹c› d› em‹e bold‹f››"),
+            ("[a](<https://b>)", "link:https://b‹a›"),
+            ("**a f(*args) b**", "bold‹a f(*args) b›"),
+            ("1. *a*", "1. em‹a›"),
             ("***a***", "em‹bold‹a››"),
             ("**S**ingle", "bold‹S›ingle"),
             ("这是**重点**内容", "这是bold‹重点›内容"),
@@ -333,6 +326,11 @@ mod tests {
             (r"`` a`b `` `C:\` `*c*`", r"code‹a`b› code‹C:\› code‹*c*›"),
             (r"\*not this\* \#1", "*not this* #1"),
             ("[*a*](b.md) <https://c.d>", "link:b.md‹em‹a›› link:https://c.d‹https://c.d›"),
+            ("[text](LICENSE), [*a*](src) [b](#1a)", "link:LICENSE‹text›, link:src‹em‹a›› link:#1a‹b›"),
+            (
+                r"[a](https://b/c_(d)?e=\&lt;) <https://f/*g*&h>",
+                r"link:https://b/c_(d)?e=\&lt;‹a› link:https://f/*g*&h‹https://f/*g*&h›",
+            ),
             ("![a](<b.png>) Wow![c](https://d)", "link:b.png‹a› Wow!link:https://d‹c›"),
         ];
         for (line, expected) in cases {
@@ -348,12 +346,16 @@ mod tests {
             "*.rs and *.md",
             "src/**/*.rs and **/build/**",
             "f(*args, **kwargs)",
+            r#"[a](b "$\{$")"#,
+            "f(**a) f(**b) /**c**/",
+            "f(*p) and [0-9](.*)",
             "int *p = a* b;",
             "__init__ and _GNU_SOURCE_",
             "~5 to ~10",
             r"$a *b* c$ and \(x _i_ y\)",
             r"C:\app\_build",
             "x[i](y) and [0-9](.*)",
+            "[&](auto) and [x](int y)",
             "`this' and `that'",
             "Vec<T> &amp; <a@b>",
         ];

@@ -179,20 +179,16 @@ fn table(table: &Table) -> String {
 
 fn inline(line: &str) -> String {
     let mut link_endings = Vec::new();
-    let mut events = markup::events(line);
-    for event in &mut events {
-        match event {
-            Event::Start(Tag::Link { dest_url, title, .. }) => {
-                let (opening, ending) = link(dest_url, title);
-                link_endings.push(ending);
-                *event = Event::InlineHtml(opening.into());
-            }
-            Event::End(TagEnd::Link) => *event = Event::InlineHtml(link_endings.pop().unwrap_or_default().into()),
-            _ => {}
-        }
-    }
     let mut out = String::with_capacity(line.len());
-    pulldown_cmark::html::push_html(&mut out, events.into_iter());
+    markup::parse(line, |event| match event {
+        Event::Start(Tag::Link { dest_url, title, .. }) => {
+            let (opening, ending) = link(&dest_url, &title);
+            out += &opening;
+            link_endings.push(ending);
+        }
+        Event::End(TagEnd::Link) => out.extend(link_endings.pop()),
+        event => pulldown_cmark::html::push_html(&mut out, [event].into_iter()),
+    });
     out
 }
 
