@@ -34,4 +34,4 @@ pub(crate) use markdown::Markdown;
 pub(crate) use notice::notice;
 pub(crate) use output::{Shown, output};
 pub(crate) use problem::describe;
-pub(crate) use rows::{code, folded, prose, rows, without_tabs};
+pub(crate) use rows::{code, folded, prose, rows};

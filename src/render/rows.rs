@@ -1,7 +1,7 @@
 //! Text in rows of a width.
 
 use anstyle::Style;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthChar;
 
 use super::inert::{inert, inert_row};
 use super::look::Look;
@@ -50,19 +50,4 @@ pub fn rows(line: &str, width: usize) -> Vec<String> {
     }
     rows.push(row);
     rows
-}
-
-/// A styled line with spaces for its tabs, up to each eighth column.
-pub fn without_tabs(line: &str) -> String {
-    const TAB_STOP: usize = 8;
-    let mut expanded = String::with_capacity(line.len());
-    let mut column = 0;
-    for piece in line.split_inclusive('\t') {
-        let Some(text) = piece.strip_suffix('\t') else { return expanded + piece };
-        column += anstream::adapter::strip_str(text).map(UnicodeWidthStr::width).sum::<usize>();
-        let spaces = TAB_STOP - column % TAB_STOP;
-        column += spaces;
-        expanded.extend([text, &" ".repeat(spaces)]);
-    }
-    expanded
 }

@@ -44,17 +44,15 @@ fn what_is_longer_than_the_screen_is_paged() {
     let long: String = (1..=100).map(|number| format!("line **{number}**.\n")).collect();
     let mut home = Home::answering(move |request| Response::of(&Reply::text(&long), request));
     home.script("a").ok();
-    let pty = home.repl(&["-c"]);
-    pty.enter("/show 1").shows("── 1 · you ──\na\n").enter("/show").shows("q back").shows("line 20.").loses("line 21.");
-    pty.press(" ")
-        .shows("line 43.")
-        .enter("/line 61")
-        .shows("line 83.")
-        .press("G")
-        .shows("100%")
-        .press("q")
-        .prompts("main:1>");
-    drop(pty);
+    home.write_program("bin/less", "echo less $*");
+    for (folder, shown) in [("bin", "less -R"), ("empty", "line 100.")] {
+        let mut command = home.command(&["-c"]);
+        command.env("PATH", home.file(folder));
+        let pty = Pty::spawn(command, 80, 24);
+        pty.prompts("main:1>").enter("/show 1").shows("── 1 · you ──\na\n");
+        let before = pty.text().matches(shown).count();
+        pty.enter("/show").until(shown, |pty| pty.text().matches(shown).count() > before).prompts("main:1>");
+    }
     home.variables.push(("PAGER", "cat > paged".into()));
     home.repl(&["-c"]).enter("/show").enter("/usage").shows("requests");
     assert_has(&home.read("paged"), "line \x1b[1m100\x1b[0m.");

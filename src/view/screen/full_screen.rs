@@ -52,20 +52,14 @@ impl FullScreen {
         Ok(Self { canvas, terminal: terminal.clone(), times_retaken: terminal.times_retaken(), reading: None })
     }
 
-    /// Returns whether another program has had the terminal meanwhile.
-    pub fn enter_again_if_covered(&mut self) -> Result<bool> {
-        let was_covered = self.times_retaken != self.terminal.times_retaken();
-        if was_covered {
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
+        // Another program has had the terminal meanwhile.
+        if self.times_retaken != self.terminal.times_retaken() {
             self.times_retaken = self.terminal.times_retaken();
             terminal::write(ALTERNATE_SCREEN);
             // A blank frame, so that the next one is painted in full.
             self.canvas.draw(|_| {})?;
         }
-        Ok(was_covered)
-    }
-
-    pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<()> {
-        self.enter_again_if_covered()?;
         self.canvas.draw(paint)?;
         Ok(())
     }
