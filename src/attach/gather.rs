@@ -13,7 +13,7 @@ use ignore::DirEntry;
 use super::content::{LARGEST_FILE, is_pdf, part_of};
 use super::folder::Selection;
 use super::source::{Source, Wanted};
-use super::web::Page;
+use super::web::WebPage;
 use crate::files::{self, MIB};
 use crate::paths::Paths;
 use crate::picture;
@@ -85,7 +85,7 @@ pub struct Reader {
 
 impl Reader {
     /// Each single file has been approved, and each address is among the `pages`.
-    pub fn read(mut self, sources: Vec<Source>, pages: Vec<Page>, wanted: Wanted) -> Result<Gathered> {
+    pub fn read(mut self, sources: Vec<Source>, pages: Vec<WebPage>, wanted: Wanted) -> Result<Gathered> {
         let mut gathered = Gathered::default();
         let mut pages = pages.into_iter();
         for source in sources {

@@ -20,7 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// One of these in the name of an address's parameter marks its value as a secret.
 const SECRET_WORDS: [&str; 7] = ["token", "key", "secret", "password", "sig", "auth", "credential"];
 
-pub struct Page {
+pub struct WebPage {
     pub name: String,
     bytes: Vec<u8>,
     /// As its server named it.
@@ -28,12 +28,12 @@ pub struct Page {
 }
 
 /// It carries no key of ours, so a redirect may lead anywhere.
-pub async fn fetch(url: Url, config: &Config) -> Result<Page> {
+pub async fn fetch(url: Url, config: &Config) -> Result<WebPage> {
     let name = without_secrets(&url);
     let fetched = within(TIME_LIMIT, download(url, config)).await;
     let fetched = fetched.unwrap_or_else(|_| Err(anyhow!("it took over {} s", TIME_LIMIT.as_secs())));
     let (bytes, media_type) = fetched.with_context(|| format!("cannot fetch {name}"))?;
-    Ok(Page { name, bytes, media_type })
+    Ok(WebPage { name, bytes, media_type })
 }
 
 fn without_secrets(url: &Url) -> String {
@@ -59,7 +59,7 @@ async fn download(url: Url, config: &Config) -> Result<(Vec<u8>, String)> {
     Ok((whole_body(response, LARGEST_FILE).await?, media_type))
 }
 
-impl Page {
+impl WebPage {
     pub fn as_part(&self, mask: &Mask) -> Result<Part> {
         let Self { bytes, media_type, .. } = self;
         let name = &mask.only_keys().apply(self.name.clone());

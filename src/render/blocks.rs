@@ -66,7 +66,7 @@ struct Formula {
 }
 
 #[derive(Clone, Default)]
-pub struct Blocks {
+pub struct BlockParser {
     containers: Vec<Container>,
     fence: Option<Fence>,
     formula: Option<Formula>,
@@ -74,7 +74,7 @@ pub struct Blocks {
     table_lines: Vec<String>,
 }
 
-impl Blocks {
+impl BlockParser {
     pub fn table_lines(&self) -> &[String] {
         &self.table_lines
     }
@@ -330,7 +330,7 @@ mod tests {
     fn check(source: &str, expected: &str) {
         let mut found = Vec::new();
         let mut put = |block: Block| found.push(describe(block));
-        let mut blocks = Blocks::default();
+        let mut blocks = BlockParser::default();
         for line in source.lines() {
             blocks.line(line, &mut put);
         }

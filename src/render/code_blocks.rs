@@ -1,6 +1,6 @@
 //! The fenced code in a reply, as the screen shows it.
 
-use super::blocks::{Block, Blocks};
+use super::blocks::{Block, BlockParser};
 
 #[derive(Debug, PartialEq)]
 pub struct CodeBlock {
@@ -16,7 +16,7 @@ pub fn code_blocks(markdown: &str) -> Vec<CodeBlock> {
         (Block::Code(line), Some(open)) => open.text.extend([line, "\n"]),
         _ => {}
     };
-    let mut blocks = Blocks::default();
+    let mut blocks = BlockParser::default();
     for line in markdown.lines() {
         blocks.line(line, &mut put);
     }

@@ -13,7 +13,7 @@ pub const DIGRESSION: Style = AnsiColor::Magenta.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default();
 pub const ERROR: Style = AnsiColor::Red.on_default();
 
-/// Whether and how text is dressed for a terminal.
+/// Whether and how text is styled for a terminal.
 #[derive(Clone, Copy, Debug)]
 pub struct Look {
     pub width: usize,

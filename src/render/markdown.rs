@@ -4,7 +4,7 @@
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::blocks::{Block, Blocks};
+use super::blocks::{Block, BlockParser};
 use super::highlight::Highlighter;
 use super::{ACCENT, BOLD, DIM, Look, inert, inline, rows, table};
 
@@ -17,8 +17,8 @@ const QUOTE_BAR: &str = "│ ";
 #[derive(Default)]
 pub struct Markdown {
     unfinished_line: String,
-    blocks: Blocks,
-    painter: Painter,
+    blocks: BlockParser,
+    renderer: BlockRenderer,
 }
 
 impl Markdown {
@@ -27,7 +27,7 @@ impl Markdown {
         for piece in inert(text).split_inclusive('\n') {
             self.unfinished_line.push_str(piece);
             if let Some(line) = self.unfinished_line.strip_suffix('\n') {
-                self.blocks.line(line, &mut |block| self.painter.paint(block, look, out));
+                self.blocks.line(line, &mut |block| self.renderer.paint(block, look, out));
                 self.unfinished_line.clear();
             }
         }
@@ -37,7 +37,7 @@ impl Markdown {
         if !self.unfinished_line.is_empty() {
             self.push("\n", look, out);
         }
-        self.blocks.finish(&mut |block| self.painter.paint(block, look, out));
+        self.blocks.finish(&mut |block| self.renderer.paint(block, look, out));
         *self = Self::default();
     }
 
@@ -52,8 +52,8 @@ impl Markdown {
             text.push_str(previewed_end(&self.unfinished_line));
         } else if !self.unfinished_line.is_empty() {
             let mut blocks = self.blocks.clone();
-            let mut painter = Painter { margins: self.painter.margins.clone(), ..Painter::default() };
-            let mut paint = |block: Block| painter.paint(block, look, &mut text);
+            let mut renderer = BlockRenderer { margins: self.renderer.margins.clone(), ..BlockRenderer::default() };
+            let mut paint = |block: Block| renderer.paint(block, look, &mut text);
             blocks.line(previewed_end(&self.unfinished_line), &mut paint);
             blocks.finish(&mut paint);
         }
@@ -68,7 +68,7 @@ fn previewed_end(line: &str) -> &str {
 
 /// Turns blocks into styled rows.
 #[derive(Default)]
-struct Painter {
+struct BlockRenderer {
     /// What each open quote and item puts before the next row.
     margins: Vec<String>,
     /// Kept from the highlighter until the fence's first line of code, so that a preview loads no grammar.
@@ -76,7 +76,7 @@ struct Painter {
     highlighter: Highlighter,
 }
 
-impl Painter {
+impl BlockRenderer {
     fn paint(&mut self, block: Block, look: Look, out: &mut String) {
         let margin_width: usize = self.margins.iter().map(|margin| margin.width()).sum();
         let inside = Look { width: look.width.saturating_sub(margin_width).max(1), ..look };

@@ -14,14 +14,14 @@ use crate::paths::variable;
 /// A display that has gone may never answer.
 const TIME_TO_COPY: Duration = Duration::from_secs(2);
 
-pub struct Copied {
+pub struct CopyResult {
     /// To be written to the terminal. It is empty if a program has taken the text.
     pub escape: String,
     pub message: String,
 }
 
 /// `what` names the text in the message.
-pub fn copy(text: &str, what: &str) -> Copied {
+pub fn copy(text: &str, what: &str) -> CopyResult {
     let has = |name| variable(name).is_some();
     let of_system: [(bool, &str, &[&str]); 4] = [
         // Through ssh, it would fill the clipboard of a Mac that the user is not at.
@@ -31,14 +31,14 @@ pub fn copy(text: &str, what: &str) -> Copied {
         (has("DISPLAY"), "xsel", &["--clipboard", "--input"]),
     ];
     if of_system.into_iter().any(|(applies, program, arguments)| applies && pipe_to(program, arguments, text)) {
-        return Copied { escape: String::new(), message: format!("Copied {what} to the clipboard.") };
+        return CopyResult { escape: String::new(), message: format!("Copied {what} to the clipboard.") };
     }
     // With `-w`, which came in 3.2, tmux also offers it to the terminal outside.
     let of_tmux: [&[&str]; 2] = [&["load-buffer", "-w", "-"], &["load-buffer", "-"]];
     if has("TMUX") && of_tmux.into_iter().any(|arguments| pipe_to("tmux", arguments, text)) {
-        return Copied { escape: String::new(), message: format!("Copied {what} to tmux's paste buffer.") };
+        return CopyResult { escape: String::new(), message: format!("Copied {what} to tmux's paste buffer.") };
     }
-    Copied {
+    CopyResult {
         escape: format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text)),
         message: format!("Offered {what} to the terminal's clipboard (OSC 52). Some terminals ignore that."),
     }

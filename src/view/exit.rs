@@ -34,7 +34,7 @@ pub struct Exit {
     signals: Vec<(Number, Signal)>,
 }
 
-pub struct Ending {
+pub struct ExitOutcome {
     pub code: u8,
     pub is_signalled: bool,
     /// Says which sessions could not be saved.
@@ -70,7 +70,7 @@ impl Exit {
     }
 
     /// Runs a view's `work`, which gives an exit code. Then it shuts the engine down, or leaves a desk to go on.
-    pub async fn after(&mut self, connection: &Connection, work: impl Future<Output = u8>) -> Ending {
+    pub async fn after(&mut self, connection: &Connection, work: impl Future<Output = u8>) -> ExitOutcome {
         let (code, is_signalled) = tokio::select! {
             biased;
             code = self.signalled() => (code, true),
@@ -82,7 +82,7 @@ impl Exit {
         } else {
             connection.request(Request::ShutDown).await.map(drop).map_err(Into::into)
         };
-        Ending { code: code.max(saved.is_err().into()), is_signalled, saved }
+        ExitOutcome { code: code.max(saved.is_err().into()), is_signalled, saved }
     }
 
     /// The desk has nothing to save for this client, and the link to it may be dead.

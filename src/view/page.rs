@@ -1,4 +1,4 @@
-//! Finished text that waits to be written: dressed for a terminal, or plain for a pipe.
+//! Finished text that waits to be written: styled for a terminal, or plain for a pipe.
 
 use anstyle::Style;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anstyle::Style;
 
 use super::page::{Page, Stream};
-use super::reasoning::Reasoning;
+use super::reasoning::ReasoningView;
 use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Missed, Notice, Output, Progress};
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, outline, status};
 use crate::session::{Message, Part, Role, Stop};
@@ -16,7 +16,7 @@ const MOST_NAMED_ATTACHMENTS: usize = 4;
 #[derive(Default)]
 pub struct Presenter {
     markdown: Markdown,
-    reasoning: Reasoning,
+    reasoning: ReasoningView,
     /// Where plain text has left a line open.
     open_line: Option<Stream>,
     progress: String,

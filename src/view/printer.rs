@@ -45,13 +45,13 @@ pub struct Printer {
 }
 
 /// What is left once the engine has shut down.
-pub struct Printed {
+pub struct PrinterOutcome {
     pub printer: Rc<Printer>,
     pub connection: Connection,
     code: u8,
 }
 
-impl Printed {
+impl PrinterOutcome {
     pub fn exit_code(&self) -> u8 {
         self.code.max(self.printer.has_failed().into())
     }
@@ -82,7 +82,7 @@ impl Printer {
         mut launch: Launch,
         mode: Mode,
         work: impl AsyncFnOnce(&Connection, &Rc<Printer>) -> Result<()>,
-    ) -> Result<Printed> {
+    ) -> Result<PrinterOutcome> {
         let printer = Self::new(mode);
         let is_person = mode == Mode::PlainTerminal;
         let mut exit = Exit::listen(if is_person { CtrlC::StopsTheReply } else { CtrlC::Quits })?;
@@ -117,7 +117,7 @@ impl Printer {
         }
         printer.note_result(ended.saved);
         printer.flush();
-        Ok(Printed { printer, connection, code: ended.code })
+        Ok(PrinterOutcome { printer, connection, code: ended.code })
     }
 
     fn note_result(&self, result: Result<()>) {

@@ -5,7 +5,7 @@ use crate::render::DIM;
 use crate::words::count;
 
 #[derive(Default)]
-pub struct Reasoning {
+pub struct ReasoningView {
     unfinished_line: String,
     /// Those of the finished lines.
     words: usize,
@@ -13,7 +13,7 @@ pub struct Reasoning {
     is_folded: Option<bool>,
 }
 
-impl Reasoning {
+impl ReasoningView {
     pub fn is_open(&self) -> bool {
         self.is_folded.is_some()
     }

@@ -12,12 +12,12 @@ use crate::session::FrameId;
 const MOST_PREVIEW_ROWS: usize = 12;
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Place {
+struct FrameKey {
     session: SessionId,
     frame: FrameId,
 }
 
-impl Place {
+impl FrameKey {
     fn of(event: &Event) -> Self {
         Self { session: event.session.clone(), frame: event.frame }
     }
@@ -26,12 +26,12 @@ impl Place {
 #[derive(Default)]
 pub struct Sequencer {
     pub page: Page,
-    in_view: Place,
+    in_view: FrameKey,
     /// One for each frame in mid-turn.
-    presenters: HashMap<Place, Presenter>,
+    presenters: HashMap<FrameKey, Presenter>,
     /// For what belongs to no turn.
     of_commands: Presenter,
-    missed: BTreeMap<Place, Vec<Event>>,
+    missed: BTreeMap<FrameKey, Vec<Event>>,
     /// On going to the place in view.
     has_shown_missed: bool,
     /// Whole turns from the background, which wait for the current one to end.
@@ -49,8 +49,8 @@ impl Sequencer {
         let is_in_view = is_of_current_session && event.frame == self.in_view.frame;
         let is_unseen = !is_in_view && event.kind.is_piece_of_reply();
         match event.kind {
-            EventKind::Switched => self.go_to(Place::of(&event)),
-            EventKind::InView if is_of_current_session => self.go_to(Place::of(&event)),
+            EventKind::Switched => self.go_to(FrameKey::of(&event)),
+            EventKind::InView if is_of_current_session => self.go_to(FrameKey::of(&event)),
             EventKind::InView => {}
             EventKind::StartingOver => self.start_over(),
             EventKind::LastExchange(_) | EventKind::Missed(_) if self.has_shown_missed && event.turn.is_none() => {}
@@ -67,10 +67,10 @@ impl Sequencer {
     }
 
     /// Frames are numbered as they are pushed. Any later than the one in view have gone, so their events are due too.
-    fn go_to(&mut self, place: Place) {
+    fn go_to(&mut self, place: FrameKey) {
         let is_return = place.session == self.in_view.session && place.frame < self.in_view.frame;
-        let last = Place { frame: FrameId::MAX, ..place.clone() };
-        let due: Vec<Place> = self.missed.range(&place..=&last).map(|(due, _)| due.clone()).collect();
+        let last = FrameKey { frame: FrameId::MAX, ..place.clone() };
+        let due: Vec<FrameKey> = self.missed.range(&place..=&last).map(|(due, _)| due.clone()).collect();
         self.has_shown_missed = !due.is_empty();
         for due in due.iter().rev() {
             let events = self.missed.remove(due).unwrap_or_default();
@@ -104,7 +104,7 @@ impl Sequencer {
     }
 
     fn show(&mut self, event: &Event) {
-        let place = Place::of(event);
+        let place = FrameKey::of(event);
         if let EventKind::Ended(_) = event.kind {
             self.presenters.remove(&place).unwrap_or_default().show(event, &mut self.page);
         } else {
@@ -113,7 +113,7 @@ impl Sequencer {
     }
 
     fn keep_for_later(&mut self, event: Event) {
-        let place = Place::of(&event);
+        let place = FrameKey::of(&event);
         let is_last = matches!(event.kind, EventKind::Ended(_));
         let missed = self.missed.entry(place.clone()).or_default();
         if !missed.last_mut().is_some_and(|last| last.kind.absorb(&event.kind)) {

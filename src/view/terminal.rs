@@ -1,4 +1,4 @@
-//! The terminal's mode, and lending the terminal out.
+//! The terminal's mode, and releasing it to other programs.
 
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -55,19 +55,20 @@ pub fn has_hung_up() -> bool {
 }
 
 #[derive(Clone)]
-pub struct Terminal(Arc<Shared>);
+pub struct Terminal(Arc<TerminalState>);
 
-struct Shared {
+struct TerminalState {
     users_settings: Termios,
     /// To an editor, or to the shell.
-    is_lent: AtomicBool,
+    is_released: AtomicBool,
     times_retaken: AtomicUsize,
 }
 
 impl Terminal {
     pub fn take() -> io::Result<Self> {
         let users_settings = tcgetattr(io::stdin())?;
-        let terminal = Self(Arc::new(Shared { users_settings, is_lent: false.into(), times_retaken: 0.into() }));
+        let terminal =
+            Self(Arc::new(TerminalState { users_settings, is_released: false.into(), times_retaken: 0.into() }));
         terminal.make_raw();
         Ok(terminal)
     }
@@ -88,7 +89,7 @@ impl Terminal {
 
     /// Makes the terminal raw again if another program has changed that, and returns whether one had.
     pub fn retake(&self) -> bool {
-        if self.0.is_lent.load(Ordering::SeqCst) || !is_in_foreground(io::stdin()) {
+        if self.0.is_released.load(Ordering::SeqCst) || !is_in_foreground(io::stdin()) {
             return false;
         }
         let is_changed = tcgetattr(io::stdin()).is_ok_and(|now| now.local_modes.contains(LocalModes::ISIG));
@@ -104,21 +105,21 @@ impl Terminal {
         self.0.times_retaken.load(Ordering::SeqCst)
     }
 
-    fn lend<T>(&self, borrower: impl FnOnce() -> T) -> T {
-        self.0.is_lent.store(true, Ordering::SeqCst);
+    fn release_while<T>(&self, run: impl FnOnce() -> T) -> T {
+        self.0.is_released.store(true, Ordering::SeqCst);
         self.restore();
-        let result = borrower();
+        let result = run();
         // After `bg`, replies go on; after `kill`, the sessions must be saved.
         while !is_in_foreground(io::stdin()) {
             std::thread::sleep(FOREGROUND_CHECK);
         }
         self.make_raw();
-        self.0.is_lent.store(false, Ordering::SeqCst);
+        self.0.is_released.store(false, Ordering::SeqCst);
         result
     }
 
     pub fn suspend(&self) {
-        self.lend(|| raise(Signal::SIGTSTP).ok());
+        self.release_while(|| raise(Signal::SIGTSTP).ok());
     }
 
     pub fn edit_file(&self, path: &Path) -> Result<()> {
@@ -127,7 +128,7 @@ impl Terminal {
             .filter(|words| !words.is_empty())
             .context("$VISUAL or $EDITOR has an unclosed quote")?;
         let words: Vec<String> = words.iter().map(|word| expand_home(word)).collect();
-        let status = self.lend(|| Command::new(&words[0]).args(&words[1..]).arg(path).status());
+        let status = self.release_while(|| Command::new(&words[0]).args(&words[1..]).arg(path).status());
         let status = status.with_context(|| format!("cannot start the editor `{editor}`; set $EDITOR"))?;
         ensure!(status.success(), "the editor failed ({status}), so nothing changed");
         Ok(())
@@ -138,7 +139,7 @@ impl Terminal {
         let mut command = Command::new("/bin/sh");
         // Without this, less shows colours as escapes.
         command.args(["-c", pager]).env("LESS", format!("{} -R", variable("LESS").unwrap_or_default()));
-        let status = self.lend(|| {
+        let status = self.release_while(|| {
             let mut child = command.stdin(Stdio::piped()).spawn()?;
             // The user may leave before the pager has read it all.
             if let Some(mut input) = child.stdin.take() {

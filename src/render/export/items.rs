@@ -11,7 +11,7 @@ pub enum Item<'a> {
     Close,
 }
 
-enum Task<'a> {
+enum Visit<'a> {
     Put(Item<'a>),
     Enter(&'a Digression),
 }
@@ -27,11 +27,11 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
     let of_stack = session.frames().filter_map(|frame| taken.remove(&frame.first_id)).flatten().collect();
     let visibility = session.visibility();
     let mut items = Vec::new();
-    let mut tasks = interleave(session, session.path(), of_stack);
-    while let Some(task) = tasks.pop() {
-        match task {
-            Task::Put(item) => items.push(item),
-            Task::Enter(digression) => {
+    let mut visits = interleave(session, session.path(), of_stack);
+    while let Some(visit) = visits.pop() {
+        match visit {
+            Visit::Put(item) => items.push(item),
+            Visit::Enter(digression) => {
                 let nodes = visibility.messages_of(digression);
                 let title = nodes
                     .iter()
@@ -45,8 +45,8 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
                         DigressionKind::Helper => "Helper",
                     };
                     items.push(Item::Open(format!("{kind}{title}")));
-                    tasks.push(Task::Put(Item::Close));
-                    tasks.extend(inside);
+                    visits.push(Visit::Put(Item::Close));
+                    visits.extend(inside);
                 }
             }
         }
@@ -55,7 +55,7 @@ pub fn gather(session: &Session, with_digressions: bool) -> Vec<Item<'_>> {
 }
 
 /// Last first. A digression follows the nearest message before it that is still on the branch.
-fn interleave<'a>(session: &'a Session, nodes: Vec<&'a Node>, newest_first: Vec<&'a Digression>) -> Vec<Task<'a>> {
+fn interleave<'a>(session: &'a Session, nodes: Vec<&'a Node>, newest_first: Vec<&'a Digression>) -> Vec<Visit<'a>> {
     let places: HashMap<_, _> = (1..).zip(&nodes).map(|(place, node)| (node.origin, place)).collect();
     let oldest = nodes.iter().map(|node| node.origin).min().unwrap_or(u32::MAX);
     let mut after = vec![Vec::new(); nodes.len() + 1];
@@ -64,8 +64,8 @@ fn interleave<'a>(session: &'a Session, nodes: Vec<&'a Node>, newest_first: Vec<
         after[earlier.find_map(|node| places.get(&node.origin).copied()).unwrap_or(0)].push(digression);
     }
     let at = |(place, digressions): (usize, Vec<&'a Digression>)| {
-        let message = place.checked_sub(1).map(|index| Task::Put(Item::Message(&nodes[index].message)));
-        digressions.into_iter().map(Task::Enter).chain(message)
+        let message = place.checked_sub(1).map(|index| Visit::Put(Item::Message(&nodes[index].message)));
+        digressions.into_iter().map(Visit::Enter).chain(message)
     };
     after.into_iter().enumerate().rev().flat_map(at).collect()
 }

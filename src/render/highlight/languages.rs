@@ -1,20 +1,20 @@
 //! The languages that the lexer knows, and rough rules for all others.
 
-use super::rules::{ADDED, Language, Place, REMOVED, Reach, SPECIAL, Span};
+use super::rules::{ADDED, Anchor, Extent, Language, REMOVED, SPECIAL, Span};
 
 const SLASH_COMMENT: Span = Span::line_comment("//");
 const DASH_COMMENT: Span = Span::line_comment("--");
 /// Not the `#` of `$#` or of an address.
-const HASH_COMMENT: Span = Span::line_comment("#").only(Place::AfterSpace);
+const HASH_COMMENT: Span = Span::line_comment("#").only(Anchor::AfterSpace);
 const STAR_COMMENT: Span = Span::block_comment("/*", "*/");
-const NESTED_COMMENT: Span = Span { reach: Reach::Nested, ..STAR_COMMENT };
-const DOUBLE_QUOTES: Span = Span::string("\"", Reach::WithinLine);
-const SINGLE_QUOTES: Span = Span::string("'", Reach::WithinLine);
-const TRIPLE_QUOTES: Span = Span::string("\"\"\"", Reach::ManyLines);
-const CHARACTER: Span = Span::string("'", Reach::OneCharacter);
+const NESTED_COMMENT: Span = Span { reach: Extent::Nested, ..STAR_COMMENT };
+const DOUBLE_QUOTES: Span = Span::string("\"", Extent::WithinLine);
+const SINGLE_QUOTES: Span = Span::string("'", Extent::WithinLine);
+const TRIPLE_QUOTES: Span = Span::string("\"\"\"", Extent::ManyLines);
+const CHARACTER: Span = Span::string("'", Extent::OneCharacter);
 const HEADER_NAME: Span =
-    Span { closing: ">", ..Span::string("<", Reach::WithinLine).only(Place::AfterWord("#include")) };
-const REGEX: Span = Span { colour: Some(SPECIAL), ..Span::string("/", Reach::WithinLine).only(Place::BeforeValue) };
+    Span { closing: ">", ..Span::string("<", Extent::WithinLine).only(Anchor::AfterWord("#include")) };
+const REGEX: Span = Span { colour: Some(SPECIAL), ..Span::string("/", Extent::WithinLine).only(Anchor::BeforeValue) };
 
 /// What the entries below start from.
 const DATA: Language = Language {
@@ -44,7 +44,7 @@ const ANY_PROGRAM: Language = Language {
 
 const JAVASCRIPT: Language = Language {
     names: "javascript js jsx mjs cjs",
-    spans: &[SLASH_COMMENT, STAR_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES, Span::string("`", Reach::ManyLines), REGEX],
+    spans: &[SLASH_COMMENT, STAR_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES, Span::string("`", Extent::ManyLines), REGEX],
     keywords: "as async await break case catch class const continue debugger default delete do else export extends \
         finally for from function if import in instanceof let new of return static super switch this throw try \
         typeof var void while with yield",
@@ -60,7 +60,7 @@ static NAMED: [Language; 22] = [
         spans: &[
             SLASH_COMMENT,
             NESTED_COMMENT,
-            Span::string("\"", Reach::ManyLines),
+            Span::string("\"", Extent::ManyLines),
             CHARACTER,
             Span::raw_string("r\"", "\""),
             Span::raw_string("r#\"", "\"#"),
@@ -172,7 +172,7 @@ static NAMED: [Language; 22] = [
         spans: &[
             Span::line_comment("#"),
             TRIPLE_QUOTES,
-            Span::string("'''", Reach::ManyLines),
+            Span::string("'''", Extent::ManyLines),
             DOUBLE_QUOTES,
             SINGLE_QUOTES,
         ],
@@ -220,7 +220,7 @@ static NAMED: [Language; 22] = [
     },
     Language {
         names: "yaml yml",
-        spans: &[HASH_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES.only(Place::AfterSpace)],
+        spans: &[HASH_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES.only(Anchor::AfterSpace)],
         key_mark: Some(':'),
         ..DATA
     },
@@ -242,10 +242,10 @@ static NAMED: [Language; 22] = [
     Language {
         names: "diff patch",
         spans: &[
-            Span::rest_of_line("+", Some(ADDED)).only(Place::LineStart),
-            Span::rest_of_line("-", Some(REMOVED)).only(Place::LineStart),
-            Span::rest_of_line("@@", Some(SPECIAL)).only(Place::LineStart),
-            Span::rest_of_line(" ", None).only(Place::LineStart),
+            Span::rest_of_line("+", Some(ADDED)).only(Anchor::LineStart),
+            Span::rest_of_line("-", Some(REMOVED)).only(Anchor::LineStart),
+            Span::rest_of_line("@@", Some(SPECIAL)).only(Anchor::LineStart),
+            Span::rest_of_line(" ", None).only(Anchor::LineStart),
         ],
         ..DATA
     },
@@ -254,7 +254,7 @@ static NAMED: [Language; 22] = [
 /// Languages without an entry of their own, by how they write comments. The first span is the telling one.
 static FAMILIES: [Language; 7] = [
     Language { spans: &[SLASH_COMMENT, STAR_COMMENT, DOUBLE_QUOTES, CHARACTER], ..ANY_PROGRAM },
-    Language { spans: &[HASH_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES.only(Place::BeforeValue)], ..ANY_PROGRAM },
+    Language { spans: &[HASH_COMMENT, DOUBLE_QUOTES, SINGLE_QUOTES.only(Anchor::BeforeValue)], ..ANY_PROGRAM },
     Language { spans: &[DASH_COMMENT, Span::block_comment("{-", "-}"), DOUBLE_QUOTES, CHARACTER], ..ANY_PROGRAM },
     Language { spans: &[Span::line_comment(";"), DOUBLE_QUOTES], ..ANY_PROGRAM },
     Language { spans: &[Span::line_comment("%"), DOUBLE_QUOTES], ..ANY_PROGRAM },
@@ -265,11 +265,11 @@ static FAMILIES: [Language; 7] = [
 /// For a language of which nothing is known. A comment's mark counts only where it can hardly be an operator.
 static UNKNOWN: Language = Language {
     spans: &[
-        Span::line_comment("// ").only(Place::AfterSpace),
-        Span::line_comment("# ").only(Place::AfterSpace),
-        Span::line_comment("-- ").only(Place::AfterSpace),
-        Span::line_comment(";").only(Place::LineStart),
-        Span::line_comment("%").only(Place::LineStart),
+        Span::line_comment("// ").only(Anchor::AfterSpace),
+        Span::line_comment("# ").only(Anchor::AfterSpace),
+        Span::line_comment("-- ").only(Anchor::AfterSpace),
+        Span::line_comment(";").only(Anchor::LineStart),
+        Span::line_comment("%").only(Anchor::LineStart),
         DOUBLE_QUOTES,
     ],
     ..ANY_PROGRAM

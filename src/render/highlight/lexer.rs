@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anstyle::AnsiColor;
 
-use super::rules::{FUNCTION, KEY, KEYWORD, Language, NUMBER, Place, Reach, Run, Span, TAG, TYPE};
+use super::rules::{Anchor, Extent, FUNCTION, KEY, KEYWORD, Language, NUMBER, Run, Span, TAG, TYPE};
 
 /// That of `'\u{10ffff}'`, with its closing quote.
 const LONGEST_ESCAPE: usize = 11;
@@ -58,7 +58,7 @@ impl Lexer {
                 && is_in_place(span.place, before)
                 && let Some(end) = self.read_span(OpenSpan { span, depth: 1 }, line, start + span.opening.len())
             {
-                let is_key = span.reach == Reach::WithinLine && self.is_key(&line[end..]);
+                let is_key = span.reach == Extent::WithinLine && self.is_key(&line[end..]);
                 return Some(Run { end, colour: if is_key { Some(KEY) } else { span.colour } });
             }
         }
@@ -70,15 +70,15 @@ impl Lexer {
         let rest = &line[start..];
         let reach = open.span.reach;
         let length = match reach {
-            Reach::RestOfLine => Some(rest.len()),
-            Reach::OneCharacter => character_length(rest),
-            Reach::WithinLine | Reach::ManyLines | Reach::Nested => open.length_in(rest.as_bytes()),
+            Extent::RestOfLine => Some(rest.len()),
+            Extent::OneCharacter => character_length(rest),
+            Extent::WithinLine | Extent::ManyLines | Extent::Nested => open.length_in(rest.as_bytes()),
         };
         if let Some(length) = length {
             return Some(start + length);
         }
-        let is_continued = reach == Reach::WithinLine && open.span.has_escapes && rest.ends_with('\\');
-        if is_continued || matches!(reach, Reach::ManyLines | Reach::Nested) {
+        let is_continued = reach == Extent::WithinLine && open.span.has_escapes && rest.ends_with('\\');
+        if is_continued || matches!(reach, Extent::ManyLines | Extent::Nested) {
             self.open = Some(open);
             return Some(line.len());
         }
@@ -163,7 +163,7 @@ impl OpenSpan {
                 if self.depth == 0 {
                     return Some(position);
                 }
-            } else if self.span.reach == Reach::Nested && rest.starts_with(opening) {
+            } else if self.span.reach == Extent::Nested && rest.starts_with(opening) {
                 position += opening.len();
                 self.depth += 1;
             } else {
@@ -174,13 +174,13 @@ impl OpenSpan {
     }
 }
 
-fn is_in_place(place: Place, before: &str) -> bool {
+fn is_in_place(place: Anchor, before: &str) -> bool {
     match place {
-        Place::Anywhere => true,
-        Place::LineStart => before.is_empty(),
-        Place::AfterSpace => before.is_empty() || before.ends_with([' ', '\t']),
-        Place::AfterWord(word) => before.trim_ascii_end().ends_with(word),
-        Place::BeforeValue => {
+        Anchor::Anywhere => true,
+        Anchor::LineStart => before.is_empty(),
+        Anchor::AfterSpace => before.is_empty() || before.ends_with([' ', '\t']),
+        Anchor::AfterWord(word) => before.trim_ascii_end().ends_with(word),
+        Anchor::BeforeValue => {
             let before = before.trim_ascii_end();
             before.is_empty() || before.ends_with("return") || before.ends_with(|last| "([{,;:=!&|?~".contains(last))
         }

@@ -51,15 +51,15 @@ pub struct Span {
     pub opening: &'static str,
     pub closing: &'static str,
     pub colour: Option<AnsiColor>,
-    pub place: Place,
-    pub reach: Reach,
+    pub place: Anchor,
+    pub reach: Extent,
     /// Whether a backslash keeps the next character from closing it.
     pub has_escapes: bool,
 }
 
 /// Where an opening counts as one.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Anchor {
     Anywhere,
     LineStart,
     /// Or at the start of the line.
@@ -71,7 +71,7 @@ pub enum Place {
 
 /// How far a span may go.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Extent {
     /// This tells `'a'` from the lifetime `'a`.
     OneCharacter,
     /// An opening that its line does not close is none.
@@ -84,7 +84,7 @@ pub enum Reach {
 
 impl Span {
     pub const fn rest_of_line(opening: &'static str, colour: Option<AnsiColor>) -> Self {
-        Self { opening, closing: "", colour, place: Place::Anywhere, reach: Reach::RestOfLine, has_escapes: false }
+        Self { opening, closing: "", colour, place: Anchor::Anywhere, reach: Extent::RestOfLine, has_escapes: false }
     }
 
     pub const fn line_comment(opening: &'static str) -> Self {
@@ -92,10 +92,10 @@ impl Span {
     }
 
     pub const fn block_comment(opening: &'static str, closing: &'static str) -> Self {
-        Self { closing, reach: Reach::ManyLines, ..Self::line_comment(opening) }
+        Self { closing, reach: Extent::ManyLines, ..Self::line_comment(opening) }
     }
 
-    pub const fn string(quote: &'static str, reach: Reach) -> Self {
+    pub const fn string(quote: &'static str, reach: Extent) -> Self {
         Self { reach, has_escapes: true, ..Self::raw_string(quote, quote) }
     }
 
@@ -103,7 +103,7 @@ impl Span {
         Self { colour: Some(STRING), ..Self::block_comment(opening, closing) }
     }
 
-    pub const fn only(self, place: Place) -> Self {
+    pub const fn only(self, place: Anchor) -> Self {
         Self { place, ..self }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each of the editor's sessions has an engine of its own, since each has its own folder and MCP servers.
 
-mod editor;
+mod client;
 mod options;
 mod params;
 mod prompt;
@@ -18,13 +18,13 @@ use anyhow::Result;
 use futures_util::future::{LocalBoxFuture, join_all};
 use serde_json::{Value, json};
 
-use self::editor::Editor;
+use self::client::Client;
 pub use self::params::McpServer;
 use self::params::{ListParams, OpenParams, OptionParams, PromptParams, SessionParams, failure, read};
-use self::session::Session;
+use self::session::AcpSession;
 use super::exit::{CtrlC, Exit};
-use super::json_rpc::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
-use super::json_rpc::{Handler, Server};
+use super::json_rpc::error::{INVALID_PARAMS, NO_SUCH_METHOD, RpcError};
+use super::json_rpc::{Handler, RpcServer};
 use super::launch::Launch;
 use crate::protocol::{Opening, StoredSession};
 use crate::{render, words};
@@ -45,15 +45,15 @@ pub trait Engines: 'static {
 
 struct Agent {
     engines: Box<dyn Engines>,
-    editor: Rc<Editor>,
-    sessions: RefCell<HashMap<String, Rc<Session>>>,
+    client: Rc<Client>,
+    sessions: RefCell<HashMap<String, Rc<AcpSession>>>,
 }
 
 pub async fn main(engines: Box<dyn Engines>) -> Result<u8> {
     let mut exit = Exit::listen(CtrlC::Quits)?;
-    let mut server = Server::start();
-    let editor = Rc::new(Editor::new(server.outbox.clone()));
-    let agent = Rc::new(Agent { engines, editor, sessions: RefCell::default() });
+    let mut server = RpcServer::start();
+    let client = Rc::new(Client::new(server.outbox.clone()));
+    let agent = Rc::new(Agent { engines, client, sessions: RefCell::default() });
     let (code, is_signalled) = tokio::select! {
         code = exit.signalled() => (code, true),
         () = server.input.serve(&agent) => (0, false),
@@ -67,9 +67,9 @@ pub async fn main(engines: Box<dyn Engines>) -> Result<u8> {
 }
 
 impl Handler for Agent {
-    async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
+    async fn call(&self, method: &str, params: Value) -> Result<Value, RpcError> {
         match method {
-            "initialize" => Ok(introduction()),
+            "initialize" => Ok(initialize_result()),
             "authenticate" => Ok(json!({})),
             "session/new" => self.new_session(read(params)?).await,
             "session/load" => self.load(read(params)?, true).await,
@@ -88,16 +88,16 @@ impl Handler for Agent {
                 let OptionParams { session_id, config_id, value } = read(params)?;
                 Ok(json!({"configOptions": self.session(&session_id)?.set_option(&config_id, value).await?}))
             }
-            _ => Err(Fault::new(NO_SUCH_METHOD, format!("digress has no method {method}"))),
+            _ => Err(RpcError::new(NO_SUCH_METHOD, format!("digress has no method {method}"))),
         }
     }
 
     fn take_response(&self, message: &Value) -> bool {
-        self.editor.take_response(message)
+        self.client.take_response(message)
     }
 }
 
-fn introduction() -> Value {
+fn initialize_result() -> Value {
     json!({
         "protocolVersion": PROTOCOL_VERSION,
         "agentInfo": {"name": "digress", "version": env!("CARGO_PKG_VERSION")},
@@ -112,33 +112,33 @@ fn introduction() -> Value {
 }
 
 impl Agent {
-    fn session(&self, id: &str) -> Result<Rc<Session>, Fault> {
+    fn session(&self, id: &str) -> Result<Rc<AcpSession>, RpcError> {
         let session = self.sessions.borrow().get(id).cloned();
-        session.ok_or_else(|| Fault::new(NOT_FOUND, format!("no session {id} is open")))
+        session.ok_or_else(|| RpcError::new(NOT_FOUND, format!("no session {id} is open")))
     }
 
-    async fn open(&self, params: &OpenParams, opening: Opening) -> Result<Rc<Session>, Fault> {
+    async fn open(&self, params: &OpenParams, opening: Opening) -> Result<Rc<AcpSession>, RpcError> {
         let launch = self.engines.launch(params.folder()?, opening, &params.mcp_servers);
         let servers = params.mcp_servers.iter().map(|server| server.name.clone()).collect();
-        let session = Session::open(launch, servers, self.editor.clone()).await;
+        let session = AcpSession::open(launch, servers, self.client.clone()).await;
         let session = session.map_err(|error| failure(render::describe(&error)))?;
         self.sessions.borrow_mut().insert(session.id.clone(), session.clone());
         Ok(session)
     }
 
-    async fn new_session(&self, params: OpenParams) -> Result<Value, Fault> {
+    async fn new_session(&self, params: OpenParams) -> Result<Value, RpcError> {
         let session = self.open(&params, Opening::Fresh).await?;
         let options = session.options().await?;
         session.announce_commands();
         Ok(json!({"sessionId": session.id, "configOptions": options}))
     }
 
-    async fn load(&self, params: OpenParams, replays: bool) -> Result<Value, Fault> {
-        let id = params.session_id.clone().ok_or_else(|| Fault::new(INVALID_PARAMS, "sessionId is missing"))?;
+    async fn load(&self, params: OpenParams, replays: bool) -> Result<Value, RpcError> {
+        let id = params.session_id.clone().ok_or_else(|| RpcError::new(INVALID_PARAMS, "sessionId is missing"))?;
         let session = match self.session(&id) {
             Ok(open) => open,
             Err(_) if self.engines.is_stored(&id) => self.open(&params, Opening::Session(id)).await?,
-            Err(_) => return Err(Fault::new(NOT_FOUND, format!("no stored session has the id {id}"))),
+            Err(_) => return Err(RpcError::new(NOT_FOUND, format!("no stored session has the id {id}"))),
         };
         if replays {
             session.replay().await?;
@@ -148,9 +148,9 @@ impl Agent {
         Ok(json!({"configOptions": options}))
     }
 
-    async fn list(&self, params: ListParams) -> Result<Value, Fault> {
+    async fn list(&self, params: ListParams) -> Result<Value, RpcError> {
         let start = params.cursor.map_or(Ok(0), |cursor| cursor.parse::<usize>());
-        let start = start.map_err(|_| Fault::new(INVALID_PARAMS, "that is no cursor of this agent"))?;
+        let start = start.map_err(|_| RpcError::new(INVALID_PARAMS, "that is no cursor of this agent"))?;
         let stored = self.engines.stored(params.cwd.clone().map(Into::into)).await;
         let mut stored = stored.map_err(|error| failure(render::describe(&error)))?;
         stored.retain(|session| !session.is_child);
@@ -167,7 +167,7 @@ impl Agent {
         Ok(json!({"sessions": page, "nextCursor": next.map(|next| next.to_string())}))
     }
 
-    async fn close(&self, params: SessionParams) -> Result<Value, Fault> {
+    async fn close(&self, params: SessionParams) -> Result<Value, RpcError> {
         let session = self.session(&params.session_id)?;
         self.sessions.borrow_mut().remove(&params.session_id);
         session.close().await.map_err(|error| failure(render::describe(&error)))?;

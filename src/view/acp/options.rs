@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::command::{Chat, Command, Input};
 use crate::protocol::ModelChoice;
 use crate::session::{ModelName, Settings, Think};
-use crate::view::json_rpc::fault::{Fault, INVALID_PARAMS};
+use crate::view::json_rpc::error::{INVALID_PARAMS, RpcError};
 use crate::words;
 
 const MODEL: &str = "model";
@@ -34,8 +34,8 @@ pub fn describe(settings: &Settings, models: &[ModelChoice]) -> Value {
     ])
 }
 
-pub fn command(id: &str, value: String) -> Result<Input, Fault> {
-    let unknown = |cause: String| Fault::new(INVALID_PARAMS, cause);
+pub fn command(id: &str, value: String) -> Result<Input, RpcError> {
+    let unknown = |cause: String| RpcError::new(INVALID_PARAMS, cause);
     let level = Think::ALL.into_iter().find(|level| level.name() == value);
     Ok(Input::Command(Command::Chat(match id {
         MODEL => Chat::Model(Some(value)),

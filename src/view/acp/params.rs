@@ -7,19 +7,19 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::protocol::Error;
-use crate::view::json_rpc::fault::{Fault, INVALID_PARAMS};
+use crate::view::json_rpc::error::{INVALID_PARAMS, RpcError};
 
 /// In this protocol, -32000 would ask the user to log in.
 const INTERNAL_ERROR: i32 = -32603;
 
-pub fn read<T: DeserializeOwned>(params: Value) -> Result<T, Fault> {
+pub fn read<T: DeserializeOwned>(params: Value) -> Result<T, RpcError> {
     let params = if params.is_null() { json!({}) } else { params };
     serde_json::from_value(params)
-        .map_err(|error| Fault::new(INVALID_PARAMS, crate::session::one_line(&error.to_string(), 300)))
+        .map_err(|error| RpcError::new(INVALID_PARAMS, crate::session::one_line(&error.to_string(), 300)))
 }
 
-pub fn failure(error: Error) -> Fault {
-    Fault::new(INTERNAL_ERROR, error.to_string())
+pub fn failure(error: Error) -> RpcError {
+    RpcError::new(INTERNAL_ERROR, error.to_string())
 }
 
 #[derive(Deserialize)]
@@ -33,10 +33,10 @@ pub struct OpenParams {
 
 impl OpenParams {
     /// Without links, as a terminal's current folder is, so that both find the same project.
-    pub fn folder(&self) -> Result<PathBuf, Fault> {
+    pub fn folder(&self) -> Result<PathBuf, RpcError> {
         let folder = self.cwd.canonicalize().ok().filter(|folder| self.cwd.is_absolute() && folder.is_dir());
         let cause = || format!("cwd must be the absolute path of a folder, and {} is not", self.cwd.display());
-        folder.ok_or_else(|| Fault::new(INVALID_PARAMS, cause()))
+        folder.ok_or_else(|| RpcError::new(INVALID_PARAMS, cause()))
     }
 }
 
@@ -84,12 +84,12 @@ pub struct OptionParams {
 #[serde(rename_all = "camelCase")]
 pub struct PromptParams {
     pub session_id: String,
-    pub prompt: Vec<Block>,
+    pub prompt: Vec<ContentBlock>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Block {
+pub enum ContentBlock {
     Text { text: String },
     Image { data: String, uri: Option<String> },
     ResourceLink { uri: String },

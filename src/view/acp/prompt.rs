@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use reqwest::Url;
 
-use super::params::{Block, Resource};
+use super::params::{ContentBlock, Resource};
 use crate::command::{self, Chat, Command, Content, Desk, History, Input, LibraryCommand, Parallel, Start};
 use crate::protocol::Connection;
 
@@ -70,22 +70,22 @@ fn add_to_text(text: &mut String, more: &str) {
     text.push_str(more);
 }
 
-pub fn inputs(blocks: Vec<Block>, connection: &Connection) -> Result<Vec<Input>> {
-    let is_command = matches!(blocks.first(), Some(Block::Text { text }) if text.starts_with('/'));
+pub fn inputs(blocks: Vec<ContentBlock>, connection: &Connection) -> Result<Vec<Input>> {
+    let is_command = matches!(blocks.first(), Some(ContentBlock::Text { text }) if text.starts_with('/'));
     let mut text = String::new();
     let mut start = Start::default();
     for block in blocks {
         match block {
-            Block::Text { text: more } => add_to_text(&mut text, &more),
-            Block::Image { data, uri } => {
+            ContentBlock::Text { text: more } => add_to_text(&mut text, &more),
+            ContentBlock::Image { data, uri } => {
                 start.contents.push((uri.map_or("image".into(), |uri| name_of(&uri)), Content::Base64(data)));
             }
             // Nothing is fetched for a mere link.
-            Block::ResourceLink { uri } => {
+            ContentBlock::ResourceLink { uri } => {
                 add_to_text(&mut text, &name_of(&uri));
                 start.files.extend(path_of(&uri).filter(|path| path.exists()).map(|path| path.display().to_string()));
             }
-            Block::Resource { resource: Resource { uri, text: held, blob } } => {
+            ContentBlock::Resource { resource: Resource { uri, text: held, blob } } => {
                 add_to_text(&mut text, &name_of(&uri));
                 let content = held.map(Content::Text).or(blob.map(Content::Base64));
                 start.contents.extend(content.map(|content| (name_of(&uri), content)));

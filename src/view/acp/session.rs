@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::editor::Editor;
-use super::params::{Block, failure};
+use super::client::Client;
+use super::params::{ContentBlock, failure};
 use super::updates::{self, Updates};
 use super::{options, prompt};
 use crate::command::{Command, Input, Start};
@@ -17,29 +17,29 @@ use crate::protocol::{
     SessionDetails, Target,
 };
 use crate::session::{ModelName, Stop, Think};
-use crate::view::json_rpc::fault::Fault;
+use crate::view::json_rpc::error::RpcError;
 use crate::view::launch::Launch;
 use crate::{render, words};
 
 const CANCELLED: &str = "cancelled";
 const ENDED: &str = "end_turn";
 
-pub struct Session {
+pub struct AcpSession {
     pub id: String,
     connection: Connection,
-    editor: Rc<Editor>,
+    client: Rc<Client>,
     updates: RefCell<Updates>,
     cancellations: Cell<u64>,
     /// While it changes an option, whose command's words the editor has not asked for.
     quiet_commands: Cell<usize>,
     /// What the editor was last told.
-    told_options: RefCell<Option<(ModelName, Option<Think>)>>,
-    told_title: RefCell<String>,
+    sent_options: RefCell<Option<(ModelName, Option<Think>)>>,
+    sent_title: RefCell<String>,
 }
 
-impl Session {
+impl AcpSession {
     /// `servers` are the names of the editor's MCP servers, which a stored session may not have had.
-    pub async fn open(launch: Launch, servers: Vec<String>, editor: Rc<Editor>) -> Result<Rc<Self>> {
+    pub async fn open(launch: Launch, servers: Vec<String>, client: Rc<Client>) -> Result<Rc<Self>> {
         // Until the editor has the session's id, it can take no update.
         let opened = Rc::<OnceCell<Weak<Self>>>::default();
         let listener = opened.clone();
@@ -55,14 +55,14 @@ impl Session {
         let id = connection.current().id.to_string();
         connection.execute(Target::Current, Input::Start(Start { servers, ..Start::default() }.into())).await?;
         let session = Rc::new(Self {
-            updates: Updates::new(editor.clone(), id.clone()).into(),
+            updates: Updates::new(client.clone(), id.clone()).into(),
             id,
             connection,
-            editor,
+            client,
             cancellations: 0.into(),
             quiet_commands: 0.into(),
-            told_options: RefCell::default(),
-            told_title: RefCell::default(),
+            sent_options: RefCell::default(),
+            sent_title: RefCell::default(),
         });
         opened.get_or_init(|| Rc::downgrade(&session));
         Ok(session)
@@ -86,7 +86,7 @@ impl Session {
     fn ask(self: Rc<Self>, session_name: &str, question: &Question) {
         let (params, is_own_call) = self.updates.borrow().permission(session_name, question);
         let call = params["toolCall"]["toolCallId"].clone();
-        let response = self.editor.request("session/request_permission", params);
+        let response = self.client.request("session/request_permission", params);
         let question = question.clone();
         let cancellations = self.cancellations.get();
         let session = Rc::downgrade(&self);
@@ -119,7 +119,7 @@ impl Session {
     }
 
     /// Returns the reason why it stopped.
-    pub async fn prompt(&self, blocks: Vec<Block>) -> Result<&'static str, Fault> {
+    pub async fn prompt(&self, blocks: Vec<ContentBlock>) -> Result<&'static str, RpcError> {
         let cancellations = self.cancellations.get();
         let is_cancelled = || self.cancellations.get() != cancellations;
         self.updates.borrow_mut().begin_prompt();
@@ -128,14 +128,14 @@ impl Session {
             Err(error) => self.updates.borrow_mut().say(&format!("error: {}", render::describe(&error))),
             Ok(inputs) => {
                 for input in inputs {
-                    ended = self.carry_out(input).await;
+                    ended = self.execute(input).await;
                     if ended.is_err() || is_cancelled() {
                         break;
                     }
                 }
             }
         }
-        self.tell_of_changes().await.ok();
+        self.send_changes().await.ok();
         match ended {
             _ if is_cancelled() => Ok(CANCELLED),
             Ok(Stop::Interrupted) => Ok(CANCELLED),
@@ -147,7 +147,7 @@ impl Session {
         }
     }
 
-    async fn carry_out(&self, input: Input) -> Result<Stop, Error> {
+    async fn execute(&self, input: Input) -> Result<Stop, Error> {
         if input == Input::Command(Command::Help(None)) {
             let rows = prompt::commands(&self.connection.desk().project.macros).into_iter();
             self.updates
@@ -169,7 +169,7 @@ impl Session {
         ticket.ending().await?.result.map(|finished| finished.stop).map_err(|failed| failed.error)
     }
 
-    async fn details(&self) -> Result<Box<SessionDetails>, Fault> {
+    async fn details(&self) -> Result<Box<SessionDetails>, RpcError> {
         match self.connection.request(Request::Details { id: self.id.clone() }).await.map_err(failure)? {
             Response::Details(details) => Ok(details),
             other => Err(failure(other.unexpected())),
@@ -177,28 +177,28 @@ impl Session {
     }
 
     /// A command may have changed the model, its thinking or the title.
-    async fn tell_of_changes(&self) -> Result<(), Fault> {
+    async fn send_changes(&self) -> Result<(), RpcError> {
         let SessionDetails { settings, title, .. } = *self.details().await?;
-        if self.told_title.replace(title.clone()) != title {
+        if self.sent_title.replace(title.clone()) != title {
             self.updates.borrow().send("session_info_update", json!({"title": title}));
         }
-        if *self.told_options.borrow() != Some((settings.model, settings.think)) {
+        if *self.sent_options.borrow() != Some((settings.model, settings.think)) {
             let options = self.options().await?;
             self.updates.borrow().send("config_option_update", json!({"configOptions": options}));
         }
         Ok(())
     }
 
-    pub async fn options(&self) -> Result<Value, Fault> {
+    pub async fn options(&self) -> Result<Value, RpcError> {
         let settings = self.details().await?.settings;
-        self.told_options.replace(Some((settings.model.clone(), settings.think)));
+        self.sent_options.replace(Some((settings.model.clone(), settings.think)));
         match self.connection.request(Request::Models).await.map_err(failure)? {
             Response::Models(models) => Ok(options::describe(&settings, &models)),
             other => Err(failure(other.unexpected())),
         }
     }
 
-    pub async fn set_option(&self, id: &str, value: String) -> Result<Value, Fault> {
+    pub async fn set_option(&self, id: &str, value: String) -> Result<Value, RpcError> {
         let command = options::command(id, value)?;
         self.quiet_commands.update(|count| count + 1);
         let done = self.connection.execute(self.target(), command).await;
@@ -221,7 +221,7 @@ impl Session {
         });
     }
 
-    pub async fn replay(&self) -> Result<(), Fault> {
+    pub async fn replay(&self) -> Result<(), RpcError> {
         let messages =
             match self.connection.request(Request::History { target: self.target() }).await.map_err(failure)? {
                 Response::History(messages) => messages,
@@ -243,7 +243,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for AcpSession {
     fn drop(&mut self) {
         self.connection.close();
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::editor::Editor;
+use super::client::Client;
 use crate::protocol::{Answer, Closing, EventKind, FileChange, Notice, Output, Progress, Question, Topic};
 use crate::render::{self, Shown, digression, outline, status};
 use crate::session::{Call, Message, Outcome, Part, PlanStep, Role, ToolResult};
@@ -14,16 +14,16 @@ const MESSAGE: &str = "agent_message_chunk";
 const THOUGHT: &str = "agent_thought_chunk";
 
 pub struct Updates {
-    editor: Rc<Editor>,
+    client: Rc<Client>,
     session: String,
     /// Those that have no result yet.
-    open_calls: Vec<OpenCall>,
+    pending_calls: Vec<PendingCall>,
     /// The agent's message has text, from which what digress says must be set apart.
     has_text: bool,
     needs_gap: bool,
 }
 
-struct OpenCall {
+struct PendingCall {
     /// A model's own ids repeat from turn to turn, and the editor needs ones that do not.
     id: String,
     call: Call,
@@ -99,12 +99,12 @@ pub fn log(notice: &Notice) {
 }
 
 impl Updates {
-    pub fn new(editor: Rc<Editor>, session: String) -> Self {
-        Self { editor, session, open_calls: Vec::new(), has_text: false, needs_gap: false }
+    pub fn new(client: Rc<Client>, session: String) -> Self {
+        Self { client, session, pending_calls: Vec::new(), has_text: false, needs_gap: false }
     }
 
     pub fn send(&self, kind: &str, fields: Value) {
-        self.editor.update(&self.session, kind, fields);
+        self.client.update(&self.session, kind, fields);
     }
 
     pub fn begin_prompt(&mut self) {
@@ -188,12 +188,12 @@ impl Updates {
             "tool_call",
             json!({"toolCallId": id, "title": title, "kind": kind, "status": "pending", "rawInput": arguments}),
         );
-        self.open_calls.push(OpenCall { id, call: call.clone(), diffs: Vec::new() });
+        self.pending_calls.push(PendingCall { id, call: call.clone(), diffs: Vec::new() });
         self.needs_gap = true;
     }
 
     fn changes(&mut self, call: &str, files: &[FileChange]) {
-        let Some(open) = self.open_calls.iter_mut().rfind(|open| open.call.id == call) else { return };
+        let Some(open) = self.pending_calls.iter_mut().rfind(|open| open.call.id == call) else { return };
         let diff = |file: &FileChange| {
             let after = file.after.as_deref().unwrap_or_default();
             json!({"type": "diff", "path": file.path, "oldText": file.before, "newText": after})
@@ -205,24 +205,24 @@ impl Updates {
     }
 
     fn running_output(&self, lines: &[String]) {
-        if let Some(open) = self.only_open_call("shell") {
+        if let Some(open) = self.only_pending_call("shell") {
             let content = [fenced_content(&lines.join("\n"), "")];
             self.send("tool_call_update", json!({"toolCallId": open.id, "status": "in_progress", "content": content}));
         }
     }
 
     fn result(&mut self, result: &ToolResult) {
-        let is_its_call = |open: &OpenCall| open.call.id == result.call && open.call.name == result.name;
-        let Some(index) = self.open_calls.iter().position(is_its_call) else { return };
-        let OpenCall { id, diffs, .. } = self.open_calls.remove(index);
+        let is_its_call = |open: &PendingCall| open.call.id == result.call && open.call.name == result.name;
+        let Some(index) = self.pending_calls.iter().position(is_its_call) else { return };
+        let PendingCall { id, diffs, .. } = self.pending_calls.remove(index);
         let is_ok = result.outcome == Outcome::Ok;
         let content = if is_ok && !diffs.is_empty() { diffs } else { vec![fenced_content(&result.text.get(), "")] };
         let status = if is_ok { "completed" } else { "failed" };
         self.send("tool_call_update", json!({"toolCallId": id, "status": status, "content": content}));
     }
 
-    fn only_open_call(&self, tool: &str) -> Option<&OpenCall> {
-        let mut alike = self.open_calls.iter().filter(|open| open.call.name == tool);
+    fn only_pending_call(&self, tool: &str) -> Option<&PendingCall> {
+        let mut alike = self.pending_calls.iter().filter(|open| open.call.name == tool);
         alike.next().filter(|_| alike.next().is_none())
     }
 
@@ -230,7 +230,7 @@ impl Updates {
     pub fn permission(&self, session_name: &str, question: &Question) -> (Value, bool) {
         let tool = tool_of(&question.topic);
         // Nobody should approve one call while looking at another.
-        let open = tool.and_then(|tool| self.only_open_call(tool));
+        let open = tool.and_then(|tool| self.only_pending_call(tool));
         let (preview, language) = status::preview(&question.topic);
         let is_about_all_of_it = matches!(question.topic, Topic::Call { can_be_undone: true, .. });
         let content = match open.filter(|open| is_about_all_of_it && !open.diffs.is_empty()) {

@@ -1,7 +1,7 @@
 //! JSON-RPC 2.0 on standard input and output, a message a line.
 
-mod backlog;
-pub mod fault;
+pub mod error;
+mod outbox;
 
 use std::io;
 use std::rc::Rc;
@@ -14,15 +14,15 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::Receiver;
 use tokio::task::{JoinHandle, JoinSet};
 
-pub use self::backlog::Backlog;
-use self::fault::{Fault, INVALID_REQUEST, PARSE_ERROR};
+use self::error::{INVALID_REQUEST, PARSE_ERROR, RpcError};
+pub use self::outbox::Outbox;
 use super::exit::{Exit, LAST_WAIT};
 use super::lines;
 use crate::json_line;
 
 pub trait Handler: 'static {
     /// It is first polled before the next message is read.
-    async fn call(&self, method: &str, params: Value) -> Result<Value, Fault>;
+    async fn call(&self, method: &str, params: Value) -> Result<Value, RpcError>;
 
     /// Returns whether the message is a response to a request of its own.
     fn take_response(&self, _message: &Value) -> bool {
@@ -34,26 +34,30 @@ pub trait Handler: 'static {
     }
 }
 
-pub struct Server {
-    pub outbox: Arc<Backlog>,
-    pub input: Input,
+pub struct RpcServer {
+    pub outbox: Arc<Outbox>,
+    pub input: RequestReader,
     /// It ends when standard output fails.
     pub writer: JoinHandle<io::Result<()>>,
 }
 
-pub struct Input {
+pub struct RequestReader {
     lines: Receiver<Result<String>>,
-    outbox: Arc<Backlog>,
+    outbox: Arc<Outbox>,
     /// The requests that have yet to be answered.
     pub pending: JoinSet<()>,
 }
 
-impl Server {
+impl RpcServer {
     pub fn start() -> Self {
-        let outbox = Arc::<Backlog>::default();
+        let outbox = Arc::<Outbox>::default();
         let unwritten = outbox.clone();
         let writer = tokio::task::spawn_blocking(move || unwritten.write_to(io::stdout().lock()));
-        Self { input: Input { lines: lines::read(), outbox: outbox.clone(), pending: JoinSet::new() }, outbox, writer }
+        Self {
+            input: RequestReader { lines: lines::read(), outbox: outbox.clone(), pending: JoinSet::new() },
+            outbox,
+            writer,
+        }
     }
 
     /// Waits until all is written. After a signal it waits only briefly.
@@ -71,7 +75,7 @@ impl Server {
     }
 }
 
-impl Input {
+impl RequestReader {
     /// Until the input ends, or the handler is done.
     pub async fn serve(&mut self, handler: &Rc<impl Handler>) {
         while !handler.is_done() {
@@ -92,19 +96,19 @@ pub fn notification(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "method": method, "params": params})
 }
 
-fn response(id: Value, result: Result<Value, Fault>) -> Value {
+fn response(id: Value, result: Result<Value, RpcError>) -> Value {
     match result {
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err(Fault(error)) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
+        Err(RpcError(error)) => json!({"jsonrpc": "2.0", "id": id, "error": error}),
     }
 }
 
-async fn respond_into(outbox: Arc<Backlog>, handler: Rc<impl Handler>, line: Result<String>) {
+async fn respond_into(outbox: Arc<Outbox>, handler: Rc<impl Handler>, line: Result<String>) {
     if line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
         return;
     }
     let response = match line.and_then(|line| json_line::parse(line.as_bytes())) {
-        Err(error) => Some(response(Value::Null, Err(Fault::new(PARSE_ERROR, format!("{error:#}"))))),
+        Err(error) => Some(response(Value::Null, Err(RpcError::new(PARSE_ERROR, format!("{error:#}"))))),
         Ok(Value::Array(batch)) if !batch.is_empty() => {
             let responses = join_all(batch.into_iter().map(|request| answer(&*handler, request))).await;
             let responses: Vec<Value> = responses.into_iter().flatten().collect();
@@ -128,7 +132,7 @@ async fn answer(handler: &impl Handler, mut request: Value) -> Option<Value> {
     let Some(method) = method.map(str::to_owned) else {
         let rule = r#"a request is an object with "jsonrpc": "2.0", a method, and a string or a number as its id"#;
         let id = id.filter(|_| has_sound_id).unwrap_or_default();
-        return Some(response(id, Err(Fault::new(INVALID_REQUEST, rule))));
+        return Some(response(id, Err(RpcError::new(INVALID_REQUEST, rule))));
     };
     let result = handler.call(&method, request["params"].take()).await;
     Some(response(id?, result))

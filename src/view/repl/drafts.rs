@@ -8,9 +8,9 @@ use crate::protocol::{SessionId, SessionState};
 use crate::session::FrameId;
 
 #[derive(Default)]
-pub struct Drafts(Vec<Draft>);
+pub struct Drafts(Vec<StashedDraft>);
 
-struct Draft {
+struct StashedDraft {
     text: String,
     session: SessionId,
     frame: FrameId,
@@ -24,14 +24,19 @@ impl Drafts {
         let has_push_run = Rc::<Cell<bool>>::default();
         if !text.is_empty() {
             let session = current.id.clone();
-            self.0.push(Draft { text, session, frame: current.position.frame, has_push_run: has_push_run.clone() });
+            self.0.push(StashedDraft {
+                text,
+                session,
+                frame: current.position.frame,
+                has_push_run: has_push_run.clone(),
+            });
         }
         has_push_run
     }
 
     /// Hands the editor the draft of the frame that the user is back in.
     pub fn give_back(&mut self, current: &SessionState, shared: &SharedState) {
-        let is_due = |draft: &Draft| {
+        let is_due = |draft: &StashedDraft| {
             draft.has_push_run.get() && draft.session == current.id && draft.frame == current.position.frame
         };
         let Some(index) = self.0.iter().position(is_due) else { return };

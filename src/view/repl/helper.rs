@@ -30,7 +30,7 @@ pub struct Helper {
     pub painter: RefCell<Painter>,
     /// The line as it was last seen outside the history.
     pub own_line: RefCell<String>,
-    pub choosing: RefCell<Option<Choosing>>,
+    pub choosing: RefCell<Option<CompletionMenu>>,
     /// When the engine was last told that this line is being typed.
     pub announced: Cell<Option<Instant>>,
     pub look: Look,
@@ -38,7 +38,7 @@ pub struct Helper {
 }
 
 /// Tab has left several candidates. While the line stays as it is, each further Tab takes the next.
-pub struct Choosing {
+pub struct CompletionMenu {
     line: String,
     cursor: usize,
     completion: Completion,
@@ -174,7 +174,7 @@ impl Completer for Helper {
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
         let earlier = self.choosing.take().filter(|choosing| choosing.line == line && choosing.cursor == cursor);
         let (Completion { start, candidates }, chosen) = match earlier {
-            Some(Choosing { completion, chosen, .. }) => {
+            Some(CompletionMenu { completion, chosen, .. }) => {
                 let next = chosen.map_or(0, |index| (index + 1) % completion.candidates.len());
                 (completion, Some(next))
             }
@@ -197,7 +197,7 @@ impl Completer for Helper {
             tips(&line, &state, self.look)
         };
         if candidates.len() > 1 {
-            self.choosing.replace(Some(Choosing {
+            self.choosing.replace(Some(CompletionMenu {
                 line,
                 cursor,
                 completion: Completion { start, candidates },

@@ -9,21 +9,22 @@ use rustyline::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::shared::{BetweenLines, EditorMessage, EditorState, SharedState};
-use super::signs::Cause;
+use super::signs::EditCause;
 use crate::command::{self, is_command};
 use crate::files;
 use crate::preferences::{Binding, Chord, EditorAction, KeyName};
 
 const END_OF_PASTE: &str = "\x1b[201~";
 
-struct Keys {
+struct KeyHandler {
     shared: Arc<SharedState>,
     messages: UnboundedSender<EditorMessage>,
 }
 
 /// One handler takes every key, so that a reload can change what they do.
 pub fn bindings(shared: &Arc<SharedState>, messages: &UnboundedSender<EditorMessage>) -> [(Event, EventHandler); 2] {
-    let handler = || EventHandler::Conditional(Box::new(Keys { shared: shared.clone(), messages: messages.clone() }));
+    let handler =
+        || EventHandler::Conditional(Box::new(KeyHandler { shared: shared.clone(), messages: messages.clone() }));
     [(Event::Any, handler()), (open_editor_as_in_bash(), handler())]
 }
 
@@ -74,7 +75,7 @@ fn usual_action(chord: Chord, state: &EditorState, context: &EventContext) -> Op
     })
 }
 
-impl ConditionalEventHandler for Keys {
+impl ConditionalEventHandler for KeyHandler {
     fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
         let state = &mut *self.shared.lock();
         let key = match event {
@@ -86,9 +87,9 @@ impl ConditionalEventHandler for Keys {
             return Some(continue_paste(key, state, context));
         }
         state.signs.cause = match key {
-            KeyEvent(KeyCode::Char(sign @ ('@' | '!')), Modifiers::NONE) => Cause::Sign(sign),
-            KeyEvent(KeyCode::BracketedPasteStart, _) => Cause::Paste,
-            _ => Cause::Other,
+            KeyEvent(KeyCode::Char(sign @ ('@' | '!')), Modifiers::NONE) => EditCause::Sigil(sign),
+            KeyEvent(KeyCode::BracketedPasteStart, _) => EditCause::Paste,
+            _ => EditCause::Other,
         };
         if key.0 == KeyCode::BracketedPasteStart {
             return begin_paste(state, context);
@@ -105,7 +106,7 @@ impl ConditionalEventHandler for Keys {
     }
 }
 
-impl Keys {
+impl KeyHandler {
     fn unbound(&self, chord: Chord, state: &mut EditorState, context: &EventContext) -> Option<Cmd> {
         match chord.key {
             KeyName::Character('@') => drop(self.messages.send(EditorMessage::ExpectMention)),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use rustyline::ExternalPrinter;
 
 use super::pastes::Pastes;
-use super::signs::Signs;
+use super::signs::SigilTracker;
 use crate::command::Completion;
 use crate::preferences::KeyBindings;
 use crate::protocol::Question;
@@ -97,7 +97,7 @@ pub struct EditorState {
     pub was_cleared: bool,
     pub keys: KeyBindings,
     pub pastes: Pastes,
-    pub signs: Signs,
+    pub signs: SigilTracker,
 }
 
 #[derive(Default)]

@@ -7,8 +7,8 @@ use crate::session::TypedSigns;
 
 /// What the latest key does to the line.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Cause {
-    Sign(char),
+pub enum EditCause {
+    Sigil(char),
     Paste,
     #[default]
     Other,
@@ -23,8 +23,8 @@ struct Origins {
 }
 
 #[derive(Default)]
-pub struct Signs {
-    pub cause: Cause,
+pub struct SigilTracker {
+    pub cause: EditCause,
     line: String,
     cursor: usize,
     origins: Origins,
@@ -40,7 +40,7 @@ fn common_length(one: impl Iterator<Item = u8>, other: impl Iterator<Item = u8>)
     one.zip(other).take_while(|(one, other)| one == other).count()
 }
 
-impl Signs {
+impl SigilTracker {
     /// Call it after every change of the line or of its cursor.
     pub fn follow(&mut self, line: &str, cursor: usize) {
         if self.line != line {
@@ -61,7 +61,7 @@ impl Signs {
             || new_end == start && self.line.get(start..old_end).is_some_and(|removed| removed.chars().count() == 1);
         if !is_one_key {
             self.remember();
-            if let Some(earlier) = self.of_earlier_lines.get(line).filter(|_| cause != Cause::Paste) {
+            if let Some(earlier) = self.of_earlier_lines.get(line).filter(|_| cause != EditCause::Paste) {
                 self.origins = earlier.clone();
                 return;
             }
@@ -70,11 +70,11 @@ impl Signs {
         for place in self.origins.typed.iter_mut().filter(|place| **place >= old_end) {
             *place = *place - old_end + new_end;
         }
-        if matches!(cause, Cause::Sign(sign) if is_one_key && line[start..new_end].starts_with(sign)) {
+        if matches!(cause, EditCause::Sigil(sign) if is_one_key && line[start..new_end].starts_with(sign)) {
             self.origins.typed.push(start);
         }
         if self.line.is_empty() || line.is_empty() {
-            self.origins.began_with_paste = cause == Cause::Paste;
+            self.origins.began_with_paste = cause == EditCause::Paste;
         }
     }
 
@@ -124,8 +124,8 @@ impl Signs {
 mod tests {
     use super::*;
 
-    impl Signs {
-        fn insert(&mut self, place: usize, text: &str, cause: Cause) {
+    impl SigilTracker {
+        fn insert(&mut self, place: usize, text: &str, cause: EditCause) {
             let mut line = self.line.clone();
             self.follow(&line, place);
             line.insert_str(place, text);
@@ -135,7 +135,7 @@ mod tests {
 
         fn press(&mut self, keys: &str) {
             for key in keys.chars() {
-                let cause = if "@!".contains(key) { Cause::Sign(key) } else { Cause::Other };
+                let cause = if "@!".contains(key) { EditCause::Sigil(key) } else { EditCause::Other };
                 self.insert(self.line.len(), &key.to_string(), cause);
             }
         }
@@ -143,10 +143,10 @@ mod tests {
 
     #[test]
     fn a_typed_sign_keeps_its_place_among_pasted_ones() {
-        let mut signs = Signs::default();
+        let mut signs = SigilTracker::default();
         signs.press("@a é");
-        signs.insert(0, "@b ", Cause::Paste);
-        signs.insert(signs.line.len(), " @", Cause::Paste);
+        signs.insert(0, "@b ", EditCause::Paste);
+        signs.insert(signs.line.len(), " @", EditCause::Paste);
         signs.press("c @d");
         assert_eq!(signs.line, "@b @a é @c @d");
         assert_eq!(signs.typed().mentions, ["a", "d"]);
@@ -154,8 +154,8 @@ mod tests {
 
     #[test]
     fn a_line_that_comes_back_has_the_signs_that_it_had() {
-        for cause in [Cause::Paste, Cause::Sign('!')] {
-            let mut signs = Signs::default();
+        for cause in [EditCause::Paste, EditCause::Sigil('!')] {
+            let mut signs = SigilTracker::default();
             signs.learn("!other", &TypedSigns { shell: true, mentions: Vec::new() });
             signs.insert(0, "!", cause);
             signs.press("ls");
@@ -163,15 +163,15 @@ mod tests {
                 signs.follow(between, between.len());
                 assert_eq!(signs.typed().shell, !between.is_empty());
                 signs.follow("!ls", 3);
-                assert_eq!(signs.typed().shell, cause != Cause::Paste, "after `{between}`");
+                assert_eq!(signs.typed().shell, cause != EditCause::Paste, "after `{between}`");
             }
         }
     }
 
     #[test]
     fn a_pasted_sign_does_not_act_by_moving_to_the_start() {
-        let mut signs = Signs::default();
-        signs.insert(0, " !ls", Cause::Paste);
+        let mut signs = SigilTracker::default();
+        signs.insert(0, " !ls", EditCause::Paste);
         signs.follow(" !ls", 0);
         signs.follow("!ls", 0);
         assert!(!signs.typed().shell);

@@ -12,7 +12,7 @@ use crate::protocol::{
 };
 use crate::render::{self, listing};
 use crate::view::json_rpc::Handler;
-use crate::view::json_rpc::fault::{Fault, INVALID_PARAMS, NO_SUCH_METHOD};
+use crate::view::json_rpc::error::{INVALID_PARAMS, NO_SUCH_METHOD, RpcError};
 use crate::view::run::summary;
 use crate::words;
 
@@ -40,12 +40,12 @@ const METHODS: [&str; 19] = [
 
 struct Params(Map<String, Value>);
 
-fn invalid(cause: impl Into<String>) -> Fault {
-    Fault::new(INVALID_PARAMS, cause)
+fn invalid(cause: impl Into<String>) -> RpcError {
+    RpcError::new(INVALID_PARAMS, cause)
 }
 
 impl Params {
-    fn of(params: Value) -> Result<Self, Fault> {
+    fn of(params: Value) -> Result<Self, RpcError> {
         match params {
             Value::Object(params) => Ok(Self(params)),
             Value::Null => Ok(Self(Map::new())),
@@ -54,23 +54,23 @@ impl Params {
         }
     }
 
-    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<T, Fault> {
+    fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<T, RpcError> {
         match self.0.shift_remove(key) {
             Some(given) => serde_json::from_value(given).map_err(|error| invalid(format!("{key}: {error}"))),
             None => serde_json::from_value(Value::Null).map_err(|_| invalid(format!("{key} is missing"))),
         }
     }
 
-    fn take_flag(&mut self, key: &str) -> Result<bool, Fault> {
+    fn take_flag(&mut self, key: &str) -> Result<bool, RpcError> {
         Ok(self.take::<Option<bool>>(key)? == Some(true))
     }
 
-    fn refuse_the_rest(&self) -> Result<(), Fault> {
+    fn refuse_the_rest(&self) -> Result<(), RpcError> {
         self.0.keys().next().map_or(Ok(()), |key| Err(invalid(format!("unknown parameter `{key}`"))))
     }
 
     /// The command `name`, with the parameter `word_key` as its word and all others as its keys.
-    fn take_command(&mut self, name: &str, word_key: &str) -> Result<Input, Fault> {
+    fn take_command(&mut self, name: &str, word_key: &str) -> Result<Input, RpcError> {
         let mut word = None;
         let mut keys = Vec::new();
         for (key, value) in std::mem::take(&mut self.0) {
@@ -131,7 +131,7 @@ impl Handler for Methods {
         self.connection.is_leaving()
     }
 
-    async fn call(&self, method: &str, params: Value) -> Result<Value, Fault> {
+    async fn call(&self, method: &str, params: Value) -> Result<Value, RpcError> {
         let mut params = Params::of(params)?;
         let named: Option<String> = params.take("session")?;
         let waits: Option<bool> = params.take("wait")?;
@@ -157,7 +157,7 @@ impl Handler for Methods {
             },
             "stored" => Request::Stored { all_projects: params.take_flag("all")? },
             "search" => Request::Search { text: params.take("text")?, all_projects: params.take_flag("all")? },
-            _ => return Err(Fault::new(NO_SUCH_METHOD, words::unknown("method", method, METHODS))),
+            _ => return Err(RpcError::new(NO_SUCH_METHOD, words::unknown("method", method, METHODS))),
         };
         params.refuse_the_rest()?;
         self.ask(request).await
@@ -166,7 +166,7 @@ impl Handler for Methods {
 
 impl Methods {
     /// `None` if the method is no line.
-    fn input_of(&self, method: &str, session: Option<String>, params: &mut Params) -> Result<Option<Input>, Fault> {
+    fn input_of(&self, method: &str, session: Option<String>, params: &mut Params) -> Result<Option<Input>, RpcError> {
         Ok(Some(match (method, session) {
             ("send", _) => Input::Message(params.take("text")?),
             ("command", _) => {
@@ -186,7 +186,7 @@ impl Methods {
         }))
     }
 
-    async fn execute(&self, target: Target, input: Input, waits: Option<bool>) -> Result<Value, Fault> {
+    async fn execute(&self, target: Target, input: Input, waits: Option<bool>) -> Result<Value, RpcError> {
         let (done, ticket) = self.connection.execute(target, input).await?;
         let output: String = done.outputs.iter().map(|output| render::output(output).into_text() + "\n").collect();
         let mut result = merge(describe(&done.session), json!({"output": output}));
@@ -201,7 +201,7 @@ impl Methods {
         Ok(of_turn.into_iter().fold(result, merge))
     }
 
-    async fn ask(&self, request: Request) -> Result<Value, Fault> {
+    async fn ask(&self, request: Request) -> Result<Value, RpcError> {
         Ok(match self.connection.request(request).await? {
             Response::Accepted => json!({}),
             Response::Sessions(sessions) => sessions.iter().map(describe).collect(),

@@ -9,14 +9,14 @@ use anyhow::Result;
 
 use self::methods::Methods;
 use super::exit::{CtrlC, Exit};
-use super::json_rpc::{self, Server};
+use super::json_rpc::{self, RpcServer};
 use super::launch::Launch;
 use crate::command::Input;
 use crate::protocol::{ClientAbilities, Request, Target};
 
 pub async fn main(launch: Launch) -> Result<u8> {
     let mut exit = Exit::listen(CtrlC::Quits)?;
-    let mut server = Server::start();
+    let mut server = RpcServer::start();
     let paths = launch.paths.clone();
     let outbox = server.outbox.clone();
     let started = launch.start(ClientAbilities { can_answer: true, ..ClientAbilities::default() }, move |event| {
@@ -37,7 +37,7 @@ pub async fn main(launch: Launch) -> Result<u8> {
     ended.saved.map(|()| ended.code)
 }
 
-async fn serve(methods: &Rc<Methods>, input: &mut json_rpc::Input) {
+async fn serve(methods: &Rc<Methods>, input: &mut json_rpc::RequestReader) {
     let connection = &methods.connection;
     input.serve(methods).await;
     connection.post(Request::StopAnswering);

@@ -86,7 +86,7 @@ struct Details {
     is_confirming_deletion: bool,
 }
 
-enum Wish {
+enum DetailsAction {
     Nothing,
     Back,
     Run(Command),
@@ -101,13 +101,13 @@ pub async fn show(connection: &Connection, id: &str, screen: &mut FullScreen) ->
         screen.draw(|frame| details.draw(frame))?;
         tokio::select! {
             key = screen.key() => match details.press(key?.or_esc(), id) {
-                Wish::Nothing => {}
-                Wish::Back => return Ok(String::new()),
-                Wish::Run(command) => {
+                DetailsAction::Nothing => {}
+                DetailsAction::Back => return Ok(String::new()),
+                DetailsAction::Run(command) => {
                     work = Some(tokio::task::spawn_local(run_in(connection, id, command)));
                     details.note = "Working…".into();
                 }
-                Wish::Delete => {
+                DetailsAction::Delete => {
                     let delete = Command::Desk(Desk::Delete { name: Some(id.into()), force: true });
                     return run(connection, Target::Current, delete).await;
                 }
@@ -122,20 +122,20 @@ pub async fn show(connection: &Connection, id: &str, screen: &mut FullScreen) ->
 }
 
 impl Details {
-    fn press(&mut self, key: Key, id: &str) -> Wish {
+    fn press(&mut self, key: Key, id: &str) -> DetailsAction {
         if key == Key::Tick {
-            return Wish::Nothing;
+            return DetailsAction::Nothing;
         }
         let was_confirming = std::mem::take(&mut self.is_confirming_deletion);
         if let Some((field, typed)) = self.entry.take() {
             return self.press_in_field(key, field, typed);
         }
-        let Key::Plain(code) = key else { return Wish::Nothing };
+        let Key::Plain(code) = key else { return DetailsAction::Nothing };
         self.note.clear();
         match code {
-            KeyCode::Esc | KeyCode::Left => return Wish::Back,
-            KeyCode::Char('c') => return Wish::Run(Command::Chat(Chat::Compact(None))),
-            KeyCode::Char('d') if was_confirming => return Wish::Delete,
+            KeyCode::Esc | KeyCode::Left => return DetailsAction::Back,
+            KeyCode::Char('c') => return DetailsAction::Run(Command::Chat(Chat::Compact(None))),
+            KeyCode::Char('d') if was_confirming => return DetailsAction::Delete,
             KeyCode::Char('d') => {
                 self.is_confirming_deletion = true;
                 self.note = "Erase this session for good? Press d again.".into();
@@ -150,19 +150,19 @@ impl Details {
             }
             _ => {}
         }
-        Wish::Nothing
+        DetailsAction::Nothing
     }
 
-    fn press_in_field(&mut self, key: Key, field: Field, mut typed: String) -> Wish {
+    fn press_in_field(&mut self, key: Key, field: Field, mut typed: String) -> DetailsAction {
         match key {
             Key::Plain(KeyCode::Esc) => {}
-            Key::Plain(KeyCode::Enter) => return Wish::Run(field.command(&typed)),
+            Key::Plain(KeyCode::Enter) => return DetailsAction::Run(field.command(&typed)),
             _ => {
                 type_into(&mut typed, key);
                 self.entry = Some((field, typed));
             }
         }
-        Wish::Nothing
+        DetailsAction::Nothing
     }
 
     fn draw(&self, frame: &mut Frame) {

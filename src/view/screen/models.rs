@@ -65,7 +65,7 @@ pub async fn show(choices: ModelChoices, connection: &Connection, terminal: &Ter
                     }
                 }
                 key if type_into(&mut picker.filter, key) => picker.apply_filter(None),
-                key => drop(picker.cursor.steer(key, picker.shown.len())),
+                key => drop(picker.cursor.navigate(key, picker.shown.len())),
             },
             Some((provider, response)) = lists.next() => picker.take_list(&provider, response),
         }

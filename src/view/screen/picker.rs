@@ -9,7 +9,7 @@ use ratatui::crossterm::event::KeyCode;
 
 use super::full_screen::{FullScreen, Key};
 use super::list_keys::ListKeys;
-use super::picker_model::{Found, Group, PickerModel, PickerRow, Printed, Scope, Sort, after};
+use super::picker_model::{Group, PickerModel, PickerRow, PickerScope, SearchHits, Sort, SpaceOutput, after};
 use super::widgets::{Cursor, type_into};
 use super::{details, picker_rows};
 use crate::command::{Command, Desk, Input, LibraryCommand};
@@ -20,10 +20,10 @@ use crate::view::terminal::Terminal;
 /// For a session that a row of a space starts.
 const LONGEST_NAME: usize = 32;
 
-type Ids = Result<HashSet<String>, Error>;
+type MatchingIds = Result<HashSet<String>, Error>;
 type Awaited = Option<LocalBoxFuture<'static, Result<Response, Error>>>;
 
-enum Selection {
+enum PickerSelection {
     /// The user has not moved.
     FirstMatch,
     New,
@@ -34,15 +34,15 @@ struct Picker<'a> {
     connection: &'a Connection,
     model: PickerModel,
     cursor: Cursor,
-    selection: Selection,
+    selection: PickerSelection,
     note: String,
     /// One at a time, so that what is typed meanwhile costs only one more.
-    search: Option<LocalBoxFuture<'static, (String, Ids)>>,
+    search: Option<LocalBoxFuture<'static, (String, MatchingIds)>>,
     other_desks: Awaited,
     printed: Awaited,
 }
 
-fn ask_for_ids(connection: &Connection, request: Request) -> impl Future<Output = Ids> + use<> {
+fn ask_for_ids(connection: &Connection, request: Request) -> impl Future<Output = MatchingIds> + use<> {
     connection.request(request).map(|response| match response? {
         Response::Ids(ids) => Ok(ids),
         other => Err(other.unexpected()),
@@ -55,7 +55,7 @@ pub async fn show(connection: &Connection, terminal: &Terminal) -> Result<Input>
         connection,
         model,
         cursor: Cursor::default(),
-        selection: Selection::FirstMatch,
+        selection: PickerSelection::FirstMatch,
         note: String::new(),
         search: None,
         other_desks: None,
@@ -117,7 +117,7 @@ impl Picker<'_> {
         let model = &mut self.model;
         model.space = after(&model.space, &model.spaces());
         let with_program = model.space.clone().filter(|_| matches!(model.source(), Some(SpaceSource::Program)));
-        model.printed = with_program.is_some().then_some(Printed::Awaited);
+        model.printed = with_program.is_some().then_some(SpaceOutput::Awaited);
         self.printed = with_program.map(|name| self.connection.request(Request::SpaceRows { name }).boxed_local());
         self.filter_anew();
     }
@@ -125,9 +125,9 @@ impl Picker<'_> {
     fn take_printed(&mut self, response: Result<Response, Error>) {
         self.printed = None;
         self.model.printed = Some(match response {
-            Ok(Response::SpaceRows(rows)) => Printed::Rows(rows),
-            Ok(other) => Printed::Failed(other.unexpected().to_string()),
-            Err(error) => Printed::Failed(error.to_string()),
+            Ok(Response::SpaceRows(rows)) => SpaceOutput::Rows(rows),
+            Ok(other) => SpaceOutput::Failed(other.unexpected().to_string()),
+            Err(error) => SpaceOutput::Failed(error.to_string()),
         });
         self.filter_anew();
     }
@@ -139,15 +139,15 @@ impl Picker<'_> {
 
     fn reselect(&mut self) {
         if self.model.printed.is_some() {
-            let wanted = if let Selection::FirstMatch = self.selection { 1 } else { self.cursor.selected };
+            let wanted = if let PickerSelection::FirstMatch = self.selection { 1 } else { self.cursor.selected };
             self.cursor.selected = wanted.min(self.model.rows.len() - 1);
             return;
         }
         let rows = || (0..self.model.rows.len()).filter_map(|row| Some((row, self.model.session_at(row)?)));
         let selected = match &self.selection {
-            Selection::New => None,
-            Selection::FirstMatch => rows().next(),
-            Selection::Session(id) => rows().find(|(_, session)| session.id == *id).or_else(|| rows().next()),
+            PickerSelection::New => None,
+            PickerSelection::FirstMatch => rows().next(),
+            PickerSelection::Session(id) => rows().find(|(_, session)| session.id == *id).or_else(|| rows().next()),
         };
         self.cursor.selected = selected.map_or(0, |(row, _)| row);
     }
@@ -160,11 +160,11 @@ impl Picker<'_> {
         }
     }
 
-    fn take_found(&mut self, search: String, ids: Ids) {
+    fn take_found(&mut self, search: String, ids: MatchingIds) {
         self.search = None;
         match ids {
             Ok(ids) => {
-                self.model.found = Found { search, ids };
+                self.model.found = SearchHits { search, ids };
                 self.model.apply_filter();
                 self.reselect();
                 self.start_search();
@@ -174,7 +174,7 @@ impl Picker<'_> {
     }
 
     fn filter_anew(&mut self) {
-        self.selection = Selection::FirstMatch;
+        self.selection = PickerSelection::FirstMatch;
         self.start_search();
         self.model.apply_filter();
         self.reselect();
@@ -191,7 +191,9 @@ impl Picker<'_> {
         }
         let model = &mut self.model;
         match key {
-            Key::Plain(KeyCode::Tab) => model.scope = after(&model.scope, &[Scope::Project, Scope::All, Scope::Open]),
+            Key::Plain(KeyCode::Tab) => {
+                model.scope = after(&model.scope, &[PickerScope::Project, PickerScope::All, PickerScope::Open])
+            }
             Key::Ctrl('s') => model.sort = after(&model.sort, &[Sort::Recent, Sort::Name, Sort::Size]),
             Key::Ctrl('g') => {
                 model.group = after(&model.group, &[Group::None, Group::Project, Group::Model, Group::State]);
@@ -207,14 +209,14 @@ impl Picker<'_> {
     /// Returns whether `key` is one that moves.
     fn move_cursor(&mut self, key: Key) -> bool {
         let before = self.cursor.selected;
-        if !self.cursor.steer(key, self.model.rows.len()) {
+        if !self.cursor.navigate(key, self.model.rows.len()) {
             return false;
         }
         let row = self.cursor.selected;
         if let PickerRow::Heading(_) = self.model.rows[row] {
             self.cursor.selected = if row < before { row - 1 } else { row + 1 };
         }
-        self.selection = self.selected_id().map_or(Selection::New, Selection::Session);
+        self.selection = self.selected_id().map_or(PickerSelection::New, PickerSelection::Session);
         true
     }
 
@@ -230,17 +232,17 @@ impl Picker<'_> {
             details::show(self.connection, &id, screen).await
         };
         self.note = result.unwrap_or_else(|error| format!("{error:#}"));
-        self.selection = Selection::Session(id);
+        self.selection = PickerSelection::Session(id);
         self.load().await
     }
 
     async fn choice(&mut self) -> Result<Input> {
         // Enter means the match that the filter is about to show.
-        while let (Selection::FirstMatch, Some(search)) = (&self.selection, self.search.as_mut()) {
+        while let (PickerSelection::FirstMatch, Some(search)) = (&self.selection, self.search.as_mut()) {
             let (search, ids) = search.await;
             self.take_found(search, ids);
         }
-        if let (Selection::FirstMatch, Some(printed)) = (&self.selection, self.printed.as_mut()) {
+        if let (PickerSelection::FirstMatch, Some(printed)) = (&self.selection, self.printed.as_mut()) {
             let response = printed.await;
             self.take_printed(response);
         }

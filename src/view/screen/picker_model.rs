@@ -10,7 +10,7 @@ use crate::query::Query;
 use crate::render;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Scope {
+pub enum PickerScope {
     #[default]
     Project,
     All,
@@ -51,7 +51,7 @@ pub enum PickerRow {
 }
 
 /// What the program of a space has given.
-pub enum Printed {
+pub enum SpaceOutput {
     Awaited,
     Rows(Vec<SpaceRow>),
     Failed(String),
@@ -59,7 +59,7 @@ pub enum Printed {
 
 /// The latest search of message text that the engine has answered.
 #[derive(Default)]
-pub struct Found {
+pub struct SearchHits {
     pub search: String,
     pub ids: HashSet<String>,
 }
@@ -68,18 +68,18 @@ pub struct PickerModel {
     project: ProjectInfo,
     pub sessions: Vec<StoredSession>,
     pub rows: Vec<PickerRow>,
-    pub scope: Scope,
+    pub scope: PickerScope,
     pub sort: Sort,
     pub group: Group,
     pub space: Option<String>,
     pub filter: String,
-    pub found: Found,
+    pub found: SearchHits,
     /// The ids of the sessions that some process has open.
     pub held: HashSet<String>,
     /// By id, with the name of the desk that holds each.
     on_other_desks: HashMap<String, (String, SessionPresence)>,
     /// `Some` in a space that a program fills.
-    pub printed: Option<Printed>,
+    pub printed: Option<SpaceOutput>,
     /// With whether another terminal is in it.
     open: HashMap<String, (Activity, bool)>,
     /// Indices into `sessions`, as sorted and grouped.
@@ -92,12 +92,12 @@ impl PickerModel {
             project,
             sessions: Vec::new(),
             rows: Vec::new(),
-            scope: Scope::default(),
+            scope: PickerScope::default(),
             sort: Sort::default(),
             group: Group::default(),
             space: None,
             filter: String::new(),
-            found: Found::default(),
+            found: SearchHits::default(),
             held: HashSet::new(),
             on_other_desks: HashMap::new(),
             printed: None,
@@ -192,9 +192,9 @@ impl PickerModel {
         let is_in_space = group.is_none_or(|name| session.space.as_ref() == Some(name));
         is_in_space
             && match self.scope {
-                Scope::Project => session.project == self.project.name || self.space.is_some(),
-                Scope::All => true,
-                Scope::Open => self.open.contains_key(&session.id),
+                PickerScope::Project => session.project == self.project.name || self.space.is_some(),
+                PickerScope::All => true,
+                PickerScope::Open => self.open.contains_key(&session.id),
             }
     }
 
@@ -233,7 +233,7 @@ impl PickerModel {
     }
 
     pub fn printed_rows(&self) -> &[SpaceRow] {
-        if let Some(Printed::Rows(rows)) = &self.printed { rows } else { &[] }
+        if let Some(SpaceOutput::Rows(rows)) = &self.printed { rows } else { &[] }
     }
 
     pub fn printed_at(&self, row: usize) -> Option<&SpaceRow> {

@@ -8,7 +8,7 @@ use ratatui::widgets::{Block, Borders, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 use super::list_keys::ListKeys;
-use super::picker_model::{PickerModel, PickerRow, Printed, Scope};
+use super::picker_model::{PickerModel, PickerRow, PickerScope, SpaceOutput};
 use super::widgets::{Cursor, cell, folded, legend};
 use crate::protocol::{SpaceRow, StoredSession};
 use crate::render::inert_row;
@@ -26,7 +26,7 @@ fn session_line(model: &PickerModel, session: &StoredSession, current: &str, wid
     let name = if has_title && session.name != FIRST_NAME { &session.name } else { "" };
     let desk = model.other_desk_of(session).map(|desk| format!("desk {desk}"));
     let mut tail = vec![cell(desk.as_deref().unwrap_or(name), if is_wide { 24 } else { 12 }).dim()];
-    if model.scope == Scope::All && width >= COLUMNS_FOR_PROJECT {
+    if model.scope == PickerScope::All && width >= COLUMNS_FOR_PROJECT {
         tail.push(cell(session.project.rsplit('/').next().unwrap_or_default(), 16).dim());
     }
     if is_wide {
@@ -56,15 +56,15 @@ fn about_printed(row: &SpaceRow) -> String {
 fn header(model: &PickerModel) -> Line<'static> {
     if let (Some(printed), Some(name)) = (&model.printed, &model.space) {
         let state = match printed {
-            Printed::Awaited => "Running its command…".into(),
-            Printed::Rows(_) => words::count(model.rows.len() - 1, "row"),
-            Printed::Failed(_) => "Its command failed".into(),
+            SpaceOutput::Awaited => "Running its command…".into(),
+            SpaceOutput::Rows(_) => words::count(model.rows.len() - 1, "row"),
+            SpaceOutput::Failed(_) => "Its command failed".into(),
         };
         return Line::from(vec![state.bold(), format!(" · space {}", inert_row(name)).into()]);
     }
     let scope = match model.scope {
-        Scope::Project if model.space.is_none() => "this project",
-        Scope::Open => "open",
+        PickerScope::Project if model.space.is_none() => "this project",
+        PickerScope::Open => "open",
         _ => "all projects",
     };
     let count = model.rows.iter().filter(|row| matches!(row, PickerRow::Session(_))).count();
@@ -102,7 +102,7 @@ pub fn draw(frame: &mut Frame, model: &PickerModel, cursor: &mut Cursor, keys: &
         let place = folded(&inert_row(&place), preview.width).into_iter().map(Stylize::dim);
         place.chain(folded(&session.preview, preview.width)).collect()
     };
-    let note = if let Some(Printed::Failed(cause)) = &model.printed { cause } else { note };
+    let note = if let Some(SpaceOutput::Failed(cause)) = &model.printed { cause } else { note };
     let lines = if let Some(row) = model.printed_at(cursor.selected) {
         folded(&about_printed(row), preview.width)
     } else if note.is_empty() {

@@ -79,7 +79,7 @@ impl Browser {
 
     fn act_on_message(&mut self, key: Key) -> Option<History> {
         let was_confirming = std::mem::take(&mut self.is_confirming_deletion);
-        if self.cursor.steer(key, self.shown.len()) {
+        if self.cursor.navigate(key, self.shown.len()) {
             return None;
         }
         if type_into(&mut self.filter, key) {

@@ -20,7 +20,7 @@ pub struct Cursor {
 
 impl Cursor {
     /// Returns whether `key` is one that moves.
-    pub fn steer(&mut self, key: Key, length: usize) -> bool {
+    pub fn navigate(&mut self, key: Key, length: usize) -> bool {
         let page = self.height.max(1) as isize;
         let step = match key {
             Key::Plain(KeyCode::Up) | Key::Ctrl('p') => -1,

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use self::source::{Source, Step};
-use self::stray_text::Guard;
+use self::source::{ScriptReader, Step};
+use self::stray_text::StrayTextGuard;
 use super::launch::Launch;
 use super::printer::{Mode, Printer};
 use crate::command::Input;
@@ -16,9 +16,9 @@ use crate::protocol::{Connection, Error, ErrorKind, Target, Ticket};
 use crate::render;
 
 pub async fn main(launch: Launch, keep_going: bool) -> Result<u8> {
-    let mut source = Source::new();
+    let mut source = ScriptReader::new();
     let printed = Printer::drive(launch, Mode::Script, async |connection, printer| {
-        let mut guard = Guard::for_a_person();
+        let mut guard = StrayTextGuard::for_a_person();
         let goes_on = || !connection.is_leaving() && (keep_going || !printer.has_failed());
         while goes_on() {
             guard.check(&mut source, connection, printer).await?;

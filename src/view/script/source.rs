@@ -16,7 +16,7 @@ pub struct Step {
     pub input: Result<Input>,
 }
 
-pub struct Source {
+pub struct ScriptReader {
     lines: Receiver<Result<String>>,
     /// Read, and not yet run.
     pub ahead: VecDeque<Result<String>>,
@@ -25,7 +25,7 @@ pub struct Source {
     whole_message: Option<Step>,
 }
 
-impl Source {
+impl ScriptReader {
     pub fn new() -> Self {
         Self { lines: lines::read(), ahead: VecDeque::new(), lines_taken: 0, whole_message: None }
     }

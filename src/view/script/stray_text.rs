@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tokio::time::timeout;
 
-use super::source::Source;
+use super::source::ScriptReader;
 use crate::command::{self, Blocks, Input};
 use crate::paths::variable;
 use crate::protocol::Connection;
@@ -20,7 +20,7 @@ const MANY_MESSAGES: usize = 5;
 /// After this long without a line, the program that writes them may be waiting for an answer.
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub struct Guard {
+pub struct StrayTextGuard {
     /// `None` if nobody is there to ask, or once it is settled that this is a script.
     terminal: Option<File>,
     /// Those that have been looked at, whether or not they have been sent.
@@ -28,7 +28,7 @@ pub struct Guard {
     blocks: Blocks,
 }
 
-impl Guard {
+impl StrayTextGuard {
     pub fn for_a_person() -> Self {
         // Some build servers give their jobs a terminal that nobody watches.
         let is_watched = (io::stderr().is_terminal() || io::stdout().is_terminal()) && variable("CI").is_none();
@@ -41,7 +41,7 @@ impl Guard {
     }
 
     /// Looks at the lines that are to come, and asks if they are many messages and no command.
-    pub async fn check(&mut self, source: &mut Source, connection: &Connection, printer: &Printer) -> Result<()> {
+    pub async fn check(&mut self, source: &mut ScriptReader, connection: &Connection, printer: &Printer) -> Result<()> {
         if self.terminal.is_none() || !source.ahead.is_empty() {
             return Ok(());
         }
@@ -64,7 +64,7 @@ impl Guard {
         }
     }
 
-    async fn finds_command(&mut self, source: &mut Source, connection: &Connection) -> bool {
+    async fn finds_command(&mut self, source: &mut ScriptReader, connection: &Connection) -> bool {
         let mut size = 0;
         let mut has_line = source.read_ahead().await;
         while has_line {

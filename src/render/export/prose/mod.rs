@@ -3,7 +3,7 @@
 use anstyle::{Ansi256Color, AnsiColor};
 use pulldown_cmark::{Event, Tag, TagEnd};
 
-use crate::render::blocks::{Block, Blocks};
+use crate::render::blocks::{Block, BlockParser};
 use crate::render::cells::{Alignment, Table};
 use crate::render::highlight::Highlighter;
 use crate::render::markup;
@@ -40,7 +40,7 @@ fn coloured(text: &str, colour: Option<AnsiColor>) -> String {
 }
 
 pub fn prose(text: &str) -> String {
-    let mut blocks = Blocks::default();
+    let mut blocks = BlockParser::default();
     let mut writer = Writer::default();
     for line in text.lines() {
         blocks.line(line, &mut |block| writer.write(block));
@@ -61,7 +61,7 @@ enum OpenElement {
     List(&'static str),
 }
 
-enum Container {
+enum ContainerElement {
     Quote,
     Item { list_tag: &'static str },
 }
@@ -70,7 +70,7 @@ enum Container {
 struct Writer {
     out: String,
     open: Option<OpenElement>,
-    containers: Vec<Container>,
+    containers: Vec<ContainerElement>,
     is_at_item_start: bool,
     fence_info: String,
     fenced_code: String,
@@ -82,11 +82,11 @@ impl Writer {
         match block {
             Block::QuoteStart => {
                 self.add_whole("<blockquote>");
-                self.containers.push(Container::Quote);
+                self.containers.push(ContainerElement::Quote);
             }
             Block::ItemStart(marker) => self.start_item(marker),
             Block::End => match self.containers.pop() {
-                Some(Container::Item { list_tag }) => {
+                Some(ContainerElement::Item { list_tag }) => {
                     self.add_whole("</li>");
                     self.open = Some(OpenElement::List(list_tag));
                 }
@@ -145,7 +145,7 @@ impl Writer {
             "-" | "*" => self.out.push_str("<li>"),
             _ => self.out.extend(["<li class=\"marked\"><span class=\"marker\">", marker, " </span>"]),
         }
-        self.containers.push(Container::Item { list_tag: list });
+        self.containers.push(ContainerElement::Item { list_tag: list });
         self.is_at_item_start = true;
     }
 

@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::json_line::merge;
-use crate::view::json_rpc::{Backlog, notification};
+use crate::view::json_rpc::{Outbox, notification};
 
-pub struct Editor {
-    outbox: Arc<Backlog>,
+pub struct Client {
+    outbox: Arc<Outbox>,
     last_id: Cell<u64>,
     awaited: RefCell<HashMap<u64, oneshot::Sender<Value>>>,
 }
 
-impl Editor {
-    pub fn new(outbox: Arc<Backlog>) -> Self {
+impl Client {
+    pub fn new(outbox: Arc<Outbox>) -> Self {
         Self { outbox, last_id: 0.into(), awaited: RefCell::default() }
     }
 

@@ -9,13 +9,13 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 const MOST_IN_MEMORY: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Backlog {
-    waiting: Mutex<Waiting>,
+pub struct Outbox {
+    unsent: Mutex<Unsent>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Waiting {
+struct Unsent {
     /// Older than what is in memory.
     spilled: Option<Spilled>,
     in_memory: Vec<u8>,
@@ -28,17 +28,17 @@ struct Spilled {
     end: u64,
 }
 
-impl Backlog {
-    fn lock(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+impl Outbox {
+    fn lock(&self) -> MutexGuard<'_, Unsent> {
+        self.unsent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn push(&self, line: &serde_json::Value) {
-        let mut waiting = self.lock();
-        crate::json_line::write(&mut waiting.in_memory, line).expect("a value has a JSON form");
-        if waiting.in_memory.len() > MOST_IN_MEMORY {
+        let mut unsent = self.lock();
+        crate::json_line::write(&mut unsent.in_memory, line).expect("a value has a JSON form");
+        if unsent.in_memory.len() > MOST_IN_MEMORY {
             // On a full disk, memory is better than loss.
-            waiting.spill().ok();
+            unsent.spill().ok();
         }
         self.changed.notify_one();
     }
@@ -52,7 +52,7 @@ impl Backlog {
     pub fn write_to(&self, mut out: impl Write) -> io::Result<()> {
         loop {
             let is_idle =
-                |waiting: &mut Waiting| waiting.spilled.is_none() && waiting.in_memory.is_empty() && !waiting.is_closed;
+                |unsent: &mut Unsent| unsent.spilled.is_none() && unsent.in_memory.is_empty() && !unsent.is_closed;
             let bytes = self.changed.wait_while(self.lock(), is_idle).unwrap_or_else(PoisonError::into_inner).take()?;
             if bytes.is_empty() {
                 return Ok(());
@@ -63,7 +63,7 @@ impl Backlog {
     }
 }
 
-impl Waiting {
+impl Unsent {
     fn spill(&mut self) -> io::Result<()> {
         if let Some(spilled) = &mut self.spilled {
             spilled.file.write_all_at(&self.in_memory, spilled.end)?;
@@ -96,15 +96,15 @@ mod tests {
 
     #[test]
     fn all_comes_out_in_order_and_little_waits_in_memory() {
-        let backlog = Backlog::default();
+        let outbox = Outbox::default();
         let lines: Vec<String> = (0..50).map(|number| format!("{number}{}", "x".repeat(100_000))).collect();
         for line in &lines {
-            backlog.push(&line.as_str().into());
-            assert!(backlog.lock().in_memory.len() <= MOST_IN_MEMORY);
+            outbox.push(&line.as_str().into());
+            assert!(outbox.lock().in_memory.len() <= MOST_IN_MEMORY);
         }
-        backlog.close();
+        outbox.close();
         let mut out = Vec::new();
-        backlog.write_to(&mut out).unwrap();
+        outbox.write_to(&mut out).unwrap();
         assert!(out == lines.iter().map(|line| format!("\"{line}\"\n")).collect::<String>().into_bytes());
     }
 }
