@@ -2,7 +2,7 @@
 
 pub use crate::cli::Cli;
 pub use crate::desk::greeting::VERSION as DESK_VERSION;
-pub use crate::engine::model_request::body_of;
+pub use crate::engine::body_of;
 pub use crate::files::{digest, now};
 pub use crate::render::look::Look;
 pub use crate::render::markdown::Markdown;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::arguments::Debug;
 use super::print;
-use crate::engine::{self, Core, DeskUse, Options};
+use crate::engine::{self, DeskUse, Options, Services, agents};
 use crate::paths::Paths;
 use crate::project::load_config;
 use crate::session::FORMAT;
@@ -15,7 +15,8 @@ use crate::store::{Library, Purpose, journal};
 use crate::{render, words};
 
 pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<String>) -> Result<()> {
-    let core = || Core::new(paths.clone(), Options { no_save: true, ..options.clone() }, DeskUse::Ignore);
+    let options_to_read = Options { no_save: true, ..options.clone() };
+    let services = || Services::new(paths.clone(), options_to_read, DeskUse::Ignore, Default::default());
     match command {
         Debug::Prompt { session, step, show_sensitive } => {
             let library = Library::new(paths, !options.no_save);
@@ -25,11 +26,11 @@ pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<Strin
             };
             prompt(paths, &id, step, show_sensitive)
         }
-        Debug::Permissions => print(&render::reports::permissions(&core()?.permissions_at_start(None)?)),
+        Debug::Permissions => print(&render::reports::permissions(&engine::permissions_at_start(&*services()?, None)?)),
         Debug::Agent { name } => {
-            let core = core()?;
-            let settings = core.settings_of_new_session(Some(&name))?;
-            let permissions = core.permissions_at_start(settings.agent.as_deref())?;
+            let services = services()?;
+            let settings = agents::settings_of_new_session(&services, Some(&name))?;
+            let permissions = engine::permissions_at_start(&services, settings.agent.as_deref())?;
             print(&format!("{}\n\n{}", render::reports::agent(&settings), render::reports::permissions(&permissions)))
         }
         Debug::Config => {
@@ -47,7 +48,7 @@ fn prompt(paths: &Paths, id: &str, step: Option<usize>, show_sensitive: bool) ->
         .requests
         .get(step.wrapping_sub(1))
         .with_context(|| format!("there is no step {step}: session {id} has {}", words::count(steps, "step")))?;
-    let body = engine::model_request::body_of(&session, setup, request).payload;
+    let body = engine::body_of(&session, setup, request).payload;
     let cause = if session.header.digress < FORMAT {
         "an earlier version of digress began this session, and built its requests differently"
     } else {

@@ -12,7 +12,7 @@ use crate::desk::host::{Host, RelayAnswer, RelayTask};
 use crate::desk::link::Link;
 use crate::desk::port::{self, OtherMachine, Route};
 use crate::desk::{address, local};
-use crate::engine::{Core, DeskUse, Options};
+use crate::engine::{self, DeskUse, Options, Services};
 use crate::paths::{self, Paths};
 use crate::protocol::{JoinOptions, Opening};
 use crate::recall::Typed;
@@ -46,15 +46,15 @@ pub fn in_this_process(
     additions: Additions,
 ) -> Launch {
     let engines_paths = paths.clone();
-    on_core(paths, opening, move || Core::with_additions(engines_paths, options, desk_use, additions))
+    with_services(paths, opening, move || Services::new(engines_paths, options, desk_use, additions))
 }
 
-fn on_core(paths: Paths, opening: Opening, core: impl FnOnce() -> Result<Rc<Core>> + 'static) -> Launch {
+fn with_services(paths: Paths, opening: Opening, services: impl FnOnce() -> Result<Rc<Services>> + 'static) -> Launch {
     let connect = async move |abilities| {
-        let core = core()?;
-        match core.open(opening, abilities) {
-            Ok(opened) => Ok(opened),
-            Err(error) => Err(core.naming_holder(error).await),
+        let services = services()?;
+        match engine::open(services.clone(), opening, abilities) {
+            Ok((port, desk)) => Ok((Box::new(port) as Box<dyn crate::protocol::Port>, desk)),
+            Err(error) => Err(services.naming_holder(error).await),
         }
     };
     Launch::new(paths, Box::new(|abilities| connect(abilities).boxed_local()))
@@ -87,11 +87,11 @@ impl Whereabouts {
         if !is_model_known || self.desk.is_some() || self.host.is_some() {
             return None;
         }
-        let core = Core::new(self.paths.clone(), self.options.clone(), DeskUse::Ignore);
-        if let Ok(core) = &core {
-            core.connect_ahead(None);
+        let services = Services::new(self.paths.clone(), self.options.clone(), DeskUse::Ignore, Additions::default());
+        if let Ok(services) = &services {
+            services.connect_ahead(services.default_model());
         }
-        Some(on_core(self.paths.clone(), opening.clone(), || core))
+        Some(with_services(self.paths.clone(), opening.clone(), || services))
     }
 
     /// A new process, since a line editor cannot be started twice. It returns only if that fails.

@@ -1,16 +1,22 @@
 //! The library's way in: an engine with one client, whose events are plain text.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::core::{Core, DeskUse, Options};
-use super::open_session::OpenSession;
+use super::desk::{opening, status};
+use super::main_loop;
+use super::port::LocalPort;
+use super::services::{DeskUse, Options, Services};
+use super::state::engine_state::Handle;
+use super::state::view::{ClientRef, SessionRef};
 use crate::command::Input;
+use crate::config::Additions;
 use crate::paths::Paths;
-use crate::protocol::{self, ClientAbilities, Connection, EventKind, Failed, Finished, Opening, Request, Target};
-use crate::render;
+use crate::protocol::{ClientAbilities, Connection, EventKind, Failed, Finished, Opening, Request, Target};
 use crate::session::Session;
+use crate::{protocol, render};
 
 /// A runtime that an [`Engine`] can run in: one thread, with local tasks.
 pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
@@ -20,12 +26,14 @@ pub fn runtime() -> std::io::Result<tokio::runtime::LocalRuntime> {
 /// A desk of sessions. Nobody is asked for approval, so tools need [`Options::allow`].
 #[derive(Clone)]
 pub struct Engine {
-    core: Rc<Core>,
+    handle: Handle,
+    client: ClientRef,
+    current: Rc<RefCell<SessionRef>>,
     connection: Connection,
 }
 
 /// An open session.
-pub struct SessionHandle(Rc<OpenSession>);
+pub struct SessionHandle(SessionRef);
 
 /// Something that has happened.
 #[derive(Debug)]
@@ -91,20 +99,27 @@ fn plain(kind: EventKind) -> Option<Kind> {
 impl Engine {
     /// Call it inside a [`runtime`]. `listen` gets every event, in order.
     pub fn start(paths: Paths, options: Options, opening: Opening, listen: impl Fn(Event) + 'static) -> Result<Self> {
-        let core = Core::new(paths, options, DeskUse::Ignore)?;
-        let (port, desk) = core.open(opening, ClientAbilities { follows_desk: true, ..ClientAbilities::default() })?;
+        let services = Services::new(paths, options, DeskUse::Ignore, Additions::default())?;
+        let (handle, (client, current, desk)) = main_loop::start(services, |state| {
+            let client = opening::open_for_client(
+                state,
+                opening,
+                ClientAbilities { follows_desk: true, ..ClientAbilities::default() },
+            )?;
+            Ok((client.clone(), state[&client].current.clone(), status::snapshot(state, &client)))
+        })?;
+        let port = Box::new(LocalPort { handle: handle.clone(), client: client.clone() });
         let connection = Connection::open(port, desk, move |event| {
             if let Some(kind) = plain(event.kind) {
                 listen(Event { session: event.session.to_string(), kind });
             }
         });
-        Ok(Self { core, connection })
+        Ok(Self { handle, client, current: Rc::new(current.into()), connection })
     }
 
     /// The session that the last line left off in.
     pub fn current(&self) -> SessionHandle {
-        let id = self.connection.current().id.clone();
-        SessionHandle(self.core.find_open(&id).unwrap_or_else(|| self.core.last_current()))
+        SessionHandle(self.current.borrow().clone())
     }
 
     /// Reads a line as the REPL would: a message, a command or a macro.
@@ -114,8 +129,10 @@ impl Engine {
 
     /// Carries out a line. A turn goes on after this returns.
     pub async fn execute(&self, session: &SessionHandle, input: Input) -> Result<Done> {
-        let (_, ticket) = self.connection.execute(Target::Open(session.0.id.to_string()), input).await?;
-        Ok(Done { ticket: ticket.map(Ticket) })
+        let executed = self.connection.execute(Target::Open(session.0.id.to_string()), input).await;
+        let client = self.client.clone();
+        self.current.replace(self.handle.call(move |state| state[&client].current.clone()).await);
+        Ok(Done { ticket: executed?.1.map(Ticket) })
     }
 
     /// Stops all work, keeping what has arrived, and saves. It fails if a session could not be saved.

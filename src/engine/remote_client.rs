@@ -7,8 +7,11 @@ use anyhow::Result;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::client::LocalPort;
-use crate::desk::link::{self, LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link};
+use super::desk::joining;
+use super::port::LocalPort;
+use super::state::client::Presence;
+use crate::desk::link;
+use crate::desk::link::{LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link};
 use crate::files::MIB;
 use crate::protocol::{ClientMessage, LinkChange, Port, RequestId, ServerMessage};
 
@@ -45,9 +48,14 @@ impl RemoteClient {
         Self { token, port, last_request: 0.into(), sent: RefCell::default(), replaced: RefCell::default() }
     }
 
-    pub fn can_come_back(&self) -> bool {
-        let client = &self.port.client;
-        client.is_on_other_machine.get() && !client.is_leaving.get()
+    pub async fn can_come_back(&self) -> bool {
+        let client = self.port.client.clone();
+        client.is_on_other_machine && self.port.handle.call(move |state| !state[&client].is_leaving).await
+    }
+
+    pub fn set_presence(&self, presence: Presence) {
+        let client = self.port.client.clone();
+        self.port.handle.post(move |state| joining::set_presence(state, &client, presence));
     }
 
     /// Ends the last link. The token fires when the new one is replaced in its turn.
@@ -67,7 +75,7 @@ impl RemoteClient {
     /// The message counts as sent.
     pub fn encode(&self, message: &ServerMessage) -> Vec<u8> {
         let line = link::encode(message);
-        if self.port.client.is_on_other_machine.get() {
+        if self.port.client.is_on_other_machine {
             let mut sent = self.sent.borrow_mut();
             sent.count += 1;
             sent.bytes += line.len();
@@ -82,7 +90,7 @@ impl RemoteClient {
     /// Until the link ends or the desk stops. `first` is written first.
     pub async fn converse(&self, link: &mut Link, first: Vec<u8>) -> Result<()> {
         link.reader.longest_line = LONGEST_REQUEST;
-        link.reader.longest_silence = self.port.client.is_on_other_machine.get().then_some(LONGEST_SILENCE);
+        link.reader.longest_silence = self.port.client.is_on_other_machine.then_some(LONGEST_SILENCE);
         // Held during a write, so that a client which reads no responses cannot ask for ever more.
         let writing = Mutex::new(());
         let write = async {
@@ -120,7 +128,7 @@ impl RemoteClient {
             batch = tokio::select! {
                 biased;
                 message = self.port.receive() => self.batch(Vec::new(), Some(message)),
-                empty = link::heartbeat(self.port.client.is_on_other_machine.get()) => self.batch(empty, None),
+                empty = link::heartbeat(self.port.client.is_on_other_machine) => self.batch(empty, None),
             };
         }
     }

@@ -3,215 +3,265 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
-use tokio::sync::MutexGuard;
-use tokio::task::unconstrained;
+use anyhow::Result;
+use tokio::task::spawn_local;
 
-use super::client::Client;
-use super::core::Core;
-use super::job::{JobTicket, catching_panic};
-use super::open_session::OpenSession;
-use super::pace::Pace;
+use super::commands::dispatch;
+use super::commands::run::{Run, RunProgress};
+use super::desk::{channels, joining, loading, questions, quit, sessions, status};
+use super::schedule::{Pace, Phase};
+use super::services::{Services, catching_panic};
+use super::state::client::Presence;
+use super::state::engine_state::{Answered, State};
+use super::state::inbox::TypedLine;
+use super::state::view::{ClientRef, SessionRef};
+use super::{completion, model_choice, spaces, typed_lines};
 use crate::command::{Command, History, Input};
 use crate::protocol::{
-    ClientMessage, Done, Problem, Request, Response, ServerMessage, SessionDetails, StartedTurn, StoredSession, Target,
-    TurnEnding,
+    ClientMessage, Done, Problem, Request, RequestId, Response, ServerMessage, SessionDetails, StartedTurn,
+    StoredSession, Target, TurnEnding,
 };
 use crate::session::Session;
-use crate::store::{Journal, journal};
+use crate::store::Library;
 
-impl Core {
-    pub(super) async fn serve_request(self: Rc<Self>, client: Rc<Client>, message: ClientMessage) {
-        let ClientMessage { id, request } = message;
-        let mut ticket = None;
-        self.requests_under_way.update(|count| count + 1);
-        let result = catching_panic(self.respond(&client, request, &mut ticket)).await;
-        self.requests_under_way.update(|count| count - 1);
-        if !client.is_present.get() {
-            self.state_changed.notify_waiters();
-        }
-        let result = result.map_err(|error| self.describe(&error));
-        tracing::debug!(id, failure = ?result.as_ref().err().map(|error| error.kind), "request answered");
-        client.push_own(ServerMessage::Response { id, result: Box::new(result) });
-        if let Some(ticket) = ticket {
-            let session = ticket.session.clone();
-            let result = ticket.finished().await;
-            let ending = TurnEnding { session: self.state(&session, &client), result };
-            client.push_own(ServerMessage::TurnEnded { id, ending: Box::new(ending) });
-        }
+/// The way back to the client, for one request.
+#[derive(Clone)]
+struct Responder {
+    services: Rc<Services>,
+    client: ClientRef,
+    id: RequestId,
+}
+
+impl Responder {
+    fn respond(&self, result: Result<Response>) {
+        let result = result.map_err(|error| self.services.describe(&error));
+        tracing::debug!(id = self.id, failure = ?result.as_ref().err().map(|error| error.kind), "request answered");
+        self.client.outbox.push_own(ServerMessage::Response { id: self.id, result: Box::new(result) });
     }
 
-    async fn respond(
-        self: &Rc<Self>,
-        client: &Rc<Client>,
-        request: Request,
-        ticket: &mut Option<JobTicket>,
-    ) -> Result<Response> {
-        match request {
-            Request::Execute { target, input } => {
-                let (done, started) = self.execute_in_order(client, target, input).await?;
-                *ticket = started;
-                return Ok(Response::Done(done));
-            }
-            Request::Type { text, is_ahead, signs } => self.type_line(client, text, signs, is_ahead).await?,
-            Request::Interrupt { target } => return self.interrupt(client, target).await,
-            Request::Answer { question, answer, reason } => self.answer_for(client, question, answer, reason)?,
-            Request::StopOwnTurns => self.stop_own_turns(client),
-            Request::ShutDown if self.own_name().is_some() => {
-                client.is_leaving.set(true);
-                self.remove_client(client);
-            }
-            Request::StopAnswering => self.stop_answering(client),
-            Request::ShutDown => self.shut_down().await?,
-            Request::ExpectMention => self.file_names.refresh(&self.project.paths.cwd),
-            Request::ExpectMessage => {
-                self.connect_ahead(Some(client.current().read(|session| session.settings().model.clone())));
-            }
-            Request::Complete { line } => {
-                return Ok(Response::Completion(self.complete(&client.current(), &line).await));
-            }
-            query => {
-                drop(take_place(client).await);
-                return self.query(client, query).await;
-            }
-        }
-        Ok(Response::Accepted)
-    }
-
-    async fn execute_in_order(
-        self: &Rc<Self>,
-        client: &Rc<Client>,
-        target: Target,
-        input: Input,
-    ) -> Result<(Done, Option<JobTicket>)> {
-        let stops = client.stops.get();
-        let place = take_place(client).await;
-        ensure!(client.stops.get() == stops, Problem::Interrupted);
-        let pace = Pace::of(&input);
-        if !pace.holds_up_requests() {
-            drop(place);
-        }
-        ensure!(!self.is_closed_to(client) || pace == Pace::Waiting, Problem::Leaving);
-        let session = match self.session_for(client, target, &input) {
-            Ok(session) => session,
-            Err(error) => return Err(self.naming_holder(error).await),
-        };
-        let stop = client.stop_commands.borrow().clone();
-        let executed = self.execute(client, &session, input, &[], &stop).await?;
-        let turn = executed.ticket.is_some().then_some(StartedTurn { is_elsewhere: executed.is_elsewhere });
-        let done = Done { session: self.state(&executed.session, client), outputs: executed.outputs, turn };
-        Ok((done, executed.ticket))
-    }
-
-    fn session_for(self: &Rc<Self>, client: &Client, target: Target, input: &Input) -> Result<Rc<OpenSession>> {
-        match (target, input) {
-            // Another process may be writing it.
-            (Target::Stored(id), Input::Command(Command::History(History::Export(_)))) => self.for_reading(&id),
-            (target, _) => self.resolve(client, target),
-        }
-    }
-
-    fn resolve(self: &Rc<Self>, client: &Client, target: Target) -> Result<Rc<OpenSession>> {
-        match target {
-            Target::Current => Ok(client.current()),
-            Target::Open(wanted) => Ok(self.open_session(&wanted)?),
-            Target::Stored(id) => self.find_open(&id).map_or_else(|| self.load_stored(&id), Ok),
-            Target::Channel(key) => self.open_channel(&key),
-        }
-    }
-
-    /// An open session, or a copy of a stored one that is never written.
-    fn for_reading(&self, id: &str) -> Result<Rc<OpenSession>> {
-        if let Some(session) = self.find_open(id) {
-            return Ok(session);
-        }
-        let stored = journal::read(&self.project.paths.journal(id))?;
-        Ok(OpenSession::new(stored, Journal::default(), self.project.clone()))
-    }
-
-    /// Stops the job of the frame in view, and a person's slow command. It passes only commands that are slow, since
-    /// a quick one may start the very turn that is meant.
-    async fn interrupt(self: &Rc<Self>, client: &Client, target: Target) -> Result<Response> {
-        let mut slow_commands = client.slow_commands.subscribe();
-        tokio::select! {
-            biased;
-            _ = take_place(client) => {}
-            _ = slow_commands.wait_for(|count| *count > 0) => {}
-        }
-        let is_any_slow = *slow_commands.borrow() > 0;
-        if !is_any_slow && let Some(session) = client.typing_in.borrow().as_ref() {
-            session.interrupt_after_typed_lines();
-            return Ok(Response::Interrupted(true));
-        }
-        let session = self.resolve(client, target)?;
-        if let Some(lines) = session.typed_lines.borrow().as_ref() {
-            lines.stop();
-        }
-        if client.abilities.is_person {
-            self.pass_offers_by(&session);
-            client.stop_commands.take().cancel();
-        }
-        Ok(Response::Interrupted(session.interrupt_in_view()))
-    }
-
-    async fn query(self: &Rc<Self>, client: &Client, request: Request) -> Result<Response> {
-        Ok(match request {
-            Request::Sessions => Response::Sessions(self.states(client)),
-            Request::History { target } => Response::History(
-                self.resolve(client, target)?
-                    .read(|session| session.path().iter().map(|node| (node.id, node.message.clone())).collect()),
-            ),
-            Request::Details { id } => {
-                let path = Some(self.project.paths.journal(&id)).filter(|path| path.exists());
-                let path = path.map(|path| path.display().to_string());
-                Response::Details(self.for_reading(&id)?.read(|session| SessionDetails::of(session, path, None)).into())
-            }
-            Request::Stored { all_projects } => Response::Stored(self.stored(all_projects).await?),
-            Request::Choices => Response::Stored(self.choices().await?),
-            Request::Search { text, all_projects } => Response::Stored(
-                self.with_library(move |library| library.search(&text, all_projects, &|_, _| {})).await?,
-            ),
-            Request::Matching { text } => {
-                Response::Ids(self.with_library(move |library| library.matching_ids(&text)).await?)
-            }
-            Request::Held => Response::Ids(self.with_library(|library| Ok(library.held_ids())).await?),
-            Request::OtherDesks => Response::Desks(self.other_desks().await),
-            Request::SpaceRows { name } => Response::SpaceRows(self.rows_of_space(&name).await?),
-            Request::Models => Response::Models(self.model_choices(self.default_model()).known),
-            Request::ServerModels { provider } => Response::Models(self.models_of_server(&provider).await?),
-            Request::FreeName { wanted } => Response::Name(self.free_name(&wanted, None)),
-            Request::Execute { .. }
-            | Request::Type { .. }
-            | Request::Interrupt { .. }
-            | Request::Answer { .. }
-            | Request::StopAnswering
-            | Request::StopOwnTurns
-            | Request::ShutDown
-            | Request::ExpectMention
-            | Request::ExpectMessage
-            | Request::Complete { .. } => unreachable!("`respond` takes these itself"),
-        })
-    }
-
-    pub(super) async fn stored(&self, all_projects: bool) -> Result<Vec<StoredSession>> {
-        self.with_library(move |library| library.sessions(all_projects)).await
-    }
-
-    async fn choices(&self) -> Result<Vec<StoredSession>> {
-        let mut choices = self.stored(true).await?;
-        let stored_ids: HashSet<&str> = choices.iter().map(|session| session.id.as_str()).collect();
-        let mut unstored = self.open_sessions();
-        // The empty session that every start opens is no choice while it is alone.
-        let is_alone = unstored.len() == 1;
-        unstored.retain(|open| !stored_ids.contains(&*open.id) && (open.is_used.get() || !is_alone));
-        choices.extend(unstored.iter().map(|open| open.read(as_listed)));
-        Ok(choices)
+    fn respond_later(self, work: impl AsyncFnOnce(&Services) -> Result<Response> + 'static) {
+        spawn_local(async move { self.respond(catching_panic(work(&self.services)).await) });
     }
 }
 
-async fn take_place(client: &Client) -> MutexGuard<'_, ()> {
-    // Unconstrained, or the runtime could make it yield before it has joined the line.
-    unconstrained(client.order.lock()).await
+/// Some requests are answered at once. The others start in the order of their arrival.
+pub fn receive(state: &mut State, client: &ClientRef, message: ClientMessage) {
+    let is_closed = state.is_shutting_down || state[client].is_leaving;
+    let starts_work = match &message.request {
+        Request::Execute { input, .. } => Pace::of(input) != Pace::Waiting,
+        request => matches!(request, Request::Type { .. }),
+    };
+    if is_closed && starts_work {
+        responder(state, client, message.id).respond(Err(Problem::Leaving.into()));
+    } else if message.request.is_immediate() {
+        start(state, client, message);
+    } else {
+        state[client].pending.push_back(message);
+    }
+}
+
+fn responder(state: &State, client: &ClientRef, id: RequestId) -> Responder {
+    Responder { services: state.services.clone(), client: client.clone(), id }
+}
+
+pub fn start(state: &mut State, client: &ClientRef, ClientMessage { id, request }: ClientMessage) {
+    let responder = responder(state, client, id);
+    let (handle, services) = (state.handle.clone(), state.services.clone());
+    let accepted = |()| Response::Accepted;
+    let result = match request {
+        Request::Execute { target, input } => return execute(state, responder, target, input),
+        Request::Type { text, signs } => {
+            let line = TypedLine { client: client.clone(), text, signs, item: None };
+            return typed_lines::type_line(
+                state,
+                line,
+                Box::new(move |result| responder.respond(result.map(accepted))),
+            );
+        }
+        Request::Interrupt { target } => interrupt(state, client, target).map(Response::Interrupted),
+        Request::Answer { question, answer, reason } => {
+            questions::answer_for(state, client, question, Answered { answer, reason })
+                .map(accepted)
+                .map_err(Into::into)
+        }
+        Request::StopOwnTurns => {
+            stop_own_turns(state, client, id);
+            Ok(Response::Accepted)
+        }
+        Request::StopAnswering => {
+            state[client].can_answer = false;
+            questions::close_unanswerable(state);
+            Ok(Response::Accepted)
+        }
+        Request::ShutDown if services.desk_name().is_some() => {
+            state[client].is_leaving = true;
+            joining::set_presence(state, client, Presence::Gone);
+            Ok(Response::Accepted)
+        }
+        Request::ShutDown => {
+            return responder
+                .respond_later(async move |services| quit::shut_down(&handle, services).await.map(accepted));
+        }
+        Request::ExpectMention => {
+            services.file_names.refresh(&services.project.paths.cwd);
+            Ok(Response::Accepted)
+        }
+        Request::ExpectMessage => {
+            services.connect_ahead(state[client].current.settings().model.clone());
+            Ok(Response::Accepted)
+        }
+        Request::Complete { line } => {
+            let (session, desk) = (state[client].current.clone(), state.desk.clone());
+            return responder.respond_later(async move |services| {
+                Ok(Response::Completion(completion::complete(services, &session, &desk, &line).await))
+            });
+        }
+        Request::Sessions => Ok(Response::Sessions(status::session_states(state, client))),
+        Request::History { target } => resolve(state, client, target).map(|session| {
+            Response::History(
+                session.read(|session| session.path().iter().map(|node| (node.id, node.message.clone())).collect()),
+            )
+        }),
+        Request::Details { id } => loading::for_reading(state, &id).map(|session| {
+            let path = Some(services.project.paths.journal(&id)).filter(|path| path.exists());
+            let path = path.map(|path| path.display().to_string());
+            Response::Details(session.read(|session| SessionDetails::of(session, path, None)).into())
+        }),
+        Request::Choices => {
+            // The empty session that every start opens is no choice while it is alone.
+            let open = state.desk.iter().filter(|session| state[*session].is_used || state.desk.len() > 1);
+            let open = Vec::from_iter(open.map(|session| session.read(as_listed)));
+            return responder.respond_later(async |services| choices(services, open).await.map(Response::Stored));
+        }
+        Request::FreeName { wanted } => Ok(Response::Name(sessions::free_name(state, &wanted, None))),
+        Request::Models => Ok(Response::Models(model_choice::model_choices(&services, services.default_model()).known)),
+        Request::Stored { all_projects } => {
+            return responder
+                .respond_later(async move |services| services.stored(all_projects).await.map(Response::Stored));
+        }
+        Request::Search { text, all_projects } => {
+            let search = move |library: &Library| library.search(&text, all_projects, &|_, _| {});
+            return responder.respond_later(async |services| services.with_library(search).await.map(Response::Stored));
+        }
+        Request::Matching { text } => {
+            let search = move |library: &Library| library.matching_ids(&text);
+            return responder.respond_later(async |services| services.with_library(search).await.map(Response::Ids));
+        }
+        Request::Held => {
+            return responder.respond_later(async |services| {
+                services.with_library(|library| Ok(library.held_ids())).await.map(Response::Ids)
+            });
+        }
+        Request::OtherDesks => {
+            return responder.respond_later(async |services| Ok(Response::Desks(services.other_desks().await)));
+        }
+        Request::SpaceRows { name } => {
+            return responder.respond_later(async move |services| {
+                spaces::rows_of_space(services, &name).await.map(Response::SpaceRows)
+            });
+        }
+        Request::ServerModels { provider } => {
+            return responder.respond_later(async move |services| {
+                model_choice::models_of_server(services, &provider).await.map(Response::Models)
+            });
+        }
+    };
+    responder.respond(result);
+}
+
+fn execute(state: &mut State, responder: Responder, target: Target, input: Input) {
+    let pace = Pace::of(&input);
+    let session = match (target, &input) {
+        _ if state.is_shutting_down && pace != Pace::Waiting => Err(Problem::Leaving.into()),
+        (Target::Stored(id), Input::Command(Command::History(History::Export(_)))) => loading::for_reading(state, &id),
+        (target, _) => resolve(state, &responder.client, target),
+    };
+    let run = match session {
+        Ok(session) => Run::begin(state, &responder.client, &session, pace.holds_up_requests()),
+        Err(error) => return responder.respond_later(async |services| Err(services.naming_holder(error).await)),
+    };
+    spawn_local(async move {
+        let executed = dispatch::execute(&run, input).await;
+        run.end(move |state, run| responder.respond(executed.map(|()| Response::Done(done(state, run, responder.id)))));
+    });
+}
+
+/// If the line has started a turn, the client is also told when that ends.
+fn done(state: &State, run: &Run, id: RequestId) -> Done {
+    let session = status::session_state(state, &run.session(), &run.client);
+    let RunProgress { outputs, ticket, is_elsewhere, .. } = run.progress.take();
+    let turn = ticket.is_some().then_some(StartedTurn { is_elsewhere });
+    if let Some(ticket) = ticket {
+        let (handle, client, session) = (run.handle.clone(), run.client.clone(), ticket.session.clone());
+        spawn_local(async move {
+            let result = ticket.finished().await;
+            handle.post(move |state| {
+                let ending = TurnEnding { session: status::session_state(state, &session, &client), result };
+                client.outbox.push_own(ServerMessage::TurnEnded { id, ending: Box::new(ending) });
+                state.changes.channels = true;
+            });
+        });
+    }
+    Done { session, outputs, turn }
+}
+
+fn resolve(state: &mut State, client: &ClientRef, target: Target) -> Result<SessionRef> {
+    match target {
+        Target::Current => Ok(state[client].current.clone()),
+        Target::Open(wanted) => Ok(state.open_session(&wanted)?),
+        Target::Stored(id) => state.find_open(&id).map_or_else(|| loading::load_stored(state, &id), Ok),
+        Target::Channel(key) => channels::open_channel(state, &key),
+    }
+}
+
+/// Stops the job of the frame in view, and the slow command that a person has typed. Returns whether there was a job.
+fn interrupt(state: &mut State, client: &ClientRef, target: Target) -> Result<bool> {
+    let session = resolve(state, client, target)?;
+    let typed_here = state[&session].inbox.running.as_ref().map(|line| line.command);
+    let is_typed = |id: u64| {
+        state.sessions.values().any(|open| open.inbox.running.as_ref().is_some_and(|line| line.command == id))
+    };
+    for (id, command) in state.commands.iter().filter(|(_, command)| command.phase != Phase::AwaitingJob) {
+        if typed_here == Some(*id) || client.abilities.is_person && command.client == *client && !is_typed(*id) {
+            command.stop.cancel();
+        }
+    }
+    if client.abilities.is_person {
+        questions::pass_offers_by(state, &session);
+    }
+    let Some(job) = state[&session].job_in_view() else { return Ok(false) };
+    if job.cancel.is_cancelled() {
+        session.shell.skip_grace_periods();
+    }
+    job.cancel.cancel();
+    Ok(true)
+}
+
+/// That includes the lines which it asked for before request `id`. Its queued messages stay in their queues.
+fn stop_own_turns(state: &mut State, client: &ClientRef, id: RequestId) {
+    let is_stopped = |message: &ClientMessage| message.id < id && matches!(message.request, Request::Execute { .. });
+    let (stopped, others) = std::mem::take(&mut state[client].pending).into_iter().partition(is_stopped);
+    state[client].pending = others;
+    for message in stopped {
+        responder(state, client, message.id).respond(Err(Problem::Interrupted.into()));
+    }
+    for command in state.commands.values().filter(|command| command.client == *client) {
+        command.stop.cancel();
+    }
+    for session in state.loaded() {
+        state[&session].inbox.hold_messages(|_, listener| listener.client == *client);
+        for job in state[&session].jobs.values().filter(|job| state[client].own_turns.contains(&job.turn.id)) {
+            job.cancel.cancel();
+        }
+    }
+}
+
+async fn choices(services: &Services, mut open: Vec<StoredSession>) -> Result<Vec<StoredSession>> {
+    let mut choices = services.stored(true).await?;
+    let stored_ids: HashSet<&str> = choices.iter().map(|session| session.id.as_str()).collect();
+    open.retain(|session| !stored_ids.contains(&*session.id));
+    choices.append(&mut open);
+    Ok(choices)
 }
 
 fn as_listed(session: &Session) -> StoredSession {

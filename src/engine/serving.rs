@@ -10,12 +10,20 @@ use tokio::sync::SetOnce;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::core::{Core, DeskUse, Options};
+use super::desk::{desk_file, events, joining, opening, quit, status};
+use super::main_loop;
+use super::port::LocalPort;
 use super::remote_client::RemoteClient;
+use super::services::{DeskUse, Options, Services};
+use super::state::client::Presence;
+use super::state::engine_state::{Handle, State};
+use super::state::open_session::OpenSession;
 use crate::config;
+use crate::config::Additions;
 use crate::desk::address::{DeskAddress, DeskLock, Holder};
 use crate::desk::greeting::{Admission, Entry, Hello, VERSION, Welcome, Wish};
-use crate::desk::link::{self, Link, TIME_TO_COME_BACK};
+use crate::desk::link;
+use crate::desk::link::{Link, TIME_TO_COME_BACK};
 use crate::files::MIB;
 use crate::paths::Paths;
 use crate::protocol::{LinkChange, Notice, ServerMessage};
@@ -35,7 +43,8 @@ pub struct Server {
 }
 
 struct Shared {
-    core: Rc<Core>,
+    handle: Handle,
+    services: Rc<Services>,
     clients: RefCell<Vec<Weak<RemoteClient>>>,
     links: Cell<usize>,
     /// Of those, the ones that have been welcomed and have yet to send their entry.
@@ -49,11 +58,15 @@ impl Server {
     /// `None` if another process has that desk.
     pub fn open(paths: Paths, options: Options, name: &str) -> Result<Option<Self>> {
         let Some(lock) = DeskAddress::of(&paths, name).lock(Holder::OwnProcess)? else { return Ok(None) };
-        let core = Core::new(paths, options, DeskUse::OwnProcess(name.into()))?;
-        core.open_named_desk(name);
+        let services = Services::new(paths, options, DeskUse::OwnProcess(name.into()), Additions::default())?;
+        let (handle, ()) = main_loop::start(services.clone(), |state| {
+            opening::open_named_desk(state, name);
+            Ok(())
+        })?;
         let listener = lock.listen()?;
         let shared = Shared {
-            core,
+            handle,
+            services,
             clients: RefCell::default(),
             links: 0.into(),
             entering: 0.into(),
@@ -66,7 +79,7 @@ impl Server {
     /// It stops when `signalled` ends, too.
     pub async fn serve(self, signalled: impl Future) {
         let Self { shared, listener, lock } = self;
-        let core = &shared.core;
+        let Shared { handle, services, .. } = &*shared;
         tokio::select! {
             () = shared.accept(listener) => {}
             () = shared.stop.cancelled() => {}
@@ -74,37 +87,46 @@ impl Server {
             _ = signalled => {}
         }
         shared.stop.cancel();
-        let failure = core.shut_down().await.err().map(|error| core.describe(&error));
-        if let Some(failure) = &failure {
-            core.notify_all(&core.last_current(), Notice::Problem(failure.clone()));
-            core.store_desk();
-            core.desk_stored().await;
+        let failure = quit::shut_down(handle, services).await.err().map(|error| services.describe(&error));
+        if let Some(failure) = failure.clone() {
+            handle.post(|state| {
+                events::notify_all(state, &state.last_current(), Notice::Problem(failure));
+                state.changes.desk_file = true;
+            });
+            desk_file::stored(handle).await;
         }
         // Whoever has stopped it may open its sessions at once.
-        for session in core.loaded_sessions() {
-            session.close();
-        }
+        handle.call(|state| state.sessions.values_mut().for_each(OpenSession::close)).await;
         drop(lock);
-        // Lets the turns that have just been stopped tell their clients.
-        tokio::task::yield_now().await;
-        for client in core.clients.borrow().iter() {
-            client.push_own(ServerMessage::Link(LinkChange::Stopped { is_saved: failure.is_none() }));
+        for client in handle.call(|state| state.clients_where(|_| true)).await {
+            client.outbox.push_own(ServerMessage::Link(LinkChange::Stopped { is_saved: failure.is_none() }));
         }
         shared.stopped.set(failure.map(|failure| failure.to_string())).ok();
-        timeout(LAST_WAIT, core.until(|| shared.links.get() == 0)).await.ok();
+        let own = shared.clone();
+        timeout(LAST_WAIT, handle.until(move |_| own.links.get() == 0)).await.ok();
     }
 }
 
 impl Shared {
-    fn is_idle(&self) -> bool {
-        self.entering.get() == 0 && self.core.is_idle()
+    fn is_idle(&self, state: &State) -> bool {
+        self.entering.get() == 0 && joining::is_idle(state)
     }
 
-    async fn idle_for_long(&self) {
+    /// Has the loop look at these counts again.
+    fn count(&self, count: &Cell<usize>, change: isize) {
+        count.update(|count| count.saturating_add_signed(change));
+        self.handle.post(|_| {});
+    }
+
+    async fn idle_for_long(self: &Rc<Self>) {
+        let until_idle_is = |is_idle: bool| {
+            let own = self.clone();
+            self.handle.until(move |state| own.is_idle(state) == is_idle)
+        };
         loop {
-            self.core.until(|| self.is_idle()).await;
-            let limit = config::seconds(self.core.config().limits.idle_seconds);
-            if timeout(limit, self.core.until(|| !self.is_idle())).await.is_err() {
+            until_idle_is(true).await;
+            let limit = config::seconds(self.services.config().limits.idle_seconds);
+            if timeout(limit, until_idle_is(false)).await.is_err() {
                 return;
             }
         }
@@ -120,10 +142,9 @@ impl Shared {
     }
 
     async fn serve_link(self: Rc<Self>, stream: UnixStream) {
-        self.links.update(|count| count + 1);
+        self.count(&self.links, 1);
         let left = self.greet_and_serve(stream).await;
-        self.links.update(|count| count - 1);
-        self.core.state_changed.notify_waiters();
+        self.count(&self.links, -1);
         // The client is removed when the last reference to it goes.
         if let Some((_client, replaced)) = left {
             timeout(TIME_TO_COME_BACK, replaced.cancelled()).await.ok();
@@ -147,7 +168,11 @@ impl Shared {
         }
         let welcome = Welcome {
             version: VERSION.into(),
-            status: if granted.is_ok() { self.core.desk_status() } else { Default::default() },
+            status: if granted.is_ok() {
+                self.handle.call(|state| status::desk_status(state)).await
+            } else {
+                Default::default()
+            },
             refusal: granted.err().map(|error| format!("{error:#}")),
         };
         link.writer.send(&welcome).await.ok()?;
@@ -157,7 +182,8 @@ impl Shared {
     async fn grant(&self, hello: Hello) -> Result<Wish> {
         let Hello { version, wish } = hello;
         ensure!(wish != Wish::Join || version == VERSION, "the client is digress {version}, and the desk {VERSION}");
-        ensure!(wish != Wish::StopIfIdle || self.is_idle(), "it has a client or work under way");
+        let is_idle = self.handle.call(|state| joining::is_idle(state)).await && self.entering.get() == 0;
+        ensure!(wish != Wish::StopIfIdle || is_idle, "it has a client or work under way");
         if matches!(wish, Wish::Stop | Wish::StopIfIdle) {
             self.stop.cancel();
             if let Some(failure) = self.stopped.wait().await {
@@ -168,14 +194,13 @@ impl Shared {
     }
 
     async fn serve_client(&self, link: &mut Link) -> Option<(Rc<RemoteClient>, CancellationToken)> {
-        self.entering.update(|count| count + 1);
-        self.core.state_changed.notify_waiters();
-        let entry = read_greeting(link).await;
-        self.entering.update(|count| count - 1);
-        let (client, first) = match entry.and_then(|entry| self.admit(&entry)) {
+        self.count(&self.entering, 1);
+        let admitted = async { self.admit(read_greeting(link).await?).await }.await;
+        self.count(&self.entering, -1);
+        let (client, first) = match admitted {
             Ok(admitted) => admitted,
             Err(error) => {
-                let refusal = Admission::Refused(self.core.describe(&self.core.naming_holder(error).await));
+                let refusal = Admission::Refused(self.services.describe(&self.services.naming_holder(error).await));
                 link.writer.send(&refusal).await.ok();
                 return None;
             }
@@ -188,18 +213,18 @@ impl Shared {
             ended = client.converse(link, first) => ended,
         };
         if let Err(error) = ended {
-            let refusal = ServerMessage::Response { id: 0, result: Box::new(Err(self.core.describe(&error))) };
+            let refusal = ServerMessage::Response { id: 0, result: Box::new(Err(self.services.describe(&error))) };
             timeout(LAST_WAIT, link.writer.send_lines(&client.encode(&refusal))).await.ok();
         }
-        if replaced.is_cancelled() || !client.can_come_back() {
+        if !client.can_come_back().await || replaced.is_cancelled() {
             return None;
         }
-        self.core.set_present(&client.port.client, false);
+        client.set_presence(Presence::LinkBroken);
         Some((client, replaced))
     }
 
     /// With the first lines that it is to get.
-    fn admit(&self, entry: &Entry) -> Result<(Rc<RemoteClient>, Vec<u8>)> {
+    async fn admit(&self, entry: Entry) -> Result<(Rc<RemoteClient>, Vec<u8>)> {
         ensure!(!self.stop.is_cancelled(), "the desk is stopping; try again");
         self.clients.borrow_mut().retain(|client| client.strong_count() > 0);
         if let Some(progress) = &entry.continues
@@ -208,13 +233,13 @@ impl Shared {
             // So that the old link takes in no further request.
             client.take_new_link();
             if let Some(lacking) = client.lines_after(progress.messages_received) {
-                self.core.set_present(&client.port.client, true);
+                client.set_presence(Presence::Present);
                 let admission = Admission::Continued { last_request: client.last_request.get() };
                 return Ok((client, [link::encode(&admission), lacking].concat()));
             }
         }
-        let (port, snapshot) = self.core.join(entry)?;
-        let client = Rc::new(RemoteClient::new(port));
+        let (client, snapshot) = self.handle.call(move |state| joining::join(state, &entry)).await?;
+        let client = Rc::new(RemoteClient::new(LocalPort { handle: self.handle.clone(), client }));
         self.clients.borrow_mut().push(Rc::downgrade(&client));
         let admission = link::encode(&Admission::Joined { token: client.token.clone() });
         let snapshot = client.encode(&ServerMessage::Snapshot(snapshot.into()));

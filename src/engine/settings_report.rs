@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::core::Options;
+use super::services::Options;
 use crate::config::Config;
-use crate::files;
 use crate::paths::{Paths, variable};
 use crate::protocol::Setting;
-use crate::provider::{self, Endpoint};
+use crate::provider::Endpoint;
 use crate::session::one_line;
+use crate::{files, provider};
 
 /// In characters, so that a long prompt stays on one row.
 const LONGEST_VALUE: usize = 100;

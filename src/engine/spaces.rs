@@ -3,21 +3,19 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::core::Core;
+use super::services::Services;
 use crate::config::SpaceConfig;
 use crate::protocol::{Named, Problem, SpaceRow};
 use crate::{files, json_line};
 
-impl Core {
-    pub(super) async fn rows_of_space(&self, name: &str) -> Result<Vec<SpaceRow>> {
-        let config = self.config();
-        let Some(SpaceConfig::Program { command }) = config.spaces.get(name) else {
-            return Err(Problem::unknown(Named::SpaceWithProgram, name, config.spaces.keys()).into());
-        };
-        let input = json!({"event": "space", "space": name, "project": self.project.paths.project_name()});
-        let rows = async { parse_rows(&self.run_configured(command, format!("{input}\n").as_bytes()).await?) };
-        rows.await.with_context(|| format!("the command of [spaces.{name}]"))
-    }
+pub async fn rows_of_space(services: &Services, name: &str) -> Result<Vec<SpaceRow>> {
+    let config = services.config();
+    let Some(SpaceConfig::Program { command }) = config.spaces.get(name) else {
+        return Err(Problem::unknown(Named::SpaceWithProgram, name, config.spaces.keys()).into());
+    };
+    let input = json!({"event": "space", "space": name, "project": services.project.paths.project_name()});
+    let rows = async { parse_rows(&services.run_configured(command, format!("{input}\n").as_bytes()).await?) };
+    rows.await.with_context(|| format!("the command of [spaces.{name}]"))
 }
 
 fn parse_rows(output: &[u8]) -> Result<Vec<SpaceRow>> {

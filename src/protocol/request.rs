@@ -13,11 +13,9 @@ pub enum Request {
     /// Gives `Done`.
     Execute { target: Target, input: Input },
     /// A line that a person typed in the current session. It waits behind that session's earlier lines, and is
-    /// kept for recall. Its failure comes as an event. One that `is_ahead` was typed before its prompt appeared.
+    /// kept for recall. Its failure comes as an event.
     Type {
         text: String,
-        #[serde(default)]
-        is_ahead: bool,
         #[serde(default)]
         signs: TypedSigns,
     },
@@ -32,7 +30,7 @@ pub enum Request {
     },
     /// At once: this client answers no more questions.
     StopAnswering,
-    /// At once: stops the commands and turns that this client has started, and holds back those that it has queued.
+    /// It passes a slow command, and stops the commands and turns that this client has started, and holds back those that it has queued.
     StopOwnTurns,
     /// At once: stops all work, keeps what has arrived, and saves. It fails if a session is still not saved.
     /// A desk that has a process of its own goes on, and only this client leaves.
@@ -72,6 +70,12 @@ pub enum Request {
 }
 
 impl Request {
+    /// It waits for none of the client's earlier requests.
+    pub fn is_immediate(&self) -> bool {
+        use Request::*;
+        matches!(self, Answer { .. } | StopAnswering | ShutDown | Complete { .. } | ExpectMention | ExpectMessage)
+    }
+
     /// `None` if the text is no answer.
     pub fn typed_answer(text: &str, question: &Question) -> Option<Self> {
         question.answer_in(text).map(|(answer, reason)| Self::Answer { question: question.id, answer, reason })

@@ -39,7 +39,7 @@ pub use file_edit::{FileEdit, FileWrite};
 pub use frame::{Digression, Frame, Trim};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};
-pub use preamble::{CacheLoss, EarlierPreamble, Preamble, PrefixChange};
+pub use preamble::{CacheLoss, PrefixChange};
 pub use recall::{Recallable, span_of_ids};
 pub use record::*;
 pub use retain::{Pop, Returned};

@@ -1,22 +1,11 @@
 //! The preamble is what a request holds before the history. A change to it voids the cache, unless it is appended.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Api, ModelRequest, NodeId, Quirk, Role, Session, Setup, Think, ToolSpec};
+use super::{Api, EarlierPreamble, ModelRequest, NodeId, Quirk, Role, Session, Setup, Think, ToolSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Preamble<'a> {
     pub system: Option<&'a str>,
     pub tools: &'a [ToolSpec],
-    pub think: Option<Think>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EarlierPreamble {
-    /// The length of the branch at the first request that had another.
-    pub until: u32,
-    pub system: Option<String>,
-    pub tools: Vec<ToolSpec>,
     pub think: Option<Think>,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{EarlierPreamble, NodeId, Text, Think, estimate_tokens, is_default};
+use super::{NodeId, Text, Think, estimate_tokens, is_default};
 
 /// The tool that returns what a request leaves out.
 pub const RECALL_TOOL: &str = "recall";
@@ -51,6 +51,15 @@ pub struct Setup {
     /// Oldest first. The request opens with the first, and each later change is appended where it was made.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier: Vec<EarlierPreamble>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierPreamble {
+    /// The length of the branch at the first request that had another.
+    pub until: u32,
+    pub system: Option<String>,
+    pub tools: Vec<ToolSpec>,
+    pub think: Option<Think>,
 }
 
 /// A way in which a request differs for one model or server.

@@ -12,10 +12,6 @@ type Graph = BTreeMap<String, BTreeSet<String>>;
 
 /// What runs sessions. A view knows it only by the protocol.
 const ENGINES_INSIDES: [&str; 8] = ["engine", "attach", "store", "provider", "tool", "project", "config", "export"];
-/// Its files still import each other.
-const FOLDER_WITH_CYCLES: &str = "engine";
-/// Folder, importer and imported. `Setup` holds an `EarlierPreamble`, which is defined beside methods of `Setup`.
-const TOLERATED_IMPORT: [&str; 3] = ["session", "setup", "preamble"];
 
 /// The first names in the paths that follow `start`, as `a` and `b` in `crate::{a::X, b}`.
 fn names_after(start: &str, code: &str) -> BTreeSet<String> {
@@ -104,13 +100,8 @@ fn circles(mut graph: Graph) -> Vec<String> {
 fn no_modules_import_each_other() {
     let modules = modules();
     let parents: BTreeSet<&[String]> = modules.iter().map(|(path, _)| &path[..path.len() - 1]).collect();
-    for parent in parents.into_iter().filter(|parent| parent.first().is_none_or(|top| top != FOLDER_WITH_CYCLES)) {
-        let mut graph = graph_in(parent, &modules);
-        let [folder, importer, imported] = TOLERATED_IMPORT;
-        if parent == [folder] {
-            assert!(graph.get_mut(importer).unwrap().remove(imported), "TOLERATED_IMPORT can go");
-        }
-        assert_eq!(circles(graph), [""; 0], "in {parent:?}");
+    for parent in parents {
+        assert_eq!(circles(graph_in(parent, &modules)), [""; 0], "in {parent:?}");
     }
 }
 

@@ -3,53 +3,55 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::task::spawn_local;
 
-use super::run::CommandRun;
-use crate::command::{Command, History, Input};
+use super::run::Run;
+use crate::engine::desk::questions::Asker;
+use crate::engine::state::engine_state::State;
+use crate::engine::state::job::JobKind;
+use crate::engine::turn::{conversation, send};
 use crate::protocol::{Answer, EventKind, Topic};
 use crate::provider::Model;
 use crate::session::{NodeId, RESEND_STEP, Session, Settings};
 
-impl CommandRun {
-    /// `model` answers this turn alone.
-    pub(super) fn retry(&self, model: Option<String>) -> Result<()> {
-        let model = model.map(|typed| self.model_name(&typed)).transpose()?;
-        if let Some(name) = &model {
-            Model::new(name, &self.core.config())?.endpoint.check()?;
+/// `model` answers this turn alone.
+pub fn retry(state: &mut State, run: &Run, model: Option<String>) -> Result<()> {
+    let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
+    if let Some(name) = &model {
+        Model::new(name, &run.services.config())?.endpoint.check()?;
+    }
+    run.change(state, "/retry", run.read(Session::retry)?)?;
+    run.start(state, JobKind::Conversation, async |job| {
+        if let Some(model) = model {
+            job.own.settings.replace(Arc::new(Settings { model, ..(*job.settings()).clone() }));
         }
-        self.change("/retry", self.read(Session::retry)?)?;
-        self.start(async |job| {
-            if let Some(model) = model {
-                job.control.settings.replace(Arc::new(Settings { model, ..(*job.settings()).clone() }));
-            }
-            job.converse().await
-        })
-    }
+        conversation::converse(&job).await
+    })
+}
 
-    pub(super) fn resend(&self, id: NodeId, text: &str) -> Result<()> {
-        let session = self.session();
-        self.change(RESEND_STEP, self.read(|stored| stored.rewrite_prompt(id, text))?)?;
-        self.set_ticket(self.core.start_turn(&session, session.top_frame(), text, None));
-        Ok(())
-    }
+pub fn resend(state: &mut State, run: &Run, id: NodeId, text: &str) -> Result<()> {
+    let session = run.session();
+    run.change(state, RESEND_STEP, run.read(|stored| stored.rewrite_prompt(id, text))?)?;
+    send::start_turn(state, &session, session.top_frame(), run.listener(), text.into(), None);
+    Ok(())
+}
 
-    /// Nothing waits for the answer, and any other line passes the offer by.
-    pub(super) fn offer_to_ask_again(&self, prompt: NodeId, text: String) {
-        let core = self.core.clone();
-        let client = self.client.clone();
-        let session = self.session();
-        let head = session.read(Session::head);
-        let later = session.read(|stored| stored.tree.length(head) - stored.tree.length(Some(prompt)));
-        tokio::task::spawn_local(async move {
-            let answer = core.ask(&session, None, Topic::AskAgain { later }).await;
-            if answer != Some(Answer::Once) || session.read(Session::head) != head {
-                return;
-            }
-            let resend = Input::Command(Command::History(History::Resend { message: format!("m{prompt}"), text }));
-            let stop = client.stop_commands.borrow().clone();
-            if let Err(error) = core.execute(&client, &session, resend, &[], &stop).await {
-                core.tell(&client, &session, None, EventKind::Error(core.describe(&error).into()));
-            }
-        });
-    }
+/// Nothing waits for the answer, and any other line passes the offer by.
+pub fn offer_to_ask_again(run: &Run, prompt: NodeId, text: String) {
+    let (asker, client) = (run.asker(), run.client.clone());
+    let head = run.read(Session::head);
+    let later = run.read(|stored| stored.tree.length(head) - stored.tree.length(Some(prompt)));
+    spawn_local(async move {
+        if asker.ask(Topic::AskAgain { later }).await != Some(Answer::Once) || asker.session.read(Session::head) != head
+        {
+            return;
+        }
+        let Asker { handle, session, .. } = asker;
+        let run = handle.call(move |state| Run::begin(state, &client, &session, true)).await;
+        let sent = run.with(move |state, run| resend(state, run, prompt, &text)).await;
+        if let Err(error) = sent.and(run.deliver().await) {
+            run.tell_at_once(EventKind::Error(run.services.describe(&error).into()));
+        }
+        run.end(|_, _| {});
+    });
 }

@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::run::CommandRun;
-use crate::attach::{self, Gathered, Reader, Room, Source, Wanted};
+use super::large_message;
+use super::run::Run;
+use crate::attach::{Gathered, Reader, Room, Source, Wanted};
 use crate::command::Attach;
-use crate::engine::open_session::Update;
-use crate::protocol::{Attachment, Notice, Output, Problem};
+use crate::engine::desk::{permission, saving};
+use crate::engine::setup;
+use crate::engine::state::engine_state::State;
+use crate::engine::state::writer::Update;
+use crate::protocol::{Attachment, During, Notice, Output, Problem};
 use crate::provider::Model;
 use crate::session::{Change, Part, Session, Settings};
-use crate::tool::Mask;
 use crate::tool::sandbox::Search;
+use crate::tool::{Approval, ApprovalTopic, Mask};
 
 /// In bytes. A shorter text fits any window.
 const SHORTEST_CHECKED: usize = 2000;
@@ -23,161 +27,172 @@ fn listed<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<Attachment> {
     parts.into_iter().map(attachment).collect()
 }
 
-impl CommandRun {
-    pub(super) async fn attachments(&self, command: Attach) -> Result<()> {
-        match command {
-            Attach::List => self.print(Output::Waiting(listed(self.waiting().iter().map(Arc::as_ref)))),
-            Attach::Add(names) => self.attach(self.gather(&names, Wanted::Named, &self.settings()).await?)?,
-            Attach::Drop(number) => self.drop_attachments(number)?,
+pub async fn attachments(run: &Run, command: Attach) -> Result<()> {
+    match command {
+        Attach::List => run.print(Output::Waiting(listed(waiting(run).iter().map(Arc::as_ref)))),
+        Attach::Add(names) => {
+            let parts = gather(run, &names, Wanted::Named, &run.settings()).await?;
+            run.with(|state, run| attach(state, run, parts)).await?;
         }
-        Ok(())
+        Attach::Drop(number) => run.with(move |state, run| drop_attachments(state, run, number)).await?,
     }
+    Ok(())
+}
 
-    /// What the typed line mentions, for its message `text` to a frame with these settings.
-    pub(super) async fn mentioned_files(&self, text: &str, settings: &Settings) -> Result<Vec<Part>> {
-        let parts = self.read_mentions(text, settings).await?;
-        self.confirm_size(text, &parts, Some(&self.session()), std::slice::from_ref(&settings.model)).await?;
-        Ok(parts)
+/// What the typed line mentions, for its message `text` to a frame with these settings.
+pub async fn mentioned_files(run: &Run, text: &str, settings: &Settings) -> Result<Vec<Part>> {
+    let parts = read_mentions(run, text, settings).await?;
+    large_message::confirm_size(run, text, &parts, Some(&run.session()), std::slice::from_ref(&settings.model)).await?;
+    Ok(parts)
+}
+
+/// The same, for a caller that confirms the size itself.
+pub async fn read_mentions(run: &Run, text: &str, settings: &Settings) -> Result<Vec<Part>> {
+    let names = std::mem::take(&mut run.progress.borrow_mut().mentions);
+    let parts = if names.is_empty() { Vec::new() } else { gather(run, &names, Wanted::Mentioned, settings).await? };
+    check_size_of_typed(run, text, &parts, settings).await?;
+    warn_if_blind(run, &parts);
+    run.progress.borrow_mut().mentioned = listed(&parts);
+    Ok(parts)
+}
+
+/// Call it once the message is sent.
+pub async fn name_mentioned_files(run: &Run) -> Result<()> {
+    let mentioned = std::mem::take(&mut run.progress.borrow_mut().mentioned);
+    if !mentioned.is_empty() {
+        // Lets the turn show its prompt first.
+        run.deliver().await?;
+        run.print(Output::Mentioned(mentioned));
     }
+    Ok(())
+}
 
-    /// The same, for a caller that confirms the size itself.
-    pub(super) async fn read_mentions(&self, text: &str, settings: &Settings) -> Result<Vec<Part>> {
-        let names = self.mentions.take();
-        let parts =
-            if names.is_empty() { Vec::new() } else { self.gather(&names, Wanted::Mentioned, settings).await? };
-        self.check_size_of_typed(text, &parts, settings).await?;
-        self.warn_if_blind(&parts);
-        self.mentioned.replace(listed(&parts));
-        Ok(parts)
+/// For a line that holds no message.
+pub fn warn_of_unused_mentions(run: &Run) {
+    let paths = &run.session().project.paths;
+    let names = std::mem::take(&mut run.progress.borrow_mut().mentions)
+        .into_iter()
+        .filter(|name| crate::attach::looks_like_file(name, paths));
+    run.tell_each(names.map(Notice::MentionIsUnused));
+}
+
+/// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
+async fn check_size_of_typed(run: &Run, text: &str, mentioned: &[Part], settings: &Settings) -> Result<()> {
+    if !run.client.abilities.is_person || text.len() < SHORTEST_CHECKED {
+        return Ok(());
     }
+    let mut room = room_under(run, settings).await?;
+    mentioned.iter().chain([&Part::text(text)]).try_for_each(|part| room.take(part, "this message"))
+}
 
-    /// Call it once the message is sent.
-    pub(super) async fn name_mentioned_files(&self) -> Result<()> {
-        let mentioned = self.mentioned.take();
-        if !mentioned.is_empty() {
-            // Lets the turn show its prompt first.
-            self.core.synced(&self.session()).await?;
-            tokio::task::yield_now().await;
-            self.print(Output::Mentioned(mentioned));
-        }
-        Ok(())
-    }
+fn waiting(run: &Run) -> Vec<Arc<Part>> {
+    run.read(|session| session.attached().cloned().collect())
+}
 
-    /// For a line that holds no message.
-    pub(super) fn warn_of_unused_mentions(&self) {
-        let paths = &self.session().project.paths;
-        let names = self.mentions.take().into_iter().filter(|name| attach::looks_like_file(name, paths));
-        self.tell_each(names.map(Notice::MentionIsUnused));
-    }
+/// The history does not count, since it can be compacted.
+pub async fn room_under(run: &Run, settings: &Settings) -> Result<Room> {
+    let model = Model::new(&settings.model, &run.services.config())?;
+    run.wait(run.services.models.learn_window(&model)).await?;
+    let overhead = setup::as_it_stands(&run.session(), settings, &model).overhead();
+    Ok(Room {
+        model: model.name.to_string(),
+        window: run.services.models.stated_window(&model),
+        taken: overhead + run.read(Session::attached_tokens),
+        waiting: waiting(run),
+        takes_documents: model.abilities.documents,
+    })
+}
 
-    /// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
-    async fn check_size_of_typed(&self, text: &str, mentioned: &[Part], settings: &Settings) -> Result<()> {
-        if !self.client.abilities.is_person || text.len() < SHORTEST_CHECKED {
-            return Ok(());
-        }
-        let mut room = self.room_under(settings).await?;
-        mentioned.iter().chain([&Part::text(text)]).try_for_each(|part| room.take(part, "this message"))
-    }
-
-    fn waiting(&self) -> Vec<Arc<Part>> {
-        self.read(|session| session.attached().cloned().collect())
-    }
-
-    /// The history does not count, since it can be compacted.
-    pub(super) async fn room_under(&self, settings: &Settings) -> Result<Room> {
-        let model = Model::new(&settings.model, &self.core.config())?;
-        self.core.models.learn_window(&model).await;
-        let overhead = self.session().setup_as_it_stands(settings, &model).overhead();
-        Ok(Room {
-            model: model.name.to_string(),
-            window: self.core.models.stated_window(&model),
-            taken: overhead + self.read(Session::attached_tokens),
-            waiting: self.waiting(),
-            takes_documents: model.abilities.documents,
-        })
-    }
-
-    /// All that `names` stand for, or an error. It says what it leaves out.
-    pub(super) async fn gather(&self, names: &[String], wanted: Wanted, settings: &Settings) -> Result<Vec<Part>> {
-        let session = self.session();
-        let paths = &session.project.paths;
-        let sources = attach::find_sources(names, wanted, paths)?;
-        let reads_any = sources.iter().any(|source| !matches!(source, Source::Nothing(_)));
-        let reader = Reader {
-            paths: paths.clone(),
-            workspace: session.project.workspace(None),
-            rules: session.project.rules(settings.agent.as_deref().as_slice())?,
-            mask: if reads_any { self.mask(settings).await? } else { Mask::default() },
-            room: self.room_under(settings).await?,
-        };
-        let mut pages = Vec::new();
-        for source in &sources {
-            match source {
-                Source::File(name) | Source::Lines(name, _) => {
-                    let agent = settings.agent.as_ref();
-                    self.core
-                        .approve_attachment(&self.client, &session, agent, name, &reader.workspace, &reader.rules)
-                        .await?;
-                }
-                Source::Address(url) => pages.push(attach::fetch(url.clone(), &self.core.config()).await?),
-                _ => {}
+/// All that `names` stand for, or an error. It says what it leaves out.
+pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Settings) -> Result<Vec<Part>> {
+    let session = run.session();
+    let paths = &session.project.paths;
+    let sources = crate::attach::find_sources(names, wanted, paths)?;
+    let reads_any = sources.iter().any(|source| !matches!(source, Source::Nothing(_)));
+    let reader = Reader {
+        paths: paths.clone(),
+        workspace: session.project.workspace(None),
+        rules: session.project.rules(settings.agent.as_deref().as_slice())?,
+        mask: if reads_any { mask(run, settings).await? } else { Mask::default() },
+        room: room_under(run, settings).await?,
+    };
+    let mut pages = Vec::new();
+    for source in &sources {
+        match source {
+            Source::File(name) | Source::Lines(name, _) => approve_reading(run, settings, name, &reader).await?,
+            Source::Address(url) => {
+                pages.push(run.wait(crate::attach::fetch(url.clone(), &run.services.config())).await??)
             }
-        }
-        let Gathered { parts, left_out, mut not_found, .. } =
-            tokio::task::spawn_blocking(move || reader.read(sources, pages, wanted)).await??;
-        not_found.retain(|name| attach::looks_like_file(name, paths));
-        let refused_before = self.client.refused_mentions.replace(not_found.clone());
-        ensure!(
-            not_found.iter().all(|name| refused_before.contains(name)),
-            Problem::NoSuchMention(not_found.join(" or "))
-        );
-        if !left_out.is_empty() {
-            self.tell(Notice::FilesLeftOut(left_out));
-        }
-        self.tell_each(not_found.into_iter().map(Notice::MentionIsText));
-        Ok(parts)
-    }
-
-    pub(super) fn attach(&self, mut parts: Vec<Part>) -> Result<()> {
-        self.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
-        let attached = listed(&parts);
-        if parts.is_empty() {
-            self.print(Output::AttachedAlready);
-            return Ok(());
-        }
-        self.warn_if_blind(&parts);
-        let mut changes = Vec::from_iter(self.read(|session| session.detach_older_versions(&parts)));
-        changes.push(Change::Attach(parts));
-        self.core.commit(&self.session(), Update::step("/attach", changes))?;
-        self.print(Output::Attached(attached));
-        Ok(())
-    }
-
-    /// For whatever is about to be attached to a frame with these settings.
-    pub(super) async fn mask(&self, settings: &Settings) -> Result<Mask> {
-        let session = self.session();
-        self.core.models.fetch_keys(&settings.model).await;
-        let rules = session.project.rules(settings.agent.as_deref().as_slice())?;
-        Mask::load(self.core.models.redactor(), &session.workspace(), &rules, Search::Quick).await
-    }
-
-    pub(super) fn warn_if_blind(&self, parts: &[Part]) {
-        let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
-        if has_image && self.model().is_ok_and(|model| !model.abilities.vision) {
-            self.tell(Notice::CannotSeeImages);
+            _ => {}
         }
     }
-
-    /// Without a number, all of them.
-    fn drop_attachments(&self, number: Option<usize>) -> Result<()> {
-        let waiting = self.waiting();
-        let count = waiting.len();
-        let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
-        ensure!(exists, Problem::NoAttachment { count });
-        let range = number.map_or(0..count, |number| number - 1..number);
-        let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
-        self.core.commit(&self.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
-        self.print(Output::Detached(dropped));
-        Ok(())
+    let Gathered { parts, left_out, mut not_found, .. } =
+        run.wait(tokio::task::spawn_blocking(move || reader.read(sources, pages, wanted))).await???;
+    not_found.retain(|name| crate::attach::looks_like_file(name, paths));
+    let refused = not_found.clone();
+    let refused_before =
+        run.with(|state, run| std::mem::replace(&mut state[&run.client].refused_mentions, refused)).await;
+    ensure!(not_found.iter().all(|name| refused_before.contains(name)), Problem::NoSuchMention(not_found.join(" or ")));
+    if !left_out.is_empty() {
+        run.tell(Notice::FilesLeftOut(left_out));
     }
+    run.tell_each(not_found.into_iter().map(Notice::MentionIsText));
+    Ok(parts)
+}
+
+pub fn attach(state: &mut State, run: &Run, mut parts: Vec<Part>) -> Result<()> {
+    run.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
+    let attached = listed(&parts);
+    if parts.is_empty() {
+        run.print(Output::AttachedAlready);
+        return Ok(());
+    }
+    warn_if_blind(run, &parts);
+    let mut changes = Vec::from_iter(run.read(|session| session.detach_older_versions(&parts)));
+    changes.push(Change::Attach(parts));
+    saving::commit(state, &run.session(), Update::step("/attach", changes))?;
+    run.print(Output::Attached(attached));
+    Ok(())
+}
+
+/// For whatever is about to be attached to a frame with these settings.
+pub async fn mask(run: &Run, settings: &Settings) -> Result<Mask> {
+    let session = run.session();
+    run.wait(run.services.models.fetch_keys(&settings.model)).await?;
+    let rules = session.project.rules(settings.agent.as_deref().as_slice())?;
+    run.wait(Mask::load(run.services.models.redactor(), &session.workspace(), &rules, Search::Quick)).await?
+}
+
+pub fn warn_if_blind(run: &Run, parts: &[Part]) {
+    let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
+    if has_image && run.model().is_ok_and(|model| !model.abilities.vision) {
+        run.tell(Notice::CannotSeeImages);
+    }
+}
+
+/// Without a number, all of them.
+fn drop_attachments(state: &mut State, run: &Run, number: Option<usize>) -> Result<()> {
+    let waiting = waiting(run);
+    let count = waiting.len();
+    let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
+    ensure!(exists, Problem::NoAttachment { count });
+    let range = number.map_or(0..count, |number| number - 1..number);
+    let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
+    saving::commit(state, &run.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
+    run.print(Output::Detached(dropped));
+    Ok(())
+}
+
+/// Typing a path is permission enough, unless the file is confidential: a script or a macro may have typed it.
+async fn approve_reading(run: &Run, settings: &Settings, typed: &str, reader: &Reader) -> Result<()> {
+    // A path that leads nowhere is reported by the attempt to read it.
+    let Ok(place) = reader.workspace.follow(&reader.paths.resolve(typed)) else { return Ok(()) };
+    let access = reader.workspace.may_read(&place, &reader.rules);
+    if !access.is_confidential || !place.absolute.is_file() {
+        return Ok(());
+    }
+    let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
+    let (asker, agents) = (run.asker(), Vec::from_iter(settings.agent.clone()));
+    let approving = permission::approve(&asker, agents, approval, run.can_answer().await);
+    run.wait(approving).await?.context(During::Attach(typed.into()))
 }

@@ -4,31 +4,30 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::run::CommandRun;
+use super::run::Run;
+use crate::engine::setup;
 use crate::protocol::{ContextPart, ContextReport, Output};
 use crate::provider::Model;
 use crate::session::{Message, ModelRequest, Part, Role, Session, Setup, estimate_tokens};
 
 type Sizes = BTreeMap<ContextPart, u64>;
 
-impl CommandRun {
-    pub(super) fn show_context(&self) -> Result<()> {
-        let open = self.session();
-        let top = self.read(|session| session.top().clone());
-        let model = Model::new(&top.settings.model, &self.core.config())?;
-        let setup = open.setup_as_it_stands(&top.settings, &model);
-        let context = self.core.context_use(&open, &top, &setup, &model);
+pub fn show_context(run: &Run) -> Result<()> {
+    let open = run.session();
+    let top = run.read(|session| session.top().clone());
+    let model = Model::new(&top.settings.model, &run.services.config())?;
+    let setup = setup::as_it_stands(&open, &top.settings, &model);
+    let context = setup::context_use(&run.services, &open, &top, &setup, &model);
 
-        let mut sizes = self.read(|session| sizes_of_history(session, &setup));
-        let own_system = estimate_tokens(top.settings.system.as_ref().map_or(0, |text| text.len()));
-        let whole_system = estimate_tokens(setup.system.as_ref().map_or(0, String::len));
-        sizes.insert(ContextPart::SystemPrompt, own_system);
-        sizes.insert(ContextPart::Instructions, whole_system.saturating_sub(own_system));
-        sizes.insert(ContextPart::Tools, setup.overhead() - whole_system);
-        let parts = shares_of(context.gauge.shown, sizes);
-        self.print(Output::Context(ContextReport { context, parts, total: self.read(Session::total) }.into()));
-        Ok(())
-    }
+    let mut sizes = run.read(|session| sizes_of_history(session, &setup));
+    let own_system = estimate_tokens(top.settings.system.as_ref().map_or(0, |text| text.len()));
+    let whole_system = estimate_tokens(setup.system.as_ref().map_or(0, String::len));
+    sizes.insert(ContextPart::SystemPrompt, own_system);
+    sizes.insert(ContextPart::Instructions, whole_system.saturating_sub(own_system));
+    sizes.insert(ContextPart::Tools, setup.overhead() - whole_system);
+    let parts = shares_of(context.gauge.shown, sizes);
+    run.print(Output::Context(ContextReport { context, parts, total: run.read(Session::total) }.into()));
+    Ok(())
 }
 
 fn sizes_of_history(session: &Session, setup: &Setup) -> Sizes {

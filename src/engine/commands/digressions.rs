@@ -2,60 +2,78 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::pop::size_of;
-use super::run::CommandRun;
-use crate::engine::job::Job;
-use crate::engine::open_session::Update;
+use super::pop::size_of_nodes;
+use super::run::Run;
+use super::{attach, large_message, pop};
+use crate::engine::desk::saving;
+use crate::engine::schedule::Phase;
+use crate::engine::state::engine_state::State;
+use crate::engine::state::job::JobKind;
+use crate::engine::state::writer::Update;
+use crate::engine::turn::job::Job;
+use crate::engine::turn::{conversation, lifecycle};
 use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind};
-use crate::session::{Change, Digression, DigressionKind, Message, Node, Role, Session, Stop, Visibility};
+use crate::session::{Change, Digression, DigressionKind, Message, ModelName, Node, Role, Session, Stop, Visibility};
 
-impl CommandRun {
-    pub(super) async fn aside(&self, model: Option<String>, text: &str) -> Result<()> {
-        ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
-        let session = self.session();
-        let model = model.map(|typed| self.model_name(&typed)).transpose()?;
-        let settings = self.settings_with(model.as_ref());
-        let files = self.read_mentions(text, &settings).await?;
-        self.confirm_size(text, &files, None, &[settings.model]).await?;
-        let question = Message::prompt(text, files);
-        let is_during_turn = self.is_digressing_during_turn()?;
-        let frame = self.read(Session::next_frame_id);
-        self.core.commit(
-            &session,
-            Update::step("/aside", self.read(|session| session.aside(model, question, is_during_turn))),
-        )?;
-        let number = self.read(|session| session.last_left()?.number);
-        self.set_ticket(self.core.start_job(&session, frame, async move |job| job.answer_aside(number).await));
-        Ok(())
+pub async fn aside(run: &Run, model: Option<String>, text: &str) -> Result<()> {
+    ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
+    let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
+    let settings = run.settings_with(model.as_ref());
+    let files = attach::read_mentions(run, text, &settings).await?;
+    large_message::confirm_size(run, text, &files, None, &[settings.model]).await?;
+    let question = Message::prompt(text, files);
+    run.with(|state, run| start_aside(state, run, model, question)).await
+}
+
+fn start_aside(state: &mut State, run: &Run, model: Option<ModelName>, question: Message) -> Result<()> {
+    let session = run.session();
+    let is_during_turn = pop::is_digressing_during_turn(state, run)?;
+    let frame = run.read(Session::next_frame_id);
+    saving::commit(
+        state,
+        &session,
+        Update::step("/aside", run.read(|session| session.aside(model, question, is_during_turn))),
+    )?;
+    let number = run.read(|session| session.last_left()?.number);
+    lifecycle::start_job(state, &session, frame, JobKind::Other, run.listener(), async move |job| {
+        answer_aside(&job, number).await
+    });
+    Ok(())
+}
+
+pub fn list_digressions(run: &Run) {
+    let summaries = run.read(|session| {
+        let visibility = session.visibility();
+        session.digressions().into_iter().filter_map(|one| summary(session, &visibility, one)).collect()
+    });
+    run.print(Output::Digressions(summaries));
+}
+
+pub async fn reopen(run: &Run, wanted: Option<usize>) -> Result<()> {
+    let open = run.session();
+    let is_finished = move |state: &State| {
+        let job = open.read(|session| state[&open].jobs.get(&to_reopen(session, wanted).ok()?.0.frame.id));
+        job.is_none_or(|job| !job.turn.place.is_aside)
+    };
+    run.until(Phase::Waiting, is_finished).await?;
+    run.with(move |state, run| reopen_now(state, run, wanted)).await
+}
+
+fn reopen_now(state: &mut State, run: &Run, wanted: Option<usize>) -> Result<()> {
+    let open = run.session();
+    let is_during_turn = pop::is_digressing_during_turn(state, run)?;
+    let (changes, number) = run.read(|session| {
+        let (digression, number) = to_reopen(session, wanted)?;
+        ensure!(!state[&open].helpers.contains(&digression.frame.id), Problem::HelperIsAtWork(number));
+        anyhow::Ok((session.reopen(digression, number).ok_or(Problem::DigressionIsDeleted(number))?, number))
+    })?;
+    saving::commit(state, &open, Update::step("/reopen", changes))?;
+    run.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
+    if run.client.abilities.is_person {
+        run.tell_each(open.tail(1));
     }
-
-    pub(super) fn list_digressions(&self) {
-        let summaries = self.read(|session| {
-            let visibility = session.visibility();
-            session.digressions().into_iter().filter_map(|one| summary(session, &visibility, one)).collect()
-        });
-        self.print(Output::Digressions(summaries));
-    }
-
-    pub(super) async fn reopen(&self, wanted: Option<usize>) -> Result<()> {
-        let open = self.session();
-        let aside_at_work = || self.read(|session| open.job_in(to_reopen(session, wanted).ok()?.0.frame.id));
-        self.core.until(|| aside_at_work().is_none_or(|job| !job.turn.place.is_aside)).await;
-
-        let is_during_turn = self.is_digressing_during_turn()?;
-        let (changes, number) = self.read(|session| {
-            let (digression, number) = to_reopen(session, wanted)?;
-            ensure!(!open.helpers.borrow().contains(&digression.frame.id), Problem::HelperIsAtWork(number));
-            anyhow::Ok((session.reopen(digression, number).ok_or(Problem::DigressionIsDeleted(number))?, number))
-        })?;
-        self.core.commit(&open, Update::step("/reopen", changes))?;
-        self.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
-        if self.client.abilities.is_person {
-            self.tell_each(open.tail(1));
-        }
-        self.warn_of_obstacles();
-        Ok(())
-    }
+    run.warn_of_obstacles();
+    Ok(())
 }
 
 /// The digression of that number, or else the latest, and its number.
@@ -81,7 +99,7 @@ fn summary(session: &Session, visibility: &Visibility, digression: &Digression) 
         None if visibility.hides(digression) => return None,
         None => visibility.messages_of(digression),
     };
-    let (exchanges, tokens) = size_of(&own);
+    let (exchanges, tokens) = size_of_nodes(&own);
     let mut first_exchange = own.iter().skip(1).take_while(|node| node.message.role != Role::User);
     let is_final_reply = |node: &Node| node.message.is_answer() && node.message.stop() == Stop::End;
     Some(DigressionSummary {
@@ -97,22 +115,24 @@ fn summary(session: &Session, visibility: &Visibility, digression: &Digression) 
     })
 }
 
-impl Job {
-    async fn answer_aside(&self, number: Option<usize>) -> Result<Finished> {
-        self.emit(EventKind::Heading(Heading::Aside));
-        let finished = self.answer_head().await;
-        let (exchanges, tokens) =
-            self.session.read(|session| size_of(&session.tree.own_in_order(session.frame(self.frame))));
-        let parent = self.session.read(|session| session.frame_on_stack(self.frame).id);
-        let changed_files = self.session.read(|session| session.files_changed_in(session.frame(self.frame)));
-        let mut changes = self.session.read(|session| session.note_changed_files(&changed_files, &[]));
-        changes.push(Change::LeftOut(tokens));
-        self.session.stage(Update::of(changes).in_frame(parent));
-        if !changed_files.is_empty() {
-            self.emit(Notice::FilesStayChanged(changed_files));
-        }
-        self.core.write_staged(&self.session).ok();
-        self.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));
-        finished
+async fn answer_aside(job: &Job, number: Option<usize>) -> Result<Finished> {
+    job.emit(EventKind::Heading(Heading::Aside));
+    let finished = conversation::answer_head(job).await;
+    job.with(move |state, job| end_aside(state, job, number)).await;
+    finished
+}
+
+fn end_aside(state: &mut State, job: &Job, number: Option<usize>) {
+    let (exchanges, tokens) =
+        job.session.read(|session| size_of_nodes(&session.tree.own_in_order(session.frame(job.frame))));
+    let parent = job.session.read(|session| session.frame_on_stack(job.frame).id);
+    let changed_files = job.session.read(|session| session.files_changed_in(session.frame(job.frame)));
+    let mut changes = job.session.read(|session| session.note_changed_files(&changed_files, &[]));
+    changes.push(Change::LeftOut(tokens));
+    state[&job.session].writer.stage(Update::of(changes).in_frame(parent));
+    if !changed_files.is_empty() {
+        job.emit(Notice::FilesStayChanged(changed_files));
     }
+    saving::write_staged(state, &job.session).ok();
+    job.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));
 }

@@ -8,7 +8,10 @@ use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
-use super::run::CommandRun;
+use super::run::Run;
+use super::{attach, large_message};
+use crate::engine::setup;
+use crate::engine::state::engine_state::State;
 use crate::protocol::{Named, Output, Problem, PromptSummary};
 use crate::session::Part;
 use crate::tool::mcp::Server;
@@ -60,65 +63,70 @@ impl Offered {
     }
 }
 
-impl CommandRun {
-    async fn offered_prompts(&self) -> Vec<Offered> {
-        let prompts = &self.settings().prompts;
-        let mut offered = Vec::new();
-        if !prompts.hide_configured {
-            offered.extend(self.core.config().prompts.iter().map(|(name, text)| Offered::of_template(name, text)));
+async fn offered_prompts(run: &Run) -> Result<Vec<Offered>> {
+    let prompts = &run.settings().prompts;
+    let mut offered = Vec::new();
+    if !prompts.hide_configured {
+        offered.extend(run.services.config().prompts.iter().map(|(name, text)| Offered::of_template(name, text)));
+    }
+    for server in connect_servers(run, &prompts.servers).await? {
+        offered.extend(Offered::of_server(&server));
+    }
+    Ok(offered)
+}
+
+async fn find_prompt(run: &Run, name: &str) -> Result<Offered> {
+    let mut offered = offered_prompts(run).await?;
+    let is_meant =
+        |offer: &Offered| offer.summary.name.eq_ignore_ascii_case(name) || offer.own_name.eq_ignore_ascii_case(name);
+    match offered.iter().position(is_meant) {
+        Some(index) => Ok(offered.swap_remove(index)),
+        None => bail!(Problem::unknown(Named::Prompt, name, offered.iter().map(|offer| &offer.summary.name))),
+    }
+}
+
+pub async fn list_prompts(run: &Run) -> Result<()> {
+    run.print(Output::Prompts(offered_prompts(run).await?.into_iter().map(|offer| offer.summary).collect()));
+    Ok(())
+}
+
+pub async fn explain_prompt(run: &Run, name: &str) -> Result<()> {
+    run.print(Output::PromptInfo(find_prompt(run, name).await?.summary));
+    Ok(())
+}
+
+pub async fn use_prompt(run: &Run, name: &str, values: Vec<(String, String)>) -> Result<()> {
+    let offer = find_prompt(run, name).await?;
+    let given = offer.check(values)?;
+    let text = match &offer.server {
+        Some(server) => {
+            attach::mask(run, &run.settings()).await?.apply(run.wait(server.prompt(&offer.own_name, given)).await??)
         }
-        for server in self.connect_servers(&prompts.servers).await {
-            offered.extend(Offered::of_server(&server));
+        None => {
+            let value = |found: &Captures| given[&found[1]].as_str().unwrap_or_default().to_owned();
+            PLACEHOLDER.replace_all(&offer.summary.description, value).into()
         }
-        offered
-    }
+    };
+    large_message::confirm_size(run, &text, &[], Some(&run.session()), std::slice::from_ref(&run.settings().model))
+        .await?;
+    run.with(|state, run| run.send(state, &run.session(), text, Vec::new())).await.map(drop)
+}
 
-    async fn find_prompt(&self, name: &str) -> Result<Offered> {
-        let mut offered = self.offered_prompts().await;
-        let is_meant = |offer: &Offered| {
-            offer.summary.name.eq_ignore_ascii_case(name) || offer.own_name.eq_ignore_ascii_case(name)
-        };
-        match offered.iter().position(is_meant) {
-            Some(index) => Ok(offered.swap_remove(index)),
-            None => bail!(Problem::unknown(Named::Prompt, name, offered.iter().map(|offer| &offer.summary.name))),
-        }
-    }
+pub fn list_skills(run: &Run) {
+    let instructions = run.session().project.instructions();
+    let skills = instructions.skills.iter();
+    run.print(Output::Skills(skills.map(|skill| (skill.name.clone(), skill.description.clone())).collect()));
+}
 
-    pub(super) async fn list_prompts(&self) {
-        self.print(Output::Prompts(self.offered_prompts().await.into_iter().map(|offer| offer.summary).collect()));
-    }
+pub fn attach_skill(state: &mut State, run: &Run, name: &str) -> Result<()> {
+    let session = run.session();
+    let skills = &session.project.instructions().skills;
+    let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
+        bail!(Problem::unknown(Named::Skill, name, skills.iter().map(|skill| &skill.name)));
+    };
+    attach::attach(state, run, vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
+}
 
-    pub(super) async fn explain_prompt(&self, name: &str) -> Result<()> {
-        self.print(Output::PromptInfo(self.find_prompt(name).await?.summary));
-        Ok(())
-    }
-
-    pub(super) async fn use_prompt(&self, name: &str, values: Vec<(String, String)>) -> Result<()> {
-        let offer = self.find_prompt(name).await?;
-        let given = offer.check(values)?;
-        let text = match &offer.server {
-            Some(server) => self.mask(&self.settings()).await?.apply(server.prompt(&offer.own_name, given).await?),
-            None => {
-                let value = |found: &Captures| given[&found[1]].as_str().unwrap_or_default().to_owned();
-                PLACEHOLDER.replace_all(&offer.summary.description, value).into()
-            }
-        };
-        self.confirm_size(&text, &[], Some(&self.session()), std::slice::from_ref(&self.settings().model)).await?;
-        self.send(&text)
-    }
-
-    pub(super) fn list_skills(&self) {
-        let instructions = self.session().project.instructions();
-        let skills = instructions.skills.iter();
-        self.print(Output::Skills(skills.map(|skill| (skill.name.clone(), skill.description.clone())).collect()));
-    }
-
-    pub(super) fn attach_skill(&self, name: &str) -> Result<()> {
-        let session = self.session();
-        let skills = &session.project.instructions().skills;
-        let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
-            bail!(Problem::unknown(Named::Skill, name, skills.iter().map(|skill| &skill.name)));
-        };
-        self.attach(vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
-    }
+pub async fn connect_servers(run: &Run, names: &BTreeSet<String>) -> Result<Vec<Rc<Server>>> {
+    run.wait(setup::connect_servers(&run.services, names, |notice| run.tell(notice))).await
 }

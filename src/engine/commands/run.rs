@@ -1,272 +1,213 @@
 //! One line at work for one client, and what every command can do.
+//!
+//! A line is a task. It reads its session directly, and has the loop make each change through [`Run::with`].
+//! It can be stopped, or passed by a later request, only where it says that it waits.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::command::{self, Command, Input, MacroCall};
-use crate::engine::client::Client;
-use crate::engine::core::Core;
-use crate::engine::desk::OwnEvent;
-use crate::engine::job::{Job, JobTicket, catching_panic};
-use crate::engine::open_session::{OpenSession, Update};
-use crate::engine::queue::Prompt;
-use crate::protocol::{Attachment, During, EventKind, Failed, Finished, Notice, Output, Problem, Screen};
-use crate::provider;
+use crate::engine::desk::events::OwnEvent;
+use crate::engine::desk::questions::Asker;
+use crate::engine::desk::{desk_file, events, questions, queue, saving, sessions};
+use crate::engine::schedule::Phase;
+use crate::engine::services::Services;
+use crate::engine::setup;
+use crate::engine::state::client::ActiveCommand;
+use crate::engine::state::engine_state::{Handle, State};
+use crate::engine::state::job::{JobKind, JobTicket, Listener};
+use crate::engine::state::view::{ClientRef, SessionRef};
+use crate::engine::state::writer::Update;
+use crate::engine::turn::job::Job;
+use crate::engine::turn::send::Prompt;
+use crate::engine::turn::{lifecycle, send};
+use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Output, Problem, Screen, Topic};
+use crate::provider::Model;
 use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
+use crate::store::Library;
 
-/// What a line gave at once, and the work that it started.
-pub struct Executed {
-    /// Where the next line belongs.
-    pub session: Rc<OpenSession>,
+#[derive(Clone)]
+pub struct Run {
+    pub handle: Handle,
+    pub services: Rc<Services>,
+    pub client: ClientRef,
+    /// Its key among the commands under way.
+    pub id: u64,
+    pub stop: CancellationToken,
+    pub progress: Rc<RefCell<RunProgress>>,
+}
+
+#[derive(Default)]
+pub struct RunProgress {
+    /// Each session that the line has been in. The last is where the rest of it, and the next line, belong.
+    visited: Vec<SessionRef>,
+    /// Those that it has sent a message to.
+    sent_to: Vec<SessionRef>,
+    /// They say that things are done, so they wait until those are on disk.
+    undelivered: Vec<OwnEvent>,
+    /// The same, for the other terminals that are in a session which it has changed.
+    pub for_others: Vec<(ClientRef, OwnEvent)>,
+    /// The jobs that it has started wait for those too.
+    holds: Vec<DropGuard>,
     pub outputs: Vec<Arc<Output>>,
     pub ticket: Option<JobTicket>,
-    /// The work is in another session, and the next line need not wait for it.
+    /// That job is in another session, and the next line need not wait for it.
     pub is_elsewhere: bool,
-}
-
-pub(super) struct CommandRun {
-    pub core: Rc<Core>,
-    pub client: Rc<Client>,
-    session: RefCell<Rc<OpenSession>>,
-    /// Each session that the line has been in or has sent to.
-    touched: RefCell<Vec<Rc<OpenSession>>>,
-    /// They say that things are done, so they wait until those are on disk.
-    undelivered: RefCell<Vec<OwnEvent>>,
-    /// The same, for the other terminals that are in a session which it has changed.
-    pub(super) for_others: RefCell<Vec<(Rc<Client>, OwnEvent)>>,
-    pub(super) outputs: RefCell<Vec<Arc<Output>>>,
-    ticket: RefCell<Option<JobTicket>>,
-    is_elsewhere: Cell<bool>,
-    has_quit: Cell<bool>,
-    is_unstoppable: Cell<bool>,
+    pub has_quit: bool,
     /// The words after each `@` that a person typed in the line, until its message takes them.
-    pub(super) mentions: RefCell<Vec<String>>,
-    pub(super) mentioned: RefCell<Vec<Attachment>>,
+    pub mentions: Vec<String>,
+    pub mentioned: Vec<Attachment>,
 }
 
-impl Core {
-    pub(in crate::engine) async fn execute(
-        self: &Rc<Self>,
-        client: &Rc<Client>,
-        session: &Rc<OpenSession>,
-        input: Input,
-        mentions: &[String],
-        stop: &CancellationToken,
-    ) -> Result<Executed> {
-        // A job that has been interrupted ends with a sync. This line came after the interruption.
-        self.until(|| session.job_in_view().is_none_or(|job| !job.cancel.is_cancelled())).await;
-        let run = CommandRun {
-            core: self.clone(),
+impl Run {
+    pub fn begin(state: &mut State, client: &ClientRef, session: &SessionRef, holds_up_requests: bool) -> Self {
+        let (id, stop) = (state.next_key(), CancellationToken::new());
+        let command =
+            ActiveCommand { client: client.clone(), phase: Phase::Working, holds_up_requests, stop: stop.clone() };
+        state.commands.insert(id, command);
+        let progress = Rc::new(RunProgress { visited: vec![session.clone()], ..RunProgress::default() }.into());
+        Self {
+            handle: state.handle.clone(),
+            services: state.services.clone(),
             client: client.clone(),
-            session: session.clone().into(),
-            touched: vec![session.clone()].into(),
-            undelivered: RefCell::default(),
-            for_others: RefCell::default(),
-            outputs: RefCell::default(),
-            ticket: RefCell::default(),
-            is_elsewhere: false.into(),
-            has_quit: false.into(),
-            is_unstoppable: false.into(),
-            mentions: mentions.to_vec().into(),
-            mentioned: RefCell::default(),
-        };
-        let result = run.carry_out_until(stop, input).await;
-        if let Err(error) = run.deliver().await {
-            self.announce_view(&run.session());
-            return Err(run.withdraw(error));
+            id,
+            stop,
+            progress,
         }
-        result?;
-        Ok(Executed {
-            session: run.session(),
-            outputs: run.outputs.take(),
-            ticket: run.ticket.take(),
-            is_elsewhere: run.is_elsewhere.get(),
-        })
     }
-}
 
-impl CommandRun {
-    /// Only a line that has to wait can be stopped. Whatever it has done by then stays done.
-    async fn carry_out_until(&self, stop: &CancellationToken, input: Input) -> Result<()> {
-        let mut work = Box::pin(catching_panic(self.carry_out(input)));
+    /// Ends the command, with this as its last act.
+    pub fn end(self, last: impl FnOnce(&mut State, &Run) + 'static) {
+        self.handle.clone().post(move |state| {
+            state.commands.remove(&self.id);
+            last(state, &self);
+        });
+    }
+
+    pub async fn with<T: 'static>(&self, work: impl FnOnce(&mut State, &Run) -> T + 'static) -> T {
+        let run = self.clone();
+        self.handle.call(move |state| work(state, &run)).await
+    }
+
+    /// For what may take long. Whatever the line has done by then stays done if it is stopped.
+    pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        Ok(self.in_phase(Phase::Waiting, self.stop.run_until_cancelled(work)).await.ok_or(Problem::Interrupted)?)
+    }
+
+    pub async fn in_phase<T>(&self, phase: Phase, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
         if let Some(result) = (&mut work).now_or_never() {
             return result;
         }
-        self.client.slow_commands.send_modify(|count| *count += 1);
-        let stopped = async {
-            stop.cancelled().await;
-            self.core.until(|| !self.is_unstoppable.get()).await;
-        };
-        let result = tokio::select! {
-            biased;
-            result = work => result,
-            () = stopped => Err(Problem::Interrupted.into()),
-        };
-        self.client.slow_commands.send_modify(|count| *count -= 1);
+        self.set_phase(phase);
+        let result = work.await;
+        self.set_phase(Phase::Working);
         result
     }
 
-    /// Esc and the way out wait for `work`, so that its outcome is whole and can be reported.
-    pub async fn unstoppable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        ensure!(!self.core.is_shutting_down.get(), Problem::Leaving);
-        self.is_unstoppable.set(true);
-        self.core.unstoppable_commands.update(|count| count + 1);
-        let result = catching_panic(work).await;
-        self.core.unstoppable_commands.update(|count| count - 1);
-        self.is_unstoppable.set(false);
-        self.core.state_changed.notify_waiters();
-        result
+    fn set_phase(&self, phase: Phase) {
+        let id = self.id;
+        self.handle.post(move |state| _ = state.commands.entry(id).and_modify(|command| command.phase = phase));
     }
 
-    /// After a failed sync, the line says nothing but that, and no message of it goes out by itself.
-    fn withdraw(&self, error: anyhow::Error) -> anyhow::Error {
-        let mut has_queued = false;
-        for (session, turn, kind) in self.undelivered.take() {
-            match kind {
-                EventKind::Switched => self.core.tell(&self.client, &session, turn, kind),
-                EventKind::Queued(_) => {
-                    has_queued = true;
-                    self.core.hold_queue(&session, session.top_frame());
-                }
-                _ => {}
-            }
+    /// Waits in that phase only if it does not hold already.
+    pub async fn until(&self, phase: Phase, holds: impl Fn(&State) -> bool + Clone + 'static) -> Result<()> {
+        let holds_now = holds.clone();
+        if self.handle.call(move |state| holds_now(state)).await {
+            return Ok(());
         }
-        if self.ticket.borrow().is_none() || has_queued {
-            return error;
-        }
-        // The job that it started has met the same failure, and reports it.
-        Failed::before_any_request(self.core.describe(&error)).into()
+        let held = self.in_phase(phase, self.stop.run_until_cancelled(self.handle.until(holds)));
+        Ok(held.await.ok_or(Problem::Interrupted)?)
     }
 
-    /// Boxed, because a macro and the queue hold lines in turn.
-    pub fn carry_out(&self, input: Input) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async {
-            if !input.has_message() {
-                self.warn_of_unused_mentions();
-            }
-            match input {
-                Input::Nothing => {}
-                Input::Message(text) => {
-                    let files = self.mentioned_files(&text, &self.settings()).await?;
-                    self.send_with(&self.session(), &text, files)?;
-                }
-                Input::Shell { command, attaches } => self.run_shell(&command, attaches).await?,
-                Input::Start(start) => self.start_as_asked(*start).await?,
-                Input::Macro(call) => self.run_macro(&call).await?,
-                Input::Command(command) => {
-                    let (before, config_before) = (self.settings(), self.core.config());
-                    let result = self.dispatch_in_sight_of_others(command).await;
-                    self.core.stop_unused_servers();
-                    if self.client.abilities.is_person && self.settings().model != before.model {
-                        self.core.load_model_ahead(&self.session());
-                    }
-                    result?;
-                    if self.settings() != before || !std::ptr::eq(&*self.core.config(), &*config_before) {
-                        self.warn_of_cache_loss();
-                    }
-                }
-            }
-            self.name_mentioned_files().await
-        })
+    pub fn asker(&self) -> Asker {
+        Asker { handle: self.handle.clone(), services: self.services.clone(), session: self.session(), turn: None }
     }
 
-    pub(super) async fn dispatch(&self, command: Command) -> Result<()> {
-        match command {
-            Command::Help(topic) => {
-                self.print(Output::Help(command::help(topic.as_deref(), &self.core.config().macros)?))
-            }
-            Command::Config(command) => self.configure(command)?,
-            Command::Quit => self.quit().await?,
-            Command::Answer(words) => self.answer(words)?,
-            Command::Desk(command) => self.desk(command).await?,
-            Command::Stack(command) => self.stack(command).await?,
-            Command::Chat(command) => self.chat(command).await?,
-            Command::Attach(command) => self.attachments(command).await?,
-            Command::History(command) => self.history(command).await?,
-            Command::Library(command) => self.library(command).await?,
-            Command::Tools(command) => self.tools(command).await?,
-            Command::Queue(command) => self.queue(command).await?,
-            Command::Parallel(command) => self.parallel(command).await?,
-        }
-        Ok(())
+    pub async fn can_answer(&self) -> bool {
+        self.with(|state, run| state[&run.client].can_answer).await
     }
 
-    async fn quit(&self) -> Result<()> {
-        self.deliver().await.ok();
-        if self.core.may_quit(&self.client).await {
-            self.client.is_leaving.set(true);
-            self.has_quit.set(true);
-            self.tell(EventKind::Leaving);
-        } else {
-            self.tell(Notice::StillHere);
-        }
-        Ok(())
+    /// `None` if this client answers no questions.
+    pub async fn ask(&self, topic: Topic) -> Result<Option<Answer>> {
+        if self.can_answer().await { self.wait(self.asker().ask(topic)).await } else { Ok(None) }
     }
 
-    async fn run_macro(&self, call: &MacroCall) -> Result<()> {
-        let steps = self.core.expand_macro(call)?;
-        if !steps
-            .iter()
-            .find(|(_, _, input)| *input != Input::Nothing)
-            .is_some_and(|(_, _, input)| input.starts_digression())
-        {
-            self.session().ensure_top_is_idle()?;
-        }
-        for (name, step, input) in steps {
-            let place = During::MacroStep { name: name.clone(), step };
-            self.carry_out(input).await.context(place.clone())?;
-            let stop = self.wait_for_turn().await.inspect_err(|_| self.tell(Notice::MacroStopped { name, step }))?;
-            if stop == Some(Stop::Interrupted) {
-                return Err(Problem::Interrupted).context(place);
-            }
-            if self.has_quit.get() || self.core.ends_with(&self.client) {
-                break;
-            }
-        }
-        Ok(())
+    pub async fn with_library<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Library) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.wait(self.services.with_library(work)).await?
     }
 
     /// Returns how it ended, if the last line started a turn here.
     pub async fn wait_for_turn(&self) -> Result<Option<Stop>> {
-        let is_elsewhere = self.is_elsewhere.take();
-        let Some(ticket) = self.ticket.take().filter(|_| !is_elsewhere) else { return Ok(None) };
+        let is_elsewhere = std::mem::take(&mut self.progress.borrow_mut().is_elsewhere);
+        let Some(ticket) = self.progress.borrow_mut().ticket.take().filter(|_| !is_elsewhere) else { return Ok(None) };
         self.deliver().await?;
-        Ok(Some(ticket.finished().await?.stop))
+        Ok(Some(self.wait(ticket.finished()).await??.stop))
     }
 
     /// Waits until what has been done is on disk, and then says it.
     pub async fn deliver(&self) -> Result<()> {
-        let touched = self.touched.borrow().clone();
+        let touched = [&self.progress.borrow().visited[..], &self.progress.borrow().sent_to].concat();
         for session in &touched {
-            self.core.synced(session).await?;
+            saving::synced(&self.handle, session).await?;
         }
-        self.core.desk_stored().await;
-        self.core.tell_all_of(&self.client, self.undelivered.take());
-        for (other, event) in self.for_others.take() {
-            self.core.tell_all_of(&other, vec![event]);
-        }
-        for session in &touched {
-            self.core.announce_view(session);
-        }
+        desk_file::stored(&self.handle).await;
+        self.with(move |state, run| {
+            let progress = &mut *run.progress.borrow_mut();
+            // First, so that a job shows its prompt before the line goes on.
+            progress.holds.clear();
+            events::tell_each(state, &run.client, progress.undelivered.drain(..));
+            for (other, event) in progress.for_others.drain(..) {
+                events::tell_each(state, &other, [event]);
+            }
+            for session in &touched {
+                questions::announce_view(state, session);
+            }
+        })
+        .await;
         Ok(())
     }
 
-    pub fn session(&self) -> Rc<OpenSession> {
-        self.session.borrow().clone()
+    /// After a failed sync, the line says nothing but that, and no message of it goes out by itself.
+    pub fn withdraw(&self, state: &mut State, error: anyhow::Error) -> anyhow::Error {
+        questions::announce_view(state, &self.session());
+        let progress = &mut *self.progress.borrow_mut();
+        progress.holds.clear();
+        let mut has_queued = false;
+        for (session, _, kind) in progress.undelivered.drain(..) {
+            match kind {
+                EventKind::Switched => events::tell(state, &self.client, &session, kind),
+                EventKind::Queued(_) => {
+                    has_queued = true;
+                    queue::hold(state, &session, session.top_frame());
+                }
+                _ => {}
+            }
+        }
+        if progress.ticket.is_none() || has_queued {
+            return error;
+        }
+        // The job that it started has met the same failure, and reports it.
+        Failed::before_any_request(self.services.describe(&error)).into()
+    }
+
+    pub fn session(&self) -> SessionRef {
+        self.progress.borrow().visited.last().expect("a line begins in a session").clone()
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
-        self.session.borrow().read(look)
+        self.session().read(look)
     }
 
     pub fn settings(&self) -> Arc<Settings> {
-        self.read(|session| session.top().settings.clone())
+        self.session().settings()
     }
 
     pub fn settings_with(&self, model: Option<&ModelName>) -> Settings {
@@ -274,9 +215,14 @@ impl CommandRun {
         Settings { model: model.unwrap_or(&own.model).clone(), ..(*own).clone() }
     }
 
+    pub fn model(&self) -> Result<Model> {
+        Model::new(&self.settings().model, &self.services.config())
+    }
+
     /// The client gets it with the next `deliver`.
     pub fn tell(&self, kind: impl Into<EventKind>) {
-        self.undelivered.borrow_mut().push((self.session(), None, kind.into()));
+        let event = (self.session(), None, kind.into());
+        self.progress.borrow_mut().undelivered.push(event);
     }
 
     pub fn tell_each(&self, kinds: impl IntoIterator<Item = impl Into<EventKind>>) {
@@ -285,30 +231,20 @@ impl CommandRun {
         }
     }
 
+    /// For what claims nothing of the disk.
+    pub fn tell_at_once(&self, kind: EventKind) {
+        let (client, session) = (self.client.clone(), self.session());
+        self.handle.post(move |state| events::tell(state, &client, &session, kind));
+    }
+
     pub fn print(&self, output: Output) {
         let output = Arc::new(output);
-        self.outputs.borrow_mut().push(output.clone());
+        self.progress.borrow_mut().outputs.push(output.clone());
         self.tell(EventKind::Output(output));
     }
 
     pub fn warn_of_obstacles(&self) {
-        self.tell_each(self.core.obstacles_to_next_turn(&self.session()));
-    }
-
-    /// The rest of the line, and the next line, are for `session`.
-    pub fn go_on_in(&self, session: &Rc<OpenSession>) {
-        self.touched.borrow_mut().push(session.clone());
-        self.session.replace(session.clone());
-    }
-
-    pub fn go_to(&self, session: &Rc<OpenSession>) {
-        self.go_on_in(session);
-        let events = self.core.go_to(&self.client, session);
-        self.undelivered.borrow_mut().extend(events);
-        // The prompt offers the answers at once, so the question cannot wait.
-        if self.core.open_question(session).is_some() {
-            self.core.tell_all_of(&self.client, self.undelivered.take());
-        }
+        self.tell_each(setup::obstacles_to_next_turn(&self.services, &self.session()));
     }
 
     pub fn has_screen(&self) -> bool {
@@ -319,60 +255,80 @@ impl CommandRun {
         self.tell(EventKind::Screen(screen));
     }
 
-    /// Commits changes to the top frame, as one step that `/undo` takes back.
-    pub fn change(&self, label: &str, changes: Vec<Change>) -> Result<()> {
-        let session = self.session();
-        session.ensure_top_is_idle()?;
-        if changes.is_empty() { Ok(()) } else { self.core.commit(&session, Update::step(label, changes)) }
+    pub fn go_on_in(&self, session: &SessionRef) {
+        self.progress.borrow_mut().visited.push(session.clone());
     }
 
-    pub fn change_settings(&self, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
-        self.session().ensure_top_is_idle()?;
-        self.change_settings_of_next_turn(label, edit)
+    pub fn go_to(&self, state: &mut State, session: &SessionRef) {
+        self.go_on_in(session);
+        let undelivered = &mut self.progress.borrow_mut().undelivered;
+        undelivered.extend(sessions::go_to(state, &self.client, session));
+        // The prompt offers the answers at once, so the question cannot wait.
+        if questions::in_view(state, session).is_some() {
+            events::tell_each(state, &self.client, undelivered.drain(..));
+        }
+    }
+
+    /// Commits changes to the top frame, as one step that `/undo` takes back.
+    pub fn change(&self, state: &mut State, label: &str, changes: Vec<Change>) -> Result<()> {
+        let session = self.session();
+        state[&session].ensure_top_is_idle()?;
+        if changes.is_empty() { Ok(()) } else { saving::commit(state, &session, Update::step(label, changes)) }
+    }
+
+    pub fn change_settings(&self, state: &mut State, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
+        state[&self.session()].ensure_top_is_idle()?;
+        self.change_settings_of_next_turn(state, label, edit)
     }
 
     /// A turn that is under way goes on with the settings that it began with.
-    pub fn change_settings_of_next_turn(&self, label: &str, edit: impl FnOnce(&mut Settings)) -> Result<()> {
+    pub fn change_settings_of_next_turn(
+        &self,
+        state: &mut State,
+        label: &str,
+        edit: impl FnOnce(&mut Settings),
+    ) -> Result<()> {
         let before = self.settings();
         let mut after = (*before).clone();
         edit(&mut after);
         let changes = before.changes_to(&after);
-        if changes.is_empty() { Ok(()) } else { self.core.commit(&self.session(), Update::step(label, changes)) }
-    }
-
-    pub fn send(&self, text: &str) -> Result<()> {
-        self.send_with(&self.session(), text, Vec::new()).map(drop)
+        if changes.is_empty() { Ok(()) } else { saving::commit(state, &self.session(), Update::step(label, changes)) }
     }
 
     /// Returns whether it was queued.
-    pub fn send_with(&self, session: &Rc<OpenSession>, text: &str, attachments: Vec<Part>) -> Result<bool> {
-        let sent = self.core.send(session, Prompt { text, attachments, schema: None })?;
-        self.touched.borrow_mut().push(session.clone());
-        if sent.is_queued {
-            self.undelivered.borrow_mut().push((session.clone(), None, EventKind::Queued(text.into())));
-        }
-        self.set_ticket(sent.ticket);
-        Ok(sent.is_queued)
+    pub fn send(&self, state: &mut State, session: &SessionRef, text: String, attachments: Vec<Part>) -> Result<bool> {
+        let prompt = Prompt { text: text.clone(), attachments, schema: None };
+        let (ticket, is_queued) = send::send(state, &self.client, session, prompt)?;
+        self.set_ticket(ticket);
+        let progress = &mut *self.progress.borrow_mut();
+        progress.sent_to.push(session.clone());
+        progress.undelivered.extend(is_queued.then(|| (session.clone(), None, EventKind::Queued(text))));
+        Ok(is_queued)
     }
 
-    pub fn set_ticket(&self, ticket: JobTicket) {
-        self.is_elsewhere.set(false);
-        self.client.add_own_turn(&ticket);
-        self.ticket.replace(Some(ticket));
+    pub fn set_ticket(&self, mut ticket: JobTicket) {
+        let progress = &mut *self.progress.borrow_mut();
+        progress.is_elsewhere = false;
+        progress.holds.extend(ticket.hold.take());
+        progress.ticket = Some(ticket);
     }
 
-    pub fn leave_turn_in_background(&self) {
-        self.is_elsewhere.set(true);
+    /// For a job that the line is about to start.
+    pub fn listener(&self) -> Listener {
+        let (listener, ticket) = JobTicket::new(&self.client, &self.session());
+        self.set_ticket(ticket);
+        listener
     }
 
-    pub fn start(&self, work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static) -> Result<()> {
+    pub fn start(
+        &self,
+        state: &mut State,
+        kind: JobKind,
+        work: impl AsyncFnOnce(Job) -> Result<Finished> + 'static,
+    ) -> Result<()> {
         let session = self.session();
-        session.ensure_top_is_idle()?;
-        self.set_ticket(self.core.start_job(&session, session.top_frame(), work));
+        state[&session].ensure_top_is_idle()?;
+        lifecycle::start_job(state, &session, session.top_frame(), kind, self.listener(), work);
         Ok(())
-    }
-
-    pub fn model_name(&self, typed: &str) -> Result<ModelName> {
-        provider::model_name(typed, &self.core.config())
     }
 }

@@ -11,8 +11,8 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
-use super::run::CommandRun;
-use crate::attach;
+use super::attach;
+use super::run::Run;
 use crate::files::MIB;
 use crate::protocol::{EventKind, Output};
 use crate::tool::{ProcessGroup, as_seen, detach_from_terminal};
@@ -43,77 +43,72 @@ impl Drop for Unfinished {
     }
 }
 
-impl CommandRun {
-    pub(super) async fn run_shell(&self, command: &str, attaches: bool) -> Result<()> {
-        let (mut child, pipe) = self.start_shell(command)?;
-        let mut unfinished = Unfinished(Some((ProcessGroup::of(&child), pipe.as_fd().try_clone_to_owned()?)));
-        let mut output = self.show_output(&mut child, pipe).await?;
-        let failure = failure_of(child.wait().await?);
-        if let Some((group, _)) = unfinished.0.take() {
-            group.leave_running();
-        }
-        if let Some(failure) = failure {
-            output += &format!("[{failure}]");
-            self.print(Output::CommandFailed(failure));
-        }
-        if !attaches {
-            return Ok(());
-        }
-        let mask = self.mask(&self.settings()).await?;
-        let name = mask.only_keys().apply(format!("$ {command}"));
-        let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
-        let part = attach::text_part(&name, text.into(), &mask);
-        self.room_under(&self.settings()).await?.take(&part, "its output")?;
-        self.attach(vec![part])
+pub async fn run_shell(run: &Run, command: &str, attaches: bool) -> Result<()> {
+    let (mut child, pipe) = start_shell(run, command)?;
+    let mut unfinished = Unfinished(Some((ProcessGroup::of(&child), pipe.as_fd().try_clone_to_owned()?)));
+    let mut output = run.wait(show_output(run, &mut child, pipe)).await??;
+    let failure = failure_of(run.wait(child.wait()).await??);
+    if let Some((group, _)) = unfinished.0.take() {
+        group.leave_running();
     }
-
-    fn start_shell(&self, line: &str) -> Result<(Child, Receiver)> {
-        let project = &self.session().project;
-        let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
-        let (reader, writer) = std::io::pipe()?;
-        let mut command = Command::new(shell);
-        command.args(["-c", line]).current_dir(self.session().workspace().cwd);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        detach_from_terminal(&mut command);
-        let child = command.spawn().with_context(|| format!("cannot start your shell, {shell}"))?;
-        Ok((child, Receiver::from_owned_fd(reader.into())?))
+    if let Some(failure) = failure {
+        output += &format!("[{failure}]");
+        run.print(Output::CommandFailed(failure));
     }
+    if !attaches {
+        return Ok(());
+    }
+    let mask = attach::mask(run, &run.settings()).await?;
+    let name = mask.only_keys().apply(format!("$ {command}"));
+    let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
+    let part = crate::attach::text_part(&name, text.into(), &mask);
+    attach::room_under(run, &run.settings()).await?.take(&part, "its output")?;
+    run.with(|state, run| attach::attach(state, run, vec![part])).await
+}
 
-    /// Shows each line as it comes, and returns them all.
-    async fn show_output(&self, child: &mut Child, mut pipe: Receiver) -> Result<String> {
-        let mut output = String::new();
-        let mut unshown = Vec::new();
-        let mut bytes_read = 0;
-        let mut chunk = vec![0; CHUNK_BYTES];
-        let mut ended = std::pin::pin!(async {
-            child.wait().await.ok();
-            tokio::time::sleep(WAIT_AFTER_EXIT).await;
-        });
-        loop {
-            let length = tokio::select! {
-                biased;
-                length = pipe.read(&mut chunk) => length?,
-                () = &mut ended => 0,
-            };
-            bytes_read += length;
-            let limit = LARGEST_OUTPUT / MIB as usize;
-            ensure!(
-                bytes_read <= LARGEST_OUTPUT,
-                "the command was stopped: its output is over the limit of {limit} MiB"
-            );
-            let end_of_lines = memchr::memrchr(b'\n', &chunk[..length]).map(|index| unshown.len() + index + 1);
-            unshown.extend_from_slice(&chunk[..length]);
-            let ready = if length == 0 { unshown.len() } else { end_of_lines.unwrap_or(0) };
-            if ready > 0 {
-                let lines = as_seen(unshown.drain(..ready).as_slice());
-                output += &lines;
-                self.core.tell(&self.client, &self.session(), None, EventKind::CommandOutput(lines));
-            }
-            if length == 0 {
-                return Ok(output);
-            }
-            // So that a flood of output leaves time for a key.
-            tokio::task::yield_now().await;
+fn start_shell(run: &Run, line: &str) -> Result<(Child, Receiver)> {
+    let project = &run.session().project;
+    let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
+    let (reader, writer) = std::io::pipe()?;
+    let mut command = Command::new(shell);
+    command.args(["-c", line]).current_dir(run.session().workspace().cwd);
+    command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    detach_from_terminal(&mut command);
+    let child = command.spawn().with_context(|| format!("cannot start your shell, {shell}"))?;
+    Ok((child, Receiver::from_owned_fd(reader.into())?))
+}
+
+/// Shows each line as it comes, and returns them all.
+async fn show_output(run: &Run, child: &mut Child, mut pipe: Receiver) -> Result<String> {
+    let mut output = String::new();
+    let mut unshown = Vec::new();
+    let mut bytes_read = 0;
+    let mut chunk = vec![0; CHUNK_BYTES];
+    let mut ended = std::pin::pin!(async {
+        child.wait().await.ok();
+        tokio::time::sleep(WAIT_AFTER_EXIT).await;
+    });
+    loop {
+        let length = tokio::select! {
+            biased;
+            length = pipe.read(&mut chunk) => length?,
+            () = &mut ended => 0,
+        };
+        bytes_read += length;
+        let limit = LARGEST_OUTPUT / MIB as usize;
+        ensure!(bytes_read <= LARGEST_OUTPUT, "the command was stopped: its output is over the limit of {limit} MiB");
+        let end_of_lines = memchr::memrchr(b'\n', &chunk[..length]).map(|index| unshown.len() + index + 1);
+        unshown.extend_from_slice(&chunk[..length]);
+        let ready = if length == 0 { unshown.len() } else { end_of_lines.unwrap_or(0) };
+        if ready > 0 {
+            let lines = as_seen(unshown.drain(..ready).as_slice());
+            output += &lines;
+            run.tell_at_once(EventKind::CommandOutput(lines));
         }
+        if length == 0 {
+            return Ok(output);
+        }
+        // So that a flood of output leaves time for a key.
+        tokio::task::yield_now().await;
     }
 }

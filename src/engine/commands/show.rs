@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::run::CommandRun;
+use super::run::Run;
 use crate::command::{Copied, CopyOptions};
 use crate::protocol::{EventKind, Notice, Output, Problem};
 use crate::render::code_blocks;
@@ -30,65 +30,63 @@ fn nodes_of<'a>(session: &'a Session, span: &str) -> Result<Vec<&'a Node>> {
     Ok(nodes)
 }
 
-impl CommandRun {
-    pub(super) fn show(&self, span: Option<String>) -> Result<()> {
-        let is_by_id = span.as_ref().is_some_and(|span| span.contains(['m', 'M']));
-        let label = |node: &Node| if is_by_id { format!("m{}", node.id) } else { node.length.to_string() };
-        let messages = self.read(|session| {
-            let nodes = match &span {
-                Some(span) => nodes_of(session, span)?,
-                None => session.tree.tail(session.head(), 1),
-            };
-            anyhow::Ok(nodes.into_iter().map(|node| (label(node), node.message.clone())).collect())
-        })?;
-        self.print(Output::Messages { messages, has_whole_results: span.is_some() });
-        Ok(())
-    }
-
-    pub(super) fn copy(&self, options: CopyOptions) -> Result<()> {
-        let message = self.read(|session| {
-            let last_reply = || session.tree.ancestry(session.head()).find(|node| node.message.is_answer());
-            let node = match &options.what {
-                Copied::Message(Some(reference)) => session.find(reference)?,
-                _ => last_reply().ok_or(Problem::NothingToCopy)?,
-            };
-            anyhow::Ok(node.message.clone())
-        })?;
-        let text = match options.what {
-            Copied::Message(_) => message.editable(),
-            Copied::Code(number) => code_block(&message.text(), number)?,
+pub fn show(run: &Run, span: Option<String>) -> Result<()> {
+    let is_by_id = span.as_ref().is_some_and(|span| span.contains(['m', 'M']));
+    let label = |node: &Node| if is_by_id { format!("m{}", node.id) } else { node.length.to_string() };
+    let messages = run.read(|session| {
+        let nodes = match &span {
+            Some(span) => nodes_of(session, span)?,
+            None => session.tree.tail(session.head(), 1),
         };
-        match options.to {
-            Some(typed) => self.write_new_file(&typed, text)?,
-            // Pasted into a shell, a last line feed would run the code.
-            None => self.tell(EventKind::Clipboard(text.trim_end_matches('\n').into())),
-        }
-        self.tell_each(
-            message
-                .reply
-                .as_ref()
-                .and_then(|reply| reply.stop.incomplete_reason())
-                .map(|reason| Notice::CopiedIsIncomplete(reason.into())),
-        );
-        Ok(())
-    }
+        anyhow::Ok(nodes.into_iter().map(|node| (label(node), node.message.clone())).collect())
+    })?;
+    run.print(Output::Messages { messages, has_whole_results: span.is_some() });
+    Ok(())
+}
 
-    fn write_new_file(&self, typed: &str, mut text: String) -> Result<()> {
-        if !text.ends_with('\n') {
-            text.push('\n');
-        }
-        let path = self.session().project.paths.resolve(typed);
-        let mut file = match File::create_new(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(Problem::FileExists(typed.into())),
-            created => created.with_context(|| format!("cannot write {typed}"))?,
+pub fn copy(run: &Run, options: CopyOptions) -> Result<()> {
+    let message = run.read(|session| {
+        let last_reply = || session.tree.ancestry(session.head()).find(|node| node.message.is_answer());
+        let node = match &options.what {
+            Copied::Message(Some(reference)) => session.find(reference)?,
+            _ => last_reply().ok_or(Problem::NothingToCopy)?,
         };
-        if let Err(error) = file.write_all(text.as_bytes()) {
-            std::fs::remove_file(&path).ok();
-            return Err(error).with_context(|| format!("cannot write {typed}"));
-        }
-        self.print(Output::Written { path: typed.into(), lines: text.lines().count() });
-        Ok(())
+        anyhow::Ok(node.message.clone())
+    })?;
+    let text = match options.what {
+        Copied::Message(_) => message.editable(),
+        Copied::Code(number) => code_block(&message.text(), number)?,
+    };
+    match options.to {
+        Some(typed) => write_new_file(run, &typed, text)?,
+        // Pasted into a shell, a last line feed would run the code.
+        None => run.tell(EventKind::Clipboard(text.trim_end_matches('\n').into())),
     }
+    run.tell_each(
+        message
+            .reply
+            .as_ref()
+            .and_then(|reply| reply.stop.incomplete_reason())
+            .map(|reason| Notice::CopiedIsIncomplete(reason.into())),
+    );
+    Ok(())
+}
+
+fn write_new_file(run: &Run, typed: &str, mut text: String) -> Result<()> {
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    let path = run.session().project.paths.resolve(typed);
+    let mut file = match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(Problem::FileExists(typed.into())),
+        created => created.with_context(|| format!("cannot write {typed}"))?,
+    };
+    if let Err(error) = file.write_all(text.as_bytes()) {
+        std::fs::remove_file(&path).ok();
+        return Err(error).with_context(|| format!("cannot write {typed}"));
+    }
+    run.print(Output::Written { path: typed.into(), lines: text.lines().count() });
+    Ok(())
 }
 
 fn code_block(reply: &str, number: Option<usize>) -> Result<String, Problem> {

@@ -2,116 +2,111 @@
 
 use anyhow::{Result, ensure};
 
-use super::run::CommandRun;
+use super::run::Run;
+use super::{attach, digressions, pop, saves};
 use crate::command::Stack;
-use crate::engine::open_session::Update;
-use crate::engine::queue::label_of_turn;
+use crate::engine::agents;
+use crate::engine::desk::{saving, status};
+use crate::engine::state::engine_state::State;
+use crate::engine::state::writer::Update;
+use crate::engine::turn::send;
+use crate::engine::turn::send::label_of_turn;
 use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
 use crate::session::{Change, Extent, Frame, Push, RESET_STEP, Session};
 use crate::store::import;
 
-impl CommandRun {
-    pub(super) async fn stack(&self, command: Stack) -> Result<()> {
-        match command {
-            Stack::Show => self.print(Output::Stack(self.frame_summaries())),
-            Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
-                let agent = agent.map(|name| self.core.under_agent(&self.settings(), &name)).transpose()?;
-                let model = model.map(|typed| self.model_name(&typed)).transpose()?;
-                let system = self.system_prompt_named(system_prompt)?;
-                let of_child = self.settings_with(model.as_ref().or(agent.as_ref().map(|agent| &agent.model)));
-                let files = self.mentioned_files(text.as_deref().unwrap_or_default(), &of_child).await?;
-                self.push(Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text, files })?;
-            }
-            Stack::Pop { retain, replace, focus } => self.pop(retain, replace, focus).await?,
-            Stack::Transform { prefix, response, replace } => {
-                self.pop_and_transform(&prefix, &response, replace).await?
-            }
-            Stack::Aside { model, text } => self.aside(model, &text).await?,
-            Stack::Digressions => self.list_digressions(),
-            Stack::Reopen(number) => self.reopen(number).await?,
-            Stack::Reset { system_prompt } => self.reset(self.system_prompt_named(system_prompt)?)?,
-            Stack::Save { path, stack, digressions, force } => {
-                let extent = Extent { whole_stack: stack, digressions, ..self.read(Session::extent) };
-                self.save(&path, extent, force).await?;
-            }
-            Stack::Load { path, conversation: Some(wanted), salvage, .. } if wanted == "all" => {
-                self.import_all(&path, salvage).await?;
-            }
-            Stack::Load { path, tail, conversation, salvage } => {
-                self.load(&path, tail, import::Options { conversation, salvage }).await?;
-            }
+pub async fn stack(run: &Run, command: Stack) -> Result<()> {
+    match command {
+        Stack::Show => run.print(Output::Stack(run.with(|state, run| frame_summaries(state, run)).await)),
+        Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
+            let agent = agent.map(|name| agents::under_agent(&run.services, &run.settings(), &name)).transpose()?;
+            let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
+            let system = system_prompt_named(run, system_prompt)?;
+            let of_child = run.settings_with(model.as_ref().or(agent.as_ref().map(|agent| &agent.model)));
+            let files = attach::mentioned_files(run, text.as_deref().unwrap_or_default(), &of_child).await?;
+            let options = Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text, files };
+            run.with(|state, run| push(state, run, options)).await?;
         }
-        Ok(())
-    }
-
-    fn system_prompt_named(&self, name: Option<String>) -> Result<Option<String>> {
-        name.map(|name| self.core.config().system_prompt(&name)).transpose()
-    }
-
-    fn push(&self, push: Push) -> Result<()> {
-        let session = self.session();
-        let is_during_turn = self.is_digressing_during_turn()?;
-        ensure!(push.back.is_none() || session.job_in_view().is_none(), Problem::BackDuringReply);
-        let opening = push.back.map_or(PushKind::New, PushKind::Back);
-        let has_own_model = push.model.is_some() || push.agent.is_some();
-        let text = push.text.clone();
-        ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
-        let changes = self.read(|session| session.push(push, is_during_turn))?;
-        let label = text.as_ref().map_or("/push".into(), |text| format!("/push, with {}", label_of_turn(text)));
-        self.core.commit(&session, Update::step(&label, changes))?;
-        self.print(Output::Pushed { opening, is_during_turn, position: session.position() });
-        if has_own_model {
-            self.warn_of_obstacles();
+        Stack::Pop { retain, replace, focus } => pop::pop(run, retain, replace, focus).await?,
+        Stack::Transform { prefix, response, replace } => {
+            pop::pop_and_transform(run, prefix, response, replace).await?
         }
-        if let Some(text) = text {
-            self.set_ticket(self.core.start_turn(&session, session.top_frame(), &text, None));
+        Stack::Aside { model, text } => digressions::aside(run, model, &text).await?,
+        Stack::Digressions => digressions::list_digressions(run),
+        Stack::Reopen(number) => digressions::reopen(run, number).await?,
+        Stack::Reset { system_prompt } => {
+            run.with(|state, run| reset(state, run, system_prompt_named(run, system_prompt)?)).await?
         }
-        Ok(())
-    }
-
-    /// Fails if the top frame is about to be popped, since its child would then have no parent.
-    pub(super) fn is_digressing_during_turn(&self) -> Result<bool> {
-        let session = self.session();
-        let job = session.job_on_top();
-        ensure!(job.as_ref().is_none_or(|job| !job.is_popping.get()), Problem::Busy(session.name()));
-        Ok(job.is_some())
-    }
-
-    fn reset(&self, system: Option<String>) -> Result<()> {
-        let present = self.settings();
-        let mut fresh = self.core.configured_settings(present.model.clone());
-        if let Some(agent) = present.agent.as_ref().filter(|name| self.core.config().agents.contains_key(*name)) {
-            fresh = self.core.with_agent_added(fresh, agent)?;
-            fresh.model = present.model.clone();
+        Stack::Save { path, stack, digressions, force } => {
+            let extent = Extent { whole_stack: stack, digressions, ..run.read(Session::extent) };
+            saves::save(run, &path, extent, force).await?;
         }
-        if let Some(system) = system {
-            fresh.system = Some(system.into());
+        Stack::Load { path, conversation: Some(wanted), salvage, .. } if wanted == "all" => {
+            saves::import_all(run, &path, salvage).await?;
         }
-        let mut changes = vec![Change::Head(None)];
-        changes.extend(present.changes_to(&fresh));
-        self.change(RESET_STEP, changes)?;
-        self.print(Output::Reset);
-        Ok(())
+        Stack::Load { path, tail, conversation, salvage } => {
+            saves::load(run, &path, tail, import::Options { conversation, salvage }).await?;
+        }
     }
+    Ok(())
+}
 
-    fn frame_summaries(&self) -> Vec<FrameSummary> {
-        let open = self.session();
-        let mut activities = self.core.out_of_view(&open);
-        activities.extend(open.job_in_view().map(|job| (job.turn.place, Activity::Streaming)));
-        open.read(|session| {
-            let summary = |frame: &Frame| FrameSummary {
-                depth: frame.depth,
-                settings: frame.settings.clone(),
-                exchanges: session.tree.exchanges(frame.head),
-                latest_prompt: session.tree.own(frame).find_map(|node| node.message.as_title()).unwrap_or_default(),
-                activity: activities
-                    .iter()
-                    .find(|(place, _)| place.id == frame.id)
-                    .map_or(Activity::Idle, |found| found.1),
-            };
-            let mut summaries: Vec<_> = session.frames().map(summary).collect();
-            summaries.reverse();
-            summaries
-        })
+fn system_prompt_named(run: &Run, name: Option<String>) -> Result<Option<String>> {
+    name.map(|name| run.services.config().system_prompt(&name)).transpose()
+}
+
+fn push(state: &mut State, run: &Run, push: Push) -> Result<()> {
+    let session = run.session();
+    let is_during_turn = pop::is_digressing_during_turn(state, run)?;
+    ensure!(push.back.is_none() || state[&session].job_in_view().is_none(), Problem::BackDuringReply);
+    let opening = push.back.map_or(PushKind::New, PushKind::Back);
+    let has_own_model = push.model.is_some() || push.agent.is_some();
+    let text = push.text.clone();
+    ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
+    let changes = run.read(|session| session.push(push, is_during_turn))?;
+    let label = text.as_ref().map_or("/push".into(), |text| format!("/push, with {}", label_of_turn(text)));
+    saving::commit(state, &session, Update::step(&label, changes))?;
+    run.print(Output::Pushed { opening, is_during_turn, position: session.position() });
+    if has_own_model {
+        run.warn_of_obstacles();
     }
+    if let Some(text) = text {
+        send::start_turn(state, &session, session.top_frame(), run.listener(), text, None);
+    }
+    Ok(())
+}
+
+fn reset(state: &mut State, run: &Run, system: Option<String>) -> Result<()> {
+    let present = run.settings();
+    let mut fresh = agents::configured_settings(&run.services, present.model.clone());
+    if let Some(agent) = present.agent.as_ref().filter(|name| run.services.config().agents.contains_key(*name)) {
+        fresh = agents::with_agent_added(&run.services, fresh, agent)?;
+        fresh.model = present.model.clone();
+    }
+    if let Some(system) = system {
+        fresh.system = Some(system.into());
+    }
+    let mut changes = vec![Change::Head(None)];
+    changes.extend(present.changes_to(&fresh));
+    run.change(state, RESET_STEP, changes)?;
+    run.print(Output::Reset);
+    Ok(())
+}
+
+fn frame_summaries(state: &mut State, run: &Run) -> Vec<FrameSummary> {
+    let open = run.session();
+    let mut activities = status::frames_out_of_view(state, &open);
+    activities.extend(state[&open].job_in_view().map(|job| (job.turn.place, Activity::Streaming)));
+    open.read(|session| {
+        let summary = |frame: &Frame| FrameSummary {
+            depth: frame.depth,
+            settings: frame.settings.clone(),
+            exchanges: session.tree.exchanges(frame.head),
+            latest_prompt: session.tree.own(frame).find_map(|node| node.message.as_title()).unwrap_or_default(),
+            activity: activities.iter().find(|(place, _)| place.id == frame.id).map_or(Activity::Idle, |found| found.1),
+        };
+        let mut summaries: Vec<_> = session.frames().map(summary).collect();
+        summaries.reverse();
+        summaries
+    })
 }

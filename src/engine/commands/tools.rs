@@ -1,20 +1,21 @@
 //! Toolsets, MCP servers and permissions.
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
-
 use anyhow::{Result, bail, ensure};
 
-use super::run::CommandRun;
+use super::run::Run;
+use super::{jobs, prompts, worktree};
 use crate::command::ToolsCommand;
-use crate::engine::core::Core;
-use crate::engine::models::tool_specs;
+use crate::engine::agents;
+use crate::engine::services::Services;
+use crate::engine::setup::tool_specs;
+use crate::engine::state::engine_state::State;
 use crate::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
-use crate::session::ToolSpec;
+use crate::session::{Settings, ToolSpec};
+use crate::tool;
+use crate::tool::Workspace;
 use crate::tool::mcp::Server;
-use crate::tool::{self, Workspace};
 
 /// The rules in force, with no approvals yet.
 fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) -> Result<Permissions> {
@@ -30,150 +31,155 @@ fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) ->
     })
 }
 
-impl Core {
-    pub fn permissions_at_start(&self, agent: Option<&str>) -> Result<Permissions> {
-        permissions(&self.project, &self.project.workspace(None), agent)
-    }
+pub fn permissions_at_start(services: &Services, agent: Option<&str>) -> Result<Permissions> {
+    permissions(&services.project, &services.project.workspace(None), agent)
 }
 
 fn offer_of(server: &Server) -> ServerOffer {
     ServerOffer { tools: server.tools.len(), prompts: server.prompts.len() }
 }
 
-impl CommandRun {
-    pub(super) async fn tools(&self, command: ToolsCommand) -> Result<()> {
-        let session = self.session();
-        match command {
-            ToolsCommand::Toolsets => self.list_toolsets(),
-            ToolsCommand::Load { names, select } => self.load_toolsets(&names, select)?,
-            ToolsCommand::Unload(name) => self.unload_toolset(&name)?,
-            ToolsCommand::List => self.print(Output::ToolList(self.tool_specs().await)),
-            ToolsCommand::Info(name) => self.explain_tool(&name).await?,
-            ToolsCommand::Servers => self.list_servers(),
-            ToolsCommand::Connect(name) => self.connect(&name).await?,
-            ToolsCommand::Disconnect(name) => self.disconnect(name)?,
-            ToolsCommand::Prompts => self.list_prompts().await,
-            ToolsCommand::PromptInfo(name) => self.explain_prompt(&name).await?,
-            ToolsCommand::UsePrompt { name, values } => self.use_prompt(&name, values).await?,
-            ToolsCommand::Skill(None) => self.list_skills(),
-            ToolsCommand::Skill(Some(name)) => self.attach_skill(&name)?,
-            ToolsCommand::Permissions => {
-                let grants = session.grants.borrow().iter().cloned().collect();
-                let rules = permissions(&session.project, &session.workspace(), self.settings().agent.as_deref())?;
-                let prefixes = session.allowed_prefixes.borrow().iter().cloned().collect();
-                let agents = &self.core.config().agents;
-                let agent = self.settings().agent.as_deref().and_then(|name| crate::config::find(agents, name));
-                let is_read_only = agent.is_some_and(|(_, agent)| agent.read_only);
-                let mode = if is_read_only { PermissionMode::ReadOnly } else { session.permission_mode() };
-                self.print(Output::Permissions(Permissions { mode, grants, prefixes, ..rules }));
-            }
-            ToolsCommand::Mode(mode) => {
-                session.chosen_mode.set(mode.or(session.chosen_mode.get()));
-                self.print(Output::Mode(session.permission_mode()));
-            }
-            ToolsCommand::Revoke => {
-                self.print(Output::Revoked(session.grants.take().len() + session.allowed_prefixes.take().len()));
-            }
-            ToolsCommand::Jobs => self.list_jobs(),
-            ToolsCommand::ShowJob(id) => self.show_job(id)?,
-            ToolsCommand::StopJob(id) => self.stop_job(id).await?,
-            ToolsCommand::WorktreeDiff => self.show_worktree().await?,
-            ToolsCommand::WorktreeApply => self.apply_worktree().await?,
+pub async fn tools(run: &Run, command: ToolsCommand) -> Result<()> {
+    match command {
+        ToolsCommand::Toolsets => list_toolsets(run),
+        ToolsCommand::Load { names, select } => {
+            run.with(move |state, run| load_toolsets(state, run, &names, select)).await?
         }
-        Ok(())
+        ToolsCommand::Unload(name) => run.with(move |state, run| unload_toolset(state, run, &name)).await?,
+        ToolsCommand::List => run.print(Output::ToolList(offered_tools(run).await?)),
+        ToolsCommand::Info(name) => explain_tool(run, &name).await?,
+        ToolsCommand::Servers => list_servers(run),
+        ToolsCommand::Connect(name) => connect(run, &name).await?,
+        ToolsCommand::Disconnect(name) => run.with(|state, run| disconnect(state, run, name)).await?,
+        ToolsCommand::Prompts => prompts::list_prompts(run).await?,
+        ToolsCommand::PromptInfo(name) => prompts::explain_prompt(run, &name).await?,
+        ToolsCommand::UsePrompt { name, values } => prompts::use_prompt(run, &name, values).await?,
+        ToolsCommand::Skill(None) => prompts::list_skills(run),
+        ToolsCommand::Skill(Some(name)) => run.with(move |state, run| prompts::attach_skill(state, run, &name)).await?,
+        ToolsCommand::Permissions => run.with(show_permissions).await?,
+        ToolsCommand::Mode(mode) => run.with(move |state, run| set_mode(state, run, mode)).await,
+        ToolsCommand::Revoke => run.with(revoke).await,
+        ToolsCommand::Jobs => jobs::list_jobs(run),
+        ToolsCommand::ShowJob(id) => jobs::show_job(run, id)?,
+        ToolsCommand::StopJob(id) => jobs::stop_job(run, id).await?,
+        ToolsCommand::WorktreeDiff => worktree::show_worktree(run).await?,
+        ToolsCommand::WorktreeApply => worktree::apply_worktree(run).await?,
     }
+    Ok(())
+}
 
-    fn list_toolsets(&self) {
-        let loaded = &self.settings().tools.toolsets;
-        let summaries = tool::toolsets().iter().map(|toolset| ToolsetSummary {
-            name: toolset.name.into(),
-            tools: toolset.tools.iter().map(|name| name.to_string()).collect(),
-            is_loaded: loaded.contains_key(toolset.name),
-        });
-        self.print(Output::Toolsets(summaries.collect()));
-    }
+fn list_toolsets(run: &Run) {
+    let loaded = &run.settings().tools.toolsets;
+    let summaries = tool::toolsets().iter().map(|toolset| ToolsetSummary {
+        name: toolset.name.into(),
+        tools: toolset.tools.iter().map(|name| name.to_string()).collect(),
+        is_loaded: loaded.contains_key(toolset.name),
+    });
+    run.print(Output::Toolsets(summaries.collect()));
+}
 
-    fn load_toolsets(&self, names: &[String], select: Option<Vec<String>>) -> Result<()> {
-        let toolsets = names.iter().map(|name| tool::toolset(name)).collect::<Result<Vec<_>>>()?;
-        let tools: Vec<&str> = toolsets.iter().flat_map(|toolset| &toolset.tools).copied().collect();
-        let own_spelling = |typed: &String| {
-            let tool = tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed));
-            tool.copied().ok_or_else(|| Problem::unknown(Named::Tool, typed, &tools))
-        };
-        let select: Option<Vec<&str>> = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
-        self.change_settings("/toolset load", |settings| {
-            for toolset in toolsets {
-                let own = |select: &Vec<&str>| {
-                    select.iter().filter(|tool| toolset.tools.contains(tool)).map(|tool| tool.to_string()).collect()
-                };
-                settings.tools.toolsets.insert(toolset.name.into(), select.as_ref().map(own));
-            }
-        })?;
-        self.print(Output::ToolsSet(self.settings().tools.clone()));
-        self.warn_of_obstacles();
-        Ok(())
-    }
+fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<Vec<String>>) -> Result<()> {
+    let toolsets = names.iter().map(|name| tool::toolset(name)).collect::<Result<Vec<_>>>()?;
+    let tools: Vec<&str> = toolsets.iter().flat_map(|toolset| &toolset.tools).copied().collect();
+    let own_spelling = |typed: &String| {
+        let tool = tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed));
+        tool.copied().ok_or_else(|| Problem::unknown(Named::Tool, typed, &tools))
+    };
+    let select: Option<Vec<&str>> = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
+    run.change_settings(state, "/toolset load", |settings| {
+        for toolset in toolsets {
+            let own = |select: &Vec<&str>| {
+                select.iter().filter(|tool| toolset.tools.contains(tool)).map(|tool| tool.to_string()).collect()
+            };
+            settings.tools.toolsets.insert(toolset.name.into(), select.as_ref().map(own));
+        }
+    })?;
+    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    run.warn_of_obstacles();
+    Ok(())
+}
 
-    fn unload_toolset(&self, name: &str) -> Result<()> {
-        let name = tool::toolset(name)?.name;
-        ensure!(self.settings().tools.toolsets.contains_key(name), Problem::ToolsetNotLoaded(name.into()));
-        self.change_settings("/toolset unload", |settings| {
-            settings.tools.toolsets.remove(name);
-        })?;
-        self.print(Output::ToolsSet(self.settings().tools.clone()));
-        Ok(())
-    }
+fn unload_toolset(state: &mut State, run: &Run, name: &str) -> Result<()> {
+    let name = tool::toolset(name)?.name;
+    ensure!(run.settings().tools.toolsets.contains_key(name), Problem::ToolsetNotLoaded(name.into()));
+    run.change_settings(state, "/toolset unload", |settings| {
+        settings.tools.toolsets.remove(name);
+    })?;
+    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    Ok(())
+}
 
-    pub(super) async fn connect_servers(&self, names: &BTreeSet<String>) -> Vec<Rc<Server>> {
-        self.core.connect_servers(&self.session(), names, |notice| self.tell(notice)).await
-    }
+async fn offered_tools(run: &Run) -> Result<Vec<ToolSpec>> {
+    let tools = &run.settings().tools;
+    Ok(tool_specs(tools, &prompts::connect_servers(run, &tools.servers).await?, &run.services.config()))
+}
 
-    async fn tool_specs(&self) -> Vec<ToolSpec> {
-        let tools = &self.settings().tools;
-        tool_specs(tools, &self.connect_servers(&tools.servers).await, &self.core.config())
-    }
+async fn explain_tool(run: &Run, name: &str) -> Result<()> {
+    let specs = offered_tools(run).await?;
+    let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
+        bail!(Problem::unknown(Named::ToolOfFrame, name, specs.iter().map(|spec| &spec.name)));
+    };
+    run.print(Output::ToolInfo(spec.clone()));
+    Ok(())
+}
 
-    async fn explain_tool(&self, name: &str) -> Result<()> {
-        let specs = self.tool_specs().await;
-        let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
-            bail!(Problem::unknown(Named::ToolOfFrame, name, specs.iter().map(|spec| &spec.name)));
-        };
-        self.print(Output::ToolInfo(spec.clone()));
-        Ok(())
-    }
+fn list_servers(run: &Run) {
+    let session = run.session();
+    let config = run.services.config();
+    let summaries = config.mcp.keys().map(|name| ServerSummary {
+        name: name.clone(),
+        is_connected: run.settings().uses_server(name),
+        offer: session.project.servers.running(name).map(|server| offer_of(&server)),
+    });
+    run.print(Output::Servers(summaries.collect()));
+}
 
-    fn list_servers(&self) {
-        let session = self.session();
-        let config = self.core.config();
-        let summaries = config.mcp.keys().map(|name| ServerSummary {
-            name: name.clone(),
-            is_connected: self.settings().uses_server(name),
-            offer: session.project.servers.running(name).map(|server| offer_of(&server)),
-        });
-        self.print(Output::Servers(summaries.collect()));
-    }
+async fn connect(run: &Run, name: &str) -> Result<()> {
+    run.with(|state, run| state[&run.session()].ensure_top_is_idle()).await?;
+    let server = run.wait(run.services.project.servers.reconnect(name)).await??;
+    let name = server.name.clone();
+    let add = |settings: &mut Settings| {
+        settings.tools.servers.insert(name.clone());
+        settings.prompts.servers.insert(name);
+    };
+    run.with(|state, run| run.change_settings(state, "/mcp connect", add)).await?;
+    run.print(Output::Connected { name: server.name.clone(), offer: offer_of(&server) });
+    Ok(())
+}
 
-    async fn connect(&self, name: &str) -> Result<()> {
-        let session = self.session();
-        session.ensure_top_is_idle()?;
-        let server = session.project.servers.reconnect(name).await?;
-        self.change_settings("/mcp connect", |settings| {
-            settings.tools.servers.insert(server.name.clone());
-            settings.prompts.servers.insert(server.name.clone());
-        })?;
-        self.print(Output::Connected { name: server.name.clone(), offer: offer_of(&server) });
-        Ok(())
-    }
+fn disconnect(state: &mut State, run: &Run, name: String) -> Result<()> {
+    let present = run.settings();
+    let connected = present.tools.servers.union(&present.prompts.servers);
+    ensure!(present.uses_server(&name), Problem::unknown(Named::ConnectedServer, &name, connected));
+    run.change_settings(state, "/mcp disconnect", |settings| {
+        settings.tools.servers.remove(&name);
+        settings.prompts.servers.remove(&name);
+    })?;
+    run.print(Output::Disconnected(name));
+    Ok(())
+}
 
-    fn disconnect(&self, name: String) -> Result<()> {
-        let present = self.settings();
-        let connected = present.tools.servers.union(&present.prompts.servers);
-        ensure!(present.uses_server(&name), Problem::unknown(Named::ConnectedServer, &name, connected));
-        self.change_settings("/mcp disconnect", |settings| {
-            settings.tools.servers.remove(&name);
-            settings.prompts.servers.remove(&name);
-        })?;
-        self.print(Output::Disconnected(name));
-        Ok(())
-    }
+fn show_permissions(state: &mut State, run: &Run) -> Result<()> {
+    let (session, agent) = (run.session(), run.settings().agent.clone());
+    let open = &state[&session];
+    run.print(Output::Permissions(Permissions {
+        mode: agents::mode_under(&run.services.config(), agent.as_slice(), open.permission_mode()),
+        grants: open.grants.iter().cloned().collect(),
+        prefixes: open.allowed_prefixes.iter().cloned().collect(),
+        ..permissions(&session.project, &session.workspace(), agent.as_deref())?
+    }));
+    Ok(())
+}
+
+fn set_mode(state: &mut State, run: &Run, mode: Option<PermissionMode>) {
+    let open = &mut state[&run.session()];
+    open.chosen_mode = mode.or(open.chosen_mode);
+    run.print(Output::Mode(open.permission_mode()));
+}
+
+fn revoke(state: &mut State, run: &Run) {
+    let open = &mut state[&run.session()];
+    run.print(Output::Revoked(
+        std::mem::take(&mut open.grants).len() + std::mem::take(&mut open.allowed_prefixes).len(),
+    ));
 }

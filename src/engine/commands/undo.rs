@@ -6,14 +6,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::run::CommandRun;
-use crate::engine::open_session::Update;
+use super::run::Run;
+use crate::engine::desk::{file_changes, queue, saving};
+use crate::engine::state::engine_state::State;
+use crate::engine::state::writer::Update;
 use crate::protocol::{During, Output, Problem, StepTaken};
 use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
 use crate::tool::Workspace;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Direction {
+pub enum Direction {
     Undo,
     Redo,
 }
@@ -24,60 +26,68 @@ impl Direction {
     }
 }
 
-impl CommandRun {
-    pub(super) async fn undo_or_redo(&self, direction: Direction, with_files: bool) -> Result<()> {
-        let step = self.step_beside_jobs(direction)?;
-        let depth_before = self.session().position().depth;
-        let during = direction.either(During::Undo(step.label.clone()), During::Redo(step.label.clone()));
-        let mut restored_files = Vec::new();
-        if with_files && !step.edits.is_empty() {
-            restored_files = self.unstoppable(self.take_step_with_files(&step, direction)).await.context(during)?;
-        } else {
-            let update = Update::of(vec![direction.either(Change::Undo, Change::Redo)]);
-            self.core.commit(&self.session(), update).context(during)?;
-        }
-        self.core.join_all_waiting(&self.session());
-        let taken = StepTaken {
-            label: step.label,
-            depth_before,
-            restored_files,
-            has_left_files: !with_files && !step.edits.is_empty(),
-            position: self.session().position(),
-        };
-        self.print(if direction == Direction::Undo { Output::Undone(taken) } else { Output::Redone(taken) });
-        Ok(())
-    }
-
-    /// The next step in that direction, unless taking it would change a frame that is at work.
-    fn step_beside_jobs(&self, direction: Direction) -> Result<UndoStep> {
-        let open = self.session();
-        open.read(|session| {
-            let step = direction.either(&session.undo, &session.redo).last();
-            let step = step.ok_or(direction.either(Problem::NothingToUndo, Problem::NothingToRedo))?;
-            ensure!(open.jobs.borrow().keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
-            Ok(step.clone())
-        })
-    }
-
-    /// Returns the files that have changed.
-    async fn take_step_with_files(&self, step: &UndoStep, direction: Direction) -> Result<Vec<String>> {
-        let session = self.session();
-        let workspace = session.workspace();
-        let record_count = || session.read(Session::record_count);
-        let count_when_planned = record_count();
-        let writes = writes_for(step, direction, &workspace)?;
-        let transaction = self.core.prepare_files(&session, &workspace, workspace.as_changes(&writes)?).await?;
+pub async fn undo_or_redo(run: &Run, direction: Direction, with_files: bool) -> Result<()> {
+    let (step, count) = run.with(move |state, run| next_step(state, run, direction)).await?;
+    let depth_before = run.session().position().depth;
+    let during = direction.either(During::Undo(step.label.clone()), During::Redo(step.label.clone()));
+    let name = run.session().name();
+    let decide = move |session: &Session| {
         // Another client may have used the time.
-        ensure!(record_count() == count_when_planned, Problem::Busy(session.name()));
-        let update = Update::of(vec![direction.either(Change::Undo, Change::Redo)]);
-        let transaction = self.core.commit_with_files(&session, Some(update), transaction).await?;
-        let count_when_recorded = record_count();
-        let finished = transaction.finish().await;
-        if finished.is_err() && record_count() == count_when_recorded {
-            self.core.keep(&session, Update::of(vec![direction.either(Change::Redo, Change::Undo)]))?;
-        }
-        finished
+        ensure!(session.record_count() == count, Problem::Busy(name));
+        Ok(Update::of(vec![direction.either(Change::Undo, Change::Redo)]))
+    };
+    let mut restored_files = Vec::new();
+    if with_files && !step.edits.is_empty() {
+        restored_files = take_step_with_files(run, &step, direction, decide).await.context(during)?;
+    } else {
+        let take = move |state: &mut State, run: &Run| {
+            next_step(state, run, direction)?;
+            saving::commit(state, &run.session(), Update::of(vec![direction.either(Change::Undo, Change::Redo)]))
+        };
+        run.with(take).await.context(during)?;
     }
+    run.with(|state, run| queue::join_all_waiting(state, &run.session())).await;
+    let taken = StepTaken {
+        label: step.label,
+        depth_before,
+        restored_files,
+        has_left_files: !with_files && !step.edits.is_empty(),
+        position: run.session().position(),
+    };
+    run.print(if direction == Direction::Undo { Output::Undone(taken) } else { Output::Redone(taken) });
+    Ok(())
+}
+
+/// The next step in that direction, unless taking it would change a frame that is at work. With it, the count of records.
+fn next_step(state: &State, run: &Run, direction: Direction) -> Result<(UndoStep, usize)> {
+    let open = run.session();
+    open.read(|session| {
+        let step = direction.either(&session.undo, &session.redo).last();
+        let step = step.ok_or(direction.either(Problem::NothingToUndo, Problem::NothingToRedo))?;
+        ensure!(state[&open].jobs.keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
+        Ok((step.clone(), session.record_count()))
+    })
+}
+
+/// Returns the files that have changed.
+async fn take_step_with_files(
+    run: &Run,
+    step: &UndoStep,
+    direction: Direction,
+    decide: impl FnOnce(&Session) -> Result<Update> + 'static,
+) -> Result<Vec<String>> {
+    let session = run.session();
+    let workspace = session.workspace();
+    let writes = writes_for(step, direction, &workspace)?;
+    let transaction = file_changes::prepare(&run.asker(), &workspace, workspace.as_changes(&writes)?).await?;
+    let transaction = file_changes::commit(&run.handle, &session, transaction, decide).await?;
+    let count_when_recorded = session.read(Session::record_count);
+    let finished = transaction.finish().await;
+    if finished.is_err() && session.read(Session::record_count) == count_when_recorded {
+        let back = Update::of(vec![direction.either(Change::Redo, Change::Undo)]);
+        run.handle.call(move |state| saving::keep(state, &session, back)).await?;
+    }
+    finished
 }
 
 /// What the step's edits make of the files as they are now.

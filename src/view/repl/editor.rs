@@ -138,7 +138,6 @@ impl Editor {
             match (result, action) {
                 (Ok(input), _) => {
                     let questions = painter.questions_seen.clone();
-                    let is_ahead = painter.is_ahead;
                     painter.begin_line();
                     let Submitted { shown, text, signs } = helper.submit(input);
                     draft.clear();
@@ -148,7 +147,7 @@ impl Editor {
                         state.must_restart_line = state.returned_draft.is_some();
                     });
                     editor.add_history_entry(shown)?;
-                    self.submit(EditorMessage::Line { text, signs, questions, is_ahead });
+                    self.submit(EditorMessage::Line { text, signs, questions });
                 }
                 (_, Some(BetweenLines::Digress)) => {
                     painter.begin_line();

@@ -183,12 +183,10 @@ impl Repl {
     /// Returns what the editor is to do next, if it waits to be told.
     async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
         match message {
-            EditorMessage::Line { text, signs, questions, is_ahead } => {
-                self.submit(text, signs, questions, is_ahead).await
-            }
+            EditorMessage::Line { text, signs, questions } => self.submit(text, signs, questions).await,
             EditorMessage::Bound(line) => {
                 let questions = Questions { in_view: None, ..self.shared.lock().questions.clone() };
-                self.submit(line, TypedSigns::default(), questions, false).await;
+                self.submit(line, TypedSigns::default(), questions).await;
                 return None;
             }
             EditorMessage::ExpectMention => {
@@ -227,7 +225,7 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&mut self, mut text: String, signs: TypedSigns, seen: Questions, is_ahead: bool) {
+    async fn submit(&mut self, mut text: String, signs: TypedSigns, seen: Questions) {
         let input = self.connection.parse(&text).unwrap_or(Input::Nothing);
         if self.connection.link() != LinkHealth::Sound && input == QUIT {
             self.is_quitting = true;
@@ -254,7 +252,7 @@ impl Repl {
             }
             None if text.trim().is_empty() => return,
             None if self.connection.link() == LinkHealth::Down => return self.display.refuse_while_link_is_down(text),
-            None => Request::Type { text, signs, is_ahead },
+            None => Request::Type { text, signs },
         };
         let response = self.connection.request(request);
         self.wait_briefly(async { response.await.map(drop) }).await;
@@ -262,11 +260,7 @@ impl Repl {
 
     async fn digress(&mut self, draft: String) {
         let has_run = self.drafts.put_aside(&self.connection.current(), draft);
-        let response = self.connection.request(Request::Type {
-            text: "/push".into(),
-            signs: TypedSigns::default(),
-            is_ahead: false,
-        });
+        let response = self.connection.request(Request::Type { text: "/push".into(), signs: TypedSigns::default() });
         self.wait_briefly(async move {
             let done = response.await;
             has_run.set(true);

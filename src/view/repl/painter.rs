@@ -2,7 +2,6 @@
 //! repaint, so one thread writes everything, and nothing can land in the middle of the input.
 
 use std::io;
-use std::time::{Duration, Instant};
 
 use unicode_width::UnicodeWidthChar;
 
@@ -10,8 +9,6 @@ use super::shared::{EditorState, Questions};
 use crate::view::live::{self, LiveRows};
 
 pub const TAB_STOP: usize = 8;
-/// A key that comes this soon after its prompt was waiting already. rustyline does not show what it has read ahead.
-const NO_TIME_TO_REACT: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Painter {
@@ -25,9 +22,6 @@ pub struct Painter {
     questions_shown: Questions,
     /// Those that were on screen when the line was begun.
     pub questions_seen: Questions,
-    prompt_appeared: Option<Instant>,
-    /// The line was begun before its prompt appeared.
-    pub is_ahead: bool,
 }
 
 /// The row, from 0, on which rustyline takes these texts to end.
@@ -51,7 +45,6 @@ impl Painter {
     pub fn follow(&mut self, line: &str, cursor: usize) {
         if self.line.is_empty() {
             self.questions_seen = self.questions_shown.clone();
-            self.is_ahead = self.prompt_appeared.is_none_or(|time| time.elapsed() < NO_TIME_TO_REACT);
         }
         line.clone_into(&mut self.line);
         self.cursor = cursor;
@@ -59,7 +52,6 @@ impl Painter {
 
     pub fn begin_line(&mut self) {
         self.follow("", 0);
-        self.prompt_appeared = None;
     }
 
     /// All that goes before `prompt`.
@@ -78,7 +70,6 @@ impl Painter {
         self.width = width;
         self.questions_shown = state.questions.clone();
         state.is_tall = room == 0;
-        self.prompt_appeared.get_or_insert_with(Instant::now);
         out
     }
 

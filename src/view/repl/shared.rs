@@ -27,8 +27,6 @@ pub enum EditorMessage {
         text: String,
         signs: TypedSigns,
         questions: Questions,
-        /// It was typed before its prompt appeared.
-        is_ahead: bool,
     },
     /// The key for a side question, with the draft that was being written.
     Digress(String),
