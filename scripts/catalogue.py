@@ -102,7 +102,8 @@ def rows_of(provider: str, name: str, entry: Entry, at_maker: Entry) -> list[str
     abilities = [flags(maker, name, at_maker), ",".join(levels(maker, name, at_maker))]
     scheduled = sorted(entry.get("scheduled_pricing", []), key=lambda change: change["effective_at"])
     rows: list[list[str]] = []
-    for change in [{}, *scheduled]:
+    changes: list[Entry] = [{}, *scheduled]
+    for change in changes:
         entry = entry | change
         cells = [*limits, *abilities, *prices(entry), *long_prices(entry)]
         if not rows or rows[-1][2:] != cells:

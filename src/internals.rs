@@ -3,17 +3,17 @@
 pub use crate::cli::Cli;
 pub use crate::desk::greeting::VERSION as DESK_VERSION;
 pub use crate::engine::body_of;
-pub use crate::files::{digest, now};
+pub use crate::format::words::counts;
+pub use crate::os::files::{digest, now};
 pub use crate::render::look::Look;
 pub use crate::render::markdown::Markdown;
-pub use crate::words::counts;
 
 pub mod command {
     pub use crate::command::*;
 }
 
 pub mod export {
-    pub use crate::export::*;
+    pub use crate::engine::export::*;
 }
 
 pub mod outline {

@@ -10,31 +10,20 @@ mod command;
 mod config;
 mod desk;
 pub mod engine;
-mod environment;
-mod export;
-mod files;
-mod html;
+mod format;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
-mod json_line;
-mod log;
-pub mod paths;
-mod permission_mode;
-mod picture;
+mod os;
 mod preferences;
-mod program;
 mod project;
 mod protocol;
 mod provider;
-mod query;
-mod recall;
 pub mod render;
 mod session;
 mod store;
-mod time_limit;
 mod tool;
 mod view;
-mod words;
 
 pub use cli::main;
+pub use os::paths;

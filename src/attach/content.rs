@@ -5,8 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::pdf;
 use crate::command::Content;
-use crate::files::{self, MIB};
-use crate::picture;
+use crate::format::picture;
+use crate::os::files::{self, MIB};
 use crate::protocol::Problem;
 use crate::session::{Document, Part, Text};
 use crate::tool::Mask;
@@ -22,8 +22,8 @@ pub fn is_pdf(bytes: &[u8]) -> bool {
 
 pub fn part_of(name: &str, bytes: &[u8], mask: &Mask) -> Result<Part> {
     if let Some(media_type) = picture::media_type(bytes) {
-        let image =
-            picture::fitted(name, bytes, media_type).with_context(|| format!("cannot scale the image {name}"))?;
+        let image = picture::within_limits(name, bytes, media_type)
+            .with_context(|| format!("cannot scale the image {name}"))?;
         return Ok(Part::Image(image.into()));
     }
     if is_pdf(bytes) {

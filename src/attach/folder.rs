@@ -7,7 +7,7 @@ use anyhow::Result;
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 
 const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
 

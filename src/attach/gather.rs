@@ -14,13 +14,13 @@ use super::content::{LARGEST_FILE, is_pdf, part_of};
 use super::folder::Selection;
 use super::source::{Source, Wanted};
 use super::web::WebPage;
-use crate::files::{self, MIB};
-use crate::paths::Paths;
-use crate::picture;
+use crate::format::picture;
+use crate::format::words;
+use crate::os::files::{self, MIB};
+use crate::os::paths::Paths;
 use crate::protocol::{LeftOutBecause, Problem};
 use crate::session::Part;
 use crate::tool::{Mask, Rules, Workspace};
-use crate::words;
 
 /// They also bound a model whose window is unknown. No API takes a much larger request.
 const MOST_BYTES: usize = 64 * MIB as usize;

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use lopdf::content::Content;
 use lopdf::{Dictionary, Document, Encoding, LoadOptions, Object, ObjectId};
 
-use crate::files::MIB;
+use crate::os::files::MIB;
 
 /// What lopdf parses in one go. The result can be 250 times as large.
 const LARGEST_PARSED: usize = 2 * MIB as usize;

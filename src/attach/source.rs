@@ -8,7 +8,7 @@ use regex::Regex;
 use reqwest::Url;
 
 use super::folder::Selection;
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::protocol::Problem;
 
 /// What may follow a mention in a sentence.

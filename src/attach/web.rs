@@ -7,12 +7,12 @@ use reqwest::{Url, redirect};
 
 use super::content::{LARGEST_FILE, is_pdf, part_of, text_part};
 use crate::config::Config;
-use crate::html::text_of_response;
-use crate::picture;
+use crate::format::html::text_of_response;
+use crate::format::picture;
+use crate::os::time_limit::within;
 use crate::protocol::Problem;
 use crate::provider::{NetworkError, http_client, whole_body};
 use crate::session::Part;
-use crate::time_limit::within;
 use crate::tool::Mask;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);

@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use super::launch::in_this_process;
 use crate::config::{Additions, McpConfig};
 use crate::engine::{DeskUse, Options};
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::protocol::{Opening, StoredSession};
 use crate::store::Library;
 use crate::view::Launch;

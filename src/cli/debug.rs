@@ -8,11 +8,12 @@ use serde_json::Value;
 use super::arguments::Debug;
 use super::print;
 use crate::engine::{self, DeskUse, Options, Services, agents};
-use crate::paths::Paths;
+use crate::format::words;
+use crate::os::paths::Paths;
 use crate::project::load_config;
+use crate::render;
 use crate::session::FORMAT;
 use crate::store::{Library, Purpose, journal};
-use crate::{render, words};
 
 pub fn run(command: Debug, paths: &Paths, options: &Options, named: Option<String>) -> Result<()> {
     let options_to_read = Options { no_save: true, ..options.clone() };

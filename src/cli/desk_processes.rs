@@ -11,9 +11,10 @@ use crate::desk::host::{ANSWER_MARK, RelayAnswer, RelayRequest};
 use crate::desk::link::{self, Link};
 use crate::desk::local::Started;
 use crate::engine::Server;
-use crate::paths::{self, Paths};
+use crate::format::json_line;
+use crate::os::paths::{self, Paths};
+use crate::render;
 use crate::view::exit::{CtrlC, Exit};
-use crate::{json_line, render};
 
 pub async fn serve(name: &str, place: Whereabouts) -> Result<u8> {
     let mut exit = Exit::listen(CtrlC::Quits)?;

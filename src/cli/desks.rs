@@ -7,16 +7,18 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::launch::{Whereabouts, find_host};
 use super::print;
+use crate::command::input_history;
 use crate::desk::address::{self, DeskAddress, Holder};
 use crate::desk::host::{RelayAnswer, RelayTask};
 use crate::desk::link::Link;
 use crate::desk::local;
-use crate::paths::Paths;
+use crate::format::words;
+use crate::os::paths::Paths;
 use crate::protocol::{ListedDesk, SessionPresence, StoredSession};
+use crate::render;
 use crate::session::FIRST_NAME;
 use crate::store::Library;
 use crate::store::desk::StoredDesk;
-use crate::{recall, render, words};
 
 /// How many desks an unknown name is compared with.
 const MOST_SUGGESTED: usize = 20;
@@ -47,7 +49,10 @@ pub async fn carry_out(task: RelayTask, paths: &Paths) -> Result<(RelayAnswer, O
         RelayTask::Join { desk, options, wants_recall } => {
             address::check_name(&desk)?;
             let (link, _) = local::reach(paths, &desk, &options).await?;
-            (RelayAnswer::Joined { recall: if wants_recall { recall::load(paths) } else { Vec::new() } }, Some(link))
+            (
+                RelayAnswer::Joined { recall: if wants_recall { input_history::load(paths) } else { Vec::new() } },
+                Some(link),
+            )
         }
     })
 }

@@ -7,15 +7,15 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 
+use crate::command::input_history::Typed;
 use crate::config::{Additions, Config};
 use crate::desk::host::{Host, RelayAnswer, RelayTask};
 use crate::desk::link::Link;
 use crate::desk::port::{self, OtherMachine, Route};
 use crate::desk::{address, local};
 use crate::engine::{self, DeskUse, Options, Services};
-use crate::paths::{self, Paths};
+use crate::os::paths::{self, Paths};
 use crate::protocol::{JoinOptions, Opening};
-use crate::recall::Typed;
 use crate::view::{Connect, Launch};
 
 /// For `--host` without `--desk`.

@@ -25,7 +25,7 @@ use launch::Whereabouts;
 use crate::command::{Content, Input, Start};
 use crate::desk::host::RelayTask;
 use crate::engine::{self, DeskUse, Opening, Options};
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::render::{self, inert};
 use crate::store::Library;
 use crate::view;
@@ -57,8 +57,8 @@ fn print(text: &str) -> Result<()> {
 }
 
 fn run(cli: Cli) -> Result<u8> {
-    crate::paths::own_program();
-    crate::log::start()?;
+    crate::os::paths::own_program();
+    crate::os::log::start()?;
     check_combination(&cli);
     let outer = cli.reopen;
     let options = Options { model: cli.model, no_save: cli.no_save, allow: cli.allow };

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::print;
 use crate::engine::Options;
-use crate::paths::Paths;
+use crate::format::words;
+use crate::os::paths::Paths;
 use crate::project::load_config;
 use crate::provider::{self, Model};
-use crate::words;
 
 pub fn list(paths: &Paths, options: &Options, everything: bool) -> Result<()> {
     let config = load_config(paths)?;

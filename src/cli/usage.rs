@@ -5,10 +5,10 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::print;
+use crate::format::words;
 use crate::render::{self, inert_row};
 use crate::session::{Totals, Usage, is_default};
 use crate::store::{Grouping, Library, SpendingGroup};
-use crate::words;
 
 #[derive(Serialize)]
 struct Row<'a> {

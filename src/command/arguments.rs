@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::words;
+use crate::format::words;
 
 /// What a value may be. Those that only the engine can check are named for completion.
 #[derive(Clone, Copy, Debug, PartialEq)]

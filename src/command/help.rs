@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::macros;
 use super::spec::CommandSpec;
 use super::table::{self, GROUPS};
-use crate::words;
+use crate::format::words;
 
 /// What to type, and what it does. With the keys, it fits 24 rows.
 const FIRST_PAGE: [(&str, &str); 15] = [

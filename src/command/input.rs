@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::permission_mode::PermissionMode;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::session::{Retain, Think};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod blocks;
 mod complete;
 mod help;
 mod input;
+pub mod input_history;
 mod lex;
 mod macros;
 mod parse;

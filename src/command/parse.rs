@@ -8,7 +8,7 @@ use super::lex::{self, first_word};
 use super::macros::MacroValues;
 use super::spec::CommandSpec;
 use super::table;
-use crate::words;
+use crate::format::words;
 
 /// How much of an unexpected word an error quotes.
 const LONGEST_QUOTE: usize = 40;

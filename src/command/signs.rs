@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::input::Input;
 use super::lex;
 use super::parse::parse;
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 /// From Thai on come the scripts whose words may touch a mention.
 const FIRST_WITHOUT_SPACES: char = '\u{e00}';
@@ -49,14 +49,14 @@ pub fn starts_with_shell_sign(text: &str) -> bool {
 }
 
 /// A line from the line editor.
-pub fn parse_typed<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>, signs: &TypedSigns) -> Result<Input> {
-    if let Some(command) = line.strip_prefix('!').filter(|_| signs.shell) {
+pub fn parse_typed<'m>(line: &str, macros: impl IntoIterator<Item = &'m String>, sigils: &Sigils) -> Result<Input> {
+    if let Some(command) = line.strip_prefix('!').filter(|_| sigils.shell) {
         let attaches = !command.starts_with('!');
         let command = command.strip_prefix('!').unwrap_or(command).trim();
         ensure!(!command.is_empty(), "write !COMMAND to run it and attach its output, or !!COMMAND only to run it");
         return Ok(Input::Shell { command: command.into(), attaches });
     }
-    let line = line.strip_prefix('\\').filter(|rest| signs.shell && rest.starts_with('!')).unwrap_or(line);
+    let line = line.strip_prefix('\\').filter(|rest| sigils.shell && rest.starts_with('!')).unwrap_or(line);
     parse(line, macros)
 }
 

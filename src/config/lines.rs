@@ -2,7 +2,7 @@
 
 use toml::de::{DeTable, DeValue};
 
-use crate::files;
+use crate::os::files;
 
 /// The line of the setting that `keys` lead to, or else of the nearest table around it. The last may be an item of a list.
 pub fn line_of(text: &str, keys: &[&str]) -> Option<usize> {

@@ -16,10 +16,11 @@ use serde_json::{Map, Value};
 
 pub use self::programs::{CommandLine, Hooks, HostConfig, SpaceConfig};
 pub use self::saving::save_allowed;
-use crate::permission_mode::PermissionMode;
+use crate::format::words;
+use crate::os::files;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::session::{Api, Think};
-use crate::{files, words};
 
 /// Far more than anyone writes by hand.
 const LARGEST_FILE: u64 = 4 * files::MIB;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
-use crate::paths::expand_home;
+use crate::os::paths::expand_home;
 
 /// A string for the shell, or a program and its arguments.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

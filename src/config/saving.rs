@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use toml_edit::{Array, DocumentMut, table, value};
 
 use super::LARGEST_FILE;
-use crate::files;
+use crate::os::files;
 
 pub fn save_allowed(file: &Path, rules: &[String]) -> Result<()> {
     let text = if file.exists() { files::read_text(file, LARGEST_FILE)? } else { String::new() };

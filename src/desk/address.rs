@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::files;
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
 
 /// It is part of the status row.
 const LONGEST_NAME: usize = 64;

@@ -42,12 +42,12 @@ pub struct Entry {
     pub options: JoinOptions,
     /// Its link may break, or fall silent, while both ends live on.
     pub is_on_other_machine: bool,
-    pub continues: Option<Progress>,
+    pub continues: Option<LinkPosition>,
 }
 
 /// How far a client had got on its last link.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct LinkPosition {
     pub token: String,
     pub messages_received: u64,
 }

@@ -14,9 +14,9 @@ use tokio::task::JoinHandle;
 use super::greeting::VERSION;
 use super::link::Link;
 use super::process::leave_terminal;
-use crate::paths::expand_home;
+use crate::command::input_history::Typed;
+use crate::os::paths::expand_home;
 use crate::protocol::{JoinOptions, ListedDesk};
-use crate::recall::Typed;
 use crate::session::one_line;
 
 /// A login without a terminal often lacks the folders that `cargo install` and most installers use.
@@ -139,7 +139,7 @@ async fn read_answer(link: &mut Link) -> Result<Option<RelayAnswer>> {
     for _ in 0..MOST_LOGIN_LINES {
         let Some(line) = link.reader.line().await? else { return Ok(None) };
         if let Some(start) = memchr::memmem::find(&line, ANSWER_MARK.as_bytes()) {
-            return crate::json_line::parse(&line[start + ANSWER_MARK.len()..]).map(Some);
+            return crate::format::json_line::parse(&line[start + ANSWER_MARK.len()..]).map(Some);
         }
     }
     bail!("its login printed more than {MOST_LOGIN_LINES} lines")

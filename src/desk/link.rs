@@ -10,8 +10,8 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 
 use super::peer;
-use crate::files::MIB;
-use crate::json_line;
+use crate::format::json_line;
+use crate::os::files::MIB;
 
 /// Twice the longest input, which grows as it becomes JSON.
 pub const LONGEST_REQUEST: usize = 128 * MIB as usize;

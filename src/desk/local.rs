@@ -11,9 +11,9 @@ use super::greeting::{Hello, VERSION, Welcome, Wish};
 use super::link::Link;
 use super::process;
 pub use super::process::Started;
-use crate::paths::Paths;
+use crate::os::paths::Paths;
+use crate::os::time_limit::within;
 use crate::protocol::{DeskStatus, JoinOptions};
-use crate::time_limit::within;
 
 /// A desk that opens a very long session answers nobody meanwhile.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ async fn greet(address: &DeskAddress, wish: Wish, limit: Duration) -> Result<Opt
     if let Err(error) = process {
         return if address.holder().is_some() { Err(error) } else { Ok(None) };
     }
-    Ok(Some((link, crate::json_line::parse(&line).context("its greeting cannot be read")?)))
+    Ok(Some((link, crate::format::json_line::parse(&line).context("its greeting cannot be read")?)))
 }
 
 /// Starts the desk if need be. The link is ready for an entry.

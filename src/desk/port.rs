@@ -10,10 +10,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 
-use super::greeting::{Admission, Entry, Progress};
+use super::greeting::{Admission, Entry, LinkPosition};
 use super::host::Unreachable;
 use super::link::{self, LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link, TIME_TO_COME_BACK};
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::preferences::{DisplayPreferences, KeyBindings};
 use crate::protocol::{
     ClientAbilities, ClientMessage, DeskSnapshot, Error, ErrorKind, EventKind, JoinOptions, LinkChange, Notice, Port,
@@ -47,20 +47,20 @@ pub struct OtherMachine {
 }
 
 #[derive(Clone)]
-enum State {
+enum LinkState {
     Up,
     Down,
     Stopped { is_saved: bool },
     Lost(String),
 }
 
-struct DeskPort(Rc<Shared>);
+struct DeskPort(Rc<LinkEnd>);
 
-struct Shared {
+struct LinkEnd {
     route: Route,
     abilities: ClientAbilities,
-    state: RefCell<State>,
-    progress: RefCell<Progress>,
+    state: RefCell<LinkState>,
+    progress: RefCell<LinkPosition>,
     current_session: RefCell<Option<String>>,
     received: RefCell<VecDeque<ServerMessage>>,
     has_received: Notify,
@@ -73,10 +73,10 @@ struct Shared {
 }
 
 pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> Result<(Box<dyn Port>, DeskSnapshot)> {
-    let shared = Rc::new(Shared {
+    let shared = Rc::new(LinkEnd {
         route,
         abilities,
-        state: State::Up.into(),
+        state: LinkState::Up.into(),
         progress: RefCell::default(),
         current_session: RefCell::default(),
         received: RefCell::default(),
@@ -89,7 +89,7 @@ pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> R
     });
     let admission = shared.enter(&mut link, shared.route.options.clone(), None).await?;
     let Admission::Joined { token } = admission else { bail!("the desk took this client for an earlier one") };
-    shared.progress.replace(Progress { token, messages_received: 0 });
+    shared.progress.replace(LinkPosition { token, messages_received: 0 });
     let first = shared.note(link.reader.expect().await?);
     let ServerMessage::Snapshot(snapshot) = first else { bail!("the desk sent no snapshot") };
     tokio::task::spawn_local(shared.clone().keep_linked(link));
@@ -98,8 +98,8 @@ pub async fn join(mut link: Link, route: Route, abilities: ClientAbilities) -> R
     Ok((Box::new(DeskPort(shared)), *snapshot))
 }
 
-impl Shared {
-    async fn enter(&self, link: &mut Link, options: JoinOptions, continues: Option<Progress>) -> Result<Admission> {
+impl LinkEnd {
+    async fn enter(&self, link: &mut Link, options: JoinOptions, continues: Option<LinkPosition>) -> Result<Admission> {
         let is_on_other_machine = self.route.host.is_some();
         let entry = Entry { abilities: self.abilities, options, is_on_other_machine, continues };
         // As an I/O error, it could pass for that of a reader which has seen enough.
@@ -119,7 +119,7 @@ impl Shared {
             let began = Instant::now();
             let token = self.progress.borrow().token.clone();
             let broken = match self.exchange(link).await {
-                Ok(is_saved) => return self.end(State::Stopped { is_saved }, LinkChange::Stopped { is_saved }),
+                Ok(is_saved) => return self.end(LinkState::Stopped { is_saved }, LinkChange::Stopped { is_saved }),
                 Err(broken) => broken,
             };
             let cause = match &self.route.host {
@@ -133,7 +133,7 @@ impl Shared {
             if !is_worth_mending || short_lives >= MOST_SHORT_LIVES {
                 break format!("{cause}. All that it had acknowledged is kept");
             }
-            self.state.replace(State::Down);
+            self.state.replace(LinkState::Down);
             self.deliver(ServerMessage::Link(LinkChange::Down(cause.clone())));
             match self.link_again().await {
                 Ok(next) => link = next,
@@ -142,7 +142,7 @@ impl Shared {
             let is_new_process = self.progress.borrow().token != token;
             short_lives = if is_new_process && was_short { short_lives + 1 } else { 0 };
         };
-        self.end(State::Lost(cause.clone()), LinkChange::Lost(cause));
+        self.end(LinkState::Lost(cause.clone()), LinkChange::Lost(cause));
     }
 
     /// Returns without an error only if the desk has been stopped, with whether it could save.
@@ -240,12 +240,12 @@ impl Shared {
             entered => entered?,
         };
         let is_continued = matches!(admission, Admission::Continued { .. });
-        self.state.replace(State::Up);
+        self.state.replace(LinkState::Up);
         self.deliver(ServerMessage::Link(LinkChange::Up { is_continued }));
         match admission {
             Admission::Continued { last_request } => self.last_written.set(last_request),
             Admission::Joined { token } => {
-                self.progress.replace(Progress { token, messages_received: 0 });
+                self.progress.replace(LinkPosition { token, messages_received: 0 });
                 self.fail_unanswered("the link broke before the desk had confirmed your last line");
             }
             Admission::Refused(error) => bail!(error),
@@ -253,7 +253,7 @@ impl Shared {
         Ok(link)
     }
 
-    fn end(&self, state: State, change: LinkChange) {
+    fn end(&self, state: LinkState, change: LinkChange) {
         self.state.replace(state);
         // First, so that a view leaves and does not report each failure.
         self.deliver(ServerMessage::Link(change));
@@ -262,8 +262,8 @@ impl Shared {
 
     fn cause_of_end(&self) -> String {
         match &*self.state.borrow() {
-            State::Lost(cause) => cause.clone(),
-            State::Stopped { is_saved: false } => {
+            LinkState::Lost(cause) => cause.clone(),
+            LinkState::Stopped { is_saved: false } => {
                 format!("desk {} has been stopped, with something NOT SAVED", self.route.desk)
             }
             _ => format!("desk {} has been stopped", self.route.desk),
@@ -319,15 +319,15 @@ impl Shared {
     fn send(&self, message: &ClientMessage) -> Result<Option<Response>> {
         let is_leaving = matches!(message.request, Request::ShutDown);
         match self.state.borrow().clone() {
-            State::Up => {}
-            State::Down if is_leaving => return Ok(Some(Response::Accepted)),
+            LinkState::Up => {}
+            LinkState::Down if is_leaving => return Ok(Some(Response::Accepted)),
             // A program would only fail, where a person gets the line back.
-            State::Down if !self.abilities.is_person => {}
-            State::Down => return Err(anyhow!("not sent, since the link to the desk is down")),
-            State::Stopped { is_saved: true } if is_leaving && self.abilities.is_person => {
+            LinkState::Down if !self.abilities.is_person => {}
+            LinkState::Down => return Err(anyhow!("not sent, since the link to the desk is down")),
+            LinkState::Stopped { is_saved: true } if is_leaving && self.abilities.is_person => {
                 return Ok(Some(Response::Accepted));
             }
-            State::Stopped { .. } | State::Lost(_) => bail!(self.cause_of_end()),
+            LinkState::Stopped { .. } | LinkState::Lost(_) => bail!(self.cause_of_end()),
         }
         let line = link::encode(message);
         ensure!(line.len() <= LONGEST_REQUEST, "not sent: as JSON it is over {} MiB", LONGEST_REQUEST / MIB as usize);

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::link::Link;
+use crate::os::files;
+use crate::os::paths;
 use crate::protocol::JoinOptions;
-use crate::{files, paths};
 
 /// The one line that the process prints.
 #[derive(Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::services::Services;
 use crate::config::{AgentConfig, Config, NO_AGENT};
-use crate::permission_mode::PermissionMode;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::project::add_tools;
 use crate::protocol::AgentSummary;
 use crate::session::{ModelName, Settings, Tools};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::services::Services;
 use super::state::view::SessionRef;
+use crate::format::words;
+use crate::os::files;
 use crate::protocol::Notice;
 use crate::provider::Model;
 use crate::session::{Api, CacheLoss, NodeId, PrefixChange, Setup};
-use crate::{files, words};
 
 /// Sending fewer tokens anew costs a few cents at most.
 pub const SIGNIFICANT_LOSS: u64 = 10_000;
@@ -20,7 +21,7 @@ pub fn setup_to_send(
     setup: &Arc<Setup>,
     head: Option<NodeId>,
 ) -> Arc<Setup> {
-    let mut setup = services.models.fitted(model, setup);
+    let mut setup = services.models.accepted_setup(model, setup);
     let earlier = session.read(|session| session.earlier_preambles(head, &setup, files::now()));
     if !earlier.is_empty() {
         Arc::make_mut(&mut setup).earlier = earlier;

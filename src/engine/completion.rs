@@ -8,9 +8,10 @@ use super::services::Services;
 use super::setup::tool_specs;
 use super::state::view::SessionRef;
 use crate::command::{Completion, ValueKind};
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::session::Tools;
-use crate::{command, files, provider, tool};
+use crate::{command, provider, tool};
 
 /// The next key waits for Tab, so after this long it makes do with what it has.
 const TIME_TO_LIST: Duration = Duration::from_millis(15);

@@ -13,7 +13,7 @@ use super::state::engine_state::Handle;
 use super::state::view::{ClientRef, SessionRef};
 use crate::command::Input;
 use crate::config::Additions;
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::protocol::{ClientAbilities, Connection, EventKind, Failed, Finished, Opening, Request, Target};
 use crate::session::Session;
 use crate::{protocol, render};

@@ -59,9 +59,9 @@ impl<S: 'static> Mailbox<S> {
     }
 }
 
-type Work<S> = Box<dyn FnOnce(&mut S)>;
+type Closure<S> = Box<dyn FnOnce(&mut S)>;
 
-pub struct OnDrop<S>(Mailbox<S>, Option<Work<S>>);
+pub struct OnDrop<S>(Mailbox<S>, Option<Closure<S>>);
 
 impl<S> Drop for OnDrop<S> {
     fn drop(&mut self) {

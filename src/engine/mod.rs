@@ -5,6 +5,7 @@ mod cache_loss;
 mod commands;
 mod completion;
 mod desk;
+pub(crate) mod export;
 mod facade;
 mod mailbox;
 mod main_loop;

@@ -12,7 +12,7 @@ use super::port::LocalPort;
 use super::state::client::Presence;
 use crate::desk::link;
 use crate::desk::link::{LONGEST_REQUEST, LONGEST_SILENCE, LineReader, LineWriter, Link};
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::protocol::{ClientMessage, LinkChange, Port, RequestId, ServerMessage};
 
 /// More than ssh and the sockets on its way can hold.

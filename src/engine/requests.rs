@@ -12,7 +12,7 @@ use super::desk::{channels, joining, loading, questions, quit, sessions, status}
 use super::schedule::{Pace, Phase};
 use super::services::{Services, catching_panic};
 use super::state::client::Presence;
-use super::state::engine_state::{Answered, State};
+use super::state::engine_state::{GivenAnswer, State};
 use super::state::inbox::TypedLine;
 use super::state::view::{ClientRef, SessionRef};
 use super::{completion, model_choice, spaces, typed_lines};
@@ -70,8 +70,8 @@ pub fn start(state: &mut State, client: &ClientRef, ClientMessage { id, request 
     let accepted = |()| Response::Accepted;
     let result = match request {
         Request::Execute { target, input } => return execute(state, responder, target, input),
-        Request::Type { text, signs } => {
-            let line = TypedLine { client: client.clone(), text, signs, item: None };
+        Request::Type { text, sigils } => {
+            let line = TypedLine { client: client.clone(), text, sigils, item: None };
             return typed_lines::type_line(
                 state,
                 line,
@@ -80,7 +80,7 @@ pub fn start(state: &mut State, client: &ClientRef, ClientMessage { id, request 
         }
         Request::Interrupt { target } => interrupt(state, client, target).map(Response::Interrupted),
         Request::Answer { question, answer, reason } => {
-            questions::answer_for(state, client, question, Answered { answer, reason })
+            questions::answer_for(state, client, question, GivenAnswer { answer, reason })
                 .map(accepted)
                 .map_err(Into::into)
         }

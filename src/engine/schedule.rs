@@ -90,7 +90,7 @@ pub fn next_request<'a>(commands: &[(Phase, bool)], mut pending: impl Iterator<I
 
 /// How a session stands when a line is typed in it.
 #[derive(Clone, Copy, Default)]
-pub struct Backlog {
+pub struct LineContext {
     /// That of the typed line which is under way.
     pub running: Option<Pace>,
     pub has_waiting_lines: bool,
@@ -110,7 +110,7 @@ pub enum Placement {
     Hold,
 }
 
-pub fn place_line(input: &Input, backlog: Backlog) -> Placement {
+pub fn place_line(input: &Input, backlog: LineContext) -> Placement {
     // The lines ahead go on without this client.
     let only_leaves = backlog.outlives_client && *input == Input::Command(Command::Quit);
     match backlog.running {
@@ -161,20 +161,20 @@ mod tests {
 
     #[test]
     fn a_typed_line_overtakes_nothing_but_a_long_wait() {
-        let behind = |pace| Backlog { running: Some(pace), ..Backlog::default() };
-        let held = Backlog { has_held_lines: true, ..Backlog::default() };
+        let behind = |pace| LineContext { running: Some(pace), ..LineContext::default() };
+        let held = LineContext { has_held_lines: true, ..LineContext::default() };
         let cases = [
-            ("hello", Backlog::default(), Placement::Run),
+            ("hello", LineContext::default(), Placement::Run),
             ("hello", held, Placement::Hold),
             ("/queue send", held, Placement::Run),
             ("hello", behind(Pace::Popping), Placement::Wait),
             ("/steer left", behind(Pace::Popping), Placement::RunBeside),
             ("/goto other", behind(Pace::Macro), Placement::RunBeside),
-            ("/goto other", Backlog { has_waiting_lines: true, ..behind(Pace::Macro) }, Placement::Wait),
+            ("/goto other", LineContext { has_waiting_lines: true, ..behind(Pace::Macro) }, Placement::Wait),
             ("/goto other", behind(Pace::Quick), Placement::Wait),
             ("/quit", behind(Pace::Connecting), Placement::RunBeside),
             ("/quit", behind(Pace::Waiting), Placement::Wait),
-            ("/quit", Backlog { outlives_client: true, ..behind(Pace::Waiting) }, Placement::RunBeside),
+            ("/quit", LineContext { outlives_client: true, ..behind(Pace::Waiting) }, Placement::RunBeside),
         ];
         for (line, backlog, expected) in cases {
             let input = crate::command::parse(line, &Vec::<String>::new()).unwrap();

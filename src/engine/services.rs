@@ -12,14 +12,15 @@ use crate::attach::FileNames;
 use crate::command::Input;
 use crate::config::{Additions, CommandLine, Config};
 use crate::desk::local;
-use crate::environment::Environment;
-use crate::paths::Paths;
+use crate::os::environment::Environment;
+use crate::os::paths::Paths;
+use crate::project::program;
 use crate::project::{Project, load_config};
 use crate::protocol::{DeskStatus, Error, Problem, StoredSession};
 use crate::provider::ModelClient;
-use crate::session::{ModelName, TypedSigns};
+use crate::session::{ModelName, Sigils};
 use crate::store::{Library, Storage};
-use crate::{command, program, provider, render};
+use crate::{command, provider, render};
 
 /// How to start.
 #[derive(Clone, Debug, Default)]
@@ -105,8 +106,8 @@ impl Services {
         provider::model_name(typed, &self.config())
     }
 
-    pub fn parse(&self, line: &str, signs: &TypedSigns) -> Result<Input> {
-        command::parse_typed(line, self.config().macros.keys(), signs)
+    pub fn parse(&self, line: &str, sigils: &Sigils) -> Result<Input> {
+        command::parse_typed(line, self.config().macros.keys(), sigils)
     }
 
     /// That of the desk, if it has a process of its own.

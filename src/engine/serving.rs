@@ -24,8 +24,8 @@ use crate::desk::address::{DeskAddress, DeskLock, Holder};
 use crate::desk::greeting::{Admission, Entry, Hello, VERSION, Welcome, Wish};
 use crate::desk::link;
 use crate::desk::link::{Link, TIME_TO_COME_BACK};
-use crate::files::MIB;
-use crate::paths::Paths;
+use crate::os::files::MIB;
+use crate::os::paths::Paths;
 use crate::protocol::{LinkChange, Notice, ServerMessage};
 
 const LONGEST_GREETING: usize = MIB as usize;
@@ -37,12 +37,12 @@ const LAST_WAIT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    shared: Rc<Shared>,
+    shared: Rc<Desk>,
     listener: UnixListener,
     lock: DeskLock,
 }
 
-struct Shared {
+struct Desk {
     handle: Handle,
     services: Rc<Services>,
     clients: RefCell<Vec<Weak<RemoteClient>>>,
@@ -64,7 +64,7 @@ impl Server {
             Ok(())
         })?;
         let listener = lock.listen()?;
-        let shared = Shared {
+        let shared = Desk {
             handle,
             services,
             clients: RefCell::default(),
@@ -79,7 +79,7 @@ impl Server {
     /// It stops when `signalled` ends, too.
     pub async fn serve(self, signalled: impl Future) {
         let Self { shared, listener, lock } = self;
-        let Shared { handle, services, .. } = &*shared;
+        let Desk { handle, services, .. } = &*shared;
         tokio::select! {
             () = shared.accept(listener) => {}
             () = shared.stop.cancelled() => {}
@@ -107,7 +107,7 @@ impl Server {
     }
 }
 
-impl Shared {
+impl Desk {
     fn is_idle(&self, state: &State) -> bool {
         self.entering.get() == 0 && joining::is_idle(state)
     }

@@ -7,11 +7,12 @@ use serde_json::Value;
 
 use super::services::Options;
 use crate::config::Config;
-use crate::paths::{Paths, variable};
+use crate::os::files;
+use crate::os::paths::{Paths, variable};
 use crate::protocol::Setting;
+use crate::provider;
 use crate::provider::Endpoint;
 use crate::session::one_line;
-use crate::{files, provider};
 
 /// In characters, so that a long prompt stays on one row.
 const LONGEST_VALUE: usize = 100;

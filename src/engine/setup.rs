@@ -8,13 +8,14 @@ use futures_util::future::join_all;
 use super::services::Services;
 use super::state::view::SessionRef;
 use crate::config::Config;
+use crate::os::files;
 use crate::protocol::{ContextUse, Notice};
 use crate::provider::{LOCAL, Model};
 use crate::session::{Frame, Session, Settings, Setup, ToolSpec, Tools};
-use crate::tool::mcp::Server;
-use crate::{files, tool};
+use crate::tool;
+use crate::tool::mcp::McpServer;
 
-pub fn tool_specs(tools: &Tools, servers: &[Rc<Server>], config: &Config) -> Vec<ToolSpec> {
+pub fn tool_specs(tools: &Tools, servers: &[Rc<McpServer>], config: &Config) -> Vec<ToolSpec> {
     let mut specs = tool::specs(tools);
     tool::offer_agents(&mut specs, config);
     specs.extend(servers.iter().flat_map(|server| &server.tools).map(|tool| tool.spec.clone()));
@@ -37,7 +38,7 @@ pub fn as_it_stands(session: &SessionRef, settings: &Settings, model: &Model) ->
     with_servers(session, settings, model, &servers)
 }
 
-pub fn with_servers(session: &SessionRef, settings: &Settings, model: &Model, servers: &[Rc<Server>]) -> Setup {
+pub fn with_servers(session: &SessionRef, settings: &Settings, model: &Model, servers: &[Rc<McpServer>]) -> Setup {
     let project = &session.project;
     let mut setup = model.setup(settings.think, &session.read(cache_key));
     if model.endpoint.name != LOCAL {
@@ -66,7 +67,7 @@ pub async fn connect_servers(
     services: &Services,
     names: &BTreeSet<String>,
     report: impl Fn(Notice),
-) -> Vec<Rc<Server>> {
+) -> Vec<Rc<McpServer>> {
     let mut servers = Vec::new();
     for started in join_all(names.iter().map(|name| services.project.servers.connect(name))).await {
         match started {

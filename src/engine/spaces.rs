@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::services::Services;
 use crate::config::SpaceConfig;
+use crate::format::json_line;
+use crate::os::files;
 use crate::protocol::{Named, Problem, SpaceRow};
-use crate::{files, json_line};
 
 pub async fn rows_of_space(services: &Services, name: &str) -> Result<Vec<SpaceRow>> {
     let config = services.config();

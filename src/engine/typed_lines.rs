@@ -7,24 +7,25 @@ use super::commands::dispatch;
 use super::commands::run::Run;
 use super::desk::{events, questions, queue, saving};
 use super::schedule;
-use super::schedule::{Backlog, Pace, Phase, Placement};
+use super::schedule::{LineContext, Pace, Phase, Placement};
 use super::services::is_interruption;
 use super::state::engine_state::State;
 use super::state::inbox::{InboxEntry, RunningLine, TypedLine};
 use super::state::view::SessionRef;
 use super::state::writer::Update;
+use crate::command;
+use crate::command::input_history;
 use crate::command::{Command, Desk, Input, Parallel};
 use crate::protocol::{ErrorKind, EventKind, Notice};
 use crate::session::Change;
 use crate::store::Purpose;
-use crate::{command, recall};
 
 /// Called once the line has run, or has been put behind another.
 pub type Acknowledge = Box<dyn FnOnce(Result<()>)>;
 
 pub fn type_line(state: &mut State, line: TypedLine, acknowledge: Acknowledge) {
     let session = state[&line.client].current.clone();
-    let input = state.services.parse(&line.text, &line.signs).unwrap_or(Input::Nothing);
+    let input = state.services.parse(&line.text, &line.sigils).unwrap_or(Input::Nothing);
     remember(state, &session, &line, &input);
     questions::decline_of_command(state, &session);
     match placement(state, &session, &line, &input) {
@@ -48,9 +49,9 @@ pub fn start_waiting_line(state: &mut State, session: &SessionRef, mut line: Typ
     if let Some(id) = line.item {
         // Another client may have edited it.
         let Some(item) = session.queue_item(id) else { return };
-        line = TypedLine { text: item.text.get().into(), signs: item.signs, ..line };
+        line = TypedLine { text: item.text.get().into(), sigils: item.sigils, ..line };
     }
-    let input = state.services.parse(&line.text, &line.signs).unwrap_or(Input::Nothing);
+    let input = state.services.parse(&line.text, &line.sigils).unwrap_or(Input::Nothing);
     if placement(state, session, &line, &input) == Placement::Hold {
         return hold(state, session, line);
     }
@@ -65,7 +66,7 @@ fn placement(state: &State, session: &SessionRef, line: &TypedLine, input: &Inpu
         return Placement::Hold;
     }
     let open = &state[session];
-    let backlog = Backlog {
+    let backlog = LineContext {
         running: open.inbox.running.as_ref().map(|running| running.pace),
         has_waiting_lines: open.inbox.lines().next().is_some(),
         has_held_lines: open.held().iter().any(|item| item.is_line && Some(item.id) != line.item),
@@ -93,20 +94,20 @@ fn remember(state: &State, session: &SessionRef, line: &TypedLine, input: &Input
             None => stored_name = Some(name.clone()),
         }
     }
-    let (paths, text, signs) = (state.services.project.paths.clone(), line.text.clone(), line.signs.clone());
+    let (paths, text, sigils) = (state.services.project.paths.clone(), line.text.clone(), line.sigils.clone());
     // The journal reports a failing disk; recall is only a convenience.
-    let append = move |id: &str| drop(recall::append(&paths, id, &text, &signs));
+    let append = move |id: &str| drop(input_history::append(&paths, id, &text, &sigils));
     let Some(name) = stored_name else { return append(&id) };
     let library = state.services.library.clone();
     tokio::task::spawn_blocking(move || append(&library.find(&name, Purpose::Write).unwrap_or(id)));
 }
 
 fn start_line(state: &mut State, session: &SessionRef, line: TypedLine, is_beside: bool, acknowledge: Acknowledge) {
-    let parsed = state.services.parse(&line.text, &line.signs);
+    let parsed = state.services.parse(&line.text, &line.sigils);
     let input = parsed.as_ref().unwrap_or(&Input::Nothing);
     let pace = Pace::of(input);
     let run = Run::begin(state, &line.client, session, false);
-    run.progress.borrow_mut().mentions = line.signs.mentions.clone();
+    run.progress.borrow_mut().mentions = line.sigils.mentions.clone();
     if !is_beside {
         state[session].inbox.running = Some(RunningLine { command: run.id, text: line.text.clone(), pace });
     }
@@ -134,7 +135,7 @@ async fn run_typed(run: &Run, line: &TypedLine, parsed: Result<Input>) -> bool {
     let input = parsed.as_ref().unwrap_or(&Input::Nothing);
     let has_message = input.has_message();
     let can_be_too_much =
-        input.attaches() || matches!(input, Input::Message(_)) || has_message && !line.signs.mentions.is_empty();
+        input.attaches() || matches!(input, Input::Message(_)) || has_message && !line.sigils.mentions.is_empty();
     let attaches_output = matches!(input, Input::Shell { attaches: true, .. });
     let (session, frame) = (run.session(), run.session().top_frame());
     let pops = input.pops() && frame > 0;

@@ -43,7 +43,7 @@ pub enum EventKind {
     /// What the call of that id would write, before it is approved. Only for a client that wants it.
     Changes {
         call: String,
-        files: Vec<FileChange>,
+        files: Vec<ShownChange>,
     },
     Result(ToolResult),
     Heading(Heading),
@@ -83,7 +83,7 @@ pub enum EventKind {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FileChange {
+pub struct ShownChange {
     /// Absolute.
     pub path: String,
     pub before: Option<String>,

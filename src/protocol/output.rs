@@ -9,7 +9,7 @@ use super::desk::DeskStatus;
 use super::state::{
     Activity, ContextUse, Grant, Position, Question, SessionDetails, SessionState, SpaceSource, StoredSession,
 };
-use crate::permission_mode::{Access, PermissionMode};
+use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::session::{
     DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
 };

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::state::{Answer, Question};
 use crate::command::Input;
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 /// Requests start in the order that they were sent, unless they say otherwise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub enum Request {
     Type {
         text: String,
         #[serde(default)]
-        signs: TypedSigns,
+        sigils: Sigils,
     },
     /// It passes a slow command. Gives `Interrupted`.
     Interrupt { target: Target },

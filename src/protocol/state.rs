@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::permission_mode::{Access, PermissionMode};
+use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::session::{FrameId, Gauge, Header, Labels, ModelName, Session, Settings, Totals};
 
 /// Stays the same while a session is open, even if its journal has to move.

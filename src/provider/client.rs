@@ -21,10 +21,10 @@ use super::retry::{self, LONGEST_WAIT, Waits};
 use super::transport::Transport;
 use super::windows::Windows;
 use crate::config::CurrentConfig;
-use crate::files;
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
+use crate::os::time_limit::within;
 use crate::session::{ModelName, Setup, Think};
-use crate::time_limit::within;
 
 pub struct ModelClient {
     config: CurrentConfig,
@@ -122,7 +122,7 @@ impl ModelClient {
         }
     }
 
-    /// How the user's settings are fitted to the model, as far as they have not been told.
+    /// How the user's settings are adapted to the model, as far as they have not been told.
     pub fn new_notes(&self, model: &Model, think: Option<Think>) -> Vec<String> {
         let mut notes = model.fitting_notes(think);
         if let Some((configured, real)) = model.configured.context.zip(self.windows.named_by_server(model))
@@ -143,7 +143,7 @@ impl ModelClient {
     }
 
     /// The setup as this model's server takes it.
-    pub fn fitted(&self, model: &Model, setup: &Arc<Setup>) -> Arc<Setup> {
+    pub fn accepted_setup(&self, model: &Model, setup: &Arc<Setup>) -> Arc<Setup> {
         let mut setup = setup.clone();
         if model.must_fit_to_tools(&setup) {
             model.fit_to_tools(Arc::make_mut(&mut setup));

@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 use super::api::{self, ends_in_version, extend_path};
 use super::presets::{BEARER_TOKEN_VARIABLES, PRESETS, Preset, preset};
 use crate::config::{CommandLine, Config, ProviderConfig};
-use crate::paths::variable;
+use crate::format::words;
+use crate::os::paths::variable;
 use crate::session::Api;
-use crate::words;
 
 /// For the address of a deployment that names no version. Earlier ones refuse reasoning models.
 const AZURE_VERSION: &str = "2025-04-01-preview";

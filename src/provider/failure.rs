@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::quirks::{
     BEFORE_WINDOW, BLAMES_NO_MESSAGE, OUT_OF_CREDIT, OVERFLOW, OVERFLOW_IN_OTHER_WORDS, RATE_LIMIT, REFUSALS, TRANSIENT,
 };
-use crate::html::readable_text;
+use crate::format::html::readable_text;
 use crate::session::one_line;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -11,9 +11,9 @@ use super::endpoint::Endpoint;
 use super::extras;
 use super::presets::PRESETS;
 use crate::config::{CommandLine, Config, CurrentConfig, seconds};
-use crate::files;
-use crate::paths::variable;
-use crate::time_limit::within;
+use crate::os::files;
+use crate::os::paths::variable;
+use crate::os::time_limit::within;
 
 pub const KEY_REMOVED: &str = "[key removed]";
 /// Shorter values are placeholders such as `none`, and would match ordinary words.

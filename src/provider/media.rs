@@ -1,6 +1,6 @@
 //! How many images and PDFs a request to Claude can hold. The oldest make room for the newest.
 
-use crate::picture;
+use crate::format::picture;
 use crate::session::{Api, Message, Part, Quirk, Setup};
 
 /// Images and the pages of PDFs together.

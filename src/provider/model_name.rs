@@ -6,9 +6,9 @@ use super::catalogue;
 use super::endpoint::{Endpoint, provider_names};
 use super::presets::PRESETS;
 use crate::config::{self, Config};
-use crate::paths::{self, variable};
+use crate::format::words;
+use crate::os::paths::{self, variable};
 use crate::session::ModelName;
-use crate::words;
 
 /// Stands for whichever in-process model the first turn settles on.
 pub const LOCAL: &str = "local";

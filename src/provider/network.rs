@@ -9,9 +9,9 @@ use futures_util::Stream;
 use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url, Version, redirect};
 
 use crate::config::{Config, Limits, seconds};
-use crate::files::MIB;
-use crate::paths::variable;
-use crate::time_limit::{Expired, TimeLimit, within};
+use crate::os::files::MIB;
+use crate::os::paths::variable;
+use crate::os::time_limit::{Expired, TimeLimit, within};
 
 /// More than any real server needs, and few enough to end a circle.
 pub const MOST_REDIRECTS: usize = 5;

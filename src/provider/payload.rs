@@ -47,7 +47,7 @@ impl Payload {
     }
 
     pub fn digest(&self) -> String {
-        crate::files::digest(self.pieces())
+        crate::os::files::digest(self.pieces())
     }
 
     pub fn to_vec(&self) -> Vec<u8> {

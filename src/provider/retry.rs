@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::draft::{Delta, Draft};
 use super::failure::parse_seconds;
-use crate::files;
+use crate::os::files;
 
 /// A longer wait ends the turn, rather than leaving it hanging.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(120);

@@ -45,7 +45,7 @@ impl StrayLines {
 
     fn open_line(&self) -> &[u8] {
         let line = &self.kept[self.line_start..];
-        line.strip_prefix(crate::files::BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
+        line.strip_prefix(crate::os::files::BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
     }
 
     /// Without a last line that was cut inside a field's name.

@@ -15,7 +15,7 @@ use super::failure::{Failure, quote, readable};
 use super::quirks::{OVERFLOW, TRANSIENT};
 use super::stray_lines::StrayLines;
 use super::surrogates::SplitPairs;
-use crate::files::{self, BYTE_ORDER_MARK};
+use crate::os::files::{self, BYTE_ORDER_MARK};
 use crate::session::{Api, mend_surrogates};
 
 /// For one event, and for all that a reply holds.

@@ -22,7 +22,7 @@ use super::network::{self, MOST_REDIRECTS, NetworkError, http_client};
 use super::payload::Payload;
 use super::{api, extras, retry, stream};
 use crate::config::{CurrentConfig, seconds};
-use crate::files::MIB;
+use crate::os::files::MIB;
 
 /// A connection returns to the pool only once its body has been read to the end, which follows the end marker at once.
 const TIME_TO_FINISH_BODY: Duration = Duration::from_millis(50);

@@ -1,8 +1,8 @@
 //! The words for attachments, and for the files that were left out.
 
+use crate::format::words::{columns, compact, count};
 use crate::protocol::{Attachment, LeftOutBecause};
 use crate::session::one_line;
-use crate::words::{columns, compact, count};
 
 /// More are counted.
 const MOST_NAMED: usize = 3;

@@ -1,9 +1,9 @@
 //! What `/context` shows.
 
 use super::status;
+use crate::format::words::{self, columns, count};
 use crate::protocol::{ContextPart, ContextReport};
 use crate::session::Totals;
-use crate::words::{self, columns, count};
 
 /// In columns, for the largest part.
 const LONGEST_BAR: u64 = 20;

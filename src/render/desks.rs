@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::format::words::{self, columns, count};
 use crate::protocol::{DeskPlace, DeskStatus, ListedDesk, SessionPresence};
 use crate::session::one_line;
-use crate::words::{self, columns, count};
 
 /// Every chat leaves such a desk, and the picker finds its session as well.
 const MOST_OF_ONE_SESSION: usize = 10;

@@ -1,9 +1,9 @@
 //! The words for digressions: where one opens and ends, and the list of them.
 
 use super::status;
+use crate::format::words::{self, count};
 use crate::protocol::{BroughtBack, DigressionSummary, LeftBehind, Position, PushKind};
 use crate::session::{DigressionKind, Retain, Stop, one_line};
-use crate::words::{self, count};
 
 /// So that a row mostly fits a line.
 const LONGEST_QUESTION: usize = 36;

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use crate::paths::Paths;
+use crate::format::words::{self, count};
+use crate::os::paths::Paths;
 use crate::protocol::{SessionDetails, StoredSession};
 use crate::session::plan_text;
-use crate::words::{self, count};
 
 fn row(session: &StoredSession, with_project: bool) -> [String; 6] {
     let name = format!("{}{}", session.name, if session.favorite { " ★" } else { "" });

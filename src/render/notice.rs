@@ -2,9 +2,9 @@
 
 use super::status::position;
 use super::{attachments, desks};
+use crate::format::words::{compact, count};
 use crate::protocol::{During, JournalFate, Notice};
 use crate::session::{one_line, plan_text};
-use crate::words::{compact, count};
 
 const LONGEST_QUOTED_LINE: usize = 60;
 

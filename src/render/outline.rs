@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::format::words;
 use crate::session::{Call, Message, Part, Role, SideBranch, TreeRow, one_line};
-use crate::words;
 
 const LONGEST_GIST: usize = 60;
 /// More would leave no room for the text.

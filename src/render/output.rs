@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use super::digression::Mark;
 use super::{attachments, context, digression, listing, outline, reports, status};
+use crate::format::words::{self, count};
 use crate::protocol::{Arrival, JobSummary, Output, StepTaken};
 use crate::session::Totals;
 use crate::session::one_line;
-use crate::words::{self, count};
 
 /// How much of a prompt or a queued message a sentence quotes.
 const LONGEST_QUOTE: usize = 60;

@@ -6,8 +6,8 @@ use super::not_saved::{cannot_write, not_saved_at_exit, remedy};
 use super::reports::prompt_usage;
 use super::status::overspending;
 use super::{attachments, desks};
+use crate::format::words;
 use crate::protocol::{During, Error, ErrorKind, Failed, Named, Problem, RefusedMessage};
-use crate::words;
 
 /// Any failure, as a client gets it.
 pub fn describe(error: &anyhow::Error) -> Error {

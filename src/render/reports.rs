@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::status;
-use crate::permission_mode::PermissionMode;
+use crate::format::words::{self, columns, count};
+use crate::preferences::permission_mode::PermissionMode;
 use crate::protocol::{
     Activity, AgentSummary, ContextUse, FrameSummary, Permissions, PromptSummary, QueueItem, QueueState, ServerOffer,
     ServerSummary, SessionState, SpaceSource, ToolsetSummary,
 };
 use crate::session::{Settings, Tools, Totals, one_line};
-use crate::words::{self, columns, count};
 
 // So that a row mostly fits a line.
 const LONGEST_DESCRIPTION: usize = 70;

@@ -1,12 +1,12 @@
 //! The words for how a session or a turn stands, and for questions.
 
 use super::not_saved::not_saved;
-use crate::permission_mode::Access;
+use crate::format::words;
+use crate::preferences::permission_mode::Access;
 use crate::protocol::{
     Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Overspending, Period, Position,
     Progress, Question, Topic,
 };
-use crate::words;
 
 pub fn position(position: &Position) -> String {
     let Position { name, depth, exchanges, model, .. } = position;

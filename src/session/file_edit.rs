@@ -6,7 +6,7 @@ use diffy::{DiffOptions, Line};
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::files::digest;
+use crate::os::files::digest;
 
 /// The least of these that makes each splice unique is taken.
 const CONTEXT_LINES: [usize; 3] = [1, 4, 16];

@@ -50,7 +50,7 @@ pub use stack::Push;
 pub use state::*;
 pub use text::{Text, mend_surrogates};
 pub use tree::{Node, Tree};
-pub use trim::{Batch, placeholder_in};
+pub use trim::{TrimBatch, placeholder_in};
 pub use usage::*;
 pub use visibility::{DELETE_STEP, EDIT_STEP, RESEND_STEP, RESET_STEP, Visibility};
 

@@ -170,8 +170,8 @@ pub struct Queued {
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_line: bool,
     /// For a line.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub signs: TypedSigns,
+    #[serde(rename = "signs", default, skip_serializing_if = "is_default")]
+    pub sigils: Sigils,
     /// For a message: what it mentions, as it was when the message was typed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub attachments: Vec<Part>,
@@ -180,7 +180,7 @@ pub struct Queued {
 /// Which `!` and `@` of a line a person typed, and did not paste.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct TypedSigns {
+pub struct Sigils {
     /// The one at its start.
     pub shell: bool,
     /// The word after each `@`.

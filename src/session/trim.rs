@@ -26,7 +26,7 @@ pub(super) const INSTRUCTION_FILES: [&str; 3] = ["SKILL.md", "AGENTS.md", "CLAUD
 
 /// All that could be trimmed next. Its sizes are estimated tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Batch {
+pub struct TrimBatch {
     /// What the frame's trimmed length would become.
     pub length: u32,
     pub messages: usize,
@@ -187,7 +187,7 @@ impl Tree {
         self.ancestry(Some(first.id)).find(|node| node.message.role != Role::Tool)?.parent
     }
 
-    pub fn next_batch(&self, frame: &Frame, keep: usize) -> Option<Batch> {
+    pub fn next_batch(&self, frame: &Frame, keep: usize) -> Option<TrimBatch> {
         let head = frame.head;
         let length = self.trim_limit(head, keep);
         let trimmed = self.trimmed_tokens(head, frame.trim.length);
@@ -216,7 +216,7 @@ impl Tree {
         let estimate = |node: Option<&Node>| node.map_or(0, |node| node.estimate);
         let last_unchanged = self.before_next_trim(head, frame.trim.length);
         let staying = estimate(self.get(last_unchanged));
-        Some(Batch {
+        Some(TrimBatch {
             length,
             messages: nodes.iter().filter(|node| node.length <= length && self.has_trimmable(node)).count(),
             tokens,

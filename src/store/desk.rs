@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::journal;
-use crate::files::{self, Stamp};
-use crate::json_line;
-use crate::paths::Paths;
+use crate::format::json_line;
+use crate::os::files::{self, Stamp};
+use crate::os::paths::Paths;
 use crate::session::{Header, NodeId, is_default};
 
 const ID_LENGTH: usize = 8;
@@ -35,7 +35,7 @@ pub struct StoredDesk {
     pub unseen: BTreeMap<String, Unseen>,
     /// The notices that no person was there for.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub unheard: Vec<String>,
+    pub pending_notices: Vec<String>,
 }
 
 /// Work that went on in a session while no person was in it.
@@ -121,7 +121,7 @@ impl StoredDesk {
             desk.sessions.remove(index);
             desk.unseen.remove(id);
             // They may name it.
-            desk.unheard.clear();
+            desk.pending_notices.clear();
             if desk.sessions.is_empty() { std::fs::remove_file(path)? } else { desk.write_to(&path)? }
         }
         Ok(())

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::line::{LineCodec, NewerFormat, parse_header};
 use super::unfinished;
-use crate::files;
+use crate::os::files;
 use crate::session::{Header, Session};
 
 /// `is_held` in another process takes the lock for an instant, so a refusal is tried again.

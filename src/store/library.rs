@@ -11,10 +11,11 @@ use super::index::{Entry, Index, journals};
 use super::search::Hit;
 use super::spending::{Grouping, SpendingGroup};
 use super::{journal, unfinished};
-use crate::paths::Paths;
+use crate::command::input_history;
+use crate::format::query::Query;
+use crate::format::words;
+use crate::os::paths::Paths;
 use crate::protocol::StoredSession;
-use crate::query::Query;
-use crate::{recall, words};
 
 /// What a session is looked up for. The more harm the wrong one would take, the less is guessed.
 #[derive(Clone, Copy, PartialEq)]
@@ -196,7 +197,7 @@ impl Library {
             std::fs::remove_file(path.with_extension("torn"))?;
         }
         unfinished::remove(&path)?;
-        recall::forget(&self.paths, id).context("cannot clear the recall history")?;
+        input_history::forget(&self.paths, id).context("cannot clear the recall history")?;
         StoredDesk::forget_session(&self.paths, id).context("cannot take it off its desks")?;
         let is_its_child = |entry: &Entry| {
             entry.is_child

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::files;
-use crate::json_line;
+use crate::format::json_line;
+use crate::os::files;
 use crate::session::{Change, FORMAT, FrameId, Header, Part, Queued, Record, Text};
 
 /// A smaller body is not worth a digest.

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::journal;
 use super::line::LineCodec;
-use crate::files::{self, Stamp};
-use crate::json_line;
+use crate::format::json_line;
+use crate::os::files::{self, Stamp};
 use crate::session::{Record, Session};
 
 /// What stood at the journal's path, and what became of it.

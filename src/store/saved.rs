@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use super::import::{self, Options};
 use super::journal;
 use super::line::LineCodec;
-use crate::paths::Paths;
+use crate::format::json_line;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::session::{Change, Extent, FORMAT, Header, Record, Session, Snapshot};
-use crate::{files, json_line};
 
 /// All that a save needs of its session, to be written on another thread.
 pub struct Save {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::index::{self, Comparison, Entry, Index, OnProgress, prose};
-use crate::query::Query;
+use crate::format::query::Query;
 
 pub struct Hit {
     pub entry: Entry,

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 
 use tokio::sync::oneshot;
 
-use crate::files;
+use crate::os::files;
 
 /// Makes all that has been written to a journal outlive a loss of power.
 pub struct JournalSync {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::json_line;
+use crate::os::files;
 use crate::session::{Api, Change, FrameId, Message, Node, NodeId, Part, Record, Reply, Role, Session, Stop, Text};
-use crate::{files, json_line};
 
 /// What a reply becomes in its session.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

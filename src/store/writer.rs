@@ -12,8 +12,8 @@ use super::journal::{self, Replayed};
 use super::line::LineCodec;
 use super::restore::{self, Restored};
 use super::storage::JournalSync;
-use crate::files::{self, Stamp};
-use crate::json_line;
+use crate::format::json_line;
+use crate::os::files::{self, Stamp};
 use crate::session::{Header, Record, Session};
 
 #[derive(Debug)]

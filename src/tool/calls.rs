@@ -8,13 +8,13 @@ use super::clip::clip;
 use super::context::CallContext;
 use super::definition::Arguments;
 use super::host::Approval;
-use super::mcp::Server;
+use super::mcp::McpServer;
 use super::mcp_call::McpCall;
 use super::output::ToolOutput;
 use super::permission::{Judgement, Reason, Verdict};
 use super::refusal::Refusal;
 use super::toolsets::definition;
-use crate::permission_mode::PermissionMode;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::session::{Call, Message, Outcome, Part, Role, ToolResult, ToolSpec, placeholder_in};
 
 /// A call that may run. Only [`admit`] makes one.
@@ -40,7 +40,7 @@ fn is_read_only(call: &Call) -> bool {
 pub async fn admit(
     call: &Call,
     offered: &[ToolSpec],
-    servers: &[Rc<Server>],
+    servers: &[Rc<McpServer>],
     context: &CallContext<'_>,
 ) -> Result<Admitted, Refusal> {
     let action = prepare(call, offered, servers, context).await?;
@@ -78,7 +78,7 @@ fn in_mode(judgement: Judgement, effect: Effect, mode: PermissionMode) -> Judgem
 async fn prepare(
     call: &Call,
     offered: &[ToolSpec],
-    servers: &[Rc<Server>],
+    servers: &[Rc<McpServer>],
     context: &CallContext<'_>,
 ) -> Result<Box<dyn Action>, Refusal> {
     let not_loaded = || Refusal::new(Outcome::Unavailable, format!("no tool called {} is loaded", call.name));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::git_settings::Hooks;
+use super::git_settings::GitHooks;
 use super::host::ToolHost;
 use super::mask::Mask;
 use super::mcp::Servers;
@@ -14,11 +14,11 @@ use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;
-use super::sandbox::{Sandboxing, Search};
+use super::sandbox::{Sandboxing, ScanDepth};
 use super::shell::ShellState;
 use super::workspace::Workspace;
 use crate::config::Config;
-use crate::permission_mode::{Access, PermissionMode};
+use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::session::Outcome;
 
 pub struct CallContext<'a> {
@@ -39,7 +39,7 @@ pub struct CallContext<'a> {
 impl CallContext<'_> {
     /// For the output of a command, which may have written a new secret and printed it.
     pub(super) async fn current_mask(&self) -> Result<Mask> {
-        Mask::load(self.mask.keys(), &self.workspace, self.rules, Search::Whole).await
+        Mask::load(self.mask.keys(), &self.workspace, self.rules, ScanDepth::Whole).await
     }
 
     pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -65,7 +65,7 @@ impl CallContext<'_> {
 
     /// Tells the user if `work` changes the project's git hooks, even if it then fails.
     pub(super) async fn watching_hooks<T>(&self, work: impl Future<Output = T>) -> T {
-        let hooks = Hooks::of(&self.workspace);
+        let hooks = GitHooks::of(&self.workspace);
         let result = work.await;
         if let Some(folder) = hooks.first_changed() {
             self.host.notify(ToolNotice::HooksChanged(folder));

@@ -10,9 +10,9 @@ use tokio::process::Command;
 
 use super::git_config::values_in;
 use super::process;
-use crate::environment::Environment;
-use crate::files::{self, MIB};
-use crate::paths;
+use crate::os::environment::Environment;
+use crate::os::files::{self, MIB};
+use crate::os::paths;
 use crate::session::one_line;
 
 /// They override whatever would make git start another program, or write beside an index.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::files::{self, MIB};
+use crate::os::files::{self, MIB};
 
 /// The values of a key, in whichever section of one file.
 pub fn values_in(config: &Path, key: &str) -> Vec<String> {

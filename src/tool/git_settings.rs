@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use super::git;
 use super::git_config::values_in;
 use super::workspace::Workspace;
-use crate::environment::Environment;
-use crate::files::{self, MIB};
-use crate::paths;
+use crate::os::environment::Environment;
+use crate::os::files::{self, MIB};
+use crate::os::paths;
 
 /// git itself follows no more.
 const DEEPEST_INCLUDE: usize = 10;
@@ -67,9 +67,9 @@ fn with_includes(mut newest: Vec<PathBuf>) -> BTreeSet<PathBuf> {
 }
 
 /// How those among the checkout's own files stood at one time.
-pub struct Hooks(BTreeMap<PathBuf, String>);
+pub struct GitHooks(BTreeMap<PathBuf, String>);
 
-impl Hooks {
+impl GitHooks {
     pub fn of(workspace: &Workspace) -> Self {
         let checkout = &workspace.root;
         let is_among_files = |path: &PathBuf| path.starts_with(checkout) && !path.starts_with(checkout.join(".git"));

@@ -11,8 +11,8 @@ use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
 use super::workspace::Place;
-use crate::paths::is_home_or_above;
-use crate::permission_mode::Access;
+use crate::os::paths::is_home_or_above;
+use crate::preferences::permission_mode::Access;
 use crate::session::{FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {

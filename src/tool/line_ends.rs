@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::files::BYTE_ORDER_MARK;
+use crate::os::files::BYTE_ORDER_MARK;
 
 /// `new`, with the line ends and the byte-order mark of `old`. A line that stays keeps its own end,
 /// and a new one gets the commoner. Text that brings carriage returns of its own is left as it is.

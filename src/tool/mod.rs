@@ -45,7 +45,7 @@ pub use argument_aliases::with_own_argument_names;
 pub use built_in::offer_agents;
 pub use calls::{admit, run, run_together};
 pub use context::CallContext;
-pub use git_settings::Hooks;
+pub use git_settings::GitHooks;
 pub use host::{Approval, ApprovalTopic, Delegation, Preview, ToolHost};
 pub use mask::Mask;
 pub use notice::ToolNotice;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getpgid, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
-use crate::environment::Environment;
-use crate::files;
+use crate::os::environment::Environment;
+use crate::os::files;
 
 /// Each with the time that it leaves for cleaning up. SIGKILL follows.
 pub const STOP_SIGNALS: [(Signal, Duration); 2] =

@@ -21,8 +21,9 @@ use super::permission::{Judgement, Rules, Verdict};
 use super::seen::Seen;
 use super::walk::{self, WalkScope};
 use super::workspace::{LARGEST_EDIT, LARGEST_READ, OpenFolders, Place, Workspace};
+use crate::format::words;
+use crate::os::files;
 use crate::provider::KEY_REMOVED;
-use crate::{files, words};
 
 /// In bytes. One line of minified code could otherwise fill the result.
 const LONGEST_SHOWN_LINE: usize = 300;

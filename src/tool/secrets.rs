@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::files::{self, MIB};
+use crate::os::files::{self, MIB};
 
 const NAME_STARTS: [&str; 8] = [".env.", ".env-", ".env_", ".dev.vars", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
 const NAME_ENDS: [&str; 30] = [

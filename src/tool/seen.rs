@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::encoding;
 use super::workspace::Workspace;
-use crate::files::{self, BYTE_ORDER_MARK};
+use crate::os::files::{self, BYTE_ORDER_MARK};
 use crate::session::{FileWrite, Message, Part};
 
 const WHOLE: &str = "files_seen";

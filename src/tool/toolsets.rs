@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use super::built_in::{RECALL, TOOLS};
 use super::definition::Definition;
 use super::permission::Toolset;
+use crate::format::words;
 use crate::session::{ToolSpec, Tools};
-use crate::words;
 
 static TOOLSETS: LazyLock<Vec<Toolset>> = LazyLock::new(|| {
     let mut toolsets: Vec<Toolset> = Vec::new();

@@ -10,7 +10,7 @@ use ignore::{DirEntry, WalkBuilder};
 use super::clip::{LARGEST_OUTPUT, start_of};
 use super::git::{self, Git};
 use super::workspace::{Place, Workspace};
-use crate::paths;
+use crate::os::paths;
 
 pub const NOTHING_FOUND: &str = "Nothing found.\n";
 

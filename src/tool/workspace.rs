@@ -11,9 +11,9 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use super::refusal::Refusal;
 use super::secrets::{self, is_secret};
-use crate::environment::Environment;
-use crate::files::{self, MIB};
-use crate::paths::{self, Paths};
+use crate::os::environment::Environment;
+use crate::os::files::{self, MIB};
+use crate::os::paths::{self, Paths};
 
 /// A file is held in memory whole while it is read.
 pub const LARGEST_READ: u64 = 64 * MIB;

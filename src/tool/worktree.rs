@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use super::git::{self, Git};
 use super::transaction::{FileChange, Receipt, Version};
 use super::workspace::open_folder;
-use crate::environment::Environment;
-use crate::files;
-use crate::paths::Paths;
+use crate::os::environment::Environment;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::provider::tool_name;
 
 /// In the worktree's own git folder. It names the tree that was last applied.

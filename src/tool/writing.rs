@@ -12,7 +12,7 @@ use super::refusal::Refusal;
 use super::transaction::{FileChange, Version};
 use super::workspace::{LARGEST_EDIT, Place, Workspace};
 use super::{encoding, git};
-use crate::files::BYTE_ORDER_MARK;
+use crate::os::files::BYTE_ORDER_MARK;
 use crate::session::FileWrite;
 
 /// Without setuid, setgid and the sticky bit.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::paths::variable;
+use crate::os::paths::variable;
 
 /// A display that has gone may never answer.
 const TIME_TO_COPY: Duration = Duration::from_secs(2);

@@ -7,9 +7,9 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
 use crate::command::Input;
-use crate::paths::Paths;
+use crate::command::input_history::Typed;
+use crate::os::paths::Paths;
 use crate::protocol::{ClientAbilities, Connection, DeskSnapshot, Event, EventKind, Port};
-use crate::recall::Typed;
 
 pub type Connect = Box<dyn FnOnce(ClientAbilities) -> LocalBoxFuture<'static, Result<(Box<dyn Port>, DeskSnapshot)>>>;
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use tokio::sync::mpsc::{Receiver, channel};
 
-use crate::files::MIB;
+use crate::os::files::MIB;
 
 pub const LONGEST_INPUT: u64 = 64 * MIB;
 const CHUNK_BYTES: usize = 16 << 10;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 
-use crate::paths::variable;
+use crate::os::paths::variable;
 use crate::render::{self, Look};
 
 /// Columns and rows.

@@ -3,11 +3,11 @@
 use anstyle::Style;
 
 use super::clipboard;
+use crate::format::words;
 use crate::protocol::{Error, ErrorKind, Question};
 use crate::render::digression::Mark;
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, ERROR, Look, WARNING, inert, outline, status};
 use crate::session::{Call, Message, Outcome, Part, ToolResult, one_line};
-use crate::words;
 
 /// A long paste is not worth scrolling past a second time.
 const ECHOED_LINES: usize = 12;

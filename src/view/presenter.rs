@@ -6,10 +6,10 @@ use anstyle::Style;
 
 use super::page::{Page, Stream};
 use super::reasoning::ReasoningView;
+use crate::format::words;
 use crate::protocol::{Event, EventKind, Failed, Finished, Heading, Missed, Notice, Output, Progress};
 use crate::render::{self, ACCENT, BOLD, DIGRESSION, DIM, Look, Markdown, Shown, WARNING, digression, outline, status};
 use crate::session::{Message, Part, Role, Stop};
-use crate::words;
 
 const MOST_NAMED_ATTACHMENTS: usize = 4;
 

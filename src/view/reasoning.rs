@@ -1,8 +1,8 @@
 //! A model's reasoning in a terminal: under a label, or folded to one line.
 
 use super::page::{Page, Stream};
+use crate::format::words::count;
 use crate::render::DIM;
-use crate::words::count;
 
 #[derive(Default)]
 pub struct ReasoningView {

@@ -14,9 +14,10 @@ use super::lines::LONGEST_INPUT;
 use super::page::Stream;
 use super::printer::{Mode, Printer};
 use crate::command::{Input, Start};
+use crate::os::files;
 use crate::protocol::{Connection, Failed, Finished, Request, Response, Target};
+use crate::render;
 use crate::session::{Outcome, Stop, Usage};
-use crate::{files, render};
 
 /// Longer than most programs in a pipeline take to write.
 const QUIET_WAIT: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };

@@ -14,8 +14,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
-use crate::files;
-use crate::paths::{expand_home, variable};
+use crate::os::files;
+use crate::os::paths::{expand_home, variable};
 use crate::view::lines::LONGEST_INPUT;
 
 /// No signal says that a running job has been brought to the foreground, so it has to look.

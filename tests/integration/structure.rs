@@ -11,7 +11,7 @@ use crate::support::*;
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
 /// What runs sessions. A view knows it only by the protocol.
-const ENGINES_INSIDES: [&str; 8] = ["engine", "attach", "store", "provider", "tool", "project", "config", "export"];
+const ENGINES_INSIDES: [&str; 7] = ["engine", "attach", "store", "provider", "tool", "project", "config"];
 
 /// The first names in the paths that follow `start`, as `a` and `b` in `crate::{a::X, b}`.
 fn names_after(start: &str, code: &str) -> BTreeSet<String> {

@@ -15,7 +15,7 @@ use crate::engine::state::writer::Update;
 use crate::protocol::{Attachment, During, Notice, Output, Problem};
 use crate::provider::Model;
 use crate::session::{Change, Part, Session, Settings};
-use crate::tool::sandbox::Search;
+use crate::tool::sandbox::ScanDepth;
 use crate::tool::{Approval, ApprovalTopic, Mask};
 
 /// In bytes. A shorter text fits any window.
@@ -160,7 +160,7 @@ pub async fn mask(run: &Run, settings: &Settings) -> Result<Mask> {
     let session = run.session();
     run.wait(run.services.models.fetch_keys(&settings.model)).await?;
     let rules = session.project.rules(settings.agent.as_deref().as_slice())?;
-    run.wait(Mask::load(run.services.models.redactor(), &session.workspace(), &rules, Search::Quick)).await?
+    run.wait(Mask::load(run.services.models.redactor(), &session.workspace(), &rules, ScanDepth::Quick)).await?
 }
 
 pub fn warn_if_blind(run: &Run, parts: &[Part]) {

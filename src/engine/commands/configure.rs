@@ -10,7 +10,7 @@ use crate::command::ConfigCommand;
 use crate::engine::desk::status;
 use crate::engine::settings_report::settings_report;
 use crate::engine::state::engine_state::State;
-use crate::files;
+use crate::os::files;
 use crate::protocol::{During, Output, Problem, Screen, ServerMessage};
 
 /// What a user without a config finds in the editor.

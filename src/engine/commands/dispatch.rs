@@ -15,7 +15,7 @@ use crate::command::{Command, Input, MacroCall, Queue};
 use crate::engine::desk::{questions, quit, sessions};
 use crate::engine::schedule::FrameState;
 use crate::engine::services::{catching_panic, is_interruption};
-use crate::engine::state::engine_state::{Answered, State};
+use crate::engine::state::engine_state::{GivenAnswer, State};
 use crate::protocol::{Answer, During, EventKind, Notice, Output, Problem};
 use crate::session::Stop;
 
@@ -120,7 +120,7 @@ fn answer(state: &mut State, run: &Run, words: Option<String>) -> Result<()> {
         return Ok(());
     };
     let (answer, reason) = question.answer_in(&words).ok_or(Problem::AnswerNotOffered(question.id))?;
-    Ok(questions::answer_for(state, &run.client, question.id, Answered { answer, reason })?)
+    Ok(questions::answer_for(state, &run.client, question.id, GivenAnswer { answer, reason })?)
 }
 
 async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
@@ -157,7 +157,7 @@ async fn send_queue(run: &Run) -> Result<()> {
         if item.is_line && run.wait_for_turn().await? == Some(Stop::Interrupted) {
             break;
         }
-        let (session, mentions) = (session.clone(), item.signs.mentions.clone());
+        let (session, mentions) = (session.clone(), item.sigils.mentions.clone());
         if let Some(input) = run.with(move |state, run| queueing::release(state, run, &session, &item)).await? {
             run.progress.borrow_mut().mentions = mentions;
             carry_out(run, input).await?;

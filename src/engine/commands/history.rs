@@ -8,11 +8,11 @@ use super::{again, open, show, undo};
 use crate::command::{ExportOptions, History};
 use crate::engine::cache_loss::{SIGNIFICANT_LOSS, cost_of_resending};
 use crate::engine::desk::{saving, sessions};
+use crate::engine::export::Export;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::body::body_of;
-use crate::export::Export;
 use crate::protocol::{Arrival, Notice, Output, Problem, Screen};
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,

@@ -26,7 +26,7 @@ fn pop_now(state: &mut State, run: &Run, retain: Retain, replace: bool, focus: O
     let session = run.session();
     // A focus asks for another summary, even if nothing is new.
     let afresh = replace || focus.is_some() && session.read(|stored| stored.retainable(retain, false).is_empty());
-    let choice = Choice { retain, replace, afresh };
+    let choice = PopChoice { retain, replace, afresh };
     let Some(task) = session.read(|stored| choice.summary_task(stored, focus)) else {
         run.print(pop_with(state, &session, "/pop", |stored| choice.plan(stored, None))?);
         run.tell_each(state[&session].queue_notice());
@@ -96,14 +96,14 @@ pub fn is_digressing_during_turn(state: &State, run: &Run) -> Result<bool> {
 
 /// What the user wants kept.
 #[derive(Clone, Copy)]
-struct Choice {
+struct PopChoice {
     retain: Retain,
     replace: bool,
     /// Whatever earlier pops of this digression brought back.
     afresh: bool,
 }
 
-impl Choice {
+impl PopChoice {
     /// `None` if no summary is wanted, or there is nothing to sum up.
     fn summary_task(self, session: &Session, focus: Option<String>) -> Option<SummaryTask> {
         if self.retain != Retain::Summary {

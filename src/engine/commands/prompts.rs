@@ -14,7 +14,7 @@ use crate::engine::setup;
 use crate::engine::state::engine_state::State;
 use crate::protocol::{Named, Output, Problem, PromptSummary};
 use crate::session::Part;
-use crate::tool::mcp::Server;
+use crate::tool::mcp::McpServer;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{\s*([\w-]+)\s*\}\}").expect("a valid pattern"));
 
@@ -23,7 +23,7 @@ struct Offered {
     /// Its name starts with that of its server.
     summary: PromptSummary,
     own_name: String,
-    server: Option<Rc<Server>>,
+    server: Option<Rc<McpServer>>,
 }
 
 impl Offered {
@@ -34,7 +34,7 @@ impl Offered {
         Self { summary, own_name: name.into(), server: None }
     }
 
-    fn of_server(server: &Rc<Server>) -> impl Iterator<Item = Self> {
+    fn of_server(server: &Rc<McpServer>) -> impl Iterator<Item = Self> {
         server.prompts.iter().map(|prompt| {
             let summary = PromptSummary {
                 name: format!("{}:{}", server.name, prompt.name),
@@ -127,6 +127,6 @@ pub fn attach_skill(state: &mut State, run: &Run, name: &str) -> Result<()> {
     attach::attach(state, run, vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
 }
 
-pub async fn connect_servers(run: &Run, names: &BTreeSet<String>) -> Result<Vec<Rc<Server>>> {
+pub async fn connect_servers(run: &Run, names: &BTreeSet<String>) -> Result<Vec<Rc<McpServer>>> {
     run.wait(setup::connect_servers(&run.services, names, |notice| run.tell(notice))).await
 }

@@ -11,7 +11,7 @@ use crate::engine::state::job::JobKind;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::protocol::{Output, Problem, QueueItem, QueueState};
-use crate::session::{Change, Queued, Session, Text, TypedSigns};
+use crate::session::{Change, Queued, Session, Sigils, Text};
 
 pub async fn steer(run: &Run, text: String) -> Result<()> {
     let attachments = attach::mentioned_files(run, &text, &run.settings()).await?;
@@ -39,13 +39,13 @@ pub fn release(state: &mut State, run: &Run, session: &SessionRef, item: &Queued
         run.set_ticket(queue::make_due(state, &run.client, session, item.id, false));
         return Ok(None);
     }
-    let input = run.services.parse(&item.text.get(), &item.signs)?;
+    let input = run.services.parse(&item.text.get(), &item.sigils)?;
     saving::keep(state, session, Update::of(vec![Change::Dequeue(item.id)]))?;
     Ok(Some(input))
 }
 
 pub fn edit_item(state: &mut State, run: &Run, number: usize, text: &str) -> Result<()> {
-    let item = Queued { text: Text::new(text), signs: TypedSigns::default(), ..numbered_item(run, number)? };
+    let item = Queued { text: Text::new(text), sigils: Sigils::default(), ..numbered_item(run, number)? };
     saving::commit(state, &run.session(), Update::of(vec![Change::Enqueue(item)]))?;
     list_queue(state, run)
 }

@@ -13,7 +13,7 @@ use tokio::process::{Child, Command};
 
 use super::attach;
 use super::run::Run;
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::protocol::{EventKind, Output};
 use crate::tool::{ProcessGroup, as_seen, detach_from_terminal};
 

@@ -9,13 +9,13 @@ use crate::engine::agents;
 use crate::engine::services::Services;
 use crate::engine::setup::tool_specs;
 use crate::engine::state::engine_state::State;
-use crate::permission_mode::PermissionMode;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
 use crate::session::{Settings, ToolSpec};
 use crate::tool;
 use crate::tool::Workspace;
-use crate::tool::mcp::Server;
+use crate::tool::mcp::McpServer;
 
 /// The rules in force, with no approvals yet.
 fn permissions(project: &Project, workspace: &Workspace, agent: Option<&str>) -> Result<Permissions> {
@@ -35,7 +35,7 @@ pub fn permissions_at_start(services: &Services, agent: Option<&str>) -> Result<
     permissions(&services.project, &services.project.workspace(None), agent)
 }
 
-fn offer_of(server: &Server) -> ServerOffer {
+fn offer_of(server: &McpServer) -> ServerOffer {
     ServerOffer { tools: server.tools.len(), prompts: server.prompts.len() }
 }
 

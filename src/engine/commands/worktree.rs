@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::run::Run;
 use crate::engine::desk::file_changes;
 use crate::protocol::{Notice, Output, Problem};
-use crate::tool::Hooks;
+use crate::tool::GitHooks;
 use crate::tool::worktree::Work;
 
 async fn work(run: &Run) -> Result<Work> {
@@ -23,7 +23,7 @@ pub async fn apply_worktree(run: &Run) -> Result<()> {
     run.with(|state, run| state[&run.session()].ensure_idle()).await?;
     let session = run.session();
     let project = session.project.workspace(None);
-    let hooks = Hooks::of(&project);
+    let hooks = GitHooks::of(&project);
     let work = work(run).await?;
     let changes = run.wait(work.new_changes()).await??;
     let mut transaction = file_changes::prepare(&run.asker(), &project, changes).await?.with_receipt(work.receipt());

@@ -9,8 +9,8 @@ use super::sessions::LONGEST_NAME;
 use super::{loading, saving, sessions};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
-use crate::files;
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::protocol::Problem;
 use crate::session::{Header, one_line};
 

@@ -6,7 +6,7 @@ use super::events;
 use crate::desk::address::{DeskAddress, Holder};
 use crate::engine::services::DeskUse;
 use crate::engine::state::engine_state::{DeskFile, Handle, State};
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::protocol::Notice;
 use crate::store::desk::StoredDesk;
 
@@ -64,7 +64,7 @@ fn desk_to_store(state: &mut State) -> Option<StoredDesk> {
             .iter()
             .filter_map(|session| Some((session.stored_id(), state[session].unseen.clone()?)))
             .collect(),
-        unheard: state.unheard.iter().map(|notice| notice.text.clone()).collect(),
+        pending_notices: state.pending_notices.iter().map(|notice| notice.text.clone()).collect(),
         used,
     })
 }

@@ -1,14 +1,14 @@
 //! Telling clients what has happened.
 
 use crate::engine::state::client::Client;
-use crate::engine::state::engine_state::{State, UnheardNotice};
+use crate::engine::state::engine_state::{PendingNotice, State};
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::protocol::{Event, EventKind, Notice, ServerMessage};
 use crate::render;
 
 /// A desk that nobody comes back to must not grow without end.
-const MOST_UNHEARD: usize = 50;
+const MOST_PENDING_NOTICES: usize = 50;
 
 /// An event for one client, with its session and its turn.
 pub type OwnEvent = (SessionRef, Option<Turn>, EventKind);
@@ -54,23 +54,23 @@ fn keep_if_no_person_hears(state: &mut State, event: &Event) -> bool {
     if !is_worth_keeping || state.has_client(|client| client.is_present() && client.is_person()) {
         return false;
     }
-    if state.unheard.len() == MOST_UNHEARD {
-        state.unheard.remove(0);
+    if state.pending_notices.len() == MOST_PENDING_NOTICES {
+        state.pending_notices.remove(0);
     }
     let text = format!("{}: {}", event.name, render::notice(notice));
     let has_reached_program = state.has_client(Client::is_present);
-    state.unheard.push(UnheardNotice { text, has_reached_program });
+    state.pending_notices.push(PendingNotice { text, has_reached_program });
     true
 }
 
-pub fn tell_unheard(state: &mut State, client: &ClientRef) {
+pub fn deliver_pending_notices(state: &mut State, client: &ClientRef) {
     let session = state[client].current.clone();
-    for mut notice in std::mem::take(&mut state.unheard) {
+    for mut notice in std::mem::take(&mut state.pending_notices) {
         if client.abilities.is_person || !std::mem::replace(&mut notice.has_reached_program, true) {
             tell(state, client, &session, Notice::Remark(notice.text.clone()));
         }
         if !client.abilities.is_person {
-            state.unheard.push(notice);
+            state.pending_notices.push(notice);
         }
     }
 }

@@ -9,10 +9,11 @@ use crate::config::CommandLine;
 use crate::engine::services::Services;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
+use crate::format::json_line;
 use crate::protocol::{Failed, Finished, Notice, Question};
+use crate::render;
 use crate::session::Call;
 use crate::tool::Refusal;
-use crate::{json_line, render};
 
 fn hook_input(services: &Services, event: &str, session: &SessionRef, more: Value) -> Vec<u8> {
     let about = json!({

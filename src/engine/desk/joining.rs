@@ -6,9 +6,9 @@ use super::{events, loading, opening, questions, sessions, status, unseen};
 use crate::desk::greeting::Entry;
 use crate::engine::state::client::{Client, Presence};
 use crate::engine::state::engine_state::State;
-use crate::engine::state::outbox::Outbox;
+use crate::engine::state::outbox::ClientChannel;
 use crate::engine::state::view::{ClientRef, ClientView, SessionRef};
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::protocol::{DeskSnapshot, JoinOptions, Notice, Opening, Problem};
 use crate::store::Purpose;
 
@@ -33,14 +33,14 @@ pub fn join(state: &mut State, entry: &Entry) -> Result<(ClientRef, DeskSnapshot
         is_on_other_machine: entry.is_on_other_machine,
         has_named_model: model.is_some(),
         // What it has asked for itself is never dropped.
-        outbox: Outbox::new(if abilities.keeps_to_own_turns { usize::MAX } else { BACKLOG_LIMIT }),
+        outbox: ClientChannel::new(if abilities.keeps_to_own_turns { usize::MAX } else { BACKLOG_LIMIT }),
     };
     let client = state.add_client(view, session.clone());
 
     if let Some(place) = status::place(&services).filter(|_| abilities.is_person) {
         events::tell(state, &client, &session, Notice::AtDesk { place, allowed: services.options.allow.clone() });
     }
-    events::tell_unheard(state, &client);
+    events::deliver_pending_notices(state, &client);
     opening::introduce(state, &client, model);
     if abilities.is_person {
         unseen::take_recent_as_unseen(state, &session);
@@ -100,7 +100,7 @@ pub fn set_presence(state: &mut State, client: &ClientRef, presence: Presence) {
     state[client].presence = presence;
     let session = &state[client].current.clone();
     if presence == Presence::Present {
-        events::tell_unheard(state, client);
+        events::deliver_pending_notices(state, client);
         unseen::note_arrival(state, client);
     } else if client.is_on_other_machine && state[client].is_leaving {
         state[session].perhaps_unseen.clear();

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::{events, file_changes, loading, local_server, sessions, unseen};
 use crate::engine::services::{DeskUse, Services};
-use crate::engine::state::engine_state::{State, UnheardNotice};
-use crate::engine::state::outbox::Outbox;
+use crate::engine::state::engine_state::{PendingNotice, State};
+use crate::engine::state::outbox::ClientChannel;
 use crate::engine::state::view::{ClientRef, ClientView, SessionRef};
 use crate::engine::state::writer::Update;
 use crate::protocol::{Activity, ClientAbilities, Notice, Opening};
@@ -23,7 +23,7 @@ pub fn open_for_client(state: &mut State, opening: Opening, abilities: ClientAbi
         abilities: ClientAbilities { keeps_to_own_turns: false, ..abilities },
         is_on_other_machine: false,
         has_named_model: services.options.model.is_some(),
-        outbox: Outbox::new(usize::MAX),
+        outbox: ClientChannel::new(usize::MAX),
     };
     // It is in a session from the start, so that it hears what opening the others brings to light.
     let name = if let Opening::Named(name) = &opening { name } else { FIRST_NAME };
@@ -59,7 +59,8 @@ pub fn open_named_desk(state: &mut State, name: &str) {
         None
     });
     let mut stored = stored.unwrap_or_default();
-    state.unheard = stored.unheard.drain(..).map(|text| UnheardNotice { text, has_reached_program: true }).collect();
+    state.pending_notices =
+        stored.pending_notices.drain(..).map(|text| PendingNotice { text, has_reached_program: true }).collect();
     let current = reopen_desk(state, stored, &mut notices).unwrap_or_else(|error| {
         notices.push(Notice::LeftClosed(services.describe(&error)));
         state.desk.last().cloned()

@@ -4,10 +4,10 @@ use anyhow::{Context, Result};
 
 use super::events;
 use super::questions::Asker;
-use crate::engine::state::engine_state::{Answered, State};
+use crate::engine::state::engine_state::{GivenAnswer, State};
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::SessionRef;
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 use crate::protocol::{Answer, Grant, Notice, Offers, Topic};
 use crate::session::Outcome;
 use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Verdict};
@@ -57,7 +57,7 @@ pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may
     }
     let access = if let ApprovalTopic::Command(access) = topic { access } else { Access::default() };
     let answered = asker.ask_with_offers(topic_of(&tool, topic, preview), Some(offers.clone())).await;
-    let Answered { answer, reason } = answered.ok_or_else(refusal)?;
+    let GivenAnswer { answer, reason } = answered.ok_or_else(refusal)?;
     if answer == Answer::Deny {
         let reason = reason.map_or(String::new(), |reason| format!(", and said: {reason}"));
         return Err(Refusal::denied(format!("the user declined{reason}")));

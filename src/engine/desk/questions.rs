@@ -12,7 +12,7 @@ use crate::config;
 use crate::engine::mailbox::OnDrop;
 use crate::engine::services::Services;
 use crate::engine::state::client::Client;
-use crate::engine::state::engine_state::{Answered, Handle, OpenQuestion, State};
+use crate::engine::state::engine_state::{GivenAnswer, Handle, OpenQuestion, State};
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::protocol::{Answer, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
@@ -33,7 +33,7 @@ impl Asker {
         Some(self.ask_with_offers(topic, None).await?.answer)
     }
 
-    pub async fn ask_with_offers(&self, topic: Topic, offers: Option<Offers>) -> Option<Answered> {
+    pub async fn ask_with_offers(&self, topic: Topic, offers: Option<Offers>) -> Option<GivenAnswer> {
         let asker = self.clone();
         let (_closes, answer) = self.handle.call(move |state| open_question(state, &asker, topic, offers)).await?;
         tokio::select! {
@@ -64,7 +64,7 @@ fn open_question(
     Asker { session, turn, services, .. }: &Asker,
     topic: Topic,
     offers: Option<Offers>,
-) -> Option<(OnDrop<State>, oneshot::Receiver<Answered>)> {
+) -> Option<(OnDrop<State>, oneshot::Receiver<GivenAnswer>)> {
     let turn = *turn;
     if !can_ask(state, turn) {
         return None;
@@ -180,7 +180,7 @@ pub fn announce_view(state: &mut State, session: &SessionRef) {
 }
 
 /// The first answer wins, and the others who were asked are told.
-pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: Answered) -> Result<(), Problem> {
+pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<(), Problem> {
     let is_allowed = answered.answer != Answer::Deny;
     let session = settle(state, id, answered)?;
     let was_asked = |other: &Client| other.can_answer && (other.current == session || !other.is_person());
@@ -191,7 +191,7 @@ pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: Answ
 }
 
 /// An answer that lasts also settles what other helpers have asked of the same. Returns the question's session.
-fn settle(state: &mut State, id: u64, answered: Answered) -> Result<SessionRef, Problem> {
+fn settle(state: &mut State, id: u64, answered: GivenAnswer) -> Result<SessionRef, Problem> {
     let open = state.questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed)?;
     if !open.question.takes(answered.answer) {
         return Err(Problem::AnswerNotOffered(id));
@@ -202,7 +202,7 @@ fn settle(state: &mut State, id: u64, answered: Answered) -> Result<SessionRef, 
     let is_alike = |other: &&mut OpenQuestion| other.session == session && other.question.offers == offers;
     let alike = state.questions.iter_mut().filter(|_| lasts && offers.is_some()).filter(is_alike);
     for reply in alike.filter_map(|other| other.reply.take()) {
-        reply.send(Answered { answer: Answer::Once, reason: None }).ok();
+        reply.send(GivenAnswer { answer: Answer::Once, reason: None }).ok();
     }
     Ok(session)
 }
@@ -211,7 +211,7 @@ fn settle(state: &mut State, id: u64, answered: Answered) -> Result<SessionRef, 
 pub fn decline_of_command(state: &mut State, session: &SessionRef) {
     pass_offers_by(state, session);
     if let Some(id) = in_view(state, session).filter(|open| open.turn.is_none()).map(|open| open.question.id) {
-        settle(state, id, Answered { answer: Answer::Deny, reason: None }).ok();
+        settle(state, id, GivenAnswer { answer: Answer::Deny, reason: None }).ok();
     }
 }
 

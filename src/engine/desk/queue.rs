@@ -41,7 +41,7 @@ pub fn hold(state: &mut State, session: &SessionRef, frame: FrameId) {
 pub fn journal_lines(state: &mut State, session: &SessionRef) {
     loop {
         let Some(line) = state[session].inbox.lines_mut().find(|line| line.item.is_none()) else { return };
-        let item = Queued { is_line: true, signs: line.signs.clone(), ..session.next_queue_item(&line.text) };
+        let item = Queued { is_line: true, sigils: line.sigils.clone(), ..session.next_queue_item(&line.text) };
         // After a failure the item is in the queue too, and goes with the next write.
         line.item = Some(item.id);
         let client = line.client.clone();

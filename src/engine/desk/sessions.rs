@@ -9,7 +9,7 @@ use crate::engine::services::Services;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::engine::state::writer::Update;
-use crate::files;
+use crate::os::files;
 use crate::protocol::{Activity, EventKind, Problem};
 use crate::session::{FIRST_NAME, FORMAT, Header, ModelName, Session, Settings};
 use crate::store::{Journal, journal};

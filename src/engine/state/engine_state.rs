@@ -15,8 +15,8 @@ use super::view::{ClientRef, ClientView, SessionRef};
 use crate::desk::address::DeskLock;
 use crate::engine::mailbox::Mailbox;
 use crate::engine::services::Services;
-use crate::files;
-use crate::files::Stamp;
+use crate::os::files;
+use crate::os::files::Stamp;
 use crate::protocol::{Answer, Named, Problem, Question};
 use crate::session::Session;
 use crate::store::Journal;
@@ -40,7 +40,7 @@ pub struct State {
     pub clients: BTreeMap<u64, Client>,
     pub commands: BTreeMap<u64, ActiveCommand>,
     pub questions: Vec<OpenQuestion>,
-    pub unheard: Vec<UnheardNotice>,
+    pub pending_notices: Vec<PendingNotice>,
     pub today: DailySpending,
     /// Titles that are being written, which keep no session busy.
     pub titles_under_way: usize,
@@ -85,16 +85,16 @@ pub struct OpenQuestion {
     pub turn: Option<Turn>,
     pub question: Arc<Question>,
     /// `None` once it is answered. Whoever asked then closes it.
-    pub reply: Option<oneshot::Sender<Answered>>,
+    pub reply: Option<oneshot::Sender<GivenAnswer>>,
 }
 
-pub struct Answered {
+pub struct GivenAnswer {
     pub answer: Answer,
     pub reason: Option<String>,
 }
 
 /// It waits for a person. A program gets it once.
-pub struct UnheardNotice {
+pub struct PendingNotice {
     pub text: String,
     pub has_reached_program: bool,
 }
@@ -123,7 +123,7 @@ impl State {
             clients: BTreeMap::new(),
             commands: BTreeMap::new(),
             questions: Vec::new(),
-            unheard: Vec::new(),
+            pending_notices: Vec::new(),
             today: DailySpending::default(),
             titles_under_way: 0,
             running_hooks: 0,

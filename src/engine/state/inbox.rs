@@ -6,7 +6,7 @@
 use super::job::Listener;
 use super::view::ClientRef;
 use crate::engine::schedule::Pace;
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -32,7 +32,7 @@ pub enum InboxEntry {
 pub struct TypedLine {
     pub client: ClientRef,
     pub text: String,
-    pub signs: TypedSigns,
+    pub sigils: Sigils,
     /// Its item in the queue. It gets one as soon as it waits for anything long.
     pub item: Option<u32>,
 }

@@ -13,7 +13,7 @@ use super::view::{SessionRef, SessionView};
 use super::writer::SessionWriter;
 use crate::command;
 use crate::engine::schedule::FrameState;
-use crate::permission_mode::{Access, PermissionMode};
+use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::project::Project;
 use crate::protocol::{Activity, Event, EventKind, FramePlace, Grant, Notice, Problem};
 use crate::session::{FrameId, Queued, Session};
@@ -177,7 +177,7 @@ impl OpenSession {
 
     pub fn queue_notice(&self) -> Option<Notice> {
         let held = self.held();
-        let is_command = |item: &&Queued| item.is_line && (item.signs.shell || command::is_command(&item.text.get()));
+        let is_command = |item: &&Queued| item.is_line && (item.sigils.shell || command::is_command(&item.text.get()));
         let commands = held.iter().filter(is_command).count();
         (!held.is_empty()).then(|| Notice::QueueHeld {
             session: self.view().name(),

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use crate::protocol::{DeskSnapshot, DeskUpdate, Event, EventKind, ServerMessage};
 
-pub struct Outbox {
+pub struct ClientChannel {
     waiting: RefCell<Undelivered>,
     /// In bytes of shared events.
     limit: usize,
@@ -50,7 +50,7 @@ fn text_bytes(kind: &EventKind) -> usize {
     }
 }
 
-impl Outbox {
+impl ClientChannel {
     pub fn new(limit: usize) -> Self {
         Self { waiting: RefCell::default(), limit, has_news: Notify::new() }
     }

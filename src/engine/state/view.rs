@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::outbox::Outbox;
+use super::outbox::ClientChannel;
 use crate::project::Project;
 use crate::protocol::{ClientAbilities, EventKind, FramePlace, Position, SessionId};
-use crate::session::{FrameId, Message, Queued, Session, Settings, Text, TypedSigns};
+use crate::session::{FrameId, Message, Queued, Session, Settings, Sigils, Text};
 use crate::tool::{ShellState, Workspace};
 
 /// While anything holds one, the loop keeps its session, even if that has been closed.
@@ -90,7 +90,7 @@ impl SessionView {
             frame: self.top_frame(),
             text: Text::new(text),
             is_line: false,
-            signs: TypedSigns::default(),
+            sigils: Sigils::default(),
             attachments: Vec::new(),
         }
     }
@@ -106,7 +106,7 @@ pub struct ClientView {
     pub is_on_other_machine: bool,
     /// With `-m`, which wins over an agent's.
     pub has_named_model: bool,
-    pub outbox: Outbox,
+    pub outbox: ClientChannel,
 }
 
 impl PartialEq for ClientView {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::sync::oneshot;
 
 use super::view::SessionRef;
-use crate::files;
+use crate::os::files;
 use crate::protocol::SaveFailure;
 use crate::session::{Change, FrameId, Record, Session};
 use crate::store::restore::Restored;

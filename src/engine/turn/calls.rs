@@ -15,8 +15,8 @@ use crate::engine::state::engine_state::State;
 use crate::protocol::{EventKind, Notice};
 use crate::session::{Call, Message, Outcome, Part, Setup};
 use crate::tool;
-use crate::tool::mcp::Server;
-use crate::tool::sandbox::Search;
+use crate::tool::mcp::McpServer;
+use crate::tool::sandbox::ScanDepth;
 use crate::tool::{CallContext, Mask, Refusal};
 
 pub async fn run_calls(
@@ -24,7 +24,7 @@ pub async fn run_calls(
     branch: &mut ReplyBranch,
     reply: &Message,
     setup: &Setup,
-    servers: &[Rc<Server>],
+    servers: &[Rc<McpServer>],
 ) -> Result<()> {
     let job = host.job;
     let project = &job.session.project;
@@ -41,7 +41,7 @@ pub async fn run_calls(
                 continue;
             }
         };
-        let mask = Mask::load(job.services.models.redactor(), &workspace, &rules, Search::Whole).await?;
+        let mask = Mask::load(job.services.models.redactor(), &workspace, &rules, ScanDepth::Whole).await?;
         let granted = |state: &mut State, job: &Job| {
             (state[&job.approver].permission_mode(), state[&job.approver].allowed_prefixes.clone())
         };

@@ -77,7 +77,7 @@ pub enum Occasion<'a> {
 }
 
 /// What goes into a new summary.
-struct Source {
+struct Compactable {
     /// Earlier summaries that stay as they are.
     kept_parts: Vec<Part>,
     task: SummaryTask,
@@ -85,7 +85,7 @@ struct Source {
     ids: Option<(NodeId, NodeId)>,
 }
 
-impl Source {
+impl Compactable {
     fn of(tree: &Tree, compaction: &Compaction, trimmed: u32, window: u64, focus: Option<&str>) -> Option<Self> {
         // A prompt that has yet to be answered is in no cache, and the model might answer it.
         let last = compaction.kept.last()?;
@@ -179,9 +179,10 @@ pub async fn compact(
     let head = branch.head;
     let window = job.services.models.window(&branch.model).unwrap_or(ASSUMED_WINDOW);
     let trimmed = trim::allowed_trim(job, head, setup);
-    let source =
-        job.session.read(|session| Source::of(&session.tree, &session.compaction(head, keep)?, trimmed, window, focus));
-    let Source { kept_parts: mut parts, task, messages, ids } = source.ok_or(Problem::NothingToCompact)?;
+    let source = job
+        .session
+        .read(|session| Compactable::of(&session.tree, &session.compaction(head, keep)?, trimmed, window, focus));
+    let Compactable { kept_parts: mut parts, task, messages, ids } = source.ok_or(Problem::NothingToCompact)?;
     let summary = match occasion {
         Occasion::Asked { .. } => summary::summarise(job, branch, setup, &task).await?,
         Occasion::WindowIsFull => summary::summary_or_excerpts(job, branch, setup, &task).await?,

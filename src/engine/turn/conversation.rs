@@ -194,7 +194,7 @@ pub fn closing(job: &Job, branch: &ReplyBranch, stop: Stop, started: Instant) ->
     Box::new(Closing {
         stop,
         model: branch.model.name.clone(),
-        think: job.services.models.fitted(&branch.model, &setup).think,
+        think: job.services.models.accepted_setup(&branch.model, &setup).think,
         seconds: started.elapsed().as_secs_f64(),
         spent: if branch.is_history() { job.own.spent.get() } else { branch.spent },
         context: setup::context_use(&job.services, &job.session, &frame, &setup, &branch.model),

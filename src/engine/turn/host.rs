@@ -46,7 +46,7 @@ impl ToolHost for TurnHost<'_> {
     }
 
     fn show_writes(&self, call: &str, writes: &[FileWrite]) {
-        let change = |write: &FileWrite| crate::protocol::FileChange {
+        let change = |write: &FileWrite| crate::protocol::ShownChange {
             path: Path::new(&write.root).join(&write.path).display().to_string(),
             before: write.before.clone(),
             after: write.after.clone(),

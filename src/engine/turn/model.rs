@@ -12,10 +12,10 @@ use crate::engine::state::client::Client;
 use crate::protocol::Notice;
 use crate::provider::{Delta, LOCAL, Model};
 use crate::session::{Change, ModelName, Setup};
-use crate::tool::mcp::Server;
+use crate::tool::mcp::McpServer;
 
 /// What its requests to `model` are made under, and the servers whose tools that offers.
-pub async fn prepare(job: &Job, model: &Model) -> Result<(Arc<Setup>, Vec<Rc<Server>>)> {
+pub async fn prepare(job: &Job, model: &Model) -> Result<(Arc<Setup>, Vec<Rc<McpServer>>)> {
     let settings = job.settings();
     let models = &job.services.models;
     let connecting = setup::connect_servers(&job.services, &settings.tools.servers, |notice| job.emit(notice));

@@ -31,14 +31,14 @@ pub async fn request(
     setup: &Arc<Setup>,
     request: ModelRequest,
 ) -> Result<(Message, Option<Failure>)> {
-    let fitted = cache_loss::setup_to_send(&job.services, &job.session, &branch.model, setup, request.head);
+    let accepted = cache_loss::setup_to_send(&job.services, &job.session, &branch.model, setup, request.head);
     let _reservation = spending::afford(job, &branch.model, setup, &request).await?;
     let mut workarounds: Vec<Workaround> = Vec::new();
     let mut useless = Vec::new();
     let mut last_refusal = None;
     loop {
         let (reply, failure) =
-            stream::request_once(job, branch, &with_workarounds(&fitted, &workarounds), request.clone()).await?;
+            stream::request_once(job, branch, &with_workarounds(&accepted, &workarounds), request.clone()).await?;
         let Some(refusal) = failure.as_ref().filter(|_| reply.parts.is_empty()) else {
             job.services.models.keep_workarounds(&branch.model, workarounds);
             return Ok((reply, failure));
@@ -49,7 +49,7 @@ pub async fn request(
         }
         let may_try_more = workarounds.len() + useless.len() < MOST_WORKAROUNDS;
         let workaround = may_try_more
-            .then(|| workaround_for(job, refusal, &with_workarounds(&fitted, &workarounds), &request, &useless));
+            .then(|| workaround_for(job, refusal, &with_workarounds(&accepted, &workarounds), &request, &useless));
         let Some(workaround) = workaround.flatten() else { return Ok((reply, failure)) };
         if let Some(loss) = workaround.loss() {
             job.emit(Notice::AskingOtherwise { refusal: refusal.message.clone(), how: loss });

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::job::{Job, ReplyBranch};
 use crate::config::CacheChoice;
 use crate::engine::cache_loss;
-use crate::files;
+use crate::os::files;
 use crate::protocol::Notice;
 use crate::provider::{CacheRates, Model};
-use crate::session::{Batch, CacheTime, Change, ModelRequest, NodeId, Role, Setup, Think};
+use crate::session::{CacheTime, Change, ModelRequest, NodeId, Role, Setup, Think, TrimBatch};
 
 /// While the cache is warm, fewer tokens than this are not worth a line on the screen.
 const SMALLEST_BATCH: u64 = 2000;
@@ -17,7 +17,7 @@ const THRESHOLD_PER_DELAY: u64 = 4;
 
 /// Nobody knows how many requests are still to come. So a batch goes once carrying it has cost as much as sending
 /// anew what follows it would. Waiting has then wasted no more than trimming too early could.
-fn pays(batch: &Batch, rates: CacheRates) -> bool {
+fn pays(batch: &TrimBatch, rates: CacheRates) -> bool {
     let carrying = (batch.carried + batch.tokens) as f64 * rates.read;
     let rewriting = batch.rewritten as f64 * (rates.write - rates.read);
     batch.tokens >= SMALLEST_BATCH && carrying >= rewriting
@@ -47,7 +47,7 @@ pub fn allowed_trim(job: &Job, head: Option<NodeId>, setup: &Setup) -> u32 {
 }
 
 /// Brings the frame's trim up to date first. Only the history itself is trimmed anew: a comparison takes it as it is.
-pub async fn next_batch(job: &Job, branch: &ReplyBranch, setup: &Setup) -> Option<Batch> {
+pub async fn next_batch(job: &Job, branch: &ReplyBranch, setup: &Setup) -> Option<TrimBatch> {
     if !branch.is_history() {
         return None;
     }
@@ -60,7 +60,7 @@ pub async fn next_batch(job: &Job, branch: &ReplyBranch, setup: &Setup) -> Optio
 }
 
 /// Below the threshold, history only grows for as long as the provider has it cached.
-pub async fn trim_if_it_pays(job: &Job, branch: &mut ReplyBranch, setup: &Arc<Setup>, batch: Batch, prompt: u64) {
+pub async fn trim_if_it_pays(job: &Job, branch: &mut ReplyBranch, setup: &Arc<Setup>, batch: TrimBatch, prompt: u64) {
     let role_of_last = job.session.read(|session| session.tree.get(branch.head).map(|node| node.message.role));
     let is_mid_turn = role_of_last == Some(Role::Tool);
     let half_window = job.services.models.window(&branch.model).map_or(u64::MAX, |window| window / 2);
@@ -72,13 +72,13 @@ pub async fn trim_if_it_pays(job: &Job, branch: &mut ReplyBranch, setup: &Arc<Se
     let trimmed = job.read_frame(|frame| frame.trim.length);
     let sent = cache_loss::setup_to_send(&job.services, &job.session, &branch.model, setup, branch.head);
     if job.session.read(|session| session.has_cache_expired(&sent, trimmed, files::now())) {
-        trim(job, branch, Batch { rewritten: 0, ..batch }).await;
+        trim(job, branch, TrimBatch { rewritten: 0, ..batch }).await;
     } else if prompt >= threshold && pays(&batch, branch.model.cache_rates(setup.cache_time())) {
         trim(job, branch, batch).await;
     }
 }
 
-pub async fn trim(job: &Job, branch: &mut ReplyBranch, batch: Batch) {
+pub async fn trim(job: &Job, branch: &mut ReplyBranch, batch: TrimBatch) {
     branch.before_last_trim = batch.last_unchanged;
     branch.rewritten_by_trim = batch.rewritten;
     job.with(move |state, job| job.stage(state, vec![Change::Trim(batch.length)])).await;
@@ -131,12 +131,12 @@ mod tests {
     #[test]
     fn a_batch_goes_sooner_where_the_cache_saves_less() {
         let batch =
-            Batch { length: 9, messages: 1, tokens: 5000, carried: 20_000, rewritten: 4000, last_unchanged: None };
+            TrimBatch { length: 9, messages: 1, tokens: 5000, carried: 20_000, rewritten: 4000, last_unchanged: None };
         let cases = [(0.1, 1.25, false), (0.05, 1.25, false), (0.25, 1.0, true), (0.5, 1.0, true), (1.0, 1.0, true)];
         for (read, write, expected) in cases {
             assert_eq!(pays(&batch, CacheRates { read, write }), expected, "reads at {read}");
         }
-        assert!(pays(&Batch { carried: 50_000, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
-        assert!(!pays(&Batch { tokens: 100, rewritten: 0, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
+        assert!(pays(&TrimBatch { carried: 50_000, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
+        assert!(!pays(&TrimBatch { tokens: 100, rewritten: 0, ..batch }, CacheRates { read: 0.1, write: 1.25 }));
     }
 }

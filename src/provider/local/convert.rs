@@ -8,7 +8,7 @@ use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::{DType, Device, Tensor};
 use serde::Deserialize;
 
-use crate::files;
+use crate::os::files;
 
 const SHAPE: &str = "config.json";
 const CHAT: &str = "tokenizer_config.json";

@@ -10,7 +10,7 @@ use reqwest::{StatusCode, Url, redirect};
 use sha2::{Digest, Sha256};
 
 use crate::config::{Config, Limits};
-use crate::paths::variable;
+use crate::os::paths::variable;
 use crate::provider::draft::Delta;
 use crate::provider::network::{self, http_client};
 
@@ -48,7 +48,7 @@ impl Hub {
         let base = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let base = Url::parse(&format!("{}/", base.trim_end_matches('/'))).context("HF_ENDPOINT")?;
         let client = http_client(&base, false, config).redirect(redirect::Policy::none()).build()?;
-        crate::files::private_folder(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        crate::os::files::private_folder(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::open(folder)?;
         while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
             show(Delta::Progress("another digress is downloading this model"));

@@ -11,7 +11,7 @@ use super::convert;
 use super::hub::Hub;
 use super::worker::{self, Generation, LOADING, WorkerEvent, WorkerTask};
 use crate::config::CurrentConfig;
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 use crate::provider::draft::{Delta, Draft};
 use crate::provider::exchange::Exchange;
 use crate::provider::failure::Failure;
@@ -88,7 +88,7 @@ impl Local {
             "the model is not downloaded yet, and --no-save writes nothing; run once without it"
         );
         let _lock = self.downloading.lock().await;
-        let folder = crate::files::folder_of(&file).to_owned();
+        let folder = crate::os::files::folder_of(&file).to_owned();
         let hub = Hub::new(&self.config.get(), &folder, show).await?;
         if file.is_file() {
             return Ok(());

@@ -2,8 +2,8 @@
 
 use super::items::{Item, arguments, speaker};
 use super::prose::{code, escape, prose};
+use crate::format::words;
 use crate::session::{Message, Part, Role, Session};
-use crate::words;
 
 const STYLE: &str = include_str!("page.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";

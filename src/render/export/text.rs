@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::items::{Item, arguments, speaker};
+use crate::format::words;
 use crate::session::{Message, Part, Session};
-use crate::words;
 
 /// Past this, deeper digressions are quoted at the same margin.
 const DEEPEST_QUOTE: usize = 16;

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
-use crate::files::MIB;
+use crate::os::files::MIB;
 
 /// The parsed conversations need memory too.
 const LARGEST_UNPACKED: u64 = 512 * MIB;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::json::{any_field, block_text, image_source, is_image, is_result, items, past_time, string};
 use super::notes::TypedText;
-use crate::picture;
+use crate::format::picture;
 use crate::session::{Call, LONGEST_TITLE, Message, Outcome, Part, Role, Text, one_line};
 
 /// A name from a file is cut to this, so that the list of what was left out stays readable.
@@ -228,7 +228,7 @@ impl Builder {
         }
         let fitted = || {
             let bytes = BASE64_STANDARD.decode(data.split_ascii_whitespace().collect::<String>()).ok()?;
-            picture::fitted("image", &bytes, picture::media_type(&bytes)?).ok()
+            picture::within_limits("image", &bytes, picture::media_type(&bytes)?).ok()
         };
         let image = fitted();
         self.skip_many("unreadable image", image.is_none().into());

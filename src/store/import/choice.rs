@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 
 use super::format::Format;
 use super::{Builder, Transcripts};
-use crate::query::Query;
+use crate::format::query::Query;
+use crate::format::words;
 use crate::session::Message;
-use crate::words;
 
 /// With the advice, they fit a screen.
 const MOST_LISTED: usize = 15;

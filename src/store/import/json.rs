@@ -60,5 +60,5 @@ pub fn past_time(time: &Value) -> Option<u64> {
         Some(milliseconds) => milliseconds as i64,
         None => time.as_str()?.parse::<jiff::Timestamp>().ok()?.as_millisecond(),
     };
-    u64::try_from(milliseconds).ok().filter(|time| (1..=crate::files::now()).contains(time))
+    u64::try_from(milliseconds).ok().filter(|time| (1..=crate::os::files::now()).contains(time))
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Builder, KNOWN, SALVAGE_ADVICE};
-use crate::json_line::cause;
+use crate::format::json_line::cause;
 use crate::session::mend_surrogates;
 
 /// Each record with the number of the line that it starts on.
@@ -78,7 +78,7 @@ impl<'a> Lines<'a> {
 
     pub fn values(&self) -> impl Iterator<Item = Result<(usize, Value)>> {
         self.0.iter().map(|&(number, record)| {
-            match crate::json_line::parse::<Value>(mend_surrogates(record).as_bytes()) {
+            match crate::format::json_line::parse::<Value>(mend_surrogates(record).as_bytes()) {
                 Ok(value) if value.is_object() => Ok((number, value)),
                 Ok(_) => bail!("line {number}: expected a JSON object"),
                 Err(error) => bail!("line {number}: {error}"),

@@ -26,8 +26,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::format::words;
+use crate::os::files;
 use crate::session::Snapshot;
-use crate::{files, words};
 use builder::Builder;
 use lines::Lines;
 use transcripts::Transcripts;

@@ -7,8 +7,8 @@ use super::builder::UNREADABLE;
 use super::json::{any_field, field, image_source, items, string};
 use super::notes::keep_all;
 use super::{Builder, Lines, SALVAGE_ADVICE};
+use crate::format::words;
 use crate::session::{Part, Text};
-use crate::words;
 
 const CONTENT_KEYS: [&str; 4] = ["content", "value", "text", "parts"];
 

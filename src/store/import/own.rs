@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, anyhow};
 
 use super::{Builder, Lines, SALVAGE_ADVICE};
-use crate::json_line;
+use crate::format::json_line;
 use crate::session::{Change, Extent, Header, Record, Session, Snapshot, mend_surrogates};
 use crate::store::line::{LineCodec, NewerFormat, parse_header};
 

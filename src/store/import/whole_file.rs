@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::format::Format;
 use super::{Builder, Imported, SALVAGE_ADVICE, Transcripts, bytes_of, text_of};
-use crate::files;
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::session::{Change, FORMAT, Header, Labels, Record, Session, Settings};
 use crate::store::{journal, restore};
 

@@ -11,7 +11,7 @@ use rusqlite::{Connection, Row, params};
 use super::digressed::Digressed;
 use super::progress::Progress;
 use super::{prose, spending};
-use crate::files::Stamp;
+use crate::os::files::Stamp;
 use crate::protocol::StoredSession;
 use crate::session::{Change, Header, Listing, Message, NodeId, Record, Role, one_line};
 use crate::store::line::parse_header;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
-use crate::files::{self, Stamp};
+use crate::os::files::{self, Stamp};
 pub use entry::Entry;
 pub use progress::OnProgress;
 use progress::Progress;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::files::{self, with_line_feeds};
+use crate::os::files::{self, with_line_feeds};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, object_schema, path_schema, string_schema};
 use crate::tool::edit::{self, Edit, approve_reading};

@@ -8,10 +8,12 @@ use reqwest::{Response, Url, redirect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::files::MIB;
+use crate::format::html;
+use crate::format::words;
+use crate::os::files::MIB;
+use crate::os::time_limit::{Expired, TimeLimit};
 use crate::provider::{NetworkError, http_client, whole_body};
 use crate::session::Outcome;
-use crate::time_limit::{Expired, TimeLimit};
 use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::page_of;
 use crate::tool::context::CallContext;
@@ -20,7 +22,6 @@ use crate::tool::host::{Approval, ApprovalTopic, Offers, Preview};
 use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Subject, host_and_port};
 use crate::tool::refusal::Refusal;
-use crate::{html, words};
 
 const LARGEST_PAGE: u64 = 5 * MIB;
 /// For all of its requests. The time that the user takes over a question does not count.

@@ -4,6 +4,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::format::picture;
+use crate::format::words;
+use crate::os::files;
 use crate::session::Part;
 use crate::tool::action::{Action, Effect, Running};
 use crate::tool::clip::{LARGEST_OUTPUT, start_of};
@@ -17,7 +20,6 @@ use crate::tool::permission::Judgement;
 use crate::tool::refusal::Refusal;
 use crate::tool::seen::Seen;
 use crate::tool::workspace::{LARGEST_READ, Place, Workspace};
-use crate::{files, picture, words};
 
 #[derive(Deserialize)]
 pub struct ReadFile {
@@ -95,7 +97,7 @@ impl ReadCall {
         let bytes = workspace.read(&self.file, LARGEST_READ)?;
         if let Some(media_type) = picture::media_type(&bytes) {
             let name = workspace.named(&self.file.absolute).to_string_lossy();
-            let image = picture::fitted(&name, &bytes, media_type).context("the image cannot be read")?;
+            let image = picture::within_limits(&name, &bytes, media_type).context("the image cannot be read")?;
             let mut output = ToolOutput::ok(format!("The image {name} follows."));
             output.attachments.push(Part::Image(image.into()));
             return Ok(output);

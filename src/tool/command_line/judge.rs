@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{line, prefix};
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 use crate::tool::permission::{CommandSubject, Judgement, Rule, Rules, Subject, Verdict};
 
 /// At the end of a line they need no rule of their own, as in `npm test | tail`. None has an option that writes or runs anything.

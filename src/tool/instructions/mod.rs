@@ -12,9 +12,9 @@ use self::skill::Skill;
 use super::context::CallContext;
 use super::permission::Rules;
 use super::workspace::{Place, Workspace};
-use crate::environment::Environment;
-use crate::files;
-use crate::paths::Paths;
+use crate::os::environment::Environment;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::session::Part;
 
 /// These bound what every request carries.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::files;
+use crate::os::files;
 use crate::session::one_line;
 
 const LONGEST_NAME: usize = 64;

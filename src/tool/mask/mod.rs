@@ -12,10 +12,10 @@ use anyhow::Result;
 
 use super::permission::Rules;
 use super::refusal::Refusal;
-use super::sandbox::{self, Search};
+use super::sandbox::{self, ScanDepth};
 use super::secrets;
 use super::workspace::Workspace;
-use crate::files::Stamp;
+use crate::os::files::Stamp;
 use crate::provider::{KEY_REMOVED, Redactor};
 
 /// Cheap to clone.
@@ -35,13 +35,13 @@ struct Known {
 }
 
 impl Mask {
-    pub async fn load(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>, search: Search) -> Result<Self> {
+    pub async fn load(keys: Redactor, workspace: &Workspace, rules: &Arc<Rules>, search: ScanDepth) -> Result<Self> {
         let workspace = workspace.clone();
         let rules = rules.clone();
         tokio::task::spawn_blocking(move || Self::new(keys, &workspace, &rules, search)).await?
     }
 
-    fn new(keys: Redactor, workspace: &Workspace, rules: &Rules, search: Search) -> Result<Self> {
+    fn new(keys: Redactor, workspace: &Workspace, rules: &Rules, search: ScanDepth) -> Result<Self> {
         static LATEST: Mutex<Option<Arc<Known>>> = Mutex::new(None);
         let files = sandbox::secret_files(workspace, rules, search);
         let mut values = values::in_environment(&workspace.environment);

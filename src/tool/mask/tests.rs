@@ -1,5 +1,5 @@
 use super::*;
-use crate::paths::Paths;
+use crate::os::paths::Paths;
 
 fn mask_with(files: &[(&str, &str)], variables: &[(&str, &str)], permissions: &str) -> Mask {
     let folder = tempfile::tempdir().unwrap();
@@ -11,7 +11,7 @@ fn mask_with(files: &[(&str, &str)], variables: &[(&str, &str)], permissions: &s
     }
     let paths = Paths::under(&folder.path().join("home"), root);
     let workspace = Workspace::new(&paths, &variables.iter().copied().collect(), None);
-    Mask::new(Redactor::default(), &workspace, &Rules::for_test(permissions).unwrap(), Search::Quick).unwrap()
+    Mask::new(Redactor::default(), &workspace, &Rules::for_test(permissions).unwrap(), ScanDepth::Quick).unwrap()
 }
 
 fn starred(mask: &Mask, text: &str) -> String {

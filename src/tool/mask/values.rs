@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::formats;
-use crate::environment::Environment;
+use crate::os::environment::Environment;
 use crate::provider::is_no_placeholder;
 use crate::tool::secrets::is_credential_name;
 
@@ -50,7 +50,7 @@ fn is_armour(line: &str) -> bool {
 
 pub fn in_secret_file(text: &str) -> Vec<String> {
     let mut values: Vec<&str> = passwords_in_addresses(text).collect();
-    for line in text.trim_start_matches(crate::files::BYTE_ORDER_MARK).lines().map(str::trim) {
+    for line in text.trim_start_matches(crate::os::files::BYTE_ORDER_MARK).lines().map(str::trim) {
         let is_encoded = |c: char| c.is_ascii_alphanumeric() || "+/_-".contains(c);
         if line.len() >= SHORTEST_UNNAMED && line.trim_end_matches('=').chars().all(is_encoded) {
             values.push(line);

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::program::{Program, StderrTail};
 use crate::config::{Config, McpConfig};
-use crate::environment::Environment;
+use crate::os::environment::Environment;
 use crate::provider::http_client;
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-use crate::picture;
+use crate::format::picture;
 use crate::session::{Outcome, Part};
 use crate::tool::output::ToolOutput;
 
@@ -55,7 +55,7 @@ fn repeats(structured: &Value, result: &Value, texts: &[String]) -> bool {
 fn image_in(block: &Value, name: &str) -> Option<Part> {
     let base64 = [&block["data"], &block["blob"], &block["resource"]["blob"]].into_iter().find_map(Value::as_str)?;
     let bytes = BASE64_STANDARD.decode(base64).ok()?;
-    Some(Part::Image(picture::fitted(name, &bytes, picture::media_type(&bytes)?).ok()?.into()))
+    Some(Part::Image(picture::within_limits(name, &bytes, picture::media_type(&bytes)?).ok()?.into()))
 }
 
 pub fn text_of(block: &Value) -> String {

@@ -6,5 +6,5 @@ mod program;
 mod server;
 mod servers;
 
-pub use server::{Server, ServerTool};
+pub use server::{McpServer, ServerTool};
 pub use servers::Servers;

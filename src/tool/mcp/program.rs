@@ -16,8 +16,8 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::McpConfig;
-use crate::environment::Environment;
-use crate::paths::expand_home;
+use crate::os::environment::Environment;
+use crate::os::paths::expand_home;
 use crate::tool::clip::start_of;
 use crate::tool::process::{self, PROXIES, ProcessGroup};
 

@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::connection::{McpConnection, as_json};
 use super::content::{self, items, text};
-use crate::files;
+use crate::os::files;
+use crate::os::time_limit::{Expired, within};
 use crate::provider::{tool_name, tool_schema};
 use crate::session::ToolSpec;
-use crate::time_limit::{Expired, within};
 use crate::tool::clip::clip;
 use crate::tool::output::ToolOutput;
 
@@ -37,7 +37,7 @@ pub struct ServerTool {
 }
 
 /// Its lists as they were at one time.
-pub struct Server {
+pub struct McpServer {
     pub name: String,
     pub tools: Vec<ServerTool>,
     pub prompts: Vec<Prompt>,
@@ -45,7 +45,7 @@ pub struct Server {
     time_limit: Duration,
 }
 
-impl Server {
+impl McpServer {
     /// Asks the server what it offers.
     pub(super) async fn new(name: &str, connection: Rc<McpConnection>, time_limit: Duration) -> Result<Self> {
         connection.lists_have_changed().store(false, Ordering::Relaxed);

@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::{Handshake, McpConnection, was_refused};
 use super::program::{Program, StderrTail, arguments_of};
-use super::server::Server;
+use super::server::McpServer;
 use crate::config::{Config, CurrentConfig, McpConfig, lookup, seconds};
-use crate::environment::Environment;
-use crate::files;
-use crate::paths::{self, Paths};
+use crate::os::environment::Environment;
+use crate::os::files;
+use crate::os::paths::{self, Paths};
+use crate::os::time_limit::{Expired, within};
 use crate::provider::tool_name;
-use crate::time_limit::{Expired, within};
 use crate::tool::permission::Rules;
 
 /// More than a program gets before it is killed.
@@ -34,7 +34,7 @@ pub struct Servers {
     project: PathBuf,
     /// Holds the folder that each server starts in. Without it, they start in temporary ones.
     folders: Option<PathBuf>,
-    running: RefCell<HashMap<String, Rc<Server>>>,
+    running: RefCell<HashMap<String, Rc<McpServer>>>,
     /// Those that ran out of time, so that not every turn waits for them again.
     timed_out: RefCell<HashSet<String>>,
     /// One lock a server, so that two sessions do not both start it.
@@ -59,17 +59,17 @@ impl Servers {
         }
     }
 
-    pub fn running(&self, name: &str) -> Option<Rc<Server>> {
+    pub fn running(&self, name: &str) -> Option<Rc<McpServer>> {
         self.running.borrow().get(name).filter(|server| server.is_connected()).cloned()
     }
 
     /// Also tries a server that did not answer before.
-    pub async fn reconnect(&self, name: &str) -> Result<Rc<Server>> {
+    pub async fn reconnect(&self, name: &str) -> Result<Rc<McpServer>> {
         self.timed_out.borrow_mut().retain(|other| !other.eq_ignore_ascii_case(name));
         self.connect(name).await
     }
 
-    pub async fn connect(&self, name: &str) -> Result<Rc<Server>> {
+    pub async fn connect(&self, name: &str) -> Result<Rc<McpServer>> {
         let config = self.config.get();
         let (name, settings) = lookup(&config.mcp, "MCP server", name)?;
         let start_lock = self.start_locks.borrow_mut().entry(name.clone()).or_default().clone();
@@ -120,7 +120,7 @@ impl Servers {
         }
     }
 
-    async fn start(&self, name: &str, settings: &McpConfig, config: &Config) -> Result<Server> {
+    async fn start(&self, name: &str, settings: &McpConfig, config: &Config) -> Result<McpServer> {
         let (folder, temporary_folder) = self.folder_for(name, settings)?;
         let last_words = StderrTail::default();
         let open = async |handshake| {
@@ -140,7 +140,7 @@ impl Servers {
                 Err(error) if was_refused(&error) => open(Handshake::Discover).await.or(Err(error))?,
                 opened => opened?,
             };
-            Server::new(name, connection.into(), seconds(config.limits.tool_seconds)).await
+            McpServer::new(name, connection.into(), seconds(config.limits.tool_seconds)).await
         };
         let limit = config.limits.mcp_start_seconds;
         let cause = match within(seconds(limit), starting).await {
@@ -184,7 +184,7 @@ impl Servers {
     }
 }
 
-fn tool_names(server: &Server) -> Vec<&str> {
+fn tool_names(server: &McpServer) -> Vec<&str> {
     server.tools.iter().map(|tool| tool.spec.name.as_str()).collect()
 }
 

@@ -6,7 +6,7 @@ use super::hunk::{Hunk, LineKind};
 use super::place::Placer;
 use super::section::Section;
 use super::tolerance::Indents;
-use crate::files::BYTE_ORDER_MARK;
+use crate::os::files::BYTE_ORDER_MARK;
 use crate::tool::nearest;
 
 struct Placed<'a> {

@@ -74,7 +74,7 @@ impl Section {
         let path = &self.path;
         let removes = self.operation == Operation::Delete || self.move_to.is_some();
         ensure!(
-            !(removes && crate::paths::resolve(&workspace.cwd, path).is_symlink()),
+            !(removes && crate::os::paths::resolve(&workspace.cwd, path).is_symlink()),
             "{path} is a link, which a patch cannot move or delete"
         );
         Ok(())

@@ -1,6 +1,6 @@
 //! What the rules say of a call, and why.
 
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 
 /// From the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use reqwest::Url;
 
 use super::judgement::Verdict;
 use super::subject::{AllowedBy, CommandSubject, FileSubject};
-use crate::paths;
+use crate::os::paths;
 use crate::tool::secrets;
 
 #[derive(Clone, Debug)]

@@ -8,10 +8,10 @@ use super::judgement::{Judgement, Reason, Verdict};
 use super::pattern::{Pattern, matches};
 use super::subject::{AllowedBy, Subject};
 use crate::config::Config;
-use crate::permission_mode::Access;
+use crate::format::words;
+use crate::preferences::permission_mode::Access;
 use crate::provider::tool_name;
 use crate::session::RECALL_TOOL;
-use crate::words;
 
 const WIDER_ACCESS: [Access; 2] = [Access::Network, Access::Outside];
 

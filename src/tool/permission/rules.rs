@@ -8,8 +8,9 @@ use super::judgement::{Judgement, Reason, Verdict};
 use super::rule::{Rule, Toolset};
 use super::subject::Subject;
 use crate::config::{self, Config};
+use crate::format::words;
+use crate::os::paths;
 use crate::provider::tool_name;
-use crate::{paths, words};
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules(pub Vec<Rule>);

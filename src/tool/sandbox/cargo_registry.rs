@@ -10,8 +10,8 @@ use cap_std::fs::Dir;
 
 use super::home;
 use super::mounts::{Mount, Mounts};
-use crate::files::{self, Stamp};
-use crate::permission_mode::Access;
+use crate::os::files::{self, Stamp};
+use crate::preferences::permission_mode::Access;
 use crate::tool::workspace::open_folder;
 
 /// Where the links in the project's registry find the user's.

@@ -27,8 +27,8 @@ use super::scan::FolderScanner;
 use super::session_folder::SessionFolder;
 use super::{quarantine, toolchains, variables};
 use crate::config::SandboxConfig;
-use crate::files;
-use crate::permission_mode::Access;
+use crate::os::files;
+use crate::preferences::permission_mode::Access;
 use crate::tool::git::{self, Git};
 use crate::tool::notice::ToolNotice;
 use crate::tool::permission::Rules;
@@ -207,7 +207,7 @@ impl Sandbox {
 
     /// A checkout that a protected git folder names in turn was made by the user, as by `git worktree add`.
     fn is_users_own(&self, repository: &Path) -> bool {
-        let checkout = crate::files::folder_of(repository);
+        let checkout = crate::os::files::folder_of(repository);
         let is_protected = |own: &PathBuf| self.layout.scan.repositories.values().any(|known| own.starts_with(known));
         repository.is_file()
             && git::own_folder(checkout).filter(is_protected).is_some_and(|own| git::belongs_to(&own, checkout))

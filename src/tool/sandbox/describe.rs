@@ -2,7 +2,7 @@
 
 use super::project::Isolation;
 use crate::config::SandboxConfig;
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 use crate::tool::process::shell_program;
 
 pub fn describe(isolation: &Isolation, settings: &SandboxConfig) -> String {

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::mounts::{Mount, Mounts};
 use super::scan::Scan;
 use super::tracked::{self, Tracked};
-use crate::files::{self, MIB, Stamp, folder_of};
+use crate::os::files::{self, MIB, Stamp, folder_of};
 use crate::tool::git::{self, Git};
 use crate::tool::secrets;
 use crate::tool::workspace::Workspace;

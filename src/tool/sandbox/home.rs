@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
 
-use crate::files::{self, folder_of};
-use crate::paths::{self, Paths};
+use crate::os::files::{self, folder_of};
+use crate::os::paths::{self, Paths};
 use crate::tool::workspace::open_folder;
 
 pub const NAME_IN_STORE: &str = "home";

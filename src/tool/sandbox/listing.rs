@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use crate::files::{self, Stamp};
+use crate::os::files::{self, Stamp};
 use crate::tool::secrets;
 
 /// Some file systems keep times so coarsely that a later change could get the same one.

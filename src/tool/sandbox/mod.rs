@@ -23,5 +23,5 @@ pub use command::{Sandbox, SandboxRequest, SandboxStatus};
 pub use describe::{describe, describe_for_model, limits_for_model};
 pub use home::home_folder;
 pub use project::{Isolation, Sandboxing};
-pub use scan::{Search, secret_files};
+pub use scan::{ScanDepth, secret_files};
 pub use session_folder::SessionFolder;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, folder_of};
+use crate::os::files::{self, folder_of};
 
 /// bubblewrap's time grows with the square of its mounts: 100 take 50 ms, and 3,000 take 10 s.
 /// From this many hidden files on, a folder is emptied instead, and the rest of it put back.

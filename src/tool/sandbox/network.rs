@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
-use crate::environment::Environment;
+use crate::os::environment::Environment;
 use crate::tool::process;
 
 /// The namespaces last for as long as these files are open.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{home, probe};
 use crate::config::SandboxConfig;
-use crate::files::Stamp;
-use crate::paths::Paths;
+use crate::os::files::Stamp;
+use crate::os::paths::Paths;
 use crate::tool::git::{self, Git};
 use crate::tool::permission::Rules;
 use crate::tool::workspace::Workspace;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::files::{self, MIB};
+use crate::os::files::{self, MIB};
 use crate::tool::git::{self, Git};
 
 /// Each can name a program, or lead to a folder that does.
@@ -51,7 +51,7 @@ pub async fn sanitize(repository: &Path, git: Option<&Git>) -> Vec<PathBuf> {
     let mut moved: Vec<PathBuf> = RISKY_ENTRIES.iter().filter_map(|name| set_aside(&repository.join(name))).collect();
     // It would have the next sandbox show another repository's objects.
     let alternates = repository.join("objects/info/alternates");
-    if !crate::paths::takes_link_in(files::folder_of(&alternates), repository) {
+    if !crate::os::paths::takes_link_in(files::folder_of(&alternates), repository) {
         moved.extend(set_aside(&alternates));
     }
     let hooks = repository.join("hooks");

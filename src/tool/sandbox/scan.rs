@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use super::listing::{FolderEntries, Identity, has_notable_name, identity_of};
 use super::quarantine::open_to_owner;
 use super::watch::{FolderWalk, Visit};
-use crate::files;
+use crate::os::files;
 use crate::tool::permission::Rules;
 use crate::tool::workspace::{Place, Workspace};
 use crate::tool::{git, secrets};
@@ -156,7 +156,7 @@ impl<'a> FolderScanner<'a> {
 
 /// How the project's secret files are found.
 #[derive(Clone, Copy)]
-pub enum Search {
+pub enum ScanDepth {
     /// By the walk that the sandbox makes too, which is slow only the first time.
     Whole,
     /// Without entering dependencies or setting watches, for a process that may need them only once.
@@ -164,12 +164,12 @@ pub enum Search {
 }
 
 /// Each with whether it is confidential, which it is unless a rule names it.
-pub fn secret_files(workspace: &Workspace, rules: &Rules, search: Search) -> BTreeMap<PathBuf, bool> {
+pub fn secret_files(workspace: &Workspace, rules: &Rules, search: ScanDepth) -> BTreeMap<PathBuf, bool> {
     let is_own = |path: &Path| !workspace.named(path).iter().any(|part| DEPENDENCIES.iter().any(|name| part == *name));
     let mut scanner = FolderScanner::new(workspace, rules);
     if workspace.is_home {
         scanner.look_into(&workspace.cwd);
-    } else if let Search::Whole = search {
+    } else if let ScanDepth::Whole = search {
         scanner.walk(&workspace.root);
     } else {
         let mut waiting = VecDeque::from([workspace.root.clone()]);

@@ -15,7 +15,7 @@ use super::git_view::GitView;
 use super::home::HomeLinks;
 use super::network::SharedNetwork;
 use super::quarantine::open_to_owner;
-use crate::files;
+use crate::os::files;
 
 /// Each can be as large as a file that may be read.
 const MOST_OUTPUT_FILES: usize = 8;

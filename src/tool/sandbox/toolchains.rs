@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::variables::{COMPILERS, SEARCH_PATHS};
-use crate::environment::Environment;
+use crate::os::environment::Environment;
+use crate::os::files;
+use crate::os::paths;
 use crate::tool::process::TOOLCHAIN_PATHS;
 use crate::tool::{git_config, secrets};
-use crate::{files, paths};
 
 pub const SYSTEM: [&str; 20] = [
     "/usr",

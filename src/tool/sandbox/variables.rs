@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::environment::Environment;
+use crate::os::environment::Environment;
 use crate::tool::secrets;
 
 /// Each names files or folders, which the sandbox then shows.

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::tool::clip::{LARGEST_OUTPUT, join_clipped};
 use crate::tool::mask::Mask;
 use crate::tool::process;

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::capture::Captured;
 use super::run::{ProcessEnd, StartedCommand};
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 use crate::session::Outcome;
 use crate::tool::mask::Mask;
 use crate::tool::notice::ToolNotice;

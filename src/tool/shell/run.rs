@@ -13,9 +13,9 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Captured;
-use crate::permission_mode::Access;
+use crate::os::time_limit::{Expired, within};
+use crate::preferences::permission_mode::Access;
 use crate::session::Outcome;
-use crate::time_limit::{Expired, within};
 use crate::tool::output::ToolOutput;
 use crate::tool::process::{LOOK_FOR_END_EVERY, ProcessGroup, STOP_SIGNALS};
 use crate::tool::sandbox::{Sandbox, SandboxStatus, SessionFolder};

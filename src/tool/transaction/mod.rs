@@ -23,7 +23,7 @@ use self::redo_log::RedoLog;
 pub use self::redo_log::{Commit, JournalRecord, Receipt};
 pub use self::version::Version;
 use super::workspace::{Workspace, open_folder};
-use crate::files;
+use crate::os::files;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileChange {

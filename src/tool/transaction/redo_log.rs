@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::FileChange;
-use crate::files;
+use crate::os::files;
 
 #[derive(Serialize, Deserialize)]
 pub struct Commit {

@@ -1,8 +1,8 @@
 use tempfile::TempDir;
 
 use super::*;
-use crate::environment::Environment;
-use crate::paths::Paths;
+use crate::os::environment::Environment;
+use crate::os::paths::Paths;
 
 struct Project {
     folder: TempDir,

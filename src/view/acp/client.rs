@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::json_line::merge;
+use crate::format::json_line::merge;
 use crate::view::json_rpc::{Outbox, notification};
 
 pub struct Client {

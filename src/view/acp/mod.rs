@@ -26,8 +26,9 @@ use super::exit::{CtrlC, Exit};
 use super::json_rpc::error::{INVALID_PARAMS, NO_SUCH_METHOD, RpcError};
 use super::json_rpc::{Handler, RpcServer};
 use super::launch::Launch;
+use crate::format::words;
 use crate::protocol::{Opening, StoredSession};
-use crate::{render, words};
+use crate::render;
 
 const PROTOCOL_VERSION: u32 = 1;
 const NOT_FOUND: i32 = -32002;

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::command::{Chat, Command, Input};
+use crate::format::words;
 use crate::protocol::ModelChoice;
 use crate::session::{ModelName, Settings, Think};
 use crate::view::json_rpc::error::{INVALID_PARAMS, RpcError};
-use crate::words;
 
 const MODEL: &str = "model";
 const THINKING: &str = "thought_level";

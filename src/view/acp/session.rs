@@ -12,14 +12,15 @@ use super::params::{ContentBlock, failure};
 use super::updates::{self, Updates};
 use super::{options, prompt};
 use crate::command::{Command, Input, Start};
+use crate::format::words;
 use crate::protocol::{
     Answer, ClientAbilities, Connection, Error, ErrorKind, Event, EventKind, Question, Request, Response,
     SessionDetails, Target,
 };
+use crate::render;
 use crate::session::{ModelName, Stop, Think};
 use crate::view::json_rpc::error::RpcError;
 use crate::view::launch::Launch;
-use crate::{render, words};
 
 const CANCELLED: &str = "cancelled";
 const ENDED: &str = "end_turn";

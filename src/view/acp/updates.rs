@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::protocol::{Answer, Closing, EventKind, FileChange, Notice, Output, Progress, Question, Topic};
+use crate::protocol::{Answer, Closing, EventKind, Notice, Output, Progress, Question, ShownChange, Topic};
 use crate::render::{self, Shown, digression, outline, status};
 use crate::session::{Call, Message, Outcome, Part, PlanStep, Role, ToolResult};
 
@@ -192,9 +192,9 @@ impl Updates {
         self.needs_gap = true;
     }
 
-    fn changes(&mut self, call: &str, files: &[FileChange]) {
+    fn changes(&mut self, call: &str, files: &[ShownChange]) {
         let Some(open) = self.pending_calls.iter_mut().rfind(|open| open.call.id == call) else { return };
-        let diff = |file: &FileChange| {
+        let diff = |file: &ShownChange| {
             let after = file.after.as_deref().unwrap_or_default();
             json!({"type": "diff", "path": file.path, "oldText": file.before, "newText": after})
         };

@@ -18,7 +18,7 @@ use self::error::{INVALID_REQUEST, PARSE_ERROR, RpcError};
 pub use self::outbox::Outbox;
 use super::exit::{Exit, LAST_WAIT};
 use super::lines;
-use crate::json_line;
+use crate::format::json_line;
 
 pub trait Handler: 'static {
     /// It is first polled before the next message is read.

@@ -35,7 +35,7 @@ impl Outbox {
 
     pub fn push(&self, line: &serde_json::Value) {
         let mut unsent = self.lock();
-        crate::json_line::write(&mut unsent.in_memory, line).expect("a value has a JSON form");
+        crate::format::json_line::write(&mut unsent.in_memory, line).expect("a value has a JSON form");
         if unsent.in_memory.len() > MOST_IN_MEMORY {
             // On a full disk, memory is better than loss.
             unsent.spill().ok();

@@ -17,8 +17,8 @@ use super::history::EditableHistory;
 use super::keys;
 use super::painter::{Painter, TAB_STOP};
 use super::shared::{BetweenLines, EditorMessage, EditorState, EditorTurn, SharedState};
-use crate::paths::Paths;
-use crate::recall::{self, Typed};
+use crate::command::input_history::{self, Typed};
+use crate::os::paths::Paths;
 use crate::render::{ERROR, Look};
 use crate::view::terminal::{self, Terminal};
 
@@ -91,11 +91,11 @@ impl Editor {
     fn recall(&self, editor: &mut LineEditor) -> rustyline::Result<()> {
         editor.clear_history()?;
         let lines = match &self.recall {
-            Recall::Stored(paths) => recall::load(paths),
+            Recall::Stored(paths) => input_history::load(paths),
             Recall::Given(lines) => lines.take(),
         };
         for typed in lines {
-            self.shared.lock().signs.learn(&typed.text, &typed.signs);
+            self.shared.lock().sigils.learn(&typed.text, &typed.sigils);
             editor.add_history_entry(typed.text)?;
         }
         Ok(())
@@ -139,7 +139,7 @@ impl Editor {
                 (Ok(input), _) => {
                     let questions = painter.questions_seen.clone();
                     painter.begin_line();
-                    let Submitted { shown, text, signs } = helper.submit(input);
+                    let Submitted { shown, text, sigils } = helper.submit(input);
                     draft.clear();
                     cursor = 0;
                     self.shared.update(|state| {
@@ -147,13 +147,13 @@ impl Editor {
                         state.must_restart_line = state.returned_draft.is_some();
                     });
                     editor.add_history_entry(shown)?;
-                    self.submit(EditorMessage::Line { text, signs, questions });
+                    self.submit(EditorMessage::Line { text, sigils, questions });
                 }
                 (_, Some(BetweenLines::Digress)) => {
                     painter.begin_line();
                     cursor = 0;
                     self.shared.update(|state| {
-                        state.signs.end_line();
+                        state.sigils.end_line();
                         state.menu.clear();
                     });
                     // So that Up finds it, also if the user never returns.
@@ -219,9 +219,9 @@ impl Editor {
 
     /// What was typed in the user's editor cannot be told from what was pasted there, so no new sign acts.
     fn compose(&self, draft: &str) -> anyhow::Result<String> {
-        let (whole, typed) = self.shared.update(|state| (state.pastes.expand(draft), state.signs.typed()));
+        let (whole, typed) = self.shared.update(|state| (state.pastes.expand(draft), state.sigils.typed()));
         let edited = self.terminal.edit(&whole)?;
-        self.shared.lock().signs.replace_line(&edited, &typed);
+        self.shared.lock().sigils.replace_line(&edited, &typed);
         Ok(edited)
     }
 

@@ -15,10 +15,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::painter::Painter;
 use super::shared::{EditorMessage, EditorState, SharedState};
 use crate::command::{self, Blocks, Completion, Input, ValueKind};
+use crate::format::words;
 use crate::render::{DIM, Look, inert_row};
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 use crate::view::live;
-use crate::words;
 
 const MENU_ROWS: usize = 8;
 /// The engine hears of typing this often, since a server may close the connection in the middle of a line.
@@ -53,7 +53,7 @@ pub struct Submitted {
     pub shown: String,
     /// For the parser.
     pub text: String,
-    pub signs: TypedSigns,
+    pub sigils: Sigils,
 }
 
 /// The text of a `"""` block, which is `None` while it is open. Outside one, there is nothing.
@@ -75,10 +75,10 @@ fn as_message(text: String) -> String {
 /// What could be meant by the line so far.
 fn tips(line: &str, state: &EditorState, look: Look) -> Vec<String> {
     match line {
-        "!" | "!!" if !state.signs.typed().shell => Vec::new(),
+        "!" | "!!" if !state.sigils.typed().shell => Vec::new(),
         "!" => vec!["Runs a command in your shell, and attaches its output. !! only runs it.".into()],
         "!!" => vec!["Runs a command in your shell, and attaches nothing.".into()],
-        _ if line.starts_with('!') && !state.signs.typed().shell => {
+        _ if line.starts_with('!') && !state.sigils.typed().shell => {
             vec!["This ! was not typed here, so it goes as text.".into()]
         }
         _ => {
@@ -96,7 +96,7 @@ fn tips(line: &str, state: &EditorState, look: Look) -> Vec<String> {
 }
 
 fn is_pasted_message(line: &str, state: &EditorState) -> bool {
-    state.pastes.starts_with_label(line) || state.signs.began_with_paste() && line.trim_end().contains('\n')
+    state.pastes.starts_with_label(line) || state.sigils.began_with_paste() && line.trim_end().contains('\n')
 }
 
 impl Helper {
@@ -104,25 +104,25 @@ impl Helper {
     pub fn submit(&self, input: String) -> Submitted {
         self.announced.take();
         let state = &mut *self.shared.lock();
-        state.signs.follow(&input, input.len());
-        let mut signs = state.signs.typed();
+        state.sigils.follow(&input, input.len());
+        let mut sigils = state.sigils.typed();
         let is_pasted = is_pasted_message(&input, state);
         let block = if is_pasted { None } else { block_in(&input).flatten() };
         let is_message = is_pasted || block.is_some();
         let mut shown = block.unwrap_or(input);
         let mut text = state.pastes.expand(&shown);
         if is_message {
-            signs.shell = false;
+            sigils.shell = false;
             shown = as_message(shown);
             text = as_message(text);
-            state.signs.replace_line(&shown, &signs);
+            state.sigils.replace_line(&shown, &sigils);
         }
-        state.signs.end_line();
-        Submitted { shown, text, signs }
+        state.sigils.end_line();
+        Submitted { shown, text, sigils }
     }
 
     fn follow(&self, painter: &mut Painter, line: &str, cursor: usize) {
-        self.shared.lock().signs.follow(line, cursor);
+        self.shared.lock().sigils.follow(line, cursor);
         if painter.line != line {
             self.announce(line);
             let mut state = self.shared.lock();
@@ -189,7 +189,7 @@ impl Completer for Helper {
         let cursor = start + word.len();
         self.painter.borrow_mut().follow(&line, cursor);
         let mut state = self.shared.lock();
-        state.signs.follow(&line, cursor);
+        state.sigils.follow(&line, cursor);
         let is_name_of_command = start == 0 && chosen.is_none();
         state.menu = if candidates.len() > 1 && !is_name_of_command {
             self.menu(&candidates)

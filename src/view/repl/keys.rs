@@ -9,9 +9,9 @@ use rustyline::{
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::shared::{BetweenLines, EditorMessage, EditorState, SharedState};
-use super::signs::EditCause;
+use super::sigils::EditCause;
 use crate::command::{self, is_command};
-use crate::files;
+use crate::os::files;
 use crate::preferences::{Binding, Chord, EditorAction, KeyName};
 
 const END_OF_PASTE: &str = "\x1b[201~";
@@ -86,7 +86,7 @@ impl ConditionalEventHandler for KeyHandler {
         if state.pastes.arriving.is_some() {
             return Some(continue_paste(key, state, context));
         }
-        state.signs.cause = match key {
+        state.sigils.cause = match key {
             KeyEvent(KeyCode::Char(sign @ ('@' | '!')), Modifiers::NONE) => EditCause::Sigil(sign),
             KeyEvent(KeyCode::BracketedPasteStart, _) => EditCause::Paste,
             _ => EditCause::Other,

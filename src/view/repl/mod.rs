@@ -9,7 +9,7 @@ mod keys;
 mod painter;
 mod pastes;
 mod shared;
-mod signs;
+mod sigils;
 mod status;
 mod window;
 
@@ -37,7 +37,7 @@ use super::{live, screen};
 use crate::command::{Command, ConfigCommand, History, Input};
 use crate::protocol::{ClientAbilities, Connection, LinkHealth, Request, Response, Screen, Target};
 use crate::render::{self, DIM};
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 /// Deltas closer together than this share a frame.
 const FRAME: Duration = Duration::from_millis(2);
@@ -183,10 +183,10 @@ impl Repl {
     /// Returns what the editor is to do next, if it waits to be told.
     async fn handle(&mut self, message: EditorMessage) -> Option<EditorTurn> {
         match message {
-            EditorMessage::Line { text, signs, questions } => self.submit(text, signs, questions).await,
+            EditorMessage::Line { text, sigils, questions } => self.submit(text, sigils, questions).await,
             EditorMessage::Bound(line) => {
                 let questions = Questions { in_view: None, ..self.shared.lock().questions.clone() };
-                self.submit(line, TypedSigns::default(), questions).await;
+                self.submit(line, Sigils::default(), questions).await;
                 return None;
             }
             EditorMessage::ExpectMention => {
@@ -225,7 +225,7 @@ impl Repl {
     }
 
     /// A line is an answer only to the question that was on screen when it was begun.
-    async fn submit(&mut self, mut text: String, signs: TypedSigns, seen: Questions) {
+    async fn submit(&mut self, mut text: String, sigils: Sigils, seen: Questions) {
         let input = self.connection.parse(&text).unwrap_or(Input::Nothing);
         if self.connection.link() != LinkHealth::Sound && input == QUIT {
             self.is_quitting = true;
@@ -252,7 +252,7 @@ impl Repl {
             }
             None if text.trim().is_empty() => return,
             None if self.connection.link() == LinkHealth::Down => return self.display.refuse_while_link_is_down(text),
-            None => Request::Type { text, signs },
+            None => Request::Type { text, sigils },
         };
         let response = self.connection.request(request);
         self.wait_briefly(async { response.await.map(drop) }).await;
@@ -260,7 +260,7 @@ impl Repl {
 
     async fn digress(&mut self, draft: String) {
         let has_run = self.drafts.put_aside(&self.connection.current(), draft);
-        let response = self.connection.request(Request::Type { text: "/push".into(), signs: TypedSigns::default() });
+        let response = self.connection.request(Request::Type { text: "/push".into(), sigils: Sigils::default() });
         self.wait_briefly(async move {
             let done = response.await;
             has_run.set(true);

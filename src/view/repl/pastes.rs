@@ -1,7 +1,7 @@
 //! A long paste stands in the line as a label.
 
 use crate::command;
-use crate::words::count;
+use crate::format::words::count;
 
 /// A longer paste would push the conversation off the screen.
 const MOST_LINES_SHOWN: usize = 10;

@@ -6,11 +6,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use rustyline::ExternalPrinter;
 
 use super::pastes::Pastes;
-use super::signs::SigilTracker;
+use super::sigils::SigilTracker;
 use crate::command::Completion;
 use crate::preferences::KeyBindings;
 use crate::protocol::Question;
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 #[derive(Clone, Default)]
 pub struct Questions {
@@ -25,7 +25,7 @@ pub enum EditorMessage {
     /// `questions` were on screen before the line was begun.
     Line {
         text: String,
-        signs: TypedSigns,
+        sigils: Sigils,
         questions: Questions,
     },
     /// The key for a side question, with the draft that was being written.
@@ -95,7 +95,7 @@ pub struct EditorState {
     pub was_cleared: bool,
     pub keys: KeyBindings,
     pub pastes: Pastes,
-    pub signs: SigilTracker,
+    pub sigils: SigilTracker,
 }
 
 #[derive(Default)]

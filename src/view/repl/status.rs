@@ -2,12 +2,12 @@
 
 use anstyle::Style;
 
-use crate::permission_mode::PermissionMode;
+use crate::format::words::count;
+use crate::preferences::permission_mode::PermissionMode;
 use crate::protocol::{Activity, Connection, DeskSnapshot, LinkHealth, SessionState, Status};
 use crate::render::{self, ACCENT, DIGRESSION, DIM, ERROR, Look, WARNING, attachments};
 use crate::session::one_line;
 use crate::view::page;
-use crate::words::count;
 
 /// More of one kind are counted instead.
 const MOST_LISTED: usize = 3;

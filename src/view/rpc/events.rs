@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::json_line::merge;
+use crate::format::json_line::merge;
 use crate::protocol::{Event, EventKind, Question};
 use crate::render::{self, digression, status};
 use crate::session::Message;

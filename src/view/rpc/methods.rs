@@ -5,8 +5,9 @@ use serde_json::{Map, Value, json};
 
 use super::events;
 use crate::command::{self, Command, Input, Parallel};
-use crate::json_line::merge;
-use crate::paths::Paths;
+use crate::format::json_line::merge;
+use crate::format::words;
+use crate::os::paths::Paths;
 use crate::protocol::{
     Activity, Connection, DigressionSummary, FramePlace, Output, Request, Response, SessionState, Target,
 };
@@ -14,7 +15,6 @@ use crate::render::{self, listing};
 use crate::view::json_rpc::Handler;
 use crate::view::json_rpc::error::{INVALID_PARAMS, NO_SUCH_METHOD, RpcError};
 use crate::view::run::summary;
-use crate::words;
 
 const METHODS: [&str; 19] = [
     "open",

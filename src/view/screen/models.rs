@@ -13,10 +13,10 @@ use super::full_screen::{FullScreen, Key};
 use super::list_keys::ListKeys;
 use super::widgets::{Cursor, cell, folded, legend, type_into};
 use crate::command::{Chat, Command, Input};
+use crate::format::words;
 use crate::protocol::{Connection, Error, ModelChoice, ModelChoices, Request, Response};
 use crate::session::ModelName;
 use crate::view::terminal::Terminal;
-use crate::words;
 
 /// The window and the two prices.
 const FIGURE_COLUMNS: usize = 30;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::paths::variable;
+use crate::os::paths::variable;
 use crate::view::terminal::Terminal;
 
 /// Small containers have no `less`, and the text must still be shown.

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use crate::format::query::Query;
 use crate::protocol::{
     Activity, DeskSnapshot, DeskStatus, ProjectInfo, SessionPresence, SpaceRow, SpaceSource, StoredSession,
 };
-use crate::query::Query;
 use crate::render;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -10,10 +10,10 @@ use unicode_width::UnicodeWidthStr;
 use super::list_keys::ListKeys;
 use super::picker_model::{PickerModel, PickerRow, PickerScope, SpaceOutput};
 use super::widgets::{Cursor, cell, folded, legend};
+use crate::format::words;
 use crate::protocol::{SpaceRow, StoredSession};
 use crate::render::inert_row;
 use crate::session::FIRST_NAME;
-use crate::words;
 
 /// On a narrower screen, these would leave the title too little room.
 const COLUMNS_FOR_MODEL: usize = 130;

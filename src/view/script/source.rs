@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tokio::sync::mpsc::Receiver;
 
 use crate::command::{Blocks, Input};
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::protocol::Connection;
 use crate::view::lines::{self, LONGEST_INPUT};
 

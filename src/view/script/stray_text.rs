@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::source::ScriptReader;
 use crate::command::{self, Blocks, Input};
-use crate::paths::variable;
+use crate::os::paths::variable;
 use crate::protocol::Connection;
 use crate::view::lines::LONGEST_INPUT;
 use crate::view::printer::Printer;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::named_files::NamedFiles;
 use crate::config::seconds;
-use crate::permission_mode::{Access, PermissionMode};
+use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::tool::action::{Action, Effect, Running};
 use crate::tool::command_line::{self, Assessment, LineJudge};
 use crate::tool::context::CallContext;

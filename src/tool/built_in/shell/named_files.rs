@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::files::Stamp;
+use crate::os::files::Stamp;
 use crate::tool::seen::Seen;
 use crate::tool::workspace::{LARGEST_EDIT, Place, Workspace};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::ShellCall;
-use crate::permission_mode::Access;
+use crate::preferences::permission_mode::Access;
 use crate::provider;
 use crate::session::one_line;
 use crate::tool::context::CallContext;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::command::{self, starts_with_shell_sign};
-use crate::session::TypedSigns;
+use crate::session::Sigils;
 
 /// What the latest key does to the line.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -16,7 +16,7 @@ pub enum EditCause {
 
 #[derive(Clone, Default)]
 struct Origins {
-    /// The places of the typed signs, in bytes.
+    /// The places of the typed sigils, in bytes.
     typed: Vec<usize>,
     /// Such a line is no command if it has several lines.
     began_with_paste: bool,
@@ -85,20 +85,20 @@ impl SigilTracker {
         }
     }
 
-    pub fn typed(&self) -> TypedSigns {
+    pub fn typed(&self) -> Sigils {
         let is_typed = |place: usize| self.origins.typed.contains(&place);
         let shell = place_of_shell_sign(&self.line).is_some_and(is_typed);
         let is_for_shell = shell && self.line.starts_with('!');
         let mentions = command::mentions(&self.line).filter(|(place, name)| is_typed(*place) && !name.is_empty());
-        TypedSigns { shell, mentions: mentions.filter(|_| !is_for_shell).map(|(_, name)| name).collect() }
+        Sigils { shell, mentions: mentions.filter(|_| !is_for_shell).map(|(_, name)| name).collect() }
     }
 
     pub fn began_with_paste(&self) -> bool {
         self.origins.began_with_paste
     }
 
-    /// For a line that has changed out of sight, as in the user's editor. Only the signs that were `typed` before still act.
-    pub fn replace_line(&mut self, line: &str, typed: &TypedSigns) {
+    /// For a line that has changed out of sight, as in the user's editor. Only the sigils that were `typed` before still act.
+    pub fn replace_line(&mut self, line: &str, typed: &Sigils) {
         let mentions = command::mentions(line).filter(|(_, name)| typed.mentions.contains(name));
         self.origins.typed = mentions.map(|(place, _)| place).collect();
         self.origins.typed.extend(place_of_shell_sign(line).filter(|_| typed.shell));
@@ -112,7 +112,7 @@ impl SigilTracker {
     }
 
     /// For a line from an earlier run.
-    pub fn learn(&mut self, line: &str, typed: &TypedSigns) {
+    pub fn learn(&mut self, line: &str, typed: &Sigils) {
         let mut earlier = Self::default();
         earlier.replace_line(line, typed);
         earlier.remember();
@@ -143,37 +143,37 @@ mod tests {
 
     #[test]
     fn a_typed_sign_keeps_its_place_among_pasted_ones() {
-        let mut signs = SigilTracker::default();
-        signs.press("@a é");
-        signs.insert(0, "@b ", EditCause::Paste);
-        signs.insert(signs.line.len(), " @", EditCause::Paste);
-        signs.press("c @d");
-        assert_eq!(signs.line, "@b @a é @c @d");
-        assert_eq!(signs.typed().mentions, ["a", "d"]);
+        let mut sigils = SigilTracker::default();
+        sigils.press("@a é");
+        sigils.insert(0, "@b ", EditCause::Paste);
+        sigils.insert(sigils.line.len(), " @", EditCause::Paste);
+        sigils.press("c @d");
+        assert_eq!(sigils.line, "@b @a é @c @d");
+        assert_eq!(sigils.typed().mentions, ["a", "d"]);
     }
 
     #[test]
     fn a_line_that_comes_back_has_the_signs_that_it_had() {
         for cause in [EditCause::Paste, EditCause::Sigil('!')] {
-            let mut signs = SigilTracker::default();
-            signs.learn("!other", &TypedSigns { shell: true, mentions: Vec::new() });
-            signs.insert(0, "!", cause);
-            signs.press("ls");
+            let mut sigils = SigilTracker::default();
+            sigils.learn("!other", &Sigils { shell: true, mentions: Vec::new() });
+            sigils.insert(0, "!", cause);
+            sigils.press("ls");
             for between in ["!other", ""] {
-                signs.follow(between, between.len());
-                assert_eq!(signs.typed().shell, !between.is_empty());
-                signs.follow("!ls", 3);
-                assert_eq!(signs.typed().shell, cause != EditCause::Paste, "after `{between}`");
+                sigils.follow(between, between.len());
+                assert_eq!(sigils.typed().shell, !between.is_empty());
+                sigils.follow("!ls", 3);
+                assert_eq!(sigils.typed().shell, cause != EditCause::Paste, "after `{between}`");
             }
         }
     }
 
     #[test]
     fn a_pasted_sign_does_not_act_by_moving_to_the_start() {
-        let mut signs = SigilTracker::default();
-        signs.insert(0, " !ls", EditCause::Paste);
-        signs.follow(" !ls", 0);
-        signs.follow("!ls", 0);
-        assert!(!signs.typed().shell);
+        let mut sigils = SigilTracker::default();
+        sigils.insert(0, " !ls", EditCause::Paste);
+        sigils.follow(" !ls", 0);
+        sigils.follow("!ls", 0);
+        assert!(!sigils.typed().shell);
     }
 }

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::paths::Paths;
-use crate::session::{TypedSigns, is_default};
-use crate::{files, json_line};
+use crate::format::json_line;
+use crate::os::files;
+use crate::os::paths::Paths;
+use crate::session::{Sigils, is_default};
 
 /// Only this much of the file's end is read, so that start-up does not slow with age.
 const TAIL_BYTES: u64 = 192 << 10;
@@ -19,8 +20,8 @@ const LONGEST_ENTRY: usize = 32 << 10;
 pub struct Typed {
     session: String,
     pub text: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub signs: TypedSigns,
+    #[serde(rename = "signs", default, skip_serializing_if = "is_default")]
+    pub sigils: Sigils,
 }
 
 fn path(paths: &Paths) -> PathBuf {
@@ -39,12 +40,12 @@ pub fn load(paths: &Paths) -> Vec<Typed> {
     tail().unwrap_or_default().split(|byte| *byte == b'\n').filter_map(entry).collect()
 }
 
-pub fn append(paths: &Paths, session: &str, text: &str, signs: &TypedSigns) -> io::Result<()> {
+pub fn append(paths: &Paths, session: &str, text: &str, sigils: &Sigils) -> io::Result<()> {
     if text.len() > LONGEST_ENTRY {
         return Ok(());
     }
     let mut line = Vec::new();
-    json_line::write(&mut line, &Typed { session: session.into(), text: text.into(), signs: signs.clone() })?;
+    json_line::write(&mut line, &Typed { session: session.into(), text: text.into(), sigils: sigils.clone() })?;
     files::private_folder(&paths.data)?;
     let mut file = files::private().append(true).create(true).open(path(paths))?;
     file.lock()?;

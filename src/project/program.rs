@@ -9,8 +9,8 @@ use futures_util::future::try_join;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::config::{self, CommandLine};
-use crate::files::MIB;
-use crate::time_limit::within;
+use crate::os::files::MIB;
+use crate::os::time_limit::within;
 use crate::tool::ProcessGroup;
 
 const MOST_OUTPUT: usize = 4 * MIB as usize;

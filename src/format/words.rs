@@ -69,7 +69,7 @@ pub fn timestamp(millis: u64) -> String {
 }
 
 pub fn age(millis: u64) -> String {
-    match crate::files::now().saturating_sub(millis) / 60_000 {
+    match crate::os::files::now().saturating_sub(millis) / 60_000 {
         0 => "now".into(),
         minutes @ ..60 => format!("{minutes}m ago"),
         minutes @ ..1440 => format!("{}h ago", minutes / 60),

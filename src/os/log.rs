@@ -5,8 +5,8 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::files;
-use crate::paths::variable;
+use crate::os::files;
+use crate::os::paths::variable;
 
 /// For `DIGRESS_LOG=1`, and for a level such as `debug`, which is no file's name.
 const WORDS_FOR_STANDARD_ERROR: [&str; 7] = ["1", "-", "true", "trace", "debug", "info", "stderr"];

@@ -9,7 +9,7 @@ use image::codecs::png::{self, PngEncoder};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgba, RgbaImage};
 
-use crate::files::MIB;
+use crate::os::files::MIB;
 use crate::session::{Image, Text};
 
 /// Anthropic's limits are the lowest: 5 MB as base64, and this many pixels a side in a request with many images.
@@ -28,7 +28,7 @@ pub fn media_type(bytes: &[u8]) -> Option<&'static str> {
 }
 
 /// One within the limits stays as it is, unless it is a GIF, which Ollama and Gemini refuse.
-pub fn fitted(name: &str, bytes: &[u8], media_type: &str) -> Result<Image> {
+pub fn within_limits(name: &str, bytes: &[u8], media_type: &str) -> Result<Image> {
     let image = |bytes: &[u8], media_type: &str| Image {
         name: name.into(),
         media_type: media_type.into(),

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::command::{ExportFormat, ExportOptions};
-use crate::files;
-use crate::paths::Paths;
+use crate::os::files;
+use crate::os::paths::Paths;
 use crate::provider::{HistoryEntry, api};
 use crate::render::export as document;
 use crate::session::{Abilities, Message, Role, Session, Setup};

@@ -1,9 +1,11 @@
 //! What the config says about keys and the screen. A view gets it from its engine.
 
+pub mod permission_mode;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::words;
+use crate::format::words;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

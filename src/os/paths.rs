@@ -62,7 +62,7 @@ impl Paths {
 
     /// Stands for this project's desk of that name in a file's name. It is short, since a socket's path must be.
     pub(crate) fn desk_key(&self, name: &str) -> String {
-        crate::files::digest([&*self.project_name(), "\0", name])[..16].into()
+        crate::os::files::digest([&*self.project_name(), "\0", name])[..16].into()
     }
 
     pub(crate) fn project_name(&self) -> String {
@@ -125,7 +125,7 @@ pub(crate) fn is_home_or_above(path: &Path) -> bool {
 pub(crate) fn takes_link_in(path: &Path, folder: &Path) -> bool {
     let takes = |link: &Path| {
         let Ok(target) = link.read_link() else { return false };
-        let Ok(parent) = crate::files::folder_of(link).canonicalize() else { return false };
+        let Ok(parent) = crate::os::files::folder_of(link).canonicalize() else { return false };
         parent.starts_with(folder) || takes_link_in(&parent.join(target), folder)
     };
     // A loop of links does not exist in this sense, so the search ends.

@@ -1,5 +1,7 @@
 //! What the sessions of one project share: its paths, environment, permission rules, instructions and MCP servers.
 
+pub mod program;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -8,13 +10,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use crate::config::{self, Config, CurrentConfig};
-use crate::environment::Environment;
-use crate::paths::Paths;
+use crate::format::words;
+use crate::os::environment::Environment;
+use crate::os::paths::Paths;
+use crate::provider;
 use crate::session::Settings;
 use crate::tool::instructions::Instructions;
 use crate::tool::sandbox::{Isolation, Sandboxing};
 use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
-use crate::{provider, words};
 
 type WorktreeAndDate = (Option<String>, jiff::civil::Date);
 
