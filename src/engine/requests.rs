@@ -46,6 +46,10 @@ impl Responder {
 
 /// Some requests are answered at once. The others start in the order of their arrival.
 pub fn receive(state: &mut State, client: &ClientRef, message: ClientMessage) {
+    if client.is_on_other_machine && client.abilities.is_person {
+        let current = state[client].current.clone();
+        state[&current].unconfirmed = None;
+    }
     let is_closed = state.is_shutting_down || state[client].is_leaving;
     let starts_work = match &message.request {
         Request::Execute { input, .. } => Pace::of(input) != Pace::Waiting,

@@ -85,6 +85,8 @@ pub struct Status {
     pub queued_here: usize,
     /// The start of the typed line that is under way, and of the first few that wait for it.
     pub typed_lines: Vec<String>,
+    /// The first of those is a pop that waits for the reply.
+    pub is_pop_waiting: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

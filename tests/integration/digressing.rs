@@ -173,14 +173,15 @@ fn a_call_that_a_kill_cuts_short_in_the_parent_is_closed_there() {
 }
 
 #[test]
-fn esc_stops_only_the_frame_in_view_and_a_pop_stops_the_child() {
+fn esc_stops_only_the_frame_in_view_and_a_waiting_pop_then_goes_ahead() {
     let home = Home::new();
     let pty = home.repl(&[]);
     pty.enter("hold main").shows("re: hold main");
     pty.enter("/aside hold aside").shows("re: hold aside").press("\x1b").shows("End of the aside");
     pty.enter("/push hold one").shows("re: hold one").press("\x1b").loses("streaming").shows("main:1 working");
     pty.press("draft").prompts("main:2> draft").press("\x03").prompts("main:2>");
-    pty.enter("hold two").shows("re: hold two").enter("/pop").prompts("main:1>");
+    pty.enter("hold two").shows("re: hold two").enter("/pop").shows("/pop waits for the reply");
+    pty.press("\x1b").prompts("main:1>");
     home.server.release();
     pty.loses("streaming").enter("next").shows("re: next");
     assert_eq!(home.server.last().said(), ["hold main", "re: hold main", "next"]);
@@ -238,8 +239,6 @@ fn lines_after_a_summary_that_fails_stay_in_the_child() {
     home.server.release();
     pty.shows("no summary").shows("queued: q").prompts("main:2>");
     assert_eq!(home.server.requests().len(), 2);
-    // A test can type too soon after a prompt to be told from a burst.
-    std::thread::sleep(Duration::from_millis(20));
     pty.enter("/pop last").prompts("main:1>").enter("/queue send").shows("re: q");
     assert_eq!(home.server.last().said(), ["side", "re: side", "q"]);
 }
@@ -382,4 +381,42 @@ fn a_comparison_shows_each_answer_as_it_finishes() {
     home.server.await_requests(2);
     home.server.release();
     pty.shows("1. chat:slow").shows("Going on from answer 1");
+}
+
+#[test]
+fn a_pop_gives_the_same_result_in_one_burst_and_typed_during_the_reply() {
+    for is_burst in [true, false] {
+        let home = Home::new();
+        let pty = home.repl(&[]);
+        pty.enter("/push").prompts("main:2>");
+        if is_burst {
+            pty.press("hold side\r/pop last\r");
+        } else {
+            pty.enter("hold side").shows("re: hold side").enter("/pop last");
+        }
+        pty.shows("/pop last waits for the reply");
+        home.server.await_requests(1);
+        home.server.release();
+        pty.prompts("main:1>").enter("next").shows("re: next");
+        assert_eq!(home.server.last().said(), ["hold side", "re: hold side", "next"]);
+        assert_lacks(&home.journal(), "interrupted");
+    }
+}
+
+#[test]
+fn a_transform_before_the_first_word_waits_for_the_reply() {
+    let home = Home::answering(|request| {
+        let mut response = parrot(request);
+        response.steps.splice(0..0, (request.last() == "side").then_some(Step::Hold));
+        response
+    });
+    let pty = home.repl(&[]);
+    pty.enter("/push side");
+    home.server.await_requests(1);
+    pty.enter("/session pop_and_transform prefix=P response=R").shows("waits for the reply");
+    home.server.release();
+    pty.prompts("main:1>").enter("next").shows("re: next");
+    let said = home.server.last().said();
+    assert_has(&said[0], "re: side");
+    assert_eq!(said[1..], ["R", "next"]);
 }

@@ -72,3 +72,15 @@ fn quitting_during_the_macro_keeps_them() {
     assert_eq!(home.server.requests().len(), 1);
     assert_eq!(home.journal().matches("dequeue").count(), 0);
 }
+
+#[test]
+fn a_later_message_never_overtakes_them() {
+    let home = home();
+    let pty = home.repl(&[]);
+    pty.enter("hold").shows("re: hold").enter("/wait").shows("running /wait");
+    pty.enter("/system X").shows("then: /system X").press("\x1b").shows("1 queued command");
+    pty.enter("q").shows("1 queued command and 1 message");
+    assert_eq!(home.server.requests().len(), 1);
+    pty.enter("/queue send").shows("re: q");
+    assert_has(&home.server.last().body.to_string(), r#""X"#);
+}

@@ -19,16 +19,29 @@ fn a_queued_message_goes_to_the_frame_that_it_was_typed_in() {
     for text in ["hold", "one", "two", "three"] {
         rpc.call("send", json!({"text": text, "wait": false}));
     }
-    assert_has(&rpc.refusal("/pop"), "still has queued messages");
     rpc.command("/queue drop 1");
     assert_eq!(rpc.command("/queue edit 2 the user's third"), "1  two\n2  the user's third\n");
+    let pop = rpc.ask("pop", json!({}));
     home.server.await_requests(1);
     home.server.release();
-    rpc.call("wait", json!({}));
+    assert_eq!(rpc.response(pop)["result"]["depth"], 1);
     assert_eq!(home.server.last().said(), ["hold", "re: hold", "two", "re: two", "the user's third"]);
-    rpc.command("/pop");
     rpc.command("parent");
     assert_eq!(home.server.last().said(), ["parent"]);
+}
+
+#[test]
+fn a_pop_is_refused_if_a_stop_leaves_messages_in_the_queue() {
+    let home = Home::new();
+    let mut rpc = home.rpc(&[]);
+    rpc.command("/push");
+    for text in ["hold", "one"] {
+        rpc.call("send", json!({"text": text, "wait": false}));
+    }
+    let pop = rpc.ask("pop", json!({}));
+    rpc.call("cancel", json!({}));
+    assert_has(&rpc.response(pop)["error"].to_string(), "still has queued messages");
+    assert_eq!(rpc.command("/queue"), "1  one  (held)\n");
 }
 
 #[test]

@@ -124,6 +124,12 @@ impl Run<'_> {
         self.in_flight.iter_mut().find(|flight| flight.level == level && !flight.is_aside)
     }
 
+    /// A frame's queue waits for its turn and for its asides. One of them carries it.
+    fn queue_at(&mut self, level: usize) -> Option<&mut Vec<String>> {
+        let at_level = self.in_flight.iter_mut().filter(|flight| flight.level == level);
+        at_level.map(|flight| &mut flight.queued).max_by_key(|queue| queue.len())
+    }
+
     fn is_top_at_work(&self) -> bool {
         self.in_flight.iter().any(|flight| flight.level == self.level())
     }
@@ -143,8 +149,7 @@ impl Run<'_> {
     #[track_caller]
     fn command(&mut self, line: &str, must_succeed: bool) {
         self.log.push(line.into());
-        let waits = line == "/pop summary";
-        let id = self.rpc.ask("command", json!({"line": line, "wait": waits}));
+        let id = self.rpc.ask("command", json!({"line": line, "wait": false}));
         let response = self.rpc.response(id);
         assert_eq!(response.get("result").is_some(), must_succeed, "{response}\n{:#?}", self.log);
     }
@@ -180,10 +185,10 @@ impl Run<'_> {
 
     fn send(&mut self) {
         let prompt = self.word("q");
-        if let Some(flight) = self.turn_on_top() {
-            flight.queued.push(prompt.clone());
+        if let Some(queue) = self.queue_at(self.level()) {
+            queue.push(prompt.clone());
             self.command(&prompt, true);
-        } else if !self.is_top_at_work() {
+        } else {
             self.begin_step(true);
             self.command(&prompt, true);
             self.start_turn_at(self.level(), prompt);
@@ -206,7 +211,9 @@ impl Run<'_> {
         }
         self.gate.open(flight.request, Reply::text(&text));
         self.rpc.event("ended", &text);
-        if !flight.queued.is_empty() {
+        if let Some(queue) = self.queue_at(flight.level) {
+            queue.append(&mut flight.queued);
+        } else if !flight.queued.is_empty() {
             self.begin_step(true);
             self.start_turn_at(flight.level, flight.queued.remove(0));
             self.in_flight.last_mut().unwrap().queued = flight.queued;
@@ -257,9 +264,21 @@ impl Run<'_> {
 
     fn pop(&mut self, mut kind: &str) {
         let level = self.level();
-        if level == 0 || self.turn_on_top().is_some_and(|flight| !flight.queued.is_empty()) {
+        if level == 0 {
             return self.command("/pop", false);
         }
+        // It would wait for those too.
+        if self.queue_at(level).is_some_and(|queue| !queue.is_empty()) {
+            return;
+        }
+        // The pop waits for each reply at this level, which either arrives or is stopped. The latest is in view.
+        let mut awaited = Vec::new();
+        for flight in Vec::from_iter(self.in_flight.extract_if(.., |flight| flight.level == level)) {
+            let answer = self.random.bool().then(|| format!("a{}-{}.", self.log.len(), flight.turn));
+            self.turns[flight.turn].extend(answer.clone());
+            awaited.push((flight.is_aside, flight.turn, flight.request, answer));
+        }
+        awaited.sort();
         let mut child = self.top().clone();
         let mut new: Vec<Vec<String>> = child.own.iter().map(|exchange| self.messages(exchange)).collect();
         if kind == "last" {
@@ -271,9 +290,15 @@ impl Run<'_> {
             kind = "";
             new.clear();
         }
-        self.stop(|flight| flight.level == level);
         self.begin_step(false);
-        self.command(format!("/pop {kind}").trim_end(), true);
+        let line = format!("/pop {kind}");
+        self.log.push(format!("{line}, during {awaited:?}"));
+        let id = self.rpc.ask("command", json!({"line": line}));
+        for (_, _, request, answer) in awaited.into_iter().rev() {
+            self.end_reply(request, answer);
+        }
+        let response = self.rpc.response(id);
+        assert!(response.get("result").is_some(), "{response}\n{:#?}", self.log);
         child.brought_back.extend(new.iter().map(|exchange| exchange[0].clone()));
         let returned = match kind {
             "last" => {
@@ -291,9 +316,14 @@ impl Run<'_> {
         self.list(child);
     }
 
-    /// Their held requests end when the run does.
-    fn stop(&mut self, is_stopped: impl Fn(&InFlight) -> bool) {
-        self.in_flight.retain(|flight| !is_stopped(flight));
+    /// The held request of a stopped reply ends when the run does.
+    fn end_reply(&mut self, request: usize, answer: Option<String>) {
+        self.rpc.received.retain(|message| message["params"]["type"] != "ended");
+        match answer {
+            Some(text) => self.gate.open(request, Reply::text(&text)),
+            None => drop(self.rpc.call("cancel", json!({}))),
+        }
+        self.rpc.event("ended", "");
     }
 
     fn reopen(&mut self, number: Option<usize>) {
@@ -340,7 +370,7 @@ impl Run<'_> {
         for _ in 0..self.in_flight.iter().map(|flight| flight.queued.len()).sum() {
             self.command("/queue drop 1", true);
         }
-        self.stop(|_| true);
+        self.in_flight.clear();
     }
 
     fn act(&mut self) {

@@ -53,7 +53,8 @@ fn carry_out(run: &Run, input: Input) -> LocalBoxFuture<'_, Result<()>> {
 
 async fn run_command(run: &Run, command: Command) -> Result<()> {
     let (before, config_before) = (run.settings(), run.services.config());
-    let result = other_viewers::in_sight_of_others(run, command, async |command| dispatch(run, command).await).await;
+    let result =
+        other_viewers::in_sight_of_others(run, command, async |command| Box::pin(dispatch(run, command)).await).await;
     run.handle.post(|state| sessions::stop_unused_servers(state));
     if run.client.abilities.is_person && run.settings().model != before.model {
         // An in-process model loads while the user types.

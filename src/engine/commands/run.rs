@@ -94,8 +94,10 @@ impl Run {
     }
 
     /// For what may take long. Whatever the line has done by then stays done if it is stopped.
-    pub async fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        Ok(self.in_phase(Phase::Waiting, self.stop.run_until_cancelled(work)).await.ok_or(Problem::Interrupted)?)
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+        // Each wrapper holds a copy of its future, and unboxed these add up to hundreds of kilobytes of stack.
+        let work = Box::pin(self.stop.run_until_cancelled(work));
+        async { Ok(self.in_phase(Phase::Waiting, work).await.ok_or(Problem::Interrupted)?) }
     }
 
     pub async fn in_phase<T>(&self, phase: Phase, work: impl Future<Output = T>) -> T {

@@ -43,7 +43,7 @@ pub fn join(state: &mut State, entry: &Entry) -> Result<(ClientRef, DeskSnapshot
     events::deliver_pending_notices(state, &client);
     opening::introduce(state, &client, model);
     if abilities.is_person {
-        unseen::take_recent_as_unseen(state, &session);
+        unseen::take_unconfirmed_as_unseen(state, &session);
     }
     let last_current = state.last_current();
     let snapshot = catch_up(state, &client);
@@ -102,10 +102,8 @@ pub fn set_presence(state: &mut State, client: &ClientRef, presence: Presence) {
     if presence == Presence::Present {
         events::deliver_pending_notices(state, client);
         unseen::note_arrival(state, client);
-    } else if client.is_on_other_machine && state[client].is_leaving {
-        state[session].perhaps_unseen.clear();
     } else if client.is_on_other_machine && state.viewers(session).is_empty() {
-        unseen::take_recent_as_unseen(state, session);
+        unseen::take_unconfirmed_as_unseen(state, session);
     }
     unseen::note_departure(state, session);
     questions::close_unanswerable(state);

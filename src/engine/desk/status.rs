@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{questions, unseen};
 use crate::config::{Config, SpaceConfig};
+use crate::engine::schedule::{FrameState, Pace};
 use crate::engine::services::Services;
 use crate::engine::setup;
 use crate::engine::state::engine_state::State;
@@ -154,6 +155,8 @@ fn status_row(services: &Services, open: &OpenSession) -> Status {
         joining: session.read(|session| session.top().waiting_messages()),
         first_queued: queued.iter().take(MOST_LISTED).map(|item| one_line(&item.text.get(), LONGEST_LISTED)).collect(),
         queued_here: queued.len(),
+        is_pop_waiting: open.inbox.running.as_ref().is_some_and(|line| line.pace == Pace::Popping)
+            && open.top_state() == FrameState::Replying,
         typed_lines: typed.take(MOST_LISTED).map(|text| one_line(text, LONGEST_LISTED)).collect(),
     }
 }

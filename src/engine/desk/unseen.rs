@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
 
-use crate::desk::link::{HEARTBEAT, LONGEST_SILENCE};
 use crate::engine::state::client::Client;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::job::Turn;
@@ -46,26 +44,19 @@ pub fn note_ending(state: &mut State, session: &SessionRef, frame: FrameId, fail
     let failure = failure.map(Error::to_string);
     let viewers = state.viewers(session);
     if !viewers.is_empty() && viewers.iter().all(|viewer| viewer.is_on_other_machine) {
-        let recent = &mut state[session].perhaps_unseen;
-        recent.retain(|(ended, _)| is_recent(*ended));
-        recent.push((Instant::now(), Unseen { from: last_prompt_in(session, frame), failure }));
+        let earlier = state[session].unconfirmed.as_ref().map(|earlier| earlier.from);
+        let from = earlier.unwrap_or_else(|| last_prompt_in(session, frame));
+        state[session].unconfirmed = Some(Unseen { from, failure });
     } else if let Some(unseen) = state[session].unseen.take() {
         set_unseen(state, session, Some(Unseen { failure, ..unseen }));
     }
 }
 
-/// What was sent in the last moments before a link was found dead may never have arrived.
-/// A person who joins may be the one at the end of such a link, too.
-pub fn take_recent_as_unseen(state: &mut State, session: &SessionRef) {
-    let mut recent = std::mem::take(&mut state[session].perhaps_unseen);
-    recent.retain(|(ended, _)| is_recent(*ended));
-    if let (Some((_, first)), Some((_, last))) = (recent.first(), recent.last()) {
-        set_unseen(state, session, Some(Unseen { from: first.from, failure: last.failure.clone() }));
+/// For when a link is found dead. A person who joins may be the one at the end of such a link, too.
+pub fn take_unconfirmed_as_unseen(state: &mut State, session: &SessionRef) {
+    if let Some(unconfirmed) = state[session].unconfirmed.take() {
+        set_unseen(state, session, Some(unconfirmed));
     }
-}
-
-fn is_recent(time: Instant) -> bool {
-    time.elapsed() < LONGEST_SILENCE + HEARTBEAT
 }
 
 fn last_prompt_in(session: &SessionRef, frame: FrameId) -> NodeId {

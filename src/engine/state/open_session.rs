@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Instant;
 
 use anyhow::Result;
 
@@ -35,8 +34,8 @@ pub struct OpenSession {
     pub activity_at_rest: Activity,
     /// Only on a desk that has a process of its own.
     pub unseen: Option<Unseen>,
-    /// The turns that have just ended in sight of other machines alone, whose links may have died unnoticed.
-    pub perhaps_unseen: Vec<(Instant, Unseen)>,
+    /// What has gone only to other machines since their last request. Their links may have died unnoticed.
+    pub unconfirmed: Option<Unseen>,
     /// Only if it was opened by a channel's key. The lowest is closed first.
     pub last_use_as_channel: Option<u64>,
     pub grants: BTreeSet<Grant>,
@@ -73,7 +72,7 @@ impl OpenSession {
             ended_out_of_view: BTreeMap::new(),
             activity_at_rest: Activity::Idle,
             unseen: None,
-            perhaps_unseen: Vec::new(),
+            unconfirmed: None,
             last_use_as_channel: None,
             grants: BTreeSet::new(),
             allowed_prefixes: BTreeSet::new(),

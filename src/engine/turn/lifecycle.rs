@@ -67,7 +67,7 @@ async fn result_of(
         let synced = job.synced().await;
         may_start.cancelled().await;
         synced?;
-        work(job.clone()).await
+        Box::pin(work(job.clone())).await
     });
     let finished = match worked.await {
         Err(error) if is_interruption(&error) => Ok(Finished { stop: Stop::Interrupted, ..Finished::default() }),

@@ -12,13 +12,13 @@ const PAUSE: Duration = Duration::from_millis(1);
 
 /// It is on the folders themselves, so it leaves no file, and holds whichever data folder a process uses.
 pub struct ProjectLock {
-    _folders: Vec<File>,
+    folders: Vec<File>,
 }
 
 impl ProjectLock {
     /// The folders above are locked too, but shared, since one of them may be another process's project.
     pub fn try_take(root: &Path) -> Option<Self> {
-        let mut folders = Vec::new();
+        let mut lock = Self { folders: Vec::new() };
         for path in root.ancestors() {
             let Ok(folder) = File::open(path) else { continue };
             let locked = if path == root { folder.try_lock() } else { folder.try_lock_shared() };
@@ -26,9 +26,9 @@ impl ProjectLock {
             if let Err(TryLockError::WouldBlock) = locked {
                 return None;
             }
-            folders.push(folder);
+            lock.folders.push(folder);
         }
-        Some(Self { _folders: folders })
+        Some(lock)
     }
 
     pub fn take(root: &Path) -> Result<Self> {
@@ -39,6 +39,15 @@ impl ProjectLock {
             }
             ensure!(Instant::now() < deadline, "another process keeps {} locked; nothing changed", root.display());
             std::thread::sleep(PAUSE);
+        }
+    }
+}
+
+impl Drop for ProjectLock {
+    /// Closing is not enough: a child that another thread has just forked shares the lock until it executes.
+    fn drop(&mut self) {
+        for folder in &self.folders {
+            folder.unlock().ok();
         }
     }
 }

@@ -142,7 +142,11 @@ fn waiting(current: &SessionState, status: &Status) -> Vec<String> {
     }
     let mut typed = status.typed_lines.iter().map(|line| one_line(line, LONGEST_TYPED_LINE));
     if let Some(running) = typed.next() {
-        rows.push(format!("running {running} (Esc stops it)"));
+        rows.push(if status.is_pop_waiting {
+            format!("{running} waits for the reply (Esc stops the reply, and pops now)")
+        } else {
+            format!("running {running} (Esc stops it)")
+        });
     }
     rows.extend(typed.map(|line| format!("then: {line}")));
     rows
