@@ -18,7 +18,8 @@ use crate::format::picture;
 use crate::format::words;
 use crate::os::files::{self, MIB};
 use crate::os::paths::Paths;
-use crate::protocol::{LeftOutBecause, Problem};
+use crate::protocol::{Error, LeftOutBecause};
+use crate::render;
 use crate::session::Part;
 use crate::tool::{Mask, Rules, Workspace};
 
@@ -41,21 +42,23 @@ pub struct Room {
 
 impl Room {
     pub fn take(&mut self, part: &Part, asked_for: &str) -> Result<()> {
-        if let Part::Document(document) = part {
-            let is_usable = self.takes_documents || !document.text.is_blank();
-            ensure!(is_usable, Problem::PdfWithoutText { name: document.name.clone(), model: self.model.clone() });
+        let model = &self.model;
+        if let Part::Document(document) = part
+            && !self.takes_documents
+            && document.text.is_blank()
+        {
+            let message = format!("{} holds no text, and {model} takes no documents", document.name);
+            bail!(Error::invalid(message).with_hint("Choose a model that does first"));
         }
         let replaced = self.waiting.iter().find(|waiting| waiting.attachment() == part.attachment());
         self.taken = (self.taken + part.estimate()).saturating_sub(replaced.map_or(0, |part| part.estimate()));
-        match self.window.filter(|window| self.taken > *window) {
-            Some(window) => bail!(Problem::AttachedOverWindow {
-                name: asked_for.into(),
-                tokens: self.taken,
-                model: self.model.clone(),
-                window,
-            }),
-            None => Ok(()),
-        }
+        let Some(window) = self.window.filter(|window| self.taken > *window) else { return Ok(()) };
+        let (size, window) = (render::attachments::size(self.taken), words::compact(window));
+        let message = format!(
+            "{asked_for} is too much, so it was left out: the message would pass {size}, and the context window of \
+             {model} holds {window}"
+        );
+        bail!(Error::invalid(message).with_hint("Send less, or choose a larger model first"))
     }
 }
 
@@ -121,9 +124,11 @@ impl Reader {
         self.room.take(&part, asked_for)?;
         gathered.bytes += part.body().map_or(0, |body| body.escaped().len());
         gathered.parts.push(part);
-        let is_within_limits = gathered.bytes <= MOST_BYTES && gathered.parts.len() <= MOST_FILES;
-        let megabytes = MOST_BYTES / MIB as usize;
-        ensure!(is_within_limits, Problem::AttachedOverLimit { name: asked_for.into(), files: MOST_FILES, megabytes });
+        if gathered.bytes > MOST_BYTES || gathered.parts.len() > MOST_FILES {
+            let limit = format!("{MOST_FILES} files and {} MiB", MOST_BYTES / MIB as usize);
+            let message = format!("{asked_for} is too much, so it was not attached: the limit is {limit} at a time");
+            bail!(Error::invalid(message).with_hint("Name less"));
+        }
         Ok(())
     }
 
@@ -145,7 +150,9 @@ impl Reader {
             gathered.not_found.push(selection.typed.clone());
             return Ok(());
         }
-        ensure!(has_any, Problem::NothingToAttach { name: selection.typed.clone(), left_out });
+        let name = &selection.typed;
+        ensure!(has_any || !left_out.is_empty(), Error::invalid(format!("{name} holds or matches no file to attach")));
+        ensure!(has_any, Error::invalid(format!("{name} has only {}", render::attachments::left_out(&left_out))));
         gathered.left_out.extend(left_out);
         Ok(())
     }

@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use super::folder::Selection;
 use crate::os::paths::Paths;
-use crate::protocol::Problem;
+use crate::protocol::Error;
 
 /// What may follow a mention in a sentence.
 const PUNCTUATION: &str = ".,;:!?)]>\"'`";
@@ -57,7 +57,7 @@ fn named(name: &str, paths: &Paths) -> Result<Source> {
     }
     match Selection::of_glob(name).with_context(|| format!("{name} is neither a file nor a glob"))? {
         Some(selection) => Ok(Source::Files(selection)),
-        None => Err(Problem::NoSuchFile(name.into()).into()),
+        None => Err(Error::not_found(format!("cannot read {name}: there is no such file or folder")).into()),
     }
 }
 

@@ -273,8 +273,8 @@ impl LinkEnd {
     /// Whether the desk has carried them out is unknown, so none is sent again.
     fn fail_unanswered(&self, cause: &str) {
         for id in self.unanswered.take().into_keys() {
-            let hint = Some("It is not sent again; /history and /queue show whether it arrived".into());
-            self.respond(id, Err(Error { kind: ErrorKind::Interrupted, message: cause.into(), hint }));
+            let hint = "It is not sent again; /history and /queue show whether it arrived";
+            self.respond(id, Err(Error::new(ErrorKind::Interrupted, cause).with_hint(hint)));
         }
     }
 
@@ -342,9 +342,7 @@ impl Port for DeskPort {
         match self.0.send(&message) {
             Ok(None) => {}
             Ok(Some(response)) => self.0.respond(message.id, Ok(response)),
-            Err(error) => self
-                .0
-                .respond(message.id, Err(Error { kind: ErrorKind::Other, message: error.to_string(), hint: None })),
+            Err(error) => self.0.respond(message.id, Err(Error::new(ErrorKind::Other, error.to_string()))),
         }
     }
 

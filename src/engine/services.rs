@@ -16,7 +16,7 @@ use crate::os::environment::Environment;
 use crate::os::paths::Paths;
 use crate::project::program;
 use crate::project::{Project, load_config};
-use crate::protocol::{DeskStatus, Error, Problem, StoredSession};
+use crate::protocol::{DeskStatus, Error, ErrorKind, Problem, StoredSession};
 use crate::provider::ModelClient;
 use crate::session::{ModelName, Sigils};
 use crate::store::{Library, Storage};
@@ -174,6 +174,7 @@ pub fn is_interruption(error: &anyhow::Error) -> bool {
 pub async fn catching_panic<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
         tracing::error!("a panic has ended a job or a request");
-        Err(Problem::Panicked.into())
+        let fault = Error::new(ErrorKind::Internal, "digress met a fault of its own, and has stopped this work");
+        Err(fault.with_hint("What was stored is kept, and other sessions go on").into())
     })
 }

@@ -7,12 +7,12 @@ use super::services::Services;
 use crate::config::SpaceConfig;
 use crate::format::json_line;
 use crate::os::files;
-use crate::protocol::{Named, Problem, SpaceRow};
+use crate::protocol::{Error, SpaceRow};
 
 pub async fn rows_of_space(services: &Services, name: &str) -> Result<Vec<SpaceRow>> {
     let config = services.config();
     let Some(SpaceConfig::Program { command }) = config.spaces.get(name) else {
-        return Err(Problem::unknown(Named::SpaceWithProgram, name, config.spaces.keys()).into());
+        return Err(Error::unknown("space with a command", name, config.spaces.keys()).into());
     };
     let input = json!({"event": "space", "space": name, "project": services.project.paths.project_name()});
     let rows = async { parse_rows(&services.run_configured(command, format!("{input}\n").as_bytes()).await?) };

@@ -56,13 +56,13 @@ pub struct Ticket {
 }
 
 fn broken(message: &str) -> Error {
-    Error { kind: ErrorKind::Internal, message: message.into(), hint: None }
+    Error::new(ErrorKind::Internal, message)
 }
 
 impl Ticket {
     pub async fn ending(self) -> Result<TurnEnding, Error> {
-        let message = "the link to the desk broke before the turn ended; /history shows how far it got".into();
-        self.ending.await.map_err(|_| Error { kind: ErrorKind::Interrupted, message, hint: None })
+        let message = "the link to the desk broke before the turn ended; /history shows how far it got";
+        self.ending.await.map_err(|_| Error::new(ErrorKind::Interrupted, message))
     }
 
     pub async fn finished(self) -> anyhow::Result<super::event::Finished> {

@@ -1,11 +1,10 @@
-//! Why a request failed. `render/problem.rs` has the words.
+//! Why a request failed.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::output::{LeftOutBecause, PromptSummary};
-use super::state::{Overspending, SaveFailure};
+use crate::format::words;
 
 /// A failure, as a client gets it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +15,41 @@ pub struct Error {
     pub message: String,
     /// What the user can do about it.
     pub hint: Option<String>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub(crate) fn busy(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Busy, message)
+    }
+
+    pub(crate) fn unknown(what: &str, typed: &str, choices: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::not_found(words::unknown(what, typed, choices))
+    }
+
+    pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+/// The chain of causes, as `{:#}` gives it, but without a hint.
+pub fn causes(error: &anyhow::Error) -> String {
+    let messages = error.chain().map(|cause| match cause.downcast_ref::<Error>() {
+        Some(error) => error.message.clone(),
+        None => cause.to_string(),
+    });
+    messages.collect::<Vec<_>>().join(": ")
 }
 
 impl std::fmt::Display for Error {
@@ -59,19 +93,12 @@ pub enum ErrorKind {
     Other,
 }
 
-/// A failure that the engine itself finds. It becomes an [`Error`] on its way to a client.
+/// A failure that code branches on, or that several places share. `render/problem.rs` has the words.
 #[derive(Debug)]
 pub enum Problem {
-    Unknown {
-        what: Named,
-        typed: String,
-        choices: Vec<String>,
-    },
     Busy(Arc<str>),
-    Closed(Arc<str>),
     Leaving,
     Interrupted,
-    Panicked,
     HeldElsewhere {
         id: String,
     },
@@ -81,98 +108,16 @@ pub enum Problem {
         /// If it is not this one.
         project: Option<String>,
     },
-    RulesDifferFromDesk {
-        desk: String,
-        rule: String,
-    },
-    ChannelKeyUnfit(usize),
-    NoQuestion,
-    QuestionClosed,
     AnswerNotOffered(u64),
-    NoWorktree,
-    NoSuchJob(usize),
-
-    CommandNotSaved(SaveFailure),
-    TextNotSaved {
-        failure: SaveFailure,
-        is_unanswered: bool,
-    },
-    /// Each with where a copy is, or why there is none.
-    NotSavedAtExit(Vec<(SaveFailure, Result<String, String>)>),
     NoSaveIsOn,
-
-    NameIsBlank,
-    NameIsTooLong(usize),
-    NameIsTaken(String),
-    NobodyToConfirm {
-        name: String,
-        id: String,
-    },
-
     EmptyMessage,
-    QueuedNotSent,
-    NothingQueued,
-    NoQueueItem {
-        number: usize,
-        length: usize,
-    },
-    FrameHasQueue,
-    BackDuringReply,
-    HelperIsAtWork(usize),
-    DigressionIsDeleted(usize),
-    FocusWithoutSummary,
-    /// `number` is `None` for the latest.
-    NoDigression {
-        number: Option<usize>,
-        count: usize,
-    },
-    DigressionIsOpen {
-        number: usize,
-        depth: u32,
-    },
-    MacroLoops {
-        name: String,
-        deepest: usize,
-    },
-
-    RequestFailed {
-        cause: String,
-        has_partial_reply: bool,
-        refused: Option<RefusedMessage>,
-    },
-    StepLimit(u32),
-    SpendingLimit(Overspending),
-    LargeMessageDeclined,
-    /// `complaint` is the provider's.
-    SetupOverWindow {
-        model: String,
-        overhead: u64,
-        window: u64,
-        complaint: Option<String>,
-    },
-    MessageOverWindow {
-        model: String,
-        overhead: u64,
-        complaint: Option<String>,
-    },
     NothingToCompact,
-    NothingToTitle,
     /// How it ended, if it was not whole.
     AnswerUnusable(crate::session::Stop),
+    NotAttachable(String),
 
-    NoComparison,
-    NoSuchAnswer(usize),
-    AnswerFailed(usize),
-    ComparisonInOtherFrame,
-    NoModelAnswered,
-    PullFromSelf(Arc<str>),
-    PullFromBusy(Arc<str>),
-    NothingToPull(Arc<str>),
-
-    NothingToCopy,
-    NoScreenForEditor,
-    NoScreenForConfig(String),
-    ConfigIsOnHost(String),
+    FrameHasQueue,
+    FocusWithoutSummary,
     NothingToUndo,
     NothingToRedo,
     FilesInOtherProject(String),
@@ -180,90 +125,11 @@ pub enum Problem {
         paths: Vec<String>,
         is_undo: bool,
     },
-
-    NoSpan(String),
-    /// Each block's language and start.
-    WhichCodeBlock(Vec<(String, String)>),
-    FileExists(String),
-    NoPromptToEdit,
-    ReplyBreaksSchema(String),
-
-    NotAttachable(String),
-    NoSuchFile(String),
-    NothingToAttach {
-        name: String,
-        left_out: Vec<(String, LeftOutBecause)>,
-    },
-    /// Reading stopped at `tokens`.
-    NoSuchMention(String),
-    AttachedOverWindow {
-        name: String,
-        tokens: u64,
-        model: String,
-        window: u64,
-    },
-    AttachedOverLimit {
-        name: String,
-        files: usize,
-        megabytes: usize,
-    },
-    PdfWithoutText {
-        name: String,
-        model: String,
-    },
-    NoAttachment {
-        count: usize,
-    },
-    SpaceIsSavedView(String),
-    ToolsetNotLoaded(String),
-    MissingArgument {
-        name: String,
-        prompt: PromptSummary,
-    },
 }
 
 /// What was being done when a failure came.
 #[derive(Clone, Debug)]
 pub enum During {
-    MacroStep { name: String, step: usize },
-    Reload,
-    Summary,
     Undo(String),
     Redo(String),
-    Close(Arc<str>),
-    Attach(String),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Named {
-    OpenSession,
-    Session,
-    Tool,
-    ToolOfFrame,
-    ConnectedServer,
-    Prompt,
-    PromptArgument,
-    Skill,
-    SpaceWithProgram,
-}
-
-impl Problem {
-    pub fn unknown(what: Named, typed: &str, choices: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let choices = choices.into_iter().map(|choice| choice.as_ref().to_owned()).collect();
-        Self::Unknown { what, typed: typed.into(), choices }
-    }
-}
-
-/// What in the history a server's refusal is about. A number is as in `/history`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum RefusedMessage {
-    Named {
-        number: u32,
-        quote: String,
-    },
-    SystemPrompt,
-    /// The server names none, and has accepted all before this one.
-    FirstUntried(u32),
-    /// The server names none, and has accepted none.
-    Any,
 }

@@ -245,20 +245,14 @@ pub struct SaveFailure {
     pub session: Arc<str>,
     pub path: String,
     pub cause: String,
-    pub obstacle: Obstacle,
+    /// What the user can do about it.
+    pub remedy: String,
 }
 
-/// What keeps a file from being written.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Obstacle {
-    DiskFull,
-    Quota,
-    FileSizeLimit,
-    Permission,
-    ReadOnly,
-    FileInFoldersPlace,
-    Other,
+impl std::fmt::Display for SaveFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "cannot write {}: {}", self.path, self.cause)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

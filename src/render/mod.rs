@@ -16,7 +16,6 @@ mod literal;
 pub(crate) mod look;
 pub(crate) mod markdown;
 mod markup;
-mod not_saved;
 mod notice;
 pub(crate) mod outline;
 mod output;

@@ -3,7 +3,7 @@
 use super::status::position;
 use super::{attachments, desks};
 use crate::format::words::{compact, count};
-use crate::protocol::{During, JournalFate, Notice};
+use crate::protocol::{JournalFate, Notice};
 use crate::session::{one_line, plan_text};
 
 const LONGEST_QUOTED_LINE: usize = 60;
@@ -62,7 +62,7 @@ pub fn notice(notice: &Notice) -> String {
             count(*lines, "line")
         ),
         LineStopped(line) => format!("Stopped {}.", one_line(line, LONGEST_QUOTED_LINE)),
-        MacroStopped { name, step } => format!("Stopped at {}.", During::MacroStep { name: name.clone(), step: *step }),
+        MacroStopped { name, step } => format!("Stopped at /{name}, step {step}."),
         Told { session, is_queued: true } => format!("Queued for {session}."),
         Told { session, .. } => format!("Sent to {session}."),
         WorkInterrupted(sessions) => {

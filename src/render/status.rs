@@ -1,11 +1,10 @@
 //! The words for how a session or a turn stands, and for questions.
 
-use super::not_saved::not_saved;
 use crate::format::words;
 use crate::preferences::permission_mode::Access;
 use crate::protocol::{
     Activity, Closing, ContextUse, FramePlace, Grant, Heading, HelperProgress, Overspending, Period, Position,
-    Progress, Question, Topic,
+    Progress, Question, SaveFailure, Topic,
 };
 
 pub fn position(position: &Position) -> String {
@@ -169,6 +168,10 @@ format!("This message adds about {} tokens{cost}. Send it?", words::compact(*tok
         }
         Topic::DownloadModel => "Download SmolLM2 1.7B (1.1 GB) to chat on this machine?".into(),
     }
+}
+
+pub fn not_saved(failure: &SaveFailure) -> String {
+    format!("{} is NOT SAVED: {failure}. {}", failure.session, failure.remedy)
 }
 
 pub fn overspending(over: &Overspending) -> String {

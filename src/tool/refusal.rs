@@ -36,6 +36,7 @@ impl std::error::Error for Refusal {}
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         let outcome = error.downcast_ref::<Refusal>().map_or(Outcome::Error, |refusal| refusal.outcome);
-        Self::new(outcome, format!("{error:#}"))
+        // A hint is for the user, and this goes to the model.
+        Self::new(outcome, crate::protocol::causes(&error))
     }
 }

@@ -12,7 +12,7 @@ use crate::engine::desk::{permission, saving};
 use crate::engine::setup;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Attachment, During, Notice, Output, Problem};
+use crate::protocol::{Attachment, Error, Notice, Output};
 use crate::provider::Model;
 use crate::session::{Change, Part, Session, Settings};
 use crate::tool::sandbox::ScanDepth;
@@ -132,7 +132,10 @@ pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Sett
     let refused = not_found.clone();
     let refused_before =
         run.with(|state, run| std::mem::replace(&mut state[&run.client].refused_mentions, refused)).await;
-    ensure!(not_found.iter().all(|name| refused_before.contains(name)), Problem::NoSuchMention(not_found.join(" or ")));
+    if not_found.iter().any(|name| !refused_before.contains(name)) {
+        let message = format!("there is no file {}, so nothing was sent", not_found.join(" or "));
+        return Err(Error::invalid(message).with_hint("Correct it, or press Enter to send it as text").into());
+    }
     if !left_out.is_empty() {
         run.tell(Notice::FilesLeftOut(left_out));
     }
@@ -174,8 +177,12 @@ pub fn warn_if_blind(run: &Run, parts: &[Part]) {
 fn drop_attachments(state: &mut State, run: &Run, number: Option<usize>) -> Result<()> {
     let waiting = waiting(run);
     let count = waiting.len();
-    let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
-    ensure!(exists, Problem::NoAttachment { count });
+    ensure!(count > 0, Error::invalid("nothing is attached"));
+    let exists = number.is_none_or(|number| (1..=count).contains(&number));
+    ensure!(
+        exists,
+        Error::invalid(format!("the attachments have the numbers 1 to {count}")).with_hint("/attach lists them")
+    );
     let range = number.map_or(0..count, |number| number - 1..number);
     let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
     saving::commit(state, &run.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
@@ -194,5 +201,5 @@ async fn approve_reading(run: &Run, settings: &Settings, typed: &str, reader: &R
     let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
     let (asker, agents) = (run.asker(), Vec::from_iter(settings.agent.clone()));
     let approving = permission::approve(&asker, agents, approval, run.can_answer().await);
-    run.wait(approving).await?.context(During::Attach(typed.into()))
+    run.wait(approving).await?.with_context(|| format!("{typed} was not attached"))
 }

@@ -11,7 +11,7 @@ use crate::engine::desk::status;
 use crate::engine::settings_report::settings_report;
 use crate::engine::state::engine_state::State;
 use crate::os::files;
-use crate::protocol::{During, Output, Problem, Screen, ServerMessage};
+use crate::protocol::{Error, Output, Problem, Screen, ServerMessage};
 
 /// What a user without a config finds in the editor.
 const FIRST_CONFIG: &str = "\
@@ -42,8 +42,11 @@ pub fn configure(state: &mut State, run: &Run, command: ConfigCommand) -> Result
             run.print(Output::Settings { path: shown_path, settings });
         }
         ConfigCommand::Edit => {
-            ensure!(!run.client.is_on_other_machine, Problem::ConfigIsOnHost(shown_path));
-            ensure!(run.has_screen(), Problem::NoScreenForConfig(shown_path));
+            let refusal =
+                |message| Error::invalid(message).with_hint(format!("Change {shown_path}, then /config reload"));
+            let is_on_host = run.client.is_on_other_machine;
+            ensure!(!is_on_host, refusal("the config in force is on the host, and your editor is here"));
+            ensure!(run.has_screen(), refusal("there is no terminal for an editor"));
             if path.symlink_metadata().is_err() {
                 ensure!(!services.options.no_save, Problem::NoSaveIsOn);
                 create_config(&path).with_context(|| format!("cannot create {shown_path}"))?;
@@ -51,7 +54,7 @@ pub fn configure(state: &mut State, run: &Run, command: ConfigCommand) -> Result
             run.open_screen(Screen::Config(shown_path));
         }
         ConfigCommand::Reload => {
-            services.reload().context(During::Reload)?;
+            services.reload().context("the earlier settings stay in force")?;
             for client in state.clients_where(|_| true) {
                 client.outbox.push_own(ServerMessage::Project(status::project_info(services).into()));
             }

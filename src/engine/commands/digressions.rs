@@ -12,7 +12,9 @@ use crate::engine::state::job::JobKind;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::{conversation, lifecycle};
-use crate::protocol::{DigressionSummary, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind};
+use crate::protocol::{
+    DigressionSummary, Error, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind,
+};
 use crate::session::{Change, Digression, DigressionKind, Message, ModelName, Node, Role, Session, Stop, Visibility};
 
 pub async fn aside(run: &Run, model: Option<String>, text: &str) -> Result<()> {
@@ -64,8 +66,13 @@ fn reopen_now(state: &mut State, run: &Run, wanted: Option<usize>) -> Result<()>
     let is_during_turn = pop::is_digressing_during_turn(state, run)?;
     let (changes, number) = run.read(|session| {
         let (digression, number) = to_reopen(session, wanted)?;
-        ensure!(!state[&open].helpers.contains(&digression.frame.id), Problem::HelperIsAtWork(number));
-        anyhow::Ok((session.reopen(digression, number).ok_or(Problem::DigressionIsDeleted(number))?, number))
+        let is_at_work = state[&open].helpers.contains(&digression.frame.id);
+        ensure!(!is_at_work, Error::busy(format!("digression {number} is a helper that is still at work")));
+        let Some(reopened) = session.reopen(digression, number) else {
+            let deleted = Error::invalid(format!("digression {number} has been deleted or cleared"));
+            bail!(deleted.with_hint("/tree still has its messages, and can go to them"));
+        };
+        anyhow::Ok((reopened, number))
     })?;
     saving::commit(state, &open, Update::step("/reopen", changes))?;
     run.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
@@ -83,10 +90,17 @@ fn to_reopen(session: &Session, wanted: Option<usize>) -> Result<(&Digression, u
         None => session.latest_digression(),
     };
     let Some(digression @ &Digression { number: Some(number), .. }) = found else {
-        bail!(Problem::NoDigression { number: wanted, count: session.digression_count() });
+        let (message, hint) = match (wanted, session.digression_count()) {
+            (_, 0) => ("this session has no digression yet".into(), "/push starts one"),
+            (None, _) => ("every digression is open already".into(), "/digressions lists them"),
+            (Some(number), count) => {
+                (format!("there is no digression {number}: this session has {count}"), "/digressions lists them")
+            }
+        };
+        bail!(Error::not_found(message).with_hint(hint));
     };
     if let Some(frame) = session.reopening(digression) {
-        bail!(Problem::DigressionIsOpen { number, depth: frame.depth });
+        bail!(Error::invalid(format!("digression {number} is open already, at depth {}", frame.depth)));
     }
     Ok((digression, number))
 }

@@ -16,7 +16,7 @@ use crate::engine::desk::{questions, quit, sessions};
 use crate::engine::schedule::FrameState;
 use crate::engine::services::{catching_panic, is_interruption};
 use crate::engine::state::engine_state::{GivenAnswer, State};
-use crate::protocol::{Answer, During, EventKind, Notice, Output, Problem};
+use crate::protocol::{Answer, Error, EventKind, Notice, Output, Problem};
 use crate::session::Stop;
 
 /// Carries out a line, and says what it did once that is on disk.
@@ -114,7 +114,8 @@ fn answer(state: &mut State, run: &Run, words: Option<String>) -> Result<()> {
     let session = run.session();
     let out_of_view = questions::out_of_view(state, &session).map(|(_, question)| question);
     let in_view = || Some(questions::in_view(state, &session)?.question.clone());
-    let question = out_of_view.or_else(in_view).ok_or(Problem::NoQuestion)?;
+    let question =
+        out_of_view.or_else(in_view).ok_or(Error::invalid("no question waits for an answer in this session"))?;
     let Some(words) = words else {
         run.print(Output::Question { session: session.name(), question });
         return Ok(());
@@ -130,7 +131,7 @@ async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
         run.with(|state, run| state[&run.session()].ensure_top_is_idle()).await?;
     }
     for (name, step, input) in steps {
-        let place = During::MacroStep { name: name.clone(), step };
+        let place = macros::place_of_step(&name, step);
         carry_out(run, input).await.context(place.clone())?;
         let stop = run.wait_for_turn().await.inspect_err(|error| {
             if !is_interruption(error) {
@@ -152,7 +153,7 @@ async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
 async fn send_queue(run: &Run) -> Result<()> {
     let session = run.session();
     let items = run.with(|state, run| state[&run.session()].left_in_queue(run.session().top_frame())).await;
-    ensure!(!items.is_empty(), Problem::NothingQueued);
+    ensure!(!items.is_empty(), Error::invalid("nothing is queued for this frame"));
     for item in items {
         if item.is_line && run.wait_for_turn().await? == Some(Stop::Interrupted) {
             break;

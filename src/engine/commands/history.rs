@@ -13,7 +13,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::body::body_of;
-use crate::protocol::{Arrival, Notice, Output, Problem, Screen};
+use crate::protocol::{Arrival, Error, Notice, Output, Screen};
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
 };
@@ -37,8 +37,9 @@ pub async fn history(run: &Run, command: History) -> Result<()> {
             run.with(move |state, run| open_editor(state, run, find(run, &message)?, false)).await?
         }
         History::EditLastPrompt => {
-            let prompt =
-                run.read(|session| session.last_prompt().map(|node| node.id)).ok_or(Problem::NoPromptToEdit)?;
+            let prompt = run
+                .read(|session| session.last_prompt().map(|node| node.id))
+                .ok_or(Error::invalid("there is no prompt to edit yet"))?;
             run.with(move |state, run| open_editor(state, run, prompt, true)).await?;
         }
         History::Resend { message, text } => {
@@ -103,7 +104,7 @@ fn open_editor(state: &mut State, run: &Run, id: NodeId, sends: bool) -> Result<
     state[&run.session()].ensure_top_is_idle()?;
     // Whatever would refuse the edit does so before the user has written it.
     run.read(|session| session.edit(id, "anything"))?;
-    ensure!(run.has_screen(), Problem::NoScreenForEditor);
+    ensure!(run.has_screen(), Error::invalid("there is no terminal for an editor").with_hint("Write /edit N TEXT"));
     run.open_screen(Screen::Editor { message: format!("m{id}"), text: editable_text(run, id), sends });
     Ok(())
 }

@@ -5,15 +5,16 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::run::Run;
-use crate::protocol::{JobSummary, Output, Problem};
+use crate::protocol::{Error, JobSummary, Output};
 use crate::tool::ShellJob;
 
 fn summary(job: &ShellJob) -> JobSummary {
     JobSummary { id: job.id, state: job.state(), access: job.access, line: job.line.clone() }
 }
 
-fn job(run: &Run, id: usize) -> Result<Rc<ShellJob>, Problem> {
-    run.session().shell.jobs().into_iter().find(|job| job.id == id).ok_or(Problem::NoSuchJob(id))
+fn job(run: &Run, id: usize) -> Result<Rc<ShellJob>, Error> {
+    let job = run.session().shell.jobs().into_iter().find(|job| job.id == id);
+    job.ok_or_else(|| Error::invalid(format!("there is no job {id}; /jobs lists them")))
 }
 
 pub fn list_jobs(run: &Run) {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::run::Run;
 use crate::engine::state::view::SessionRef;
-use crate::protocol::{Answer, Problem, Topic};
+use crate::protocol::{Answer, Error, ErrorKind, Topic};
 use crate::provider::Model;
 use crate::session::{ModelName, Part, Usage};
 
@@ -35,6 +35,7 @@ pub async fn confirm_size(
     };
     let topic = Topic::LargeMessage { tokens, cost: models.iter().map(cost_at).sum() };
     let answer = run.ask(topic).await?;
-    ensure!(answer != Some(Answer::Deny), Problem::LargeMessageDeclined);
+    let hint = "Its text and attachments are kept; confirm_tokens under [limits] sets when to ask";
+    ensure!(answer != Some(Answer::Deny), Error::new(ErrorKind::Denied, "the message was not sent").with_hint(hint));
     Ok(())
 }

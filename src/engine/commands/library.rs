@@ -16,7 +16,7 @@ use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::title;
-use crate::protocol::{EventKind, Finished, Output, Problem, Progress, Screen, StoredSession};
+use crate::protocol::{Error, EventKind, Finished, Output, Progress, Screen, StoredSession};
 use crate::session::{Change, Extent, LONGEST_TITLE, Labels, Session, one_line};
 use crate::store::{Library, Purpose, journal};
 
@@ -151,7 +151,8 @@ fn rename(state: &mut State, run: &Run, name: String) -> Result<()> {
 }
 
 fn have_title_written(state: &mut State, run: &Run) -> Result<()> {
-    ensure!(run.read(Session::head).is_some(), Problem::NothingToTitle);
+    let is_empty = run.read(Session::head).is_none();
+    ensure!(!is_empty, Error::invalid("there is nothing to write a title for yet").with_hint("/title TEXT sets one"));
     run.start(state, JobKind::Other, async |job| {
         let title = title::write_title(&job).await?;
         let own_title = Some(title.clone());
@@ -170,7 +171,8 @@ fn have_title_written(state: &mut State, run: &Run) -> Result<()> {
 }
 
 fn move_to_space(state: &mut State, run: &Run, name: String) -> Result<()> {
-    ensure!(!run.services.config().spaces.contains_key(&name), Problem::SpaceIsSavedView(name));
+    let is_configured = run.services.config().spaces.contains_key(&name);
+    ensure!(!is_configured, Error::invalid(format!("{name} is filled by its search or its command in config.toml")));
     let space = Some(one_line(&name, LONGEST_SPACE)).filter(|name| !name.eq_ignore_ascii_case("none"));
     relabel(state, run, "/space", |labels| labels.space = space.clone())?;
     run.print(Output::SpaceSet(space));

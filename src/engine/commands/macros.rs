@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use crate::command::{Input, MacroCall, MacroValues};
 use crate::config::Config;
 use crate::engine::services::Services;
-use crate::protocol::{During, Problem};
+use crate::protocol::Error;
 use crate::{command, config};
 
 const DEEPEST_MACRO: usize = 16;
@@ -23,6 +23,10 @@ pub fn expand_macro(services: &Services, call: &MacroCall) -> Result<Vec<MacroSt
     Ok(expansion.steps)
 }
 
+pub fn place_of_step(name: &str, step: usize) -> String {
+    format!("/{name}, step {step}")
+}
+
 struct Expansion<'a> {
     config: &'a Config,
     steps: Vec<MacroStep>,
@@ -34,14 +38,17 @@ impl Expansion<'_> {
     fn add(&mut self, call: &MacroCall, callers: &[&str], callers_values: &MacroValues) -> Result<()> {
         let name = call.name.as_str();
         let loops = callers.contains(&name) || callers.len() >= DEEPEST_MACRO;
-        ensure!(!loops, Problem::MacroLoops { name: name.into(), deepest: DEEPEST_MACRO });
+        ensure!(
+            !loops,
+            Error::invalid(format!("the macro /{name} calls itself, or macros nest deeper than {DEEPEST_MACRO}"))
+        );
         let (_, lines) = config::lookup(&self.config.macros, "macro", name)?;
         let values = MacroValues::of_call(name, lines, &call.arguments, callers_values)?;
         let callers = [callers, &[name]].concat();
         for (step, line) in (1..).zip(lines) {
             self.count(line, &values, callers[0])?;
             let input = command::parse_step(line, self.config.macros.keys(), &values);
-            match input.context(During::MacroStep { name: name.into(), step })? {
+            match input.with_context(|| place_of_step(name, step))? {
                 Input::Macro(inner) => self.add(&inner, &callers, &values)?,
                 input => self.steps.push((name.into(), step, input)),
             }

@@ -13,7 +13,7 @@ use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::{agents, setup};
-use crate::protocol::{Answer, Arrival, During, EventKind, Named, Output, Problem, SessionDetails, Topic};
+use crate::protocol::{Answer, Arrival, Error, ErrorKind, EventKind, Output, Problem, SessionDetails, Topic};
 use crate::store::Purpose;
 
 const UNNAMED: &str = "chat";
@@ -162,14 +162,16 @@ pub async fn stored_id_here(run: &Run, name: &str) -> Result<String> {
     }
     let mut names: BTreeSet<String> = stored.into_iter().take(MOST_SUGGESTED).map(|session| session.name).collect();
     names.extend(run.handle.call(|state| state.desk.clone()).await.iter().map(|session| session.name().to_string()));
-    bail!(Problem::unknown(Named::Session, name, names))
+    bail!(Error::unknown("session", name, names).with_hint("/session new starts one"))
 }
 
 async fn close(run: &Run, session: SessionRef) -> Result<()> {
     let own = session.clone();
     if run.handle.call(move |state| state[&own].ensure_idle().map(|()| state[&own].is_used)).await? {
         let saved = saving::save(&run.handle, &session).await;
-        saved.map_err(|failure| saving::text_not_saved(&session, failure)).context(During::Close(session.name()))?;
+        saved
+            .map_err(|failure| saving::text_not_saved(&session, failure))
+            .with_context(|| format!("{} stays open", session.name()))?;
     }
     run.with(move |state, run| take_off_desk(state, run, &session, false)).await
 }
@@ -200,8 +202,11 @@ async fn delete_session(run: &Run, name: Option<String>, is_forced: bool) -> Res
         run.handle.call(move |state| state[&open].ensure_idle()).await?;
     }
     if !is_forced {
-        let answer = run.ask(Topic::Delete { name: name.clone(), id: id.clone() }).await?;
-        if answer.ok_or(Problem::NobodyToConfirm { name: name.clone(), id: id.clone() })? == Answer::Deny {
+        let Some(answer) = run.ask(Topic::Delete { name: name.clone(), id: id.clone() }).await? else {
+            let message = format!("deleting {name} ({id}) needs a confirmation, and there is nobody to ask");
+            bail!(Error::new(ErrorKind::Denied, message).with_hint("To go ahead, add force=yes"));
+        };
+        if answer == Answer::Deny {
             run.print(Output::NothingDeleted);
             return Ok(());
         }

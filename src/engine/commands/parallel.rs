@@ -11,7 +11,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::engine::turn::compare;
-use crate::protocol::{Notice, Output, Problem};
+use crate::protocol::{Error, Notice, Output};
 use crate::session::{Change, Message, Session};
 
 pub async fn parallel(run: &Run, command: Parallel) -> Result<()> {
@@ -59,10 +59,15 @@ async fn wait(run: &Run, name: Option<String>) -> Result<()> {
 
 fn pull(state: &mut State, run: &Run, other: &SessionRef) -> Result<()> {
     let session = run.session();
-    ensure!(*other != session, Problem::PullFromSelf(other.name()));
-    ensure!(!state[other].is_busy(), Problem::PullFromBusy(other.name()));
+    let name = other.name();
+    ensure!(*other != session, Error::invalid(format!("{name} is this session")).with_hint("Name another"));
+    ensure!(
+        !state[other].is_busy(),
+        Error::busy(format!("{name} is still busy with a reply")).with_hint(format!("`/wait {name}` first"))
+    );
     let messages = other.read(Session::last_outline);
-    ensure!(messages.last().is_some_and(Message::is_answer), Problem::NothingToPull(other.name()));
+    let is_answered = messages.last().is_some_and(Message::is_answer);
+    ensure!(is_answered, Error::invalid(format!("{name} has no answered exchange to pull")));
     let mut chain = run.read(|session| session.tree.chain(session.head()));
     for message in messages {
         chain.say(session.top_frame(), message.without_usage());
@@ -88,17 +93,20 @@ async fn compare(run: &Run, typed_models: &[String], text: String) -> Result<()>
 
 fn pick(state: &mut State, run: &Run, number: usize) -> Result<()> {
     let choices = run.read(|session| session.undoable.choices.clone());
-    ensure!(!choices.is_empty(), Problem::NoComparison);
+    let no_comparison = || Error::invalid("there is no comparison to pick from").with_hint("/compare makes one");
+    ensure!(!choices.is_empty(), no_comparison());
     let choice = number.checked_sub(1).and_then(|index| choices.get(index));
-    let id = choice.ok_or(Problem::NoSuchAnswer(choices.len()))?.ok_or(Problem::AnswerFailed(number))?;
+    let choice =
+        choice.ok_or_else(|| Error::not_found(format!("the comparison has answers 1 to {}", choices.len())))?;
+    let id = choice.ok_or_else(|| Error::invalid(format!("answer {number} failed, so it cannot be picked")))?;
     let is_of_this_frame = run.read(|session| session.tree.node(id).frame == session.top().id);
-    ensure!(is_of_this_frame, Problem::ComparisonInOtherFrame);
+    ensure!(is_of_this_frame, Error::invalid("the last comparison was made in another frame"));
     let has_left_branch = !choices.contains(&run.read(Session::head));
     let changes = run.read(|session| {
         let visibility = session.visibility();
         visibility.version(session.tree.node(id)).map(|_| visibility.branch(Some(id)).finish())
     });
-    run.change(state, "/pick", changes.ok_or(Problem::NoComparison)?)?;
+    run.change(state, "/pick", changes.ok_or_else(no_comparison)?)?;
     run.print(Output::Picked { number, has_left_branch });
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
@@ -12,7 +12,8 @@ use super::run::Run;
 use super::{attach, large_message};
 use crate::engine::setup;
 use crate::engine::state::engine_state::State;
-use crate::protocol::{Named, Output, Problem, PromptSummary};
+use crate::protocol::{Error, Output, PromptSummary};
+use crate::render;
 use crate::session::Part;
 use crate::tool::mcp::McpServer;
 
@@ -51,13 +52,16 @@ impl Offered {
         let mut given = Map::new();
         for (key, value) in values {
             let Some(name) = names().find(|name| name.eq_ignore_ascii_case(&key)) else {
-                bail!(Problem::unknown(Named::PromptArgument, &key, names()));
+                bail!(Error::unknown("argument", &key, names()));
             };
             given.insert(name.clone(), value.into());
         }
         for (name, is_required) in &self.summary.arguments {
             let is_missing = *is_required && !given.contains_key(name);
-            ensure!(!is_missing, Problem::MissingArgument { name: name.clone(), prompt: self.summary.clone() });
+            if is_missing {
+                let usage = render::reports::prompt_usage(&self.summary);
+                bail!(Error::invalid(format!("{name}= is missing")).with_hint(format!("Usage: {usage}")));
+            }
         }
         Ok(given)
     }
@@ -81,7 +85,7 @@ async fn find_prompt(run: &Run, name: &str) -> Result<Offered> {
         |offer: &Offered| offer.summary.name.eq_ignore_ascii_case(name) || offer.own_name.eq_ignore_ascii_case(name);
     match offered.iter().position(is_meant) {
         Some(index) => Ok(offered.swap_remove(index)),
-        None => bail!(Problem::unknown(Named::Prompt, name, offered.iter().map(|offer| &offer.summary.name))),
+        None => bail!(Error::unknown("prompt", name, offered.iter().map(|offer| &offer.summary.name))),
     }
 }
 
@@ -122,7 +126,7 @@ pub fn attach_skill(state: &mut State, run: &Run, name: &str) -> Result<()> {
     let session = run.session();
     let skills = &session.project.instructions().skills;
     let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
-        bail!(Problem::unknown(Named::Skill, name, skills.iter().map(|skill| &skill.name)));
+        bail!(Error::unknown("skill", name, skills.iter().map(|skill| &skill.name)));
     };
     attach::attach(state, run, vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
 }

@@ -10,7 +10,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Output, Problem, QueueItem, QueueState};
+use crate::protocol::{Error, Output, QueueItem, QueueState};
 use crate::session::{Change, Queued, Session, Sigils, Text};
 
 pub async fn steer(run: &Run, text: String) -> Result<()> {
@@ -59,10 +59,11 @@ pub fn drop_item(state: &mut State, run: &Run, number: usize) -> Result<()> {
     Ok(())
 }
 
-fn numbered_item(run: &Run, number: usize) -> Result<Queued, Problem> {
+fn numbered_item(run: &Run, number: usize) -> Result<Queued, Error> {
     run.read(|session| {
         let item = number.checked_sub(1).and_then(|index| session.queue.get(index));
-        item.cloned().ok_or(Problem::NoQueueItem { number, length: session.queue.len() })
+        let length = session.queue.len();
+        item.cloned().ok_or_else(|| Error::not_found(format!("there is no item {number}: the queue holds {length}")))
     })
 }
 

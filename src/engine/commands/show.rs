@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::run::Run;
 use crate::command::{Copied, CopyOptions};
-use crate::protocol::{EventKind, Notice, Output, Problem};
+use crate::format::words;
+use crate::protocol::{Error, EventKind, Notice, Output};
 use crate::render::code_blocks;
 use crate::session::{Node, Session, one_line};
 
@@ -25,7 +26,10 @@ fn nodes_of<'a>(session: &'a Session, span: &str) -> Result<Vec<&'a Node>> {
     let first = session.find(first)?;
     let last = if last.is_empty() { session.head() } else { Some(session.find(last)?.id) };
     let mut nodes: Vec<&Node> = session.tree.ancestry(last).take_while(|node| node.id >= first.id).collect();
-    ensure!(nodes.last().is_some_and(|node| node.id == first.id), Problem::NoSpan(span.into()));
+    ensure!(
+        nodes.last().is_some_and(|node| node.id == first.id),
+        Error::invalid(format!("{span} is no span: its first message must come before its last, on one branch"))
+    );
     nodes.reverse();
     Ok(nodes)
 }
@@ -49,7 +53,7 @@ pub fn copy(run: &Run, options: CopyOptions) -> Result<()> {
         let last_reply = || session.tree.ancestry(session.head()).find(|node| node.message.is_answer());
         let node = match &options.what {
             Copied::Message(Some(reference)) => session.find(reference)?,
-            _ => last_reply().ok_or(Problem::NothingToCopy)?,
+            _ => last_reply().ok_or(Error::invalid("there is no reply to copy yet"))?,
         };
         anyhow::Ok(node.message.clone())
     })?;
@@ -78,7 +82,9 @@ fn write_new_file(run: &Run, typed: &str, mut text: String) -> Result<()> {
     }
     let path = run.session().project.paths.resolve(typed);
     let mut file = match File::create_new(&path) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(Problem::FileExists(typed.into())),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!(Error::invalid(format!("{typed} exists, and stays as it is")).with_hint("Name a new file"))
+        }
         created => created.with_context(|| format!("cannot write {typed}"))?,
     };
     if let Err(error) = file.write_all(text.as_bytes()) {
@@ -89,12 +95,16 @@ fn write_new_file(run: &Run, typed: &str, mut text: String) -> Result<()> {
     Ok(())
 }
 
-fn code_block(reply: &str, number: Option<usize>) -> Result<String, Problem> {
+fn code_block(reply: &str, number: Option<usize>) -> Result<String> {
     let mut blocks = code_blocks(reply);
     let number = number.unwrap_or(usize::from(blocks.len() == 1));
     if (1..=blocks.len()).contains(&number) {
         return Ok(blocks.swap_remove(number - 1).text);
     }
-    let starts = blocks.iter().map(|block| (block.language.clone(), one_line(&block.text, LONGEST_START)));
-    Err(Problem::WhichCodeBlock(starts.collect()))
+    ensure!(!blocks.is_empty(), Error::invalid("the last reply has no code block"));
+    let count = words::count(blocks.len(), "code block");
+    let rows = (1..)
+        .zip(blocks)
+        .map(|(number, block)| [format!("{number}"), block.language, one_line(&block.text, LONGEST_START)]);
+    bail!(Error::invalid(format!("the last reply has {count}; /copy code N chooses one:\n{}", words::columns(rows))))
 }

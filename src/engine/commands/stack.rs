@@ -11,7 +11,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::send;
 use crate::engine::turn::send::label_of_turn;
-use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
+use crate::protocol::{Activity, Error, FrameSummary, Output, Problem, PushKind};
 use crate::session::{Change, Extent, Frame, Push, RESET_STEP, Session};
 use crate::store::import;
 
@@ -58,7 +58,10 @@ fn system_prompt_named(run: &Run, name: Option<String>) -> Result<Option<String>
 fn push(state: &mut State, run: &Run, push: Push) -> Result<()> {
     let session = run.session();
     let is_during_turn = pop::is_digressing_during_turn(state, run)?;
-    ensure!(push.back.is_none() || state[&session].job_in_view().is_none(), Problem::BackDuringReply);
+    if push.back.is_some() && state[&session].job_in_view().is_some() {
+        let busy = Error::busy("back= cannot move exchanges during a reply, so nothing changed");
+        return Err(busy.with_hint("/wait for it, or stop it with Esc").into());
+    }
     let opening = push.back.map_or(PushKind::New, PushKind::Back);
     let has_own_model = push.model.is_some() || push.agent.is_some();
     let text = push.text.clone();

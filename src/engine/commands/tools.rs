@@ -11,7 +11,7 @@ use crate::engine::setup::tool_specs;
 use crate::engine::state::engine_state::State;
 use crate::preferences::permission_mode::PermissionMode;
 use crate::project::Project;
-use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
+use crate::protocol::{Error, Output, Permissions, ServerOffer, ServerSummary, ToolsetSummary};
 use crate::session::{Settings, ToolSpec};
 use crate::tool;
 use crate::tool::Workspace;
@@ -83,7 +83,7 @@ fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<
     let tools: Vec<&str> = toolsets.iter().flat_map(|toolset| &toolset.tools).copied().collect();
     let own_spelling = |typed: &String| {
         let tool = tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed));
-        tool.copied().ok_or_else(|| Problem::unknown(Named::Tool, typed, &tools))
+        tool.copied().ok_or_else(|| Error::unknown("tool", typed, &tools))
     };
     let select: Option<Vec<&str>> = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
     run.change_settings(state, "/toolset load", |settings| {
@@ -101,7 +101,8 @@ fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<
 
 fn unload_toolset(state: &mut State, run: &Run, name: &str) -> Result<()> {
     let name = tool::toolset(name)?.name;
-    ensure!(run.settings().tools.toolsets.contains_key(name), Problem::ToolsetNotLoaded(name.into()));
+    let is_loaded = run.settings().tools.toolsets.contains_key(name);
+    ensure!(is_loaded, Error::invalid(format!("the toolset {name} is not loaded")));
     run.change_settings(state, "/toolset unload", |settings| {
         settings.tools.toolsets.remove(name);
     })?;
@@ -117,7 +118,7 @@ async fn offered_tools(run: &Run) -> Result<Vec<ToolSpec>> {
 async fn explain_tool(run: &Run, name: &str) -> Result<()> {
     let specs = offered_tools(run).await?;
     let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
-        bail!(Problem::unknown(Named::ToolOfFrame, name, specs.iter().map(|spec| &spec.name)));
+        bail!(Error::unknown("tool in this frame", name, specs.iter().map(|spec| &spec.name)));
     };
     run.print(Output::ToolInfo(spec.clone()));
     Ok(())
@@ -150,7 +151,7 @@ async fn connect(run: &Run, name: &str) -> Result<()> {
 fn disconnect(state: &mut State, run: &Run, name: String) -> Result<()> {
     let present = run.settings();
     let connected = present.tools.servers.union(&present.prompts.servers);
-    ensure!(present.uses_server(&name), Problem::unknown(Named::ConnectedServer, &name, connected));
+    ensure!(present.uses_server(&name), Error::unknown("connected server", &name, connected));
     run.change_settings(state, "/mcp disconnect", |settings| {
         settings.tools.servers.remove(&name);
         settings.prompts.servers.remove(&name);

@@ -4,13 +4,15 @@ use anyhow::Result;
 
 use super::run::Run;
 use crate::engine::desk::file_changes;
-use crate::protocol::{Notice, Output, Problem};
+use crate::protocol::{Error, Notice, Output};
 use crate::tool::GitHooks;
 use crate::tool::worktree::Work;
 
 async fn work(run: &Run) -> Result<Work> {
     let session = run.session();
-    let folder = session.read(|session| session.header.worktree.clone()).ok_or(Problem::NoWorktree)?;
+    let folder = session.read(|session| session.header.worktree.clone()).ok_or_else(|| {
+        Error::invalid("this session has no worktree").with_hint("`/session new NAME worktree=yes` makes one that has")
+    })?;
     run.wait(Work::find(folder.as_ref(), &session.project.paths.project, &session.project.environment)).await?
 }
 

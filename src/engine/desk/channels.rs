@@ -11,7 +11,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::os::files;
 use crate::os::paths::Paths;
-use crate::protocol::Problem;
+use crate::protocol::Error;
 use crate::session::{Header, one_line};
 
 const LONGEST_KEY: usize = 1024;
@@ -28,7 +28,8 @@ fn id_of_channel(paths: &Paths, key: &str) -> String {
 }
 
 pub fn open_channel(state: &mut State, key: &str) -> Result<SessionRef> {
-    ensure!(!key.is_empty() && key.len() <= LONGEST_KEY, Problem::ChannelKeyUnfit(LONGEST_KEY));
+    let is_fit = (1..=LONGEST_KEY).contains(&key.len());
+    ensure!(is_fit, Error::invalid(format!("a channel's key must have from 1 to {LONGEST_KEY} bytes")));
     let id = id_of_channel(&state.services.project.paths, key);
     let session = match state.desk.iter().find(|open| *open.id == *id) {
         Some(open) => open.clone(),

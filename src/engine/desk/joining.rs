@@ -9,7 +9,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::outbox::ClientChannel;
 use crate::engine::state::view::{ClientRef, ClientView, SessionRef};
 use crate::os::files::MIB;
-use crate::protocol::{DeskSnapshot, JoinOptions, Notice, Opening, Problem};
+use crate::protocol::{DeskSnapshot, Error, JoinOptions, Notice, Opening};
 use crate::store::Purpose;
 
 /// How far a client may fall behind before it gets a snapshot instead.
@@ -19,10 +19,9 @@ pub fn join(state: &mut State, entry: &Entry) -> Result<(ClientRef, DeskSnapshot
     let services = state.services.clone();
     let Entry { abilities, options, .. } = entry;
     if let Some(rule) = options.allow.iter().find(|rule| !services.options.allow.contains(rule)) {
-        bail!(Problem::RulesDifferFromDesk {
-            desk: services.desk_name().unwrap_or_default().into(),
-            rule: rule.clone()
-        });
+        let desk = services.desk_name().unwrap_or_default();
+        let message = format!("desk {desk} is running, and was started without --allow {rule}");
+        bail!(Error::invalid(message).with_hint("A desk keeps its rules until `digress desk stop` ends it"));
     }
     let model = options.model.as_deref().map(|typed| services.model_name(typed)).transpose()?;
     let is_first = !state.has_client(|_| true) && state.desk.len() == 1;

@@ -15,7 +15,7 @@ use crate::engine::state::client::Client;
 use crate::engine::state::engine_state::{GivenAnswer, Handle, OpenQuestion, State};
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::{ClientRef, SessionRef};
-use crate::protocol::{Answer, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
+use crate::protocol::{Answer, Error, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
 
 /// Who wants to know.
 #[derive(Clone)]
@@ -180,7 +180,7 @@ pub fn announce_view(state: &mut State, session: &SessionRef) {
 }
 
 /// The first answer wins, and the others who were asked are told.
-pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<(), Problem> {
+pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<()> {
     let is_allowed = answered.answer != Answer::Deny;
     let session = settle(state, id, answered)?;
     let was_asked = |other: &Client| other.can_answer && (other.current == session || !other.is_person());
@@ -191,13 +191,14 @@ pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: Give
 }
 
 /// An answer that lasts also settles what other helpers have asked of the same. Returns the question's session.
-fn settle(state: &mut State, id: u64, answered: GivenAnswer) -> Result<SessionRef, Problem> {
-    let open = state.questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed)?;
+fn settle(state: &mut State, id: u64, answered: GivenAnswer) -> Result<SessionRef> {
+    let closed = || Error::not_found("that question is not open: it has been answered, or its turn has ended");
+    let open = state.questions.iter_mut().find(|open| open.question.id == id).ok_or_else(closed)?;
     if !open.question.takes(answered.answer) {
-        return Err(Problem::AnswerNotOffered(id));
+        return Err(Problem::AnswerNotOffered(id).into());
     }
     let lasts = !matches!(answered.answer, Answer::Once | Answer::Deny);
-    open.reply.take().and_then(|reply| reply.send(answered).ok()).ok_or(Problem::QuestionClosed)?;
+    open.reply.take().and_then(|reply| reply.send(answered).ok()).ok_or_else(closed)?;
     let (session, offers) = (open.session.clone(), open.question.offers.clone());
     let is_alike = |other: &&mut OpenQuestion| other.session == session && other.question.offers == offers;
     let alike = state.questions.iter_mut().filter(|_| lasts && offers.is_some()).filter(is_alike);

@@ -11,7 +11,8 @@ use crate::engine::schedule::Phase;
 use crate::engine::services::Services;
 use crate::engine::state::engine_state::{Handle, State};
 use crate::engine::state::view::{ClientRef, SessionRef};
-use crate::protocol::{Notice, Problem, SaveFailure, Topic};
+use crate::protocol::{Error, ErrorKind, Notice, SaveFailure, Topic};
+use crate::render;
 use crate::store::{journal, restore};
 
 const TIME_FOR_HOOKS: Duration = Duration::from_secs(1);
@@ -41,9 +42,17 @@ pub async fn shut_down(handle: &Handle, services: &Services) -> Result<()> {
     let failures = save_all(handle).await;
     handle.post(|state| state.desk_file.lock = None);
     tokio::time::timeout(TIME_FOR_HOOKS, handle.until(|state| state.running_hooks == 0)).await.ok();
-    let rescued: Vec<_> = failures.into_iter().map(|(session, failure)| (failure, rescue(&session))).collect();
-    ensure!(rescued.is_empty(), Problem::NotSavedAtExit(rescued));
+    let reports: Vec<_> = failures.iter().map(|(session, failure)| rescue_and_report(session, failure)).collect();
+    ensure!(reports.is_empty(), Error::new(ErrorKind::NotSaved, reports.join("\n")));
     Ok(())
+}
+
+fn rescue_and_report(session: &SessionRef, failure: &SaveFailure) -> String {
+    let not_saved = render::status::not_saved(failure);
+    match rescue(session) {
+        Ok(path) => format!("{not_saved}. A copy is in {path}; `/session load {path}` opens it"),
+        Err(cause) => format!("{not_saved}. No copy could be put in {cause}"),
+    }
 }
 
 async fn stop_work(handle: &Handle) {

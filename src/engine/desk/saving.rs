@@ -21,16 +21,16 @@ use crate::engine::state::engine_state::{Handle, State};
 use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::{FailedSync, RunningSync, SyncWaiter, Update, WritePosition};
-use crate::protocol::{JournalFate, Notice, Obstacle, Problem, SaveFailure};
+use crate::protocol::{Error, ErrorKind, JournalFate, Notice, SaveFailure};
 use crate::session::Session;
 use crate::store::restore::Restored;
 use crate::store::{journal, unfinished};
 
 /// Writes an update and then applies it, so a failure changes nothing.
 pub fn commit(state: &mut State, session: &SessionRef, update: Update) -> Result<()> {
-    ensure!(!state[session].is_closed, Problem::Closed(session.name()));
+    ensure!(!state[session].is_closed, closed(session));
     let old_name = session.read(|session| session.name().to_owned());
-    write(state, session, Some(update)).map_err(Problem::CommandNotSaved)?;
+    write(state, session, Some(update)).map_err(command_not_saved)?;
     if session.read(|session| session.name() != old_name) {
         sessions::give_free_name(state, session);
     }
@@ -44,7 +44,7 @@ pub fn commit(state: &mut State, session: &SessionRef, update: Update) -> Result
 
 /// Applies an update and then writes it.
 pub fn keep(state: &mut State, session: &SessionRef, update: Update) -> Result<()> {
-    ensure!(!state[session].is_closed, Problem::Closed(session.name()));
+    ensure!(!state[session].is_closed, closed(session));
     state[session].writer.stage(update);
     note_use(state, session);
     Ok(write_staged(state, session)?)
@@ -56,7 +56,7 @@ fn note_use(state: &mut State, session: &SessionRef) {
     state.changes.desk_file = true;
 }
 
-pub fn write_staged(state: &mut State, session: &SessionRef) -> Result<(), Problem> {
+pub fn write_staged(state: &mut State, session: &SessionRef) -> Result<(), Error> {
     write(state, session, None).map_err(|failure| text_not_saved(session, failure))
 }
 
@@ -71,10 +71,10 @@ fn write(state: &mut State, session: &SessionRef, update: Option<Update>) -> Res
 }
 
 /// Waits until all that was committed or kept outlives a loss of power.
-pub async fn synced(handle: &Handle, session: &SessionRef) -> Result<(), Problem> {
+pub async fn synced(handle: &Handle, session: &SessionRef) -> Result<(), Error> {
     match sync(handle, session).await {
         Ok(()) => Ok(()),
-        Err(failed) if failed.has_taken_commands_back => Err(Problem::CommandNotSaved(failed.failure)),
+        Err(failed) if failed.has_taken_commands_back => Err(command_not_saved(failed.failure)),
         Err(failed) => Err(text_not_saved(session, failed.failure)),
     }
 }
@@ -158,22 +158,39 @@ pub fn remove_reply_file_if_stored(state: &mut State, session: &SessionRef) {
     }
 }
 
-pub fn text_not_saved(session: &SessionRef, failure: SaveFailure) -> Problem {
-    Problem::TextNotSaved { failure, is_unanswered: session.read(Session::is_unanswered) }
+fn closed(session: &SessionRef) -> Error {
+    Error::not_found(format!("{} has been closed", session.name()))
+}
+
+fn command_not_saved(failure: SaveFailure) -> Error {
+    Error::new(ErrorKind::NotSaved, format!("NOT SAVED, so nothing changed: {failure}"))
+        .with_hint(format!("{}, and try again", failure.remedy))
+}
+
+pub fn text_not_saved(session: &SessionRef, failure: SaveFailure) -> Error {
+    let message = format!(
+        "NOT SAVED: {failure}. The conversation is still in memory, and nothing is sent until it can be written"
+    );
+    let is_unanswered = session.read(Session::is_unanswered);
+    let next = if is_unanswered { "/retry" } else { "it is saved with the next change, or when you quit" };
+    let hint = format!("{}; then {next}. `/session save PATH stack=yes` keeps it elsewhere", failure.remedy);
+    Error::new(ErrorKind::NotSaved, message).with_hint(hint)
 }
 
 fn save_failure(open: &OpenSession, error: &io::Error) -> SaveFailure {
-    let obstacle = match error.kind() {
-        io::ErrorKind::StorageFull => Obstacle::DiskFull,
-        io::ErrorKind::QuotaExceeded => Obstacle::Quota,
-        io::ErrorKind::FileTooLarge => Obstacle::FileSizeLimit,
-        io::ErrorKind::PermissionDenied => Obstacle::Permission,
-        io::ErrorKind::ReadOnlyFilesystem => Obstacle::ReadOnly,
-        io::ErrorKind::NotADirectory | io::ErrorKind::AlreadyExists => Obstacle::FileInFoldersPlace,
-        _ => Obstacle::Other,
+    let remedy = match error.kind() {
+        io::ErrorKind::StorageFull => "Free some space on that disk",
+        io::ErrorKind::QuotaExceeded => "Get back under your disk quota",
+        io::ErrorKind::FileTooLarge => "Raise the limit on a file's size (ulimit -f)",
+        io::ErrorKind::PermissionDenied => "Give yourself permission to write there",
+        io::ErrorKind::ReadOnlyFilesystem => "Make that file system writable",
+        io::ErrorKind::NotADirectory | io::ErrorKind::AlreadyExists => {
+            "Move the file that stands in the folder's place"
+        }
+        _ => "Check that disk and folder",
     };
     let path = open.writer.journal.path().map(|path| path.display().to_string()).unwrap_or_default();
-    SaveFailure { session: open.view().name(), path, cause: error.to_string(), obstacle }
+    SaveFailure { session: open.view().name(), path, cause: error.to_string(), remedy: remedy.into() }
 }
 
 fn fate(restored: Restored) -> JournalFate {

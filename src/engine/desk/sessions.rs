@@ -10,7 +10,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::engine::state::writer::Update;
 use crate::os::files;
-use crate::protocol::{Activity, EventKind, Problem};
+use crate::protocol::{Activity, Error, EventKind};
 use crate::session::{FIRST_NAME, FORMAT, Header, ModelName, Session, Settings};
 use crate::store::{Journal, journal};
 
@@ -73,9 +73,12 @@ pub fn give_free_name(state: &mut State, session: &SessionRef) {
 }
 
 pub fn check_name(state: &State, name: &str) -> Result<()> {
-    ensure!(!name.trim().is_empty() && !name.contains(char::is_control), Problem::NameIsBlank);
-    ensure!(name.chars().count() <= LONGEST_NAME, Problem::NameIsTooLong(LONGEST_NAME));
-    ensure!(state.find_open(name).is_none(), Problem::NameIsTaken(name.into()));
+    let is_visible = !name.trim().is_empty() && !name.contains(char::is_control);
+    ensure!(is_visible, Error::invalid("a session's name needs visible characters, on one line"));
+    let is_short = name.chars().count() <= LONGEST_NAME;
+    ensure!(is_short, Error::invalid(format!("a session's name can have at most {LONGEST_NAME} characters")));
+    let is_free = state.find_open(name).is_none();
+    ensure!(is_free, Error::invalid(format!("a session called {name} is already open")).with_hint("/goto goes there"));
     Ok(())
 }
 

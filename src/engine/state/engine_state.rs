@@ -17,7 +17,7 @@ use crate::engine::mailbox::Mailbox;
 use crate::engine::services::Services;
 use crate::os::files;
 use crate::os::files::Stamp;
-use crate::protocol::{Answer, Named, Problem, Question};
+use crate::protocol::{Answer, Error, Question};
 use crate::session::Session;
 use crate::store::Journal;
 use crate::store::desk::StoredDesk;
@@ -193,9 +193,9 @@ impl State {
         self.desk.iter().find(is_wanted).cloned()
     }
 
-    pub fn open_session(&self, wanted: &str) -> Result<SessionRef, Problem> {
+    pub fn open_session(&self, wanted: &str) -> Result<SessionRef, Error> {
         let names = || self.desk.iter().map(|session| session.name());
-        self.find_open(wanted).ok_or_else(|| Problem::unknown(Named::OpenSession, wanted, names()))
+        self.find_open(wanted).ok_or_else(|| Error::unknown("open session", wanted, names()))
     }
 
     /// Those that have not gone, of which that holds.

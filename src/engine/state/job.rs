@@ -7,8 +7,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::view::{ClientRef, SessionRef};
-use crate::protocol::{EventKind, Failed, Finished, FramePlace, Problem};
-use crate::render;
+use crate::protocol::{Error, ErrorKind, EventKind, Failed, Finished, FramePlace};
 use crate::session::Settings;
 
 /// What a job's events and questions are known by.
@@ -66,7 +65,10 @@ impl JobTicket {
 
     pub async fn finished(self) -> Result<Finished, Failed> {
         drop(self.hold);
-        let never_sent = || Failed::before_any_request(render::describe(&Problem::QueuedNotSent.into()));
+        let never_sent = || {
+            let error = Error::new(ErrorKind::Interrupted, "the queued message was not sent");
+            Failed::before_any_request(error.with_hint("/queue shows what is left"))
+        };
         self.result.await.unwrap_or_else(|_| Err(never_sent()))
     }
 }

@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use anyhow::Result;
 
-use crate::protocol::{Overspending, Problem};
+use crate::protocol::{Error, ErrorKind, Overspending};
+use crate::render;
 
 /// Money is in billionths of a dollar.
 #[derive(Default)]
@@ -21,8 +22,11 @@ pub struct Budget {
 
 impl Budget {
     /// A no holds for the rest of the turn.
-    pub fn ensure_not_refused(&self) -> Result<(), Problem> {
-        self.refused.get().map_or(Ok(()), |over| Err(Problem::SpendingLimit(over)))
+    pub fn ensure_not_refused(&self) -> Result<(), Error> {
+        let Some(over) = self.refused.get() else { return Ok(()) };
+        let message = format!("stopped at the spending limit: {}", render::status::overspending(&over));
+        let hint = "Nothing is lost. /retry asks again in the REPL; for a script, first raise the limit under [limits]";
+        Err(Error::new(ErrorKind::SpendingLimit, message).with_hint(hint))
     }
 
     pub fn reserve(&self, money: i64) -> Reservation<'_> {

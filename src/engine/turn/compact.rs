@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::job::{Job, ReplyBranch};
 use super::summary::{ASSUMED_WINDOW, SummaryTask, fits_with_summary, start_of};
 use super::{summary, trim};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Notice, Problem};
+use crate::protocol::{Error, Notice, Problem};
 use crate::provider::Failure;
 use crate::session::{
     Change, Compaction, Keep, Node, NodeId, Part, Role, Session, Setup, Tree, estimate_tokens, span_of_ids,
@@ -136,10 +136,14 @@ pub async fn make_room(
         }
         return Ok(());
     }
-    let complaint = complaint.map(Failure::to_string);
+    let complaint = complaint.map_or(String::new(), |failure| format!(" ({failure})"));
     let limit = window.unwrap_or(u64::MAX);
     if overhead >= limit {
-        bail!(Problem::SetupOverWindow { model, overhead, window: limit, complaint });
+        let message = format!(
+            "the system prompt, instructions and tools alone take about {overhead} tokens, and the context window of \
+             {model} holds {limit}{complaint}"
+        );
+        bail!(Error::invalid(message).with_hint("Shorten them, or choose a larger model"));
     }
 
     let room = |head| limit.min(next_prompt(head)).saturating_sub(overhead);
@@ -162,8 +166,15 @@ pub async fn make_room(
     if let Some(keep) = keep {
         job.emit(Notice::Compacting { model: model.clone(), is_full });
         compact(job, branch, setup, keep, Occasion::WindowIsFull).await?;
+    } else if is_full {
+        let besides = match overhead {
+            0 => String::new(),
+            _ => format!(", with the system prompt and tools (about {overhead} tokens),"),
+        };
+        let message = format!("the latest message{besides} does not fit the context window of {model}{complaint}");
+        let hint = "Shorten it (/undo takes it back), or choose a larger model and /retry";
+        bail!(Error::invalid(message).with_hint(hint));
     }
-    ensure!(!is_full || keep.is_some(), Problem::MessageOverWindow { model, overhead, complaint });
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use super::job::{Job, ReplyBranch};
 use super::{conversation, model};
 use crate::engine::state::writer::Update;
-use crate::protocol::{Closing, EventKind, Finished, Heading, Notice, Problem, Progress};
+use crate::protocol::{Closing, Error, ErrorKind, EventKind, Finished, Heading, Notice, Problem, Progress};
 use crate::session::{Change, ModelName, NodeId};
 use crate::store::unfinished::ReplyUse;
 
@@ -47,7 +47,10 @@ pub async fn compare_models(job: &Job, models: &[ModelName]) -> Result<Finished>
             Ok(answer.finished.clone())
         }
         _ if job.cancel.is_cancelled() => bail!(Problem::Interrupted),
-        _ => bail!(job.budget.ensure_not_refused().err().unwrap_or(Problem::NoModelAnswered)),
+        _ => {
+            job.budget.ensure_not_refused()?;
+            bail!(Error::new(ErrorKind::Provider, "no model answered").with_hint("Your prompt is kept"))
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::engine::state::inbox::InboxEntry;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::writer::Update;
 use crate::engine::{cache_loss, setup};
-use crate::protocol::{Closing, EventKind, Finished, Notice, Problem, Topic};
+use crate::protocol::{Closing, Error, ErrorKind, EventKind, Finished, Notice, Topic};
 use crate::provider::FailureKind;
 use crate::session::{Change, Message, Outcome, Queued, Setup, Stop};
 use crate::store::unfinished::ReplyUse;
@@ -52,7 +52,7 @@ pub async fn answer_in_json(job: &Job, schema: &ReplySchema) -> Result<Finished>
         let mismatch = match schema.check(&finished) {
             _ if finished.stop == Stop::Interrupted => return Ok(finished),
             Ok(text) => return Ok(Finished { text, ..finished }),
-            Err(mismatch) if has_asked_again => return Err(Problem::ReplyBreaksSchema(mismatch).into()),
+            Err(mismatch) if has_asked_again => bail!("the second reply does not match the schema either: {mismatch}"),
             Err(mismatch) => mismatch,
         };
         has_asked_again = true;
@@ -126,7 +126,8 @@ pub async fn run_steps(job: &Job, branch: &mut ReplyBranch) -> Result<Finished> 
             calls::refuse_calls(job, branch, reply.calls(), Outcome::Unavailable, NO_TOOLS_HERE).await?;
         }
     }
-    bail!(Problem::StepLimit(limit))
+    let message = format!("stopped at the step limit of {limit} (steps under [limits] sets it)");
+    bail!(Error::new(ErrorKind::StepLimit, message).with_hint("/retry goes on from here"))
 }
 
 /// Gets one reply and stores it, trimming and compacting first if need be.
@@ -153,8 +154,12 @@ async fn step(job: &Job, branch: &mut ReplyBranch, setup: &Arc<Setup>) -> Result
         } else if failure.kind == FailureKind::BadRequest && schema.is_some_and(ReplySchema::stop_sending) {
             job.emit(Notice::AskingOtherwise { refusal: failure.message, how: "without structured output".into() });
         } else if branch.is_history() && !job.turn.place.is_aside {
-            let refused = request::refused_message(job, branch, setup, &failure);
-            bail!(Problem::RequestFailed { cause: failure.message, has_partial_reply: reply.has_text(), refused });
+            let hint = if reply.has_text() {
+                "The partial reply is kept, marked as cut off; /retry asks again".into()
+            } else {
+                request::hint_after_failure(job, branch, setup, &failure)
+            };
+            bail!(Error::new(ErrorKind::Provider, failure.message).with_hint(hint));
         } else {
             // The advice to /retry would be about the history's last prompt.
             bail!(failure);

@@ -8,7 +8,7 @@ use super::body::{body_of, with_history_of};
 use super::job::{Job, ReplyBranch};
 use super::{spending, stream, trim};
 use crate::engine::cache_loss;
-use crate::protocol::{Notice, RefusedMessage};
+use crate::protocol::Notice;
 use crate::provider::{Failure, HistoryEntry, Workaround, api};
 use crate::session::{Api, Message, ModelRequest, Node, Part, Quirk, Role, Session, Setup, one_line};
 
@@ -72,14 +72,11 @@ fn workaround_for(
     workarounds.find(|workaround| digest(&with_workarounds(setup, std::slice::from_ref(workaround))) != digest(setup))
 }
 
-pub fn refused_message(
-    job: &Job,
-    branch: &ReplyBranch,
-    setup: &Arc<Setup>,
-    failure: &Failure,
-) -> Option<RefusedMessage> {
+/// Names the message that the server refuses, where that can be told. A number is as in `/history`.
+pub fn hint_after_failure(job: &Job, branch: &ReplyBranch, setup: &Arc<Setup>, failure: &Failure) -> String {
+    const KEPT: &str = "Your prompt is kept; /retry sends it again";
     if !failure.may_blame_message() {
-        return None;
+        return KEPT.into();
     }
     let setup = cache_loss::setup_to_send(&job.services, &job.session, &branch.model, setup, branch.head);
     let request = ModelRequest {
@@ -91,16 +88,23 @@ pub fn refused_message(
         || setup.api == Api::OpenaiResponses && setup.has(Quirk::CachedPreamble))
         && setup.preamble(0).system.is_some();
     if opens_with_system && failure.index_in(&["messages", "input"]) == Some(0) {
-        return Some(RefusedMessage::SystemPrompt);
+        return "The server refuses the system prompt; /system changes it".into();
     }
     job.session.read(|session| {
         let nodes = session.tree.context(request.head);
         if let Some(node) = named_in(failure, session, &setup, &request).and_then(|index| nodes.get(index)) {
             let quote = one_line(&node.message.transcript(), LONGEST_QUOTE);
-            return Some(RefusedMessage::Named { number: node.length, quote });
+            let number = node.length;
+            return format!(
+                "The server refuses message {number}, “{quote}”. /delete {number} takes it out of the history"
+            );
         }
-        let untried = first_untried(&nodes, &setup.model);
-        Some(untried.map_or(RefusedMessage::Any, |node| RefusedMessage::FirstUntried(node.length)))
+        match first_untried(&nodes, &setup.model).map(|node| node.length) {
+            Some(number) => format!("{KEPT}. If the server refuses message {number}, /delete {number} takes it out"),
+            None => format!(
+                "{KEPT}. The server may refuse an earlier message: /history lists them, and /delete N takes one out"
+            ),
+        }
     })
 }
 

@@ -1,12 +1,12 @@
 //! What a request may cost, what it did cost, and what it would have cost besides without pops and trims.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::budget::Reservation;
 use super::job::{Job, ReplyBranch};
 use crate::engine::desk::saving;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Notice, Overspending, Period, Problem, Topic};
+use crate::protocol::{Notice, Overspending, Period, Topic};
 use crate::provider::Model;
 use crate::session::{Avoided, Change, Cost, ModelRequest, Saving, Setup, Spend, Totals, Usage, estimate_tokens};
 use crate::store::Grouping;
@@ -70,7 +70,7 @@ pub async fn afford<'a>(
         let over = Overspending { period, limit, spent, next };
         if !job.may_go_on(Topic::SpendingLimit(over)).await? {
             budget.refused.set(Some(over));
-            bail!(Problem::SpendingLimit(over));
+            budget.ensure_not_refused()?;
         }
         match period {
             Period::Turn => budget.granted.set(expected),

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail};
 use super::job::{Job, ReplyBranch};
 use super::{request, trim};
 use crate::engine::desk::saving;
-use crate::protocol::{During, EventKind, Notice, Problem, Progress};
+use crate::protocol::{EventKind, Notice, Problem, Progress};
 use crate::provider::{Failure, FailureKind};
 use crate::session::{Api, CacheTime, ModelRequest, Node, NodeId, Setup, Stop, Text, estimate_bytes, one_line};
 
 /// Sizes pieces for a model whose window is unknown. An overflow halves them.
 pub const ASSUMED_WINDOW: u64 = 128_000;
+const SUMMARY_FAILED: &str = "the summary failed, so nothing changed";
 /// Up to this window, a summary's length is enforced and not just asked for.
 const SMALL_WINDOW: u64 = 8192;
 /// A piece may take one part in this many of the window, which leaves room for the prompt and the answer.
@@ -103,7 +104,7 @@ pub fn fits_with_summary(prompt: u64, window: Option<u64>) -> bool {
 pub async fn summarise(job: &Job, branch: &mut ReplyBranch, setup: &Arc<Setup>, task: &SummaryTask) -> Result<Summary> {
     let focus = task.focus.as_ref().map_or(String::new(), |focus| format!(" Above all, keep: {focus}"));
     job.emit(EventKind::Progress(Some(Progress::Summarising { percent: 0 })));
-    let summary = match summarise_history(job, branch, setup, task, &focus).await.context(During::Summary)? {
+    let summary = match summarise_history(job, branch, setup, task, &focus).await.context(SUMMARY_FAILED)? {
         Some(text) => Summary { text, read_to: task.head },
         None => Summary { text: summarise_in_pieces(job, branch, &task.transcript, &focus).await?, read_to: None },
     };
@@ -170,7 +171,7 @@ async fn summarise_in_pieces(job: &Job, branch: &mut ReplyBranch, source: &str, 
         job.emit(EventKind::Progress(Some(Progress::Summarising { percent })));
         match summarise_reading(job, branch, &Reading::Piece { summary: &summary, text: piece }, focus).await {
             Err(error) if is_overflow(&error) && piece.len() > SMALLEST_PIECE => largest_piece = piece.len() / 2,
-            Err(error) => return Err(error.context(During::Summary)),
+            Err(error) => return Err(error.context(SUMMARY_FAILED)),
             Ok(written) => {
                 summary = written;
                 rest = after;

@@ -56,7 +56,7 @@ async fn watch(ticket: Ticket, printer: Rc<Printer>, number: usize) {
 fn at_line(number: usize, error: &anyhow::Error) -> Error {
     let error = render::describe(error);
     match error.kind {
-        ErrorKind::TurnFailed => Error { kind: ErrorKind::Other, message: format!("line {number} failed"), hint: None },
+        ErrorKind::TurnFailed => Error::new(ErrorKind::Other, format!("line {number} failed")),
         _ => Error { message: format!("line {number}: {}", error.message), ..error },
     }
 }
