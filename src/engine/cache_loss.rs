@@ -48,7 +48,7 @@ pub fn notice_of_cache_loss(
     let note = format!("{what} changed, so {}", cost_of_resending(model, &setup, tokens));
     let is_worth_saying = tokens >= SIGNIFICANT_LOSS && setup.api != Api::Local;
     let occasion = format!("{} {}", session.id, session.read(|session| session.requests.len()));
-    is_worth_saying.then(|| (Notice::Remark(note), services.models.is_new_note(&occasion)))
+    is_worth_saying.then(|| (Notice::Text(note), services.models.is_new_note(&occasion)))
 }
 
 pub fn cost_of_resending(model: &Model, setup: &Setup, tokens: u64) -> String {

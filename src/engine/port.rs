@@ -49,7 +49,8 @@ impl Port for LocalPort {
         self.client.outbox.take(|| {
             let client = self.client.clone();
             self.handle.post(move |state| {
-                events::tell(state, &client, &state[&client].current.clone(), Notice::FellBehind);
+                let notice = Notice::from("This client fell behind, so here is how things stand now.");
+                events::tell(state, &client, &state[&client].current.clone(), notice);
                 client.outbox.push_snapshot(joining::catch_up(state, &client));
             });
         })

@@ -72,7 +72,7 @@ pub async fn connect_servers(
     for started in join_all(names.iter().map(|name| services.project.servers.connect(name))).await {
         match started {
             Ok(server) => servers.push(server),
-            Err(error) => report(Notice::ServerLeftOut(services.describe(&error))),
+            Err(error) => report(format!("{}. Going on without it.", services.describe(&error)).into()),
         }
     }
     servers
@@ -105,10 +105,14 @@ pub fn obstacles_to_next_turn(services: &Services, session: &SessionRef) -> Vec<
     if let Some(ContextUse { gauge, window: Some(window) }) = context_on_top(services, session)
         && gauge.next > window
     {
-        notices.push(Notice::OverWindow { tokens: gauge.next, window });
+        notices.push(Notice::Text(format!(
+            "The history (about {} tokens) is over this model's context window of {window}; the next turn will \
+             compact it.",
+            gauge.next
+        )));
     }
     if model.endpoint.name == LOCAL && settings.tools != Tools::default() {
-        notices.push(Notice::LocalModelHasNoTools);
+        notices.push("The in-process model cannot call tools; /model chooses one that can.".into());
     }
     notices
 }

@@ -16,9 +16,13 @@ use super::state::writer::Update;
 use crate::command;
 use crate::command::input_history;
 use crate::command::{Command, Desk, Input, Parallel};
+use crate::format::words;
 use crate::protocol::{ErrorKind, EventKind, Notice};
 use crate::session::Change;
+use crate::session::one_line;
 use crate::store::Purpose;
+
+const LONGEST_QUOTED_LINE: usize = 60;
 
 /// Called once the line has run, or has been put behind another.
 pub type Acknowledge = Box<dyn FnOnce(Result<()>)>;
@@ -158,7 +162,7 @@ async fn run_typed(run: &Run, line: &TypedLine, parsed: Result<Input>) -> bool {
         || has_message && described.kind == ErrorKind::Denied;
     let was_stopped = is_interruption(&error);
     run.tell_at_once(if was_stopped {
-        Notice::LineStopped(line.text.clone()).into()
+        Notice::Text(format!("Stopped {}.", one_line(&line.text, LONGEST_QUOTED_LINE))).into()
     } else {
         EventKind::Error(described.into())
     });
@@ -198,6 +202,8 @@ fn leave_lines_of_other_frames(state: &mut State, session: &SessionRef, run: &Ru
     };
     let left = state[session].inbox.take_lines(|line| !line.item.is_none_or(is_in_view));
     if !left.is_empty() {
-        events::tell(state, &run.client, session, Notice::LinesLeftInFrame(left.len()));
+        let lines = words::count(left.len(), "line");
+        let text = format!("The macro has left the frame where you typed {lines}. /queue shows what waits there.");
+        events::tell(state, &run.client, session, Notice::Text(text));
     }
 }

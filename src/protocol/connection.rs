@@ -240,12 +240,16 @@ impl Shared {
                 self.is_leaving.set(true);
                 self.link_ended.cancel();
             }
-            LinkChange::Down(cause) => self.take(self.own_event(Notice::Reconnecting(cause).into()), listen),
+            LinkChange::Down(cause) => {
+                let notice = Notice::Text(format!("Reconnecting, since {cause}."));
+                self.take(self.own_event(notice.into()), listen);
+            }
             LinkChange::Up { is_continued } => {
                 if !is_continued {
                     self.endings.take();
                 }
-                self.take(self.own_event(Notice::Reconnected { is_continued }.into()), listen);
+                let text = if is_continued { "Reconnected, and nothing was missed." } else { "Reconnected." };
+                self.take(self.own_event(Notice::from(text).into()), listen);
             }
         }
         self.desk_changed.notify_one();

@@ -10,7 +10,6 @@ use super::git_settings::GitHooks;
 use super::host::ToolHost;
 use super::mask::Mask;
 use super::mcp::Servers;
-use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Rules;
 use super::refusal::Refusal;
@@ -19,6 +18,7 @@ use super::shell::ShellState;
 use super::workspace::Workspace;
 use crate::config::Config;
 use crate::preferences::permission_mode::{Access, PermissionMode};
+use crate::protocol::Notice;
 use crate::session::Outcome;
 
 pub struct CallContext<'a> {
@@ -68,7 +68,7 @@ impl CallContext<'_> {
         let hooks = GitHooks::of(&self.workspace);
         let result = work.await;
         if let Some(folder) = hooks.first_changed() {
-            self.host.notify(ToolNotice::HooksChanged(folder));
+            self.host.notify(Notice::HooksChanged(folder.display().to_string()));
         }
         result
     }

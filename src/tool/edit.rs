@@ -5,12 +5,12 @@ use super::context::CallContext;
 use super::git_settings;
 use super::host::{Approval, ApprovalTopic, Offers, Preview};
 use super::mask;
-use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::{AllowedBy, FileSubject, Judgement, Rule, Subject, Verdict};
 use super::refusal::Refusal;
 use super::seen::{self, Seen};
 use super::workspace::Place;
+use crate::protocol::Notice;
 use crate::provider::KEY_REMOVED;
 use crate::session::{FileEdit, FileWrite, Outcome};
 
@@ -130,7 +130,7 @@ impl Action for Edit {
                 .watching_hooks(context.host.write_files(&self.writes, self.can_be_undone().then_some(&context.mask)))
                 .await?;
             if !self.can_be_undone() {
-                context.host.notify(ToolNotice::WriteCannotBeUndone);
+                context.host.notify(Notice::WriteCannotBeUndone);
             }
             let changed_files = self.writes.iter().map(|write| write.path.clone()).collect();
             Ok(ToolOutput::ok(self.report()).showing(self.seen()).with_changed_files(changed_files))

@@ -6,13 +6,13 @@ use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
 use super::mask::Mask;
-use super::notice::ToolNotice;
 use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
 use super::workspace::Place;
 use crate::os::paths::is_home_or_above;
 use crate::preferences::permission_mode::Access;
+use crate::protocol::Notice;
 use crate::session::{FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {
@@ -34,10 +34,10 @@ pub trait ToolHost {
 
     fn set_plan(&self, plan: Vec<PlanStep>);
 
-    fn notify(&self, notice: ToolNotice);
+    fn notify(&self, notice: Notice);
 
     /// The same, for what outlives the turn.
-    fn lasting_notifier(&self) -> Box<dyn Fn(ToolNotice)>;
+    fn lasting_notifier(&self) -> Box<dyn Fn(Notice)>;
 
     /// The last lines of a command that is running, or none once it has ended.
     fn show_output(&self, lines: Vec<String>);

@@ -14,6 +14,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
 use crate::protocol::{Attachment, Error, Notice, Output};
 use crate::provider::Model;
+use crate::render;
 use crate::session::{Change, Part, Session, Settings};
 use crate::tool::sandbox::ScanDepth;
 use crate::tool::{Approval, ApprovalTopic, Mask};
@@ -70,10 +71,10 @@ pub async fn name_mentioned_files(run: &Run) -> Result<()> {
 /// For a line that holds no message.
 pub fn warn_of_unused_mentions(run: &Run) {
     let paths = &run.session().project.paths;
-    let names = std::mem::take(&mut run.progress.borrow_mut().mentions)
-        .into_iter()
-        .filter(|name| crate::attach::looks_like_file(name, paths));
-    run.tell_each(names.map(Notice::MentionIsUnused));
+    let names = std::mem::take(&mut run.progress.borrow_mut().mentions);
+    for name in names.iter().filter(|name| crate::attach::looks_like_file(name, paths)) {
+        run.notify(format!("@{name} is only text in this command. /attach adds a file to the next message."));
+    }
 }
 
 /// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
@@ -137,7 +138,7 @@ pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Sett
         return Err(Error::invalid(message).with_hint("Correct it, or press Enter to send it as text").into());
     }
     if !left_out.is_empty() {
-        run.tell(Notice::FilesLeftOut(left_out));
+        run.notify(format!("Left out {}.", render::attachments::left_out(&left_out)));
     }
     run.tell_each(not_found.into_iter().map(Notice::MentionIsText));
     Ok(parts)
@@ -169,7 +170,7 @@ pub async fn mask(run: &Run, settings: &Settings) -> Result<Mask> {
 pub fn warn_if_blind(run: &Run, parts: &[Part]) {
     let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
     if has_image && run.model().is_ok_and(|model| !model.abilities.vision) {
-        run.tell(Notice::CannotSeeImages);
+        run.notify("This model cannot see images; it will be told that one was left out.");
     }
 }
 

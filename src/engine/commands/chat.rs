@@ -13,7 +13,7 @@ use crate::engine::turn::compact::Occasion;
 use crate::engine::turn::job::ReplyBranch;
 use crate::engine::turn::{compact, model};
 use crate::engine::{agents, cache_loss, model_choice, setup};
-use crate::protocol::{Finished, Notice, Output, Problem, Screen};
+use crate::protocol::{Finished, Output, Problem, Screen};
 use crate::session::{Keep, Session, Think};
 use crate::store::unfinished::ReplyUse;
 
@@ -103,7 +103,8 @@ fn set_think(state: &mut State, run: &Run, level: Option<Think>) -> Result<()> {
     run.change_settings_of_next_turn(state, "/think", |settings| settings.think = level)?;
     print_setting(state, run, Output::ThinkSet(level));
     if level.is_some() && !run.model()?.may_think {
-        run.tell(Notice::DoesNotReason(run.settings().model.clone()));
+        let model = &run.settings().model;
+        run.notify(format!("{model} does not reason; the level applies once you choose a model that does."));
     }
     Ok(())
 }

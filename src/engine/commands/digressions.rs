@@ -12,9 +12,8 @@ use crate::engine::state::job::JobKind;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::{conversation, lifecycle};
-use crate::protocol::{
-    DigressionSummary, Error, EventKind, Finished, Heading, LeftBehind, Notice, Output, Problem, PushKind,
-};
+use crate::protocol::{DigressionSummary, Error, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
+use crate::render;
 use crate::session::{Change, Digression, DigressionKind, Message, ModelName, Node, Role, Session, Stop, Visibility};
 
 pub async fn aside(run: &Run, model: Option<String>, text: &str) -> Result<()> {
@@ -145,7 +144,7 @@ fn end_aside(state: &mut State, job: &Job, number: Option<usize>) {
     changes.push(Change::LeftOut(tokens));
     state[&job.session].writer.stage(Update::of(changes).in_frame(parent));
     if !changed_files.is_empty() {
-        job.emit(Notice::FilesStayChanged(changed_files));
+        job.notify(render::digression::files_stay_changed(&changed_files));
     }
     saving::write_staged(state, &job.session).ok();
     job.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));

@@ -16,7 +16,7 @@ use crate::engine::desk::{questions, quit, sessions};
 use crate::engine::schedule::FrameState;
 use crate::engine::services::{catching_panic, is_interruption};
 use crate::engine::state::engine_state::{GivenAnswer, State};
-use crate::protocol::{Answer, Error, EventKind, Notice, Output, Problem};
+use crate::protocol::{Answer, Error, EventKind, Output, Problem};
 use crate::session::Stop;
 
 /// Carries out a line, and says what it did once that is on disk.
@@ -100,7 +100,7 @@ async fn leave(run: &Run) -> Result<()> {
     if let Some(topic) = run.wait(quit::prepare_to_leave(&asker, &run.client)).await?
         && run.wait(asker.ask(topic)).await? == Some(Answer::Deny)
     {
-        run.tell(Notice::StillHere);
+        run.notify("Still here. /quit tries again.");
         return Ok(());
     }
     run.with(|state, run| state[&run.client].is_leaving = true).await;
@@ -135,7 +135,7 @@ async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
         carry_out(run, input).await.context(place.clone())?;
         let stop = run.wait_for_turn().await.inspect_err(|error| {
             if !is_interruption(error) {
-                run.tell(Notice::MacroStopped { name, step });
+                run.notify(format!("Stopped at {place}."));
             }
         })?;
         if stop == Some(Stop::Interrupted) {

@@ -13,7 +13,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::body::body_of;
-use crate::protocol::{Arrival, Error, Notice, Output, Screen};
+use crate::protocol::{Arrival, Error, Output, Screen};
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
 };
@@ -76,8 +76,12 @@ fn show_tree(run: &Run) {
 fn move_to(state: &mut State, run: &Run, id: NodeId) -> Result<()> {
     run.change(state, "/tree", vec![Change::Head(Some(id))])?;
     run.print(Output::MovedTo { id, message: run.read(|session| session.tree.node(id).message.clone()) });
-    let digression = run.read(|session| session.digressions_by_node().get(&id)?.number);
-    run.tell_each(digression.map(Notice::IsInDigression));
+    if let Some(number) = run.read(|session| session.digressions_by_node().get(&id)?.number) {
+        run.notify(format!(
+            "That is in digression {number}. To go on there and leave this branch as it was: /undo, then \
+             /reopen {number}."
+        ));
+    }
     Ok(())
 }
 
@@ -120,7 +124,10 @@ fn change_message(state: &mut State, run: &Run, label: &str, id: NodeId, changes
     let was_summarised = run.read(|session| session.is_summarised(id));
     run.change(state, label, changes)?;
     if was_summarised {
-        run.tell(Notice::SummaryDropped);
+        run.notify(
+            "A summary held that message, so it is off the branch too, and the model gets the messages themselves \
+             again. /compact writes a new summary.",
+        );
     }
     Ok(())
 }
@@ -164,7 +171,7 @@ fn share_cache_with(state: &mut State, run: &Run, original: &SessionRef, head: O
     let may_differ = tokens >= SIGNIFICANT_LOSS && run.read(holds_ids);
     if may_differ && original.read(|session| digest(session, head)) != run.read(|session| digest(session, own_head)) {
         let cost = cost_of_resending(&model, &setup, tokens);
-        run.tell(Notice::Remark(format!("The fork numbers its messages anew, so {cost}")));
+        run.notify(format!("The fork numbers its messages anew, so {cost}"));
     }
     if setup.has(Quirk::LaterSystem) {
         state[&run.session()].writer.stage(Update::of(vec![Change::Setup(setup.into())]));
@@ -175,7 +182,7 @@ fn share_cache_with(state: &mut State, run: &Run, original: &SessionRef, head: O
 pub fn head_to_fork(run: &Run, original: &Session, is_at_work: bool) -> Option<NodeId> {
     let head = if is_at_work { original.head_before_open_exchange() } else { original.head() };
     if head != original.head() {
-        run.tell(Notice::ForkLeavesPrompt { original: original.name().into() });
+        run.notify(format!("The fork leaves out the last prompt, which {} has yet to answer.", original.name()));
     }
     head
 }

@@ -36,7 +36,7 @@ pub async fn in_sight_of_others(
     if said.is_empty() || look().await.1 == before {
         return Ok(());
     }
-    said.insert(0, Notice::FromOtherClient.into());
+    said.insert(0, Notice::from("From another client:").into());
     for other in others {
         let told = said.iter().map(|kind| (other.clone(), (session.clone(), None, kind.clone())));
         run.progress.borrow_mut().for_others.extend(told);

@@ -11,7 +11,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::engine::turn::compare;
-use crate::protocol::{Error, Notice, Output};
+use crate::protocol::{Error, Output};
 use crate::session::{Change, Message, Session};
 
 pub async fn parallel(run: &Run, command: Parallel) -> Result<()> {
@@ -25,7 +25,7 @@ pub async fn parallel(run: &Run, command: Parallel) -> Result<()> {
             let to = other.clone();
             let is_queued = run.with(move |state, run| run.send(state, &to, text, files)).await?;
             run.progress.borrow_mut().is_elsewhere = true;
-            run.tell(Notice::Told { session: other.name(), is_queued });
+            run.notify(format!("{} {}.", if is_queued { "Queued for" } else { "Sent to" }, other.name()));
         }
         Parallel::Wait(name) => wait(run, name).await?,
         Parallel::Pull(name) => {

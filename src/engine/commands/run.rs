@@ -25,7 +25,7 @@ use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::send::Prompt;
 use crate::engine::turn::{lifecycle, send};
-use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Output, Problem, Screen, Topic};
+use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Notice, Output, Problem, Screen, Topic};
 use crate::provider::Model;
 use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
 use crate::store::Library;
@@ -223,6 +223,10 @@ impl Run {
     pub fn tell(&self, kind: impl Into<EventKind>) {
         let event = (self.session(), None, kind.into());
         self.progress.borrow_mut().undelivered.push(event);
+    }
+
+    pub fn notify(&self, notice: impl Into<Notice>) {
+        self.tell(notice.into());
     }
 
     pub fn tell_each(&self, kinds: impl IntoIterator<Item = impl Into<EventKind>>) {

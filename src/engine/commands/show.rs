@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::run::Run;
 use crate::command::{Copied, CopyOptions};
 use crate::format::words;
-use crate::protocol::{Error, EventKind, Notice, Output};
+use crate::protocol::{Error, EventKind, Output};
 use crate::render::code_blocks;
 use crate::session::{Node, Session, one_line};
 
@@ -66,13 +66,9 @@ pub fn copy(run: &Run, options: CopyOptions) -> Result<()> {
         // Pasted into a shell, a last line feed would run the code.
         None => run.tell(EventKind::Clipboard(text.trim_end_matches('\n').into())),
     }
-    run.tell_each(
-        message
-            .reply
-            .as_ref()
-            .and_then(|reply| reply.stop.incomplete_reason())
-            .map(|reason| Notice::CopiedIsIncomplete(reason.into())),
-    );
+    if let Some(reason) = message.reply.as_ref().and_then(|reply| reply.stop.incomplete_reason()) {
+        run.notify(format!("That reply was {reason}, so the copy may not be whole."));
+    }
     Ok(())
 }
 

@@ -7,7 +7,6 @@ use crate::desk::address::{DeskAddress, Holder};
 use crate::engine::services::DeskUse;
 use crate::engine::state::engine_state::{DeskFile, Handle, State};
 use crate::os::paths::Paths;
-use crate::protocol::Notice;
 use crate::store::desk::StoredDesk;
 
 /// Unless nobody has used the desk. One without a name becomes the desk that `-c` brings back.
@@ -31,7 +30,8 @@ pub fn store(state: &mut State) {
                 Ok(stamp) => state.desk_file.stamp = stamp,
                 Err(error) => {
                     state.desk_file.stored = None;
-                    events::notify_all(state, &state.last_current(), Notice::DeskNotStored(error.to_string()));
+                    let notice = format!("This desk may not be brought back: {error}");
+                    events::notify_all(state, &state.last_current(), notice);
                 }
             }
         });

@@ -32,8 +32,8 @@ pub fn broadcast(state: &mut State, session: &SessionRef, turn: Option<Turn>, ki
     last.outbox.push_shared(event);
 }
 
-pub fn notify_all(state: &mut State, session: &SessionRef, notice: Notice) {
-    broadcast(state, session, None, notice);
+pub fn notify_all(state: &mut State, session: &SessionRef, notice: impl Into<Notice>) {
+    broadcast(state, session, None, notice.into());
 }
 
 pub fn tell(state: &mut State, client: &ClientRef, session: &SessionRef, kind: impl Into<EventKind>) {
@@ -67,7 +67,7 @@ pub fn deliver_pending_notices(state: &mut State, client: &ClientRef) {
     let session = state[client].current.clone();
     for mut notice in std::mem::take(&mut state.pending_notices) {
         if client.abilities.is_person || !std::mem::replace(&mut notice.has_reached_program, true) {
-            tell(state, client, &session, Notice::Remark(notice.text.clone()));
+            tell(state, client, &session, Notice::Text(notice.text.clone()));
         }
         if !client.abilities.is_person {
             state.pending_notices.push(notice);

@@ -8,6 +8,7 @@ use crate::engine::services::Services;
 use crate::engine::state::engine_state::{Handle, State};
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
+use crate::format::words;
 use crate::protocol::Notice;
 use crate::session::Session;
 use crate::store::journal;
@@ -22,7 +23,15 @@ pub fn recover(services: &Services, workspace: &Workspace) -> Option<Notice> {
     };
     let recovered = transaction::recover(workspace, |commit| commit.record.as_ref().is_none_or(is_written));
     match recovered.transpose()? {
-        Ok(Recovery { changed, conflicts }) => Some(Notice::FilesRecovered { changed, left: conflicts.paths() }),
+        Ok(Recovery { changed, conflicts }) => {
+            let files = words::count(changed, "file");
+            let mut text = format!("digress stopped while it was changing files. It has now finished {files}.");
+            let left = conflicts.paths();
+            if !left.is_empty() {
+                text += &format!(" These were edited meanwhile, and stay as they are: {}.", left.join(", "));
+            }
+            Some(text.into())
+        }
         Err(error) => Some(Notice::Problem(services.describe(&error))),
     }
 }

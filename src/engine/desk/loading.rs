@@ -9,7 +9,9 @@ use super::{events, file_changes, queue, saving, sessions};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
+use crate::format::words;
 use crate::protocol::{Notice, Problem};
+use crate::render;
 use crate::session::{FIRST_NAME, Header, Message, Outcome, Session};
 use crate::store::journal::HeldElsewhere;
 use crate::store::{Journal, journal, unfinished};
@@ -71,8 +73,8 @@ fn open_journal(state: &mut State, id: &str, path: &Path) -> Result<SessionRef> 
     };
     let session = state.load(opened.session, opened.journal);
     if let Some(torn) = opened.torn {
-        let kept_in = torn.display().to_string();
-        events::notify_all(state, &session, Notice::TornRecord { session: session.name(), kept_in });
+        let notice = format!("The last record of {} was torn; it is set aside in {}.", session.name(), torn.display());
+        events::notify_all(state, &session, notice);
     }
     // That of a worktree is found only now.
     if let Some(notice) = file_changes::recover(&services, &session.workspace()) {
@@ -89,8 +91,10 @@ fn store_unfinished_replies(state: &mut State, session: &SessionRef, path: &Path
     }
     for reply in replies {
         if let Some(record) = session.read(|session| reply.as_cut_off(session)) {
-            let frame = session.place_of(reply.origin.frame);
-            events::notify_all(state, session, Notice::ReplyRecovered { session: session.name(), frame });
+            let place = render::status::frame(&session.name(), session.place_of(reply.origin.frame));
+            let notice =
+                format!("digress stopped during a reply in {place}. What had arrived is kept, marked as cut off.");
+            events::notify_all(state, session, notice);
             keep_or_report(state, session, Update { label: None, frame: record.frame, changes: record.changes });
         }
     }
@@ -114,7 +118,8 @@ fn close_unfinished_calls(state: &mut State, session: &SessionRef) {
             chain
         });
         if !chain.changes.is_empty() {
-            events::notify_all(state, session, Notice::CallsUnfinished(chain.changes.len()));
+            let calls = words::count(chain.changes.len(), "tool call");
+            events::notify_all(state, session, format!("{calls} did not finish: outcome unknown, and not run again."));
             keep_or_report(state, session, Update::of(chain.finish()).in_frame(frame));
         }
     }

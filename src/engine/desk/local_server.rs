@@ -32,7 +32,14 @@ pub fn greet_without_model(state: &mut State, client: &ClientRef, session: &Sess
         let is_own = config.providers.contains_key(*name) && !LOCAL_SERVERS.contains(name);
         Endpoint::new(name, &config).is_ok_and(|endpoint| endpoint.has_key() || is_own && endpoint.check().is_ok())
     });
-    events::tell(state, client, session, Notice::NoModelChosen { ready: ready.into_iter().map(Into::into).collect() });
+    let text = if ready.is_empty() {
+        "No API key is set. To use a hosted model, run `export ANTHROPIC_API_KEY=…` (or OPENAI_API_KEY, or \
+         GEMINI_API_KEY) and start again. Without one, your first message offers a small model that runs here."
+            .into()
+    } else {
+        format!("No model is chosen. /model lists those of {}.", ready.join(", "))
+    };
+    events::tell(state, client, session, Notice::Text(text));
     let asker =
         Asker { handle: state.handle.clone(), services: state.services.clone(), session: session.clone(), turn: None };
     spawn_local(async move {

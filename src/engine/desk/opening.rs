@@ -8,6 +8,7 @@ use crate::engine::state::engine_state::{PendingNotice, State};
 use crate::engine::state::outbox::ClientChannel;
 use crate::engine::state::view::{ClientRef, ClientView, SessionRef};
 use crate::engine::state::writer::Update;
+use crate::format::words;
 use crate::protocol::{Activity, ClientAbilities, Notice, Opening};
 use crate::session::{Change, FIRST_NAME, Header, ModelName};
 use crate::store::desk::StoredDesk;
@@ -55,14 +56,14 @@ pub fn open_named_desk(state: &mut State, name: &str) {
     let services = state.services.clone();
     let mut notices = Vec::from_iter(file_changes::recover(&services, &services.project.workspace(None)));
     let stored = StoredDesk::of_name(&services.project.paths, name).unwrap_or_else(|error| {
-        notices.push(Notice::DeskUnreadable(services.describe(&error)));
+        notices.push(desk_unreadable(&services, &error));
         None
     });
     let mut stored = stored.unwrap_or_default();
     state.pending_notices =
         stored.pending_notices.drain(..).map(|text| PendingNotice { text, has_reached_program: true }).collect();
     let current = reopen_desk(state, stored, &mut notices).unwrap_or_else(|error| {
-        notices.push(Notice::LeftClosed(services.describe(&error)));
+        notices.push(left_closed(&services, &error));
         state.desk.last().cloned()
     });
     let current = current.unwrap_or_else(|| sessions::add_fresh(state, FIRST_NAME));
@@ -78,7 +79,7 @@ pub fn introduce(state: &mut State, client: &ClientRef, model: Option<ModelName>
     let session = &state[client].current.clone();
     if let Some(model) = model.filter(|model| session.settings().model != *model) {
         loading::keep_or_report(state, session, Update::step("-m", vec![Change::Model(model.clone())]));
-        events::tell(state, client, session, Notice::ModelOverridden(model));
+        events::tell(state, client, session, Notice::Text(format!("The model is now {model}.")));
     }
     for notice in introduction(&state.services, session) {
         events::tell(state, client, session, notice);
@@ -104,16 +105,16 @@ fn introduction(services: &Services, session: &SessionRef) -> Vec<Notice> {
     let mut notices = Vec::new();
     let model = session.settings().model.clone();
     if let Some(variable) = services.model_chosen_by.clone().filter(|_| model == services.default_model()) {
-        notices.push(Notice::ModelChosenByKey { model, variable });
+        notices.push(format!("Using {model}, because {variable} is set. /model or -m chooses another.").into());
     }
     let found = session.project.instructions();
     if !found.files.is_empty() {
         notices.push(Notice::Instructions(found.files.iter().map(|path| path.display().to_string()).collect()));
     }
     if !found.skills.is_empty() {
-        notices.push(Notice::SkillsFound(found.skills.len()));
+        notices.push(format!("{} found; /skill lists them.", words::count(found.skills.len(), "skill")).into());
     }
-    notices.extend(found.problems.iter().cloned().map(Notice::Remark));
+    notices.extend(found.problems.iter().cloned().map(Notice::Text));
     notices
 }
 
@@ -128,11 +129,11 @@ fn reopen_last(state: &mut State, notices: &mut Vec<Notice>) -> Result<Option<Se
                 }
             }
             Ok(None) => {}
-            Err(error) => notices.push(Notice::DeskUnreadable(state.services.describe(&error))),
+            Err(error) => notices.push(desk_unreadable(&state.services, &error)),
         }
     }
     let Some(id) = state.services.library.last_used() else {
-        notices.push(Notice::NothingToContinue);
+        notices.push("This project has no stored session yet, so this is a new one.".into());
         return Ok(None);
     };
     loading::open_stored(state, &id).map(Some)
@@ -162,8 +163,16 @@ fn reopen_desk(state: &mut State, mut desk: StoredDesk, notices: &mut Vec<Notice
             Ok(session) if is_current => current = Ok(Some(session)),
             Ok(_) => {}
             Err(error) if is_current => current = Err(error),
-            Err(error) => notices.push(Notice::LeftClosed(state.services.describe(&error))),
+            Err(error) => notices.push(left_closed(&state.services, &error)),
         }
     }
     Ok(current?.or_else(|| state.desk.last().cloned()))
+}
+
+fn desk_unreadable(services: &Services, error: &anyhow::Error) -> Notice {
+    format!("The list of open sessions cannot be read: {}", services.describe(error)).into()
+}
+
+fn left_closed(services: &Services, error: &anyhow::Error) -> Notice {
+    format!("Left closed: {}", services.describe(error)).into()
 }

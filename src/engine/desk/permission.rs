@@ -9,6 +9,7 @@ use crate::engine::state::job::Turn;
 use crate::engine::state::view::SessionRef;
 use crate::preferences::permission_mode::Access;
 use crate::protocol::{Answer, Grant, Notice, Offers, Topic};
+use crate::render;
 use crate::session::Outcome;
 use crate::tool::{Approval, ApprovalTopic, Preview, Refusal, Verdict};
 
@@ -77,7 +78,7 @@ pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may
 /// The call goes ahead even if they cannot be saved.
 fn save_rules(state: &mut State, session: &SessionRef, turn: Option<Turn>, rules: Vec<String>) {
     let notice = match session.project.save_allowed(&rules).context("the rule is not saved") {
-        Ok(()) => Notice::RulesSaved(rules),
+        Ok(()) => format!("Saved {} under [permissions] in config.toml.", render::status::rules(&rules)).into(),
         Err(error) => Notice::Problem(state.services.describe(&error)),
     };
     events::broadcast(state, session, turn, notice);

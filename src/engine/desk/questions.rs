@@ -16,6 +16,7 @@ use crate::engine::state::engine_state::{GivenAnswer, Handle, OpenQuestion, Stat
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::{ClientRef, SessionRef};
 use crate::protocol::{Answer, Error, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
+use crate::render;
 
 /// Who wants to know.
 #[derive(Clone)]
@@ -50,9 +51,9 @@ impl Asker {
             self.handle.until(|state| !has_answering_client(state)).await;
             if tokio::time::timeout(config::seconds(seconds), self.handle.until(has_answering_client)).await.is_err() {
                 let session = self.session.clone();
-                return self
-                    .handle
-                    .post(move |state| events::notify_all(state, &session, Notice::QuestionExpired { seconds }));
+                let time = render::desks::duration(seconds);
+                let notice = format!("Nobody came within {time} to answer a question, so it was denied.");
+                return self.handle.post(move |state| events::notify_all(state, &session, notice));
             }
         }
     }
@@ -95,8 +96,10 @@ fn open_question(
     }
     if let Some(desk) = services.desk_name().filter(|_| turn.is_some()) {
         for client in state.clients_where(|client| !client.view.abilities.can_answer && client.hears(session, turn)) {
+            let join = render::desks::command(desk, None);
+            let time = render::desks::duration(services.config().limits.question_seconds);
             let notice =
-                Notice::QuestionWaits { desk: desk.into(), seconds: services.config().limits.question_seconds };
+                Notice::Text(format!("`{join}` can answer this. If no client is there for {time}, it is denied."));
             events::tell_each(state, &client, [(session.clone(), turn, notice.into())]);
         }
     }
@@ -181,11 +184,11 @@ pub fn announce_view(state: &mut State, session: &SessionRef) {
 
 /// The first answer wins, and the others who were asked are told.
 pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<()> {
-    let is_allowed = answered.answer != Answer::Deny;
+    let said = if answered.answer == Answer::Deny { "no" } else { "yes" };
     let session = settle(state, id, answered)?;
     let was_asked = |other: &Client| other.can_answer && (other.current == session || !other.is_person());
     for other in state.clients_where(|other| was_asked(other) && other.view != *client) {
-        events::tell(state, &other, &session, Notice::AnsweredElsewhere { is_allowed });
+        events::tell(state, &other, &session, Notice::Text(format!("Another client has answered {said}.")));
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ use crate::engine::state::engine_state::{Handle, State};
 use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::{FailedSync, RunningSync, SyncWaiter, Update, WritePosition};
-use crate::protocol::{Error, ErrorKind, JournalFate, Notice, SaveFailure};
+use crate::protocol::{Error, ErrorKind, SaveFailure};
 use crate::session::Session;
 use crate::store::restore::Restored;
 use crate::store::{journal, unfinished};
@@ -65,7 +65,7 @@ fn write(state: &mut State, session: &SessionRef, update: Option<Update>) -> Res
     let written = open.writer.write(update);
     open.is_unsaved = written.is_err() && open.is_used && !open.writer.journal.is_up_to_date();
     if let Some(restored) = written.map_err(|error| save_failure(open, &error))? {
-        events::notify_all(state, session, Notice::JournalRestored { session: session.name(), found: fate(restored) });
+        events::notify_all(state, session, journal_restored(&session.name(), restored));
     }
     Ok(())
 }
@@ -193,14 +193,29 @@ fn save_failure(open: &OpenSession, error: &io::Error) -> SaveFailure {
     SaveFailure { session: open.view().name(), path, cause: error.to_string(), remedy: remedy.into() }
 }
 
-fn fate(restored: Restored) -> JournalFate {
+fn journal_restored(name: &str, restored: Restored) -> String {
     match restored {
-        Restored::Missing => JournalFate::Missing,
-        Restored::OverCopy => JournalFate::OlderCopy,
-        Restored::OtherKeptAt(path) if path.is_dir() => JournalFate::Folder { kept_as: path.display().to_string() },
-        Restored::OtherKeptAt(path) => {
-            JournalFate::OtherVersion { kept_as: path.display().to_string(), id: journal::id_of(&path) }
+        Restored::Missing => {
+            format!("The journal of {name} was deleted or moved while it was open. It has been written again, whole.")
         }
-        Restored::MovedTo(path) => JournalFate::OtherWriter { new_id: journal::id_of(&path) },
+        Restored::OverCopy => format!(
+            "The journal of {name} was replaced by a copy with nothing new in it. It has been written again, whole."
+        ),
+        Restored::OtherKeptAt(path) if path.is_dir() => format!(
+            "A folder stood in the place of the journal of {name}. The journal has been written again, whole, and the \
+             folder is now {}.",
+            path.display()
+        ),
+        Restored::OtherKeptAt(path) => format!(
+            "The journal of {name} was changed by another program. It has been written again, whole, and the other \
+             version is kept as {}; `/resume {}` opens it.",
+            path.display(),
+            journal::id_of(&path)
+        ),
+        Restored::MovedTo(path) => format!(
+            "The journal of {name} was replaced, and another digress now writes to it. This version goes on, whole, \
+             as session {}.",
+            journal::id_of(&path)
+        ),
     }
 }

@@ -9,7 +9,8 @@ use super::summary::{ASSUMED_WINDOW, SummaryTask, fits_with_summary, start_of};
 use super::{summary, trim};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Error, Notice, Problem};
+use crate::format::words;
+use crate::protocol::{Error, Problem};
 use crate::provider::Failure;
 use crate::session::{
     Change, Compaction, Keep, Node, NodeId, Part, Role, Session, Setup, Tree, estimate_tokens, span_of_ids,
@@ -164,7 +165,8 @@ pub async fn make_room(
         .session
         .read(|session| choose_keep(session, branch.head, trim().length, room, limit - overhead, least_gain));
     if let Some(keep) = keep {
-        job.emit(Notice::Compacting { model: model.clone(), is_full });
+        let how_full = if is_full { "full" } else { "nearly full" };
+        job.notify(format!("The context of {model} is {how_full}; compacting."));
         compact(job, branch, setup, keep, Occasion::WindowIsFull).await?;
     } else if is_full {
         let besides = match overhead {
@@ -212,6 +214,8 @@ pub async fn compact(
         job.keep(state, Update { label, ..Update::of(changes) }).map(|()| new_head)
     };
     branch.head = job.with(move_behind).await?;
-    job.emit(Notice::Compacted { messages, ids, summary: summary.text });
+    let messages = words::count(messages, "message");
+    let ids = ids.map_or(String::new(), |(first, last)| format!(" (m{first}-m{last})"));
+    job.notify(format!("Compacted {messages}{ids} into this summary; the journal keeps them all:\n{}", summary.text));
     Ok(())
 }

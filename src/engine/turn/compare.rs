@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use super::job::{Job, ReplyBranch};
 use super::{conversation, model};
 use crate::engine::state::writer::Update;
-use crate::protocol::{Closing, Error, ErrorKind, EventKind, Finished, Heading, Notice, Problem, Progress};
+use crate::protocol::{Closing, Error, ErrorKind, EventKind, Finished, Heading, Problem, Progress};
 use crate::session::{Change, ModelName, NodeId};
 use crate::store::unfinished::ReplyUse;
 
@@ -43,7 +43,7 @@ pub async fn compare_models(job: &Job, models: &[ModelName]) -> Result<Finished>
     job.synced().await?;
     match first.map(|index| (index, &answers[index])) {
         Some((index, Ok(answer))) => {
-            job.emit(Notice::GoingOnFromAnswer(index + 1));
+            job.notify(format!("Going on from answer {}; /pick N chooses another.", index + 1));
             Ok(answer.finished.clone())
         }
         _ if job.cancel.is_cancelled() => bail!(Problem::Interrupted),
@@ -69,6 +69,6 @@ fn show_answer(job: &Job, number: usize, model: &ModelName, answer: &Result<Comp
             job.emit(EventKind::Text(answer.finished.text.clone()));
             job.emit(EventKind::Closing(answer.closing.clone()));
         }
-        Err(error) => job.emit(Notice::AnswerFailed(job.services.describe(error))),
+        Err(error) => job.notify(format!("Failed: {}", job.services.describe(error))),
     }
 }

@@ -61,7 +61,7 @@ pub async fn answer_in_json(job: &Job, schema: &ReplySchema) -> Result<Finished>
             job.keep(state, Update::of(job.session.read(|session| session.prompt(job.frame, &correction))))
         })
         .await?;
-        job.emit(Notice::AskingForJsonAgain(mismatch));
+        job.notify(format!("The reply does not match the schema: {mismatch}. Asking once more."));
     }
 }
 
@@ -182,9 +182,9 @@ async fn store_reply(job: &Job, branch: &mut ReplyBranch, reply: &Arc<Message>) 
 fn finish(job: &Job, branch: &ReplyBranch, reply: &Message, started: Instant) -> Finished {
     let stop = reply.stop();
     if reply.calls().next().is_some() {
-        job.emit(Notice::EndedInsideCall);
+        job.notify("The reply ended inside a tool call, so no call was run.");
     } else if !reply.has_text() && stop != Stop::Interrupted {
-        job.emit(Notice::EmptyReply);
+        job.notify("The model's reply was empty; /retry asks again.");
     }
     if branch.is_shown {
         job.emit(EventKind::Closing(closing(job, branch, stop, started)));

@@ -13,7 +13,7 @@ use crate::engine::desk::{events, file_changes, permission};
 use crate::engine::state::writer::Update;
 use crate::protocol::{EventKind, Notice, Progress};
 use crate::session::{Change, FileEdit, FileWrite, Message, PlanStep, Recallable};
-use crate::tool::{Approval, Delegation, Mask, Refusal, ToolHost, ToolNotice, ToolOutput};
+use crate::tool::{Approval, Delegation, Mask, Refusal, ToolHost, ToolOutput};
 
 pub struct TurnHost<'a> {
     pub job: &'a Job,
@@ -26,17 +26,6 @@ impl TurnHost<'_> {
         let mut agents = Vec::from_iter(self.job.outer_agent.iter().chain(&self.job.settings().agent).cloned());
         agents.dedup();
         agents
-    }
-}
-
-fn notice_of(notice: ToolNotice) -> Notice {
-    match notice {
-        ToolNotice::WriteCannotBeUndone => Notice::WriteCannotBeUndone,
-        ToolNotice::HooksChanged(folder) => Notice::HooksChanged(folder.display().to_string()),
-        ToolNotice::NewRepository(path) => Notice::NewRepository(path.display().to_string()),
-        ToolNotice::SetAside(path) => Notice::SetAside(path.display().to_string()),
-        ToolNotice::NoSandbox(advice) => Notice::NoSandbox(advice),
-        ToolNotice::JobEnded { id, how } => Notice::JobEnded { id, how },
     }
 }
 
@@ -76,19 +65,19 @@ impl ToolHost for TurnHost<'_> {
         self.job.post(|state, job| job.stage(state, vec![Change::Plan(plan)]));
     }
 
-    fn notify(&self, notice: ToolNotice) {
+    fn notify(&self, notice: Notice) {
         match notice {
-            ToolNotice::WriteCannotBeUndone => self.job.emit(notice_of(notice)),
+            Notice::WriteCannotBeUndone => self.job.emit(notice),
             // Outside the turn, so that it is shown at once, whichever session is in view.
             _ => self.lasting_notifier()(notice),
         }
     }
 
-    fn lasting_notifier(&self) -> Box<dyn Fn(ToolNotice)> {
+    fn lasting_notifier(&self) -> Box<dyn Fn(Notice)> {
         let (handle, session) = (self.job.handle.clone(), self.job.approver.clone());
         Box::new(move |notice| {
             let session = session.clone();
-            handle.post(move |state| events::notify_all(state, &session, notice_of(notice)));
+            handle.post(move |state| events::notify_all(state, &session, notice));
         })
     }
 

@@ -121,11 +121,15 @@ impl Job {
         self.handle.post(move |state| events::broadcast(state, &session, Some(turn), kind));
     }
 
+    pub fn notify(&self, notice: impl Into<Notice>) {
+        self.emit(notice.into());
+    }
+
     pub fn show(&self, delta: Delta) {
         self.emit(match delta {
             Delta::Text(text) => EventKind::Text(text.into()),
             Delta::Reasoning(text) => EventKind::Reasoning(text.into()),
-            Delta::Notice(text) => Notice::Remark(text.into()).into(),
+            Delta::Notice(text) => Notice::from(text).into(),
             Delta::Progress("") => EventKind::Progress(None),
             Delta::Progress(text) => EventKind::Progress(Some(Progress::Provider(text.into()))),
         });

@@ -26,7 +26,7 @@ pub async fn prepare(job: &Job, model: &Model) -> Result<(Arc<Setup>, Vec<Rc<Mcp
         job.show(Delta::Progress(""));
     }
     for note in models.new_notes(model, settings.think) {
-        job.emit(Notice::Remark(note));
+        job.notify(note);
     }
     Ok((setup::with_servers(&job.session, &settings, model, &servers).into(), servers))
 }
@@ -80,7 +80,10 @@ async fn choose_local(job: &Job) -> Result<&'static str> {
         None if offer_large_model(job).await? => crate::provider::LOCAL_LARGE,
         None => crate::provider::LOCAL_SMALL,
     };
-    job.emit(Notice::LocalModelIsSmall(chosen.into()));
+    job.notify(format!(
+        "{chosen} is a small model that runs on this machine, and it is often wrong. For a better one, set \
+         ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or type /model ollama:NAME."
+    ));
     Ok(chosen)
 }
 
@@ -99,7 +102,7 @@ async fn offer_large_model(job: &Job) -> Result<bool> {
     );
     match job.services.models.local.download(LOCAL_LARGE, &mut |delta| job.show(delta)).await {
         Err(error) if error.is::<Refused>() => {
-            job.emit(Notice::LargeModelRefused(job.services.describe(&error)));
+            job.notify(format!("{}. Using the 135M model instead.", job.services.describe(&error)));
             Ok(false)
         }
         downloaded => downloaded.map(|()| true),

@@ -6,7 +6,7 @@ use super::budget::Reservation;
 use super::job::{Job, ReplyBranch};
 use crate::engine::desk::saving;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Notice, Overspending, Period, Topic};
+use crate::protocol::{Overspending, Period, Topic};
 use crate::provider::Model;
 use crate::session::{Avoided, Change, Cost, ModelRequest, Saving, Setup, Spend, Totals, Usage, estimate_tokens};
 use crate::store::Grouping;
@@ -127,7 +127,7 @@ pub fn pay(
         let note =
             format!("The cost of a request to {} is unknown, so no spending limit counts it.", branch.model.name);
         if job.services.models.is_new_note(&note) {
-            job.emit(Notice::Remark(note));
+            job.notify(note);
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::engine::desk::{events, saving};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::SessionRef;
-use crate::protocol::{EventKind, Notice};
+use crate::protocol::EventKind;
 use crate::provider::{Delta, Draft, Exchange, Failure, PromptTokens};
 use crate::session::{Change, Message, ModelRequest, NodeId, Setup, Stop, Usage, estimate_bytes};
 use crate::store::unfinished;
@@ -145,7 +145,7 @@ fn tell_of_excess_media(job: &Job, count: usize, model: &str) {
         job.session.name()
     );
     if job.services.models.is_new_note(&note) {
-        job.emit(Notice::Remark(note));
+        job.notify(note);
     }
 }
 

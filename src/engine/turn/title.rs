@@ -10,7 +10,7 @@ use crate::engine::desk::{events, saving};
 use crate::engine::services::catching_panic;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Finished, Notice, Problem};
+use crate::protocol::{Finished, Problem};
 use crate::provider;
 use crate::session::{Api, Change, Labels, Session, Stop, one_line};
 use crate::store::unfinished::ReplyUse;
@@ -55,7 +55,8 @@ pub fn write_in_background(job: &Job, finished: &Finished) {
         job.post(|state, job| {
             state.titles_under_way -= 1;
             if let Err(error) = added {
-                events::notify_all(state, &job.session, Notice::NoTitle(job.services.describe(&error)));
+                let error = job.services.describe(&error);
+                events::notify_all(state, &job.session, format!("No title was written: {error}"));
             }
         });
     });

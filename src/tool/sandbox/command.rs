@@ -29,8 +29,8 @@ use super::{quarantine, toolchains, variables};
 use crate::config::SandboxConfig;
 use crate::os::files;
 use crate::preferences::permission_mode::Access;
+use crate::protocol::Notice;
 use crate::tool::git::{self, Git};
-use crate::tool::notice::ToolNotice;
 use crate::tool::permission::Rules;
 use crate::tool::process::{self, ProcessGroup, WITHOUT_PROMPTS, shell_program};
 use crate::tool::workspace::Workspace;
@@ -214,7 +214,7 @@ impl Sandbox {
     }
 
     /// Looks for repositories and hooks that have appeared since this sandbox was laid out.
-    pub async fn sanitize_new_repositories(&self, notify: &dyn Fn(ToolNotice)) {
+    pub async fn sanitize_new_repositories(&self, notify: &dyn Fn(Notice)) {
         if self.layout.writable_folders.is_empty() {
             return;
         }
@@ -231,13 +231,14 @@ impl Sandbox {
                 continue;
             }
             if self.announced.borrow_mut().insert(identity) {
-                notify(ToolNotice::NewRepository(repository.clone()));
+                notify(format!("A command has made the git repository {}.", repository.display()).into());
             }
             let git = Git::find(&workspace.environment, &workspace.root).ok();
             set_aside.extend(quarantine::sanitize(&repository, git.as_ref()).await);
         }
         for path in set_aside {
-            notify(ToolNotice::SetAside(path));
+            let cause = "A command wrote a hook or a setting that git would obey outside the sandbox";
+            notify(format!("{cause}. It is set aside as {}.", path.display()).into());
         }
     }
 }

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::capture::Captured;
 use super::run::{ProcessEnd, StartedCommand};
 use crate::preferences::permission_mode::Access;
+use crate::protocol::Notice;
 use crate::session::Outcome;
 use crate::tool::mask::Mask;
-use crate::tool::notice::ToolNotice;
 use crate::tool::output::ToolOutput;
 
 /// How long a hook that a job has created may stay in its place.
@@ -35,7 +35,7 @@ impl ShellJob {
         line: &str,
         started: StartedCommand,
         limit: Duration,
-        notify: Box<dyn Fn(ToolNotice)>,
+        notify: Box<dyn Fn(Notice)>,
     ) -> Rc<Self> {
         let job = Rc::new(Self {
             id,
@@ -51,7 +51,7 @@ impl ShellJob {
         job
     }
 
-    async fn supervise(self: Rc<Self>, started: StartedCommand, limit: Duration, notify: Box<dyn Fn(ToolNotice)>) {
+    async fn supervise(self: Rc<Self>, started: StartedCommand, limit: Duration, notify: Box<dyn Fn(Notice)>) {
         let _ends = self.ended.clone().drop_guard();
         let has_exited = CancellationToken::new();
         let wait = async {
@@ -68,7 +68,7 @@ impl ShellJob {
         let (ending, ()) = tokio::join!(wait, check);
         self.ending.replace(Some(ending.clone()));
         if !self.stop.is_cancelled() {
-            notify(ToolNotice::JobEnded { id: self.id, how: ending.how });
+            notify(Notice::JobEnded { id: self.id, how: ending.how });
         }
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::jobs::ShellJob;
 use super::run::StartedCommand;
-use crate::tool::notice::ToolNotice;
+use crate::protocol::Notice;
 use crate::tool::sandbox::SessionFolder;
 use crate::tool::workspace::ShellFolders;
 
@@ -65,7 +65,7 @@ impl ShellState {
         line: &str,
         started: StartedCommand,
         limit: Duration,
-        notify: Box<dyn Fn(ToolNotice)>,
+        notify: Box<dyn Fn(Notice)>,
     ) -> Rc<ShellJob> {
         let job = ShellJob::start(self.jobs.borrow().len() + 1, line, started, limit, notify);
         self.jobs.borrow_mut().push(job.clone());

@@ -18,7 +18,6 @@ use crate::tool::command_line::{self, Assessment, LineJudge};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema, string_schema};
 use crate::tool::host::{ApprovalTopic, Offers, Preview};
-use crate::tool::notice::ToolNotice;
 use crate::tool::permission::{Judgement, Reason, Verdict};
 use crate::tool::refusal::Refusal;
 use crate::tool::sandbox::Isolation;
@@ -84,7 +83,8 @@ impl Tool for Shell {
         }
         let isolation = sandboxing.isolation(&config.sandbox, workspace);
         if let Some(advice) = sandboxing.take_advice(&isolation) {
-            context.host.notify(ToolNotice::NoSandbox(advice));
+            let risk = "There is no sandbox, so each command asks, and then runs with all your rights";
+            context.host.notify(format!("{risk}. {advice}").into());
         }
         let access = match (&isolation, self.access.unwrap_or_default()) {
             (Isolation::Sandbox(_), Access::Network) if config.sandbox.network => Access::Write,
