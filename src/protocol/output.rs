@@ -1,4 +1,4 @@
-//! What commands give. `render/output.rs` has the words.
+//! What commands give.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,50 +10,36 @@ use super::state::{
     Activity, ContextUse, Grant, Position, Question, SessionDetails, SessionState, SpaceSource, StoredSession,
 };
 use crate::preferences::permission_mode::{Access, PermissionMode};
-use crate::session::{
-    DigressionKind, Message, ModelName, NodeId, Retain, Settings, Stop, Think, ToolSpec, Tools, Totals, TreeRow, Usage,
-};
+use crate::session::{DigressionKind, Message, ModelName, Retain, Settings, Stop, ToolSpec, Totals, TreeRow};
 
+/// Text that its command has worded, or the values of a table or of what a view branches on, for `render/output.rs`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Output {
-    /// From the command table.
-    Help(String),
+    /// It may be folded between words.
+    Sentence(String),
+    /// A sentence that names a file.
+    AboutFile(String),
+    /// They stay as they are.
+    Lines(String),
+
     /// Those that are not as by default.
     Settings {
         path: String,
         settings: Vec<Setting>,
     },
-    /// The path of the config.
-    Reloaded(String),
     Jobs(Vec<JobSummary>),
-    /// With the end of what it has printed.
-    Job {
-        job: JobSummary,
-        output: String,
-    },
     Question {
         session: Arc<str>,
         question: Arc<Question>,
     },
 
-    Model(ModelName),
-    ModelSet(ModelName),
     Agents(Vec<AgentSummary>),
-    AgentSet(Settings),
-    SystemPrompt(Option<Arc<str>>),
-    SystemPromptSet(Option<Arc<str>>),
     SystemPrompts(BTreeMap<String, String>),
-    Think(Option<Think>),
-    ThinkSet(Option<Think>),
-    AppliesFromNextTurn,
     /// Without a choice, the other way than now. The view decides what that means.
     FoldReasoning(Option<bool>),
-    Attached(Vec<Attachment>),
-    AttachedAlready,
     Mentioned(Vec<Attachment>),
     Waiting(Vec<Attachment>),
-    Detached(Vec<Attachment>),
     /// How the user's shell command ended.
     CommandFailed(String),
     Usage {
@@ -62,36 +48,11 @@ pub enum Output {
         context: Option<ContextUse>,
     },
     Context(Box<ContextReport>),
-    LatestUsage {
-        usage: Option<Usage>,
-        context: Option<ContextUse>,
-    },
 
     OpenSessions(Vec<SessionState>),
     /// Of this project.
     OtherDesks(Vec<DeskStatus>),
-    SessionId(String),
     Details(Box<SessionDetails>),
-    WorktreeMade {
-        folder: String,
-        branch: String,
-    },
-    Arrived {
-        how: Arrival,
-        position: Position,
-    },
-    Left {
-        name: Arc<str>,
-        is_deleted: bool,
-        worktree: Option<String>,
-        now_in: Arc<str>,
-        is_now_in_empty: bool,
-    },
-    Deleted {
-        name: String,
-        id: String,
-    },
-    NothingDeleted,
 
     Pushed {
         opening: PushKind,
@@ -109,39 +70,8 @@ pub enum Output {
         position: Position,
     },
     Digressions(Vec<DigressionSummary>),
-    Reset,
     /// From the first frame up.
     Stack(Vec<FrameSummary>),
-    Saved {
-        messages: usize,
-        frames: usize,
-        digressions: usize,
-        path: String,
-    },
-    Loaded {
-        messages: usize,
-        frames: usize,
-        digressions: usize,
-        format: String,
-        settings: Settings,
-    },
-    /// How many of the loaded messages are not on the branch in view.
-    OnOtherBranches(usize),
-    Imported {
-        added: usize,
-        /// They were in the library already.
-        known: usize,
-        format: String,
-    },
-    LeftOut(BTreeMap<String, usize>),
-    OneOfConversations {
-        number: usize,
-        total: usize,
-    },
-    UnusableModel(ModelName),
-    UnknownToolset(String),
-    UnknownServer(String),
-    UnknownAgent(String),
 
     History(Vec<Arc<Message>>),
     /// Each with its number or id.
@@ -149,39 +79,18 @@ pub enum Output {
         messages: Vec<(String, Arc<Message>)>,
         has_whole_results: bool,
     },
-    Written {
-        path: String,
-        lines: usize,
-    },
     Tree(Vec<TreeRow>),
-    MovedTo {
-        id: NodeId,
-        message: Arc<Message>,
-    },
-    MessagesDeleted {
-        count: usize,
-        session: Arc<str>,
-    },
-    Edited,
-    Exported(String),
     Undone(StepTaken),
     Redone(StepTaken),
 
     Queue(Vec<QueueItem>),
-    Dropped(String),
-    Pulled(Arc<str>),
     Picked {
         number: usize,
         has_left_branch: bool,
     },
 
     Stored(Vec<StoredSession>),
-    FoundHere(Vec<StoredSession>),
     FoundElsewhere(Vec<StoredSession>),
-    Renamed(String),
-    Titled(String),
-    Favorite(bool),
-    SpaceSet(Option<String>),
     Spaces {
         sizes: BTreeMap<String, usize>,
         own: Option<String>,
@@ -189,32 +98,26 @@ pub enum Output {
     },
 
     Toolsets(Vec<ToolsetSummary>),
-    ToolsSet(Tools),
     ToolList(Vec<ToolSpec>),
-    ToolInfo(ToolSpec),
     Servers(Vec<ServerSummary>),
-    Connected {
-        name: String,
-        offer: ServerOffer,
-    },
-    Disconnected(String),
     Prompts(Vec<PromptSummary>),
-    PromptInfo(PromptSummary),
     /// Each one's name and description.
     Skills(Vec<(String, String)>),
     Permissions(Permissions),
-    Mode(PermissionMode),
-    Revoked(usize),
     WorktreeDiff(String),
     WorktreeApplied(Vec<String>),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Arrival {
-    New,
-    Existing,
-    Fork,
+impl From<String> for Output {
+    fn from(sentence: String) -> Self {
+        Self::Sentence(sentence)
+    }
+}
+
+impl From<&str> for Output {
+    fn from(sentence: &str) -> Self {
+        Self::Sentence(sentence.into())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

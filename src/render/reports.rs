@@ -12,6 +12,7 @@ use crate::protocol::{
 use crate::session::{Settings, Tools, Totals, one_line};
 
 // So that a row mostly fits a line.
+const LONGEST_QUOTE: usize = 60;
 const LONGEST_DESCRIPTION: usize = 70;
 const LONGEST_SYSTEM_PROMPT: usize = 24;
 const LONGEST_LATEST_PROMPT: usize = 40;
@@ -19,6 +20,11 @@ const LONGEST_QUEUED: usize = 200;
 
 fn marked(is_on: bool, name: impl std::fmt::Display) -> String {
     format!("{} {name}", if is_on { '*' } else { ' ' })
+}
+
+/// The start of a prompt or of a queued message, for a sentence.
+pub fn quote(text: &str) -> String {
+    one_line(text, LONGEST_QUOTE)
 }
 
 pub fn described<'a>(items: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {

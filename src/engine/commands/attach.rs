@@ -148,14 +148,15 @@ pub fn attach(state: &mut State, run: &Run, mut parts: Vec<Part>) -> Result<()> 
     run.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
     let attached = listed(&parts);
     if parts.is_empty() {
-        run.print(Output::AttachedAlready);
+        run.print("That is attached already.");
         return Ok(());
     }
     warn_if_blind(run, &parts);
     let mut changes = Vec::from_iter(run.read(|session| session.detach_older_versions(&parts)));
     changes.push(Change::Attach(parts));
     saving::commit(state, &run.session(), Update::step("/attach", changes))?;
-    run.print(Output::Attached(attached));
+    let (names, total) = (render::attachments::names(&attached), render::attachments::total(&attached));
+    run.print(Output::AboutFile(format!("Attached {names} to your next message ({total}).")));
     Ok(())
 }
 
@@ -187,7 +188,7 @@ fn drop_attachments(state: &mut State, run: &Run, number: Option<usize>) -> Resu
     let range = number.map_or(0..count, |number| number - 1..number);
     let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
     saving::commit(state, &run.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
-    run.print(Output::Detached(dropped));
+    run.print(format!("Dropped {}.", render::attachments::names(&dropped)));
     Ok(())
 }
 

@@ -13,8 +13,10 @@ use crate::engine::turn::compact::Occasion;
 use crate::engine::turn::job::ReplyBranch;
 use crate::engine::turn::{compact, model};
 use crate::engine::{agents, cache_loss, model_choice, setup};
+use crate::format::words;
 use crate::protocol::{Finished, Output, Problem, Screen};
-use crate::session::{Keep, Session, Think};
+use crate::render;
+use crate::session::{Keep, Session, Think, Totals};
 use crate::store::unfinished::ReplyUse;
 
 pub fn chat(state: &mut State, run: &Run, command: Chat) -> Result<()> {
@@ -24,16 +26,19 @@ pub fn chat(state: &mut State, run: &Run, command: Chat) -> Result<()> {
         Chat::Model(None) if run.has_screen() => {
             run.open_screen(Screen::Models(model_choice::model_choices(&run.services, settings.model.clone())));
         }
-        Chat::Model(None) => run.print(Output::Model(settings.model.clone())),
+        Chat::Model(None) => run.print(settings.model.to_string()),
         Chat::Model(Some(typed)) => set_model(state, run, &typed)?,
         Chat::Agent(None) => run.print(Output::Agents(agents::agent_summaries(&run.services, &settings))),
         Chat::Agent(Some(name)) => set_agent(state, run, &name)?,
-        Chat::System(None) => run.print(Output::SystemPrompt(settings.system.clone())),
+        Chat::System(None) => match &settings.system {
+            Some(text) => run.print(Output::Lines(text.to_string())),
+            None => run.print("This frame has no system prompt."),
+        },
         Chat::System(text) => set_system(state, run, text)?,
         Chat::UseSystemPrompt(None) => set_system(state, run, None)?,
         Chat::UseSystemPrompt(Some(name)) => set_system(state, run, Some(config.system_prompt(&name)?))?,
         Chat::SystemPrompts => run.print(Output::SystemPrompts(config.system_prompts.clone())),
-        Chat::ShowThink => run.print(Output::Think(run.model()?.think(settings.think))),
+        Chat::ShowThink => run.print(think_name(run.model()?.think(settings.think))),
         Chat::Think(level) => set_think(state, run, level)?,
         Chat::FoldReasoning(folds) => run.print(Output::FoldReasoning(folds)),
         Chat::Retry(model) => again::retry(state, run, model)?,
@@ -44,10 +49,7 @@ pub fn chat(state: &mut State, run: &Run, command: Chat) -> Result<()> {
             context: setup::context_on_top(&run.services, &run.session()),
         }),
         Chat::Context => context::show_context(run)?,
-        Chat::LatestUsage => run.print(Output::LatestUsage {
-            usage: run.read(Session::latest_usage),
-            context: setup::context_on_top(&run.services, &run.session()),
-        }),
+        Chat::LatestUsage => show_latest_usage(run),
     }
     Ok(())
 }
@@ -69,17 +71,28 @@ pub fn warn_of_cache_loss(state: &mut State, run: &Run) {
     }
 }
 
-fn print_setting(state: &mut State, run: &Run, output: Output) {
-    run.print(output);
+fn show_latest_usage(run: &Run) {
+    let totals = run.read(Session::latest_usage).map(|usage| Totals { usage, ..Totals::default() });
+    let tokens = totals.as_ref().map_or("no tokens reported".into(), words::tokens);
+    let context = render::status::context(setup::context_on_top(&run.services, &run.session()));
+    run.print(format!("Latest reply: {tokens}; {context}"));
+}
+
+fn think_name(level: Option<Think>) -> &'static str {
+    level.map_or("default", |level| level.name())
+}
+
+fn print_setting(state: &mut State, run: &Run, sentence: String) {
+    run.print(sentence);
     if state[&run.session()].job_in_view().is_some() {
-        run.print(Output::AppliesFromNextTurn);
+        run.print("That applies from the next turn; the reply under way goes on as it began.");
     }
 }
 
 fn set_model(state: &mut State, run: &Run, typed: &str) -> Result<()> {
     let model = run.services.model_name(typed)?;
     run.change_settings_of_next_turn(state, "/model", |settings| settings.model = model.clone())?;
-    print_setting(state, run, Output::ModelSet(model));
+    print_setting(state, run, format!("The model is now {model}."));
     run.warn_of_obstacles();
     Ok(())
 }
@@ -87,7 +100,8 @@ fn set_model(state: &mut State, run: &Run, typed: &str) -> Result<()> {
 fn set_agent(state: &mut State, run: &Run, name: &str) -> Result<()> {
     let changed = agents::under_agent(&run.services, &run.settings(), name)?;
     run.change_settings_of_next_turn(state, "/agent", |settings| *settings = changed.clone())?;
-    print_setting(state, run, Output::AgentSet(changed));
+    let agent = changed.agent.as_deref().unwrap_or("none");
+    print_setting(state, run, format!("Agent: {agent}. Model: {}. Tools: {}.", changed.model, changed.tools));
     run.warn_of_obstacles();
     Ok(())
 }
@@ -95,13 +109,17 @@ fn set_agent(state: &mut State, run: &Run, name: &str) -> Result<()> {
 fn set_system(state: &mut State, run: &Run, text: Option<String>) -> Result<()> {
     let text: Option<Arc<str>> = text.map(Into::into);
     run.change_settings_of_next_turn(state, "/system", |settings| settings.system = text.clone())?;
-    print_setting(state, run, Output::SystemPromptSet(text));
+    let sentence = match text {
+        Some(text) => format!("System prompt: {}", render::reports::quote(&text)),
+        None => "This frame now has no system prompt.".into(),
+    };
+    print_setting(state, run, sentence);
     Ok(())
 }
 
 fn set_think(state: &mut State, run: &Run, level: Option<Think>) -> Result<()> {
     run.change_settings_of_next_turn(state, "/think", |settings| settings.think = level)?;
-    print_setting(state, run, Output::ThinkSet(level));
+    print_setting(state, run, format!("Thinking: {}.", think_name(level)));
     if level.is_some() && !run.model()?.may_think {
         let model = &run.settings().model;
         run.notify(format!("{model} does not reason; the level applies once you choose a model that does."));

@@ -58,7 +58,7 @@ pub fn configure(state: &mut State, run: &Run, command: ConfigCommand) -> Result
             for client in state.clients_where(|_| true) {
                 client.outbox.push_own(ServerMessage::Project(status::project_info(services).into()));
             }
-            run.print(Output::Reloaded(shown_path));
+            run.print(format!("Reloaded {shown_path}. Open sessions keep their models, system prompts and tools."));
             run.warn_of_obstacles();
         }
     }

@@ -68,7 +68,7 @@ async fn run_command(run: &Run, command: Command) -> Result<()> {
 async fn dispatch(run: &Run, command: Command) -> Result<()> {
     match command {
         Command::Help(topic) => {
-            run.print(Output::Help(command::help(topic.as_deref(), &run.services.config().macros)?));
+            run.print(Output::Lines(command::help(topic.as_deref(), &run.services.config().macros)?));
             Ok(())
         }
         Command::Config(command) => run.with(|state, run| configure::configure(state, run, command)).await,

@@ -13,7 +13,9 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::body::body_of;
-use crate::protocol::{Arrival, Error, Output, Screen};
+use crate::format::words;
+use crate::protocol::{Error, Output, Screen};
+use crate::render;
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
 };
@@ -75,7 +77,8 @@ fn show_tree(run: &Run) {
 
 fn move_to(state: &mut State, run: &Run, id: NodeId) -> Result<()> {
     run.change(state, "/tree", vec![Change::Head(Some(id))])?;
-    run.print(Output::MovedTo { id, message: run.read(|session| session.tree.node(id).message.clone()) });
+    let gist = run.read(|session| render::outline::gist(&session.tree.node(id).message));
+    run.print(format!("Now at m{id}: {gist}\nYour next message branches from here."));
     if let Some(number) = run.read(|session| session.digressions_by_node().get(&id)?.number) {
         run.notify(format!(
             "That is in digression {number}. To go on there and leave this branch as it was: /undo, then \
@@ -96,7 +99,7 @@ async fn edit(run: &Run, id: NodeId, text: String) -> Result<()> {
         change_message(state, run, EDIT_STEP, id, changes).map(|()| new_prompt)
     };
     let new_prompt = run.with(replace).await?;
-    run.print(Output::Edited);
+    run.print("Edited; the earlier text stays in the tree.");
     if let Some(prompt) = new_prompt.filter(|_| run.has_screen()) {
         run.deliver().await?;
         again::offer_to_ask_again(run, prompt, text);
@@ -116,7 +119,12 @@ fn open_editor(state: &mut State, run: &Run, id: NodeId, sends: bool) -> Result<
 fn delete_message(state: &mut State, run: &Run, id: NodeId) -> Result<()> {
     let (changes, count) = run.read(|session| session.delete(id))?;
     change_message(state, run, DELETE_STEP, id, changes)?;
-    run.print(Output::MessagesDeleted { count, session: run.session().name() });
+    run.print(format!(
+        "Took {} off this branch. The text stays on disk, in the journal: to erase it for good, /fork, then \
+         /session delete {}.",
+        words::count(count, "message"),
+        run.session().name()
+    ));
     Ok(())
 }
 
@@ -135,7 +143,8 @@ fn change_message(state: &mut State, run: &Run, label: &str, id: NodeId, changes
 async fn export(run: &Run, options: &ExportOptions) -> Result<()> {
     let session = run.session();
     let export = session.read(|stored| Export::of(stored, options, &session.project.paths))?;
-    run.print(Output::Exported(run.wait(tokio::task::spawn_blocking(|| export.write())).await???));
+    let path = run.wait(tokio::task::spawn_blocking(|| export.write())).await???;
+    run.print(Output::AboutFile(format!("Exported to {path}.")));
     Ok(())
 }
 
@@ -208,6 +217,6 @@ pub fn fork(
     let writer = &mut state[&fork].writer;
     writer.keep_up_to(writer.position());
     sessions::add(state, &fork);
-    open::arrive(state, run, &fork, Arrival::Fork);
+    open::arrive(state, run, &fork, "Forked into");
     Ok(())
 }

@@ -23,7 +23,7 @@ pub fn list_jobs(run: &Run) {
 
 pub fn show_job(run: &Run, id: usize) -> Result<()> {
     let job = job(run, id)?;
-    run.print(Output::Job { job: summary(&job), output: job.latest_output() });
+    run.print(Output::Lines(format!("{}Job {id} {}.", job.latest_output(), job.state())));
     Ok(())
 }
 
@@ -31,6 +31,6 @@ pub async fn stop_job(run: &Run, id: usize) -> Result<()> {
     let job = job(run, id)?;
     job.ask_to_stop();
     run.wait(job.wait_for_end()).await?;
-    run.print(Output::Job { job: summary(&job), output: String::new() });
+    run.print(Output::Lines(format!("Job {id} {}.", job.state())));
     Ok(())
 }

@@ -62,7 +62,8 @@ pub async fn library(run: &Run, command: LibraryCommand) -> Result<()> {
         LibraryCommand::Favorite => {
             run.with(|state, run| relabel(state, run, "/favorite", |labels| labels.favorite = !labels.favorite))
                 .await?;
-            run.print(Output::Favorite(run.read(|session| session.undoable.labels.favorite)));
+            let is_favorite = run.read(|session| session.undoable.labels.favorite);
+            run.print(if is_favorite { "Marked as a favorite." } else { "No longer a favorite." });
         }
         LibraryCommand::Space(None) => list_spaces(run).await?,
         LibraryCommand::Space(Some(name)) => run.with(|state, run| move_to_space(state, run, name)).await?,
@@ -105,7 +106,7 @@ async fn search(run: &Run, text: String) -> Result<()> {
     let project = run.services.project.paths.project_name();
     let hits = search_with_progress(run, text).await?;
     let (here, elsewhere): (Vec<_>, Vec<_>) = hits.into_iter().partition(|hit| hit.project == project);
-    run.print(Output::FoundHere(here));
+    run.print(Output::Stored(here));
     if !elsewhere.is_empty() {
         run.print(Output::FoundElsewhere(elsewhere));
     }
@@ -146,7 +147,7 @@ fn rename(state: &mut State, run: &Run, name: String) -> Result<()> {
         sessions::check_name(state, &name)?;
     }
     relabel(state, run, "/name", |labels| labels.name = name.clone())?;
-    run.print(Output::Renamed(name));
+    run.print(format!("This session is now called {name}."));
     Ok(())
 }
 
@@ -165,7 +166,7 @@ fn have_title_written(state: &mut State, run: &Run) -> Result<()> {
         };
         job.with(commit).await?;
         job.synced().await?;
-        job.emit(Output::Titled(title.clone()));
+        job.emit(Output::Sentence(format!("Title: {title}")));
         Ok(Finished { text: title, ..Finished::default() })
     })
 }
@@ -175,7 +176,8 @@ fn move_to_space(state: &mut State, run: &Run, name: String) -> Result<()> {
     ensure!(!is_configured, Error::invalid(format!("{name} is filled by its search or its command in config.toml")));
     let space = Some(one_line(&name, LONGEST_SPACE)).filter(|name| !name.eq_ignore_ascii_case("none"));
     relabel(state, run, "/space", |labels| labels.space = space.clone())?;
-    run.print(Output::SpaceSet(space));
+    let place = space.map_or("in no space".into(), |space| format!("now in the space {space}"));
+    run.print(format!("This session is {place}."));
     Ok(())
 }
 
@@ -192,6 +194,6 @@ async fn list_spaces(run: &Run) -> Result<()> {
 fn set_title(state: &mut State, run: &Run, text: &str) -> Result<()> {
     let title = one_line(text, LONGEST_TITLE);
     relabel(state, run, "/title", |labels| labels.title = Some(title.clone()))?;
-    run.print(Output::Titled(title));
+    run.print(format!("Title: {title}"));
     Ok(())
 }

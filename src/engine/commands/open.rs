@@ -13,7 +13,8 @@ use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::{agents, setup};
-use crate::protocol::{Answer, Arrival, Error, ErrorKind, EventKind, Output, Problem, SessionDetails, Topic};
+use crate::protocol::{Answer, Error, ErrorKind, EventKind, Output, Problem, SessionDetails, Topic};
+use crate::render;
 use crate::store::Purpose;
 
 const UNNAMED: &str = "chat";
@@ -24,7 +25,7 @@ pub async fn desk(run: &Run, command: Desk) -> Result<()> {
     let session = run.session();
     match command {
         Desk::List => list_sessions(run).await?,
-        Desk::Id => run.print(Output::SessionId(session.stored_id())),
+        Desk::Id => run.print(session.stored_id()),
         Desk::Info => {
             let journal = run.with(|state, run| state[&run.session()].writer.path()).await;
             let journal = journal.map(|path| path.display().to_string());
@@ -80,7 +81,7 @@ async fn new_session(
         ensure!(!services.options.no_save, Problem::NoSaveIsOn);
         let (folder, branch) = run.wait(services.project.create_worktree(&name, &header.id)).await??;
         header.worktree = Some(folder.clone());
-        run.print(Output::WorktreeMade { folder, branch });
+        run.print(format!("Its worktree is {folder}, on the branch {branch}."));
     }
     // The desk's file keeps only the header of a session that has no journal.
     let needs_journal = has_worktree || settings.agent.is_some();
@@ -90,7 +91,7 @@ async fn new_session(
             saving::commit(state, &session, Update::default())?;
         }
         sessions::add(state, &session);
-        arrive(state, run, &session, Arrival::New);
+        arrive(state, run, &session, "New session");
         run.warn_of_obstacles();
         Ok(())
     };
@@ -99,7 +100,7 @@ async fn new_session(
 
 pub fn return_to(state: &mut State, run: &Run, session: &SessionRef) {
     let missed = unseen::missed(&state[session]);
-    arrive(state, run, session, Arrival::Existing);
+    arrive(state, run, session, "Now in");
     if state[session].job_in_view().is_none() {
         if run.client.abilities.is_person {
             run.tell(missed.unwrap_or_else(|| EventKind::LastExchange(session.last_exchanges(1))));
@@ -108,8 +109,8 @@ pub fn return_to(state: &mut State, run: &Run, session: &SessionRef) {
     }
 }
 
-pub fn arrive(state: &mut State, run: &Run, session: &SessionRef, how: Arrival) {
-    run.print(Output::Arrived { how, position: session.position() });
+pub fn arrive(state: &mut State, run: &Run, session: &SessionRef, lead_in: &str) {
+    run.print(format!("{lead_in} {}.", render::status::position(&session.position())));
     run.go_to(state, session);
 }
 
@@ -185,13 +186,11 @@ fn take_off_desk(state: &mut State, run: &Run, session: &SessionRef, is_deleted:
     if *session == run.session() {
         run.go_on_in(&now_in);
     }
-    run.print(Output::Left {
-        name: session.name(),
-        is_deleted,
-        worktree: session.read(|session| session.header.worktree.clone()),
-        now_in: now_in.name(),
-        is_now_in_empty: !state[&now_in].is_used,
-    });
+    let verb = if is_deleted { "Deleted" } else { "Closed" };
+    let worktree = session.read(|session| session.header.worktree.clone());
+    let worktree = worktree.map_or(String::new(), |path| format!(" Its worktree stays in {path}."));
+    let which = if state[&now_in].is_used { "" } else { "the empty session " };
+    run.print(format!("{verb} {}.{worktree} Now in {which}{}.", session.name(), now_in.name()));
     Ok(())
 }
 
@@ -207,7 +206,7 @@ async fn delete_session(run: &Run, name: Option<String>, is_forced: bool) -> Res
             bail!(Error::new(ErrorKind::Denied, message).with_hint("To go ahead, add force=yes"));
         };
         if answer == Answer::Deny {
-            run.print(Output::NothingDeleted);
+            run.print("Nothing was deleted.");
             return Ok(());
         }
     }
@@ -222,7 +221,7 @@ async fn delete_session(run: &Run, name: Option<String>, is_forced: bool) -> Res
     run.services.with_library(move |library| library.delete(&erased)).await?;
     run.with(|state, run| events::broadcast(state, &run.session(), None, EventKind::Erased)).await;
     if open.is_none() {
-        run.print(Output::Deleted { name, id });
+        run.print(format!("Deleted {name} ({id})."));
     }
     Ok(())
 }

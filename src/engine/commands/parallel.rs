@@ -73,7 +73,7 @@ fn pull(state: &mut State, run: &Run, other: &SessionRef) -> Result<()> {
         chain.say(session.top_frame(), message.without_usage());
     }
     run.change(state, "/pull", chain.finish())?;
-    run.print(Output::Pulled(other.name()));
+    run.print(format!("Pulled the last exchange of {}.", other.name()));
     run.tell_each(session.tail(1));
     Ok(())
 }

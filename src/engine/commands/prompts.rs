@@ -95,7 +95,8 @@ pub async fn list_prompts(run: &Run) -> Result<()> {
 }
 
 pub async fn explain_prompt(run: &Run, name: &str) -> Result<()> {
-    run.print(Output::PromptInfo(find_prompt(run, name).await?.summary));
+    let prompt = find_prompt(run, name).await?.summary;
+    run.print(format!("{}\n{}", render::reports::prompt_usage(&prompt), prompt.description));
     Ok(())
 }
 

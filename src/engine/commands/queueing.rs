@@ -11,6 +11,7 @@ use crate::engine::state::job::JobKind;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::protocol::{Error, Output, QueueItem, QueueState};
+use crate::render;
 use crate::session::{Change, Queued, Session, Sigils, Text};
 
 pub async fn steer(run: &Run, text: String) -> Result<()> {
@@ -55,7 +56,7 @@ pub fn drop_item(state: &mut State, run: &Run, number: usize) -> Result<()> {
     let item = numbered_item(run, number)?;
     saving::commit(state, &session, Update::of(vec![Change::Dequeue(item.id)]))?;
     state[&session].inbox.entries.retain(|entry| entry.item() != Some(item.id));
-    run.print(Output::Dropped(item.text.get().into()));
+    run.print(format!("Dropped: {}", render::reports::quote(&item.text.get())));
     Ok(())
 }
 

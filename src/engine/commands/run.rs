@@ -241,8 +241,8 @@ impl Run {
         self.handle.post(move |state| events::tell(state, &client, &session, kind));
     }
 
-    pub fn print(&self, output: Output) {
-        let output = Arc::new(output);
+    pub fn print(&self, output: impl Into<Output>) {
+        let output = Arc::new(output.into());
         self.progress.borrow_mut().outputs.push(output.clone());
         self.tell(EventKind::Output(output));
     }

@@ -1,6 +1,6 @@
 //! `/session save` and `/session load`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -8,9 +8,11 @@ use super::library::Report;
 use super::run::Run;
 use super::{library, prompts};
 use crate::engine::state::engine_state::State;
+use crate::format::words;
 use crate::protocol::{Output, Progress};
 use crate::provider::{LOCAL, Model};
-use crate::session::{Change, Extent, Labels, ModelName, Settings};
+use crate::render;
+use crate::session::{Change, Extent, Labels, ModelName, Settings, Snapshot};
 use crate::store::import::whole_file::{Import, Tally};
 use crate::store::saved::Save;
 use crate::store::{Library, import};
@@ -29,14 +31,9 @@ pub async fn save(run: &Run, typed: &str, extent: Extent, force: bool) -> Result
     let paths = run.session().project.paths.clone();
     let path = paths.resolve(typed);
     let save = run.read(|session| Save::of(session, extent));
-    let saved = Output::Saved {
-        messages: save.snapshot.messages().len(),
-        frames: save.snapshot.frames.len(),
-        digressions: save.snapshot.digression_count(),
-        path: path.display().to_string(),
-    };
+    let saved = format!("Saved {} to {}.", contents(&save.snapshot, save.snapshot.messages().len()), path.display());
     run.wait(tokio::task::spawn_blocking(move || save.write(&path, force, &paths))).await???;
-    run.print(saved);
+    run.print(Output::AboutFile(saved));
     Ok(())
 }
 
@@ -74,21 +71,18 @@ fn graft(state: &mut State, run: &Run, mut file: import::Imported) -> Result<()>
     let loaded = run.settings();
     let all = file.snapshot.messages().len();
     let in_view = if file.is_own { all } else { file.snapshot.messages_in_view().count() };
-    run.print(Output::Loaded {
-        messages: in_view,
-        frames: file.snapshot.frames.len(),
-        digressions: file.snapshot.digression_count(),
-        format: file.format.into(),
-        settings: (*loaded).clone(),
-    });
+    let system =
+        loaded.system.as_ref().map_or("none".into(), |text| render::reports::quote(text.trim_end_matches('.')));
+    let Settings { model, tools, .. } = &*loaded;
+    let contents = contents(&file.snapshot, in_view);
+    run.print(format!("Loaded {contents} ({}). Model: {model}. System prompt: {system}. Tools: {tools}.", file.format));
     if in_view < all {
-        run.print(Output::OnOtherBranches(all - in_view));
+        run.print(format!("/tree has {} on other branches.", words::count(all - in_view, "more message")));
     }
-    if !file.left_out.is_empty() {
-        run.print(Output::LeftOut(file.left_out));
-    }
+    print_left_out(run, &file.left_out);
     if file.conversations > 1 {
-        run.print(Output::OneOfConversations { number: file.number, total: file.conversations });
+        let (number, total) = (file.number, file.conversations);
+        run.print(format!("This is conversation {number} of {total}; conversation=N loads another."));
     }
     print_unknown(run, unknown);
     Ok(())
@@ -104,11 +98,29 @@ pub async fn import_all(run: &Run, typed: &str, salvage: bool) -> Result<()> {
     };
     let Tally { format, added, known, left_out } =
         library::with_progress(run, |percent| Progress::Importing { percent }, work).await?;
-    run.print(Output::Imported { added, known, format: format.into() });
-    if !left_out.is_empty() {
-        run.print(Output::LeftOut(left_out));
+    let conversations = |count| words::count(count, "conversation");
+    if added == 0 && known > 0 {
+        run.print(format!("Nothing is new: the library has {} of this file already.", conversations(known)));
+    } else {
+        let known = if known == 0 { String::new() } else { format!(", which had {known} more already") };
+        run.print(format!("Added {} ({format}) to the library{known}. /resume lists them.", conversations(added)));
     }
+    print_left_out(run, &left_out);
     Ok(())
+}
+
+fn contents(snapshot: &Snapshot, messages: usize) -> String {
+    let besides = match snapshot.digression_count() {
+        0 => String::new(),
+        digressions => format!(" and {}", words::count(digressions, "digression")),
+    };
+    format!("{} in {}{besides}", words::count(messages, "message"), words::count(snapshot.frames.len(), "frame"))
+}
+
+fn print_left_out(run: &Run, kinds: &BTreeMap<String, usize>) {
+    if !kinds.is_empty() {
+        run.print(format!("Left out: {}.", words::counts(kinds)));
+    }
 }
 
 fn drop_unknown_names(run: &Run, settings: &mut Settings, present: &ModelName, unknown: &mut Unknown) {
@@ -136,11 +148,16 @@ fn is_usable(run: &Run, name: &ModelName) -> bool {
 
 fn print_unknown(run: &Run, mut unknown: Unknown) {
     unknown.models.dedup();
-    let models = unknown.models.into_iter().map(Output::UnusableModel);
-    let toolsets = unknown.toolsets.into_iter().map(Output::UnknownToolset);
-    let servers = unknown.servers.into_iter().map(Output::UnknownServer);
-    let agents = unknown.agents.into_iter().map(Output::UnknownAgent);
-    for output in models.chain(toolsets).chain(servers).chain(agents) {
-        run.print(output);
+    for model in unknown.models {
+        run.print(format!("The file's model, {model}, is not usable here."));
+    }
+    for name in unknown.toolsets {
+        run.print(format!("The file names the toolset {name}, which is unknown here."));
+    }
+    for name in unknown.servers {
+        run.print(format!("The file names the MCP server {name}, which is unknown here."));
+    }
+    for name in unknown.agents {
+        run.print(format!("The file names the agent {name}, which is unknown here, so its rules do not apply."));
     }
 }

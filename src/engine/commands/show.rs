@@ -87,7 +87,7 @@ fn write_new_file(run: &Run, typed: &str, mut text: String) -> Result<()> {
         std::fs::remove_file(&path).ok();
         return Err(error).with_context(|| format!("cannot write {typed}"));
     }
-    run.print(Output::Written { path: typed.into(), lines: text.lines().count() });
+    run.print(format!("Wrote {} to {typed}.", words::count(text.lines().count(), "line")));
     Ok(())
 }
 

@@ -92,7 +92,7 @@ fn reset(state: &mut State, run: &Run, system: Option<String>) -> Result<()> {
     let mut changes = vec![Change::Head(None)];
     changes.extend(present.changes_to(&fresh));
     run.change(state, RESET_STEP, changes)?;
-    run.print(Output::Reset);
+    run.print("This frame starts afresh; /undo brings it back.");
     Ok(())
 }
 

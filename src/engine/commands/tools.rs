@@ -9,9 +9,11 @@ use crate::engine::agents;
 use crate::engine::services::Services;
 use crate::engine::setup::tool_specs;
 use crate::engine::state::engine_state::State;
+use crate::format::words;
 use crate::preferences::permission_mode::PermissionMode;
 use crate::project::Project;
 use crate::protocol::{Error, Output, Permissions, ServerOffer, ServerSummary, ToolsetSummary};
+use crate::render;
 use crate::session::{Settings, ToolSpec};
 use crate::tool;
 use crate::tool::Workspace;
@@ -94,7 +96,7 @@ fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<
             settings.tools.toolsets.insert(toolset.name.into(), select.as_ref().map(own));
         }
     })?;
-    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    run.print(format!("Tools: {}.", run.settings().tools));
     run.warn_of_obstacles();
     Ok(())
 }
@@ -106,7 +108,7 @@ fn unload_toolset(state: &mut State, run: &Run, name: &str) -> Result<()> {
     run.change_settings(state, "/toolset unload", |settings| {
         settings.tools.toolsets.remove(name);
     })?;
-    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    run.print(format!("Tools: {}.", run.settings().tools));
     Ok(())
 }
 
@@ -120,7 +122,7 @@ async fn explain_tool(run: &Run, name: &str) -> Result<()> {
     let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
         bail!(Error::unknown("tool in this frame", name, specs.iter().map(|spec| &spec.name)));
     };
-    run.print(Output::ToolInfo(spec.clone()));
+    run.print(Output::Lines(format!("{}\n{}\n{:#}", spec.name, spec.description, spec.parameters)));
     Ok(())
 }
 
@@ -144,7 +146,7 @@ async fn connect(run: &Run, name: &str) -> Result<()> {
         settings.prompts.servers.insert(name);
     };
     run.with(|state, run| run.change_settings(state, "/mcp connect", add)).await?;
-    run.print(Output::Connected { name: server.name.clone(), offer: offer_of(&server) });
+    run.print(format!("Connected {}: {}.", server.name, render::reports::offer(offer_of(&server))));
     Ok(())
 }
 
@@ -156,7 +158,7 @@ fn disconnect(state: &mut State, run: &Run, name: String) -> Result<()> {
         settings.tools.servers.remove(&name);
         settings.prompts.servers.remove(&name);
     })?;
-    run.print(Output::Disconnected(name));
+    run.print(format!("Disconnected {name}."));
     Ok(())
 }
 
@@ -175,12 +177,11 @@ fn show_permissions(state: &mut State, run: &Run) -> Result<()> {
 fn set_mode(state: &mut State, run: &Run, mode: Option<PermissionMode>) {
     let open = &mut state[&run.session()];
     open.chosen_mode = mode.or(open.chosen_mode);
-    run.print(Output::Mode(open.permission_mode()));
+    run.print(format!("The mode is {}.", render::reports::mode(open.permission_mode())));
 }
 
 fn revoke(state: &mut State, run: &Run) {
     let open = &mut state[&run.session()];
-    run.print(Output::Revoked(
-        std::mem::take(&mut open.grants).len() + std::mem::take(&mut open.allowed_prefixes).len(),
-    ));
+    let withdrawn = std::mem::take(&mut open.grants).len() + std::mem::take(&mut open.allowed_prefixes).len();
+    run.print(format!("Withdrew {}.", words::count(withdrawn, "approval")));
 }

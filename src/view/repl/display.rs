@@ -39,10 +39,7 @@ pub struct Display {
 fn names_a_file(kind: &EventKind) -> bool {
     match kind {
         EventKind::Output(output) => {
-            matches!(
-                **output,
-                Output::Saved { .. } | Output::Exported(_) | Output::Attached(_) | Output::Settings { .. }
-            )
+            matches!(**output, Output::AboutFile(_) | Output::Settings { .. })
         }
         EventKind::Notice(notice) => matches!(**notice, Notice::MentionIsText(_)),
         EventKind::Error(error) => error.kind == ErrorKind::NotFound,
