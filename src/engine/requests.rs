@@ -80,9 +80,7 @@ pub fn start(state: &mut State, client: &ClientRef, ClientMessage { id, request 
         }
         Request::Interrupt { target } => interrupt(state, client, target).map(Response::Interrupted),
         Request::Answer { question, answer, reason } => {
-            questions::answer_for(state, client, question, GivenAnswer { answer, reason })
-                .map(accepted)
-                .map_err(Into::into)
+            questions::answer_for(state, client, question, GivenAnswer { answer, reason }).map(accepted)
         }
         Request::StopOwnTurns => {
             stop_own_turns(state, client, id);

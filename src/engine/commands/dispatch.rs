@@ -121,7 +121,7 @@ fn answer(state: &mut State, run: &Run, words: Option<String>) -> Result<()> {
         return Ok(());
     };
     let (answer, reason) = question.answer_in(&words).ok_or(Problem::AnswerNotOffered(question.id))?;
-    Ok(questions::answer_for(state, &run.client, question.id, GivenAnswer { answer, reason })?)
+    questions::answer_for(state, &run.client, question.id, GivenAnswer { answer, reason })
 }
 
 async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {

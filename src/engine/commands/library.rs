@@ -132,7 +132,7 @@ pub async fn with_progress<T: Send + 'static>(
     };
     let working = run.services.with_library(move |library| work(library, &report));
     let showing = async {
-        let mut shown = ShownProgress { run: run, percent: None };
+        let mut shown = ShownProgress { run, percent: None };
         while let Some(percent) = reports.recv().await {
             if shown.percent.replace(percent) != Some(percent) {
                 run.tell_at_once(EventKind::Progress(Some(progress(percent))));

@@ -17,7 +17,7 @@ use crate::store::import;
 
 pub async fn stack(run: &Run, command: Stack) -> Result<()> {
     match command {
-        Stack::Show => run.print(Output::Stack(run.with(|state, run| frame_summaries(state, run)).await)),
+        Stack::Show => run.print(Output::Stack(run.with(frame_summaries).await)),
         Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
             let agent = agent.map(|name| agents::under_agent(&run.services, &run.settings(), &name)).transpose()?;
             let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
