@@ -12,8 +12,9 @@ use crate::engine::desk::{permission, saving};
 use crate::engine::setup;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Attachment, During, Notice, Output, Problem};
+use crate::protocol::{Attachment, Error, Notice, Output};
 use crate::provider::Model;
+use crate::render;
 use crate::session::{Change, Part, Session, Settings};
 use crate::tool::sandbox::ScanDepth;
 use crate::tool::{Approval, ApprovalTopic, Mask};
@@ -70,10 +71,10 @@ pub async fn name_mentioned_files(run: &Run) -> Result<()> {
 /// For a line that holds no message.
 pub fn warn_of_unused_mentions(run: &Run) {
     let paths = &run.session().project.paths;
-    let names = std::mem::take(&mut run.progress.borrow_mut().mentions)
-        .into_iter()
-        .filter(|name| crate::attach::looks_like_file(name, paths));
-    run.tell_each(names.map(Notice::MentionIsUnused));
+    let names = std::mem::take(&mut run.progress.borrow_mut().mentions);
+    for name in names.iter().filter(|name| crate::attach::looks_like_file(name, paths)) {
+        run.notify(format!("@{name} is only text in this command. /attach adds a file to the next message."));
+    }
 }
 
 /// In the history, a message that cannot fit would only be summarised, piece by piece, at the next turn.
@@ -132,9 +133,12 @@ pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Sett
     let refused = not_found.clone();
     let refused_before =
         run.with(|state, run| std::mem::replace(&mut state[&run.client].refused_mentions, refused)).await;
-    ensure!(not_found.iter().all(|name| refused_before.contains(name)), Problem::NoSuchMention(not_found.join(" or ")));
+    if not_found.iter().any(|name| !refused_before.contains(name)) {
+        let message = format!("there is no file {}, so nothing was sent", not_found.join(" or "));
+        return Err(Error::invalid(message).with_hint("Correct it, or press Enter to send it as text").into());
+    }
     if !left_out.is_empty() {
-        run.tell(Notice::FilesLeftOut(left_out));
+        run.notify(format!("Left out {}.", render::attachments::left_out(&left_out)));
     }
     run.tell_each(not_found.into_iter().map(Notice::MentionIsText));
     Ok(parts)
@@ -144,14 +148,15 @@ pub fn attach(state: &mut State, run: &Run, mut parts: Vec<Part>) -> Result<()> 
     run.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
     let attached = listed(&parts);
     if parts.is_empty() {
-        run.print(Output::AttachedAlready);
+        run.print("That is attached already.");
         return Ok(());
     }
     warn_if_blind(run, &parts);
     let mut changes = Vec::from_iter(run.read(|session| session.detach_older_versions(&parts)));
     changes.push(Change::Attach(parts));
     saving::commit(state, &run.session(), Update::step("/attach", changes))?;
-    run.print(Output::Attached(attached));
+    let (names, total) = (render::attachments::names(&attached), render::attachments::total(&attached));
+    run.print(Output::AboutFile(format!("Attached {names} to your next message ({total}).")));
     Ok(())
 }
 
@@ -166,7 +171,7 @@ pub async fn mask(run: &Run, settings: &Settings) -> Result<Mask> {
 pub fn warn_if_blind(run: &Run, parts: &[Part]) {
     let has_image = parts.iter().any(|part| matches!(part, Part::Image(_)));
     if has_image && run.model().is_ok_and(|model| !model.abilities.vision) {
-        run.tell(Notice::CannotSeeImages);
+        run.notify("This model cannot see images; it will be told that one was left out.");
     }
 }
 
@@ -174,12 +179,16 @@ pub fn warn_if_blind(run: &Run, parts: &[Part]) {
 fn drop_attachments(state: &mut State, run: &Run, number: Option<usize>) -> Result<()> {
     let waiting = waiting(run);
     let count = waiting.len();
-    let exists = count > 0 && number.is_none_or(|number| (1..=count).contains(&number));
-    ensure!(exists, Problem::NoAttachment { count });
+    ensure!(count > 0, Error::invalid("nothing is attached"));
+    let exists = number.is_none_or(|number| (1..=count).contains(&number));
+    ensure!(
+        exists,
+        Error::invalid(format!("the attachments have the numbers 1 to {count}")).with_hint("/attach lists them")
+    );
     let range = number.map_or(0..count, |number| number - 1..number);
     let dropped = listed(waiting[range.clone()].iter().map(Arc::as_ref));
     saving::commit(state, &run.session(), Update::step("/attach drop", vec![Change::Detach(range.collect())]))?;
-    run.print(Output::Detached(dropped));
+    run.print(format!("Dropped {}.", render::attachments::names(&dropped)));
     Ok(())
 }
 
@@ -194,5 +203,5 @@ async fn approve_reading(run: &Run, settings: &Settings, typed: &str, reader: &R
     let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
     let (asker, agents) = (run.asker(), Vec::from_iter(settings.agent.clone()));
     let approving = permission::approve(&asker, agents, approval, run.can_answer().await);
-    run.wait(approving).await?.context(During::Attach(typed.into()))
+    run.wait(approving).await?.with_context(|| format!("{typed} was not attached"))
 }

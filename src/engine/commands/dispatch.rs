@@ -16,7 +16,7 @@ use crate::engine::desk::{questions, quit, sessions};
 use crate::engine::schedule::FrameState;
 use crate::engine::services::{catching_panic, is_interruption};
 use crate::engine::state::engine_state::{GivenAnswer, State};
-use crate::protocol::{Answer, During, EventKind, Notice, Output, Problem};
+use crate::protocol::{Answer, Error, EventKind, Output, Problem};
 use crate::session::Stop;
 
 /// Carries out a line, and says what it did once that is on disk.
@@ -69,7 +69,7 @@ async fn run_command(run: &Run, command: Command) -> Result<()> {
 async fn dispatch(run: &Run, command: Command) -> Result<()> {
     match command {
         Command::Help(topic) => {
-            run.print(Output::Help(command::help(topic.as_deref(), &run.services.config().macros)?));
+            run.print(Output::Lines(command::help(topic.as_deref(), &run.services.config().macros)?));
             Ok(())
         }
         Command::Config(command) => run.with(|state, run| configure::configure(state, run, command)).await,
@@ -101,7 +101,7 @@ async fn leave(run: &Run) -> Result<()> {
     if let Some(topic) = run.wait(quit::prepare_to_leave(&asker, &run.client)).await?
         && run.wait(asker.ask(topic)).await? == Some(Answer::Deny)
     {
-        run.tell(Notice::StillHere);
+        run.notify("Still here. /quit tries again.");
         return Ok(());
     }
     run.with(|state, run| state[&run.client].is_leaving = true).await;
@@ -115,13 +115,14 @@ fn answer(state: &mut State, run: &Run, words: Option<String>) -> Result<()> {
     let session = run.session();
     let out_of_view = questions::out_of_view(state, &session).map(|(_, question)| question);
     let in_view = || Some(questions::in_view(state, &session)?.question.clone());
-    let question = out_of_view.or_else(in_view).ok_or(Problem::NoQuestion)?;
+    let question =
+        out_of_view.or_else(in_view).ok_or(Error::invalid("no question waits for an answer in this session"))?;
     let Some(words) = words else {
         run.print(Output::Question { session: session.name(), question });
         return Ok(());
     };
     let (answer, reason) = question.answer_in(&words).ok_or(Problem::AnswerNotOffered(question.id))?;
-    Ok(questions::answer_for(state, &run.client, question.id, GivenAnswer { answer, reason })?)
+    questions::answer_for(state, &run.client, question.id, GivenAnswer { answer, reason })
 }
 
 async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
@@ -131,11 +132,11 @@ async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
         run.with(|state, run| state[&run.session()].ensure_top_is_idle()).await?;
     }
     for (name, step, input) in steps {
-        let place = During::MacroStep { name: name.clone(), step };
+        let place = macros::place_of_step(&name, step);
         carry_out(run, input).await.context(place.clone())?;
         let stop = run.wait_for_turn().await.inspect_err(|error| {
             if !is_interruption(error) {
-                run.tell(Notice::MacroStopped { name, step });
+                run.notify(format!("Stopped at {place}."));
             }
         })?;
         if stop == Some(Stop::Interrupted) {
@@ -153,7 +154,7 @@ async fn run_macro(run: &Run, call: &MacroCall) -> Result<()> {
 async fn send_queue(run: &Run) -> Result<()> {
     let session = run.session();
     let items = run.with(|state, run| state[&run.session()].left_in_queue(run.session().top_frame())).await;
-    ensure!(!items.is_empty(), Problem::NothingQueued);
+    ensure!(!items.is_empty(), Error::invalid("nothing is queued for this frame"));
     for item in items {
         if item.is_line && run.wait_for_turn().await? == Some(Stop::Interrupted) {
             break;

@@ -13,7 +13,9 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::body::body_of;
-use crate::protocol::{Arrival, Notice, Output, Problem, Screen};
+use crate::format::words;
+use crate::protocol::{Error, Output, Screen};
+use crate::render;
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
 };
@@ -37,8 +39,9 @@ pub async fn history(run: &Run, command: History) -> Result<()> {
             run.with(move |state, run| open_editor(state, run, find(run, &message)?, false)).await?
         }
         History::EditLastPrompt => {
-            let prompt =
-                run.read(|session| session.last_prompt().map(|node| node.id)).ok_or(Problem::NoPromptToEdit)?;
+            let prompt = run
+                .read(|session| session.last_prompt().map(|node| node.id))
+                .ok_or(Error::invalid("there is no prompt to edit yet"))?;
             run.with(move |state, run| open_editor(state, run, prompt, true)).await?;
         }
         History::Resend { message, text } => {
@@ -74,9 +77,14 @@ fn show_tree(run: &Run) {
 
 fn move_to(state: &mut State, run: &Run, id: NodeId) -> Result<()> {
     run.change(state, "/tree", vec![Change::Head(Some(id))])?;
-    run.print(Output::MovedTo { id, message: run.read(|session| session.tree.node(id).message.clone()) });
-    let digression = run.read(|session| session.digressions_by_node().get(&id)?.number);
-    run.tell_each(digression.map(Notice::IsInDigression));
+    let gist = run.read(|session| render::outline::gist(&session.tree.node(id).message));
+    run.print(format!("Now at m{id}: {gist}\nYour next message branches from here."));
+    if let Some(number) = run.read(|session| session.digressions_by_node().get(&id)?.number) {
+        run.notify(format!(
+            "That is in digression {number}. To go on there and leave this branch as it was: /undo, then \
+             /reopen {number}."
+        ));
+    }
     Ok(())
 }
 
@@ -91,7 +99,7 @@ async fn edit(run: &Run, id: NodeId, text: String) -> Result<()> {
         change_message(state, run, EDIT_STEP, id, changes).map(|()| new_prompt)
     };
     let new_prompt = run.with(replace).await?;
-    run.print(Output::Edited);
+    run.print("Edited; the earlier text stays in the tree.");
     if let Some(prompt) = new_prompt.filter(|_| run.has_screen()) {
         run.deliver().await?;
         again::offer_to_ask_again(run, prompt, text);
@@ -103,7 +111,7 @@ fn open_editor(state: &mut State, run: &Run, id: NodeId, sends: bool) -> Result<
     state[&run.session()].ensure_top_is_idle()?;
     // Whatever would refuse the edit does so before the user has written it.
     run.read(|session| session.edit(id, "anything"))?;
-    ensure!(run.has_screen(), Problem::NoScreenForEditor);
+    ensure!(run.has_screen(), Error::invalid("there is no terminal for an editor").with_hint("Write /edit N TEXT"));
     run.open_screen(Screen::Editor { message: format!("m{id}"), text: editable_text(run, id), sends });
     Ok(())
 }
@@ -111,7 +119,12 @@ fn open_editor(state: &mut State, run: &Run, id: NodeId, sends: bool) -> Result<
 fn delete_message(state: &mut State, run: &Run, id: NodeId) -> Result<()> {
     let (changes, count) = run.read(|session| session.delete(id))?;
     change_message(state, run, DELETE_STEP, id, changes)?;
-    run.print(Output::MessagesDeleted { count, session: run.session().name() });
+    run.print(format!(
+        "Took {} off this branch. The text stays on disk, in the journal: to erase it for good, /fork, then \
+         /session delete {}.",
+        words::count(count, "message"),
+        run.session().name()
+    ));
     Ok(())
 }
 
@@ -119,7 +132,10 @@ fn change_message(state: &mut State, run: &Run, label: &str, id: NodeId, changes
     let was_summarised = run.read(|session| session.is_summarised(id));
     run.change(state, label, changes)?;
     if was_summarised {
-        run.tell(Notice::SummaryDropped);
+        run.notify(
+            "A summary held that message, so it is off the branch too, and the model gets the messages themselves \
+             again. /compact writes a new summary.",
+        );
     }
     Ok(())
 }
@@ -127,7 +143,8 @@ fn change_message(state: &mut State, run: &Run, label: &str, id: NodeId, changes
 async fn export(run: &Run, options: &ExportOptions) -> Result<()> {
     let session = run.session();
     let export = session.read(|stored| Export::of(stored, options, &session.project.paths))?;
-    run.print(Output::Exported(run.wait(tokio::task::spawn_blocking(|| export.write())).await???));
+    let path = run.wait(tokio::task::spawn_blocking(|| export.write())).await???;
+    run.print(Output::AboutFile(format!("Exported to {path}.")));
     Ok(())
 }
 
@@ -163,7 +180,7 @@ fn share_cache_with(state: &mut State, run: &Run, original: &SessionRef, head: O
     let may_differ = tokens >= SIGNIFICANT_LOSS && run.read(holds_ids);
     if may_differ && original.read(|session| digest(session, head)) != run.read(|session| digest(session, own_head)) {
         let cost = cost_of_resending(&model, &setup, tokens);
-        run.tell(Notice::Remark(format!("The fork numbers its messages anew, so {cost}")));
+        run.notify(format!("The fork numbers its messages anew, so {cost}"));
     }
     if setup.has(Quirk::LaterSystem) {
         state[&run.session()].writer.stage(Update::of(vec![Change::Setup(setup.into())]));
@@ -174,7 +191,7 @@ fn share_cache_with(state: &mut State, run: &Run, original: &SessionRef, head: O
 pub fn head_to_fork(run: &Run, original: &Session, is_at_work: bool) -> Option<NodeId> {
     let head = if is_at_work { original.head_before_open_exchange() } else { original.head() };
     if head != original.head() {
-        run.tell(Notice::ForkLeavesPrompt { original: original.name().into() });
+        run.notify(format!("The fork leaves out the last prompt, which {} has yet to answer.", original.name()));
     }
     head
 }
@@ -200,6 +217,6 @@ pub fn fork(
     let writer = &mut state[&fork].writer;
     writer.keep_up_to(writer.position());
     sessions::add(state, &fork);
-    open::arrive(state, run, &fork, Arrival::Fork);
+    open::arrive(state, run, &fork, "Forked into");
     Ok(())
 }

@@ -5,15 +5,16 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::run::Run;
-use crate::protocol::{JobSummary, Output, Problem};
+use crate::protocol::{Error, JobSummary, Output};
 use crate::tool::ShellJob;
 
 fn summary(job: &ShellJob) -> JobSummary {
     JobSummary { id: job.id, state: job.state(), access: job.access, line: job.line.clone() }
 }
 
-fn job(run: &Run, id: usize) -> Result<Rc<ShellJob>, Problem> {
-    run.session().shell.jobs().into_iter().find(|job| job.id == id).ok_or(Problem::NoSuchJob(id))
+fn job(run: &Run, id: usize) -> Result<Rc<ShellJob>, Error> {
+    let job = run.session().shell.jobs().into_iter().find(|job| job.id == id);
+    job.ok_or_else(|| Error::invalid(format!("there is no job {id}; /jobs lists them")))
 }
 
 pub fn list_jobs(run: &Run) {
@@ -22,7 +23,7 @@ pub fn list_jobs(run: &Run) {
 
 pub fn show_job(run: &Run, id: usize) -> Result<()> {
     let job = job(run, id)?;
-    run.print(Output::Job { job: summary(&job), output: job.latest_output() });
+    run.print(Output::Lines(format!("{}Job {id} {}.", job.latest_output(), job.state())));
     Ok(())
 }
 
@@ -30,6 +31,6 @@ pub async fn stop_job(run: &Run, id: usize) -> Result<()> {
     let job = job(run, id)?;
     job.ask_to_stop();
     run.wait(job.wait_for_end()).await?;
-    run.print(Output::Job { job: summary(&job), output: String::new() });
+    run.print(Output::Lines(format!("Job {id} {}.", job.state())));
     Ok(())
 }

@@ -10,7 +10,8 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
-use crate::protocol::{Output, Problem, QueueItem, QueueState};
+use crate::protocol::{Error, Output, QueueItem, QueueState};
+use crate::render;
 use crate::session::{Change, Queued, Session, Sigils, Text};
 
 pub async fn steer(run: &Run, text: String) -> Result<()> {
@@ -55,14 +56,15 @@ pub fn drop_item(state: &mut State, run: &Run, number: usize) -> Result<()> {
     let item = numbered_item(run, number)?;
     saving::commit(state, &session, Update::of(vec![Change::Dequeue(item.id)]))?;
     state[&session].inbox.entries.retain(|entry| entry.item() != Some(item.id));
-    run.print(Output::Dropped(item.text.get().into()));
+    run.print(format!("Dropped: {}", render::reports::quote(&item.text.get())));
     Ok(())
 }
 
-fn numbered_item(run: &Run, number: usize) -> Result<Queued, Problem> {
+fn numbered_item(run: &Run, number: usize) -> Result<Queued, Error> {
     run.read(|session| {
         let item = number.checked_sub(1).and_then(|index| session.queue.get(index));
-        item.cloned().ok_or(Problem::NoQueueItem { number, length: session.queue.len() })
+        let length = session.queue.len();
+        item.cloned().ok_or_else(|| Error::not_found(format!("there is no item {number}: the queue holds {length}")))
     })
 }
 

@@ -25,7 +25,7 @@ use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::send::Prompt;
 use crate::engine::turn::{lifecycle, send};
-use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Output, Problem, Screen, Topic};
+use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Notice, Output, Problem, Screen, Topic};
 use crate::provider::Model;
 use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
 use crate::store::Library;
@@ -227,6 +227,10 @@ impl Run {
         self.progress.borrow_mut().undelivered.push(event);
     }
 
+    pub fn notify(&self, notice: impl Into<Notice>) {
+        self.tell(notice.into());
+    }
+
     pub fn tell_each(&self, kinds: impl IntoIterator<Item = impl Into<EventKind>>) {
         for kind in kinds {
             self.tell(kind);
@@ -239,8 +243,8 @@ impl Run {
         self.handle.post(move |state| events::tell(state, &client, &session, kind));
     }
 
-    pub fn print(&self, output: Output) {
-        let output = Arc::new(output);
+    pub fn print(&self, output: impl Into<Output>) {
+        let output = Arc::new(output.into());
         self.progress.borrow_mut().outputs.push(output.clone());
         self.tell(EventKind::Output(output));
     }

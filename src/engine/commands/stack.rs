@@ -11,13 +11,13 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::send;
 use crate::engine::turn::send::label_of_turn;
-use crate::protocol::{Activity, FrameSummary, Output, Problem, PushKind};
+use crate::protocol::{Activity, Error, FrameSummary, Output, Problem, PushKind};
 use crate::session::{Change, Extent, Frame, Push, RESET_STEP, Session};
 use crate::store::import;
 
 pub async fn stack(run: &Run, command: Stack) -> Result<()> {
     match command {
-        Stack::Show => run.print(Output::Stack(run.with(|state, run| frame_summaries(state, run)).await)),
+        Stack::Show => run.print(Output::Stack(run.with(frame_summaries).await)),
         Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
             let agent = agent.map(|name| agents::under_agent(&run.services, &run.settings(), &name)).transpose()?;
             let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
@@ -58,7 +58,10 @@ fn system_prompt_named(run: &Run, name: Option<String>) -> Result<Option<String>
 fn push(state: &mut State, run: &Run, push: Push) -> Result<()> {
     let session = run.session();
     let is_during_turn = pop::is_digressing_during_turn(state, run)?;
-    ensure!(push.back.is_none() || state[&session].job_in_view().is_none(), Problem::BackDuringReply);
+    if push.back.is_some() && state[&session].job_in_view().is_some() {
+        let busy = Error::busy("back= cannot move exchanges during a reply, so nothing changed");
+        return Err(busy.with_hint("/wait for it, or stop it with Esc").into());
+    }
     let opening = push.back.map_or(PushKind::New, PushKind::Back);
     let has_own_model = push.model.is_some() || push.agent.is_some();
     let text = push.text.clone();
@@ -89,7 +92,7 @@ fn reset(state: &mut State, run: &Run, system: Option<String>) -> Result<()> {
     let mut changes = vec![Change::Head(None)];
     changes.extend(present.changes_to(&fresh));
     run.change(state, RESET_STEP, changes)?;
-    run.print(Output::Reset);
+    run.print("This frame starts afresh; /undo brings it back.");
     Ok(())
 }
 

@@ -9,9 +9,11 @@ use crate::engine::agents;
 use crate::engine::services::Services;
 use crate::engine::setup::tool_specs;
 use crate::engine::state::engine_state::State;
+use crate::format::words;
 use crate::preferences::permission_mode::PermissionMode;
 use crate::project::Project;
-use crate::protocol::{Named, Output, Permissions, Problem, ServerOffer, ServerSummary, ToolsetSummary};
+use crate::protocol::{Error, Output, Permissions, ServerOffer, ServerSummary, ToolsetSummary};
+use crate::render;
 use crate::session::{Settings, ToolSpec};
 use crate::tool;
 use crate::tool::Workspace;
@@ -83,7 +85,7 @@ fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<
     let tools: Vec<&str> = toolsets.iter().flat_map(|toolset| &toolset.tools).copied().collect();
     let own_spelling = |typed: &String| {
         let tool = tools.iter().find(|tool| tool.eq_ignore_ascii_case(typed));
-        tool.copied().ok_or_else(|| Problem::unknown(Named::Tool, typed, &tools))
+        tool.copied().ok_or_else(|| Error::unknown("tool", typed, &tools))
     };
     let select: Option<Vec<&str>> = select.map(|names| names.iter().map(own_spelling).collect()).transpose()?;
     run.change_settings(state, "/toolset load", |settings| {
@@ -94,18 +96,19 @@ fn load_toolsets(state: &mut State, run: &Run, names: &[String], select: Option<
             settings.tools.toolsets.insert(toolset.name.into(), select.as_ref().map(own));
         }
     })?;
-    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    run.print(format!("Tools: {}.", run.settings().tools));
     run.warn_of_obstacles();
     Ok(())
 }
 
 fn unload_toolset(state: &mut State, run: &Run, name: &str) -> Result<()> {
     let name = tool::toolset(name)?.name;
-    ensure!(run.settings().tools.toolsets.contains_key(name), Problem::ToolsetNotLoaded(name.into()));
+    let is_loaded = run.settings().tools.toolsets.contains_key(name);
+    ensure!(is_loaded, Error::invalid(format!("the toolset {name} is not loaded")));
     run.change_settings(state, "/toolset unload", |settings| {
         settings.tools.toolsets.remove(name);
     })?;
-    run.print(Output::ToolsSet(run.settings().tools.clone()));
+    run.print(format!("Tools: {}.", run.settings().tools));
     Ok(())
 }
 
@@ -117,9 +120,9 @@ async fn offered_tools(run: &Run) -> Result<Vec<ToolSpec>> {
 async fn explain_tool(run: &Run, name: &str) -> Result<()> {
     let specs = offered_tools(run).await?;
     let Some(spec) = specs.iter().find(|spec| spec.name.eq_ignore_ascii_case(name)) else {
-        bail!(Problem::unknown(Named::ToolOfFrame, name, specs.iter().map(|spec| &spec.name)));
+        bail!(Error::unknown("tool in this frame", name, specs.iter().map(|spec| &spec.name)));
     };
-    run.print(Output::ToolInfo(spec.clone()));
+    run.print(Output::Lines(format!("{}\n{}\n{:#}", spec.name, spec.description, spec.parameters)));
     Ok(())
 }
 
@@ -143,19 +146,19 @@ async fn connect(run: &Run, name: &str) -> Result<()> {
         settings.prompts.servers.insert(name);
     };
     run.with(|state, run| run.change_settings(state, "/mcp connect", add)).await?;
-    run.print(Output::Connected { name: server.name.clone(), offer: offer_of(&server) });
+    run.print(format!("Connected {}: {}.", server.name, render::reports::offer(offer_of(&server))));
     Ok(())
 }
 
 fn disconnect(state: &mut State, run: &Run, name: String) -> Result<()> {
     let present = run.settings();
     let connected = present.tools.servers.union(&present.prompts.servers);
-    ensure!(present.uses_server(&name), Problem::unknown(Named::ConnectedServer, &name, connected));
+    ensure!(present.uses_server(&name), Error::unknown("connected server", &name, connected));
     run.change_settings(state, "/mcp disconnect", |settings| {
         settings.tools.servers.remove(&name);
         settings.prompts.servers.remove(&name);
     })?;
-    run.print(Output::Disconnected(name));
+    run.print(format!("Disconnected {name}."));
     Ok(())
 }
 
@@ -174,12 +177,11 @@ fn show_permissions(state: &mut State, run: &Run) -> Result<()> {
 fn set_mode(state: &mut State, run: &Run, mode: Option<PermissionMode>) {
     let open = &mut state[&run.session()];
     open.chosen_mode = mode.or(open.chosen_mode);
-    run.print(Output::Mode(open.permission_mode()));
+    run.print(format!("The mode is {}.", render::reports::mode(open.permission_mode())));
 }
 
 fn revoke(state: &mut State, run: &Run) {
     let open = &mut state[&run.session()];
-    run.print(Output::Revoked(
-        std::mem::take(&mut open.grants).len() + std::mem::take(&mut open.allowed_prefixes).len(),
-    ));
+    let withdrawn = std::mem::take(&mut open.grants).len() + std::mem::take(&mut open.allowed_prefixes).len();
+    run.print(format!("Withdrew {}.", words::count(withdrawn, "approval")));
 }

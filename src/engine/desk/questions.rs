@@ -15,7 +15,8 @@ use crate::engine::state::client::Client;
 use crate::engine::state::engine_state::{GivenAnswer, Handle, OpenQuestion, State};
 use crate::engine::state::job::Turn;
 use crate::engine::state::view::{ClientRef, SessionRef};
-use crate::protocol::{Answer, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
+use crate::protocol::{Answer, Error, EventKind, FramePlace, Notice, Offers, Problem, Question, Topic};
+use crate::render;
 
 /// Who wants to know.
 #[derive(Clone)]
@@ -50,9 +51,9 @@ impl Asker {
             self.handle.until(|state| !has_answering_client(state)).await;
             if tokio::time::timeout(config::seconds(seconds), self.handle.until(has_answering_client)).await.is_err() {
                 let session = self.session.clone();
-                return self
-                    .handle
-                    .post(move |state| events::notify_all(state, &session, Notice::QuestionExpired { seconds }));
+                let time = render::desks::duration(seconds);
+                let notice = format!("Nobody came within {time} to answer a question, so it was denied.");
+                return self.handle.post(move |state| events::notify_all(state, &session, notice));
             }
         }
     }
@@ -95,8 +96,10 @@ fn open_question(
     }
     if let Some(desk) = services.desk_name().filter(|_| turn.is_some()) {
         for client in state.clients_where(|client| !client.view.abilities.can_answer && client.hears(session, turn)) {
+            let join = render::desks::command(desk, None);
+            let time = render::desks::duration(services.config().limits.question_seconds);
             let notice =
-                Notice::QuestionWaits { desk: desk.into(), seconds: services.config().limits.question_seconds };
+                Notice::Text(format!("`{join}` can answer this. If no client is there for {time}, it is denied."));
             events::tell_each(state, &client, [(session.clone(), turn, notice.into())]);
         }
     }
@@ -180,24 +183,25 @@ pub fn announce_view(state: &mut State, session: &SessionRef) {
 }
 
 /// The first answer wins, and the others who were asked are told.
-pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<(), Problem> {
-    let is_allowed = answered.answer != Answer::Deny;
+pub fn answer_for(state: &mut State, client: &ClientRef, id: u64, answered: GivenAnswer) -> Result<()> {
+    let said = if answered.answer == Answer::Deny { "no" } else { "yes" };
     let session = settle(state, id, answered)?;
     let was_asked = |other: &Client| other.can_answer && (other.current == session || !other.is_person());
     for other in state.clients_where(|other| was_asked(other) && other.view != *client) {
-        events::tell(state, &other, &session, Notice::AnsweredElsewhere { is_allowed });
+        events::tell(state, &other, &session, Notice::Text(format!("Another client has answered {said}.")));
     }
     Ok(())
 }
 
 /// An answer that lasts also settles what other helpers have asked of the same. Returns the question's session.
-fn settle(state: &mut State, id: u64, answered: GivenAnswer) -> Result<SessionRef, Problem> {
-    let open = state.questions.iter_mut().find(|open| open.question.id == id).ok_or(Problem::QuestionClosed)?;
+fn settle(state: &mut State, id: u64, answered: GivenAnswer) -> Result<SessionRef> {
+    let closed = || Error::not_found("that question is not open: it has been answered, or its turn has ended");
+    let open = state.questions.iter_mut().find(|open| open.question.id == id).ok_or_else(closed)?;
     if !open.question.takes(answered.answer) {
-        return Err(Problem::AnswerNotOffered(id));
+        return Err(Problem::AnswerNotOffered(id).into());
     }
     let lasts = !matches!(answered.answer, Answer::Once | Answer::Deny);
-    open.reply.take().and_then(|reply| reply.send(answered).ok()).ok_or(Problem::QuestionClosed)?;
+    open.reply.take().and_then(|reply| reply.send(answered).ok()).ok_or_else(closed)?;
     let (session, offers) = (open.session.clone(), open.question.offers.clone());
     let is_alike = |other: &&mut OpenQuestion| other.session == session && other.question.offers == offers;
     let alike = state.questions.iter_mut().filter(|_| lasts && offers.is_some()).filter(is_alike);
