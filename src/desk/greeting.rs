@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::{ClientAbilities, DeskStatus, Error, JoinOptions, RequestId};
 
 /// A client joins only a desk of its own version. Raise the last number when a message changes between releases.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 #[derive(Serialize, Deserialize)]
 pub struct Hello {
