@@ -9,6 +9,7 @@ use crate::format::words;
 pub enum ValueKind {
     Word,
     YesNo,
+    YesNoOr(&'static str),
     Number,
     NumberOrAll,
     /// A number, `all`, or words of a title.
@@ -71,6 +72,7 @@ impl Argument {
     pub fn usage(&self) -> String {
         let value = match self.kind {
             ValueKind::YesNo => "yes|no".into(),
+            ValueKind::YesNoOr(other) => format!("yes|no|{other}"),
             ValueKind::Choice(choices) => choices.join("|"),
             ValueKind::Number => "N".into(),
             ValueKind::NumberOrAll => "N|all".into(),
@@ -78,6 +80,7 @@ impl Argument {
             ValueKind::Path => "PATH".into(),
             ValueKind::Model => "MODEL".into(),
             ValueKind::Word if self.name == "at" => "N".into(),
+            ValueKind::Word if self.name == "check" => "COMMAND".into(),
             ValueKind::Word => self.name.to_uppercase(),
             _ => "NAME".into(),
         };
@@ -95,9 +98,11 @@ impl Argument {
     pub fn check(&self, value: String) -> Result<String, String> {
         let what = format!("value for {}", self.name);
         match (self.kind, value.to_lowercase().as_str()) {
-            (ValueKind::YesNo, "yes" | "y" | "true") => Ok("yes".into()),
-            (ValueKind::YesNo, "no" | "n" | "false") => Ok("no".into()),
+            (ValueKind::YesNo | ValueKind::YesNoOr(_), "yes" | "y" | "true") => Ok("yes".into()),
+            (ValueKind::YesNo | ValueKind::YesNoOr(_), "no" | "n" | "false") => Ok("no".into()),
             (ValueKind::YesNo, _) => Err(words::unknown(&what, &value, ["yes", "no"])),
+            (ValueKind::YesNoOr(other), lower) if lower == other => Ok(other.into()),
+            (ValueKind::YesNoOr(other), _) => Err(words::unknown(&what, &value, ["yes", "no", other])),
             (ValueKind::Choice(choices), lower) if choices.contains(&lower) => Ok(lower.into()),
             (ValueKind::Choice(choices), _) => Err(words::unknown(&what, &value, choices)),
             (ValueKind::NumberOrAll | ValueKind::Conversation, "all") => Ok("all".into()),

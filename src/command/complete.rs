@@ -90,6 +90,7 @@ fn next_arguments(spec: &CommandSpec, given: &str, typed: &str, names: Names) ->
 fn values(kind: ValueKind, typed: &str, names: Names) -> Vec<String> {
     match kind {
         ValueKind::YesNo => with_spaces(&["yes", "no"]),
+        ValueKind::YesNoOr(other) => with_spaces(&["yes", "no", other]),
         ValueKind::Choice(choices) => with_spaces(choices),
         ValueKind::NumberOrAll | ValueKind::Conversation => with_spaces(&["all"]),
         ValueKind::Command => with_spaces(&table::first_words()),

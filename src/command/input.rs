@@ -102,6 +102,7 @@ pub enum Stack {
         model: Option<String>,
         agent: Option<String>,
         back: Option<usize>,
+        worktree: bool,
         text: Option<String>,
     },
     Pop {
@@ -109,13 +110,18 @@ pub enum Stack {
         replace: bool,
         /// For a summary.
         focus: Option<String>,
+        files: bool,
+        force: bool,
     },
     Aside {
         model: Option<String>,
         text: String,
     },
     Digressions,
-    Reopen(Option<usize>),
+    Reopen {
+        number: Option<usize>,
+        files: bool,
+    },
     Transform {
         prefix: String,
         response: String,
@@ -200,6 +206,7 @@ pub enum History {
         name: Option<String>,
         at: Option<String>,
         digressions: bool,
+        worktree: bool,
     },
     Edit {
         message: String,
@@ -209,9 +216,17 @@ pub enum History {
     Copy(CopyOptions),
     Undo {
         files: bool,
+        force: bool,
+    },
+    UndoFiles {
+        force: bool,
     },
     Redo {
         files: bool,
+        force: bool,
+    },
+    Diff {
+        is_last_turn: bool,
     },
     Export(ExportOptions),
 }
@@ -268,8 +283,8 @@ pub enum Parallel {
     Tell { name: String, text: String },
     Wait(Option<String>),
     Pull(String),
-    Compare { models: Vec<String>, text: String },
-    Pick(usize),
+    Compare { models: Vec<String>, attempts: Option<usize>, check: Option<String>, text: String },
+    Pick { number: usize, force: bool },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -295,7 +310,7 @@ impl Input {
     pub const WAIT_FOR_ALL: Self = Self::Command(Command::Parallel(Parallel::Wait(None)));
 
     pub fn starts_digression(&self) -> bool {
-        matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside { .. } | Stack::Reopen(_))))
+        matches!(self, Self::Command(Command::Stack(Stack::Push { .. } | Stack::Aside { .. } | Stack::Reopen { .. })))
     }
 
     /// Whether a mention in it attaches a file.

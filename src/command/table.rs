@@ -208,6 +208,7 @@ const STACK: &[CommandSpec] = &[
             MODEL,
             AGENT,
             key("back", ValueKind::Number),
+            flag("worktree"),
             TEXT,
         ],
         "Starts a side question in a child frame, also during a reply",
@@ -220,13 +221,14 @@ const STACK: &[CommandSpec] = &[
                 model: given.maybe("model"),
                 agent: given.maybe("agent"),
                 back: given.number("back"),
+                worktree: given.yes("worktree"),
                 text: given.maybe("TEXT"),
             })
         },
     ),
     spec(
         "session pop",
-        &[SHORT_RETAIN, RETAIN, flag("replace"), TEXT],
+        &[SHORT_RETAIN, RETAIN, flag("replace"), flag("files"), flag("force"), TEXT],
         "Returns to the parent, with what you choose to keep",
         |given| {
             let retain = match given.get("retain").as_str() {
@@ -234,16 +236,25 @@ const STACK: &[CommandSpec] = &[
                 "all" => Retain::Session,
                 _ => given.choice("retain").unwrap_or_default(),
             };
-            Command::Stack(Stack::Pop { retain, replace: given.yes("replace"), focus: given.maybe("TEXT") })
+            Command::Stack(Stack::Pop {
+                retain,
+                replace: given.yes("replace"),
+                focus: given.maybe("TEXT"),
+                files: given.unless_no("files"),
+                force: given.yes("force"),
+            })
         },
     ),
     spec("aside", &[MODEL, TEXT.required()], "Asks one side question, and leaves the history as it was", |given| {
         Command::Stack(Stack::Aside { model: given.maybe("model"), text: given.get("TEXT") })
     }),
     spec("digressions", &[], "Lists this session's side threads", |_| Command::Stack(Stack::Digressions)),
-    spec("reopen", &[word("N", ValueKind::Number)], "Takes up digression N again, or the latest", |given| {
-        Command::Stack(Stack::Reopen(given.number("N")))
-    }),
+    spec(
+        "reopen",
+        &[word("N", ValueKind::Number), flag("files")],
+        "Takes up digression N again, or the latest",
+        |given| Command::Stack(Stack::Reopen { number: given.number("N"), files: given.unless_no("files") }),
+    ),
     spec(
         "session pop_and_transform",
         &[key("prefix", ValueKind::Word).required(), key("response", ValueKind::Word).required(), flag("replace")],
@@ -266,12 +277,13 @@ const HISTORY: &[CommandSpec] = &[
     }),
     spec(
         "fork",
-        &[word("NAME", ValueKind::Word), key("at", ValueKind::Word), flag("digressions")],
+        &[word("NAME", ValueKind::Word), key("at", ValueKind::Word), flag("digressions"), flag("worktree")],
         "Copies this branch into a new session and goes there",
         |given| {
             Command::History(History::Fork {
                 name: given.maybe("NAME"),
                 at: given.maybe("at"),
+                worktree: given.yes("worktree"),
                 digressions: given.unless_no("digressions"),
             })
         },
@@ -285,12 +297,27 @@ const HISTORY: &[CommandSpec] = &[
     spec("delete", &[MESSAGE.required()], "Takes a message off this branch", |given| {
         Command::History(History::Delete(given.get("N")))
     }),
-    spec("undo", &[flag("files")], "Takes back the last command or turn, and its file edits", |given| {
-        Command::History(History::Undo { files: given.unless_no("files") })
+    spec(
+        "undo",
+        &[key("files", ValueKind::YesNoOr("only")), flag("force")],
+        "Takes back the last command or turn, and its changes to files",
+        |given| {
+            let force = given.yes("force");
+            Command::History(match given.get("files").as_str() {
+                "only" => History::UndoFiles { force },
+                _ => History::Undo { files: given.unless_no("files"), force },
+            })
+        },
+    ),
+    spec("redo", &[flag("files"), flag("force")], "Does it again", |given| {
+        Command::History(History::Redo { files: given.unless_no("files"), force: given.yes("force") })
     }),
-    spec("redo", &[flag("files")], "Does it again", |given| {
-        Command::History(History::Redo { files: given.unless_no("files") })
-    }),
+    spec(
+        "diff",
+        &[word("WHICH", ValueKind::Choice(&["last"]))],
+        "Shows what this frame, or its last turn, did to files",
+        |given| Command::History(History::Diff { is_last_turn: given.has("WHICH") }),
+    ),
     spec(
         "export",
         &[PATH, FORMAT, flag("digressions"), flag("force")],
@@ -354,12 +381,24 @@ const SEVERAL_AT_ONCE: &[CommandSpec] = &[
     }),
     spec(
         "compare",
-        &[argument("models", Form::List, ValueKind::Model).required(), TEXT.required()],
-        "Asks several models at once",
-        |given| Command::Parallel(Parallel::Compare { models: given.list("models"), text: given.get("TEXT") }),
+        &[
+            argument("models", Form::List, ValueKind::Model),
+            key("n", ValueKind::Number),
+            key("check", ValueKind::Word),
+            TEXT.required(),
+        ],
+        "Asks several models at once; with tools, each in a copy of the project",
+        |given| {
+            Command::Parallel(Parallel::Compare {
+                models: given.list("models"),
+                attempts: given.number("n"),
+                check: given.maybe("check"),
+                text: given.get("TEXT"),
+            })
+        },
     ),
-    spec("pick", &[NUMBER], "Goes on from answer N of the last comparison", |given| {
-        Command::Parallel(Parallel::Pick(given.number("N").unwrap_or(0)))
+    spec("pick", &[NUMBER, flag("force")], "Goes on from answer N of the last comparison, with its files", |given| {
+        Command::Parallel(Parallel::Pick { number: given.number("N").unwrap_or(0), force: given.yes("force") })
     }),
 ];
 

@@ -99,6 +99,7 @@ fn names(
         | ValueKind::NumberOrAll
         | ValueKind::Conversation
         | ValueKind::YesNo
+        | ValueKind::YesNoOr(_)
         | ValueKind::Choice(_) => BTreeSet::new(),
     }
 }

@@ -14,7 +14,9 @@ use crate::format::words;
 use crate::os::environment::Environment;
 use crate::os::paths::Paths;
 use crate::provider;
-use crate::session::Settings;
+use crate::session::{FrameId, Header, Settings};
+use crate::store::Library;
+use crate::tool::checkpoint::{self, Checkpoints, Recorder};
 use crate::tool::instructions::Instructions;
 use crate::tool::sandbox::{Isolation, Sandboxing};
 use crate::tool::{self, Rules, Surroundings, Workspace, mcp};
@@ -27,6 +29,7 @@ pub struct Project {
     pub environment: Environment,
     pub servers: mcp::Servers,
     pub sandboxing: Sandboxing,
+    pub checkpoints: Arc<Checkpoints>,
     /// The rules of `--allow`.
     allowed: Vec<String>,
     /// Without any agent's.
@@ -59,6 +62,7 @@ impl Project {
         Ok(Self {
             servers: mcp::Servers::new(config.clone(), environment.clone(), all_rules, &paths, may_write),
             sandboxing: Sandboxing::new(&paths, may_write),
+            checkpoints: Checkpoints::new(&paths, may_write).into(),
             allowed: allowed.into(),
             rules: RefCell::new(rules.into()),
             instructions: None.into(),
@@ -131,10 +135,26 @@ impl Project {
         Workspace::new(&self.paths, &self.environment, worktree)
     }
 
+    /// For that session, in the private copy of that frame, or else in its own folder.
+    pub fn recorder(&self, session: &Header, copy: Option<FrameId>) -> Result<Recorder> {
+        let mut workspace = self.workspace(session.worktree.as_deref());
+        if let Some(frame) = copy {
+            workspace = workspace.in_copy(frame, self.checkpoints.copy_folder(&session.id, frame)?);
+        }
+        let rules = self.rules.borrow().clone();
+        Ok(Recorder { checkpoints: self.checkpoints.clone(), session: session.id.clone(), workspace, rules })
+    }
+
     /// Makes a git worktree for a session, and returns its folder and its branch.
     pub async fn create_worktree(&self, session_name: &str, session_id: &str) -> Result<(String, String)> {
         tool::worktree::create(&self.paths, &self.environment, session_name, session_id).await
     }
+}
+
+/// With its checkpoints, its private copies and the files that were saved for it.
+pub fn delete_session(library: &Library, paths: &Paths, id: &str) -> Result<()> {
+    library.delete(id)?;
+    checkpoint::forget_session(paths, id).context("cannot free its checkpoints")
 }
 
 /// Reads config.toml, and checks the names in it against the tools, commands and providers that exist.

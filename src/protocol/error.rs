@@ -115,21 +115,4 @@ pub enum Problem {
     /// How it ended, if it was not whole.
     AnswerUnusable(crate::session::Stop),
     NotAttachable(String),
-
-    FrameHasQueue,
-    FocusWithoutSummary,
-    NothingToUndo,
-    NothingToRedo,
-    FilesInOtherProject(String),
-    FilesHaveChanged {
-        paths: Vec<String>,
-        is_undo: bool,
-    },
-}
-
-/// What was being done when a failure came.
-#[derive(Clone, Debug)]
-pub enum During {
-    Undo(String),
-    Redo(String),
 }

@@ -46,6 +46,8 @@ pub enum EventKind {
         files: Vec<ShownChange>,
     },
     Result(ToolResult),
+    /// What a call has changed in the project. Only for a terminal.
+    ShortDiff(String),
     Heading(Heading),
     Closing(Box<Closing>),
     AsideEnded(LeftBehind),
@@ -173,6 +175,9 @@ pub enum Progress {
     Importing {
         percent: usize,
     },
+    Copying {
+        percent: usize,
+    },
     /// A download or a countdown, in the provider layer's words.
     Provider(String),
     Helpers(Vec<HelperProgress>),
@@ -183,8 +188,8 @@ pub enum Progress {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HelperProgress {
     pub id: u64,
-    /// Its start.
-    pub task: String,
+    /// Such as the start of its task.
+    pub name: String,
     pub calls: usize,
     /// The tool that it called last.
     pub latest: Option<String>,

@@ -66,7 +66,8 @@ pub enum Output {
         is_waiting: bool,
         has_replaced: bool,
         left: LeftBehind,
-        changed_files: Vec<String>,
+        /// What has become of its files, in sentences.
+        files: String,
         position: Position,
     },
     Digressions(Vec<DigressionSummary>),
@@ -84,10 +85,6 @@ pub enum Output {
     Redone(StepTaken),
 
     Queue(Vec<QueueItem>),
-    Picked {
-        number: usize,
-        has_left_branch: bool,
-    },
 
     Stored(Vec<StoredSession>),
     FoundElsewhere(Vec<StoredSession>),
@@ -104,8 +101,7 @@ pub enum Output {
     /// Each one's name and description.
     Skills(Vec<(String, String)>),
     Permissions(Permissions),
-    WorktreeDiff(String),
-    WorktreeApplied(Vec<String>),
+    Diff(String),
 }
 
 impl From<String> for Output {
@@ -218,9 +214,8 @@ pub struct FrameSummary {
 pub struct StepTaken {
     pub label: String,
     pub depth_before: u32,
-    pub restored_files: Vec<String>,
-    /// It had edited files, which were to stay as they are.
-    pub has_left_files: bool,
+    /// What has become of its files, in sentences.
+    pub files: String,
     pub position: Position,
 }
 

@@ -103,6 +103,8 @@ pub struct Question {
     pub offers: Option<Offers>,
     /// The frame whose turn asks, unless the session had no other at the time.
     pub asker: Option<FramePlace>,
+    /// The attempt of a comparison that asks.
+    pub attempt: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -45,7 +45,7 @@ pub fn popped(
     is_waiting: bool,
     has_replaced: bool,
     left: LeftBehind,
-    changed_files: &[String],
+    files: &str,
     position: &Position,
 ) -> Mark {
     let tokens = words::compact(left.tokens);
@@ -62,20 +62,9 @@ pub fn popped(
         let verb = if is_waiting { "will be" } else { "was" };
         text += &format!(" The parent's history {verb} replaced; /undo restores it.");
     }
-    if !changed_files.is_empty() {
-        text += &format!(" {}", files_stay_changed(changed_files));
-    }
+    text += files;
     text += &way_back(left);
     Mark { opens: false, text, position: Some(status::position(position)) }
-}
-
-pub fn files_stay_changed(paths: &[String]) -> String {
-    const MOST_NAMED: usize = 10;
-    let mut named = paths[..paths.len().min(MOST_NAMED)].join(", ");
-    if paths.len() > MOST_NAMED {
-        named += &format!(" and {} more", paths.len() - MOST_NAMED);
-    }
-    format!("Its edits to {named} stay, and the model is told.")
 }
 
 /// For an undo or a redo that enters or leaves a digression.

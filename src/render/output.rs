@@ -81,15 +81,8 @@ pub fn output(output: &Output) -> Shown {
         Pushed { opening, is_during_turn, position } => {
             return Shown::Mark(digression::pushed(*opening, *is_during_turn, position));
         }
-        Popped { brought, is_waiting, has_replaced, left, changed_files, position } => {
-            return Shown::Mark(digression::popped(
-                *brought,
-                *is_waiting,
-                *has_replaced,
-                *left,
-                changed_files,
-                position,
-            ));
+        Popped { brought, is_waiting, has_replaced, left, files, position } => {
+            return Shown::Mark(digression::popped(*brought, *is_waiting, *has_replaced, *left, files, position));
         }
         Digressions(all) => {
             return Shown::table_or(digression::list(all), "This session has no digression yet; /push starts one.");
@@ -103,11 +96,6 @@ pub fn output(output: &Output) -> Shown {
         Redone(step) => return step_taken("Redid", step),
 
         Queue(items) => return Shown::table_or(reports::queue(items), "The queue is empty."),
-        Picked { number, has_left_branch: false } => format!("Going on from answer {number}."),
-        Picked { number, .. } => format!(
-            "Going on from answer {number}. What was said since the comparison is left on its own branch; /undo \
-             returns there."
-        ),
 
         Stored(sessions) => return Shown::Lines(listing::sessions(sessions, false)),
         FoundElsewhere(sessions) => {
@@ -136,22 +124,14 @@ pub fn output(output: &Output) -> Shown {
             return Shown::table_or(table, "No skills were found; one is a file such as .agents/skills/NAME/SKILL.md.");
         }
         Permissions(permissions) => return Shown::Lines(reports::permissions(permissions)),
-        WorktreeDiff(diff) if diff.is_empty() => "The worktree holds no new work.".into(),
-        WorktreeDiff(diff) => return Shown::Lines(diff.trim_end_matches('\n').into()),
-        WorktreeApplied(paths) if paths.is_empty() => "The project has all of the worktree's work already.".into(),
-        WorktreeApplied(paths) => format!("Applied to the project, and not committed: {}.", paths.join(", ")),
+        Diff(diff) => return Shown::Lines(diff.trim_end_matches('\n').into()),
     })
 }
 
 const NOTHING_SAID: &str = "Nothing has been said yet.";
 
 fn step_taken(verb: &str, step: &StepTaken) -> Shown {
-    let files = match &step.restored_files[..] {
-        [] if step.has_left_files => " The files stay as they are.".into(),
-        [] => String::new(),
-        paths => format!(" Restored {}.", paths.join(", ")),
-    };
-    let text = format!("{verb} {}.{files} {}.", step.label, status::position(&step.position));
+    let text = format!("{verb} {}.{} {}.", step.label, step.files, status::position(&step.position));
     match step.position.depth.cmp(&step.depth_before) {
         Ordering::Equal => Shown::Sentences(text),
         other => Shown::Mark(digression::crossed(other == Ordering::Greater, text)),

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::desks;
-use crate::protocol::{During, Error, ErrorKind, Failed, Problem, causes};
+use crate::protocol::{Error, ErrorKind, Failed, Problem, causes};
 
 /// Any failure, as a client gets it.
 pub fn describe(error: &anyhow::Error) -> Error {
@@ -53,32 +53,6 @@ fn worded(problem: &Problem) -> Error {
         }
         NotAttachable(path) => {
             Error::invalid(format!("{path} is neither text nor a PDF, nor a PNG, JPEG, GIF or WebP image"))
-        }
-
-        FrameHasQueue => Error::invalid("this frame still has queued messages")
-            .with_hint("`/queue send` sends them and `/queue drop N` removes one"),
-        FocusWithoutSummary => {
-            Error::invalid("only a summary takes a focus, so nothing was popped").with_hint("Write /pop summary TEXT")
-        }
-        NothingToUndo => Error::invalid("there is nothing to undo"),
-        NothingToRedo => Error::invalid("there is nothing to redo"),
-        FilesInOtherProject(root) => {
-            Error::invalid(format!("it changed files in {root}")).with_hint("To take that back, start digress there")
-        }
-        FilesHaveChanged { paths, is_undo } => {
-            let verb = if paths.len() == 1 { "has" } else { "have" };
-            let way_out = if *is_undo { "/undo files=no takes back" } else { "/redo files=no brings back" };
-            Error::new(ErrorKind::Other, format!("{} {verb} changed since, so nothing changed", paths.join(", ")))
-                .with_hint(format!("{way_out} the history alone"))
-        }
-    }
-}
-
-impl Display for During {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            During::Undo(label) => write!(f, "cannot undo {label}"),
-            During::Redo(label) => write!(f, "cannot redo {label}"),
         }
     }
 }

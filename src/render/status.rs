@@ -73,6 +73,7 @@ pub fn progress(progress: Option<&Progress>) -> String {
         Some(Progress::Comparing { answered, total }) => format!("{answered} of {total} answered"),
         Some(Progress::Indexing { percent }) => format!("indexing for search, {percent}%"),
         Some(Progress::Importing { percent }) => format!("importing, {percent}%"),
+        Some(Progress::Copying { percent }) => format!("copying the project, {percent}%"),
         Some(Progress::Provider(text)) => text.clone(),
         Some(Progress::Helpers(helpers)) => helpers.iter().map(helper).collect::<Vec<_>>().join("\n"),
         Some(Progress::Output(lines)) => lines.iter().map(|line| format!("  {line}")).collect::<Vec<_>>().join("\n"),
@@ -81,12 +82,12 @@ pub fn progress(progress: Option<&Progress>) -> String {
 
 fn helper(helper: &HelperProgress) -> String {
     let calls = |latest| format!("{}, last {latest}", words::count(helper.calls, "call"));
-    format!("helper “{}”: {}", helper.task, helper.latest.as_ref().map_or("starting".into(), calls))
+    format!("{}: {}", helper.name, helper.latest.as_ref().map_or("starting".into(), calls))
 }
 
 pub fn question(session: &str, question: &Question) -> String {
-    match question.asker {
-        Some(place) => format!("From {}: {}", frame(session, place), topic(&question.topic)),
+    match question.attempt.clone().or(question.asker.map(|place| frame(session, place))) {
+        Some(asker) => format!("From {asker}: {}", topic(&question.topic)),
         None => topic(&question.topic),
     }
 }

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::frame::Joined;
 use super::{
-    Change, DigressionKind, FileEdit, Frame, FrameId, Message, ModelRequest, NodeId, Record, Role, Session, Settings,
-    Trim, UndoStep,
+    Change, DigressionKind, Frame, FrameId, Message, ModelRequest, NodeId, Record, Role, Session, Settings, Trim,
+    UndoStep,
 };
 
 impl Session {
@@ -120,7 +120,7 @@ impl Session {
         self.log.begin_record(record);
         self.updated = record.at;
         if let Some(label) = &record.label {
-            self.undo.push(UndoStep { label: label.clone(), undoable: self.undoable.clone(), edits: Vec::new() });
+            self.undo.push(UndoStep { label: label.clone(), undoable: self.undoable.clone(), files: Vec::new() });
             self.redo.clear();
         }
     }
@@ -292,7 +292,9 @@ impl Session {
                 self.spent.entry(spend.model.clone()).or_default().add(&spend);
             }
             Change::Wrote(write) => self.add_edit_of_format_1(&write),
-            Change::Edited(edit) => self.add_edit(edit),
+            Change::Edited(edit) => self.add_edit_of_format_2(edit),
+            Change::Files(record) => self.add_files(record),
+            Change::Private(is_private) => self.undoable.top.is_private = is_private,
             Change::Listing(listing) => self.listed = listing,
         }
     }
@@ -311,16 +313,6 @@ impl Session {
         }
         self.requests.push((setup, request));
         self.request_times.push(self.updated);
-    }
-
-    pub(super) fn add_edit(&mut self, edit: Arc<FileEdit>) {
-        let number = match self.top().step {
-            0 => self.undo.len(),
-            of_turn => of_turn,
-        };
-        if let Some(step) = self.undo.get_mut(number.wrapping_sub(1)) {
-            step.edits.push(edit);
-        }
     }
 
     fn join(&mut self, head: Option<NodeId>) {

@@ -1,4 +1,4 @@
-//! The files that a digression has edited. They stay changed when it is popped, so its parent's model must be told.
+//! Telling the model of files that have changed where it could not see.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +7,34 @@ use serde_json::json;
 use super::{Change, Frame, Message, Part, Returned, Session};
 
 const KEY: &str = "files_changed";
-const NOTE_NAME: &str = "files changed in a digression";
-const NOTE_LEAD: &str = "A side conversation that you cannot see has edited these files, and they stay so. Read one again before you rely on it.";
+const MOST_NAMED: usize = 200;
+
+/// It goes with the next message, as an attachment.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileNote {
+    Changed,
+    Restored,
+}
+
+impl FileNote {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Changed => "files changed in a digression",
+            Self::Restored => "files restored by the user",
+        }
+    }
+
+    fn lead(self) -> &'static str {
+        match self {
+            Self::Changed => {
+                "A side conversation that you cannot see has edited these files, and they stay so. Read one again before you rely on it."
+            }
+            Self::Restored => {
+                "The user has taken back the latest changes to these files. Read one again before you rely on it."
+            }
+        }
+    }
+}
 
 impl Part {
     /// It goes before a tool's result.
@@ -17,12 +43,12 @@ impl Part {
     }
 
     pub fn is_note_of_changed_files(&self) -> bool {
-        self.attachment() == Some(NOTE_NAME)
+        [FileNote::Changed, FileNote::Restored].iter().any(|note| self.attachment() == Some(note.name()))
     }
 }
 
 /// By a tool's result, or by a note that an earlier pop has left.
-fn named_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<String> {
+fn named_in<'a>(parts: impl IntoIterator<Item = &'a Part>, kind: FileNote) -> Vec<String> {
     let mut paths = Vec::new();
     for part in parts {
         match part {
@@ -31,7 +57,7 @@ fn named_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<String> {
                     state[KEY].as_array().into_iter().flatten().filter_map(|path| path.as_str()).map(Into::into),
                 );
             }
-            Part::File(note) if part.is_note_of_changed_files() => {
+            Part::File(note) if note.name == kind.name() => {
                 paths.extend(note.text.get().lines().skip(1).map(Into::into))
             }
             _ => {}
@@ -41,7 +67,7 @@ fn named_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> Vec<String> {
 }
 
 fn named_by<'a>(messages: impl Iterator<Item = &'a Message>) -> BTreeSet<String> {
-    messages.flat_map(|message| named_in(&message.parts)).collect()
+    messages.flat_map(|message| named_in(&message.parts, FileNote::Changed)).collect()
 }
 
 impl Session {
@@ -57,9 +83,18 @@ impl Session {
         if changed.iter().all(|path| told.contains(path)) {
             return Vec::new();
         }
-        let mut paths = BTreeSet::from_iter(named_in(self.attached().map(|part| &**part)));
-        paths.extend(changed.iter().cloned());
-        let note = vec![Part::file(NOTE_NAME, &format!("{NOTE_LEAD}\n{}", Vec::from_iter(paths).join("\n")))];
+        self.note_files(FileNote::Changed, changed)
+    }
+
+    pub fn note_files(&self, kind: FileNote, paths: &[String]) -> Vec<Change> {
+        if paths.is_empty() {
+            return Vec::new();
+        }
+        let waiting = named_in(self.attached().map(|part| &**part), kind);
+        let all = BTreeSet::from_iter(waiting.iter().chain(paths).map(String::as_str));
+        let mut lines = Vec::from_iter(all.iter().copied().take(MOST_NAMED));
+        lines.extend((all.len() > MOST_NAMED).then_some("… and more"));
+        let note = vec![Part::file(kind.name(), &format!("{}\n{}", kind.lead(), lines.join("\n")))];
         self.detach_older_versions(&note).into_iter().chain([Change::Attach(note)]).collect()
     }
 }

@@ -180,6 +180,7 @@ impl Session {
             retained: digression.frame.retained.clone(),
             trim: digression.frame.trim,
             left_out: digression.frame.left_out,
+            is_private: digression.frame.is_private,
             reopens: Some(digression.key),
             ..Frame::default()
         };

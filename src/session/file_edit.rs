@@ -1,4 +1,4 @@
-//! A tool's change to a file, in about the space of its diff.
+//! An edit tool's change to a text file. Formats 1 and 2 recorded it as its diff.
 
 use std::ops::Range;
 
@@ -7,13 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::os::files::digest;
-
-/// The least of these that makes each splice unique is taken.
-const CONTEXT_LINES: [usize; 3] = [1, 4, 16];
-/// For each splice, on average.
-const MOST_CONTEXT_BYTES: usize = 4096;
-/// Each splice is searched for in the whole file.
-const MOST_SEARCHED_BYTES: usize = 1 << 30;
 
 /// A file's whole text before and after a change. `None` is a file that does not exist.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,26 +55,10 @@ fn digest_of(text: Option<&str>) -> Option<String> {
 }
 
 impl FileEdit {
-    pub fn new(write: &FileWrite) -> Self {
-        let narrow = Self::without_context(write);
-        let texts = write.before.as_ref().zip(write.after.as_ref()).filter(|(before, after)| before != after);
-        let Some((before, after)) = texts else { return narrow };
-        let most_bytes = size(&narrow.splices) + narrow.splices.len() * MOST_CONTEXT_BYTES;
-        let is_affordable = |splices: &Vec<Splice>| {
-            size(splices) <= most_bytes && splices.len() * before.len().max(after.len()) <= MOST_SEARCHED_BYTES
-        };
-        let is_unique = |splice: &Splice| only_place(before, &splice.old).and(only_place(after, &splice.new)).is_some();
-        let widened = CONTEXT_LINES.into_iter().map(|lines| splices(before, after, lines));
-        match widened.take_while(is_affordable).find(|splices| splices.iter().all(is_unique)) {
-            Some(splices) => Self { splices, has_context: true, ..narrow },
-            None => narrow,
-        }
-    }
-
-    pub fn without_context(write: &FileWrite) -> Self {
+    pub fn between(write: &FileWrite) -> Self {
         let before = write.before.as_deref();
         let after = write.after.as_deref();
-        let mut splices = splices(before.unwrap_or_default(), after.unwrap_or_default(), 0);
+        let mut splices = splices(before.unwrap_or_default(), after.unwrap_or_default());
         narrow(&mut splices);
         Self {
             root: write.root.clone(),
@@ -149,10 +126,6 @@ impl Splice {
     }
 }
 
-fn size(splices: &[Splice]) -> usize {
-    splices.iter().map(|splice| splice.old.len() + splice.new.len()).sum()
-}
-
 /// Where `lines` stand in `text` as whole lines, if they do so once.
 fn only_place(text: &str, lines: &str) -> Option<usize> {
     let finder = memchr::memmem::Finder::new(lines);
@@ -165,10 +138,10 @@ fn only_place(text: &str, lines: &str) -> Option<usize> {
     places.next().filter(|_| !lines.is_empty() && places.next().is_none())
 }
 
-/// Of whole lines, with `context` unchanged ones on each side.
-fn splices(before: &str, after: &str, context: usize) -> Vec<Splice> {
+/// Of whole lines.
+fn splices(before: &str, after: &str) -> Vec<Splice> {
     let line_starts: Vec<usize> = [0].into_iter().chain(before.match_indices('\n').map(|(end, _)| end + 1)).collect();
-    let patch = DiffOptions::new().set_context_len(context).create_patch(before, after);
+    let patch = DiffOptions::new().set_context_len(0).create_patch(before, after);
     let mut splices = Vec::new();
     let mut end = 0;
     for hunk in patch.hunks() {
@@ -180,10 +153,7 @@ fn splices(before: &str, after: &str, context: usize) -> Vec<Splice> {
             match line {
                 Line::Delete(text) => splice.old.push_str(text),
                 Line::Insert(text) => splice.new.push_str(text),
-                Line::Context(text) => {
-                    splice.old.push_str(text);
-                    splice.new.push_str(text);
-                }
+                Line::Context(_) => {}
             }
         }
         end = start + splice.old.len();
@@ -215,7 +185,7 @@ mod tests {
 
     fn edit(before: Option<&str>, after: Option<&str>) -> FileEdit {
         let (root, path) = (String::new(), String::new());
-        FileEdit::new(&FileWrite {
+        FileEdit::between(&FileWrite {
             root,
             path,
             before: before.map(Into::into),
@@ -240,33 +210,21 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_holds_only_what_differs() {
-        let short_lines = [["same\none\nkept\n", "same\n1\nkept\n"], ["same\ntwo", "same\n2"]];
-        for (filler, expected) in [("same\n", short_lines), ("same ", [["one", "1"], ["two", "2"]])] {
-            let filler = filler.repeat(1000);
-            let edit =
-                edit(Some(&format!("{filler}one\nkept\n{filler}two")), Some(&format!("{filler}1\nkept\n{filler}2")));
-            let texts: Vec<_> = edit.splices.iter().map(|splice| [&splice.old, &splice.new]).collect();
-            assert_eq!(texts, expected);
-        }
-    }
-
-    #[test]
-    fn an_edit_is_found_among_other_changes_but_never_in_a_twin() {
+    fn an_edit_with_context_is_found_among_other_changes_but_never_in_a_twin() {
         let cases = [
-            ("a b c d", "a B c d", "x a b c y", Some("x a B c y")),
-            ("a b c d", "a c d", "a b c y d", Some("a c y d")),
-            ("a b c d", "a B c d", "a b x d", None),
+            ("a b c ", "a B c ", "x a b c y", Some("x a B c y")),
+            ("a b c ", "a c ", "a b c y d", Some("a c y d")),
+            ("a b c ", "a B c ", "a b x d", None),
             ("a b", "a B", "a bb", None),
-            ("a b c ", "a b c d ", "x b c d ", None),
-            ("a b c", "A b c", "aa b c", None),
-            ("1 { b } 2 { b } 3", "1 { B } 2 { b } 3", "1 { x } 2 { b } 3", None),
-            ("1 { b } 2 { b } 3 4 5", "1 { B } 2 { b } 3 4 5", "1 { b } 2 { b } 3 x", Some("1 { B } 2 { b } 3 x")),
+            ("c ", "c d ", "x b c d ", None),
+            ("a b ", "A b ", "aa b c", None),
+            ("{ b } ", "{ B } ", "1 { b } 2 { b } 3", None),
         ];
         let lines = |words: &str| words.replace(' ', "\n");
-        for (before, after, present, expected) in cases {
-            let edited = edit(Some(&lines(before)), Some(&lines(after))).apply(Some(&lines(present)));
-            assert_eq!(edited.ok().flatten(), expected.map(lines), "{present}");
+        for (old, new, present, expected) in cases {
+            let splices = vec![Splice { skip: 0, old: lines(old), new: lines(new) }];
+            let edit = FileEdit { splices, has_context: true, ..edit(Some("before"), Some("after")) };
+            assert_eq!(edit.apply(Some(&lines(present))).ok().flatten(), expected.map(lines), "{present}");
         }
     }
 }

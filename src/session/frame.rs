@@ -19,6 +19,8 @@ pub struct Frame {
     pub trim: Trim,
     /// Estimated tokens that digressions have kept out of its context.
     pub left_out: u64,
+    /// It works in a copy of the project of its own, and so do the frames above it.
+    pub is_private: bool,
     /// Index into `Session::parked`.
     pub(super) below: Option<usize>,
     /// The number, from 1, of the undo step that last set its head. The rest of a turn belongs to that step.

@@ -1,11 +1,17 @@
-//! What only format 1 recorded, in today's terms. Later formats only add to format 2, so it needs nothing here.
+//! What only formats 1 and 2 recorded, in today's terms.
 
-use super::{DigressionKind, FileEdit, FileWrite, Frame, NodeId, Retained, Session};
+use std::sync::Arc;
+
+use super::{DigressionKind, FileEdit, FileRecord, FileWrite, Frame, NodeId, Retained, Session};
 
 impl Session {
     /// It holds both versions of the file whole.
     pub(super) fn add_edit_of_format_1(&mut self, write: &FileWrite) {
-        self.add_edit(FileEdit::without_context(write).into());
+        self.add_edit_of_format_2(FileEdit::between(write).into());
+    }
+
+    pub(super) fn add_edit_of_format_2(&mut self, edit: Arc<FileEdit>) {
+        self.add_files(FileRecord { root: edit.root.clone(), edit: Some(edit), ..FileRecord::default() }.into());
     }
 
     /// It was said in its parent's frame, and gets none of its own.

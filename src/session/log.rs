@@ -43,6 +43,13 @@ impl Log {
         self.labels.extend(record.label.clone());
     }
 
+    /// Whether the latest record starts something that `/undo` takes back.
+    pub fn is_starting_step(&self) -> bool {
+        let has_label =
+            |entry: &LogEntry| if let LogEntry::Record { has_label, .. } = entry { Some(*has_label) } else { None };
+        self.entries.iter().rev().find_map(has_label) == Some(true)
+    }
+
     pub fn add(&mut self, change: &Change, waiting_attachments: usize) {
         let entry = match change {
             Change::Say { attach: true, .. } => LogEntry::Prompt { attachments: waiting_attachments },

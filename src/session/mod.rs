@@ -10,6 +10,7 @@ mod changed_files;
 mod compaction;
 mod digression;
 mod file_edit;
+mod file_record;
 mod frame;
 mod history;
 mod legacy;
@@ -34,8 +35,10 @@ mod trim;
 mod usage;
 mod visibility;
 
+pub use changed_files::FileNote;
 pub use compaction::{Compaction, Keep};
 pub use file_edit::{FileEdit, FileWrite};
+pub use file_record::*;
 pub use frame::{Digression, Frame, Trim};
 pub use message::*;
 pub use outline::{SideBranch, TreeRow};

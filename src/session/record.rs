@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FileEdit, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts, Settings, Setup,
-    Spend, Text, Think, Tools, is_default,
+    FileEdit, FileRecord, FileWrite, FrameId, Message, ModelName, ModelRequest, NodeId, Part, PlanStep, Prompts,
+    Settings, Setup, Spend, Text, Think, Tools, is_default,
 };
 
 /// The format that this program writes, and the newest that it reads.
@@ -121,7 +121,11 @@ pub enum Change {
     Spend(Spend),
     /// How format 1 records a tool's change to a file.
     Wrote(Arc<FileWrite>),
+    /// How format 2 records it.
     Edited(Arc<FileEdit>),
+    Files(Arc<FileRecord>),
+    /// Whether the frame works in a private copy of the project.
+    Private(bool),
     /// How the session reads in a list from here on, so that an index needs only a journal's tail.
     Listing(Listing),
 }

@@ -28,10 +28,28 @@ pub struct Push {
     pub model: Option<ModelName>,
     /// How many of the parent's last exchanges become the child's own.
     pub back: Option<usize>,
+    pub is_private: bool,
     /// The child's first message.
     pub text: Option<String>,
     /// What that mentions.
     pub files: Vec<Part>,
+}
+
+impl Default for Push {
+    fn default() -> Self {
+        Self {
+            agent: None,
+            keep_tools: true,
+            keep_prompts: true,
+            keep_history: true,
+            system: None,
+            model: None,
+            back: None,
+            is_private: false,
+            text: None,
+            files: Vec::new(),
+        }
+    }
 }
 
 impl Tree {
@@ -91,6 +109,7 @@ impl Session {
             chain.prompt(id, Message::prompt(text, push.files));
         }
         changes.push(Change::Push(id));
+        changes.extend(push.is_private.then_some(Change::Private(true)));
         changes.extend(self.settings().changes_to(&child));
         if chain.head != self.head() {
             changes.extend(chain.finish());
@@ -107,6 +126,21 @@ impl Session {
         changes.extend(model.map(Change::Model));
         changes.extend(chain.finish());
         changes.push(Change::SetAside);
+        changes
+    }
+
+    /// Asks each model in a frame of its own, off the stack. The frames are the next ones, in order.
+    pub fn attempts(&self, models: &[ModelName], prompt: &Message, is_private: bool) -> Vec<Change> {
+        // The head stays, but the attempts' work must count as this frame's turn.
+        let mut changes = vec![Change::Head(self.head()), Change::Choices(Vec::new())];
+        let mut chain = self.tree.chain(self.head());
+        for (id, model) in (self.next_frame_id()..).zip(models) {
+            chain.head = self.head();
+            chain.say(id, prompt.clone());
+            changes.extend([Change::Push(id), Change::Model(model.clone()), Change::Private(is_private)]);
+            changes.append(&mut chain.changes);
+            changes.extend([Change::Head(chain.head), Change::SetAside]);
+        }
         changes
     }
 

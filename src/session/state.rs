@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::log::Log;
 use super::{
-    Change, Digression, FileEdit, Frame, FrameId, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part,
-    Queued, Settings, Setup, Totals, Tree, Trim, Usage,
+    Change, Digression, Frame, FrameId, Header, Labels, Listing, Message, ModelRequest, Node, NodeId, Part, Queued,
+    Settings, Setup, StepFiles, Totals, Tree, Trim, Usage,
 };
 
 /// All that `/undo` restores. Cloning one costs the same at any depth and length.
@@ -34,7 +34,7 @@ pub(super) struct Attached(pub Vec<Range<usize>>);
 pub struct UndoStep {
     pub label: String,
     pub undoable: Undoable,
-    pub edits: Vec<Arc<FileEdit>>,
+    pub files: Vec<StepFiles>,
 }
 
 /// What a delete, an edit or a reset took off a branch.

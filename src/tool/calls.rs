@@ -108,6 +108,7 @@ pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &Cal
     let tool = if is_known { &call.name } else { "(other)" };
     let mut parts = Vec::new();
     let mut attachments = Vec::new();
+    let shown = |text| context.workspace.with_shown_paths(text);
     let result = match perform(admitted, context).await {
         Ok(output) => {
             parts.extend(output.seen.into_part());
@@ -115,9 +116,9 @@ pub async fn run(call: &Call, admitted: Result<Admitted, Refusal>, context: &Cal
                 parts.push(Part::changed_files(&output.changed_files));
             }
             attachments = output.attachments;
-            call.answer(output.outcome, &clip(context.mask.for_file(output.is_allowed_whole).apply(output.text)))
+            call.answer(output.outcome, &clip(context.mask.for_file(output.is_allowed_whole).apply(shown(output.text))))
         }
-        Err(refusal) => call.refuse(refusal.outcome, &clip(context.mask.apply(refusal.reason))),
+        Err(refusal) => call.refuse(refusal.outcome, &clip(context.mask.apply(shown(refusal.reason)))),
     };
     tracing::info!(tool, outcome = result.outcome.name(), "tool call ended");
     parts.push(Part::Result(result.clone().into()));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use super::checkpoint::Recorder;
 use super::git_settings::GitHooks;
 use super::host::ToolHost;
 use super::mask::Mask;
@@ -19,10 +20,11 @@ use super::workspace::Workspace;
 use crate::config::Config;
 use crate::preferences::permission_mode::{Access, PermissionMode};
 use crate::protocol::Notice;
-use crate::session::Outcome;
+use crate::session::{FileRecord, Outcome, Unrecorded};
 
 pub struct CallContext<'a> {
     pub workspace: Workspace,
+    pub recorder: &'a Recorder,
     pub config: &'a Config,
     pub rules: &'a Arc<Rules>,
     pub mode: PermissionMode,
@@ -61,6 +63,37 @@ impl CallContext<'_> {
         let workspace = self.workspace.clone();
         let rules = self.rules.clone();
         self.unless_cancelled(async { tokio::task::spawn_blocking(move || read(&workspace, &rules)).await? }).await
+    }
+
+    /// Records what `work` changes in the project, however it ends. With `outside`, the command that may move git's HEAD.
+    pub(super) async fn recording_files(
+        &self,
+        outside: Option<String>,
+        work: impl Future<Output = Result<ToolOutput>>,
+    ) -> Result<ToolOutput> {
+        let recorder = self.recorder;
+        let mut checkpoint = self.unless_cancelled(async { Ok(recorder.checkpoint().await) }).await?;
+        if let Ok((_, stray)) = &mut checkpoint {
+            self.host.record_files(std::mem::take(stray)).await;
+        }
+        let head = async || if outside.is_some() { recorder.git_head().await } else { None };
+        let head_before = head().await;
+        let output = work.await;
+        let mut record = async { recorder.changes_since(checkpoint?.0).await }
+            .await
+            .unwrap_or_else(|error| recorder.unrecorded(format!("{error:#}"), Unrecorded::NoCheckpoint));
+        let changed_files = FileRecord::changed_files(&[record.clone().into()]);
+        if head().await != head_before {
+            record = recorder.unrecorded(outside.unwrap_or_default(), Unrecorded::MovedHead);
+        }
+        self.host.record_files(record).await;
+        Ok(output?.with_changed_files(changed_files))
+    }
+
+    /// Only the sandbox keeps a copy private.
+    pub(super) fn refuse_in_copy(&self, what: &str) -> Result<(), Refusal> {
+        let reason = format!("this is a private copy of the project, and {what} would act on the original");
+        if self.workspace.copy.is_some() { Err(Refusal::denied(reason)) } else { Ok(()) }
     }
 
     /// Tells the user if `work` changes the project's git hooks, even if it then fails.

@@ -119,16 +119,14 @@ impl Action for Edit {
             let paths: Vec<&str> = self.writes.iter().map(|write| write.path.as_str()).collect();
             return Offers::only(tool, paths.join(" "));
         }
-        let root = context.workspace.root.to_string_lossy();
+        let root = context.workspace.shown_root().to_string_lossy();
         let rule = (!root.contains('*')).then(|| format!("{TOOLSET}({root}/*)"));
         Offers { rules: Vec::from_iter(rule), ..Offers::every_call(TOOLSET) }
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
-            context
-                .watching_hooks(context.host.write_files(&self.writes, self.can_be_undone().then_some(&context.mask)))
-                .await?;
+            context.watching_hooks(context.host.write_files(&self.writes, self.can_be_undone())).await?;
             if !self.can_be_undone() {
                 context.host.notify(Notice::WriteCannotBeUndone);
             }
@@ -180,7 +178,7 @@ fn find_confidential(writes: &[FileWrite], named: &[Place], context: &CallContex
             mask::refuse_placeholder(after)?;
         }
         let secrets = context.mask.find(before);
-        let changes_secret = !secrets.is_empty() && FileEdit::without_context(write).holds_any_of(&secrets);
+        let changes_secret = !secrets.is_empty() && FileEdit::between(write).holds_any_of(&secrets);
         let is_whole_secret =
             write.before.is_some() && named.iter().filter(|place| is_target_of(place, write)).any(is_confidential);
         if changes_secret || is_whole_secret {

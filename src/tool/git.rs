@@ -97,6 +97,13 @@ impl Git {
     }
 
     /// In order.
+    /// From its folder. Outside a repository there are none.
+    pub async fn tracked_but_ignored(&self) -> Vec<String> {
+        let names =
+            self.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await.unwrap_or_default();
+        names.split_terminator('\0').filter(|name| !leaves_checkout(name)).map(Into::into).collect()
+    }
+
     pub async fn names_in_index(&self) -> Result<Vec<String>> {
         Ok(self.run(&["ls-files", "-z"]).await?.split_terminator('\0').map(Into::into).collect())
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 
-use super::mask::Mask;
 use super::output::ToolOutput;
 use super::permission::Judgement;
 use super::refusal::Refusal;
@@ -13,7 +12,7 @@ use super::workspace::Place;
 use crate::os::paths::is_home_or_above;
 use crate::preferences::permission_mode::Access;
 use crate::protocol::Notice;
-use crate::session::{FileWrite, Message, PlanStep, Recallable};
+use crate::session::{FileRecord, FileWrite, Message, PlanStep, Recallable};
 
 pub trait ToolHost {
     /// Succeeds if the rules, an earlier answer or the user allow it.
@@ -22,12 +21,11 @@ pub trait ToolHost {
     /// What the call of that id would write, if it is approved.
     fn show_writes(&self, call: &str, writes: &[FileWrite]);
 
-    /// Makes all the writes or none. With a mask to keep secrets out of that, they are recorded for /undo first.
-    fn write_files<'a>(
-        &'a self,
-        writes: &'a [FileWrite],
-        record_with: Option<&'a Mask>,
-    ) -> LocalBoxFuture<'a, Result<()>>;
+    /// Makes all the writes or none, and records them for /undo first. Unless `keeps_text`, that is only by their names.
+    fn write_files<'a>(&'a self, writes: &'a [FileWrite], keeps_text: bool) -> LocalBoxFuture<'a, Result<()>>;
+
+    /// Journals what a command has changed.
+    fn record_files(&self, record: FileRecord) -> LocalBoxFuture<'_, ()>;
 
     /// Has a helper carry out a task.
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>>;

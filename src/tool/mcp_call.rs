@@ -10,6 +10,7 @@ use super::mask;
 use super::mcp::ServerTool;
 use super::permission::{Judgement, Verdict};
 use super::refusal::Refusal;
+use crate::config;
 
 pub struct McpCall {
     server: String,
@@ -53,9 +54,19 @@ impl Action for McpCall {
     }
 
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
-        Box::pin(context.unless_cancelled(async move {
-            let server = context.servers.connect(&self.server).await?;
-            server.call(&self.tool, self.arguments).await
-        }))
+        Box::pin(async move {
+            let is_local =
+                config::find(&context.config.mcp, &self.server).is_some_and(|(_, server)| server.command.is_some());
+            let may_change_files = is_local && !self.tool.is_read_only;
+            let call = context.unless_cancelled(async move {
+                let server = context.servers.connect(&self.server).await?;
+                server.call(&self.tool, self.arguments).await
+            });
+            if !may_change_files {
+                return call.await;
+            }
+            context.refuse_in_copy("a local MCP server")?;
+            context.recording_files(None, Box::pin(call)).await
+        })
     }
 }

@@ -6,6 +6,7 @@ mod action;
 mod argument_aliases;
 mod built_in;
 mod calls;
+pub mod checkpoint;
 mod clip;
 mod command_line;
 mod context;
@@ -42,6 +43,7 @@ mod writing;
 
 pub use argument_aliases::with_own_argument_names;
 pub use built_in::offer_agents;
+pub use built_in::{run_check, writing_command};
 pub use calls::{admit, run, run_together};
 pub use context::CallContext;
 pub use git_settings::GitHooks;

@@ -8,7 +8,7 @@ use ignore::overrides::{Override, OverrideBuilder};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::clip::{LARGEST_OUTPUT, start_of};
-use super::git::{self, Git};
+use super::git::Git;
 use super::workspace::{Place, Workspace};
 use crate::os::paths;
 
@@ -65,11 +65,7 @@ impl WalkScope {
     pub async fn tracked_but_ignored(&self, workspace: &Workspace) -> BTreeSet<PathBuf> {
         let start = &self.start.absolute;
         let Ok(git) = Git::find(&workspace.environment, &workspace.project) else { return BTreeSet::new() };
-        let arguments = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-        // It fails outside a repository, where nothing is tracked.
-        let names = git.in_folder(start).run(&arguments).await.unwrap_or_default();
-        let files =
-            names.split_terminator('\0').filter(|name| !git::leaves_checkout(name)).map(|name| start.join(name));
+        let files = git.in_folder(start).tracked_but_ignored().await.into_iter().map(|name| start.join(name));
         files.filter(|file| self.matches(file) && file.is_file() && !workspace.is_private(file)).collect()
     }
 }

@@ -14,13 +14,15 @@ use super::secrets::{self, is_secret};
 use crate::os::environment::Environment;
 use crate::os::files::{self, MIB};
 use crate::os::paths::{self, Paths};
+use crate::session::FrameId;
 
 /// A file is held in memory whole while it is read.
 pub const LARGEST_READ: u64 = 64 * MIB;
 /// An edited file is also compared, and stored for /undo.
 pub const LARGEST_EDIT: u64 = 8 * MIB;
 /// What digress keeps in its folder, for when that folder is also the project.
-const OWN_ENTRIES: [&str; 10] = [
+const OWN_ENTRIES: [&str; 11] = [
+    "checkpoints",
     "config.toml",
     "sessions",
     "desks",
@@ -35,8 +37,9 @@ const OWN_ENTRIES: [&str; 10] = [
 
 #[derive(Clone, Debug)]
 pub struct Workspace {
-    /// The project, or the session's worktree of it.
+    /// The project, the session's worktree of it, or a private copy of either.
     pub root: PathBuf,
+    pub copy: Option<PrivateCopy>,
     pub project: PathBuf,
     pub cwd: PathBuf,
     /// The home folder, or one above it: too wide to count as a project.
@@ -54,6 +57,13 @@ pub struct Workspace {
     pub(super) environment: Environment,
     /// Where links such as `.env` lead, from the root and from the current folder.
     linked_secrets: OnceLock<Vec<PathBuf>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PrivateCopy {
+    pub frame: FrameId,
+    /// The folder that it stands for. Commands and the model know it by that path.
+    pub original: PathBuf,
 }
 
 /// Where a session's commands leave what the file tools may read too.
@@ -108,9 +118,42 @@ impl Workspace {
             linked_secrets: OnceLock::new(),
             linked_skills: OnceLock::new(),
             shell_folders: None,
+            copy: None,
             private,
             root,
         }
+    }
+
+    /// The same, for that frame's private copy in `folder`.
+    pub fn in_copy(self, frame: FrameId, folder: PathBuf) -> Self {
+        Self {
+            cwd: folder.join(self.named(&self.cwd)).components().collect(),
+            redo_log: folder.with_extension("pending"),
+            copy: Some(PrivateCopy { frame, original: self.root.clone() }),
+            root: folder,
+            ..self
+        }
+    }
+
+    /// That of the folder which this is a copy of.
+    pub(super) fn original(&self) -> Option<Self> {
+        let root = self.copy.as_ref()?.original.clone();
+        Some(Self { cwd: self.as_shown(&self.cwd), root, copy: None, linked_secrets: OnceLock::new(), ..self.clone() })
+    }
+
+    pub fn shown_root(&self) -> &Path {
+        self.copy.as_ref().map_or(&self.root, |copy| &copy.original)
+    }
+
+    /// The path by which commands and the model know this one.
+    pub(super) fn as_shown(&self, path: &Path) -> PathBuf {
+        path.strip_prefix(&self.root)
+            .map_or(path.into(), |inside| self.shown_root().join(inside).components().collect())
+    }
+
+    pub(super) fn with_shown_paths(&self, text: String) -> String {
+        let Some(copy) = &self.copy else { return text };
+        text.replace(&*self.root.to_string_lossy(), &copy.original.to_string_lossy())
     }
 
     pub fn with_shell_folders(self, shell_folders: Option<ShellFolders>) -> Self {
@@ -150,7 +193,10 @@ impl Workspace {
     }
 
     pub fn locate(&self, typed: &str) -> Result<Place> {
-        let path = paths::resolve(&self.cwd, typed);
+        let mut path = paths::resolve(&self.cwd, typed);
+        if let Some(inside) = path.strip_prefix(self.shown_root()).ok().filter(|_| !path.starts_with(&self.root)) {
+            path = self.root.join(inside);
+        }
         let path = self.in_shells_tmp(&path).unwrap_or(path);
         let place = self.follow(&path)?;
         if place.inside.is_none() && path.starts_with(&self.root) {

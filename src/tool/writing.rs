@@ -99,21 +99,6 @@ impl Workspace {
         };
         Ok(writes.iter().map(change).collect())
     }
-
-    /// The reverse.
-    pub fn as_write(&self, change: &FileChange) -> Result<FileWrite> {
-        let path = change.path.to_string_lossy();
-        let text = |version: &Version| {
-            encoding::text_of(&version.bytes).map(String::from).with_context(|| format!("{path} is not UTF-8 text"))
-        };
-        Ok(FileWrite {
-            root: self.root.to_string_lossy().into(),
-            before: change.before.as_ref().map(text).transpose()?,
-            after: change.after.as_ref().map(text).transpose()?,
-            mode: change.after.as_ref().or(change.before.as_ref()).and_then(|version| version.mode),
-            path: path.into(),
-        })
-    }
 }
 
 fn encoding_in(root: &Dir, path: &str) -> &'static Encoding {

@@ -42,7 +42,11 @@ impl Presenter {
                 return self.progress = status::progress(progress.as_ref());
             }
             // Their rows say what they do, and their lines would bury a question.
-            EventKind::Call(_) | EventKind::Result(_) if self.has_several_helpers && page.echoes => return,
+            EventKind::Call(_) | EventKind::Result(_) | EventKind::ShortDiff(_)
+                if self.has_several_helpers && page.echoes =>
+            {
+                return;
+            }
             _ => self.settle(page),
         }
         match &event.kind {
@@ -51,6 +55,7 @@ impl Presenter {
             }
             EventKind::Call(call) => page.call(call),
             EventKind::Result(result) => page.result(result),
+            EventKind::ShortDiff(diff) => page.code(Stream::Err, "diff", diff),
             EventKind::Heading(Heading::Aside) if page.out.is_some() => {
                 page.mark(Stream::Out, digression::aside_opened())
             }
@@ -86,7 +91,7 @@ impl Presenter {
                 page.question(session, question);
                 return page.prose(Stream::Err, WARNING, &status::choices_after_command(question));
             }
-            Output::WorktreeDiff(diff) if !diff.is_empty() => return page.code(Stream::Out, "diff", diff),
+            Output::Diff(diff) => return page.code(Stream::Out, "diff", diff),
             Output::FoldReasoning(choice) if page.err.is_some() => {
                 page.folds_reasoning = choice.unwrap_or(!page.folds_reasoning);
                 let said = render::output(&Output::FoldReasoning(Some(page.folds_reasoning))).into_text();

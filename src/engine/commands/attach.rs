@@ -107,12 +107,17 @@ pub async fn room_under(run: &Run, settings: &Settings) -> Result<Room> {
 /// All that `names` stand for, or an error. It says what it leaves out.
 pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Settings) -> Result<Vec<Part>> {
     let session = run.session();
-    let paths = &session.project.paths;
-    let sources = crate::attach::find_sources(names, wanted, paths)?;
+    let mut workspace = session.project.workspace(None);
+    let mut paths = session.project.paths.clone();
+    if !names.is_empty() && session.read(|session| session.copy_of(session.top()).is_some()) {
+        workspace = run.workspace().await?;
+        (paths.cwd, paths.project) = (workspace.cwd.clone(), workspace.root.clone());
+    }
+    let sources = crate::attach::find_sources(names, wanted, &paths)?;
     let reads_any = sources.iter().any(|source| !matches!(source, Source::Nothing(_)));
     let reader = Reader {
         paths: paths.clone(),
-        workspace: session.project.workspace(None),
+        workspace,
         rules: session.project.rules(settings.agent.as_deref().as_slice())?,
         mask: if reads_any { mask(run, settings).await? } else { Mask::default() },
         room: room_under(run, settings).await?,
@@ -129,7 +134,7 @@ pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Sett
     }
     let Gathered { parts, left_out, mut not_found, .. } =
         run.wait(tokio::task::spawn_blocking(move || reader.read(sources, pages, wanted))).await???;
-    not_found.retain(|name| crate::attach::looks_like_file(name, paths));
+    not_found.retain(|name| crate::attach::looks_like_file(name, &paths));
     let refused = not_found.clone();
     let refused_before =
         run.with(|state, run| std::mem::replace(&mut state[&run.client].refused_mentions, refused)).await;
@@ -203,5 +208,5 @@ async fn approve_reading(run: &Run, settings: &Settings, typed: &str, reader: &R
     let approval = Approval::of_reading(&place, access.judgement, ApprovalTopic::Attachment(typed.into()));
     let (asker, agents) = (run.asker(), Vec::from_iter(settings.agent.clone()));
     let approving = permission::approve(&asker, agents, approval, run.can_answer().await);
-    run.wait(approving).await?.with_context(|| format!("{typed} was not attached"))
+    run.wait(approving).await?.map(drop).with_context(|| format!("{typed} was not attached"))
 }

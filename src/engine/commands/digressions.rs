@@ -4,8 +4,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::pop::size_of_nodes;
 use super::run::Run;
-use super::{attach, large_message, pop};
-use crate::engine::desk::saving;
+use super::{attach, large_message, pop, undo};
+use crate::engine::desk::file_changes::Restore;
+use crate::engine::desk::{copies, file_report, saving};
 use crate::engine::schedule::Phase;
 use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
@@ -13,7 +14,7 @@ use crate::engine::state::writer::Update;
 use crate::engine::turn::job::Job;
 use crate::engine::turn::{conversation, lifecycle};
 use crate::protocol::{DigressionSummary, Error, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
-use crate::render;
+use crate::session::FileRecord;
 use crate::session::{Change, Digression, DigressionKind, Message, ModelName, Node, Role, Session, Stop, Visibility};
 
 pub async fn aside(run: &Run, model: Option<String>, text: &str) -> Result<()> {
@@ -50,36 +51,74 @@ pub fn list_digressions(run: &Run) {
     run.print(Output::Digressions(summaries));
 }
 
-pub async fn reopen(run: &Run, wanted: Option<usize>) -> Result<()> {
+pub async fn reopen(run: &Run, wanted: Option<usize>, with_files: bool) -> Result<()> {
     let open = run.session();
     let is_finished = move |state: &State| {
         let job = open.read(|session| state[&open].jobs.get(&to_reopen(session, wanted).ok()?.0.frame.id));
         job.is_none_or(|job| !job.turn.place.is_aside)
     };
     run.until(Phase::Waiting, is_finished).await?;
-    run.with(move |state, run| reopen_now(state, run, wanted)).await
+    let session = run.session();
+    let (frame, number) =
+        run.read(|session| to_reopen(session, wanted).map(|(digression, number)| (digression.frame.clone(), number)))?;
+    let discarded = run.read(|session| session.discarded_by(&frame)).filter(|_| with_files && !frame.is_private);
+    let mut restore = Restore::NOTHING;
+    if let Some(discarded) = discarded {
+        let copy = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??.new_record().copy;
+        let way_out = format!("/reopen {number} files=no leaves its files out");
+        restore = undo::restore_in(&session, copy, vec![discarded.reversed().into()], None, &way_out).await?;
+    }
+    let own = run.clone();
+    let decide = move |state: &mut State, record: Option<FileRecord>| {
+        let (mut changes, is_during_turn) = plan_reopening(state, &own, number)?;
+        changes.extend((frame.is_private && !with_files).then_some(Change::Private(false)));
+        changes.extend(record.map(|record| Change::Files(record.into())));
+        Ok((Update::step("/reopen", changes), is_during_turn))
+    };
+    let (is_during_turn, restored) = restore.apply(&run.asker(), Change::Undo, decide).await?;
+    let mut files = restored.report("Brought back its changes to");
+    if run.read(|session| session.top().is_private) {
+        make_copy_or_undo(run).await?;
+        files += " It works in a private copy of the project, with its changes. /pop merges them, and /pop files=no drops them.";
+    }
+    run.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: session.position() });
+    if !files.is_empty() {
+        run.print(files.trim_start());
+    }
+    if run.client.abilities.is_person {
+        run.tell_each(session.tail(1));
+    }
+    run.warn_of_obstacles();
+    Ok(())
 }
 
-fn reopen_now(state: &mut State, run: &Run, wanted: Option<usize>) -> Result<()> {
+/// For the private frame that the last step has put on top.
+pub async fn make_copy_or_undo(run: &Run) -> Result<()> {
+    let steps = run.read(|session| session.undo.len());
+    let Err(error) = async { run.wait(copies::recorder_of(&run.asker(), run.session().top_frame())).await? }.await
+    else {
+        return Ok(());
+    };
+    if run.read(|session| session.undo.len()) == steps {
+        run.with(|state, run| saving::commit(state, &run.session(), Update::of(vec![Change::Undo]))).await?;
+    }
+    Err(error)
+}
+
+/// With whether a turn goes on below it.
+fn plan_reopening(state: &State, run: &Run, number: usize) -> Result<(Vec<Change>, bool)> {
     let open = run.session();
     let is_during_turn = pop::is_digressing_during_turn(state, run)?;
-    let (changes, number) = run.read(|session| {
-        let (digression, number) = to_reopen(session, wanted)?;
+    run.read(|session| {
+        let (digression, _) = to_reopen(session, Some(number))?;
         let is_at_work = state[&open].helpers.contains(&digression.frame.id);
-        ensure!(!is_at_work, Error::busy(format!("digression {number} is a helper that is still at work")));
+        ensure!(!is_at_work, Error::busy(format!("digression {number} is still at work")));
         let Some(reopened) = session.reopen(digression, number) else {
             let deleted = Error::invalid(format!("digression {number} has been deleted or cleared"));
             bail!(deleted.with_hint("/tree still has its messages, and can go to them"));
         };
-        anyhow::Ok((reopened, number))
-    })?;
-    saving::commit(state, &open, Update::step("/reopen", changes))?;
-    run.print(Output::Pushed { opening: PushKind::Reopened(number), is_during_turn, position: open.position() });
-    if run.client.abilities.is_person {
-        run.tell_each(open.tail(1));
-    }
-    run.warn_of_obstacles();
-    Ok(())
+        Ok((reopened, is_during_turn))
+    })
 }
 
 /// The digression of that number, or else the latest, and its number.
@@ -144,7 +183,7 @@ fn end_aside(state: &mut State, job: &Job, number: Option<usize>) {
     changes.push(Change::LeftOut(tokens));
     state[&job.session].writer.stage(Update::of(changes).in_frame(parent));
     if !changed_files.is_empty() {
-        job.notify(render::digression::files_stay_changed(&changed_files));
+        job.notify(file_report::edits_stay(&changed_files).trim_start());
     }
     saving::write_staged(state, &job.session).ok();
     job.emit(EventKind::AsideEnded(LeftBehind { number, exchanges, tokens }));

@@ -3,10 +3,12 @@
 use anyhow::{Result, ensure};
 
 use super::run::Run;
+use super::stack;
 use super::undo::Direction;
 use super::{again, open, show, undo};
 use crate::command::{ExportOptions, History};
 use crate::engine::cache_loss::{SIGNIFICANT_LOSS, cost_of_resending};
+use crate::engine::desk::copies;
 use crate::engine::desk::{saving, sessions};
 use crate::engine::export::Export;
 use crate::engine::state::engine_state::State;
@@ -16,6 +18,7 @@ use crate::engine::turn::body::body_of;
 use crate::format::words;
 use crate::protocol::{Error, Output, Screen};
 use crate::render;
+use crate::session::Push;
 use crate::session::{
     Change, DELETE_STEP, EDIT_STEP, Extent, Header, ModelRequest, NodeId, Quirk, Role, Session, Settings, Snapshot,
 };
@@ -31,8 +34,20 @@ pub async fn history(run: &Run, command: History) -> Result<()> {
         History::Tree(Some(reference)) => {
             run.with(move |state, run| move_to(state, run, find(run, &reference)?)).await?
         }
-        History::Fork { name, at, digressions } => {
-            run.with(move |state, run| fork_here(state, run, name, at, digressions)).await?
+        History::Fork { name, at, digressions, worktree } => {
+            if worktree {
+                copies::ensure_possible(&run.session())?;
+            }
+            let was_in_copy = run.read(|session| session.copy_of(session.top()).is_some());
+            run.with(move |state, run| fork_here(state, run, name, at, digressions)).await?;
+            if was_in_copy {
+                run.notify(
+                    "The fork starts from the project's own files, without what was changed in the private copy.",
+                );
+            }
+            if worktree {
+                stack::push(run, Push { is_private: true, ..Push::default() }).await?;
+            }
         }
         History::Edit { message, text: Some(text) } => edit(run, find(run, &message)?, text).await?,
         History::Edit { message, text: None } => {
@@ -51,8 +66,10 @@ pub async fn history(run: &Run, command: History) -> Result<()> {
             run.with(move |state, run| delete_message(state, run, find(run, &reference)?)).await?
         }
         History::Copy(options) => show::copy(run, options)?,
-        History::Undo { files } => undo::undo_or_redo(run, Direction::Undo, files).await?,
-        History::Redo { files } => undo::undo_or_redo(run, Direction::Redo, files).await?,
+        History::Undo { files, force } => undo::undo_or_redo(run, Direction::Undo, files, force).await?,
+        History::UndoFiles { force } => undo::undo_files(run, force).await?,
+        History::Redo { files, force } => undo::undo_or_redo(run, Direction::Redo, files, force).await?,
+        History::Diff { is_last_turn } => undo::show_diff(run, is_last_turn).await?,
         History::Export(options) => export(run, &options).await?,
     }
     Ok(())

@@ -3,7 +3,8 @@
 pub mod again;
 pub mod attach;
 pub mod chat;
-pub mod configure;
+pub mod comparing;
+mod configure;
 pub mod context;
 pub mod digressions;
 pub mod dispatch;
@@ -16,6 +17,7 @@ pub mod open;
 pub mod other_viewers;
 pub mod parallel;
 pub mod pop;
+mod pop_files;
 pub mod prompts;
 pub mod queueing;
 pub mod run;

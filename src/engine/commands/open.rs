@@ -13,6 +13,7 @@ use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::engine::{agents, setup};
+use crate::project;
 use crate::protocol::{Answer, Error, ErrorKind, EventKind, Output, Problem, SessionDetails, Topic};
 use crate::render;
 use crate::store::Purpose;
@@ -218,7 +219,8 @@ async fn delete_session(run: &Run, name: Option<String>, is_forced: bool) -> Res
         run.with(move |state, run| take_off_desk(state, run, &open, true)).await?;
     }
     let erased = id.clone();
-    run.services.with_library(move |library| library.delete(&erased)).await?;
+    let paths = run.services.project.paths.clone();
+    run.services.with_library(move |library| project::delete_session(library, &paths, &erased)).await?;
     run.with(|state, run| events::broadcast(state, &run.session(), None, EventKind::Erased)).await;
     if open.is_none() {
         run.print(format!("Deleted {name} ({id})."));

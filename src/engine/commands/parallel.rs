@@ -1,18 +1,16 @@
-//! Several things at once: other sessions, and comparisons.
+//! Several things at once: other sessions.
 
 use anyhow::{Result, ensure};
 
 use super::run::Run;
-use super::{attach, large_message, open};
+use super::{attach, comparing, large_message, open};
 use crate::command::Parallel;
 use crate::engine::desk::loading;
 use crate::engine::schedule::Phase;
 use crate::engine::state::engine_state::State;
-use crate::engine::state::job::JobKind;
 use crate::engine::state::view::{ClientRef, SessionRef};
-use crate::engine::turn::compare;
-use crate::protocol::{Error, Output};
-use crate::session::{Change, Message, Session};
+use crate::protocol::Error;
+use crate::session::{Message, Session};
 
 pub async fn parallel(run: &Run, command: Parallel) -> Result<()> {
     match command {
@@ -32,8 +30,10 @@ pub async fn parallel(run: &Run, command: Parallel) -> Result<()> {
             let other = other_session(run, &name).await?;
             run.with(move |state, run| pull(state, run, &other)).await?;
         }
-        Parallel::Compare { models, text } => compare(run, &models, text).await?,
-        Parallel::Pick(number) => run.with(move |state, run| pick(state, run, number)).await?,
+        Parallel::Compare { models, attempts, check, text } => {
+            comparing::compare(run, &models, attempts, check, text).await?
+        }
+        Parallel::Pick { number, force } => comparing::pick(run, number, force).await?,
     }
     Ok(())
 }
@@ -75,39 +75,6 @@ fn pull(state: &mut State, run: &Run, other: &SessionRef) -> Result<()> {
     run.change(state, "/pull", chain.finish())?;
     run.print(format!("Pulled the last exchange of {}.", other.name()));
     run.tell_each(session.tail(1));
-    Ok(())
-}
-
-async fn compare(run: &Run, typed_models: &[String], text: String) -> Result<()> {
-    let models = typed_models.iter().map(|typed| run.services.model_name(typed)).collect::<Result<Vec<_>>>()?;
-    let files = attach::read_mentions(run, &text, &run.settings_with(models.first())).await?;
-    large_message::confirm_size(run, &text, &files, Some(&run.session()), &models).await?;
-    let start = move |state: &mut State, run: &Run| {
-        let mut changes = run.read(|session| session.prompt_with(session.top().id, &text, files));
-        changes.push(Change::Choices(Vec::new()));
-        run.change(state, "/compare", changes)?;
-        run.start(state, JobKind::Other, async move |job| compare::compare_models(&job, &models).await)
-    };
-    run.with(start).await
-}
-
-fn pick(state: &mut State, run: &Run, number: usize) -> Result<()> {
-    let choices = run.read(|session| session.undoable.choices.clone());
-    let no_comparison = || Error::invalid("there is no comparison to pick from").with_hint("/compare makes one");
-    ensure!(!choices.is_empty(), no_comparison());
-    let choice = number.checked_sub(1).and_then(|index| choices.get(index));
-    let choice =
-        choice.ok_or_else(|| Error::not_found(format!("the comparison has answers 1 to {}", choices.len())))?;
-    let id = choice.ok_or_else(|| Error::invalid(format!("answer {number} failed, so it cannot be picked")))?;
-    let is_of_this_frame = run.read(|session| session.tree.node(id).frame == session.top().id);
-    ensure!(is_of_this_frame, Error::invalid("the last comparison was made in another frame"));
-    let has_left_branch = !choices.contains(&run.read(Session::head));
-    let changes = run.read(|session| {
-        let visibility = session.visibility();
-        visibility.version(session.tree.node(id)).map(|_| visibility.branch(Some(id)).finish())
-    });
-    run.change(state, "/pick", changes.ok_or_else(no_comparison)?)?;
-    run.print(Output::Picked { number, has_left_branch });
     Ok(())
 }
 

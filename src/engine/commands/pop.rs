@@ -2,44 +2,43 @@
 
 use anyhow::{Result, ensure};
 
+use super::pop_files::{FileChoice, PopFiles};
 use super::run::Run;
-use crate::engine::desk::saving;
+use crate::engine::desk::questions::Asker;
 use crate::engine::schedule::{FrameState, Phase};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
 use crate::engine::state::open_session::OpenSession;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
-use crate::engine::turn::job::ReplyBranch;
+use crate::engine::turn::job::{Job, ReplyBranch};
 use crate::engine::turn::summary::{SummaryTask, start_of};
 use crate::engine::turn::{model, summary};
-use crate::protocol::{BroughtBack, EventKind, Finished, LeftBehind, Output, Problem};
-use crate::session::{Change, Node, Pop, Queued, Retain, Role, Session};
+use crate::protocol::{BroughtBack, Error, EventKind, Finished, LeftBehind, Output, Problem};
+use crate::session::{Change, FileRecord, FrameId, Node, Pop, Queued, Retain, Role, Session};
 use crate::store::unfinished::ReplyUse;
 
-pub async fn pop(run: &Run, retain: Retain, replace: bool, focus: Option<String>) -> Result<()> {
-    ensure!(focus.is_none() || retain == Retain::Summary, Problem::FocusWithoutSummary);
-    after_reply(run, move |state, run| pop_now(state, run, retain, replace, focus)).await
-}
-
-fn pop_now(state: &mut State, run: &Run, retain: Retain, replace: bool, focus: Option<String>) -> Result<()> {
+pub async fn pop(run: &Run, retain: Retain, replace: bool, focus: Option<String>, files: FileChoice) -> Result<()> {
+    let misplaced =
+        Error::invalid("only a summary takes a focus, so nothing was popped").with_hint("Write /pop summary TEXT");
+    ensure!(focus.is_none() || retain == Retain::Summary, misplaced);
+    let frame = wait_for_reply(run).await?;
     let session = run.session();
     // A focus asks for another summary, even if nothing is new.
     let afresh = replace || focus.is_some() && session.read(|stored| stored.retainable(retain, false).is_empty());
     let choice = PopChoice { retain, replace, afresh };
     let Some(task) = session.read(|stored| choice.summary_task(stored, focus)) else {
-        run.print(pop_with(state, &session, "/pop", |stored| choice.plan(stored, None))?);
-        run.tell_each(state[&session].queue_notice());
-        return Ok(());
+        return pop_at_once(run, frame, "/pop", files, move |stored| choice.plan(stored, None)).await;
     };
-    run.start(state, JobKind::Pop, async move |job| {
+    // A conflict should not cost a summary.
+    PopFiles::plan(&run.asker(), frame, files).await?;
+    let summarise = async move |job: Job| {
         let mut branch = ReplyBranch::new(model::own_model(&job).await?, None, ReplyUse::Summary);
         let (setup, _) = model::prepare(&job, &branch.model).await?;
         let text = summary::summarise(&job, &mut branch, &setup, &task).await?.text;
         let summary = text.clone();
-        let popped = job
-            .with(move |state, job| pop_with(state, &job.session, "/pop", |stored| choice.plan(stored, Some(&summary))))
-            .await?;
+        let popped =
+            pop_with(&job.asker(), frame, "/pop", files, move |stored| choice.plan(stored, Some(&summary))).await?;
         job.synced().await?;
         job.emit(EventKind::Text(text.clone()));
         job.emit(popped);
@@ -47,43 +46,58 @@ fn pop_now(state: &mut State, run: &Run, retain: Retain, replace: bool, focus: O
             job.emit(notice);
         }
         Ok(Finished { text, ..Finished::default() })
-    })
+    };
+    let start = move |state: &mut State, run: &Run| {
+        ensure_ready(state, &run.session(), frame)?;
+        run.start(state, JobKind::Pop, summarise)
+    };
+    run.with(start).await
 }
 
 pub async fn pop_and_transform(run: &Run, prefix: String, response: String, replace: bool) -> Result<()> {
-    let transform = move |state: &mut State, run: &Run| {
-        let session = run.session();
-        run.print(pop_with(state, &session, "/session pop_and_transform", |stored| {
-            let stop = stored.last_own_answer().map(|node| node.message.stop()).unwrap_or_default();
-            Ok((stored.plan_transform(&prefix, &response, replace)?, BroughtBack::ReplyAsPrompt(stop)))
-        })?);
-        run.tell_each(state[&session].queue_notice());
-        Ok(())
-    };
-    after_reply(run, transform).await
+    let frame = wait_for_reply(run).await?;
+    let files = FileChoice { keeps: true, is_forced: false };
+    let popping = pop_at_once(run, frame, "/session pop_and_transform", files, move |stored| {
+        let stop = stored.last_own_answer().map(|node| node.message.stop()).unwrap_or_default();
+        Ok((stored.plan_transform(&prefix, &response, replace)?, BroughtBack::ReplyAsPrompt(stop)))
+    });
+    popping.await
 }
 
-/// Pops once nothing is replying in the top frame, and its queue has gone out.
-async fn after_reply(run: &Run, pop: impl FnOnce(&mut State, &Run) -> Result<()> + 'static) -> Result<()> {
+async fn pop_at_once(
+    run: &Run,
+    frame: FrameId,
+    label: &'static str,
+    files: FileChoice,
+    plan: impl FnOnce(&Session) -> Planned + 'static,
+) -> Result<()> {
+    run.print(pop_with(&run.asker(), frame, label, files, plan).await?);
+    run.tell_each(run.with(|state, run| state[&run.session()].queue_notice()).await);
+    Ok(())
+}
+
+/// Until nothing is replying in the top frame, and its queue has gone out. Returns that frame.
+async fn wait_for_reply(run: &Run) -> Result<FrameId> {
     let session = run.session();
     let frame = session.top_frame();
     session.read(|session| session.parent().map(drop))?;
     run.with(|state, run| is_digressing_during_turn(state, run)).await?;
-    run.until(Phase::AwaitingJob, move |state| {
-        session.top_frame() != frame || state[&session].top_state() == FrameState::Idle
-    })
-    .await?;
-    let pop_if_ready = move |state: &mut State, run: &Run| {
-        let session = run.session();
-        ensure!(!state.is_shutting_down, Problem::Leaving);
-        // Another client may have used the wait.
-        ensure!(session.top_frame() == frame, Problem::Busy(session.name()));
-        state[&session].ensure_top_is_idle()?;
-        // Held lines pass to the parent, and stay held.
-        ensure!(state[&session].left_in_queue(frame).iter().all(|item| item.is_line), Problem::FrameHasQueue);
-        pop(state, run)
-    };
-    run.with(pop_if_ready).await
+    let is_over = move |state: &State| session.top_frame() != frame || state[&session].top_state() == FrameState::Idle;
+    run.until(Phase::AwaitingJob, is_over).await?;
+    run.with(move |state, run| ensure_ready(state, &run.session(), frame)).await?;
+    Ok(frame)
+}
+
+/// Another client may have used any wait.
+fn ensure_ready(state: &State, session: &SessionRef, frame: FrameId) -> Result<()> {
+    ensure!(!state.is_shutting_down, Problem::Leaving);
+    ensure!(session.top_frame() == frame, Problem::Busy(session.name()));
+    state[session].ensure_top_is_idle()?;
+    let has_queue = Error::invalid("this frame still has queued messages")
+        .with_hint("`/queue send` sends them and `/queue drop N` removes one");
+    // Held lines pass to the parent, and stay held.
+    ensure!(state[session].left_in_queue(frame).iter().all(|item| item.is_line), has_queue);
+    Ok(())
 }
 
 /// Fails if the top frame is about to be popped, since a child of it would then have no parent.
@@ -93,6 +107,8 @@ pub fn is_digressing_during_turn(state: &State, run: &Run) -> Result<bool> {
     ensure!(job.is_none_or(|job| job.kind != JobKind::Pop), Problem::Busy(session.name()));
     Ok(job.is_some())
 }
+
+type Planned<'a> = Result<(Pop<'a>, BroughtBack)>;
 
 /// What the user wants kept.
 #[derive(Clone, Copy)]
@@ -119,7 +135,7 @@ impl PopChoice {
         })
     }
 
-    fn plan<'a>(self, session: &'a Session, summary: Option<&str>) -> Result<(Pop<'a>, BroughtBack)> {
+    fn plan<'a>(self, session: &'a Session, summary: Option<&str>) -> Planned<'a> {
         let Self { retain, replace, afresh } = self;
         let pop = Session::plan_pop(retain, session.retainable(retain, afresh), replace, summary)?;
         let brought = match pop.returned.last().map(|last| last.message()) {
@@ -147,30 +163,36 @@ fn pass_queue_to_parent(open: &OpenSession, session: &Session) -> Result<Vec<Cha
     Ok(messages.map(|item| Change::Enqueue(Queued { frame: parent, ..item })).collect())
 }
 
-fn pop_with(
-    state: &mut State,
-    open: &SessionRef,
-    label: &str,
-    plan: impl FnOnce(&Session) -> Result<(Pop<'_>, BroughtBack)>,
+async fn pop_with(
+    asker: &Asker,
+    frame: FrameId,
+    label: &'static str,
+    choice: FileChoice,
+    plan: impl FnOnce(&Session) -> Planned + 'static,
 ) -> Result<Output> {
-    let is_waiting = state[open].jobs.contains_key(&open.read(|session| session.parent().map(|parent| parent.id))?);
-    let changed_files = open.read(|session| session.files_changed_in(session.top()));
-    let (changes, brought, has_replaced, mut left) = open.read(|session| {
-        let (pop, brought) = plan(session)?;
-        let has_replaced = pop.replace;
-        let left = left_behind(session, &pop);
-        let note = session.note_changed_files(&changed_files, &pop.returned);
-        let mut changes = session.pop(pop, is_waiting)?;
-        changes.extend(note);
-        if left.tokens > 0 {
-            changes.push(Change::LeftOut(left.tokens));
+    let (files, restore) = PopFiles::plan(asker, frame, choice).await?;
+    let (open, own_files, is_by_job) = (asker.session.clone(), files.clone(), asker.turn.is_some());
+    let decide = move |state: &mut State, record: Option<FileRecord>| {
+        if !is_by_job {
+            ensure_ready(state, &open, frame)?;
         }
-        changes.extend(pass_queue_to_parent(&state[open], session)?);
-        anyhow::Ok((changes, brought, has_replaced, left))
-    })?;
-    saving::commit(state, open, Update::step(label, changes))?;
+        open.read(|session| {
+            let is_waiting = state[&open].jobs.contains_key(&session.parent()?.id);
+            let (pop, brought) = plan(session)?;
+            let (has_replaced, left) = (pop.replace, left_behind(session, &pop));
+            let mut changes = own_files.changes(session, record, &pop.returned);
+            changes.extend(session.pop(pop, is_waiting)?);
+            changes.extend((left.tokens > 0).then_some(Change::LeftOut(left.tokens)));
+            changes.extend(pass_queue_to_parent(&state[&open], session)?);
+            Ok((Update::step(label, changes), (brought, is_waiting, has_replaced, left)))
+        })
+    };
+    let ((brought, is_waiting, has_replaced, mut left), restored) = restore.apply(asker, Change::Undo, decide).await?;
+    let open = &asker.session;
     left.number = open.read(|session| session.last_left()?.number);
-    Ok(Output::Popped { brought, is_waiting, has_replaced, left, changed_files, position: open.position() })
+    let position = open.position();
+    let files = files.conclude(open, restored, left.number).await;
+    Ok(Output::Popped { brought, is_waiting, has_replaced, left, files, position })
 }
 
 /// The digression gets its number only with the pop.

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::engine::desk::events::OwnEvent;
 use crate::engine::desk::questions::Asker;
-use crate::engine::desk::{desk_file, events, questions, queue, saving, sessions};
+use crate::engine::desk::{copies, desk_file, events, questions, queue, saving, sessions};
 use crate::engine::schedule::Phase;
 use crate::engine::services::Services;
 use crate::engine::setup;
@@ -29,6 +29,7 @@ use crate::protocol::{Answer, Attachment, EventKind, Failed, Finished, Notice, O
 use crate::provider::Model;
 use crate::session::{Change, ModelName, Part, Session, Settings, Stop};
 use crate::store::Library;
+use crate::tool::Workspace;
 
 #[derive(Clone)]
 pub struct Run {
@@ -127,7 +128,13 @@ impl Run {
     }
 
     pub fn asker(&self) -> Asker {
-        Asker { handle: self.handle.clone(), services: self.services.clone(), session: self.session(), turn: None }
+        Asker {
+            handle: self.handle.clone(),
+            services: self.services.clone(),
+            session: self.session(),
+            turn: None,
+            attempt: None,
+        }
     }
 
     pub async fn can_answer(&self) -> bool {
@@ -206,6 +213,11 @@ impl Run {
 
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
         self.session().read(look)
+    }
+
+    /// That of the top frame, which may be a private copy.
+    pub async fn workspace(&self) -> Result<Workspace> {
+        Ok(self.wait(copies::recorder_of(&self.asker(), self.session().top_frame())).await??.workspace)
     }
 
     pub fn settings(&self) -> Arc<Settings> {

@@ -44,7 +44,7 @@ impl Drop for Unfinished {
 }
 
 pub async fn run_shell(run: &Run, command: &str, attaches: bool) -> Result<()> {
-    let (mut child, pipe) = start_shell(run, command)?;
+    let (mut child, pipe) = start_shell(run, command).await?;
     let mut unfinished = Unfinished(Some((ProcessGroup::of(&child), pipe.as_fd().try_clone_to_owned()?)));
     let mut output = run.wait(show_output(run, &mut child, pipe)).await??;
     let failure = failure_of(run.wait(child.wait()).await??);
@@ -66,12 +66,13 @@ pub async fn run_shell(run: &Run, command: &str, attaches: bool) -> Result<()> {
     run.with(|state, run| attach::attach(state, run, vec![part])).await
 }
 
-fn start_shell(run: &Run, line: &str) -> Result<(Child, Receiver)> {
+async fn start_shell(run: &Run, line: &str) -> Result<(Child, Receiver)> {
     let project = &run.session().project;
     let shell = project.environment.text("SHELL").unwrap_or("/bin/sh");
+    let folder = run.workspace().await?.cwd;
     let (reader, writer) = std::io::pipe()?;
     let mut command = Command::new(shell);
-    command.args(["-c", line]).current_dir(run.session().workspace().cwd);
+    command.args(["-c", line]).current_dir(folder);
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
     detach_from_terminal(&mut command);
     let child = command.spawn().with_context(|| format!("cannot start your shell, {shell}"))?;

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 
+use super::pop_files::FileChoice;
 use super::run::Run;
 use super::{attach, digressions, pop, saves};
 use crate::command::Stack;
 use crate::engine::agents;
-use crate::engine::desk::{saving, status};
+use crate::engine::desk::{copies, saving, status};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::writer::Update;
 use crate::engine::turn::send;
@@ -18,22 +19,39 @@ use crate::store::import;
 pub async fn stack(run: &Run, command: Stack) -> Result<()> {
     match command {
         Stack::Show => run.print(Output::Stack(run.with(frame_summaries).await)),
-        Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, text } => {
+        Stack::Push { keep_tools, keep_prompts, keep_history, system_prompt, model, agent, back, worktree, text } => {
             let agent = agent.map(|name| agents::under_agent(&run.services, &run.settings(), &name)).transpose()?;
             let model = model.map(|typed| run.services.model_name(&typed)).transpose()?;
             let system = system_prompt_named(run, system_prompt)?;
             let of_child = run.settings_with(model.as_ref().or(agent.as_ref().map(|agent| &agent.model)));
             let files = attach::mentioned_files(run, text.as_deref().unwrap_or_default(), &of_child).await?;
-            let options = Push { agent, keep_tools, keep_prompts, keep_history, system, model, back, text, files };
-            run.with(|state, run| push(state, run, options)).await?;
+            let options = Push {
+                agent,
+                keep_tools,
+                keep_prompts,
+                keep_history,
+                system,
+                model,
+                back,
+                is_private: worktree,
+                text,
+                files,
+            };
+            let has_own_model = options.model.is_some() || options.agent.is_some();
+            push(run, options).await?;
+            if has_own_model {
+                run.warn_of_obstacles();
+            }
         }
-        Stack::Pop { retain, replace, focus } => pop::pop(run, retain, replace, focus).await?,
+        Stack::Pop { retain, replace, focus, files, force } => {
+            pop::pop(run, retain, replace, focus, FileChoice { keeps: files, is_forced: force }).await?
+        }
         Stack::Transform { prefix, response, replace } => {
             pop::pop_and_transform(run, prefix, response, replace).await?
         }
         Stack::Aside { model, text } => digressions::aside(run, model, &text).await?,
         Stack::Digressions => digressions::list_digressions(run),
-        Stack::Reopen(number) => digressions::reopen(run, number).await?,
+        Stack::Reopen { number, files } => digressions::reopen(run, number, files).await?,
         Stack::Reset { system_prompt } => {
             run.with(|state, run| reset(state, run, system_prompt_named(run, system_prompt)?)).await?
         }
@@ -55,7 +73,24 @@ fn system_prompt_named(run: &Run, name: Option<String>) -> Result<Option<String>
     name.map(|name| run.services.config().system_prompt(&name)).transpose()
 }
 
-fn push(state: &mut State, run: &Run, push: Push) -> Result<()> {
+pub async fn push(run: &Run, mut push: Push) -> Result<()> {
+    ensure!(push.text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
+    if !push.is_private {
+        return run.with(|state, run| push_now(state, run, push).map(|pushed| run.print(pushed))).await;
+    }
+    copies::ensure_possible(&run.session())?;
+    let (text, files) = (push.text.take(), std::mem::take(&mut push.files));
+    let pushed = run.with(|state, run| push_now(state, run, push)).await?;
+    digressions::make_copy_or_undo(run).await?;
+    run.print(pushed);
+    run.print("It works in a private copy of the project. /pop merges its changes, and /pop files=no drops them.");
+    match text {
+        Some(text) => run.with(|state, run| run.send(state, &run.session(), text, files).map(drop)).await,
+        None => Ok(()),
+    }
+}
+
+fn push_now(state: &mut State, run: &Run, push: Push) -> Result<Output> {
     let session = run.session();
     let is_during_turn = pop::is_digressing_during_turn(state, run)?;
     if push.back.is_some() && state[&session].job_in_view().is_some() {
@@ -63,20 +98,14 @@ fn push(state: &mut State, run: &Run, push: Push) -> Result<()> {
         return Err(busy.with_hint("/wait for it, or stop it with Esc").into());
     }
     let opening = push.back.map_or(PushKind::New, PushKind::Back);
-    let has_own_model = push.model.is_some() || push.agent.is_some();
     let text = push.text.clone();
-    ensure!(text.as_ref().is_none_or(|text| !text.trim().is_empty()), Problem::EmptyMessage);
     let changes = run.read(|session| session.push(push, is_during_turn))?;
     let label = text.as_ref().map_or("/push".into(), |text| format!("/push, with {}", label_of_turn(text)));
     saving::commit(state, &session, Update::step(&label, changes))?;
-    run.print(Output::Pushed { opening, is_during_turn, position: session.position() });
-    if has_own_model {
-        run.warn_of_obstacles();
-    }
     if let Some(text) = text {
         send::start_turn(state, &session, session.top_frame(), run.listener(), text, None);
     }
-    Ok(())
+    Ok(Output::Pushed { opening, is_during_turn, position: session.position() })
 }
 
 fn reset(state: &mut State, run: &Run, system: Option<String>) -> Result<()> {

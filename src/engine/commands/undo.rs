@@ -1,18 +1,19 @@
-//! `/undo` and `/redo`, with the files that tools have edited.
+//! `/undo` and `/redo`, with the files that tools have changed, and `/diff`.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
 use super::run::Run;
-use crate::engine::desk::{file_changes, queue, saving};
+use crate::engine::desk::file_changes::Restore;
+use crate::engine::desk::{copies, file_report, queue};
 use crate::engine::state::engine_state::State;
+use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
-use crate::protocol::{During, Output, Problem, StepTaken};
-use crate::session::{Change, FileEdit, FileWrite, Session, UndoStep};
-use crate::tool::Workspace;
+use crate::protocol::{Error, Output, Problem, StepTaken};
+use crate::session::{Change, FileNote, FileRecord, FileRecords, FrameId, Reverted, Session, UndoStep, Unrecorded};
+
+const CONTEXT_LINES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -26,93 +27,161 @@ impl Direction {
     }
 }
 
-pub async fn undo_or_redo(run: &Run, direction: Direction, with_files: bool) -> Result<()> {
-    let (step, count) = run.with(move |state, run| next_step(state, run, direction)).await?;
-    let depth_before = run.session().position().depth;
-    let during = direction.either(During::Undo(step.label.clone()), During::Redo(step.label.clone()));
-    let name = run.session().name();
-    let decide = move |session: &Session| {
-        // Another client may have used the time.
-        ensure!(session.record_count() == count, Problem::Busy(name));
-        Ok(Update::of(vec![direction.either(Change::Undo, Change::Redo)]))
-    };
-    let mut restored_files = Vec::new();
-    if with_files && !step.edits.is_empty() {
-        restored_files = take_step_with_files(run, &step, direction, decide).await.context(during)?;
-    } else {
-        let take = move |state: &mut State, run: &Run| {
-            next_step(state, run, direction)?;
-            saving::commit(state, &run.session(), Update::of(vec![direction.either(Change::Undo, Change::Redo)]))
+pub async fn undo_or_redo(run: &Run, direction: Direction, with_files: bool, is_forced: bool) -> Result<()> {
+    let session = run.session();
+    let step = run.with(move |state, run| next_step(state, &run.session(), direction)).await?;
+    let (depth_before, copies_before) = (session.position().depth, session.read(copies_on_stack));
+    let records = step.file_records();
+    let label = step.label.clone();
+    let take = async {
+        let way_out = direction
+            .either("/undo files=no takes back the history alone", "/redo files=no brings back the history alone");
+        let applied =
+            if with_files { direction.either(FileRecord::all_reversed(&records), records.clone()) } else { Vec::new() };
+        let restore = plan(&session, applied, is_forced, way_out).await?;
+        let own = session.clone();
+        let decide = move |state: &mut State, _| {
+            // Another client may have used the time.
+            let now = next_step(state, &own, direction)?;
+            ensure!((now.label, now.files) == (step.label, step.files), Problem::Busy(own.name()));
+            Ok((Update::of(vec![direction.either(Change::Undo, Change::Redo)]), ()))
         };
-        run.with(take).await.context(during)?;
-    }
-    run.with(|state, run| queue::join_all_waiting(state, &run.session())).await;
-    let taken = StepTaken {
-        label: step.label,
-        depth_before,
-        restored_files,
-        has_left_files: !with_files && !step.edits.is_empty(),
-        position: run.session().position(),
+        restore.apply(&run.asker(), direction.either(Change::Redo, Change::Undo), decide).await
     };
+    let ((), restored) = take.await.with_context(|| format!("cannot {} {label}", direction.either("undo", "redo")))?;
+    run.with(|state, run| queue::join_all_waiting(state, &run.session())).await;
+    let mut files = restored.report("Restored");
+    if with_files {
+        let of_own_folder = Vec::from_iter(
+            records.into_iter().filter(|record| record.copy.is_none_or(|copy| copies_before.contains(&copy))),
+        );
+        files +=
+            &file_report::unrecorded(&FileRecord::all_unrecorded(&of_own_folder), direction.either("undone", "redone"));
+    } else if !records.is_empty() {
+        files += " The files stay as they are.";
+    }
+    files += &remove_copies_left(run, copies_before).await?;
+    let taken = StepTaken { label, depth_before, files, position: session.position() };
     run.print(if direction == Direction::Undo { Output::Undone(taken) } else { Output::Redone(taken) });
     Ok(())
 }
 
-/// The next step in that direction, unless taking it would change a frame that is at work. With it, the count of records.
-fn next_step(state: &State, run: &Run, direction: Direction) -> Result<(UndoStep, usize)> {
-    let open = run.session();
+/// The next step in that direction, unless taking it would change a frame that is at work.
+fn next_step(state: &State, open: &SessionRef, direction: Direction) -> Result<UndoStep> {
     open.read(|session| {
         let step = direction.either(&session.undo, &session.redo).last();
-        let step = step.ok_or(direction.either(Problem::NothingToUndo, Problem::NothingToRedo))?;
-        ensure!(state[&open].jobs.keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
-        Ok((step.clone(), session.record_count()))
+        let step =
+            step.ok_or_else(|| Error::invalid(format!("there is nothing to {}", direction.either("undo", "redo"))))?;
+        ensure!(state[open].jobs.keys().all(|frame| session.spares(step, *frame)), Problem::Busy(open.name()));
+        Ok(step.clone())
     })
 }
 
-/// Returns the files that have changed.
-async fn take_step_with_files(
-    run: &Run,
-    step: &UndoStep,
-    direction: Direction,
-    decide: impl FnOnce(&Session) -> Result<Update> + 'static,
-) -> Result<Vec<String>> {
-    let session = run.session();
-    let workspace = session.workspace();
-    let writes = writes_for(step, direction, &workspace)?;
-    let transaction = file_changes::prepare(&run.asker(), &workspace, workspace.as_changes(&writes)?).await?;
-    let transaction = file_changes::commit(&run.handle, &session, transaction, decide).await?;
-    let count_when_recorded = session.read(Session::record_count);
-    let finished = transaction.finish().await;
-    if finished.is_err() && session.read(Session::record_count) == count_when_recorded {
-        let back = Update::of(vec![direction.either(Change::Redo, Change::Undo)]);
-        run.handle.call(move |state| saving::keep(state, &session, back)).await?;
-    }
-    finished
+/// A step changes one folder. A private copy that has been removed needs no change, since it is made from the records.
+async fn plan(session: &SessionRef, mut records: FileRecords, is_forced: bool, way_out: &str) -> Result<Restore> {
+    records.retain(|record| session.recorder(record.copy).is_ok_and(|recorder| recorder.workspace.root.exists()));
+    let Some(copy) = records.first().map(|record| record.copy) else { return Ok(Restore::NOTHING) };
+    records.retain(|record| record.copy == copy);
+    restore_in(session, copy, records, Some(is_forced), way_out).await
 }
 
-/// What the step's edits make of the files as they are now.
-fn writes_for(step: &UndoStep, direction: Direction, workspace: &Workspace) -> Result<Vec<FileWrite>> {
-    let edits: Vec<FileEdit> = match direction {
-        Direction::Undo => step.edits.iter().rev().map(|edit| edit.reversed()).collect(),
-        Direction::Redo => step.edits.iter().map(|edit| (**edit).clone()).collect(),
-    };
-    let mut writes = BTreeMap::<&str, FileWrite>::new();
-    let mut conflicts = BTreeSet::new();
-    for edit in &edits {
-        // A project that has moved is taken to be this one.
-        let root = Path::new(&edit.root);
-        ensure!(root == workspace.root || !root.exists(), Problem::FilesInOtherProject(edit.root.clone()));
-        let write = match writes.entry(&edit.path) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(workspace.unchanged(&workspace.root.join(&edit.path).to_string_lossy())?),
-        };
-        match edit.apply(write.after.as_deref()) {
-            Ok(text) => write.after = text,
-            Err(_) => drop(conflicts.insert(edit.path.clone())),
-        }
-        write.mode = write.mode.or(edit.mode);
+pub async fn restore_in(
+    session: &SessionRef,
+    copy: Option<FrameId>,
+    records: FileRecords,
+    is_forced: Option<bool>,
+    way_out: &str,
+) -> Result<Restore> {
+    if records.is_empty() {
+        return Ok(Restore::NOTHING);
     }
-    let is_undo = direction == Direction::Undo;
-    ensure!(conflicts.is_empty(), Problem::FilesHaveChanged { paths: Vec::from_iter(conflicts), is_undo });
-    Ok(writes.into_values().collect())
+    let recorder = session.recorder(copy)?;
+    for root in records.iter().map(|record| Path::new(&record.root)) {
+        // A project that has moved is taken to be this one.
+        let error = || {
+            Error::invalid(format!("it changed files in {}", root.display()))
+                .with_hint("To take that back, start digress there")
+        };
+        ensure!(root == recorder.workspace.shown_root() || !root.exists(), error());
+    }
+    Restore::plan(recorder, records, is_forced, way_out).await
+}
+
+fn copies_on_stack(session: &Session) -> Vec<FrameId> {
+    session.frames().filter(|frame| frame.is_private).map(|frame| frame.first_id).collect()
+}
+
+/// No record can take what was changed there by hand, so that is kept as files.
+async fn remove_copies_left(run: &Run, before: Vec<FrameId>) -> Result<String> {
+    let mut said = String::new();
+    let now = run.read(copies_on_stack);
+    for copy in before.into_iter().filter(|copy| !now.contains(copy)) {
+        let mut stray = copies::stray_changes(&run.asker(), copy).await?;
+        stray.unrecorded.extend(stray.deltas.into_iter().map(|delta| (delta.path, Unrecorded::Unreadable)));
+        said += &copies::remove(&run.session(), copy, now.first().copied(), stray.unrecorded).await;
+    }
+    Ok(said)
+}
+
+/// Takes back the files of the latest step that has changed any, as a step of its own.
+pub async fn undo_files(run: &Run, is_forced: bool) -> Result<()> {
+    let session = run.session();
+    run.with(|state, run| state[&run.session()].ensure_top_is_idle()).await?;
+    let place =
+        session.read(Session::last_step_with_files).ok_or(Error::invalid("there is no change to files to undo"))?;
+    let (label, records) =
+        session.read(|session| (session.undo[place].label.clone(), session.undo[place].file_records()));
+    let recorder = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??;
+    let copy = recorder.new_record().copy;
+    let take = async {
+        let restore = restore_in(
+            &session,
+            copy,
+            FileRecord::all_reversed(&records),
+            Some(is_forced),
+            "/diff shows what was done",
+        )
+        .await?;
+        let own = session.clone();
+        let decide = move |state: &mut State, record: Option<FileRecord>| {
+            state[&own].ensure_top_is_idle()?;
+            let record =
+                FileRecord { reverts: Some(Reverted::Step(place)), ..record.unwrap_or_else(|| recorder.new_record()) };
+            let records = [record.into()];
+            let mut changes =
+                own.read(|session| session.note_files(FileNote::Restored, &FileRecord::changed_files(&records)));
+            changes.extend(records.map(Change::Files));
+            Ok((Update::step("/undo files=only", changes), ()))
+        };
+        restore.apply(&run.asker(), Change::Undo, decide).await
+    };
+    let ((), restored) = take.await.with_context(|| format!("cannot undo the files of {label}"))?;
+    let done =
+        if restored.changed.is_empty() { " No file needed restoring.".into() } else { restored.report("Restored") };
+    let left = file_report::unrecorded(&FileRecord::all_unrecorded(&records), "undone");
+    run.print(format!("Undid the files of {label}, and kept the conversation.{done}{left}"));
+    Ok(())
+}
+
+pub async fn show_diff(run: &Run, is_last_turn: bool) -> Result<()> {
+    let session = run.session();
+    let records = session.read(|session| {
+        if is_last_turn { session.files_of_last_turn(session.top()) } else { session.files_of(session.top(), 0) }
+    });
+    let left_out = file_report::unrecorded(&FileRecord::all_unrecorded(&records), "shown");
+    if !left_out.is_empty() {
+        run.notify(left_out.trim_start());
+    }
+    let diff = if records.is_empty() {
+        None
+    } else {
+        Some(run.wait(session.recorder(None)?.diff(records, CONTEXT_LINES)).await??)
+    };
+    match diff.filter(|diff| !diff.is_empty()) {
+        Some(diff) => run.print(Output::Diff(diff.whole())),
+        None if !left_out.is_empty() => run.print("No other file has changed."),
+        None if is_last_turn => run.print("The last turn changed no file."),
+        None => run.print("No turn here has changed a file."),
+    }
+    Ok(())
 }

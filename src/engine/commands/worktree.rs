@@ -17,7 +17,8 @@ async fn work(run: &Run) -> Result<Work> {
 }
 
 pub async fn show_worktree(run: &Run) -> Result<()> {
-    run.print(Output::WorktreeDiff(run.wait(work(run).await?.diff()).await??));
+    let diff = run.wait(work(run).await?.diff()).await??;
+    run.print(if diff.is_empty() { "The worktree holds no new work.".into() } else { Output::Diff(diff) });
     Ok(())
 }
 
@@ -32,7 +33,11 @@ pub async fn apply_worktree(run: &Run) -> Result<()> {
     transaction.commit(None)?;
     let names = transaction.finish().await?;
     work.note_applied(&names, &project.cwd).await?;
-    run.print(Output::WorktreeApplied(names));
+    if names.is_empty() {
+        run.print("The project has all of the worktree's work already.");
+    } else {
+        run.print(format!("Applied to the project, and not committed: {}.", names.join(", ")));
+    }
     if let Some(path) = hooks.first_changed() {
         run.tell(Notice::HooksChanged(path.display().to_string()));
     }

@@ -12,9 +12,10 @@ use crate::engine::state::writer::Update;
 use crate::format::words;
 use crate::protocol::{Notice, Problem};
 use crate::render;
-use crate::session::{FIRST_NAME, Header, Message, Outcome, Session};
+use crate::session::{Change, FIRST_NAME, FileRecord, FrameId, Header, Message, Outcome, Session, Unrecorded};
 use crate::store::journal::HeldElsewhere;
 use crate::store::{Journal, journal, unfinished};
+use crate::tool;
 
 /// For the model.
 const OUTCOME_UNKNOWN: &str =
@@ -120,9 +121,18 @@ fn close_unfinished_calls(state: &mut State, session: &SessionRef) {
         if !chain.changes.is_empty() {
             let calls = words::count(chain.changes.len(), "tool call");
             events::notify_all(state, session, format!("{calls} did not finish: outcome unknown, and not run again."));
-            keep_or_report(state, session, Update::of(chain.finish()).in_frame(frame));
+            let cut_off = session.read(|session| record_of_cut_off_command(session, frame));
+            let changes = cut_off.map(|record| Change::Files(record.into())).into_iter().chain(chain.finish());
+            keep_or_report(state, session, Update::of(changes.collect()).in_frame(frame));
         }
     }
+}
+
+/// What it changed cannot be told from what the user has changed since. In a private copy, the next scan finds it.
+fn record_of_cut_off_command(session: &Session, frame: FrameId) -> Option<FileRecord> {
+    let frame = Some(session.frame(frame)).filter(|frame| session.copy_of(frame).is_none())?;
+    let line = tool::writing_command(session.unfinished_calls(frame).first()?)?;
+    Some(FileRecord { unrecorded: [(line, Unrecorded::CutOff)].into(), ..FileRecord::default() })
 }
 
 /// A disk that takes no writes does not keep a session from being read.

@@ -40,8 +40,13 @@ pub fn greet_without_model(state: &mut State, client: &ClientRef, session: &Sess
         format!("No model is chosen. /model lists those of {}.", ready.join(", "))
     };
     events::tell(state, client, session, Notice::Text(text));
-    let asker =
-        Asker { handle: state.handle.clone(), services: state.services.clone(), session: session.clone(), turn: None };
+    let asker = Asker {
+        handle: state.handle.clone(),
+        services: state.services.clone(),
+        session: session.clone(),
+        turn: None,
+        attempt: None,
+    };
     spawn_local(async move {
         switch_to_server(&asker).await;
         asker.services.models.load_ahead(&asker.session.settings().model.id);

@@ -1,9 +1,11 @@
 //! What can be done to the state: by the loop, by commands and by turns.
 
 pub mod channels;
+pub mod copies;
 pub mod desk_file;
 pub mod events;
 pub mod file_changes;
+pub mod file_report;
 pub mod hooks;
 pub mod joining;
 pub mod loading;

@@ -28,11 +28,12 @@ fn topic_of(tool: &str, topic: ApprovalTopic, preview: Preview) -> Topic {
     }
 }
 
-pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may_ask: bool) -> Result<(), Refusal> {
+/// Returns whether the user was asked.
+pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may_ask: bool) -> Result<bool, Refusal> {
     let Approval { tool, judgement, topic, preview, offers } = approval;
     let refusal = || Refusal::new(Outcome::Denied, judgement.refusal(&tool));
     match judgement.verdict {
-        Verdict::Allow => return Ok(()),
+        Verdict::Allow => return Ok(false),
         Verdict::Deny => return Err(refusal()),
         Verdict::Ask => {}
     }
@@ -43,7 +44,7 @@ pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may
         offers.wider_tools.iter().chain([&&*offers.tool]).any(|tool| grants.contains(&grant(tool)))
     });
     if is_granted {
-        return Ok(());
+        return Ok(false);
     }
     if !may_ask {
         return Err(refusal());
@@ -72,7 +73,7 @@ pub async fn approve(asker: &Asker, agents: Vec<String>, approval: Approval, may
         }
         Answer::Rule => save_rules(state, &session, turn, offers.rules),
     });
-    Ok(())
+    Ok(true)
 }
 
 /// The call goes ahead even if they cannot be saved.

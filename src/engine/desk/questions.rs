@@ -26,6 +26,7 @@ pub struct Asker {
     pub session: SessionRef,
     /// `None` for a command.
     pub turn: Option<Turn>,
+    pub attempt: Option<String>,
 }
 
 impl Asker {
@@ -62,7 +63,7 @@ impl Asker {
 /// The question is closed when the first of the two is dropped, so also when whoever asked has been stopped.
 fn open_question(
     state: &mut State,
-    Asker { session, turn, services, .. }: &Asker,
+    Asker { session, turn, services, attempt, .. }: &Asker,
     topic: Topic,
     offers: Option<Offers>,
 ) -> Option<(OnDrop<State>, oneshot::Receiver<GivenAnswer>)> {
@@ -73,7 +74,7 @@ fn open_question(
     let has_other_frames = state[session].frame_in_view() > 0 || state[session].jobs.len() > 1;
     let asker = turn.map(|turn| turn.place).filter(|_| has_other_frames);
     let id = state.next_id();
-    let question = Arc::new(Question { id, topic, offers, asker });
+    let question = Arc::new(Question { id, topic, offers, asker, attempt: attempt.clone() });
     let (reply, answer) = oneshot::channel();
     state.questions.push(OpenQuestion {
         session: session.clone(),

@@ -8,6 +8,7 @@ use super::outbox::ClientChannel;
 use crate::project::Project;
 use crate::protocol::{ClientAbilities, EventKind, FramePlace, Position, SessionId};
 use crate::session::{FrameId, Message, Queued, Session, Settings, Sigils, Text};
+use crate::tool::checkpoint::Recorder;
 use crate::tool::{ShellState, Workspace};
 
 /// While anything holds one, the loop keeps its session, even if that has been closed.
@@ -72,6 +73,11 @@ impl SessionView {
 
     pub fn workspace(&self) -> Workspace {
         self.read(|session| self.project.workspace(session.header.worktree.as_deref()))
+    }
+
+    /// For that frame's private copy, or else for the session's own folder.
+    pub fn recorder(&self, copy: Option<FrameId>) -> anyhow::Result<Recorder> {
+        self.read(|session| self.project.recorder(&session.header, copy))
     }
 
     pub fn last_exchanges(&self, count: usize) -> Vec<Arc<Message>> {

@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use super::delegate;
 use super::host::TurnHost;
 use super::job::{Job, ReplyBranch};
+use crate::config::Config;
 use crate::engine::agents;
 use crate::engine::desk::hooks;
 use crate::engine::state::engine_state::State;
@@ -17,7 +18,35 @@ use crate::session::{Call, Message, Outcome, Part, Setup};
 use crate::tool;
 use crate::tool::mcp::McpServer;
 use crate::tool::sandbox::ScanDepth;
-use crate::tool::{CallContext, Mask, Refusal};
+use crate::tool::{CallContext, Mask, Refusal, Rules};
+
+pub async fn context_of<'a>(
+    host: &'a TurnHost<'a>,
+    rules: &'a Arc<Rules>,
+    config: &'a Config,
+) -> Result<CallContext<'a>> {
+    let job = host.job;
+    let workspace = &host.recorder.workspace;
+    let mask = Mask::load(job.services.models.redactor(), workspace, rules, ScanDepth::Whole).await?;
+    let granted = |state: &mut State, job: &Job| {
+        (state[&job.approver].permission_mode(), state[&job.approver].allowed_prefixes.clone())
+    };
+    let (mode, prefixes) = job.with(granted).await;
+    Ok(CallContext {
+        workspace: workspace.clone().with_shell_folders(job.approver.shell.shown_folders(workspace)),
+        recorder: &host.recorder,
+        config,
+        rules,
+        mask,
+        mode: agents::mode_under(config, &host.agents(), mode),
+        prefixes,
+        sandboxing: &job.session.project.sandboxing,
+        shell: &job.approver.shell,
+        servers: &job.session.project.servers,
+        host,
+        cancel: job.cancel.clone(),
+    })
+}
 
 pub async fn run_calls(
     host: &TurnHost<'_>,
@@ -27,43 +56,23 @@ pub async fn run_calls(
     servers: &[Rc<McpServer>],
 ) -> Result<()> {
     let job = host.job;
-    let project = &job.session.project;
-    let workspace = job.session.workspace();
     // Before a hook or a user sees them, so that no other spelling gets past either.
     let calls: Vec<Call> = reply.calls().map(tool::with_own_argument_names).collect();
     for batch in calls.chunk_by(tool::run_together) {
-        let agents = host.agents();
         // A reload may have changed them during the last batch.
-        let rules = match project.rules(&Vec::from_iter(agents.iter().map(String::as_str))) {
+        let rules = match host.rules() {
             Ok(rules) => rules,
             Err(error) => {
                 refuse_calls(job, branch, batch.iter(), Outcome::Denied, &error.to_string()).await?;
                 continue;
             }
         };
-        let mask = Mask::load(job.services.models.redactor(), &workspace, &rules, ScanDepth::Whole).await?;
-        let granted = |state: &mut State, job: &Job| {
-            (state[&job.approver].permission_mode(), state[&job.approver].allowed_prefixes.clone())
-        };
-        let (mode, prefixes) = job.with(granted).await;
-        let config = &project.config.get();
-        let context = CallContext {
-            workspace: workspace.clone().with_shell_folders(job.approver.shell.shown_folders()),
-            config,
-            rules: &rules,
-            mask,
-            mode: agents::mode_under(config, &agents, mode),
-            prefixes,
-            sandboxing: &project.sandboxing,
-            shell: &job.approver.shell,
-            servers: &project.servers,
-            host,
-            cancel: job.cancel.clone(),
-        };
+        let config = job.services.config();
+        let context = context_of(host, &rules, &config).await?;
         let mut running = Vec::new();
         for call in batch {
             job.emit(EventKind::Call(call.clone()));
-            delegate::show_step(job, call);
+            delegate::show_step(job, &call.name);
             let admit = async {
                 hooks::before_call(&job.services, &job.approver, call).await?;
                 tool::admit(call, &setup.tools, servers, &context).await

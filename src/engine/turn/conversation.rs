@@ -102,9 +102,16 @@ pub async fn answer_head(job: &Job) -> Result<Finished> {
     run_steps(job, &mut branch).await
 }
 
+pub async fn host_of(job: &Job) -> Result<TurnHost<'_>> {
+    TurnHost::new(job, |helper| Box::pin(answer_head(helper))).await
+}
+
 pub async fn run_steps(job: &Job, branch: &mut ReplyBranch) -> Result<Finished> {
     let started = Instant::now();
     let (mut setup, mut servers) = model::prepare(job, &branch.model).await?;
+    if job.settings().tools.toolsets.contains_key("shell") {
+        tokio::task::spawn_local(job.approver.recorder(None)?.prepare());
+    }
     let limit = job.services.config().limits.steps;
     for steps in 0.. {
         if steps > 0 && steps % limit == 0 && !job.may_go_on(Topic::StepLimit(steps)).await? {
@@ -117,8 +124,7 @@ pub async fn run_steps(job: &Job, branch: &mut ReplyBranch) -> Result<Finished> 
         if branch.is_history() {
             // After a stop, each call still needs its result.
             job.unless_stopped(job.services.models.fetch_keys(&branch.model.name)).await.ok();
-            let host = TurnHost { job, answer: |helper| Box::pin(answer_head(helper)) };
-            calls::run_calls(&host, branch, &reply, &setup, &servers).await?;
+            calls::run_calls(&host_of(job).await?, branch, &reply, &setup, &servers).await?;
             if servers.iter().any(|server| server.is_out_of_date()) {
                 (setup, servers) = model::prepare(job, &branch.model).await?;
             }

@@ -10,7 +10,7 @@ use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::protocol::{EventKind, Finished, HelperProgress, Problem, Progress};
-use crate::session::{Call, Change, FrameId, Header, Outcome, Session, Settings, one_line};
+use crate::session::{Change, FrameId, Header, Outcome, Session, Settings, one_line};
 use crate::tool::{Delegation, Refusal, ToolOutput};
 
 /// For the model.
@@ -21,7 +21,7 @@ const LONGEST_SHOWN_TASK: usize = 40;
 pub type AnswerHead = fn(&Job) -> LocalBoxFuture<'_, Result<Finished>>;
 
 /// Keeps a helper from being reopened for as long as it works, however it ends.
-struct AtWork(Job);
+pub struct AtWork(pub Job);
 
 impl Drop for AtWork {
     fn drop(&mut self) {
@@ -43,8 +43,7 @@ pub async fn run_helper(job: &Job, delegation: Delegation<'_>, answer: AnswerHea
     let start = if with_context { start_in_digression } else { start_in_child_session };
     let own_task = task.to_owned();
     let AtWork(helper) = &job.with(move |state, job| start(state, job, &own_task, settings)).await?;
-    let task = one_line(task, LONGEST_SHOWN_TASK);
-    update_helpers(helper, |helpers, id| helpers.push(HelperProgress { id, task, calls: 0, latest: None }));
+    show_start(helper, format!("helper “{}”", one_line(task, LONGEST_SHOWN_TASK)));
     helper.synced().await?;
     let finished = answer(helper).await;
     job.add_spent(&helper.own.spent.get());
@@ -71,11 +70,15 @@ pub async fn run_helper(job: &Job, delegation: Delegation<'_>, answer: AnswerHea
     Ok(output.with_changed_files(changed_files))
 }
 
-pub fn show_step(job: &Job, call: &Call) {
+pub fn show_start(job: &Job, name: String) {
+    update_helpers(job, |helpers, id| helpers.push(HelperProgress { id, name, calls: 0, latest: None }));
+}
+
+pub fn show_step(job: &Job, name: &str) {
     update_helpers(job, |helpers, own| {
         for helper in helpers.iter_mut().filter(|helper| helper.id == own) {
             helper.calls += 1;
-            helper.latest = Some(call.name.clone());
+            helper.latest = Some(name.into());
         }
     });
 }
@@ -116,7 +119,7 @@ fn start_in_child_session(state: &mut State, job: &Job, task: &str, mut settings
     Ok(helper_in(state, job, session, 0))
 }
 
-fn helper_in(state: &mut State, job: &Job, session: SessionRef, frame: FrameId) -> AtWork {
+pub fn helper_in(state: &mut State, job: &Job, session: SessionRef, frame: FrameId) -> AtWork {
     let settings = session.read(|session| session.frame(frame).settings.clone());
     let cancel = job.cancel.child_token();
     state[&session].helpers.insert(frame);

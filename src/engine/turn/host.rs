@@ -1,5 +1,6 @@
 //! What a tool gets of the job that calls it.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,18 +10,69 @@ use futures_util::future::LocalBoxFuture;
 use super::delegate;
 use super::delegate::AnswerHead;
 use super::job::Job;
-use crate::engine::desk::{events, file_changes, permission};
+use crate::engine::desk::{copies, events, file_changes, permission};
+use crate::engine::state::client::Client;
 use crate::engine::state::writer::Update;
 use crate::protocol::{EventKind, Notice, Progress};
-use crate::session::{Change, FileEdit, FileWrite, Message, PlanStep, Recallable};
-use crate::tool::{Approval, Delegation, Mask, Refusal, ToolHost, ToolOutput};
+use crate::session::{Change, FileRecord, FileWrite, Message, PlanStep, Recallable, Unrecorded};
+use crate::tool::checkpoint::Recorder;
+use crate::tool::{Approval, Delegation, Refusal, Rules, ToolHost, ToolOutput};
+
+const SHORT_DIFF_LINES: usize = 12;
 
 pub struct TurnHost<'a> {
     pub job: &'a Job,
-    pub answer: AnswerHead,
+    answer: AnswerHead,
+    pub recorder: Recorder,
+    /// In the question about the edit that is being made.
+    has_shown_diff: Cell<bool>,
 }
 
-impl TurnHost<'_> {
+impl<'a> TurnHost<'a> {
+    pub async fn new(job: &'a Job, answer: AnswerHead) -> Result<Self> {
+        let recorder = copies::recorder_of(&job.asker(), job.files_frame).await?;
+        Ok(Self { job, answer, recorder, has_shown_diff: false.into() })
+    }
+
+    async fn edit_files(&self, writes: &[FileWrite], keeps_text: bool) -> Result<()> {
+        let (asker, recorder) = (&self.job.asker(), &self.recorder);
+        let transaction =
+            file_changes::prepare(asker, &recorder.workspace, recorder.workspace.as_changes(writes)?).await?;
+        let record = Arc::new(if keeps_text {
+            recorder.record(transaction.changes().to_vec()).await?
+        } else {
+            let unrecorded = writes.iter().map(|write| (write.path.clone(), Unrecorded::Secret)).collect();
+            FileRecord { unrecorded, ..recorder.new_record() }
+        });
+        let update = Update::of(vec![Change::Files(record.clone())]).in_frame(self.job.files_frame);
+        file_changes::commit(asker, transaction, |_| Ok((update, ()))).await?.0.finish().await?;
+        if !self.has_shown_diff.take() {
+            self.show_diff(record).await;
+        }
+        Ok(())
+    }
+
+    async fn show_diff(&self, record: Arc<FileRecord>) {
+        let has_screen = |client: &Client| client.view.abilities.has_screen;
+        if record.deltas.is_empty()
+            || self.job.attempt.is_some()
+            || !self.job.handle.call(move |state| state.has_client(has_screen)).await
+        {
+            return;
+        }
+        let Some(diff) = self.recorder.diff(vec![record], 0).await.ok().filter(|diff| !diff.is_empty()) else { return };
+        let diff = EventKind::ShortDiff(diff.short(SHORT_DIFF_LINES));
+        self.job.post(move |state, job| {
+            for client in state.clients_where(has_screen) {
+                events::tell_each(state, &client, [(job.approver.clone(), Some(job.turn), diff.clone())]);
+            }
+        });
+    }
+
+    pub fn rules(&self) -> Result<Arc<Rules>> {
+        self.job.session.project.rules(&Vec::from_iter(self.agents().iter().map(String::as_str)))
+    }
+
     /// Those whose rules hold for it.
     pub fn agents(&self) -> Vec<String> {
         let mut agents = Vec::from_iter(self.job.outer_agent.iter().chain(&self.job.settings().agent).cloned());
@@ -31,7 +83,12 @@ impl TurnHost<'_> {
 
 impl ToolHost for TurnHost<'_> {
     fn approve(&self, approval: Approval) -> LocalBoxFuture<'_, Result<(), Refusal>> {
-        Box::pin(async { permission::approve(&self.job.asker(), self.agents(), approval, true).await })
+        Box::pin(async {
+            let is_diff = approval.preview.language == "diff";
+            let has_asked = permission::approve(&self.job.asker(), self.agents(), approval, true).await?;
+            self.has_shown_diff.set(is_diff && has_asked);
+            Ok(())
+        })
     }
 
     fn show_writes(&self, call: &str, writes: &[FileWrite]) {
@@ -48,12 +105,16 @@ impl ToolHost for TurnHost<'_> {
         });
     }
 
-    fn write_files<'a>(
-        &'a self,
-        writes: &'a [FileWrite],
-        record_with: Option<&'a Mask>,
-    ) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(edit_files(self.job, writes, record_with))
+    fn write_files<'a>(&'a self, writes: &'a [FileWrite], keeps_text: bool) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.edit_files(writes, keeps_text))
+    }
+
+    fn record_files(&self, record: FileRecord) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {
+            // After a failure it is in memory, and the call's result meets the same disk.
+            file_changes::keep(&self.job.asker(), self.job.files_frame, record.clone()).await.ok();
+            self.show_diff(record.into()).await;
+        })
     }
 
     fn delegate<'a>(&'a self, delegation: Delegation<'a>) -> LocalBoxFuture<'a, Result<ToolOutput>> {
@@ -95,27 +156,4 @@ impl ToolHost for TurnHost<'_> {
     fn with_recallable(&self, read: &dyn Fn(&Recallable) -> Result<String, Refusal>) -> Result<String, Refusal> {
         self.job.session.read(|session| read(&session.recallable(session.frame(self.job.frame))))
     }
-}
-
-async fn edit_files(job: &Job, writes: &[FileWrite], record_with: Option<&Mask>) -> Result<()> {
-    let workspace = job.session.workspace();
-    let mut transaction = file_changes::prepare(&job.asker(), &workspace, workspace.as_changes(writes)?).await?;
-    if let Some(mask) = record_with.cloned() {
-        let merged: Vec<FileWrite> =
-            transaction.changes().iter().map(|change| workspace.as_write(change)).collect::<Result<_>>()?;
-        // The diff of a large file takes a while.
-        let as_edits = move || merged.iter().map(|write| Change::Edited(as_edit(write, &mask).into())).collect();
-        let update = Update::of(tokio::task::spawn_blocking(as_edits).await?).in_frame(job.turn.place.id);
-        transaction = file_changes::commit(&job.handle, &job.approver, transaction, |_| Ok(update)).await?;
-    } else {
-        transaction.commit(None)?;
-    }
-    transaction.finish().await.map(drop)
-}
-
-/// The unchanged lines around an edit may hold a secret.
-fn as_edit(write: &FileWrite, mask: &Mask) -> FileEdit {
-    let edit = FileEdit::new(write);
-    let secrets = mask.find(write.before.as_deref().unwrap_or_default());
-    if edit.holds_any_of(&secrets) { FileEdit::without_context(write) } else { edit }
 }

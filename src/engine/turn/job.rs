@@ -34,6 +34,10 @@ pub struct Job {
     /// Whose user watches, approves and pays: for a delegated task, the parent.
     pub approver: SessionRef,
     pub turn: Turn,
+    /// The approver's frame whose files it works on, and whose undo step gets its changes to them.
+    pub files_frame: FrameId,
+    /// Its name, if it is an attempt of a comparison.
+    pub attempt: Option<String>,
     pub cancel: CancellationToken,
     pub own: Rc<JobProgress>,
     /// With one, it works for another job's call, and its replies are not shown.
@@ -136,8 +140,8 @@ impl Job {
     }
 
     pub fn asker(&self) -> Asker {
-        let Self { handle, services, approver, turn, .. } = self.clone();
-        Asker { handle, services, session: approver, turn: Some(turn) }
+        let Self { handle, services, approver, turn, attempt, .. } = self.clone();
+        Asker { handle, services, session: approver, turn: Some(turn), attempt }
     }
 
     pub fn read_frame<T>(&self, look: impl FnOnce(&Frame) -> T) -> T {

@@ -36,6 +36,8 @@ pub fn start_job(
         frame,
         approver: session.clone(),
         turn,
+        files_frame: frame,
+        attempt: None,
         cancel: cancel.clone(),
         own: JobProgress::new(settings.clone(), stop_waiting.clone()),
         helper_id: None,

@@ -1,5 +1,6 @@
 //! Jobs: the tasks that talk to a model and run its tools.
 
+pub mod attempts;
 pub mod body;
 pub mod budget;
 pub mod calls;

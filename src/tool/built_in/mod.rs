@@ -15,6 +15,7 @@ mod write_file;
 
 pub use self::delegate::offer_agents;
 use super::definition::{Definition, Tool};
+pub use shell::{run_check, writing_command};
 
 pub const DELEGATE: &str = delegate::Delegate::NAME;
 

@@ -43,7 +43,9 @@ impl Mask {
 
     fn new(keys: Redactor, workspace: &Workspace, rules: &Rules, search: ScanDepth) -> Result<Self> {
         static LATEST: Mutex<Option<Arc<Known>>> = Mutex::new(None);
-        let files = sandbox::secret_files(workspace, rules, search);
+        let mut files = sandbox::secret_files(workspace, rules, search);
+        // In a private copy they are empty.
+        files.extend(workspace.original().iter().flat_map(|original| sandbox::secret_files(original, rules, search)));
         let mut values = values::in_environment(&workspace.environment);
         values.extend_from_slice(keys.keys());
         let mut hasher = DefaultHasher::new();

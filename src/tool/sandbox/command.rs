@@ -30,6 +30,7 @@ use crate::config::SandboxConfig;
 use crate::os::files;
 use crate::preferences::permission_mode::Access;
 use crate::protocol::Notice;
+use crate::session::FrameId;
 use crate::tool::git::{self, Git};
 use crate::tool::permission::Rules;
 use crate::tool::process::{self, ProcessGroup, WITHOUT_PROMPTS, shell_program};
@@ -93,7 +94,7 @@ impl Sandbox {
             workspace: workspace.clone(),
             rules: request.rules.clone(),
             store: store.canonicalize()?,
-            tmp_folder: session_folder.tmp(),
+            tmp_folder: session_folder.tmp(workspace),
             output_folder: session_folder.output(),
         });
         let linked = session_folder.home_links.take();
@@ -127,6 +128,10 @@ impl Sandbox {
         })
     }
 
+    pub fn copy(&self) -> Option<FrameId> {
+        self.plan.workspace.copy.as_ref().map(|copy| copy.frame)
+    }
+
     fn shared_network(&self) -> Option<&SharedNetwork> {
         self.session_folder.network.get()?.as_ref().filter(|_| self.plan.may_share_loopback())
     }
@@ -145,12 +150,12 @@ impl Sandbox {
             words.push("--share-net".into());
         }
         words.extend(["--info-fd".into(), status_for_child.as_raw_fd().to_string().into()]);
-        words.extend(mounts.arguments());
+        words.extend(mounts.arguments(&self.plan.workspace));
         // As arguments, since bubblewrap itself runs outside, where a variable such as LD_LIBRARY_PATH could point into the project.
         for (name, value) in self.variables() {
             words.extend(["--setenv".into(), name.into(), value]);
         }
-        words.extend(["--chdir".into(), self.plan.folder.clone().into()]);
+        words.extend(["--chdir".into(), self.plan.workspace.as_shown(&self.plan.folder).into()]);
         words.extend(["--", "/bin/sh", "-c", SUPERVISOR, "sh", shell_program(), "-c", line].map(Into::into));
 
         let Plan { access, settings, workspace, .. } = &*self.plan;
@@ -233,7 +238,7 @@ impl Sandbox {
             if self.announced.borrow_mut().insert(identity) {
                 notify(format!("A command has made the git repository {}.", repository.display()).into());
             }
-            let git = Git::find(&workspace.environment, &workspace.root).ok();
+            let git = Git::find(&workspace.environment, workspace.shown_root()).ok();
             set_aside.extend(quarantine::sanitize(&repository, git.as_ref()).await);
         }
         for path in set_aside {

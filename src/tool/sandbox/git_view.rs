@@ -43,7 +43,7 @@ impl Checkout {
     /// `copy` is where the marked index is to go.
     async fn read(path: &Path, hidden: &[String], workspace: &Workspace, copy: PathBuf) -> Result<Self> {
         let index_stamp = index_stamp(path);
-        let git = Git::find(&workspace.environment, &workspace.root)?.in_folder(path);
+        let git = Git::find(&workspace.environment, workspace.shown_root())?.in_folder(path);
         let tracked = Tracked::read(&git).await.unwrap_or_default();
         let hidden = tracked.among(hidden);
         let marked: Vec<String> = hidden.iter().filter(|name| !tracked.is_skipped(name)).cloned().collect();

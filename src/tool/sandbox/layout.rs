@@ -63,7 +63,7 @@ impl Plan {
         show_system(&mut layout.mounts, workspace, self.has_network());
         if let Some(folder) = show_project(&mut layout.mounts, workspace) {
             scanner.walk(&folder);
-            layout.home_links.whole.push(folder);
+            layout.home_links.whole.push(workspace.as_shown(&folder));
         }
         layout.home_links.by_entry = show_toolchains(&mut layout.mounts, &mut scanner);
         self.show_users_choices(&mut layout, &mut scanner);
@@ -93,14 +93,18 @@ impl Plan {
         readable.extend_from_slice(workspace.linked_skills());
         let writable: Vec<PathBuf> = settings.writable.iter().map(resolved).collect();
         // A command could have made a link in any folder that it may write to.
-        let changeable: Vec<PathBuf> =
-            writable.iter().filter_map(|path| path.canonicalize().ok()).chain([workspace.root.clone()]).collect();
+        let changeable: Vec<PathBuf> = writable
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .chain([workspace.shown_root().into()])
+            .collect();
         if !workspace.is_home && may_write {
             layout.writable_folders.push(workspace.root.clone());
         }
         for path in readable.iter().chain(&writable) {
             let Ok(real) = path.canonicalize() else { continue };
-            if changeable.iter().any(|folder| paths::takes_link_in(path, folder)) {
+            let is_of_original = workspace.copy.is_some() && real.starts_with(workspace.shown_root());
+            if is_of_original || changeable.iter().any(|folder| paths::takes_link_in(path, folder)) {
                 continue;
             }
             layout.mounts.show(path);
@@ -167,7 +171,7 @@ fn show_system(mounts: &mut Mounts, workspace: &Workspace, has_network: bool) {
 
 /// Returns what tools may look for under the home folder.
 fn show_toolchains(mounts: &mut Mounts, scanner: &mut FolderScanner) -> Vec<PathBuf> {
-    let project = &scanner.workspace.root;
+    let project = scanner.workspace.shown_root();
     let toolchains = toolchains::installed(project, &scanner.workspace.environment);
     let is_too_wide = |real: PathBuf| is_home_or_above(&real) || project.starts_with(real);
     let mut show = |path: &Path| if is_too_wide(path.canonicalize().ok()?) { None } else { mounts.show(path) };
@@ -203,9 +207,11 @@ fn show_project(mounts: &mut Mounts, workspace: &Workspace) -> Option<PathBuf> {
         return if is_home_or_above(&workspace.cwd) { None } else { mounts.show(&workspace.cwd) };
     }
     mounts.set(&workspace.root, Mount::ReadOnly);
+    // A private copy will be mounted in this one's place.
+    mounts.set_unless_set(workspace.shown_root(), Mount::Scratch);
     let own = git::own_folder(&workspace.root);
     // A worktree's git folder is in its main checkout.
-    let own = own.filter(|own| own.starts_with(&workspace.root) || git::belongs_to(own, &workspace.root));
+    let own = own.filter(|own| own.starts_with(&workspace.root) || git::belongs_to(own, workspace.shown_root()));
     if let Some(common) = own.as_deref().and_then(git::common_folder) {
         mounts.show(&common);
         for objects in git::borrowed_objects(&common) {

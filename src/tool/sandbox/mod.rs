@@ -24,4 +24,5 @@ pub use describe::{describe, describe_for_model, limits_for_model};
 pub use home::home_folder;
 pub use project::{Isolation, Sandboxing};
 pub use scan::{ScanDepth, secret_files};
-pub use session_folder::SessionFolder;
+pub use session_folder::{SessionFolder, remove_all};
+pub use watch::{folders_changed_since, watch_mark};

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::os::files::{self, folder_of};
+use crate::tool::workspace::Workspace;
 
 /// bubblewrap's time grows with the square of its mounts: 100 take 50 ms, and 3,000 take 10 s.
 /// From this many hidden files on, a folder is emptied instead, and the rest of it put back.
@@ -155,22 +156,27 @@ impl Mounts {
         let mut refinements = Vec::new();
         for path in paths {
             if let Some(mount) = self.places.remove(&path) {
-                refinements.push(mount_arguments(&path, &mount));
+                refinements.push(mount_arguments(&path, &path, &mount));
             }
         }
         refinements
     }
 
-    pub fn arguments(&self) -> Vec<OsString> {
+    /// A private copy takes the place of its original, of which nothing is shown.
+    pub fn arguments(&self, workspace: &Workspace) -> Vec<OsString> {
+        let is_of_original =
+            |path: &Path| path.starts_with(workspace.shown_root()) && !path.starts_with(&workspace.root);
+        let own = self.places.iter().filter(|(path, _)| !is_of_original(path));
+        let places = BTreeMap::from_iter(own.map(|(path, mount)| (workspace.as_shown(path), (path, mount))));
         let mut arguments: Vec<OsString> =
-            self.places.iter().flat_map(|(path, mount)| mount_arguments(path, mount)).collect();
+            places.iter().flat_map(|(shown, (path, mount))| mount_arguments(path, shown, mount)).collect();
         for (link, target) in &self.links {
-            if !self.is_shown(link) && !self.places.contains_key(link) {
-                arguments.extend(["--symlink".into(), target.into(), link.into()]);
+            if !self.is_shown(link) && !self.places.contains_key(link) && !is_of_original(link) {
+                arguments.extend(["--symlink".into(), target.into(), workspace.as_shown(link).into()]);
             }
         }
         // Last, once the mount points in them are made. A write there must fail, not vanish.
-        let emptied = self.places.iter().filter(|(_, mount)| **mount == Mount::Emptied).map(|(path, _)| &**path);
+        let emptied = places.iter().filter(|(_, (_, mount))| **mount == Mount::Emptied).map(|(path, _)| &**path);
         for folder in emptied.chain([Path::new("/")]) {
             arguments.extend(["--remount-ro".into(), folder.into()]);
         }
@@ -178,14 +184,14 @@ impl Mounts {
     }
 }
 
-fn mount_arguments(path: &Path, mount: &Mount) -> Vec<OsString> {
+fn mount_arguments(path: &Path, shown_at: &Path, mount: &Mount) -> Vec<OsString> {
     let (flag, source) = match mount {
-        Mount::Scratch | Mount::Emptied => return vec!["--tmpfs".into(), path.into()],
+        Mount::Scratch | Mount::Emptied => return vec!["--tmpfs".into(), shown_at.into()],
         Mount::ReadOnly => ("--ro-bind", path),
         Mount::Writable | Mount::Pinned => ("--bind", path),
         Mount::StandIn(source) => ("--bind", &**source),
         Mount::HiddenFile => ("--ro-bind", Path::new("/dev/null")),
         Mount::ReplacedBy(source) => ("--ro-bind", &**source),
     };
-    vec![flag.into(), source.into(), path.into()]
+    vec![flag.into(), source.into(), shown_at.into()]
 }

@@ -69,7 +69,7 @@ impl Sandboxing {
         if let Some((_, answer)) = self.guards_tracked.borrow().as_ref().filter(|(known, _)| *known == basis) {
             return *answer;
         }
-        let Ok(git) = Git::find(&workspace.environment, &workspace.root) else { return false };
+        let Ok(git) = Git::find(&workspace.environment, workspace.shown_root()) else { return false };
         let is_guarded =
             |name: &String| workspace.is_guarded(&workspace.place(workspace.root.join(name), false), rules);
         let answer = git.names_in_index().await.unwrap_or_default().iter().any(is_guarded);

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -16,6 +16,7 @@ use super::home::HomeLinks;
 use super::network::SharedNetwork;
 use super::quarantine::open_to_owner;
 use crate::os::files;
+use crate::tool::workspace::Workspace;
 
 /// Each can be as large as a file that may be read.
 const MOST_OUTPUT_FILES: usize = 8;
@@ -51,16 +52,7 @@ impl SessionFolder {
     }
 
     pub fn remove(&self) {
-        // A command may have left folders that cannot be emptied, as Go's module cache is.
-        let mut folders = vec![self.path()];
-        while std::fs::remove_dir_all(self.path()).is_err() && !folders.is_empty() {
-            folders.iter().for_each(|folder| open_to_owner(folder));
-            let entries = folders.iter().flat_map(|folder| files::entries(folder));
-            folders = entries
-                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-                .map(|entry| entry.path())
-                .collect();
-        }
+        remove_all(&self.path());
     }
 
     pub(super) fn path(&self) -> PathBuf {
@@ -72,9 +64,9 @@ impl SessionFolder {
         self.folder.path().join("output")
     }
 
-    /// What sandboxed commands have as /tmp.
-    pub fn tmp(&self) -> PathBuf {
-        self.folder.path().join("tmp")
+    /// What sandboxed commands have as /tmp. Each private copy has its own.
+    pub fn tmp(&self, workspace: &Workspace) -> PathBuf {
+        self.folder.path().join(workspace.copy.as_ref().map_or("tmp".into(), |copy| format!("tmp-{}", copy.frame)))
     }
 
     /// The oldest makes way for it.
@@ -91,5 +83,16 @@ impl SessionFolder {
 impl Drop for SessionFolder {
     fn drop(&mut self) {
         self.remove();
+    }
+}
+
+/// A command may have left folders that cannot be emptied, as Go's module cache is.
+pub fn remove_all(folder: &Path) {
+    let mut folders = vec![folder.to_owned()];
+    while std::fs::remove_dir_all(folder).is_err() && !folders.is_empty() {
+        folders.iter().for_each(|folder| open_to_owner(folder));
+        let entries = folders.iter().flat_map(|folder| files::entries(folder));
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders = inner.map(|entry| entry.path()).collect();
     }
 }

@@ -39,6 +39,19 @@ impl FolderWalk<'_> {
 }
 
 #[cfg(target_os = "linux")]
+pub use linux::{folders_changed_since, watch_mark};
+
+#[cfg(not(target_os = "linux"))]
+pub fn watch_mark() -> u64 {
+    0
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn folders_changed_since(_mark: u64) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+#[cfg(target_os = "linux")]
 mod linux {
     use std::collections::{BTreeSet, HashMap};
     use std::ffi::OsStr;
@@ -65,6 +78,9 @@ mod linux {
     struct Watcher {
         events: OwnedFd,
         folders: HashMap<i32, PathBuf>,
+        /// For each of those, the count of events at its latest.
+        last_events: HashMap<i32, u64>,
+        event_count: u64,
         /// Half of what the user may have, so that editors keep theirs.
         most_folders: usize,
         /// By start and purpose.
@@ -104,6 +120,26 @@ mod linux {
         true
     }
 
+    fn with_latest_events<T: Default>(look: impl FnOnce(&Watcher) -> T) -> T {
+        let Ok(mut shared) = WATCHER.lock() else { return T::default() };
+        let Some(watcher) = shared.as_mut() else { return T::default() };
+        watcher.read_events();
+        look(watcher)
+    }
+
+    /// Stands for this moment.
+    pub fn watch_mark() -> u64 {
+        with_latest_events(|watcher| watcher.event_count)
+    }
+
+    /// As far as they are watched. So a checkpoint learns of changes to ignored files without a walk of its own.
+    pub fn folders_changed_since(mark: u64) -> Vec<PathBuf> {
+        with_latest_events(|watcher| {
+            let later = watcher.last_events.iter().filter(|(_, count)| **count > mark);
+            later.filter_map(|(number, _)| watcher.folders.get(number).cloned()).collect()
+        })
+    }
+
     /// A mount comes without an event.
     fn can_be_watched(start: &Path) -> bool {
         let is_local =
@@ -125,7 +161,14 @@ mod linux {
             let limit: usize =
                 std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?.trim().parse().ok()?;
             let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
-            Some(Self { events, folders: HashMap::new(), most_folders: limit / 2, trees: HashMap::new() })
+            Some(Self {
+                events,
+                folders: HashMap::new(),
+                last_events: HashMap::new(),
+                event_count: 0,
+                most_folders: limit / 2,
+                trees: HashMap::new(),
+            })
         }
 
         /// Returns whether every folder is watched.
@@ -151,7 +194,11 @@ mod linux {
         }
 
         fn watch(&mut self, folder: &Path) -> bool {
-            let changes = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::ATTRIB;
+            let changes = WatchFlags::CREATE
+                | WatchFlags::MOVE
+                | WatchFlags::ATTRIB
+                | WatchFlags::CLOSE_WRITE
+                | WatchFlags::DELETE;
             match inotify::add_watch(&self.events, folder, changes | WatchFlags::ONLYDIR | WatchFlags::DONT_FOLLOW) {
                 Ok(number) => {
                     self.folders.insert(number, folder.into());
@@ -178,8 +225,11 @@ mod linux {
                 };
                 if event.events().contains(ReadFlags::IGNORED) {
                     self.folders.remove(&event.wd());
+                    self.last_events.remove(&event.wd());
                 }
                 let Some((folder, name)) = self.folders.get(&event.wd()).zip(event.file_name()) else { continue };
+                self.event_count += 1;
+                self.last_events.insert(event.wd(), self.event_count);
                 let name = Path::new(OsStr::from_bytes(name.to_bytes()));
                 for (_, tree) in self.trees.iter_mut().filter(|((start, _), _)| folder.starts_with(start)) {
                     if event.events().contains(ReadFlags::ISDIR) {

@@ -10,9 +10,10 @@ use super::capture::Captured;
 use super::run::{ProcessEnd, StartedCommand};
 use crate::preferences::permission_mode::Access;
 use crate::protocol::Notice;
-use crate::session::Outcome;
+use crate::session::{FrameId, Outcome};
 use crate::tool::mask::Mask;
 use crate::tool::output::ToolOutput;
+use crate::tool::sandbox::Sandbox;
 
 /// How long a hook that a job has created may stay in its place.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -22,6 +23,8 @@ pub struct ShellJob {
     pub id: usize,
     pub line: String,
     pub access: Access,
+    /// The frame in whose private copy it runs.
+    pub(super) copy: Option<FrameId>,
     limits: String,
     output: Rc<RefCell<Captured>>,
     stop: CancellationToken,
@@ -41,6 +44,7 @@ impl ShellJob {
             id,
             line: line.into(),
             access: started.access,
+            copy: started.sandbox.as_ref().and_then(Sandbox::copy),
             limits: started.limits.clone(),
             output: started.process.output.clone(),
             stop: CancellationToken::new(),

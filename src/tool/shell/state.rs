@@ -10,8 +10,9 @@ use tokio::sync::Notify;
 use super::jobs::ShellJob;
 use super::run::StartedCommand;
 use crate::protocol::Notice;
+use crate::session::FrameId;
 use crate::tool::sandbox::SessionFolder;
-use crate::tool::workspace::ShellFolders;
+use crate::tool::workspace::{ShellFolders, Workspace};
 
 /// A model that forgets to stop its servers must not fill the machine.
 const MOST_RUNNING_JOBS: usize = 16;
@@ -34,8 +35,8 @@ impl ShellState {
     }
 
     /// `None` before the first command.
-    pub fn shown_folders(&self) -> Option<ShellFolders> {
-        self.folder.borrow().as_ref().map(|folder| ShellFolders { output: folder.output(), tmp: folder.tmp() })
+    pub fn shown_folders(&self, workspace: &Workspace) -> Option<ShellFolders> {
+        self.folder.borrow().as_ref().map(|folder| ShellFolders { output: folder.output(), tmp: folder.tmp(workspace) })
     }
 
     pub fn skip_grace(&self) -> Rc<Notify> {
@@ -70,6 +71,14 @@ impl ShellState {
         let job = ShellJob::start(self.jobs.borrow().len() + 1, line, started, limit, notify);
         self.jobs.borrow_mut().push(job.clone());
         job
+    }
+
+    pub async fn stop_jobs_in_copy(&self, frame: FrameId) {
+        let jobs = Vec::from_iter(self.jobs().into_iter().filter(|job| job.copy == Some(frame)));
+        jobs.iter().for_each(|job| job.ask_to_stop());
+        for job in jobs {
+            job.wait_for_end().await;
+        }
     }
 
     /// Stops the jobs. What it returns waits for them, and then removes the folder.

@@ -71,7 +71,7 @@ fn is_blocked(root: &Dir, new_file: &Path, deleted: &HashSet<PathBuf>) -> bool {
     }
 }
 
-fn merge(
+pub fn merge(
     base: Option<&Version>,
     present: Option<&Version>,
     wanted: Option<Version>,

@@ -17,7 +17,8 @@ use anyhow::{Context, Result, ensure};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use self::lock::ProjectLock;
+pub(super) use self::lock::ProjectLock;
+pub(super) use self::merge::merge;
 use self::merge::{Conflicts, Merged};
 use self::redo_log::RedoLog;
 pub use self::redo_log::{Commit, JournalRecord, Receipt};

@@ -57,7 +57,7 @@ impl Version {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    pub(super) fn write_new(&self, root: &Dir, path: &Path) -> io::Result<()> {
+    pub fn write_new(&self, root: &Dir, path: &Path) -> io::Result<()> {
         if self.is_link {
             return root.symlink_contents(OsStr::from_bytes(&self.bytes), path);
         }

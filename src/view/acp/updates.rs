@@ -162,7 +162,7 @@ impl Updates {
 
     fn output(&mut self, output: &Output) {
         match (output, render::output(output)) {
-            (Output::WorktreeDiff(diff), _) if !diff.is_empty() => self.say_lines(diff, "diff"),
+            (Output::Diff(diff), _) => self.say_lines(diff, "diff"),
             (_, Shown::Lines(text)) => self.say_lines(&text, ""),
             (_, shown) => self.say(&shown.into_text()),
         }

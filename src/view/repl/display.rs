@@ -76,7 +76,9 @@ impl Display {
             EventKind::Screen(screen) => drop(self.screen.replace(Some(screen))),
             EventKind::Erased => self.is_recall_stale.set(true),
             EventKind::LineReturned(line) => self.return_line(line),
-            EventKind::Output(ref output) if matches!(**output, Output::Messages { .. }) => self.show_or_page(&event),
+            EventKind::Output(ref output) if matches!(**output, Output::Messages { .. } | Output::Diff(_)) => {
+                self.show_or_page(&event)
+            }
             ref kind if names_a_file(kind) => {
                 let mut sequencer = self.sequencer.borrow_mut();
                 sequencer.take(event);

@@ -62,6 +62,7 @@ pub fn notification(event: &Event) -> Option<Value> {
         | EventKind::LastExchange(_)
         | EventKind::Missed(_)
         | EventKind::Changes { .. }
+        | EventKind::ShortDiff(_)
         | EventKind::StartingOver
         | EventKind::GoingToDesk { .. }
         | EventKind::Erased

@@ -65,7 +65,9 @@ impl Browser {
     fn press(&mut self, key: Key) -> Option<Command> {
         let selected = self.selected().map(|row| (row.id, row.digression.filter(|_| !row.is_on_branch)));
         match (self.offered.take(), key, selected) {
-            (Some(number), Key::Plain(KeyCode::Enter), _) => Some(Command::Stack(Stack::Reopen(Some(number)))),
+            (Some(number), Key::Plain(KeyCode::Enter), _) => {
+                Some(Command::Stack(Stack::Reopen { number: Some(number), files: true }))
+            }
             (Some(_), Key::Plain(KeyCode::Char('g')), Some((id, _))) => {
                 Some(Command::History(History::Tree(Some(format!("m{id}")))))
             }
@@ -89,7 +91,7 @@ impl Browser {
         let message = format!("m{}", self.selected()?.id);
         match key {
             Key::Plain(KeyCode::Enter) => Some(History::Tree(Some(message))),
-            Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message), digressions: true }),
+            Key::Ctrl('f') => Some(History::Fork { name: None, at: Some(message), digressions: true, worktree: false }),
             Key::Ctrl('y') => Some(History::Copy(CopyOptions { what: Copied::Message(Some(message)), to: None })),
             Key::Ctrl('e') => Some(History::Edit { message, text: None }),
             Key::Ctrl('d') if was_confirming => Some(History::Delete(message)),

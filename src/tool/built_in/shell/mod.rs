@@ -13,11 +13,13 @@ use serde_json::{Value, json};
 use self::named_files::NamedFiles;
 use crate::config::seconds;
 use crate::preferences::permission_mode::{Access, PermissionMode};
+use crate::session::{Call, one_line};
 use crate::tool::action::{Action, Effect, Running};
 use crate::tool::command_line::{self, Assessment, LineJudge};
 use crate::tool::context::CallContext;
 use crate::tool::definition::{Tool, boolean_schema, integer_schema, object_schema, path_schema, string_schema};
 use crate::tool::host::{ApprovalTopic, Offers, Preview};
+use crate::tool::output::ToolOutput;
 use crate::tool::permission::{Judgement, Reason, Verdict};
 use crate::tool::refusal::Refusal;
 use crate::tool::sandbox::Isolation;
@@ -26,6 +28,8 @@ use crate::tool::{instructions, mask};
 
 /// The kernel passes no argument of 128 KiB to the shell, and a little is added to the line.
 const LONGEST_LINE: usize = 127 << 10;
+/// How much of a command names it, where its changes cannot be taken back.
+const LONGEST_NAME: usize = 40;
 /// More is likely meant as milliseconds.
 const MOST_SECONDS: u32 = 3600;
 const ACCESS_LEVELS: &str = "The least that works. read: any program, offline, writing only to /tmp; needs no approval. \
@@ -91,12 +95,15 @@ impl Tool for Shell {
             (Isolation::Sandbox(_), declared) => declared,
             _ => Access::Outside,
         };
+        if access == Access::Outside {
+            context.refuse_in_copy("a command outside the sandbox")?;
+        }
         if access != Access::Read {
             mask::refuse_placeholder(&self.command)?;
         }
         let mut preview = String::from(if in_background { "# in the background\n" } else { "" });
         if folder != workspace.cwd {
-            preview += &format!("# in {}\n", folder.display());
+            preview += &format!("# in {}\n", workspace.as_shown(&folder).display());
         }
         Ok(ShellCall {
             time_limit: self.time_limit(config.limits.tool_seconds)?,
@@ -109,6 +116,21 @@ impl Tool for Shell {
             in_background,
         })
     }
+}
+
+/// The start of its command, if it is a call of this tool whose changes would be recorded.
+pub fn writing_command(call: &Call) -> Option<String> {
+    let shell: Shell = serde_json::from_str(&call.arguments).ok().filter(|_| call.name == Shell::NAME)?;
+    (shell.access != Some(Access::Read) && shell.background != Some(true))
+        .then(|| one_line(&shell.command, LONGEST_NAME))
+}
+
+/// Runs a command that the user has typed, with write access, and records nothing.
+pub async fn run_check(command: &str, context: &CallContext<'_>) -> Result<ToolOutput> {
+    let shell =
+        Shell { command: command.into(), access: Some(Access::Write), workdir: None, timeout: None, background: None };
+    let output = shell.prepare(context).await?.execute(context).await?;
+    Ok(ToolOutput::new(output.outcome, context.mask.apply(output.text)))
 }
 
 async fn assess(line: &str, access: Access, isolation: &Isolation, context: &CallContext<'_>) -> Assessment {
@@ -213,9 +235,16 @@ impl Action for ShellCall {
     fn run<'a>(self: Box<Self>, context: &'a CallContext) -> Running<'a> {
         Box::pin(async move {
             let named = NamedFiles::in_line(&self.line, &self.folder, &context.workspace);
-            let mut output = context.watching_hooks(self.execute(context)).await?;
+            let work = Box::pin(context.watching_hooks(self.execute(context)));
+            let mut output = if self.access == Access::Read || self.in_background {
+                work.await?
+            } else {
+                context
+                    .recording_files((self.access == Access::Outside).then(|| one_line(&self.line, LONGEST_NAME)), work)
+                    .await?
+            };
             output.attachments.extend(instructions::of_folders(&named.existing(), context));
-            Ok(output.showing(named.seen(&context.workspace)).with_changed_files(named.changed(&context.workspace)))
+            Ok(output.showing(named.seen(&context.workspace)))
         })
     }
 }

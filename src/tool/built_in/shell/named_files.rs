@@ -1,21 +1,16 @@
-//! The project's files that a line names, which it may show or change.
+//! The project's files that a line names, which it may show.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::os::files::Stamp;
 use crate::tool::seen::Seen;
 use crate::tool::workspace::{LARGEST_EDIT, Place, Workspace};
 
 /// Each costs a look at the disk.
 const MOST_WORDS: usize = 2000;
 
-/// Each as it was before the line ran. Most words name none.
-pub struct NamedFiles(BTreeMap<PathBuf, (Place, Option<Stamp>)>);
-
-fn stamp_of_file(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().filter(|metadata| metadata.is_file()).map(Stamp::from)
-}
+/// Most words name none.
+pub struct NamedFiles(BTreeMap<PathBuf, Place>);
 
 impl NamedFiles {
     pub fn in_line(line: &str, workdir: &Path, workspace: &Workspace) -> Self {
@@ -23,11 +18,11 @@ impl NamedFiles {
         let words = line.split(is_separator).filter(|word| !word.is_empty()).take(MOST_WORDS);
         let places = words.filter_map(|word| workspace.locate(&workdir.join(word).to_string_lossy()).ok());
         let wanted = places.filter(|place| !place.is_secret && place.inside.is_some());
-        Self(wanted.map(|place| (place.absolute.clone(), (place.clone(), stamp_of_file(&place.absolute)))).collect())
+        Self(wanted.map(|place| (place.absolute.clone(), place)).collect())
     }
 
     pub fn existing(&self) -> Vec<Place> {
-        self.0.values().map(|(place, _)| place).filter(|place| place.absolute.is_file()).cloned().collect()
+        self.0.values().filter(|place| place.absolute.is_file()).cloned().collect()
     }
 
     pub fn seen(&self, workspace: &Workspace) -> Seen {
@@ -38,10 +33,5 @@ impl NamedFiles {
             }
         }
         seen
-    }
-
-    pub fn changed(&self, workspace: &Workspace) -> Vec<String> {
-        let changed = self.0.iter().filter(|(path, (_, stamp))| stamp_of_file(path) != *stamp);
-        changed.map(|(path, _)| workspace.named(path).to_string_lossy().into()).collect()
     }
 }

@@ -1,0 +1,106 @@
+//! What a pop does with the digression's changes to files.
+//!
+//! |It worked in|`/pop`|`/pop files=no`|
+//! |-|-|-|
+//! |its parent's folder|leaves them|takes them back|
+//! |a private copy|merges them into its parent's folder|leaves that as it is|
+
+use anyhow::{Context, Result};
+
+use super::undo;
+use crate::engine::desk::file_changes::{self, Restore, Restored};
+use crate::engine::desk::questions::Asker;
+use crate::engine::desk::{copies, file_report};
+use crate::engine::state::view::SessionRef;
+use crate::session::{
+    Change, FileNote, FileRecord, FileRecords, Frame, FrameId, Returned, Reverted, Session, Unrecorded,
+};
+
+#[derive(Clone, Copy)]
+pub struct FileChoice {
+    pub keeps: bool,
+    pub is_forced: bool,
+}
+
+#[derive(Clone)]
+pub struct PopFiles {
+    frame: Frame,
+    keeps: bool,
+    records: FileRecords,
+    changed: Vec<String>,
+    parents_copy: Option<FrameId>,
+}
+
+impl PopFiles {
+    /// It fails on a conflict.
+    pub async fn plan(asker: &Asker, frame: FrameId, choice: FileChoice) -> Result<(Self, Restore)> {
+        let session = &asker.session;
+        let (frame, parent) =
+            session.read(|session| anyhow::Ok((session.frame(frame).clone(), session.parent()?.id)))?;
+        if frame.is_private {
+            file_changes::keep(asker, frame.id, copies::stray_changes(asker, frame.first_id).await?).await?;
+        }
+        let records = session.read(|session| session.files_of(&frame, 0));
+        let (applied, way_out) = match (frame.is_private, choice.keeps) {
+            (false, false) => (FileRecord::all_reversed(&records), "A plain /pop leaves the files as they are"),
+            (true, true) => {
+                (records.clone(), "The digression stays open. /diff shows its changes, and /pop files=no drops them")
+            }
+            _ => (Vec::new(), ""),
+        };
+        if !applied.is_empty() {
+            copies::recorder_of(asker, parent).await?;
+        }
+        let parents_copy = session.read(|session| session.copy_of(session.frame(parent)));
+        let restore = undo::restore_in(session, parents_copy, applied, Some(choice.is_forced), way_out).await;
+        let restore =
+            restore.context(if choice.keeps { "cannot merge its changes" } else { "cannot discard its changes" })?;
+        let mut changed = FileRecord::changed_files(&records);
+        if !frame.is_private {
+            let unrecorded = FileRecord::all_unrecorded(&records).into_iter();
+            changed.extend(
+                unrecorded
+                    .filter(|(_, why)| *why != Unrecorded::Ignored && why.is_of_path() && choice.keeps)
+                    .map(|(path, _)| path),
+            );
+        }
+        // One that was loaded from a file has only its messages.
+        if records.is_empty() && choice.keeps {
+            changed = session.read(|session| session.files_changed_in(&frame));
+        }
+        Ok((Self { frame, keeps: choice.keeps, records, changed, parents_copy }, restore))
+    }
+
+    /// They come before the pop itself. `returned` is what the parent's model will see of the digression.
+    pub fn changes(&self, session: &Session, record: Option<FileRecord>, returned: &[Returned]) -> Vec<Change> {
+        let reverts = (!self.keeps).then_some(Reverted::Digression(self.frame.first_id));
+        let mut changes = Vec::from_iter(record.map(|record| Change::Files(FileRecord { reverts, ..record }.into())));
+        if self.keeps {
+            changes.extend(self.frame.is_private.then_some(Change::Private(false)));
+            changes.extend(session.note_changed_files(&self.changed, returned));
+        } else if !returned.is_empty() || self.frame.first_id != self.frame.id {
+            changes.extend(session.note_files(FileNote::Restored, &self.changed));
+        }
+        changes
+    }
+
+    /// After the pop. Returns what to say.
+    pub async fn conclude(self, session: &SessionRef, restored: Restored, number: Option<usize>) -> String {
+        let unrecorded = FileRecord::all_unrecorded(&self.records);
+        let mut said = match (self.frame.is_private, self.keeps) {
+            (false, true) => file_report::edits_stay(&self.changed),
+            (false, false) => {
+                restored.report("Discarded its changes to") + &file_report::unrecorded(&unrecorded, "discarded")
+            }
+            (true, true) => restored.report("Merged its changes to") + &file_report::unrecorded(&unrecorded, "merged"),
+            (true, false) => file_report::listing("Dropped its changes to", &self.changed),
+        };
+        if let Some(number) = number.filter(|_| self.keeps && !FileRecord::changed_files(&self.records).is_empty()) {
+            said += &format!(" To discard them: /reopen {number}, then /pop files=no.");
+        }
+        if self.frame.is_private {
+            said += &copies::remove(session, self.frame.first_id, self.parents_copy, unrecorded).await;
+        }
+        said
+    }
+}

@@ -1,0 +1,238 @@
+//! One look at every file of a project. Only a file whose metadata has changed is read.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{DirEntry, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::ignores::{self, FolderRules, Ignores};
+use super::store::CheckpointStore;
+use crate::os::files::{self, MIB};
+use crate::session::{FileDelta, FileState, Unrecorded};
+use crate::tool::permission::Rules;
+use crate::tool::transaction::Version;
+use crate::tool::workspace::Workspace;
+
+pub const LARGEST_FILE: u64 = 16 * MIB;
+const MOST_BYTES: u64 = 512 * MIB;
+const MOST_ENTRIES: usize = 200_000;
+/// A file that changed this recently could change again, and keep its times.
+const CLOCK_TICK_MILLISECONDS: i64 = 20;
+const COARSE_TICK_MILLISECONDS: i64 = 3000;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TreeEntry {
+    /// Of its metadata. 0 if that cannot be relied on.
+    pub stamp: u64,
+    pub state: Result<FileState, Unrecorded>,
+}
+
+#[derive(Default)]
+pub struct TreeSnapshot {
+    /// By path from the root. An ignored folder is one entry, and its path ends with a slash.
+    pub entries: HashMap<String, TreeEntry>,
+    pub ignores: Ignores,
+}
+
+/// What a scan needs.
+pub struct Scanner<'a> {
+    pub workspace: &'a Workspace,
+    pub rules: &'a Rules,
+    pub store: &'a CheckpointStore,
+    pub earlier: &'a TreeSnapshot,
+    pub tracked: Arc<BTreeSet<String>>,
+    /// In place of those on disk.
+    pub fixed_ignores: Option<&'a Ignores>,
+}
+
+struct Walk<'a> {
+    scanner: Scanner<'a>,
+    root: Dir,
+    started: i64,
+    kept_bytes: u64,
+    /// Those of the folder in hand and of the ones above it.
+    folder_rules: Vec<Arc<FolderRules>>,
+    found: TreeSnapshot,
+}
+
+/// What the walk knows of a folder from those above it.
+#[derive(Clone, Copy)]
+struct Inherited {
+    /// Then each path that was seen before is ignored as it was.
+    has_same_rules: bool,
+    /// It is entered only for files that git tracks.
+    is_ignored: bool,
+    holds_private: bool,
+}
+
+fn stamp_of(metadata: &Metadata) -> u64 {
+    let times = [metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec()];
+    let words =
+        [metadata.ino(), metadata.len(), metadata.mode().into()].into_iter().chain(times.map(i64::cast_unsigned));
+    let mut bytes = [0; 56];
+    bytes.chunks_mut(8).zip(words).for_each(|(chunk, word)| chunk.copy_from_slice(&word.to_le_bytes()));
+    xxh3_64(&bytes)
+}
+
+impl Scanner<'_> {
+    pub fn scan(self) -> Result<TreeSnapshot> {
+        let workspace = self.workspace;
+        let inherited = Inherited {
+            has_same_rules: self.tracked == self.earlier.ignores.tracked && !self.earlier.ignores.by_folder.is_empty(),
+            is_ignored: false,
+            holds_private: workspace.private.iter().any(|folder| folder.starts_with(&workspace.root)),
+        };
+        let found = TreeSnapshot {
+            entries: HashMap::with_capacity(self.earlier.entries.len()),
+            ignores: Ignores { tracked: self.tracked.clone(), ..Ignores::default() },
+        };
+        let (root, started) = (workspace.open_root()?, files::now().cast_signed());
+        let mut walk = Walk { scanner: self, root, started, kept_bytes: 0, folder_rules: Vec::new(), found };
+        walk.folder("", Vec::from_iter(workspace.root.read_dir()?.flatten()), inherited)?;
+        Ok(walk.found)
+    }
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &str, listing: Vec<DirEntry>, mut inherited: Inherited) -> Result<()> {
+        let known = self.scanner.earlier.ignores.by_folder.get(folder);
+        let has_file = || folder.is_empty() || listing.iter().any(|entry| entry.file_name() == ignores::FILE_NAME);
+        let own_rules = match self.scanner.fixed_ignores {
+            Some(fixed) => fixed.by_folder.get(folder).cloned(),
+            None => has_file().then(|| FolderRules::read(self.scanner.workspace, folder, known)),
+        };
+        inherited.has_same_rules &= own_rules.as_ref().map(Arc::as_ptr) == known.map(Arc::as_ptr);
+        let depth = self.folder_rules.len();
+        if let Some(rules) = own_rules {
+            self.found.ignores.by_folder.insert(folder.into(), rules.clone());
+            self.folder_rules.push(rules);
+        }
+        for entry in listing {
+            let name = entry.file_name();
+            let is_private = inherited.holds_private && self.scanner.workspace.is_private(&entry.path());
+            if name != ".git" && !is_private {
+                let path = [folder, if folder.is_empty() { "" } else { "/" }, &name.to_string_lossy()].concat();
+                self.entry(path, &entry, inherited)?;
+            }
+        }
+        self.folder_rules.truncate(depth);
+        ensure!(
+            self.found.entries.len() <= MOST_ENTRIES,
+            "the project has over {MOST_ENTRIES} files that are not ignored"
+        );
+        Ok(())
+    }
+
+    fn entry(&mut self, path: String, entry: &DirEntry, inherited: Inherited) -> Result<()> {
+        // It has gone since it was listed.
+        let Ok(metadata) = entry.metadata() else { return Ok(()) };
+        if metadata.is_dir() {
+            return self.subfolder(path, entry, &metadata, inherited);
+        }
+        let stamp = stamp_of(&metadata);
+        let earlier = self.scanner.earlier.entries.get(&path);
+        let was_ignored = earlier.map(|earlier| earlier.state == Err(Unrecorded::Ignored));
+        let is_ignored = was_ignored.filter(|_| inherited.has_same_rules).unwrap_or_else(|| {
+            (inherited.is_ignored || ignores::is_ignored(&self.folder_rules, &path, false))
+                && !self.scanner.tracked.contains(&path)
+        });
+        let found = match earlier {
+            _ if is_ignored => TreeEntry { stamp, state: Err(Unrecorded::Ignored) },
+            Some(earlier) if earlier.stamp == stamp && was_ignored == Some(false) => earlier.clone(),
+            _ => {
+                let state = self.read(&path, &metadata, earlier.and_then(|earlier| earlier.state.clone().ok()))?;
+                TreeEntry { stamp: if state.is_err() || self.is_settled(&metadata) { stamp } else { 0 }, state }
+            }
+        };
+        self.kept_bytes += if found.state.is_ok() { metadata.len() } else { 0 };
+        self.found.entries.insert(path, found);
+        Ok(())
+    }
+
+    fn subfolder(&mut self, path: String, entry: &DirEntry, metadata: &Metadata, inherited: Inherited) -> Result<()> {
+        let is_ignored = inherited.is_ignored || ignores::is_ignored(&self.folder_rules, &path, true);
+        let listing = match is_ignored && !self.scanner.tracked.contains(&path) {
+            true => Err(Unrecorded::Ignored),
+            false if entry.file_name().to_str().is_none() => Err(Unrecorded::Unreadable),
+            false => entry.path().read_dir().map_err(|_| Unrecorded::Unreadable),
+        };
+        match listing {
+            Ok(listing) => {
+                self.folder(&path, listing.flatten().collect(), Inherited { is_ignored, ..inherited })?;
+                self.found.entries.insert(path, TreeEntry { stamp: 0, state: Ok(FileState::Folder) })
+            }
+            Err(why) => self.found.entries.insert(path + "/", TreeEntry { stamp: stamp_of(metadata), state: Err(why) }),
+        };
+        Ok(())
+    }
+
+    fn is_settled(&self, metadata: &Metadata) -> bool {
+        let tick = if metadata.ctime_nsec() == 0 { COARSE_TICK_MILLISECONDS } else { CLOCK_TICK_MILLISECONDS };
+        metadata.ctime() * 1000 + metadata.ctime_nsec() / 1_000_000 + tick < self.started
+    }
+
+    fn read(
+        &self,
+        path: &str,
+        metadata: &Metadata,
+        earlier: Option<FileState>,
+    ) -> Result<Result<FileState, Unrecorded>> {
+        let Scanner { workspace, rules, store, .. } = self.scanner;
+        if is_secret(workspace, rules, path) {
+            return Ok(Err(Unrecorded::Secret));
+        }
+        if metadata.len() > LARGEST_FILE || self.kept_bytes + metadata.len() > MOST_BYTES {
+            return Ok(Err(Unrecorded::TooLarge));
+        }
+        match Version::read(&self.root, Path::new(path)) {
+            Ok(Some(version)) => store.put(&version, &earlier).map(Ok),
+            _ => Ok(Err(Unrecorded::Unreadable)),
+        }
+    }
+}
+
+pub fn is_secret(workspace: &Workspace, rules: &Rules, path: &str) -> bool {
+    let place = workspace.place(workspace.root.join(path), false);
+    place.is_secret || workspace.may_read(&place, rules).is_confidential
+}
+
+impl TreeSnapshot {
+    /// Each path whose entry is another in `later`.
+    pub fn differences<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a String> {
+        let changed = later.entries.iter().filter(|(path, entry)| self.entries.get(*path) != Some(entry));
+        let gone = self.entries.keys().filter(|path| !later.entries.contains_key(*path));
+        changed.map(|(path, _)| path).chain(gone)
+    }
+
+    /// Why nothing is known of that path, if so.
+    fn gap_at(&self, path: &str) -> Option<(String, Unrecorded)> {
+        let folders = path.match_indices('/').map(|(slash, _)| &path[..=slash]);
+        let mut names = folders.chain([path]).map(String::from).chain([format!("{path}/")]);
+        names.find_map(|name| self.entries.get(&name)?.state.clone().err().map(|why| (name, why)))
+    }
+
+    /// In order of path, with the changes that neither snapshot can show.
+    pub fn changes_to(&self, later: &Self) -> (Vec<FileDelta>, BTreeMap<String, Unrecorded>) {
+        let (mut deltas, mut unrecorded) = (Vec::new(), BTreeMap::new());
+        for path in BTreeSet::from_iter(self.differences(later)) {
+            let [before, after] = [self, later].map(|tree| tree.entries.get(path)?.state.clone().ok());
+            match self.gap_at(path).or_else(|| later.gap_at(path)) {
+                Some((name, why)) => drop(unrecorded.insert(name, why)),
+                None if FileState::is_same(&before, &after) => {}
+                None => deltas.push(FileDelta { path: path.clone(), before, after }),
+            }
+        }
+        (deltas, unrecorded)
+    }
+
+    /// The ignored folder that holds this one.
+    pub fn ignored_folder_of(&self, folder: &str) -> Option<String> {
+        self.gap_at(folder).filter(|(name, why)| *why == Unrecorded::Ignored && name.ends_with('/')).map(|gap| gap.0)
+    }
+}
