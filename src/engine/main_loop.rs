@@ -43,15 +43,16 @@ async fn run(mut state: State, mut letters: UnboundedReceiver<Letter<State>>) {
             despite_panic(|| while start_from_inbox(&mut state) || start_request(&mut state) {});
         }
         despite_panic(|| publish(&mut state));
-        watches.retain_mut(|watch| !watch(&state));
+        watches.retain_mut(|watch| despite_panic(|| !watch(&state)));
     }
 }
 
 /// A fault must not cut a client off from the request that saves its work.
-fn despite_panic(work: impl FnOnce()) {
-    if catch_unwind(AssertUnwindSafe(work)).is_err() {
+fn despite_panic<T: Default>(work: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         tracing::error!("a panic in the engine's loop");
-    }
+        T::default()
+    })
 }
 
 /// Returns whether there may be more to start.

@@ -9,7 +9,7 @@ use tokio::task::spawn_local;
 use super::commands::dispatch;
 use super::commands::run::{Run, RunProgress};
 use super::desk::{channels, joining, loading, questions, quit, sessions, status};
-use super::schedule::{Pace, Phase};
+use super::schedule::{FrameState, Pace, Phase};
 use super::services::{Services, catching_panic};
 use super::state::client::Presence;
 use super::state::engine_state::{GivenAnswer, State};
@@ -57,11 +57,17 @@ pub fn receive(state: &mut State, client: &ClientRef, message: ClientMessage) {
     };
     if is_closed && starts_work {
         responder(state, client, message.id).respond(Err(Problem::Leaving.into()));
-    } else if message.request.is_immediate() {
+    } else if message.request.is_immediate() || is_second_stop(state, client, &message.request) {
         start(state, client, message);
     } else {
         state[client].pending.push_back(message);
     }
+}
+
+/// It ends a command's time to clean up, so it cannot wait behind a line that waits for that very command.
+fn is_second_stop(state: &State, client: &ClientRef, request: &Request) -> bool {
+    let is_stopping = || state[&state[client].current].top_state() == FrameState::Stopping;
+    client.abilities.is_person && matches!(request, Request::Interrupt { target: Target::Current }) && is_stopping()
 }
 
 fn responder(state: &State, client: &ClientRef, id: RequestId) -> Responder {
@@ -223,7 +229,10 @@ fn interrupt(state: &mut State, client: &ClientRef, target: Target) -> Result<bo
     let is_typed = |id: u64| {
         state.sessions.values().any(|open| open.inbox.running.as_ref().is_some_and(|line| line.command == id))
     };
-    for (id, command) in state.commands.iter().filter(|(_, command)| command.phase != Phase::AwaitingJob) {
+    let is_stopping = state[&session].top_state() == FrameState::Stopping;
+    for (id, command) in
+        state.commands.iter().filter(|(_, command)| command.phase != Phase::AwaitingJob && !is_stopping)
+    {
         if typed_here == Some(*id) || client.abilities.is_person && command.client == *client && !is_typed(*id) {
             command.stop.cancel();
         }

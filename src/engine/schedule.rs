@@ -68,7 +68,6 @@ impl Pace {
             Input::Command(Command::Quit) => matches!(self, Pace::Macro | Pace::Connecting),
             Input::Command(
                 Command::Help(_)
-                | Command::Answer(_)
                 | Command::Desk(Desk::Goto(_) | Desk::New { .. } | Desk::List)
                 | Command::Queue(Queue::Steer(_)),
             ) => self.is_long(),
@@ -110,6 +109,14 @@ pub enum Placement {
     Hold,
 }
 
+/// These are of use only while others wait.
+fn is_about_what_waits(input: &Input) -> bool {
+    matches!(
+        input,
+        Input::Command(Command::Answer(_) | Command::Queue(Queue::List | Queue::Edit { .. } | Queue::Drop(_)))
+    )
+}
+
 pub fn place_line(input: &Input, backlog: LineContext) -> Placement {
     // The lines ahead go on without this client.
     let only_leaves = backlog.outlives_client && *input == Input::Command(Command::Quit);
@@ -117,7 +124,7 @@ pub fn place_line(input: &Input, backlog: LineContext) -> Placement {
         None if backlog.has_held_lines && matches!(input, Input::Message(_)) => Placement::Hold,
         None => Placement::Run,
         Some(pace) if !backlog.has_waiting_lines && pace.lets_pass(input) => Placement::RunBeside,
-        Some(pace) if only_leaves && pace.is_long() => Placement::RunBeside,
+        Some(pace) if (only_leaves || is_about_what_waits(input)) && pace.is_long() => Placement::RunBeside,
         Some(_) => Placement::Wait,
     }
 }
@@ -171,6 +178,7 @@ mod tests {
             ("/steer left", behind(Pace::Popping), Placement::RunBeside),
             ("/goto other", behind(Pace::Macro), Placement::RunBeside),
             ("/goto other", LineContext { has_waiting_lines: true, ..behind(Pace::Macro) }, Placement::Wait),
+            ("/queue", LineContext { has_waiting_lines: true, ..behind(Pace::Waiting) }, Placement::RunBeside),
             ("/goto other", behind(Pace::Quick), Placement::Wait),
             ("/quit", behind(Pace::Connecting), Placement::RunBeside),
             ("/quit", behind(Pace::Waiting), Placement::Wait),

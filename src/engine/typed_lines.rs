@@ -59,7 +59,7 @@ pub fn start_waiting_line(state: &mut State, session: &SessionRef, mut line: Typ
     if placement(state, session, &line, &input) == Placement::Hold {
         return hold(state, session, line);
     }
-    if let Some(id) = line.item {
+    if let Some(id) = line.item.take_if(|_| !input.pops()) {
         state[session].writer.stage(Update::of(vec![Change::Dequeue(id)]));
     }
     start_line(state, session, line, false, Box::new(drop));
@@ -73,7 +73,7 @@ fn placement(state: &State, session: &SessionRef, line: &TypedLine, input: &Inpu
     let backlog = LineContext {
         running: open.inbox.running.as_ref().map(|running| running.pace),
         has_waiting_lines: open.inbox.lines().next().is_some(),
-        has_held_lines: open.held().iter().any(|item| item.is_line && Some(item.id) != line.item),
+        has_held_lines: open.held().iter().any(|item| Some(item.id) != line.item),
         outlives_client: state.services.desk_name().is_some(),
     };
     schedule::place_line(input, backlog)
@@ -113,7 +113,7 @@ fn start_line(state: &mut State, session: &SessionRef, line: TypedLine, is_besid
     let run = Run::begin(state, &line.client, session, false);
     run.progress.borrow_mut().mentions = line.sigils.mentions.clone();
     if !is_beside {
-        state[session].inbox.running = Some(RunningLine { command: run.id, text: line.text.clone(), pace });
+        state[session].inbox.running = Some(RunningLine { command: run.id, line: line.clone(), pace });
     }
     if pace.is_long() {
         queue::journal_lines(state, session);
@@ -174,7 +174,10 @@ async fn run_typed(run: &Run, line: &TypedLine, parsed: Result<Input>) -> bool {
 }
 
 fn end_line(state: &mut State, session: &SessionRef, run: &Run, pace: Pace, may_go_on: bool) {
-    state[session].inbox.running = None;
+    let left = state[session].inbox.running.take().and_then(|running| session.queue_item(running.line.item?));
+    if let Some(failed_pop) = left.filter(|_| !state.ends_with(&run.client)) {
+        state[session].writer.stage(Update::of(vec![Change::Dequeue(failed_pop.id)]));
+    }
     let now_in = run.session();
     if !may_go_on || run.stop.is_cancelled() {
         queue::hold_lines(state, session);

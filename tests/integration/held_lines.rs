@@ -84,3 +84,32 @@ fn a_later_message_never_overtakes_them() {
     pty.enter("/queue send").shows("re: q");
     assert_has(&home.server.last().body.to_string(), r#""X"#);
 }
+
+#[test]
+fn messages_that_esc_has_held_are_not_overtaken_either() {
+    let home = home();
+    let pty = home.repl(&[]);
+    pty.enter("hold").shows("re: hold").enter("B").shows("queued: B").press("\x1b").shows("1 queued message");
+    pty.enter("C").shows("2 queued messages").enter("/queue send").shows("re: C");
+    assert_eq!(home.server.last().said(), ["hold", "re: hold", "B", "re: B", "C"]);
+}
+
+#[test]
+fn a_pop_that_waits_outlives_a_kill_ahead_of_the_lines_behind_it() {
+    let home = home();
+    let pty = home.repl(&[]);
+    pty.enter("/push hold").shows("re: hold").enter("/pop").enter("after").shows("then: after");
+    pty.enter("/queue").shows("1  /pop");
+    drop(pty);
+    eventually("the lock", || home.resume("").code == Some(0));
+    assert_has(&home.resume("/queue send\n/queue").ok(), "The queue is empty.");
+    assert_eq!(home.server.last().said(), ["after"]);
+}
+
+#[test]
+fn a_macro_starts_what_it_tells_before_its_next_step() {
+    let home = Home::configured("[macros]\nask = ['/tell other hold', '/wait other']");
+    let pty = home.repl(&[]);
+    pty.enter("/new other").enter("/goto main").enter("/ask").shows("Sent to other");
+    home.server.await_requests(1);
+}

@@ -31,7 +31,7 @@ fn a_queued_message_goes_to_the_frame_that_it_was_typed_in() {
 }
 
 #[test]
-fn a_pop_is_refused_if_a_stop_leaves_messages_in_the_queue() {
+fn a_pop_goes_ahead_after_a_stop_and_what_was_queued_stays_held() {
     let home = Home::new();
     let mut rpc = home.rpc(&[]);
     rpc.command("/push");
@@ -40,7 +40,7 @@ fn a_pop_is_refused_if_a_stop_leaves_messages_in_the_queue() {
     }
     let pop = rpc.ask("pop", json!({}));
     rpc.call("cancel", json!({}));
-    assert_has(&rpc.response(pop)["error"].to_string(), "still has queued messages");
+    assert_eq!(rpc.response(pop)["result"]["depth"], 1);
     assert_eq!(rpc.command("/queue"), "1  one  (held)\n");
 }
 

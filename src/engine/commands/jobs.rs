@@ -30,6 +30,12 @@ pub fn show_job(run: &Run, id: usize) -> Result<()> {
 pub async fn stop_job(run: &Run, id: usize) -> Result<()> {
     let job = job(run, id)?;
     job.ask_to_stop();
+    // The loop must hear of its end, even if this wait is interrupted.
+    let (handle, session, stopped) = (run.handle.clone(), run.session(), job.clone());
+    tokio::task::spawn_local(async move {
+        stopped.wait_for_end().await;
+        handle.post(move |state| state.note_change(&session));
+    });
     run.wait(job.wait_for_end()).await?;
     run.print(Output::Lines(format!("Job {id} {}.", job.state())));
     Ok(())

@@ -30,6 +30,7 @@ pub async fn pop(run: &Run, retain: Retain, replace: bool, focus: Option<String>
     let Some(task) = session.read(|stored| choice.summary_task(stored, focus)) else {
         return pop_at_once(run, frame, "/pop", files, move |stored| choice.plan(stored, None)).await;
     };
+    ensure!(!run.with(|state, run| state.ends_with(&run.client)).await, Problem::Leaving);
     // A conflict should not cost a summary.
     PopFiles::plan(&run.asker(), frame, files).await?;
     let summarise = async move |job: Job| {
@@ -92,12 +93,7 @@ async fn wait_for_reply(run: &Run) -> Result<FrameId> {
 fn ensure_ready(state: &State, session: &SessionRef, frame: FrameId) -> Result<()> {
     ensure!(!state.is_shutting_down, Problem::Leaving);
     ensure!(session.top_frame() == frame, Problem::Busy(session.name()));
-    state[session].ensure_top_is_idle()?;
-    let has_queue = Error::invalid("this frame still has queued messages")
-        .with_hint("`/queue send` sends them and `/queue drop N` removes one");
-    // Held lines pass to the parent, and stay held.
-    ensure!(state[session].left_in_queue(frame).iter().all(|item| item.is_line), has_queue);
-    Ok(())
+    Ok(state[session].ensure_top_is_idle()?)
 }
 
 /// Fails if the top frame is about to be popped, since a child of it would then have no parent.
@@ -156,7 +152,7 @@ pub fn size_of_nodes(nodes: &[&Node]) -> (usize, u64) {
     (exchanges, nodes.iter().map(|node| node.message.estimate()).sum())
 }
 
-/// Messages that were sent while the summary was being written were meant for the parent.
+/// Held messages stay held there. Those that were sent while the summary was being written were meant for it.
 fn pass_queue_to_parent(open: &OpenSession, session: &Session) -> Result<Vec<Change>> {
     let parent = session.parent()?.id;
     let messages = open.left_in_queue(session.top().id).into_iter().filter(|item| !item.is_line);
@@ -183,6 +179,7 @@ async fn pop_with(
             let mut changes = own_files.changes(session, record, &pop.returned);
             changes.extend(session.pop(pop, is_waiting)?);
             changes.extend((left.tokens > 0).then_some(Change::LeftOut(left.tokens)));
+            changes.extend(state[&open].inbox.running_item().map(Change::Dequeue));
             changes.extend(pass_queue_to_parent(&state[&open], session)?);
             Ok((Update::step(label, changes), (brought, is_waiting, has_replaced, left)))
         })

@@ -19,7 +19,7 @@ pub async fn steer(run: &Run, text: String) -> Result<()> {
     let break_in = move |state: &mut State, run: &Run| {
         let session = run.session();
         let job = state[&session].job_in_view().filter(|job| job.kind == JobKind::Conversation);
-        let Some(stop_waiting) = job.map(|job| job.stop_waiting.clone()) else {
+        let Some(stop_waiting) = job.map(|job| job.progress.stop_waiting.borrow().clone()) else {
             return run.send(state, &session, text, attachments).map(drop);
         };
         let item = queue::enqueue(state, &session, Queued { attachments, ..session.next_queue_item(&text) })?;

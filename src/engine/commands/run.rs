@@ -40,14 +40,14 @@ pub struct Run {
     pub id: u64,
     pub stop: CancellationToken,
     pub progress: Rc<RefCell<RunProgress>>,
+    /// Where the rest of the line, and the next line, belong.
+    session: Rc<RefCell<SessionRef>>,
 }
 
 #[derive(Default)]
 pub struct RunProgress {
-    /// Each session that the line has been in. The last is where the rest of it, and the next line, belong.
-    visited: Vec<SessionRef>,
-    /// Those that it has sent a message to.
-    sent_to: Vec<SessionRef>,
+    /// Those that it has been in or sent a message to since it last said anything, besides its present one.
+    touched: Vec<SessionRef>,
     /// They say that things are done, so they wait until those are on disk.
     undelivered: Vec<OwnEvent>,
     /// The same, for the other terminals that are in a session which it has changed.
@@ -70,14 +70,14 @@ impl Run {
         let command =
             ActiveCommand { client: client.clone(), phase: Phase::Working, holds_up_requests, stop: stop.clone() };
         state.commands.insert(id, command);
-        let progress = Rc::new(RunProgress { visited: vec![session.clone()], ..RunProgress::default() }.into());
         Self {
             handle: state.handle.clone(),
             services: state.services.clone(),
             client: client.clone(),
             id,
             stop,
-            progress,
+            progress: Rc::default(),
+            session: Rc::new(session.clone().into()),
         }
     }
 
@@ -156,14 +156,19 @@ impl Run {
     /// Returns how it ended, if the last line started a turn here.
     pub async fn wait_for_turn(&self) -> Result<Option<Stop>> {
         let is_elsewhere = std::mem::take(&mut self.progress.borrow_mut().is_elsewhere);
-        let Some(ticket) = self.progress.borrow_mut().ticket.take().filter(|_| !is_elsewhere) else { return Ok(None) };
+        let Some(ticket) = self.progress.borrow_mut().ticket.take() else { return Ok(None) };
         self.deliver().await?;
+        if is_elsewhere {
+            return Ok(None);
+        }
         Ok(Some(self.wait(ticket.finished()).await??.stop))
     }
 
     /// Waits until what has been done is on disk, and then says it.
     pub async fn deliver(&self) -> Result<()> {
-        let touched = [&self.progress.borrow().visited[..], &self.progress.borrow().sent_to].concat();
+        let mut touched = std::mem::take(&mut self.progress.borrow_mut().touched);
+        touched.push(self.session());
+        touched.dedup();
         for session in &touched {
             saving::synced(&self.handle, session).await?;
         }
@@ -208,7 +213,7 @@ impl Run {
     }
 
     pub fn session(&self) -> SessionRef {
-        self.progress.borrow().visited.last().expect("a line begins in a session").clone()
+        self.session.borrow().clone()
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
@@ -274,7 +279,7 @@ impl Run {
     }
 
     pub fn go_on_in(&self, session: &SessionRef) {
-        self.progress.borrow_mut().visited.push(session.clone());
+        self.progress.borrow_mut().touched.push(self.session.replace(session.clone()));
     }
 
     pub fn go_to(&self, state: &mut State, session: &SessionRef) {
@@ -319,7 +324,7 @@ impl Run {
         let (ticket, is_queued) = send::send(state, &self.client, session, prompt)?;
         self.set_ticket(ticket);
         let progress = &mut *self.progress.borrow_mut();
-        progress.sent_to.push(session.clone());
+        progress.touched.push(session.clone());
         progress.undelivered.extend(is_queued.then(|| (session.clone(), None, EventKind::Queued(text))));
         Ok(is_queued)
     }

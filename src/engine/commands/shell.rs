@@ -44,6 +44,8 @@ impl Drop for Unfinished {
 }
 
 pub async fn run_shell(run: &Run, command: &str, attaches: bool) -> Result<()> {
+    // The earlier steps of a macro are on disk, and shown, first.
+    run.deliver().await?;
     let (mut child, pipe) = start_shell(run, command).await?;
     let mut unfinished = Unfinished(Some((ProcessGroup::of(&child), pipe.as_fd().try_clone_to_owned()?)));
     let mut output = run.wait(show_output(run, &mut child, pipe)).await??;

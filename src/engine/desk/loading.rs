@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::task::spawn_local;
 
 use super::{events, file_changes, queue, saving, sessions};
@@ -40,6 +40,7 @@ pub fn open_stored(state: &mut State, id: &str) -> Result<SessionRef> {
 /// The same, without putting it on the desk.
 pub fn load_stored(state: &mut State, id: &str) -> Result<SessionRef> {
     if let Some(session) = state.loaded().into_iter().find(|session| *session.id == *id) {
+        ensure!(!state[&session].helpers.contains(&0), Problem::Busy(session.name()));
         return Ok(session);
     }
     let path = state.services.project.paths.journal(id);

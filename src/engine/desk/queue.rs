@@ -40,7 +40,7 @@ pub fn hold(state: &mut State, session: &SessionRef, frame: FrameId) {
 /// Puts the inbox's lines in the queue too, so that they outlive a crash.
 pub fn journal_lines(state: &mut State, session: &SessionRef) {
     loop {
-        let Some(line) = state[session].inbox.lines_mut().find(|line| line.item.is_none()) else { return };
+        let Some(line) = state[session].inbox.unjournalled() else { return };
         let item = Queued { is_line: true, sigils: line.sigils.clone(), ..session.next_queue_item(&line.text) };
         // After a failure the item is in the queue too, and goes with the next write.
         line.item = Some(item.id);

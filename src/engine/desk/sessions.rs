@@ -118,7 +118,7 @@ pub fn remove(state: &mut State, session: &SessionRef, instead: Option<SessionRe
 
 pub fn stop_unused_servers(state: &State) {
     let uses = |session: &SessionRef, name: &str| {
-        let is_used_by_job = state[session].jobs.values().any(|job| job.settings.uses_server(name));
+        let is_used_by_job = state[session].jobs.values().any(|job| job.progress.settings.borrow().uses_server(name));
         is_used_by_job || session.read(|stored| stored.frames().any(|frame| frame.settings.uses_server(name)))
     };
     state.services.project.servers.keep(|name| state.desk.iter().any(|session| uses(session, name)));

@@ -143,7 +143,8 @@ fn status_row(services: &Services, open: &OpenSession) -> Status {
     let session = open.view();
     let settings = session.settings();
     let queued = open.left_in_queue(session.top_frame());
-    let typed = open.inbox.running.iter().map(|line| &line.text).chain(open.inbox.lines().map(|line| &line.text));
+    let typed =
+        open.inbox.running.iter().map(|running| &running.line.text).chain(open.inbox.lines().map(|line| &line.text));
     Status {
         context: setup::context_on_top(services, session),
         attached: session.read(|session| session.attached().count()),

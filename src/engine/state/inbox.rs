@@ -17,7 +17,8 @@ pub struct Inbox {
 /// The typed line that is under way.
 pub struct RunningLine {
     pub command: u64,
-    pub text: String,
+    /// A pop keeps its item in the queue, since the lines behind it are meant for the parent even after a crash.
+    pub line: TypedLine,
     pub pace: Pace,
 }
 
@@ -74,7 +75,22 @@ impl Inbox {
             .retain(|entry| !matches!(entry, InboxEntry::Message { item, listener, .. } if is_held(*item, listener)));
     }
 
+    pub fn running_item(&self) -> Option<u32> {
+        self.running.as_ref()?.line.item
+    }
+
+    /// The next line that has to be put in the queue.
+    pub fn unjournalled(&mut self) -> Option<&mut TypedLine> {
+        let waiting = self
+            .entries
+            .iter_mut()
+            .filter_map(|entry| if let InboxEntry::Line(line) = entry { Some(line) } else { None });
+        let first = waiting.into_iter().find(|line| line.item.is_none())?;
+        let pop = self.running.as_mut().filter(|running| running.pace == Pace::Popping && running.line.item.is_none());
+        Some(pop.map_or(first, |pop| &mut pop.line))
+    }
+
     pub fn has(&self, item: u32) -> bool {
-        self.entries.iter().any(|entry| entry.item() == Some(item))
+        self.running_item() == Some(item) || self.entries.iter().any(|entry| entry.item() == Some(item))
     }
 }

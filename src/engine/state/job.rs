@@ -1,5 +1,7 @@
 //! Work that takes time, such as a turn, as the loop knows it. A frame has one job at most.
 
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,7 +10,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::view::{ClientRef, SessionRef};
 use crate::protocol::{Error, ErrorKind, EventKind, Failed, Finished, FramePlace};
-use crate::session::Settings;
+use crate::session::{Settings, Totals};
 
 /// What a job's events and questions are known by.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,14 +31,27 @@ pub enum JobKind {
 pub struct RunningJob {
     pub turn: Turn,
     pub kind: JobKind,
-    /// Its frame's, as they were when its prompt was sent.
-    pub settings: Arc<Settings>,
     pub cancel: CancellationToken,
-    /// Ends a stream or a wait, but no tool. It fires with `cancel` too.
-    pub stop_waiting: CancellationToken,
+    pub progress: Rc<JobProgress>,
     pub listeners: Vec<Listener>,
     /// What clients have been shown of the reply that is streaming.
     pub shown_reply: Vec<EventKind>,
+}
+
+/// Its task shares this.
+pub struct JobProgress {
+    /// Its frame's, as they were when its prompt was sent.
+    pub settings: RefCell<Arc<Settings>>,
+    /// Ends a stream or a wait, but no tool. It fires with `cancel` too.
+    pub stop_waiting: RefCell<CancellationToken>,
+    /// By its own requests and those of its helpers.
+    pub spent: Cell<Totals>,
+}
+
+impl JobProgress {
+    pub fn new(settings: Arc<Settings>, stop_waiting: CancellationToken) -> Rc<Self> {
+        Rc::new(Self { settings: settings.into(), stop_waiting: stop_waiting.into(), spent: Cell::default() })
+    }
 }
 
 /// The other end of a ticket.
@@ -64,7 +79,6 @@ impl JobTicket {
     }
 
     pub async fn finished(self) -> Result<Finished, Failed> {
-        drop(self.hold);
         let never_sent = || {
             let error = Error::new(ErrorKind::Interrupted, "the queued message was not sent");
             Failed::before_any_request(error.with_hint("/queue shows what is left"))

@@ -164,7 +164,7 @@ impl OpenSession {
 
     /// A frame's queue, less the lines that wait for the running one.
     pub fn left_in_queue(&self, frame: FrameId) -> Vec<Queued> {
-        let is_waiting = |item: &Queued| self.inbox.lines().any(|line| line.item == Some(item.id));
+        let is_waiting = |item: &Queued| item.is_line && self.inbox.has(item.id);
         self.view().read(|session| session.queued_in(frame).filter(|item| !is_waiting(item)).cloned().collect())
     }
 

@@ -83,14 +83,11 @@ fn take_steers(state: &mut State, job: &Job) -> Result<Vec<String>> {
         state[session].jobs.entry(job.frame).and_modify(|running| running.listeners.push(listener));
         texts.push(text.get().into());
     }
-    let running = state[session].jobs.get_mut(&job.frame).expect("the job is under way");
     if texts.is_empty() {
-        running.kind = JobKind::Other;
+        state[session].jobs.entry(job.frame).and_modify(|running| running.kind = JobKind::Other);
     } else {
-        running.stop_waiting = job.cancel.child_token();
-        running.settings = job.read_frame(|frame| frame.settings.clone());
-        job.own.stop_waiting.replace(running.stop_waiting.clone());
-        job.own.settings.replace(running.settings.clone());
+        job.own.stop_waiting.replace(job.cancel.child_token());
+        job.own.settings.replace(job.read_frame(|frame| frame.settings.clone()));
     }
     Ok(texts)
 }

@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use futures_util::future::LocalBoxFuture;
 
-use super::job::{Job, JobProgress};
+use super::job::Job;
 use crate::engine::agents;
 use crate::engine::desk::{saving, sessions};
 use crate::engine::state::engine_state::State;
+use crate::engine::state::job::JobProgress;
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::protocol::{EventKind, Finished, HelperProgress, Problem, Progress};

@@ -1,6 +1,6 @@
 //! A job as its own task knows it. It reads its session directly, and sends every change to the loop.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::engine::desk::questions::Asker;
 use crate::engine::desk::{events, saving};
 use crate::engine::services::Services;
 use crate::engine::state::engine_state::{Handle, State};
-use crate::engine::state::job::Turn;
+use crate::engine::state::job::{JobProgress, Turn};
 use crate::engine::state::view::SessionRef;
 use crate::engine::state::writer::Update;
 use crate::protocol::{Answer, EventKind, HelperProgress, Notice, Problem, Progress, Topic};
@@ -47,21 +47,6 @@ pub struct Job {
     /// For a helper, the agent of the job that called it. A model cannot shed those rules by naming another agent.
     pub outer_agent: Option<String>,
     pub reply_schema: Option<Rc<ReplySchema>>,
-}
-
-pub struct JobProgress {
-    /// Its frame's, as they were when its prompt was sent.
-    pub settings: RefCell<Arc<Settings>>,
-    /// Ends a stream or a wait, but no tool. It fires with `cancel` too.
-    pub stop_waiting: RefCell<CancellationToken>,
-    /// By its own requests and those of its helpers.
-    pub spent: Cell<Totals>,
-}
-
-impl JobProgress {
-    pub fn new(settings: Arc<Settings>, stop_waiting: CancellationToken) -> Rc<Self> {
-        Rc::new(Self { settings: settings.into(), stop_waiting: stop_waiting.into(), spent: Cell::default() })
-    }
 }
 
 /// The helpers of one turn.

@@ -6,11 +6,11 @@ use anyhow::Result;
 use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Job, JobProgress};
+use super::job::Job;
 use crate::engine::desk::{events, hooks, questions, queue, unseen};
 use crate::engine::services::{catching_panic, is_interruption};
 use crate::engine::state::engine_state::State;
-use crate::engine::state::job::{JobKind, Listener, RunningJob, Turn};
+use crate::engine::state::job::{JobKind, JobProgress, Listener, RunningJob, Turn};
 use crate::engine::state::view::SessionRef;
 use crate::protocol::{Activity, EventKind, Failed, Finished, Notice};
 use crate::session::{FrameId, Stop};
@@ -27,7 +27,6 @@ pub fn start_job(
     let turn = Turn { id: state.next_id(), place: session.place_of(frame) };
     let settings = session.read(|session| session.frame(frame).settings.clone());
     let cancel = CancellationToken::new();
-    let stop_waiting = cancel.child_token();
     let may_start = listener.may_start.clone();
     let job = Job {
         handle: state.handle.clone(),
@@ -39,7 +38,7 @@ pub fn start_job(
         files_frame: frame,
         attempt: None,
         cancel: cancel.clone(),
-        own: JobProgress::new(settings.clone(), stop_waiting.clone()),
+        own: JobProgress::new(settings, cancel.child_token()),
         helper_id: None,
         helpers: Rc::default(),
         budget: Rc::default(),
@@ -48,8 +47,14 @@ pub fn start_job(
     };
     tracing::debug!(turn = turn.id, session = &*session.id, frame, "job started");
     state[&listener.client].own_turns.insert(turn.id);
-    let running =
-        RunningJob { turn, kind, settings, cancel, stop_waiting, listeners: vec![listener], shown_reply: Vec::new() };
+    let running = RunningJob {
+        turn,
+        kind,
+        cancel,
+        progress: job.own.clone(),
+        listeners: vec![listener],
+        shown_reply: Vec::new(),
+    };
     state[session].jobs.insert(frame, running);
     state[session].ended_out_of_view.remove(&frame);
     unseen::note_departure(state, session);
@@ -67,7 +72,7 @@ async fn result_of(
     // What started the job is on disk before the job does anything, and what it did before it ends.
     let worked = catching_panic(async {
         let synced = job.synced().await;
-        may_start.cancelled().await;
+        job.cancel.run_until_cancelled(may_start.cancelled()).await;
         synced?;
         Box::pin(work(job.clone())).await
     });

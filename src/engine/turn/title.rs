@@ -4,11 +4,12 @@ use anyhow::Result;
 use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
-use super::job::{Job, JobProgress, ReplyBranch};
+use super::job::{Job, ReplyBranch};
 use super::{model, summary};
 use crate::engine::desk::{events, saving};
 use crate::engine::services::catching_panic;
 use crate::engine::state::engine_state::State;
+use crate::engine::state::job::JobProgress;
 use crate::engine::state::writer::Update;
 use crate::protocol::{Finished, Problem};
 use crate::provider;
