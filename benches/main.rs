@@ -1,6 +1,7 @@
-//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [juggle] [desks] [responsive] [latency] [local]`. docs/performance.md explains each part.
+//! `cargo bench -- [peer] [bill] [scale] [daily] [library] [import] [tools] [checkpoints] [juggle] [desks] [responsive] [latency] [local]`. docs/performance.md explains each part.
 
 mod bill;
+mod checkpoints;
 mod daily;
 mod desks;
 mod import;
@@ -19,7 +20,7 @@ mod support;
 mod tools;
 
 fn main() {
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("peer", peer::run),
         ("bill", bill::run),
         ("scale", scale::run),
@@ -27,6 +28,7 @@ fn main() {
         ("library", library::run),
         ("import", import::run),
         ("tools", tools::run),
+        ("checkpoints", checkpoints::run),
         ("juggle", juggle::run),
         ("desks", desks::run),
         ("responsive", responsive::run),

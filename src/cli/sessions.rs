@@ -42,7 +42,7 @@ pub fn run(command: Sessions, paths: &Paths, may_write: bool) -> Result<()> {
             if !yes && !confirm(&format!("Erase {session} ({id}) for good?"))? {
                 return print("Nothing was deleted.");
             }
-            crate::project::delete_session(&library, &paths, &id)?;
+            crate::project::delete_session(&library, paths, &id)?;
             print(&format!("Deleted {id}."))
         }
     }

@@ -10,6 +10,7 @@ mod changed_files;
 mod compaction;
 mod digression;
 mod file_edit;
+mod file_history;
 mod file_record;
 mod frame;
 mod history;

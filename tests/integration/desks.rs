@@ -342,8 +342,8 @@ fn a_killed_desk_is_started_again_by_a_person_and_reported_to_a_program() {
     home.kill_desk();
     assert_eq!(exit_code(&mut program.child), Some(1));
     repl.shows("the process of desk work has ended").shows("Reconnected.").shows("holds 1 queued message");
-    repl.enter("next").shows("re: next");
-    assert_eq!(home.server.requests().len(), 2);
+    repl.enter("next").shows("holds 2 queued messages").enter("/queue send").shows("re: behind");
+    assert_has(&home.server.last().body, "behind");
 }
 
 #[test]

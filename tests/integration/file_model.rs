@@ -15,6 +15,8 @@ use crate::tools::call;
 const NAMES: [&str; 5] = ["a", "b", "c", "d/e", "d/f"];
 
 type Files = BTreeMap<&'static str, String>;
+/// A name, and its new text if it has one.
+type Assignment = (&'static str, Option<String>);
 /// A file's name, and its text before and after.
 type Delta = (&'static str, Option<String>, Option<String>);
 
@@ -140,7 +142,7 @@ impl Reference {
 fn next_line(reference: &Reference, random: &mut Rng, text: String, has_sandbox: bool) -> (String, Option<Reference>) {
     let (name, other) = (random.choice(NAMES).unwrap(), random.choice(NAMES).unwrap());
     let now = reference.clone();
-    let turn = |sets: &dyn Fn(&Files) -> Vec<(&'static str, Option<String>)>| {
+    let turn = |sets: &dyn Fn(&Files) -> Vec<Assignment>| {
         reference.clone().step(|next| {
             next.state.stack.last_mut()?.has_messages = true;
             let files = next.files().clone();

@@ -37,6 +37,22 @@ fn the_files_of_every_format_open_whole_and_go_on_without_being_rewritten() {
     }
 }
 
+/// The fixture has an edit of `a`, a command that deleted `b`, and a private copy whose `c` was discarded.
+#[test]
+fn the_checkpoints_of_format_3_are_undone_and_redone() {
+    let home = Home::configured("toolsets = ['edit']");
+    home.run(&["--allow", "edit"], call("write_file", json!({"path": "a", "content": "two\n"}))).ok();
+    let folder = home.data("checkpoints").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::copy(source("tests/fixtures/format-3/store.sqlite"), folder.join("store.sqlite")).unwrap();
+    store(&home, "fixture", &fixture(3, "files.jsonl"));
+    let run = |lines: &str| home.run(&["--session", "fixture"], lines).ok();
+    assert_has(&run("/diff"), "-one\n+two\n");
+    assert_has(&run("/undo\n/diff"), "+in a copy\n");
+    run("/redo\n/undo files=only\n/undo files=only");
+    assert_eq!([home.read("a"), home.read("b")], ["one\n", "gone\n"]);
+    assert!(!home.file("c").exists());
+}
+
 #[test]
 fn a_write_that_format_1_recorded_is_undone_and_redone() {
     let home = Home::new();
@@ -71,7 +87,8 @@ fn an_edit_costs_about_its_diff_and_each_is_undone() {
     home.write("big", version(0));
     let patch = |number| json!({"patch": format!("*** Update File: big\n@@\n-a line {number}\n+edited {number}\n")});
     home.script(&(0..5).map(|number| call("apply_patch", patch(number))).collect::<String>()).ok();
-    assert!(home.stored().len() < version(0).len() / 10);
+    assert!(home.journal().len() < version(0).len() / 10);
+    assert!(home.stored().len() < version(0).len() * 3 / 2, "the checkpoints have the file once");
     for edits in (0..5).rev() {
         home.resume("/undo").ok();
         assert!(home.read("big") == version(edits));

@@ -94,7 +94,11 @@ fn a_secret_is_masked_on_every_way_out_of_the_project() {
     home.repl(&["-c"]).enter("!env | grep TOKEN").shows("Attached").enter("last").shows("re: last");
     let sent = home.server.last().body.clone();
     for secret in [PASSWORD, "of-the-environment-1", "of-terraform-2", "ofApple3", "of-a-remote-4", "Inline5x"] {
-        assert_lacks(&(home.stored() + &sent), secret);
+        assert_lacks(&(home.journal() + &sent), secret);
+    }
+    // Checkpoints have the project's ordinary files as they are, and no secret file.
+    for secret in ["DB_PASSWORD=tr0", "of-the-environment-1", "of-terraform-2", "ofApple3", "of-a-remote-4"] {
+        assert_lacks(&home.stored(), secret);
     }
     for rest in ["production-1 [key removed]", "GITHUB_TOKEN=[key removed]", "me:[key removed]@example.com/s"] {
         assert_has(&sent, rest);

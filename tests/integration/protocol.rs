@@ -48,7 +48,7 @@ fn a_client_that_joins_in_mid_reply_gets_all_of_it_once_and_has_its_own_session(
     assert_eq!(late.reply(), "The first half, ");
     assert_eq!(snapshot["sessions"][0]["activity"], "streaming");
     assert!(snapshot["last_event"].as_u64() >= first_piece["number"].as_u64());
-    let refused = late.execute(json!({"command": {"history": {"undo": {"files": true}}}}));
+    let refused = late.execute(json!({"command": {"history": {"undo": {"files": true, "force": false}}}}));
     assert_eq!(refused["Err"]["kind"], "busy");
     assert_has(&text(&refused["Err"]["hint"]), "/wait");
 

@@ -122,7 +122,8 @@ fn a_command_that_cannot_be_saved_has_changed_nothing() {
     limit_file_size(&rpc.child, Some(journal.len() as u64 + 5));
     for line in ["/push", "/pop", "/undo", "/model gem:b", "/name other", "/delete 1", "/system S", "/aside q"] {
         let refusal = rpc.refusal(line);
-        assert!(refusal.contains("nothing changed") && refusal.contains("ulimit"), "{refusal}");
+        assert!(refusal.contains("nothing changed"), "{refusal}");
+        assert_has(&refusal, if line == "/undo" { "cannot keep a checkpoint" } else { "ulimit" });
         assert_lacks(&refusal, "/retry");
         assert_eq!((state(&mut rpc), home.journal(), home.read("a")), (before.clone(), journal.clone(), "new".into()));
     }

@@ -62,7 +62,8 @@ fn a_files_earlier_text_is_synced_before_the_file_is_written() {
     let log = home.read("syncs");
     let (before_write, _) = log.split_once("/pending/").expect("the redo log is synced just before the rename");
     assert_has(before_write, "/.digress-");
-    assert_has(&durable(&home, before_write), "earlier text");
+    assert_has(before_write, "/store.sqlite\t");
+    assert_has(&durable(&home, before_write), r#"{"files":"#);
 }
 
 #[test]
@@ -78,6 +79,8 @@ fn a_command_and_a_reply_are_synced_before_they_are_acknowledged() {
 #[test]
 fn a_command_whose_sync_fails_changes_nothing() {
     let (home, _) = recorded_home();
+    // With tools, the first checkpoint could be the sync that fails.
+    home.configure("");
     let mut rpc = home.rpc(&[]);
     rpc.command("hello");
     rpc.command("/push");

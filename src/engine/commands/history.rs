@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use super::push;
 use super::run::Run;
-use super::stack;
 use super::undo::Direction;
 use super::{again, open, show, undo};
 use crate::command::{ExportOptions, History};
@@ -46,7 +46,7 @@ pub async fn history(run: &Run, command: History) -> Result<()> {
                 );
             }
             if worktree {
-                stack::push(run, Push { is_private: true, ..Push::default() }).await?;
+                push::push(run, Push { is_private: true, ..Push::default() }).await?;
             }
         }
         History::Edit { message, text: Some(text) } => edit(run, find(run, &message)?, text).await?,

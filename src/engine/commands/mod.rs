@@ -19,6 +19,7 @@ pub mod parallel;
 pub mod pop;
 mod pop_files;
 pub mod prompts;
+mod push;
 pub mod queueing;
 pub mod run;
 pub mod saves;

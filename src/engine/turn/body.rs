@@ -3,6 +3,7 @@
 use crate::provider::{HistoryEntry, api};
 use crate::session::{Message, ModelRequest, Session, Setup};
 
+/// The same journal always gives the same bytes.
 pub fn body_of(session: &Session, setup: &Setup, request: &ModelRequest) -> api::Body {
     with_history_of(session, setup, request, |history| api::body(setup, history))
 }
