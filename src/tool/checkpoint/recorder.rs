@@ -10,8 +10,8 @@ use tokio::task::spawn_blocking;
 
 use super::checkpoints::{Checkpoints, OpenStore};
 use super::ignores::Ignores;
-use super::snapshot::{self, Scanner, TreeEntry, TreeSnapshot};
-use super::store::CheckpointStore;
+use super::snapshot::{self, Scanner, TreeSnapshot};
+use super::store::{CheckpointStore, TreeEntry};
 use crate::os::files::Stamp;
 use crate::session::{FileDelta, FileRecord, FileState, Unrecorded};
 use crate::tool::git::{self, Git};

@@ -8,11 +8,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use cap_std::fs::Dir;
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ignores::{self, FolderRules, Ignores};
-use super::store::CheckpointStore;
+use super::store::{CheckpointStore, TreeEntry};
 use crate::os::files::{self, MIB};
 use crate::session::{FileDelta, FileState, Unrecorded};
 use crate::tool::permission::Rules;
@@ -25,13 +24,6 @@ const MOST_ENTRIES: usize = 200_000;
 /// A file that changed this recently could change again, and keep its times.
 const CLOCK_TICK_MILLISECONDS: i64 = 20;
 const COARSE_TICK_MILLISECONDS: i64 = 3000;
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct TreeEntry {
-    /// Of its metadata. 0 if that cannot be relied on.
-    pub stamp: u64,
-    pub state: Result<FileState, Unrecorded>,
-}
 
 #[derive(Default)]
 pub struct TreeSnapshot {

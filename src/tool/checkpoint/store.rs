@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
-use super::snapshot::TreeEntry;
 use crate::os::files;
-use crate::session::{FileDelta, FileState};
+use crate::session::{FileDelta, FileState, Unrecorded};
 use crate::tool::transaction::Version;
 
 pub const FILE_NAME: &str = "store.sqlite";
@@ -35,6 +35,13 @@ const DELETE_UNUSED_BLOBS: &str = "
         SELECT digest FROM entries UNION SELECT old FROM changes UNION SELECT new FROM changes
         UNION SELECT base FROM blobs JOIN used USING (digest))
     DELETE FROM blobs WHERE digest NOT IN (SELECT digest FROM used WHERE digest IS NOT NULL)";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct TreeEntry {
+    /// Of its metadata. 0 if that cannot be relied on.
+    pub stamp: u64,
+    pub state: Result<FileState, Unrecorded>,
+}
 
 pub struct CheckpointStore(Connection);
 
