@@ -181,5 +181,6 @@ fn serve(view: impl Future<Output = Result<u8>>) -> Result<u8> {
     let result = runtime.block_on(view);
     // A blocking task, such as a name lookup, may never return.
     runtime.shutdown_background();
+    crate::tool::checkpoint::wait_for_deletions();
     result
 }

@@ -3,5 +3,6 @@
 pub mod environment;
 pub mod files;
 pub mod log;
+pub mod parallel;
 pub mod paths;
 pub mod time_limit;

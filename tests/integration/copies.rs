@@ -161,3 +161,37 @@ fn the_questions_of_attempts_come_one_at_a_time_with_their_names() {
         pty.has_shown(name);
     }
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn no_file_that_was_made_in_a_copy_goes_with_it() {
+    let home = project(Home::configured(TOOLS));
+    home.write("deps/inner/old", "");
+    home.write("old.out", "");
+    let pty = home.repl(&[]);
+    pty.enter("/push worktree=yes").enter("!!touch deps/inner/new; echo $((6*7))").shows("42");
+    pty.enter("/pop").shows("are kept in").has_shown(": deps/.");
+    drop(pty);
+
+    let said = home.script(&format!("/push worktree=yes\n{}\n/undo\n/undo", shell("touch q.out"))).ok();
+    assert!(saved_folder(&said[said.find("are kept in").unwrap()..]).join("q.out").exists());
+
+    let said = home.script(&format!("/push worktree=yes\n{}\n{}\n/pop", write("x.out", "x"), shell("touch b"))).ok();
+    assert_has(&said, "Merged its changes to b, x.out.");
+    assert_lacks(&said, "no checkpoint");
+
+    let empty = Home::configured(TOOLS);
+    std::fs::remove_dir_all(empty.file(".git")).unwrap();
+    let pty = empty.repl(&[]);
+    pty.enter("/push worktree=yes").enter("!!touch e; echo $((6*7))").shows("42");
+    pty.enter("/pop").shows("Merged its changes to e.");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn the_files_of_one_reopened_attempt_are_undone() {
+    let home = project(Home::configured(TOOLS));
+    home.script(&format!("/compare n=2 {}\n/reopen 1\n/undo files=only", shell("date +%N > a"))).ok();
+    home.resume(&shell("cat a")).ok();
+    assert_eq!(last_result(&home), "1\n2\n3\n4\n");
+}

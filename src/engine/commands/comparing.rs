@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::run::Run;
-use super::{attach, large_message, undo};
+use super::{attach, large_message};
+use crate::engine::desk::file_changes::Restore;
 use crate::engine::desk::{copies, file_report};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::job::JobKind;
@@ -129,17 +130,13 @@ pub async fn pick(run: &Run, number: usize, is_forced: bool) -> Result<()> {
         let compared = session.undo.iter().rposition(|step| step.label == COMPARE_STEP).unwrap_or(0);
         Ok((session.files_of(&attempt.frame, 0), session.files_of(session.top(), compared)))
     })?;
-    let unrecorded = FileRecord::all_unrecorded(&of_attempt);
+    let left_out = file_report::unrecorded(&FileRecord::all_unrecorded(&since), "undone")
+        + &file_report::unrecorded(&FileRecord::all_unrecorded(&of_attempt), "applied");
     // The files of an earlier pick, and of the turns after it, go with their messages.
     let records = [FileRecord::all_reversed(&since), of_attempt].concat();
-    let copy = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??.new_record().copy;
-    let restore = undo::restore_in(
-        &session,
-        copy,
-        records,
-        Some(is_forced),
-        "/digressions lists the attempts, and /reopen opens one",
-    );
+    let recorder = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??;
+    let way_out = "/digressions lists the attempts, and /reopen opens one";
+    let restore = Restore::plan(recorder, records, Some(is_forced), way_out);
     let restore = restore.await.with_context(|| format!("cannot pick attempt {number}"))?;
     let frame = session.top_frame();
     let decide = move |state: &mut State, record: Option<FileRecord>| {
@@ -155,7 +152,7 @@ pub async fn pick(run: &Run, number: usize, is_forced: bool) -> Result<()> {
     } else {
         ""
     };
-    let files = restored.report("Changed") + &file_report::unrecorded(&unrecorded, "applied");
+    let files = restored.report("Changed") + &left_out;
     run.print(format!("Going on from answer {number}.{left}{files}"));
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::pop::size_of_nodes;
 use super::run::Run;
-use super::{attach, large_message, pop, undo};
+use super::{attach, large_message, pop};
 use crate::engine::desk::file_changes::Restore;
 use crate::engine::desk::{copies, file_report, saving};
 use crate::engine::schedule::Phase;
@@ -64,9 +64,9 @@ pub async fn reopen(run: &Run, wanted: Option<usize>, with_files: bool) -> Resul
     let discarded = run.read(|session| session.discarded_by(&frame)).filter(|_| with_files && !frame.is_private);
     let mut restore = Restore::NOTHING;
     if let Some(discarded) = discarded {
-        let copy = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??.new_record().copy;
+        let recorder = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??;
         let way_out = format!("/reopen {number} files=no leaves its files out");
-        restore = undo::restore_in(&session, copy, vec![discarded.reversed().into()], None, &way_out).await?;
+        restore = Restore::plan(recorder, vec![discarded.reversed().into()], None, &way_out).await?;
     }
     let own = run.clone();
     let decide = move |state: &mut State, record: Option<FileRecord>| {

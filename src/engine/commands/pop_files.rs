@@ -7,7 +7,6 @@
 
 use anyhow::{Context, Result};
 
-use super::undo;
 use crate::engine::desk::file_changes::{self, Restore, Restored};
 use crate::engine::desk::questions::Asker;
 use crate::engine::desk::{copies, file_report};
@@ -52,21 +51,20 @@ impl PopFiles {
             copies::recorder_of(asker, parent).await?;
         }
         let parents_copy = session.read(|session| session.copy_of(session.frame(parent)));
-        let restore = undo::restore_in(session, parents_copy, applied, Some(choice.is_forced), way_out).await;
+        let restore = Restore::plan(session.recorder(parents_copy)?, applied, Some(choice.is_forced), way_out).await;
         let restore =
             restore.context(if choice.keeps { "cannot merge its changes" } else { "cannot discard its changes" })?;
         let mut changed = FileRecord::changed_files(&records);
-        if !frame.is_private {
-            let unrecorded = FileRecord::all_unrecorded(&records).into_iter();
-            changed.extend(
-                unrecorded
-                    .filter(|(_, why)| *why != Unrecorded::Ignored && why.is_of_path() && choice.keeps)
-                    .map(|(path, _)| path),
-            );
-        }
-        // One that was loaded from a file has only its messages.
-        if records.is_empty() && choice.keeps {
-            changed = session.read(|session| session.files_changed_in(&frame));
+        if !frame.is_private && choice.keeps {
+            let unrecorded = FileRecord::all_unrecorded(&records);
+            // Only its messages know the files of a call that has no record, or of a digression that was loaded.
+            if records.is_empty() || unrecorded.values().any(|why| !why.is_of_path()) {
+                changed.extend(session.read(|session| session.files_changed_in(&frame)));
+            }
+            let named = unrecorded.into_iter().filter(|(_, why)| *why != Unrecorded::Ignored && why.is_of_path());
+            changed.extend(named.map(|(path, _)| path));
+            changed.sort();
+            changed.dedup();
         }
         Ok((Self { frame, keeps: choice.keeps, records, changed, parents_copy }, restore))
     }
@@ -99,7 +97,8 @@ impl PopFiles {
             said += &format!(" To discard them: /reopen {number}, then /pop files=no.");
         }
         if self.frame.is_private {
-            said += &copies::remove(session, self.frame.first_id, self.parents_copy, unrecorded).await;
+            let kept = copies::unrecorded_files(session, self.frame.first_id, self.parents_copy, unrecorded).await;
+            said += &copies::remove(session, self.frame.first_id, kept).await;
         }
         said
     }

@@ -1,7 +1,5 @@
 //! `/undo` and `/redo`, with the files that tools have changed, and `/diff`.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 
 use super::run::Run;
@@ -82,29 +80,7 @@ async fn plan(session: &SessionRef, mut records: FileRecords, is_forced: bool, w
     records.retain(|record| session.recorder(record.copy).is_ok_and(|recorder| recorder.workspace.root.exists()));
     let Some(copy) = records.first().map(|record| record.copy) else { return Ok(Restore::NOTHING) };
     records.retain(|record| record.copy == copy);
-    restore_in(session, copy, records, Some(is_forced), way_out).await
-}
-
-pub async fn restore_in(
-    session: &SessionRef,
-    copy: Option<FrameId>,
-    records: FileRecords,
-    is_forced: Option<bool>,
-    way_out: &str,
-) -> Result<Restore> {
-    if records.is_empty() {
-        return Ok(Restore::NOTHING);
-    }
-    let recorder = session.recorder(copy)?;
-    for root in records.iter().map(|record| Path::new(&record.root)) {
-        // A project that has moved is taken to be this one.
-        let error = || {
-            Error::invalid(format!("it changed files in {}", root.display()))
-                .with_hint("To take that back, start digress there")
-        };
-        ensure!(root == recorder.workspace.shown_root() || !root.exists(), error());
-    }
-    Restore::plan(recorder, records, is_forced, way_out).await
+    Restore::plan(session.recorder(copy)?, records, Some(is_forced), way_out).await
 }
 
 fn copies_on_stack(session: &Session) -> Vec<FrameId> {
@@ -118,7 +94,8 @@ async fn remove_copies_left(run: &Run, before: Vec<FrameId>) -> Result<String> {
     for copy in before.into_iter().filter(|copy| !now.contains(copy)) {
         let mut stray = copies::stray_changes(&run.asker(), copy).await?;
         stray.unrecorded.extend(stray.deltas.into_iter().map(|delta| (delta.path, Unrecorded::Unreadable)));
-        said += &copies::remove(&run.session(), copy, now.first().copied(), stray.unrecorded).await;
+        let kept = copies::unrecorded_files(&run.session(), copy, now.first().copied(), stray.unrecorded).await;
+        said += &copies::remove(&run.session(), copy, kept).await;
     }
     Ok(said)
 }
@@ -129,19 +106,14 @@ pub async fn undo_files(run: &Run, is_forced: bool) -> Result<()> {
     run.with(|state, run| state[&run.session()].ensure_top_is_idle()).await?;
     let place =
         session.read(Session::last_step_with_files).ok_or(Error::invalid("there is no change to files to undo"))?;
-    let (label, records) =
+    let (label, mut records) =
         session.read(|session| (session.undo[place].label.clone(), session.undo[place].file_records()));
     let recorder = run.wait(copies::recorder_of(&run.asker(), session.top_frame())).await??;
-    let copy = recorder.new_record().copy;
+    // The attempts of a comparison share one step.
+    records.retain(|record| record.copy == recorder.new_record().copy);
     let take = async {
-        let restore = restore_in(
-            &session,
-            copy,
-            FileRecord::all_reversed(&records),
-            Some(is_forced),
-            "/diff shows what was done",
-        )
-        .await?;
+        let reversed = FileRecord::all_reversed(&records);
+        let restore = Restore::plan(recorder.clone(), reversed, Some(is_forced), "/diff shows what was done").await?;
         let own = session.clone();
         let decide = move |state: &mut State, record: Option<FileRecord>| {
             state[&own].ensure_top_is_idle()?;

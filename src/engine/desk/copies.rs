@@ -11,7 +11,7 @@ use super::{events, file_changes, file_report};
 use crate::engine::state::view::SessionRef;
 use crate::protocol::{Error, EventKind, Progress};
 use crate::session::{FileRecord, Frame, FrameId, Session, Unrecorded};
-use crate::tool::checkpoint::{self, CopyProgress, Recorder};
+use crate::tool::checkpoint::{self, CopyProgress, Recorder, UnrecordedFiles};
 use crate::tool::sandbox::Isolation;
 
 const SHOW_PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -82,29 +82,30 @@ pub async fn stray_changes(asker: &Asker, copy: FrameId) -> Result<FileRecord> {
     Ok(recorder.checkpoint().await?.1)
 }
 
-/// `original` is the copy that it was made from, if not the session's folder. Returns what to say.
-pub async fn remove(
+/// What has to be saved from a copy. `original` is the copy that it was made from, if not the session's folder.
+pub async fn unrecorded_files(
     session: &SessionRef,
     copy: FrameId,
     original: Option<FrameId>,
-    unrecorded: BTreeMap<String, Unrecorded>,
-) -> String {
+    known: BTreeMap<String, Unrecorded>,
+) -> Result<UnrecordedFiles> {
+    let known = known.into_iter().filter(|(_, why)| why.is_of_path()).map(|(path, _)| path).collect();
+    let original = session.recorder(original)?.workspace.root;
+    checkpoint::unrecorded_files(&session.recorder(Some(copy))?, original, known).await
+}
+
+/// Returns what to say.
+pub async fn remove(session: &SessionRef, copy: FrameId, kept: Result<UnrecordedFiles>) -> String {
     let remove = async {
-        let recorder = session.recorder(Some(copy))?;
+        let (recorder, kept) = (session.recorder(Some(copy))?, kept?);
         if !recorder.workspace.root.exists() {
-            return Ok(None);
+            return anyhow::Ok(String::new());
         }
-        checkpoint::remove_copy(&recorder, session.recorder(original)?.workspace.root, unrecorded).await
+        let mut names = Vec::from_iter(kept.iter().map(|(name, _)| name.clone()));
+        names.dedup();
+        let Some(folder) = checkpoint::remove_copy(&recorder, kept).await? else { return Ok(String::new()) };
+        let names = file_report::names(&names);
+        Ok(format!(" New files that no checkpoint covers are kept in {}: {names}.", folder.display()))
     };
-    match remove.await {
-        Ok(None) => String::new(),
-        Ok(Some((folder, names))) => {
-            format!(
-                " New files that no checkpoint covers are kept in {}: {}.",
-                folder.display(),
-                file_report::names(&Vec::from_iter(names))
-            )
-        }
-        Err(error) => format!(" Its copy of the project could not be removed: {error:#}."),
-    }
+    remove.await.unwrap_or_else(|error| format!(" Its copy of the project could not be removed: {error:#}."))
 }

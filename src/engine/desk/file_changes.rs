@@ -1,6 +1,6 @@
 //! Changing files together with the journal, so that the two agree after any failure.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
@@ -106,6 +106,12 @@ impl Restore {
     ) -> Result<Self> {
         if records.is_empty() {
             return Ok(Self::NOTHING);
+        }
+        // A project that has moved is taken to be this one.
+        let mut roots = records.iter().map(|record| Path::new(&record.root));
+        if let Some(other) = roots.find(|root| *root != recorder.workspace.shown_root() && root.exists()) {
+            let error = Error::invalid(format!("it changed files in {}", other.display()));
+            bail!(error.with_hint("To take that back, start digress there"));
         }
         let replay = recorder
             .replay(records)

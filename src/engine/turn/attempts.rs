@@ -32,7 +32,7 @@ pub async fn run_attempts(job: &Job, frames: Vec<FrameId>, check: Option<String>
     for frame in &frames {
         if let Err(error) = async { job.unless_stopped(copies::recorder_of(&job.asker(), *frame)).await? }.await {
             for frame in &frames {
-                copies::remove(&job.session, *frame, None, Default::default()).await;
+                copies::remove(&job.session, *frame, Ok(Vec::new())).await;
             }
             return Err(error);
         }
@@ -126,6 +126,8 @@ async fn wrap_up(job: &Job, check: Option<&str>) -> Result<Wrapped> {
     let diff = job.session.recorder(None)?.diff(records.clone(), 0).await?;
     let mut wrapped =
         Wrapped { changed: if diff.is_empty() { "nothing".into() } else { diff.total() }, ..Wrapped::default() };
+    let original = job.session.read(|session| session.copy_of(session.frame(job.turn.place.id)));
+    let kept = copies::unrecorded_files(&job.session, job.frame, original, FileRecord::all_unrecorded(&records)).await;
     if let Some(command) = check {
         delegate::show_step(job, "the check");
         let output = run_check(job, command)
@@ -139,8 +141,7 @@ async fn wrap_up(job: &Job, check: Option<&str>) -> Result<Wrapped> {
                 format!("The check failed: {}", one_line(last_line.unwrap_or(&output.text), LONGEST_QUOTE));
         }
     }
-    let original = job.session.read(|session| session.copy_of(session.frame(job.turn.place.id)));
-    wrapped.remarks += &copies::remove(&job.session, job.frame, original, FileRecord::all_unrecorded(&records)).await;
+    wrapped.remarks += &copies::remove(&job.session, job.frame, kept).await;
     Ok(wrapped)
 }
 

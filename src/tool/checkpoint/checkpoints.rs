@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
@@ -14,6 +15,16 @@ use crate::os::files::{self, Stamp};
 use crate::os::paths::Paths;
 use crate::session::FrameId;
 use crate::tool::sandbox;
+
+const TRASH: &str = "trash";
+static DELETING: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+/// For the end of the process.
+pub fn wait_for_deletions() {
+    for thread in std::mem::take(&mut *DELETING.lock().unwrap_or_else(PoisonError::into_inner)) {
+        thread.join().ok();
+    }
+}
 
 /// Those of one project. Nothing is opened or made until a tool needs it.
 pub struct Checkpoints {
@@ -102,6 +113,27 @@ impl Checkpoints {
         Ok(self.folder()?.join(short_digest(session)).join(format!("copy-{frame}")))
     }
 
+    pub(super) fn new_trash_path(&self) -> Result<PathBuf> {
+        let trash = self.folder()?.join(TRASH);
+        files::private_folder(&trash)?;
+        Ok(trash.join(fastrand::u64(..).to_string()))
+    }
+
+    /// Deleting a large copy takes seconds, so only a quit waits for it. What a crash leaves goes the next time.
+    pub(super) fn empty_trash(&self) -> Result<()> {
+        let doomed = Vec::from_iter(files::entries(&self.folder()?.join(TRASH)));
+        let thread = std::thread::spawn(move || doomed.iter().for_each(|entry| sandbox::remove_all(&entry.path())));
+        DELETING.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
+        Ok(())
+    }
+
+    pub(super) fn forget_tree(&self, root: &Path) -> Result<()> {
+        self.with_store(|open| {
+            open.trees.remove(root);
+            open.store.forget_tree(&root.to_string_lossy())
+        })
+    }
+
     pub(super) fn with_store<T>(&self, work: impl FnOnce(&mut OpenStore) -> Result<T>) -> Result<T> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let open = match &mut *open {
@@ -109,6 +141,7 @@ impl Checkpoints {
             None => {
                 let store = CheckpointStore::open(&self.folder()?)?;
                 collect_garbage(&store, &self.folder()?)?;
+                self.empty_trash()?;
                 open.insert(OpenStore { store, generation: 0, trees: HashMap::new() })
             }
         };

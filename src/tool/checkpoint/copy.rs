@@ -16,7 +16,9 @@ use super::recorder::Recorder;
 use super::replay::{Replay, write_versions};
 use super::store::CheckpointStore;
 use crate::os::files::{self, MIB};
-use crate::session::{FileRecords, Unrecorded};
+use crate::os::parallel;
+use crate::os::paths::real_path;
+use crate::session::FileRecords;
 use crate::tool::sandbox::{self, ScanDepth};
 use crate::tool::secrets;
 use crate::tool::transaction::Version;
@@ -24,7 +26,6 @@ use crate::tool::workspace::{Workspace, open_folder};
 
 /// What is left for the journal, and for the work in the copy.
 const SPARE_BYTES: u64 = 256 * MIB;
-const MOST_THREADS: usize = 8;
 
 #[derive(Default)]
 pub struct CopyProgress {
@@ -65,14 +66,11 @@ pub async fn make_copy(
     records: FileRecords,
     progress: Arc<CopyProgress>,
 ) -> Result<()> {
-    let (target, tree) = (copy.workspace.root.clone(), copy.tree());
+    let target = copy.workspace.root.clone();
     let make = move |original: &Recorder| {
         let Recorder { workspace, rules, checkpoints, .. } = original;
         ensure!(!workspace.is_home, "the home folder is too wide to count as a project");
-        checkpoints.with_store(|open| {
-            open.trees.remove(&target);
-            open.store.forget_tree(&tree)
-        })?;
+        checkpoints.forget_tree(&target)?;
         let mut secret_files = sandbox::secret_files(workspace, rules, ScanDepth::Whole);
         secret_files.retain(|_, is_confidential| *is_confidential);
         let unfinished = target.with_extension("part");
@@ -86,7 +84,7 @@ pub async fn make_copy(
         fill().inspect_err(|_| sandbox::remove_all(&unfinished))
     };
     original.in_background(make).await.context("cannot make a private copy of the project")?;
-    copy.checkpoint().await.map(drop)
+    copy.checkpoint().await.map(drop).inspect_err(|_| sandbox::remove_all(&copy.workspace.root))
 }
 
 /// Where they conflict with the original, they win here, and the pop reports it.
@@ -111,25 +109,21 @@ fn copy_all(original: &Workspace, to: &Path, secrets: &BTreeMap<PathBuf, bool>, 
         std::fs::create_dir(to.join(folder))?;
     }
     progress.total.store(others.len(), Relaxed);
-    let copy_part = |part: &[(PathBuf, Metadata)]| {
-        for (path, metadata) in part {
-            ensure!(!progress.is_stopped.load(Relaxed), "it was stopped");
-            let from = original.root.join(path);
-            match copy_one(&from, &to.join(path), metadata, secrets.contains_key(&from)) {
-                // It has gone since it was listed, or no command could read it either.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {}
-                copied => copied.with_context(|| path.display().to_string())?,
-            }
-            progress.done.fetch_add(1, Relaxed);
+    let copy = |(path, metadata): &(PathBuf, Metadata)| {
+        if progress.is_stopped.load(Relaxed) {
+            return Ok(());
         }
-        Ok(())
+        progress.done.fetch_add(1, Relaxed);
+        let from = original.root.join(path);
+        match copy_one(&from, &to.join(path), metadata, secrets.contains_key(&from)) {
+            // It has gone since it was listed, or no command could read it either.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => Ok(()),
+            copied => copied.inspect_err(|_| progress.stop()).with_context(|| path.display().to_string()),
+        }
     };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    std::thread::scope(|scope| {
-        let parts = others.chunks(others.len().div_ceil(threads).max(1));
-        let running = Vec::from_iter(parts.map(|part| scope.spawn(|| copy_part(part))));
-        running.into_iter().try_for_each(|thread| thread.join().expect("copying does not panic"))
-    })
+    parallel::map(&others, copy).into_iter().collect::<Result<()>>()?;
+    ensure!(!progress.is_stopped.load(Relaxed), "it was stopped");
+    Ok(())
 }
 
 fn copy_one(from: &Path, to: &Path, metadata: &Metadata, is_secret: bool) -> io::Result<()> {
@@ -139,14 +133,14 @@ fn copy_one(from: &Path, to: &Path, metadata: &Metadata, is_secret: bool) -> io:
     if is_secret {
         // It stays as a name, so that git does not take it for deleted.
         let is_git_config = from.ends_with(".git/config");
-        return std::fs::write(to, if is_git_config { secrets::without_credentials(from) } else { String::new() });
-    }
-    if metadata.is_file() {
+        std::fs::write(to, if is_git_config { secrets::without_credentials(from) } else { String::new() })?;
+    } else if metadata.is_file() {
         std::fs::copy(from, to)?;
-        // Build tools go by these times.
-        File::open(to)?.set_modified(metadata.modified()?)?;
+    } else {
+        return Ok(());
     }
-    Ok(())
+    // Build tools go by these times, and so does `unrecorded_files`.
+    File::open(to)?.set_modified(metadata.modified()?)
 }
 
 /// What a program has declared to be a cache is not worth keeping.
@@ -154,48 +148,52 @@ fn is_cache(folder: &Path) -> bool {
     folder.ends_with("__pycache__") || folder.join("CACHEDIR.TAG").exists()
 }
 
-/// Of the `unrecorded` paths, it first saves the files that `original` lacks or has otherwise. Returns where, and which.
-pub async fn remove_copy(
-    copy: &Recorder,
-    original: PathBuf,
-    unrecorded: BTreeMap<String, Unrecorded>,
-) -> Result<Option<(PathBuf, BTreeSet<String>)>> {
+/// Files that would be lost with a copy, by the path that names them to the user.
+pub type UnrecordedFiles = Vec<(String, PathBuf)>;
+
+/// Those that are `known` to have changed, and any other that no checkpoint covers and that `original` lacks or has older.
+pub async fn unrecorded_files(copy: &Recorder, original: PathBuf, known: Vec<String>) -> Result<UnrecordedFiles> {
     copy.in_background(move |copy| {
         let root = &copy.workspace.root;
-        let mut kept = Vec::new();
-        for name in unrecorded.into_iter().filter(|(_, why)| why.is_of_path()).map(|(name, _)| name) {
+        let entries = copy.checkpoints.with_store(|open| open.store.entries(&copy.tree()))?;
+        let gaps = entries.into_iter().filter(|(_, entry)| entry.state.is_err()).map(|(name, _)| name);
+        let known = BTreeSet::from_iter(known);
+        let mut found = Vec::new();
+        for name in BTreeSet::from_iter(gaps.chain(known.iter().cloned())) {
             let path = Path::new(name.trim_end_matches('/'));
-            if crate::os::paths::real_path(files::folder_of(&root.join(path)))
-                .is_none_or(|real| !real.starts_with(root))
-            {
-                continue;
-            }
-            match root.join(path).symlink_metadata() {
-                Ok(metadata) if !metadata.is_dir() => kept.push((name.clone(), path.to_owned())),
-                Ok(_) if !is_cache(&root.join(path)) => {
-                    let inside = all_in(root, path, |path| !is_cache(path)).into_iter();
-                    let new = inside
-                        .filter(|(file, found)| !found.is_dir() && original.join(file).symlink_metadata().is_err());
-                    kept.extend(new.map(|(file, _)| (name.clone(), file)));
-                }
-                _ => {}
+            let is_inside = real_path(files::folder_of(&root.join(path))).is_some_and(|real| real.starts_with(root));
+            let Some(metadata) = root.join(path).symlink_metadata().ok().filter(|_| is_inside) else { continue };
+            let in_original = |path: &Path| original.join(path).symlink_metadata().ok();
+            let is_newer = |old: Metadata| metadata.is_file() && metadata.modified().ok() > old.modified().ok();
+            if metadata.is_dir() && !is_cache(&root.join(path)) {
+                let inside = all_in(root, path, |path| !is_cache(path)).into_iter();
+                let new = inside.filter(|(file, found)| !found.is_dir() && in_original(file).is_none());
+                found.extend(new.map(|(file, _)| (name.clone(), file)));
+            } else if !metadata.is_dir() && (known.contains(&name) || in_original(path).is_none_or(is_newer)) {
+                found.push((name.clone(), path.to_owned()));
             }
         }
+        Ok(found)
+    })
+    .await
+}
+
+/// Returns the folder to which it has first moved the `kept` files, if there are any.
+pub async fn remove_copy(copy: &Recorder, kept: UnrecordedFiles) -> Result<Option<PathBuf>> {
+    copy.in_background(move |copy| {
+        let root = &copy.workspace.root;
         let folder = (!kept.is_empty()).then(|| copy.checkpoints.new_backup_folder(&copy.session)).transpose()?;
-        for (folder, (_, file)) in folder.iter().cycle().zip(&kept) {
-            std::fs::create_dir_all(files::folder_of(&folder.join(file)))?;
-            std::fs::rename(root.join(file), folder.join(file))?;
+        if let Some(folder) = &folder {
+            for (_, file) in kept.iter().filter(|(_, file)| root.join(file).symlink_metadata().is_ok()) {
+                std::fs::create_dir_all(files::folder_of(&folder.join(file)))?;
+                std::fs::rename(root.join(file), folder.join(file))?;
+            }
         }
         // First, so that no half-removed copy is taken for a whole one.
-        let doomed = root.with_extension("part");
-        sandbox::remove_all(&doomed);
-        std::fs::rename(root, &doomed)?;
-        sandbox::remove_all(&doomed);
-        copy.checkpoints.with_store(|open| {
-            open.trees.remove(root);
-            open.store.forget_tree(&copy.tree())
-        })?;
-        Ok(folder.map(|folder| (folder, kept.into_iter().map(|(name, _)| name).collect())))
+        std::fs::rename(root, copy.checkpoints.new_trash_path()?)?;
+        copy.checkpoints.forget_tree(root)?;
+        copy.checkpoints.empty_trash()?;
+        Ok(folder)
     })
     .await
 }

@@ -12,7 +12,7 @@ mod replay;
 mod snapshot;
 mod store;
 
-pub use checkpoints::{Checkpoints, forget_session};
-pub use copy::{CopyProgress, make_copy, remove_copy};
+pub use checkpoints::{Checkpoints, forget_session, wait_for_deletions};
+pub use copy::{CopyProgress, UnrecordedFiles, make_copy, remove_copy, unrecorded_files};
 pub use recorder::Recorder;
 pub use replay::Replay;

@@ -12,12 +12,12 @@ use super::checkpoints::{Checkpoints, OpenStore};
 use super::ignores::Ignores;
 use super::snapshot::{self, Scanner, TreeSnapshot};
 use super::store::{CheckpointStore, TreeEntry};
-use crate::os::files::Stamp;
+use crate::os::files::{self, Stamp};
 use crate::session::{FileDelta, FileRecord, FileState, Unrecorded};
 use crate::tool::git::{self, Git};
 use crate::tool::permission::Rules;
 use crate::tool::sandbox;
-use crate::tool::transaction::{FileChange, ProjectLock};
+use crate::tool::transaction::{FileChange, ProjectLock, Version};
 use crate::tool::workspace::Workspace;
 
 /// One session's way to the checkpoints of one folder.
@@ -126,8 +126,9 @@ impl Recorder {
             in_use.lock_shared().ok();
             recorder.scan(tracked, None, |store, earlier, now| {
                 let mut stray = recorder.new_record();
-                if stray.copy.is_some() && !earlier.entries.is_empty() {
+                if stray.copy.is_some() && earlier.is_of_a_scan() {
                     (stray.deltas, stray.unrecorded) = earlier.changes_to(now);
+                    stray.unrecorded.retain(|path, _| !recorder.is_as_recorded(earlier, path));
                     store.add_changes(&recorder.session, &recorder.tree(), &stray.deltas)?;
                 }
                 let (last_change, watch_mark) = (store.last_change()?, sandbox::watch_mark());
@@ -135,6 +136,13 @@ impl Recorder {
             })
         })
         .await
+    }
+
+    /// An edit tool records even an ignored file, which the next scan then sees as a gap.
+    fn is_as_recorded(&self, earlier: &TreeSnapshot, path: &str) -> bool {
+        let recorded = earlier.entries.get(path).and_then(|entry| entry.state.as_ref().ok()?.digest());
+        let present = || Version::read(&self.workspace.open_root().ok()?, Path::new(path)).ok()?;
+        recorded.is_some_and(|digest| present().is_some_and(|version| files::digest([&version.bytes]) == digest))
     }
 
     /// By the ignore rules that held at the checkpoint.

@@ -1,7 +1,9 @@
 //! One look at every file of a project. Only a file whose metadata has changed is read.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::{DirEntry, Metadata};
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,12 +15,15 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ignores::{self, FolderRules, Ignores};
 use super::store::{CheckpointStore, TreeEntry};
 use crate::os::files::{self, MIB};
+use crate::os::parallel;
 use crate::session::{FileDelta, FileState, Unrecorded};
 use crate::tool::permission::Rules;
 use crate::tool::transaction::Version;
 use crate::tool::workspace::Workspace;
 
-pub const LARGEST_FILE: u64 = 16 * MIB;
+/// Its entry tells an empty folder from one that has never been scanned.
+const ROOT: &str = "";
+const LARGEST_FILE: u64 = 16 * MIB;
 const MOST_BYTES: u64 = 512 * MIB;
 const MOST_ENTRIES: usize = 200_000;
 /// A file that changed this recently could change again, and keep its times.
@@ -43,7 +48,12 @@ pub struct Scanner<'a> {
     pub fixed_ignores: Option<&'a Ignores>,
 }
 
+/// A folder's names, each with its metadata.
+type Listing = Vec<(OsString, Metadata)>;
+
 struct Walk<'a> {
+    /// Of the folders that the earlier snapshot knows. Most of a scan's time goes to reading them, so that is done in parallel.
+    listings: HashMap<&'a str, io::Result<Listing>>,
     scanner: Scanner<'a>,
     root: Dir,
     started: i64,
@@ -72,6 +82,11 @@ fn stamp_of(metadata: &Metadata) -> u64 {
     xxh3_64(&bytes)
 }
 
+fn list(folder: &Path) -> io::Result<Listing> {
+    // An entry may have gone since it was listed.
+    Ok(folder.read_dir()?.flatten().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect())
+}
+
 impl Scanner<'_> {
     pub fn scan(self) -> Result<TreeSnapshot> {
         let workspace = self.workspace;
@@ -85,16 +100,25 @@ impl Scanner<'_> {
             ignores: Ignores { tracked: self.tracked.clone(), ..Ignores::default() },
         };
         let (root, started) = (workspace.open_root()?, files::now().cast_signed());
-        let mut walk = Walk { scanner: self, root, started, kept_bytes: 0, folder_rules: Vec::new(), found };
-        walk.folder("", Vec::from_iter(workspace.root.read_dir()?.flatten()), inherited)?;
+        let known = self.earlier.entries.iter().filter(|(_, entry)| entry.state == Ok(FileState::Folder));
+        let known = Vec::from_iter(known.map(|(path, _)| path.as_str()));
+        let listings = parallel::map(&known, |path| (*path, list(&workspace.root.join(path)))).into_iter().collect();
+        let mut walk = Walk { listings, scanner: self, root, started, kept_bytes: 0, folder_rules: Vec::new(), found };
+        let listing = walk.listing(ROOT)?;
+        walk.folder(ROOT, listing, inherited)?;
+        walk.found.entries.insert(ROOT.into(), TreeEntry { stamp: 0, state: Ok(FileState::Folder) });
         Ok(walk.found)
     }
 }
 
 impl Walk<'_> {
-    fn folder(&mut self, folder: &str, listing: Vec<DirEntry>, mut inherited: Inherited) -> Result<()> {
+    fn listing(&mut self, folder: &str) -> io::Result<Listing> {
+        self.listings.remove(folder).unwrap_or_else(|| list(&self.scanner.workspace.root.join(folder)))
+    }
+
+    fn folder(&mut self, folder: &str, listing: Listing, mut inherited: Inherited) -> Result<()> {
         let known = self.scanner.earlier.ignores.by_folder.get(folder);
-        let has_file = || folder.is_empty() || listing.iter().any(|entry| entry.file_name() == ignores::FILE_NAME);
+        let has_file = || folder.is_empty() || listing.iter().any(|(name, _)| name == ignores::FILE_NAME);
         let own_rules = match self.scanner.fixed_ignores {
             Some(fixed) => fixed.by_folder.get(folder).cloned(),
             None => has_file().then(|| FolderRules::read(self.scanner.workspace, folder, known)),
@@ -105,12 +129,16 @@ impl Walk<'_> {
             self.found.ignores.by_folder.insert(folder.into(), rules.clone());
             self.folder_rules.push(rules);
         }
-        for entry in listing {
-            let name = entry.file_name();
-            let is_private = inherited.holds_private && self.scanner.workspace.is_private(&entry.path());
-            if name != ".git" && !is_private {
-                let path = [folder, if folder.is_empty() { "" } else { "/" }, &name.to_string_lossy()].concat();
-                self.entry(path, &entry, inherited)?;
+        let workspace = self.scanner.workspace;
+        for (name, metadata) in listing {
+            let is_private = inherited.holds_private && workspace.is_private(&workspace.root.join(folder).join(&name));
+            if name == ".git" || is_private {
+                continue;
+            }
+            let path = [folder, if folder.is_empty() { "" } else { "/" }, &name.to_string_lossy()].concat();
+            match metadata.is_dir() {
+                true => self.subfolder(path, &metadata, inherited)?,
+                false => self.file(path, &metadata, inherited)?,
             }
         }
         self.folder_rules.truncate(depth);
@@ -121,13 +149,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, path: String, entry: &DirEntry, inherited: Inherited) -> Result<()> {
-        // It has gone since it was listed.
-        let Ok(metadata) = entry.metadata() else { return Ok(()) };
-        if metadata.is_dir() {
-            return self.subfolder(path, entry, &metadata, inherited);
-        }
-        let stamp = stamp_of(&metadata);
+    fn file(&mut self, path: String, metadata: &Metadata, inherited: Inherited) -> Result<()> {
+        let stamp = stamp_of(metadata);
         let earlier = self.scanner.earlier.entries.get(&path);
         let was_ignored = earlier.map(|earlier| earlier.state == Err(Unrecorded::Ignored));
         let is_ignored = was_ignored.filter(|_| inherited.has_same_rules).unwrap_or_else(|| {
@@ -138,8 +161,8 @@ impl Walk<'_> {
             _ if is_ignored => TreeEntry { stamp, state: Err(Unrecorded::Ignored) },
             Some(earlier) if earlier.stamp == stamp && was_ignored == Some(false) => earlier.clone(),
             _ => {
-                let state = self.read(&path, &metadata, earlier.and_then(|earlier| earlier.state.clone().ok()))?;
-                TreeEntry { stamp: if state.is_err() || self.is_settled(&metadata) { stamp } else { 0 }, state }
+                let state = self.read(&path, metadata, earlier.and_then(|earlier| earlier.state.clone().ok()))?;
+                TreeEntry { stamp: if state.is_err() || self.is_settled(metadata) { stamp } else { 0 }, state }
             }
         };
         self.kept_bytes += if found.state.is_ok() { metadata.len() } else { 0 };
@@ -147,16 +170,16 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn subfolder(&mut self, path: String, entry: &DirEntry, metadata: &Metadata, inherited: Inherited) -> Result<()> {
+    fn subfolder(&mut self, path: String, metadata: &Metadata, inherited: Inherited) -> Result<()> {
         let is_ignored = inherited.is_ignored || ignores::is_ignored(&self.folder_rules, &path, true);
         let listing = match is_ignored && !self.scanner.tracked.contains(&path) {
             true => Err(Unrecorded::Ignored),
-            false if entry.file_name().to_str().is_none() => Err(Unrecorded::Unreadable),
-            false => entry.path().read_dir().map_err(|_| Unrecorded::Unreadable),
+            // That includes one whose name is not UTF-8.
+            false => self.listing(&path).map_err(|_| Unrecorded::Unreadable),
         };
         match listing {
             Ok(listing) => {
-                self.folder(&path, listing.flatten().collect(), Inherited { is_ignored, ..inherited })?;
+                self.folder(&path, listing, Inherited { is_ignored, ..inherited })?;
                 self.found.entries.insert(path, TreeEntry { stamp: 0, state: Ok(FileState::Folder) })
             }
             Err(why) => self.found.entries.insert(path + "/", TreeEntry { stamp: stamp_of(metadata), state: Err(why) }),
@@ -195,6 +218,10 @@ pub fn is_secret(workspace: &Workspace, rules: &Rules, path: &str) -> bool {
 }
 
 impl TreeSnapshot {
+    pub fn is_of_a_scan(&self) -> bool {
+        self.entries.contains_key(ROOT)
+    }
+
     /// Each path whose entry is another in `later`.
     pub fn differences<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a String> {
         let changed = later.entries.iter().filter(|(path, entry)| self.entries.get(*path) != Some(entry));
