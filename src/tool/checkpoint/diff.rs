@@ -93,7 +93,8 @@ impl Diff {
         for file in self.0.iter().take(most_lines) {
             lines.push(format!("{}  {}", file.name, file.summary()));
             let mut changed = file.patch.lines().skip(2).filter(|line| line.starts_with(['+', '-']));
-            lines.extend(changed.by_ref().take(share - 1).map(String::from));
+            // One line alone would show a replacement as a deletion.
+            lines.extend(changed.by_ref().take(if share > 2 { share - 1 } else { 0 }).map(String::from));
             is_cut |= changed.next().is_some();
         }
         lines.extend(is_cut.then(|| format!("… {} in all; /diff last shows them", self.total())));
