@@ -1,5 +1,6 @@
 //! Each API's rules for a history. The fake server refuses any request that breaks one.
 
+use base64::prelude::*;
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
@@ -8,9 +9,9 @@ use serde_json::{Value, json};
 use super::request::{Item, list, text};
 use super::{Api, Request, model_rules};
 
-/// What only this model on this API takes back.
+/// What only this model on this API takes back. Gemini's signatures are Base64.
 pub fn seal(request: &Request) -> String {
-    format!("{:?}/{}", request.api(), request.model())
+    BASE64_STANDARD.encode(format!("{:?}/{}", request.api(), request.model()))
 }
 
 pub fn without_cache_marks(messages: &[Value]) -> Vec<Value> {
