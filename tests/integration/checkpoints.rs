@@ -116,7 +116,7 @@ fn files_only_goes_back_turn_by_turn_and_tells_the_model() {
     assert_has(&home.server.last().last(), "has taken back the latest changes to these files");
     assert_eq!(home.server.last().results().len(), 2);
     home.resume("/undo files=only").fails("no change to files");
-    assert_has(&home.resume("/diff").ok(), "No turn here has changed a file");
+    assert_has(&home.resume("/diff").ok(), "No file differs from before these turns");
 }
 
 #[test]
@@ -199,6 +199,17 @@ fn a_pop_keeps_or_discards_its_files_and_a_reopen_brings_them_back() {
     assert_has(&home.server.last().last(), "they stay so. Read one again before you rely on it.\ndir/inner\nlock");
     home.resume("/reopen 2\n/pop files=no\n/reopen 2 files=no").ok();
     assert_eq!(tree(&home.file("")), before);
+}
+
+#[test]
+fn a_note_of_changed_files_outlasts_a_digression_that_reads_it_first() {
+    let home = home();
+    home.script(&["/push".into(), write("one", "1"), "/pop".into()].join("\n")).ok();
+    assert_lacks(&home.resume("/push a question\n/pop").ok(), "Its edits");
+    home.resume(&["/push".into(), write("two", "2"), "/pop files=no\nnext".into()].join("\n")).ok();
+    let told = home.server.last().last();
+    assert_has(&told, "Read one again before you rely on it.\none\n");
+    assert_lacks(&told, "two");
 }
 
 #[test]

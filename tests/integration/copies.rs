@@ -29,6 +29,14 @@ fn last_result(home: &Home) -> String {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn a_diff_in_a_copy_shows_what_the_user_has_changed_there() {
+    let home = project(Home::configured(TOOLS));
+    let pty = home.repl(&[]);
+    pty.enter("/push worktree=yes").enter("!!echo by-hand >> a").enter("/diff").shows("+by-hand");
+}
+
+#[test]
 fn without_a_sandbox_copies_are_refused_with_another_way() {
     let home = Home::configured(&format!("{TOOLS}\n[sandbox]\nenabled = false"));
     for line in ["/push worktree=yes", "/fork worktree=yes", "/compare n=2 try"] {
@@ -135,6 +143,7 @@ fn attempts_run_side_by_side_and_a_pick_takes_one_with_its_files() {
     );
     assert_eq!((tree(&home.file("")), copies(&home)), (before.clone(), 0));
 
+    assert_has(&home.resume("/reopen 2\n/diff\n/pop files=no").ok(), "+y");
     assert_has(&home.resume("/pick 1").ok(), "Changed a, of-x.");
     home.resume("/pick 2\nnext").ok();
     assert_eq!(home.read("a"), "y\n");
@@ -142,7 +151,7 @@ fn attempts_run_side_by_side_and_a_pick_takes_one_with_its_files() {
     assert_eq!(home.server.last().said(), ["hello", "re: hello", "try", "done", "next"]);
     home.resume(&format!("/reopen 3\n{}", shell("cat a"))).ok();
     assert_eq!(last_result(&home), "z\n");
-    home.resume(&"/undo\n".repeat(5)).ok();
+    home.resume(&"/undo\n".repeat(7)).ok();
     assert_eq!((tree(&home.file("")), copies(&home)), (before, 0));
 }
 

@@ -33,7 +33,7 @@ pub async fn attachments(run: &Run, command: Attach) -> Result<()> {
         Attach::List => run.print(Output::Waiting(listed(waiting(run).iter().map(Arc::as_ref)))),
         Attach::Add(names) => {
             let parts = gather(run, &names, Wanted::Named, &run.settings()).await?;
-            run.with(|state, run| attach(state, run, parts)).await?;
+            run.with(|state, run| attach(state, run, "/attach", parts)).await?;
         }
         Attach::Drop(number) => run.with(move |state, run| drop_attachments(state, run, number)).await?,
     }
@@ -149,7 +149,7 @@ pub async fn gather(run: &Run, names: &[String], wanted: Wanted, settings: &Sett
     Ok(parts)
 }
 
-pub fn attach(state: &mut State, run: &Run, mut parts: Vec<Part>) -> Result<()> {
+pub fn attach(state: &mut State, run: &Run, label: &str, mut parts: Vec<Part>) -> Result<()> {
     run.read(|session| parts.retain(|part| session.attached().all(|waiting| **waiting != *part)));
     let attached = listed(&parts);
     if parts.is_empty() {
@@ -159,7 +159,7 @@ pub fn attach(state: &mut State, run: &Run, mut parts: Vec<Part>) -> Result<()> 
     warn_if_blind(run, &parts);
     let mut changes = Vec::from_iter(run.read(|session| session.detach_older_versions(&parts)));
     changes.push(Change::Attach(parts));
-    saving::commit(state, &run.session(), Update::step("/attach", changes))?;
+    saving::commit(state, &run.session(), Update::step(label, changes))?;
     let (names, total) = (render::attachments::names(&attached), render::attachments::total(&attached));
     run.print(Output::AboutFile(format!("Attached {names} to your next message ({total}).")));
     Ok(())

@@ -15,7 +15,9 @@ use crate::engine::turn::job::Job;
 use crate::engine::turn::{conversation, lifecycle};
 use crate::protocol::{DigressionSummary, Error, EventKind, Finished, Heading, LeftBehind, Output, Problem, PushKind};
 use crate::session::FileRecord;
-use crate::session::{Change, Digression, DigressionKind, Message, ModelName, Node, Role, Session, Stop, Visibility};
+use crate::session::{
+    Change, Digression, DigressionKind, FileNote, Message, ModelName, Node, Role, Session, Stop, Visibility,
+};
 
 pub async fn aside(run: &Run, model: Option<String>, text: &str) -> Result<()> {
     ensure!(!text.trim().is_empty(), Problem::EmptyMessage);
@@ -179,7 +181,9 @@ fn end_aside(state: &mut State, job: &Job, number: Option<usize>) {
         job.session.read(|session| size_of_nodes(&session.tree.own_in_order(session.frame(job.frame))));
     let parent = job.session.read(|session| session.frame_on_stack(job.frame).id);
     let changed_files = job.session.read(|session| session.files_changed_in(session.frame(job.frame)));
-    let mut changes = job.session.read(|session| session.note_changed_files(&changed_files, &[]));
+    let mut changes = job
+        .session
+        .read(|session| session.notes_for_parent(session.frame(job.frame), FileNote::Changed, &changed_files, &[]));
     changes.push(Change::LeftOut(tokens));
     state[&job.session].writer.stage(Update::of(changes).in_frame(parent));
     if !changed_files.is_empty() {

@@ -73,12 +73,17 @@ impl PopFiles {
     pub fn changes(&self, session: &Session, record: Option<FileRecord>, returned: &[Returned]) -> Vec<Change> {
         let reverts = (!self.keeps).then_some(Reverted::Digression(self.frame.first_id));
         let mut changes = Vec::from_iter(record.map(|record| Change::Files(FileRecord { reverts, ..record }.into())));
-        if self.keeps {
-            changes.extend(self.frame.is_private.then_some(Change::Private(false)));
-            changes.extend(session.note_changed_files(&self.changed, returned));
-        } else if !returned.is_empty() || self.frame.first_id != self.frame.id {
-            changes.extend(session.note_files(FileNote::Restored, &self.changed));
-        }
+        changes.extend((self.keeps && self.frame.is_private).then_some(Change::Private(false)));
+        let kind = if self.keeps { FileNote::Changed } else { FileNote::Restored };
+        // A parent that never learns of a change need not hear that it was taken back.
+        let was_kept_before = self.frame.first_id != self.frame.id && !self.frame.is_private;
+        let is_news = self.keeps || !returned.is_empty() || was_kept_before;
+        changes.extend(session.notes_for_parent(
+            &self.frame,
+            kind,
+            if is_news { &self.changed } else { &[] },
+            returned,
+        ));
         changes
     }
 
@@ -90,11 +95,14 @@ impl PopFiles {
             (false, false) => {
                 restored.report("Discarded its changes to") + &file_report::unrecorded(&unrecorded, "discarded")
             }
-            (true, true) => restored.report("Merged its changes to") + &file_report::unrecorded(&unrecorded, "merged"),
+            (true, true) => restored.report("Merged its changes to"),
             (true, false) => file_report::listing("Dropped its changes to", &self.changed),
         };
         if let Some(number) = number.filter(|_| self.keeps && !FileRecord::changed_files(&self.records).is_empty()) {
             said += &format!(" To discard them: /reopen {number}, then /pop files=no.");
+        }
+        if self.frame.is_private && self.keeps {
+            said += &file_report::unrecorded(&unrecorded, "merged");
         }
         if self.frame.is_private {
             let kept = copies::unrecorded_files(session, self.frame.first_id, self.parents_copy, unrecorded).await;

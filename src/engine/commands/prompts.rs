@@ -129,7 +129,7 @@ pub fn attach_skill(state: &mut State, run: &Run, name: &str) -> Result<()> {
     let Some(skill) = skills.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) else {
         bail!(Error::unknown("skill", name, skills.iter().map(|skill| &skill.name)));
     };
-    attach::attach(state, run, vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
+    attach::attach(state, run, "/attach", vec![Part::file(&skill.path.to_string_lossy(), &skill.text)])
 }
 
 pub async fn connect_servers(run: &Run, names: &BTreeSet<String>) -> Result<Vec<Rc<McpServer>>> {

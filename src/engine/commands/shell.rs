@@ -65,7 +65,7 @@ pub async fn run_shell(run: &Run, command: &str, attaches: bool) -> Result<()> {
     let text = if output.trim().is_empty() { "[no output]" } else { output.trim_end() };
     let part = crate::attach::text_part(&name, text.into(), &mask);
     attach::room_under(run, &run.settings()).await?.take(&part, "its output")?;
-    run.with(|state, run| attach::attach(state, run, vec![part])).await
+    run.with(|state, run| attach::attach(state, run, "attaching a command's output", vec![part])).await
 }
 
 async fn start_shell(run: &Run, line: &str) -> Result<(Child, Receiver)> {

@@ -52,7 +52,7 @@ fn apply(
             run.set_ticket(send::send(state, &run.client, &session, Prompt { text, attachments, schema })?.0);
         }
         None if attachments.is_empty() => {}
-        None => attach::attach(state, run, attachments)?,
+        None => attach::attach(state, run, "/attach", attachments)?,
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::run::Run;
-use crate::engine::desk::file_changes::Restore;
+use crate::engine::desk::file_changes::{self, Restore};
 use crate::engine::desk::{copies, file_report, queue};
 use crate::engine::state::engine_state::State;
 use crate::engine::state::view::SessionRef;
@@ -137,6 +137,12 @@ pub async fn undo_files(run: &Run, is_forced: bool) -> Result<()> {
 
 pub async fn show_diff(run: &Run, is_last_turn: bool) -> Result<()> {
     let session = run.session();
+    let is_idle = run.with(|state, run| state[&run.session()].ensure_top_is_idle().is_ok()).await;
+    // A pop would merge what the user has changed in the copy too.
+    if let Some(copy) = session.read(|session| session.copy_of(session.top())).filter(|_| is_idle && !is_last_turn) {
+        let asker = run.asker();
+        file_changes::keep(&asker, session.top_frame(), copies::changes_since_record(&asker, copy).await?).await?;
+    }
     let records = session.read(|session| {
         if is_last_turn { session.files_of_last_turn(session.top()) } else { session.files_of(session.top(), 0) }
     });
@@ -153,7 +159,7 @@ pub async fn show_diff(run: &Run, is_last_turn: bool) -> Result<()> {
         Some(diff) => run.print(Output::Diff(diff.whole())),
         None if !left_out.is_empty() => run.print("No other file has changed."),
         None if is_last_turn => run.print("The last turn changed no file."),
-        None => run.print("No turn here has changed a file."),
+        None => run.print("No file differs from before these turns."),
     }
     Ok(())
 }

@@ -74,6 +74,10 @@ async fn make(asker: &Asker, original: &Recorder, copy: &Recorder, frame: &Frame
 /// Stops the copy's background commands. Returns what they, or the user, have changed there since the last record.
 pub async fn stray_changes(asker: &Asker, copy: FrameId) -> Result<FileRecord> {
     asker.session.shell.stop_jobs_in_copy(copy).await;
+    changes_since_record(asker, copy).await
+}
+
+pub async fn changes_since_record(asker: &Asker, copy: FrameId) -> Result<FileRecord> {
     let recorder = asker.session.recorder(Some(copy))?;
     if !recorder.workspace.root.exists() {
         return Ok(recorder.new_record());

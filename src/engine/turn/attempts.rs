@@ -137,8 +137,10 @@ async fn wrap_up(job: &Job, check: Option<&str>) -> Result<Wrapped> {
         if output.outcome != Outcome::Ok {
             // digress's own notes are in brackets.
             let last_line = output.text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with('['));
-            wrapped.remarks =
-                format!("The check failed: {}", one_line(last_line.unwrap_or(&output.text), LONGEST_QUOTE));
+            wrapped.remarks = format!(
+                "The check failed, ending with “{}”",
+                one_line(last_line.unwrap_or(&output.text), LONGEST_QUOTE)
+            );
         }
     }
     wrapped.remarks += &copies::remove(&job.session, job.frame, kept).await;
