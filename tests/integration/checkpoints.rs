@@ -213,6 +213,23 @@ fn a_note_of_changed_files_outlasts_a_digression_that_reads_it_first() {
 }
 
 #[test]
+fn a_project_with_too_many_files_is_named_and_is_recorded_again_once_they_are_ignored() {
+    let home = home();
+    home.write(".gitignore", "*.o\n");
+    // Links are quicker to make than files.
+    for folder in 0..5 {
+        let first = format!("build/{folder}/first.o");
+        home.write(&first, "");
+        let (first, folder) = (home.file(&first), home.file(&format!("build/{folder}")));
+        (0..40_000).for_each(|number| std::fs::hard_link(&first, folder.join(format!("{number}.o"))).unwrap());
+    }
+    let lines = [shell("touch build/one"), "/undo".into(), shell("echo build >> .gitignore"), shell("touch two")];
+    assert_has(&home.script(&(lines.join("\n") + "\n/undo")).ok(), "over 200000 files");
+    assert!(home.file("build/one").exists());
+    assert!(!home.file("two").exists());
+}
+
+#[test]
 fn deleting_a_session_frees_what_only_it_used_and_a_chat_makes_no_checkpoint() {
     let home = home();
     home.script("/toolset unload shell\nhello\n/session delete force=yes").ok();

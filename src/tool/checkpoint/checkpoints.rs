@@ -43,6 +43,8 @@ pub struct OpenStore {
     /// That of the store when `trees` were read from it.
     pub generation: i64,
     pub trees: HashMap<PathBuf, Arc<TreeSnapshot>>,
+    /// The stamps of a root and of its ignore file, when it was found to have too many files. Counting them takes seconds.
+    pub too_large: Option<[Option<Stamp>; 2]>,
 }
 
 fn all_folders(paths: &Paths) -> PathBuf {
@@ -142,7 +144,7 @@ impl Checkpoints {
                 let store = CheckpointStore::open(&self.folder()?)?;
                 collect_garbage(&store, &self.folder()?)?;
                 self.empty_trash()?;
-                open.insert(OpenStore { store, generation: 0, trees: HashMap::new() })
+                open.insert(OpenStore { store, generation: 0, trees: HashMap::new(), too_large: None })
             }
         };
         work(open)

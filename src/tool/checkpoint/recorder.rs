@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::checkpoints::{Checkpoints, OpenStore};
-use super::ignores::Ignores;
-use super::snapshot::{self, Scanner, TreeSnapshot};
+use super::ignores::{self, Ignores};
+use super::snapshot::{self, Scanner, TooManyFiles, TreeSnapshot};
 use super::store::{CheckpointStore, TreeEntry};
 use crate::os::files::{self, Stamp};
 use crate::session::{FileDelta, FileRecord, FileState, Unrecorded};
@@ -96,8 +96,10 @@ impl Recorder {
         let Self { workspace, rules, .. } = self;
         ensure!(!workspace.is_home, "digress runs in the home folder");
         let _no_edit_is_half_made = ProjectLock::take(&workspace.root)?;
-        self.checkpoints.with_store(|OpenStore { store, generation, trees }| {
-            let (now, result) = store.writing(|| {
+        self.checkpoints.with_store(|OpenStore { store, generation, trees, too_large }| {
+            let stamps = [Stamp::of(&workspace.root), Stamp::of(&workspace.root.join(ignores::FILE_NAME))];
+            ensure!(*too_large != Some(stamps), TooManyFiles);
+            let scanned = store.writing(|| {
                 if std::mem::replace(generation, store.generation()?) != *generation {
                     trees.clear();
                 }
@@ -110,7 +112,11 @@ impl Recorder {
                 }
                 store.add_session(&self.session)?;
                 Ok((now.clone(), then(store, earlier, &now)?))
-            })?;
+            });
+            if scanned.as_ref().is_err_and(|error| error.is::<TooManyFiles>()) {
+                *too_large = Some(stamps);
+            }
+            let (now, result) = scanned?;
             trees.insert(workspace.root.clone(), now);
             Ok(result)
         })

@@ -37,6 +37,15 @@ pub struct TreeSnapshot {
     pub ignores: Ignores,
 }
 
+#[derive(Debug)]
+pub struct TooManyFiles;
+
+impl std::fmt::Display for TooManyFiles {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "the project has over {MOST_ENTRIES} files that are not ignored")
+    }
+}
+
 /// What a scan needs.
 pub struct Scanner<'a> {
     pub workspace: &'a Workspace,
@@ -142,10 +151,7 @@ impl Walk<'_> {
             }
         }
         self.folder_rules.truncate(depth);
-        ensure!(
-            self.found.entries.len() <= MOST_ENTRIES,
-            "the project has over {MOST_ENTRIES} files that are not ignored"
-        );
+        ensure!(self.found.entries.len() <= MOST_ENTRIES, TooManyFiles);
         Ok(())
     }
 
