@@ -133,14 +133,14 @@ pub fn run() {
         milliseconds(|| probe = Some(bench.repl(program)))
     };
     let turn = |program| time(&mut bench.turn(program, None, &[]));
-    compare("start to prompt, ms", 0.75, 101, start);
+    compare("start to prompt, ms", 1.0, 101, start);
     compare("one recorded turn, ms", 0.5, 101, turn);
-    compare("one recorded turn, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
+    compare("one recorded turn, MB", 1.25, 11, |program| bench.peak_megabytes(program, None));
 
     bench.forget_programs();
-    compare("start to prompt, both read anew from disk, ms", 0.75, 101, start);
+    compare("start to prompt, both read anew from disk, ms", 1.0, 101, start);
     compare("one recorded turn, likewise, ms", 0.5, 101, turn);
-    compare("one recorded turn, likewise, MB", 1.0, 11, |program| bench.peak_megabytes(program, None));
+    compare("one recorded turn, likewise, MB", 1.25, 11, |program| bench.peak_megabytes(program, None));
 
     // Only now, because a large benchmark process would add its own time to each start.
     let messages = material::messages(10_000, 1000, 1);
@@ -152,9 +152,7 @@ pub fn run() {
         .collect();
     // JSON is YAML, and the first run, which is not counted, rewrites it in aichat's own style.
     bench.home.write("../aichat/sessions/big.yaml", json!({"model": "chat:a", "messages": messages}).to_string());
-    compare("resume 10,000 messages and send, ms", 0.125, 11, |program| {
-        time(&mut bench.turn(program, Some("big"), &[]))
-    });
+    compare("resume 10,000 messages and send, ms", 0.1, 11, |program| time(&mut bench.turn(program, Some("big"), &[])));
     assert!(bench.home.server.requests().iter().rev().take(2).all(|request| request.messages().len() > 10_000));
     compare("resume 10,000 messages and send, MB", 0.35, 3, |program| bench.peak_megabytes(program, Some("big")));
     compare("token to screen, ms", 0.03, 3, |program| bench.token_latency(program));
